@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.25)
+project(congru VERSION 0.1.0 LANGUAGES CXX)
+
+option(CONGRU_CUDA "Build the CUDA module if CUDA, cuDNN and NCCL are found" ON)
+option(CONGRU_TESTS "Build the tests and benchmarks" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# The program looks for its CUDA module beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_library(congru_options INTERFACE)
+target_include_directories(congru_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(congru_options INTERFACE fmt::fmt Threads::Threads)
+# Without contraction, a formula rounds alike wherever the compiler inlines it.
+target_compile_options(congru_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wno-missing-field-initializers;-ffp-contract=off>")
+# Marks the formulas that both the processor and GPU kernels call.
+target_compile_definitions(congru_options INTERFACE
+  "CONGRU_HOST_DEVICE=$<$<COMPILE_LANGUAGE:CUDA>:__host__ __device__>")
+
+add_subdirectory(ops)
+add_subdirectory(comm)
+add_subdirectory(server)
+add_subdirectory(worker)
+add_subdirectory(scheduler)
+add_subdirectory(launch)
+
+if(CONGRU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

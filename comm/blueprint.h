@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ops/safetensors.h"
+
+namespace congru {
+
+// A place in Blueprint::parameters.
+using ParameterId = Index;
+
+enum class Storage : std::uint8_t {
+  kDense,
+  kRows,     // Pulled, pushed and updated by rows.
+  kCarried,  // Rows that a step assigns for the next one. Checkpointed, but not trained or exported.
+};
+
+struct ParameterSpec {
+  std::string name;
+  Shape shape;
+  Storage storage = Storage::kDense;
+  float bound = 0;            // It starts uniform within this distance of zero...
+  std::vector<float> values;  // ...unless these are given.
+
+  Index rows() const { return shape.front(); }
+  Index cols() const { return shape.size() > 1 ? shape[1] : 1; }
+  Index size() const { return rows() * cols(); }
+  bool by_rows() const { return storage != Storage::kDense; }
+  bool trained() const { return storage != Storage::kCarried; }
+};
+
+// All that the scheduler and the servers know about a model and its data.
+struct Blueprint {
+  std::vector<ParameterSpec> parameters;
+  Index steps_per_epoch = 0;
+  Index valid_slices = 0;
+  Index test_slices = 0;
+
+  ParameterId find(std::string_view name) const;
+  Index trained_weights() const;
+};
+
+}  // namespace congru

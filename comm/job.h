@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/optimizer.h"
+
+// A resolved job. docs/jobs.md explains each key. The values here are the defaults, which must never change.
+
+namespace congru {
+
+enum class TokenKind : std::uint8_t { kWord, kChar };
+enum class ModelKind : std::uint8_t { kLanguage };
+enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
+
+struct DataSpec {
+  std::vector<std::string> train;
+  std::vector<std::string> valid;
+  std::vector<std::string> test;
+  double holdout = 0;
+  TokenKind tokens = TokenKind::kWord;
+  bool lowercase = false;
+  std::string encoding = "utf-8";
+  Index min_count = 1;
+  std::optional<Index> max_vocabulary;
+};
+
+struct ModelSpec {
+  ModelKind kind = ModelKind::kLanguage;
+  Index embedding = 256;
+  Index hidden = 256;
+  Index layers = 1;
+  bool bidirectional = false;
+  double dropout = 0;
+  bool tied = false;
+  bool sparse = true;
+  Index samples = 0;
+  std::string init;
+};
+
+struct TrainSpec {
+  Index batch = 32;
+  Index length = 35;
+  Index epochs = 1;
+  std::optional<Index> steps;
+  Optimizer optimizer;
+  double rate = 0.001;
+  double decay = 1;
+  Index decay_after = 1;
+  Index warmup = 0;
+  double clip = 0;
+  Index seed = 1;
+  Index slices = 1;
+  double checkpoint_seconds = 300;
+  std::optional<Index> checkpoint_steps;
+};
+
+struct ClusterSpec {
+  Index workers = 1;
+  Index servers = 0;
+  DeviceChoice device = DeviceChoice::kAuto;
+  std::vector<Index> gpus;  // Empty means all.
+  std::optional<Index> threads;
+  double timeout_seconds = 10;
+
+  // Without servers, the one worker holds the one shard.
+  Index shards() const { return servers == 0 ? 1 : servers; }
+};
+
+struct Job {
+  DataSpec data;
+  ModelSpec model;
+  TrainSpec train;
+  ClusterSpec cluster;
+};
+
+}  // namespace congru

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+
+#include "comm/messages.h"
+#include "ops/row_sparse.h"
+
+namespace congru {
+
+// The rows of a table that a slice looks up. The index must stay as it is until the next pull.
+struct Lookup {
+  ParameterId table = 0;
+  const RowIndex* index = nullptr;
+};
+
+enum class PullState : std::uint8_t { kWaiting, kArrived, kPassed };
+
+// A worker's view of the weights, wherever they are kept. All matrices are on the worker's device.
+class Parameters {
+ public:
+  virtual ~Parameters() = default;
+
+  // Asks for the dense weights and these rows, as the slice must see them. It does not wait. A slice may pull
+  // again for other rows.
+  virtual void pull(const Slice& slice, std::span<const Lookup> lookups) = 0;
+  // Takes a server's answer.
+  virtual void receive(TaskId from, const Message& message) = 0;
+  virtual PullState state() const = 0;
+
+  // Once the pull has arrived:
+  virtual ConstMatrix dense(ParameterId parameter) = 0;
+  // A row of `out` for each id of a lookup that was pulled.
+  virtual void gather(const Lookup& lookup, Matrix out) = 0;
+
+  // A training slice pushes every parameter once. A dense one's gradient is written here first.
+  virtual Matrix gradient(ParameterId parameter) = 0;
+  virtual void push(ParameterId parameter) = 0;
+  // A table's gradient, or a carried table's new rows. It must be merged.
+  virtual void push(ParameterId table, const RowSparse& rows) = 0;
+};
+
+}  // namespace congru

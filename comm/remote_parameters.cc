@@ -1,0 +1,146 @@
+#include "comm/remote_parameters.h"
+
+#include <algorithm>
+
+#include "ops/error.h"
+
+namespace congru {
+
+RemoteParameters::RemoteParameters(Device& device, const Layout& layout, std::vector<Index> server_of_piece,
+                                   Index servers, Outbox& outbox)
+    : device_(device),
+      layout_(layout),
+      server_of_piece_(std::move(server_of_piece)),
+      servers_(servers),
+      outbox_(outbox) {
+  for (const ParameterSpec& spec : layout.blueprint().parameters) {
+    copies_.push_back({Dense(device, spec.by_rows() ? 0 : spec.rows(), spec.cols()), Dense(device), {}});
+  }
+}
+
+void RemoteParameters::route(ParameterId table, Ids ids, Routing& routing) const {
+  const auto server_of = [&](Index id) { return server_of_piece_[layout_.piece_of_row(table, id)]; };
+  routing.ranges.assign(servers_, {});
+  for (const Index id : ids) ++routing.ranges[server_of(id)].count;
+  Index first = 0;
+  for (Range& range : routing.ranges) first += std::exchange(range, {first, 0}).count;
+
+  routing.order.resize(ids.size());
+  routing.places.resize(ids.size());
+  for (Index entry = 0; entry < std::ssize(ids); ++entry) {
+    Range& range = routing.ranges[server_of(ids[entry])];
+    routing.places[entry] = range.end();
+    routing.order[range.end()] = entry;
+    ++range.count;
+  }
+}
+
+RowIds RemoteParameters::routed_ids(ParameterId table, Ids ids, const Routing& routing, Index server) {
+  const Range range = routing.ranges[server];
+  RowIds rows{table, std::vector<Index>(range.count)};
+  for (Index i = 0; i < range.count; ++i) rows.ids[i] = ids[routing.order[range.first + i]];
+  return rows;
+}
+
+bool RemoteParameters::holds_part_of(Index server, ParameterId table) const {
+  const Range pieces = layout_.pieces_of(table);
+  const auto holders = std::span(server_of_piece_).subspan(pieces.first, pieces.count);
+  return std::ranges::find(holders, server) != holders.end();
+}
+
+void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
+  slice_ = slice;
+  ++ticket_;
+  state_ = PullState::kWaiting;
+  awaited_.assign(servers_, true);
+  tables_pulled_.clear();
+  for (const auto& [table, index] : lookups) {
+    Copy& copy = copies_[table];
+    route(table, index->distinct(), copy.pulled);
+    copy.weights.reserve(std::ssize(index->ids()) * copy.weights.cols());
+    copy.weights.resize(std::ssize(index->distinct()), copy.weights.cols());
+    tables_pulled_.push_back(table);
+  }
+  const bool dense = dense_step_ != slice.step;
+  if (dense) dense_step_ = 0;
+  for (Index server = 0; server < servers_; ++server) {
+    Pull request{slice.step, ticket_, dense};
+    for (const auto& [table, index] : lookups) {
+      request.tables.push_back(routed_ids(table, index->distinct(), copies_[table].pulled, server));
+    }
+    outbox_.send(server_id(server), std::move(request));
+  }
+}
+
+void RemoteParameters::receive(TaskId from, const Message& message) {
+  if (state_ != PullState::kWaiting) return;
+  if (const auto* passed = std::get_if<Passed>(&message); passed != nullptr && passed->ticket == ticket_) {
+    state_ = PullState::kPassed;
+  }
+  const auto* weights = std::get_if<Weights>(&message);
+  if (weights == nullptr || weights->ticket != ticket_ || !awaited_.at(from.rank)) return;
+  store(from.rank, *weights);
+  awaited_[from.rank] = false;
+  if (std::find(awaited_.begin(), awaited_.end(), true) == awaited_.end()) {
+    state_ = PullState::kArrived;
+    dense_step_ = slice_.step;
+  }
+}
+
+void RemoteParameters::store(Index server, const Weights& weights) {
+  const auto require = [&](bool holds) {
+    if (!holds) throw Error("{} answered with weights that were not asked for", server_id(server).name());
+  };
+  for (const auto& [id, values] : weights.pieces) {
+    const Piece& piece = layout_.piece(id);
+    require(!layout_.parameter(piece).by_rows() && values.holds(piece.size()));
+    device_.upload(values.bytes, copies_[piece.parameter].weights.data() + piece.first);
+  }
+  require(weights.tables.size() == tables_pulled_.size());
+  for (std::size_t i = 0; i < tables_pulled_.size(); ++i) {
+    Copy& copy = copies_[tables_pulled_[i]];
+    const Matrix rows = copy.weights.view().row_range(copy.pulled.ranges[server]);
+    require(weights.tables[i].holds(rows.size()));
+    device_.upload(weights.tables[i].bytes, rows.data);
+  }
+}
+
+void RemoteParameters::gather(const Lookup& lookup, Matrix out) {
+  const Copy& copy = copies_[lookup.table];
+  places_.clear();
+  for (const Index place : lookup.index->places()) places_.push_back(copy.pulled.places[place]);
+  device_.gather_rows(copy.weights.view(), places_, out);
+}
+
+Matrix RemoteParameters::gradient(ParameterId parameter) {
+  const ParameterSpec& spec = layout_.parameter(parameter);
+  return copies_[parameter].gradient.resize(spec.rows(), spec.cols());
+}
+
+void RemoteParameters::push(ParameterId parameter) {
+  const Range pieces = layout_.pieces_of(parameter);
+  for (PieceId id = pieces.first; id < pieces.end(); ++id) {
+    const Piece& piece = layout_.piece(id);
+    Payload values = download_payload(device_, {copies_[parameter].gradient.data() + piece.first, 1, piece.cols});
+    device_.wait();
+    outbox_.send(server_id(server_of_piece_[id]),
+                 Push{slice_.step, slice_.index, PieceValues{id, std::move(values)}});
+  }
+}
+
+void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
+  route(table, rows.ids(), pushed_);
+  Dense& regrouped = copies_[table].gradient;
+  regrouped.grow_for(rows.values().size());
+  device_.gather_rows(rows.values(), pushed_.order, regrouped.resize(rows.values().rows, rows.cols()));
+  for (Index server = 0; server < servers_; ++server) {
+    if (!holds_part_of(server, table)) continue;
+    Payload values = download_payload(device_, regrouped.view().row_range(pushed_.ranges[server]));
+    device_.wait();
+    outbox_.send(server_id(server), Push{slice_.step, slice_.index,
+                                         RowValues{routed_ids(table, rows.ids(), pushed_, server),
+                                                   std::move(values)}});
+  }
+}
+
+}  // namespace congru

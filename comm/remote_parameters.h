@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/parameters.h"
+#include "comm/role.h"
+
+namespace congru {
+
+// Parameters on servers. It keeps the dense weights of one step, and only the rows of the last pull.
+class RemoteParameters final : public Parameters {
+ public:
+  RemoteParameters(Device& device, const Layout& layout, std::vector<Index> server_of_piece, Index servers,
+                   Outbox& outbox);
+
+  void pull(const Slice& slice, std::span<const Lookup> lookups) override;
+  void receive(TaskId from, const Message& message) override;
+  PullState state() const override { return state_; }
+
+  ConstMatrix dense(ParameterId parameter) override { return copies_[parameter].weights.view(); }
+  void gather(const Lookup& lookup, Matrix out) override;
+
+  Matrix gradient(ParameterId parameter) override;
+  void push(ParameterId parameter) override;
+  void push(ParameterId table, const RowSparse& rows) override;
+
+ private:
+  // Some rows of a table, regrouped so that each server's lie together.
+  struct Routing {
+    std::vector<Index> order;   // The rows' places in the original list, server by server.
+    std::vector<Index> places;  // The inverse.
+    std::vector<Range> ranges;  // Each server's part of `order`.
+  };
+  struct Copy {
+    Dense weights;  // Of a table: the pulled rows, in the routing's order.
+    Dense gradient;
+    Routing pulled;
+  };
+
+  void route(ParameterId table, Ids ids, Routing& routing) const;
+  static RowIds routed_ids(ParameterId table, Ids ids, const Routing& routing, Index server);
+  bool holds_part_of(Index server, ParameterId table) const;
+  void store(Index server, const Weights& weights);
+
+  Device& device_;
+  const Layout& layout_;
+  std::vector<Index> server_of_piece_;
+  Index servers_;
+  Outbox& outbox_;
+
+  std::vector<Copy> copies_;
+  Index dense_step_ = 0;  // Whose dense weights the copies hold.
+  Slice slice_;
+  Index ticket_ = 0;
+  std::vector<ParameterId> tables_pulled_;
+  std::vector<bool> awaited_;  // By server.
+  PullState state_ = PullState::kWaiting;
+  Routing pushed_;
+  std::vector<Index> places_;
+};
+
+}  // namespace congru

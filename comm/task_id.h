@@ -1,0 +1,38 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "comm/job.h"
+
+namespace congru {
+
+enum class RoleKind : std::uint8_t { kScheduler, kWorker, kServer };
+
+struct TaskId {
+  RoleKind role = RoleKind::kScheduler;
+  Index rank = 0;
+
+  // "scheduler", "worker/2" or "server/0".
+  std::string name() const;
+  static std::optional<TaskId> parse(std::string_view name);
+
+  std::strong_ordering operator<=>(const TaskId&) const = default;
+};
+
+constexpr TaskId kScheduler{};
+constexpr TaskId worker_id(Index rank) { return {RoleKind::kWorker, rank}; }
+constexpr TaskId server_id(Index rank) { return {RoleKind::kServer, rank}; }
+
+// The workers, then the servers.
+std::vector<TaskId> tasks_of(const ClusterSpec& cluster);
+
+inline TaskId holder_of_shard(const ClusterSpec& cluster, Index shard) {
+  return cluster.servers == 0 ? worker_id(0) : server_id(shard);
+}
+
+}  // namespace congru

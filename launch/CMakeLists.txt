@@ -1,0 +1,20 @@
+find_package(CLI11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+add_library(congru_launch STATIC
+  command_line.cc console.cc temporary_folder.cc
+  commands/devices.cc commands/evaluate.cc commands/init.cc commands/predict.cc commands/train.cc
+  commands/trained_model.cc
+  job/job_file.cc job/keys.cc job/settings.cc job/suggestion.cc job/values.cc
+  run/in_process.cc run/local_cluster.cc run/metrics.cc run/preparation.cc run/process.cc run/progress.cc
+  run/run_folder.cc run/signals.cc run/task.cc run/task_process.cc)
+target_link_libraries(congru_launch
+  PUBLIC congru_scheduler congru_server congru_worker
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+set_source_files_properties(command_line.cc PROPERTIES COMPILE_DEFINITIONS "CONGRU_VERSION=\"${PROJECT_VERSION}\"")
+
+add_executable(congru main.cc)
+target_link_libraries(congru PRIVATE congru_launch)
+if(TARGET congru_cuda)
+  add_dependencies(congru congru_cuda)
+endif()

@@ -1,0 +1,164 @@
+#include "launch/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <map>
+
+#include "launch/commands/commands.h"
+#include "launch/job/values.h"
+#include "launch/run/task_process.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+// Whatever any command takes.
+struct Options {
+  Arguments files;
+  std::string run;
+  std::string file;
+  std::string out;
+  bool json = false;
+  Arguments assignments;
+  std::map<std::string, std::string> shorthands;  // By key.
+  std::map<std::string, std::string> sampling;    // By flag.
+  TaskOptions task;
+};
+
+void add_text_option(CLI::App& command, const std::string& flag, std::map<std::string, std::string>& values,
+                     const std::string& key, const std::string& type, const std::string& help) {
+  command.add_option_function<std::string>(flag, [&values, key](const std::string& text) { values[key] = text; }, help)
+      ->type_name(type)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+std::string flag_of(const std::string& key) { return "--" + key.substr(key.find('.') + 1); }
+
+void add_shorthand(CLI::App& command, Options& options, const std::string& key, const std::string& type,
+                   const std::string& help) {
+  add_text_option(command, flag_of(key), options.shorthands, key, type, fmt::format("{} ({})", help, key));
+}
+
+void add_set(CLI::App& command, Options& options) {
+  command.add_option("--set", options.assignments, "Override a job key, as in --set model.hidden=512")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+}
+
+void add_device_flags(CLI::App& command, Options& options) {
+  add_shorthand(command, options, "cluster.device", "KIND", "cpu, cuda or auto");
+  add_shorthand(command, options, "cluster.gpus", "0,1,...", "The GPUs that may be used");
+  add_shorthand(command, options, "cluster.threads", "N", "CPU threads for each worker");
+  add_set(command, options);
+}
+
+void add_train(CLI::App& app, Options& options) {
+  CLI::App& train = *app.add_subcommand("train", "Train a job, or a text; the same command again resumes");
+  train.add_option("FILE", options.files, "Job files (.toml), of which later ones override earlier ones; or text")
+      ->required();
+  train.add_option("--out", options.out, "The run folder (default: runs/NAME, after the first file)")
+      ->type_name("DIR");
+  add_shorthand(train, options, "model.kind", "KIND", "The kind of model");
+  add_shorthand(train, options, "cluster.workers", "N", "Worker processes");
+  add_shorthand(train, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
+  add_shorthand(train, options, "cluster.replicas", "N", "Devices for each worker");
+  add_shorthand(train, options, "cluster.launcher", "NAME", "What starts the tasks");
+  add_device_flags(train, options);
+}
+
+void add_init(CLI::App& app, Options& options) {
+  CLI::App& init = *app.add_subcommand("init", "Print a job with good settings for a text");
+  init.add_option("FILE", options.files, "The text to train on")->required();
+  add_shorthand(init, options, "model.kind", "KIND", "The kind of model");
+  add_set(init, options);
+}
+
+void add_eval(CLI::App& app, Options& options) {
+  CLI::App& eval = *app.add_subcommand("eval", "Score a trained model on a text");
+  eval.add_option("RUN", options.run, "The run folder")->required();
+  eval.add_option("FILE", options.files, "The text to score")->required();
+  eval.add_flag("--json", options.json, "Print one line of JSON");
+  add_device_flags(eval, options);
+}
+
+void add_predict(CLI::App& app, Options& options) {
+  CLI::App& predict = *app.add_subcommand("predict", "Continue each line of the input");
+  predict.add_option("RUN", options.run, "The run folder")->required();
+  predict.add_option("FILE", options.file, "The lines to continue (default: standard input)");
+  const auto add = [&](const std::string& flag, const std::string& type, const std::string& help) {
+    add_text_option(predict, flag, options.sampling, flag, type, help);
+  };
+  add("--temperature", "T", "Below 1 is safer, and 0 always takes the likeliest token (default: 1)");
+  add("--top", "K", "Draw among the K likeliest tokens only");
+  add("--length", "N", "The most tokens to add to a line (default: 100 words or 500 characters)");
+  add("--seed", "N", "Another seed gives other draws (default: 1)");
+  add_device_flags(predict, options);
+}
+
+void add_task(CLI::App& app, Options& options) {
+  CLI::App& task = *app.add_subcommand(kTaskCommand)->group("");
+  task.add_option("NAME", options.task.name)->required();
+  task.add_option("SOCKETS", options.task.socket_folder)->required();
+  task.add_option("PARENT", options.task.parent)->required();
+}
+
+Settings overrides_in(const Options& options) {
+  Settings overrides;
+  for (const std::string& assignment : options.assignments) overrides.add_override(assignment, "--set " + assignment);
+  for (const auto& [key, text] : options.shorthands) {
+    const bool list = key == "cluster.gpus" && text != "all" && !text.starts_with('[');
+    overrides.add_override(fmt::format("{}={}", key, list ? "[" + text + "]" : text), flag_of(key) + " " + text);
+  }
+  return overrides;
+}
+
+Sampling sampling_in(const Options& options) {
+  Settings flags;
+  for (const auto& [flag, text] : options.sampling) {
+    flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text), "congru predict");
+  }
+  Sampling sampling;
+  if (const Setting* given = flags.find("--temperature")) sampling.temperature = read_number(*given, {0, 100});
+  if (const Setting* given = flags.find("--top")) sampling.top = read_integer(*given, 1, 2'147'483'647);
+  if (const Setting* given = flags.find("--length")) sampling.length = read_integer(*given, 1, 1'000'000);
+  if (const Setting* given = flags.find("--seed")) sampling.seed = read_integer(*given, 0, 4'294'967'295);
+  return sampling;
+}
+
+int dispatch(const std::string& command, const Options& options) {
+  const Settings overrides = overrides_in(options);
+  if (command == "train") return train_command(options.files, overrides, options.out);
+  if (command == "init") return init_command(options.files, overrides);
+  if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
+  if (command == "predict") return predict_command(options.run, options.file, overrides, sampling_in(options));
+  if (command == "devices") return devices_command(options.json);
+  return run_task(options.task);
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv) {
+  CLI::App app("Congru trains GRU models, dense and row-sparse, alone or with parameter servers.", "congru");
+  app.set_version_flag("--version", "congru " CONGRU_VERSION);
+  app.require_subcommand(0, 1);
+  Options options;
+  add_train(app, options);
+  add_init(app, options);
+  add_eval(app, options);
+  add_predict(app, options);
+  app.add_subcommand("devices", "Show this host's CPUs and GPUs, or why there is no GPU")
+      ->add_flag("--json", options.json, "Print one line of JSON");
+  add_task(app, options);
+  app.footer("Start with `congru train some-text.txt`. Each command has its own --help.");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& done) {
+    return app.exit(done);
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    throw UsageError("{}; see `congru {}--help`", error.what(), commands.empty() ? "" : commands[0]->get_name() + " ");
+  }
+  if (app.get_subcommands().empty()) throw UsageError("name a command\n\n{}", app.help());
+  return dispatch(app.get_subcommands().front()->get_name(), options);
+}
+
+}  // namespace congru

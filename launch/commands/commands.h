@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launch/job/settings.h"
+#include "worker/continuation.h"
+
+// One function a command. Each returns the exit status, or throws.
+
+namespace congru {
+
+using Arguments = std::vector<std::string>;
+
+// `files` are job files or text. An empty `out` means runs/NAME.
+int train_command(const Arguments& files, const Settings& overrides, const Path& out);
+int init_command(const Arguments& files, const Settings& overrides);
+int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json);
+// An empty `file`, or "-", means standard input.
+int predict_command(const Path& run, const std::string& file, const Settings& overrides, Sampling sampling);
+int devices_command(bool json);
+
+bool is_job_file(const Path& path);
+
+}  // namespace congru

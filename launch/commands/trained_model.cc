@@ -1,0 +1,97 @@
+#include "launch/commands/trained_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+#include "launch/job/job_file.h"
+#include "ops/error.h"
+#include "scheduler/checkpoints.h"
+#include "scheduler/export.h"
+#include "scheduler/placement/devices.h"
+#include "server/shard_files.h"
+#include "server/starting_weights.h"
+#include "worker/models/language.h"
+
+namespace congru {
+namespace {
+
+namespace fs = std::filesystem;
+
+Job job_in(const RunFolder& folder, const Settings& overrides) {
+  for (const Path& needed : {folder.job(), folder.vocabulary()}) {
+    if (!fs::is_regular_file(needed)) {
+      throw UsageError("{} is not a run folder: it has no {}; name a folder that `congru train` wrote",
+                       folder.root().string(), needed.filename().string());
+    }
+  }
+  folder.read_record();  // Refuses a later format.
+  Settings saved;
+  saved.add_file(folder.job());
+  Settings settings;
+  for (const Setting& setting : saved.all()) {
+    // Where it was trained says nothing about where it runs now.
+    if (!setting.key.starts_with("cluster.")) settings.add(setting);
+  }
+  constexpr std::array<std::string_view, 4> kOpen{"cluster.device", "cluster.gpus", "cluster.threads",
+                                                  "data.encoding"};
+  for (const Setting& setting : overrides.all()) {
+    if (std::ranges::find(kOpen, setting.key) == kOpen.end()) {
+      throw UsageError("{}: a trained model takes only {}; leave {} out", setting.origin, fmt::join(kOpen, ", "),
+                       setting.key);
+    }
+    settings.add(setting);
+  }
+  return resolve_job(settings, Files::kMayBeGone);
+}
+
+std::unique_ptr<Device> device_for(const ClusterSpec& cluster) {
+  const DevicePlan plan =
+      choose_devices(cluster, find_cpu(), cluster.device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus());
+  return plan.gpus.empty() ? open_cpu(static_cast<int>(plan.threads)) : open_gpu(plan.gpus.front());
+}
+
+std::vector<PieceId> every_piece(const Layout& layout) {
+  std::vector<PieceId> pieces(layout.piece_count());
+  std::iota(pieces.begin(), pieces.end(), 0);
+  return pieces;
+}
+
+}  // namespace
+
+TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, Console& console)
+    : job_(job_in(folder, overrides)),
+      vocabulary_(Vocabulary::load(folder.vocabulary())),
+      blueprint_(language_blueprint(job_, vocabulary_.size())),
+      layout_(blueprint_),
+      device_(device_for(job_.cluster)),
+      shard_(*device_, layout_, every_piece(layout_), 0),
+      parameters_(shard_) {
+  fs::exists(folder.model()) ? load_final(folder) : load_checkpoint(folder, console);
+}
+
+void TrainedModel::load_final(const RunFolder& folder) {
+  check_model_file(blueprint_, folder.model());
+  import_weights(shard_, folder.model());
+  Metadata metadata = SafetensorsReader(folder.model()).metadata();
+  const std::string& step = metadata[kStepMetadata];
+  std::from_chars(step.data(), step.data() + step.size(), step_);
+}
+
+void TrainedModel::load_checkpoint(const RunFolder& folder, Console& console) {
+  const RunRecord record = folder.read_record().value_or(RunRecord{});
+  const Checkpoints checkpoints(folder.checkpoints(), record.job, record.fingerprint);
+  const auto checkpoint = checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
+  if (!checkpoint) {
+    throw UsageError("{} has no model and no checkpoint yet; run its `congru train` command to the end",
+                     folder.root().string());
+  }
+  step_ = checkpoint->step;
+  console.say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
+  load_shard(shard_, checkpoints.files(*checkpoint));
+}
+
+}  // namespace congru

@@ -1,0 +1,97 @@
+#include "launch/job/job_file.h"
+
+#include <algorithm>
+
+#include "launch/job/keys.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+// PyTorch's.
+double default_rate(OptimizerKind kind) {
+  if (kind == OptimizerKind::kAdadelta) return 1;
+  return kind == OptimizerKind::kAdagrad ? 0.01 : 0.001;
+}
+
+// Those that depend on other keys.
+void fill_defaults(Job& job, const Settings& settings) {
+  if (job.model.tied && !settings.has("model.embedding")) job.model.embedding = job.model.hidden;
+  if (job.model.tied && !settings.has("model.hidden")) job.model.hidden = job.model.embedding;
+  if (!settings.has("train.rate")) job.train.rate = default_rate(job.train.optimizer.kind);
+  if (!settings.has("train.slices")) job.train.slices = std::min(job.cluster.workers, job.train.batch);
+  if (!settings.has("cluster.servers")) job.cluster.servers = job.cluster.workers == 1 ? 0 : 1;
+  if (!job.cluster.gpus.empty() && job.cluster.device == DeviceChoice::kAuto) {
+    job.cluster.device = DeviceChoice::kCuda;
+  }
+}
+
+void check_together(const Job& job, const Settings& settings) {
+  const auto origin = [&](std::string_view key) { return settings.find(key)->origin; };
+  if (job.data.train.empty()) {
+    throw UsageError("{}: data.train is missing; name the text under [data], as in train = \"corpus.txt\"",
+                     settings.has("data.train") ? origin("data.train") : settings.name());
+  }
+  if (job.model.tied && job.model.embedding != job.model.hidden) {
+    throw UsageError(
+        "{}: model.tied needs equal widths, but model.embedding is {} and model.hidden is {}; make them equal, or "
+        "set model.tied = false",
+        origin("model.tied"), job.model.embedding, job.model.hidden);
+  }
+  if (job.model.bidirectional) {
+    refuse(*settings.find("model.bidirectional"),
+           "false for a language model, which would otherwise read the token that it is to predict");
+  }
+  if (job.train.slices > job.train.batch) {
+    refuse(*settings.find("train.slices"), fmt::format("at most train.batch, which is {}", job.train.batch));
+  }
+}
+
+}  // namespace
+
+Job resolve_job(const Settings& settings, Files files) {
+  Job job;
+  const std::vector<Key> keys = keys_of(job, files);
+  const auto key_of = [&](const Setting& setting) {
+    const auto found = std::ranges::find(keys, setting.key, &Key::name);
+    if (found == keys.end()) refuse_unknown(setting);
+    return *found;
+  };
+  // A misspelt key may be the reason why another is missing or wrong.
+  std::ranges::for_each(settings.all(), key_of);
+  for (const Setting& setting : settings.all()) key_of(setting).read(setting);
+  fill_defaults(job, settings);
+  check_together(job, settings);
+  return job;
+}
+
+std::string job_text(Job job, const Annotate& annotate) {
+  std::string text;
+  std::string_view open_table;
+  for (const Key& key : keys_of(job)) {
+    const std::optional<std::string> comment = annotate ? annotate(key.name) : "";
+    if (!comment) continue;
+    const std::string_view table = key.name.substr(0, key.name.find('.'));
+    if (std::exchange(open_table, table) != table) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", table);
+    const std::string line = fmt::format("{} = {}", key.name.substr(table.size() + 1), key.spell());
+    // A key that has no value is shown, but left unset for every other reader of TOML.
+    if (!annotate && (line.ends_with(R"(= "none")") || line.ends_with(R"(= "all")"))) text += "# ";
+    text += comment->empty() ? line + "\n" : fmt::format("{:<20}  # {}\n", line, *comment);
+  }
+  return text;
+}
+
+void check_resumable(Job earlier, Job job, const Settings& settings, const Path& folder) {
+  const std::vector<Key> earlier_keys = keys_of(earlier);
+  const std::vector<Key> keys = keys_of(job);
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (keys[i].on_resume != OnResume::kRefused || keys[i].spell() == earlier_keys[i].spell()) continue;
+    const Setting* setting = settings.find(keys[i].name);
+    throw UsageError(
+        "{0}: {1} is {2}, but the run in {3} began with {4}; set {1} = {4} to resume it, or choose another --out",
+        setting != nullptr ? setting->origin : settings.name(), keys[i].name, keys[i].spell(), folder.string(),
+        earlier_keys[i].spell());
+  }
+}
+
+}  // namespace congru

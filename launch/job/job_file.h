@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "comm/job.h"
+#include "launch/job/values.h"
+
+namespace congru {
+
+// Checks every setting and fills in the defaults. Anything wrong is a UsageError that says where.
+Job resolve_job(const Settings& settings, Files files = Files::kMustExist);
+
+// For each key, nothing to leave it out, or else a comment for its line, which may be empty.
+using Annotate = std::function<std::optional<std::string>(std::string_view key)>;
+
+// A job file that resolves to `job`. By default it has every key.
+std::string job_text(Job job, const Annotate& annotate = {});
+
+// Throws a UsageError if `job` changes something that the run in `folder` depends on.
+void check_resumable(Job earlier, Job job, const Settings& settings, const Path& folder);
+
+}  // namespace congru

@@ -1,0 +1,243 @@
+#include "launch/job/keys.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "ops/error.h"
+#include "worker/data/text_reader.h"
+
+namespace congru {
+namespace {
+
+constexpr const char* kNone = "\"none\"";
+constexpr Index kMostSteps = 4'294'967'295;  // Random numbers are keyed by 32 bits of the step and the seed.
+constexpr Index kMostTasks = 1024;
+constexpr Index kWidest = 65536;
+constexpr Bounds kShare{0, 1, false};
+constexpr Bounds kNotNegative{0, 1e38};
+
+Key flag(std::string_view name, bool& value) {
+  return {name, [&](const Setting& setting) { value = read_flag(setting); },
+          [&] { return fmt::to_string(value); }};
+}
+
+Key integer(std::string_view name, Index& value, Index lowest, Index highest) {
+  return {name, [=, &value](const Setting& setting) { value = read_integer(setting, lowest, highest); },
+          [&] { return fmt::to_string(value); }};
+}
+
+Key integer(std::string_view name, std::optional<Index>& value, Index lowest, Index highest) {
+  return {name,
+          [=, &value](const Setting& setting) {
+            value = is_none(setting) ? std::nullopt : std::optional(read_integer(setting, lowest, highest));
+          },
+          [&] { return value ? fmt::to_string(*value) : kNone; }};
+}
+
+Key number(std::string_view name, double& value, Bounds bounds) {
+  return {name, [=, &value](const Setting& setting) { value = read_number(setting, bounds); },
+          [&] { return fmt::to_string(value); }};
+}
+
+// `names` is in the order of the enumeration.
+template <class Enum>
+Key choice(std::string_view name, Enum& value, const std::vector<std::string_view>& names) {
+  return {name, [=, &value](const Setting& setting) { value = static_cast<Enum>(read_choice(setting, names)); },
+          [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
+}
+
+Key paths(std::string_view name, std::vector<std::string>& value, Files files) {
+  return {name,
+          [=, &value](const Setting& setting) {
+            value = is_none(setting) ? std::vector<std::string>{} : read_paths(setting, files);
+          },
+          [&]() -> std::string {
+            std::vector<std::string> spelt;
+            std::ranges::transform(value, std::back_inserter(spelt), toml_string);
+            if (spelt.size() > 1) return fmt::format("[\n  {},\n]", fmt::join(spelt, ",\n  "));
+            return spelt.empty() ? kNone : spelt.front();
+          },
+          OnResume::kByContent};
+}
+
+Key path(std::string_view name, std::string& value, Files files) {
+  return {name,
+          [=, &value](const Setting& setting) {
+            const auto found = is_none(setting) ? std::vector<std::string>{""} : read_paths(setting, files);
+            if (found.size() != 1) refuse(setting, "one file");
+            value = found.front();
+          },
+          [&] { return value.empty() ? kNone : toml_string(value); }, OnResume::kByContent};
+}
+
+Key encoding(std::string_view name, std::string& value) {
+  return {name,
+          [&](const Setting& setting) {
+            value = ascii_lowercase(read_text(setting));
+            if (!is_known_encoding(value)) {
+              refuse(setting, R"(an encoding such as "utf-8", "utf-16", "latin-1" or "windows-1252")");
+            }
+          },
+          [&] { return toml_string(value); }};
+}
+
+Key ordinals(std::string_view name, std::vector<Index>& value) {
+  return {name,
+          [&](const Setting& setting) {
+            const auto* text = std::get_if<std::string>(&setting.value.content);
+            value = text != nullptr && *text == "all" ? std::vector<Index>{} : read_ordinals(setting);
+          },
+          [&] { return value.empty() ? R"("all")" : fmt::format("[{}]", fmt::join(value, ", ")); }};
+}
+
+// A key of which this version has only one value.
+Key fixed(std::string_view name, const std::string& only) {
+  return {name,
+          [=](const Setting& setting) {
+            const auto* text = std::get_if<std::string>(&setting.value.content);
+            const auto* number = std::get_if<double>(&setting.value.content);
+            std::string given = text != nullptr ? toml_string(ascii_lowercase(*text)) : setting.value.spelling;
+            if (number != nullptr) given = fmt::to_string(*number);
+            if (given != only) refuse(setting, only + " or left out: this version of Congru has no other choice");
+          },
+          [=] { return only; }};
+}
+
+Key resumable(Key key) {
+  key.on_resume = OnResume::kAllowed;
+  return key;
+}
+
+std::vector<Key> data_keys(DataSpec& data, Files files) {
+  return {paths("data.train", data.train, files),
+          paths("data.valid", data.valid, files),
+          paths("data.test", data.test, files),
+          number("data.holdout", data.holdout, kShare),
+          choice("data.tokens", data.tokens, {"word", "char"}),
+          flag("data.lowercase", data.lowercase),
+          encoding("data.encoding", data.encoding),
+          integer("data.min_count", data.min_count, 1, kMostSteps),
+          integer("data.max_vocabulary", data.max_vocabulary, 3, 2'147'483'647),
+          fixed("data.columns", kNone)};
+}
+
+std::vector<Key> model_keys(ModelSpec& model, Files files) {
+  return {choice("model.kind", model.kind, {"language"}),
+          integer("model.embedding", model.embedding, 1, kWidest),
+          integer("model.hidden", model.hidden, 1, kWidest),
+          integer("model.layers", model.layers, 1, 64),
+          flag("model.bidirectional", model.bidirectional),
+          number("model.dropout", model.dropout, kShare),
+          flag("model.tied", model.tied),
+          flag("model.sparse", model.sparse),
+          integer("model.samples", model.samples, 0, 1 << 24),
+          path("model.init", model.init, files)};
+}
+
+std::vector<Key> train_keys(TrainSpec& train) {
+  return {integer("train.batch", train.batch, 1, 1 << 20),
+          integer("train.length", train.length, 1, 65535),
+          resumable(integer("train.epochs", train.epochs, 1, 1'000'000)),
+          resumable(integer("train.steps", train.steps, 0, kMostSteps)),
+          choice("train.optimizer", train.optimizer.kind, {"sgd", "adam", "adagrad", "adadelta"}),
+          number("train.rate", train.rate, kNotNegative),
+          number("train.momentum", train.optimizer.momentum, kShare),
+          number("train.weight_decay", train.optimizer.weight_decay, kNotNegative),
+          number("train.decay", train.decay, {0, 1}),
+          integer("train.decay_after", train.decay_after, 0, 1'000'000),
+          integer("train.warmup", train.warmup, 0, kMostSteps),
+          fixed("train.keep", R"("last")"),
+          resumable(fixed("train.patience", kNone)),
+          number("train.clip", train.clip, kNotNegative),
+          fixed("train.smoothing", "0"),
+          integer("train.seed", train.seed, 0, kMostSteps),
+          integer("train.slices", train.slices, 1, 1 << 20),
+          fixed("train.staleness", "0"),
+          fixed("train.precision", R"("fp32")"),
+          resumable(number("train.checkpoint_seconds", train.checkpoint_seconds, kNotNegative)),
+          resumable(integer("train.checkpoint_steps", train.checkpoint_steps, 1, kMostSteps))};
+}
+
+std::vector<Key> cluster_keys(ClusterSpec& cluster) {
+  std::vector<Key> keys{integer("cluster.workers", cluster.workers, 1, kMostTasks),
+                        integer("cluster.servers", cluster.servers, 0, kMostTasks),
+                        choice("cluster.device", cluster.device, {"auto", "cpu", "cuda"}),
+                        ordinals("cluster.gpus", cluster.gpus),
+                        fixed("cluster.replicas", "1"),
+                        fixed("cluster.nvlink", "false"),
+                        integer("cluster.threads", cluster.threads, 1, 1024),
+                        fixed("cluster.wire", R"("fp32")"),
+                        fixed("cluster.launcher", R"("local")"),
+                        fixed("cluster.program", kNone),
+                        fixed("cluster.ports", kNone),
+                        fixed("cluster.listen", kNone),
+                        fixed("cluster.encrypt", "true"),
+                        number("cluster.timeout_seconds", cluster.timeout_seconds, {1, 86400})};
+  std::ranges::transform(keys, keys.begin(), resumable);
+  return keys;
+}
+
+Index edit_distance(std::string_view a, std::string_view b) {
+  std::vector<Index> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    Index diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const Index best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)});
+      diagonal = std::exchange(row[j], best);
+    }
+  }
+  return row.back();
+}
+
+std::string_view without_table(std::string_view key) { return key.substr(key.find('.') + 1); }
+
+// What other frameworks call a key, where no spelling would lead to ours.
+std::string_view translated(std::string_view name) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kUsualNames{
+      {{"lr", "rate"},
+       {"seq_len", "length"},
+       {"bptt", "length"},
+       {"val", "valid"},
+       {"dev", "valid"},
+       {"vocab_size", "max_vocabulary"},
+       {"emb", "embedding"},
+       {"embed_dim", "embedding"}}};
+  const auto* found = std::ranges::find(kUsualNames, name, [](const auto& pair) { return pair.first; });
+  return found == kUsualNames.end() ? name : found->second;
+}
+
+}  // namespace
+
+std::vector<Key> keys_of(Job& job, Files files) {
+  std::vector<Key> keys;
+  for (const auto& table : {data_keys(job.data, files), model_keys(job.model, files), train_keys(job.train),
+                            cluster_keys(job.cluster)}) {
+    keys.insert(keys.end(), table.begin(), table.end());
+  }
+  return keys;
+}
+
+void refuse_unknown(const Setting& setting) {
+  if (setting.key == "hosts" || setting.key == "rules") {
+    throw UsageError("{}: this version of Congru runs on one host and has no [[{}]]; remove them", setting.origin,
+                     setting.key);
+  }
+  const std::string given = ascii_lowercase(setting.key.substr(0, 100));
+  const std::string_view name = translated(without_table(given));
+  // A key in the wrong table, or a longer name such as "hidden_size", is still near.
+  const auto distance = [&](const Key& key) {
+    const std::string_view own = without_table(key.name);
+    const Index near = std::min<Index>(edit_distance(name, own), name.find(own) == std::string_view::npos ? 100 : 2);
+    return std::pair(near, edit_distance(given, key.name));
+  };
+  Job job;
+  const std::vector<Key> keys = keys_of(job);
+  const std::string_view nearest = std::ranges::min_element(keys, {}, distance)->name;
+  throw UsageError("{}: there is no key {}; did you mean {}?", setting.origin, setting.key, nearest);
+}
+
+}  // namespace congru

@@ -1,0 +1,28 @@
+#include <cstdio>
+#include <new>
+
+#include "launch/command_line.h"
+#include "ops/error.h"
+
+namespace {
+
+int fail(const char* message, int status) {
+  std::fprintf(stderr, "error: %s\n", message);
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return congru::run_command_line(argc, argv);
+  } catch (const congru::UsageError& error) {
+    return fail(error.what(), 2);
+  } catch (const congru::PlacementError& error) {
+    return fail(error.what(), 3);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory; lower train.batch, train.length or the model's widths", 1);
+  } catch (const std::exception& error) {
+    return fail(error.what(), 1);
+  }
+}

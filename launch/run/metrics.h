@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "launch/run/run_folder.h"
+#include "scheduler/observer.h"
+
+namespace congru {
+
+// The `eval` line of metrics.jsonl.
+std::string evaluation_json(Index step, Split split, const Score& score);
+
+// Keeps metrics.jsonl and tasks.json, which scripts read while the run goes on.
+class Metrics {
+ public:
+  explicit Metrics(const RunFolder& folder);
+
+  void list_tasks(const Membership& membership) const;
+  void resume(Index step);
+  void step(const StepReport& report);
+  void evaluation(Index step, Split split, const Score& score);
+  void lost(TaskId task);
+
+ private:
+  Path tasks_;
+  File file_;
+};
+
+}  // namespace congru

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ops/file.h"
+
+namespace congru {
+
+// A new folder that only this user can enter, removed with all that it holds.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const Path& parent = std::filesystem::temp_directory_path());
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+}  // namespace congru

@@ -1,0 +1,23 @@
+find_package(hwy REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(denormals cpu/denormals_arm.cc)
+else()
+  set(denormals cpu/denormals_x86.cc)
+endif()
+
+add_library(congru_ops STATIC
+  checksum.cc dense.cc devices.cc file.cc linear.cc optimizer.cc row_index.cc row_sparse.cc safetensors.cc
+  softmax.cc tensor.cc
+  cpu/cpu_device.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc ${denormals})
+target_link_libraries(congru_ops
+  PUBLIC congru_options
+  PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
+# SVE vectors cannot be members of the formulas' structs; the other two targets would only add build time.
+set_source_files_properties(cpu/kernels.cc PROPERTIES
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+add_subdirectory(cuda)
+set_source_files_properties(devices.cc PROPERTIES
+  COMPILE_DEFINITIONS "CONGRU_WHY_NO_CUDA=\"${CONGRU_WHY_NO_CUDA}\"")

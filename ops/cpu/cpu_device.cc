@@ -1,0 +1,141 @@
+#include "ops/cpu/cpu_device.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "ops/cpu/gru.h"
+#include "ops/dropout_formula.h"
+#include "ops/error.h"
+
+namespace congru::cpu {
+namespace {
+
+// Enough for a task to outweigh its hand-over.
+constexpr Index kTaskFloats = 1 << 14;
+
+}  // namespace
+
+CpuDevice::CpuDevice(int threads)
+    : kernels_(best_kernels()), pool_(threads), multiplier_(*this, kernels_, pool_) {}
+
+// Straight from the kernel: aligned, and zero without being touched. Huge pages spare a table's scattered
+// rows most of their address translations.
+float* CpuDevice::allocate(Index count) {
+  const Index bytes = count * kFloatBytes;
+  void* const memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) {
+    throw Error("out of memory: {} MiB more were needed; lower train.batch, train.length or the model's widths",
+                divide_up(bytes, 1 << 20));
+  }
+  ::madvise(memory, bytes, MADV_HUGEPAGE);
+  return static_cast<float*>(memory);
+}
+
+void CpuDevice::release(float* memory, Index count) noexcept { ::munmap(memory, count * kFloatBytes); }
+
+void CpuDevice::upload(std::span<const std::byte> host, float* to) {
+  if (!host.empty()) std::memcpy(to, host.data(), host.size());
+}
+
+void CpuDevice::download(const float* from, std::span<std::byte> host) {
+  if (!host.empty()) std::memcpy(host.data(), from, host.size());
+}
+
+template <class Work>
+void CpuDevice::share_rows(ConstMatrix shape, const Work& work) {
+  if (shape.empty()) return;
+  const Index rows = divide_up(kTaskFloats, shape.cols);
+  pool_.run(divide_up(shape.rows, rows),
+            [&](Index task, int /*thread*/) { work(chunk(shape.rows, task * rows, rows)); });
+}
+
+template <class Work>
+void CpuDevice::each_row(ConstMatrix shape, const Work& work) {
+  share_rows(shape, [&](Range rows) {
+    for (Index row = rows.first; row < rows.end(); ++row) work(row);
+  });
+}
+
+void CpuDevice::write_row(const float* in, float* out, Index count, Write write) const {
+  if (write == Write::kAdd) {
+    kernels_.add(in, out, count);
+  } else {
+    std::copy_n(in, count, out);
+  }
+}
+
+void CpuDevice::zero(Matrix out) {
+  each_row(out, [&](Index row) { std::fill_n(out.row(row), out.cols, 0.0F); });
+}
+
+void CpuDevice::copy(ConstMatrix in, Matrix out, Write write) {
+  each_row(in, [&](Index row) { write_row(in.row(row), out.row(row), in.cols, write); });
+}
+
+void CpuDevice::sum_columns(ConstMatrix in, float* sums, Write write) {
+  constexpr Index kWidest = 2048;
+  const Index width = std::clamp<Index>(round_up(divide_up(in.cols, pool_.threads()), 64), 64, kWidest);
+  pool_.run(divide_up(in.cols, width), [&](Index task, int /*thread*/) {
+    const Range cols = chunk(in.cols, task * width, width);
+    if (write == Write::kAssign) std::fill_n(sums + cols.first, cols.count, 0.0F);
+    for (Index row = 0; row < in.rows; ++row) {
+      kernels_.add(in.row(row) + cols.first, sums + cols.first, cols.count);
+    }
+  });
+}
+
+void CpuDevice::square_rows(ConstMatrix in, float* squares) {
+  each_row(in, [&](Index row) { squares[row] = kernels_.sum_of_squares(in.row(row), in.cols); });
+}
+
+void CpuDevice::gather_rows(ConstMatrix table, Ids ids, Matrix out) {
+  constexpr Index kRowsAhead = 8;
+  each_row(out, [&](Index row) {
+    if (row + kRowsAhead < out.rows) __builtin_prefetch(table.row(ids[row + kRowsAhead]));
+    std::copy_n(table.row(ids[row]), out.cols, out.row(row));
+  });
+}
+
+void CpuDevice::scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) {
+  each_row(in, [&](Index row) { write_row(in.row(row), table.row(ids[row]), in.cols, write); });
+}
+
+void CpuDevice::merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) {
+  each_row(out, [&](Index row) {
+    for (Index entry = starts[row]; entry < starts[row + 1]; ++entry) {
+      write_row(in.row(order[entry]), out.row(row), out.cols,
+                entry == starts[row] ? Write::kAssign : Write::kAdd);
+    }
+  });
+}
+
+void CpuDevice::dropout(const Dropout& dropout, ConstMatrix in, Matrix out) {
+  const Index groups = divide_up(in.cols, kDropoutGroup);
+  each_row(in, [&](Index row) {
+    for (Index group = 0; group < groups; ++group) drop_group(dropout, in, out, row, group);
+  });
+}
+
+void CpuDevice::softmax_loss(Matrix logits, Ids targets, float* losses) {
+  share_rows(logits, [&](Range rows) { kernels_.softmax_loss(logits, targets, losses, rows); });
+}
+
+void CpuDevice::fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) {
+  share_rows(logits, [&](Range rows) { kernels_.fold_logits(logits, first_class, targets, folds, rows); });
+}
+
+void CpuDevice::sampled_loss(const SampledLoss& loss) {
+  share_rows(loss.logits, [&](Range rows) { kernels_.sampled_loss(loss, rows); });
+}
+
+void CpuDevice::update(const Update& update) {
+  share_rows(update.gradient, [&](Range rows) { kernels_.update(update, rows); });
+}
+
+std::unique_ptr<Gru> CpuDevice::make_gru(const GruShape& shape) {
+  return std::make_unique<CpuGru>(*this, kernels_, pool_, shape);
+}
+
+}  // namespace congru::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "ops/cpu/kernels.h"
+#include "ops/cpu/multiplier.h"
+#include "ops/cpu/thread_pool.h"
+#include "ops/device.h"
+
+namespace congru::cpu {
+
+// Threads divide rows or columns that do not depend on each other, so their number never changes a result.
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads);
+
+  float* allocate(Index count) override;
+  void release(float* memory, Index count) noexcept override;
+  void upload(std::span<const std::byte> host, float* to) override;
+  void download(const float* from, std::span<std::byte> host) override;
+  void wait() override {}
+
+  void zero(Matrix out) override;
+  void copy(ConstMatrix in, Matrix out, Write write) override;
+  void multiply(const Product& product) override { multiplier_.multiply(product); }
+  void sum_columns(ConstMatrix in, float* sums, Write write) override;
+  void square_rows(ConstMatrix in, float* squares) override;
+
+  void gather_rows(ConstMatrix table, Ids ids, Matrix out) override;
+  void scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) override;
+  void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) override;
+
+  void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override;
+
+  void softmax_loss(Matrix logits, Ids targets, float* losses) override;
+  void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;
+  void sampled_loss(const SampledLoss& loss) override;
+  Index logit_budget() const override { return Index{1} << 21; }
+
+  void update(const Update& update) override;
+
+  std::unique_ptr<Gru> make_gru(const GruShape& shape) override;
+
+ private:
+  // Calls `work` with ranges of the rows of `shape`, on several threads.
+  template <class Work>
+  void share_rows(ConstMatrix shape, const Work& work);
+  template <class Work>
+  void each_row(ConstMatrix shape, const Work& work);
+  void write_row(const float* in, float* out, Index count, Write write) const;
+
+  Kernels kernels_;
+  ThreadPool pool_;
+  Multiplier multiplier_;
+};
+
+}  // namespace congru::cpu

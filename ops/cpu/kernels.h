@@ -1,0 +1,60 @@
+#pragma once
+
+#include "ops/device.h"
+
+namespace congru::cpu {
+
+// The most rows of a product that are summed in registers at once.
+constexpr Index kTileRows = 6;
+
+// out = left * panels + addend. An addend with a stride of 0 is a bias; it may also be `out`, or absent.
+struct Block {
+  ConstMatrix left;
+  bool left_transposed = false;
+  const float* panels = nullptr;
+  Matrix out;
+  ConstMatrix addend;
+};
+
+// The most depth of a Block whose left factor is transposed.
+constexpr Index kBlockDepth = 384;
+
+// Some hidden units of one time step of one GRU cell. Every view is [lanes, units]. `gates` and `recurrent`
+// view the reset gate; the two others follow at distances of `hidden`.
+struct GruStep {
+  Index time = 0;
+  Ids lengths;
+  Index hidden = 0;
+  Matrix gates;      // The input's projection, then the activations, then the projection's gradient.
+  Matrix recurrent;  // The state's projection, then its gradient.
+  ConstMatrix state;
+};
+
+// The inner loops for one instruction set. They run on the calling thread, and no result depends on how the
+// rows or columns were divided among calls.
+struct Kernels {
+  const char* instruction_set;
+  Index panel_width;
+
+  // Rewrites a right factor as panels of [depth, panel_width], the last one padded with zeros.
+  void (*pack)(ConstMatrix right, bool transposed, float* panels);
+  void (*multiply)(const Block& block);
+
+  void (*gru_forward)(const GruStep& step, Matrix next_state, Matrix output);
+  // `carried` comes as the gradient of the next state. It leaves as that of this one, but for the part that
+  // goes through the recurrent weights.
+  void (*gru_backward)(const GruStep& step, ConstMatrix output_gradient, Matrix carried);
+
+  void (*add)(const float* term, float* sum, Index count);
+  float (*sum_of_squares)(const float* values, Index count);
+  void (*update)(const Update& update, Range rows);
+
+  void (*softmax_loss)(Matrix logits, Ids targets, float* losses, Range rows);
+  void (*fold_logits)(ConstMatrix logits, Index first_class, Ids targets, Matrix folds, Range rows);
+  void (*sampled_loss)(const SampledLoss& loss, Range rows);
+};
+
+// For the widest vectors that this processor has.
+Kernels best_kernels();
+
+}  // namespace congru::cpu

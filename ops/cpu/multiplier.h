@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ops/cpu/kernels.h"
+#include "ops/cpu/thread_pool.h"
+#include "ops/dense.h"
+
+namespace congru::cpu {
+
+// Cuts a product into blocks whose right factor fits the second-level cache, and shares them among threads.
+// Only the cut of the depth affects rounding, and that depends on the depth alone.
+class Multiplier {
+ public:
+  Multiplier(Device& device, const Kernels& kernels, ThreadPool& pool);
+
+  void multiply(const Product& product);
+
+ private:
+  void multiply_part(const Product& product, Range rows, Range cols, float* panels) const;
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  Dense panels_;  // A row for each thread.
+};
+
+}  // namespace congru::cpu

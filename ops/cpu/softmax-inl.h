@@ -1,0 +1,77 @@
+// Part of kernels.cc: softmax losses, one row at a time while it is in the cache.
+
+// A logit with no share in the softmax. It is finite, so that differences from it are never NaN.
+constexpr float kExcluded = std::numeric_limits<float>::lowest();
+
+HWY_INLINE float largest_logit(const float* logits, Index count) {
+  Real largest = real(kExcluded);
+  each_vector(count,
+              [&](Index at, auto access) { largest = hn::Max(largest, access.load(logits + at, kExcluded)); });
+  return largest_of(largest);
+}
+
+// Writes exp(logit - largest) to `powers`, unless that is null, and returns their sum.
+HWY_INLINE float exponentiate(const float* logits, Index count, float largest, float* powers) {
+  Real sum = real(0);
+  each_vector(count, [&](Index at, auto access) {
+    const Real power = exp_of(access.load(logits + at, kExcluded) - real(largest));
+    if (powers != nullptr) access.store(power, powers + at);
+    sum = sum + power;
+  });
+  return sum_of(sum);
+}
+
+void softmax_loss(Matrix logits, Ids targets, float* losses, Range rows) {
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    float* values = logits.row(row);
+    const float target_logit = values[targets[row]];
+    const float largest = largest_logit(values, logits.cols);
+    const float sum = exponentiate(values, logits.cols, largest, values);
+    losses[row] = cross_entropy({largest, sum}, target_logit);
+    scale(values, 1 / sum, values, logits.cols);
+    values[targets[row]] -= 1;
+  }
+}
+
+void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds, Range rows) {
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    const float* values = logits.row(row);
+    const float largest = largest_logit(values, logits.cols);
+    fold_classes(folds.row(row), {largest, exponentiate(values, logits.cols, largest, nullptr)}, values,
+                 {first_class, logits.cols}, targets[row]);
+  }
+}
+
+HWY_INLINE void exclude_hits(Ids negatives, Index target, float* logits) {
+  constexpr Index kGroup = 32;
+  for (Index first = 0; first < std::ssize(negatives); first += kGroup) {
+    // Hits are rare, and the compiler turns this count into vector comparisons.
+    const Range group = chunk(std::ssize(negatives), first, kGroup);
+    Index hits = 0;
+    for (Index i = group.first; i < group.end(); ++i) hits += negatives[i] == target ? 1 : 0;
+    for (Index i = group.first; hits > 0 && i < group.end(); ++i) {
+      if (negatives[i] == target) logits[i] = kExcluded;
+    }
+  }
+}
+
+void sampled_loss(const SampledLoss& loss, Range rows) {
+  const Index width = loss.features.cols;
+  const Index samples = loss.logits.cols;
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    float* values = loss.logits.row(row);
+    exclude_hits(loss.negatives, loss.targets[row], values);
+    const float target_logit =
+        dot(loss.features.row(row), loss.target_vectors.row(row), width) + loss.target_offsets[row];
+    const float largest = std::max(target_logit, largest_logit(values, samples));
+    const float others = exponentiate(values, samples, largest, values);
+    const float sum = others + expf(target_logit - largest);
+    loss.losses[row] = cross_entropy({largest, sum}, target_logit);
+    scale(values, 1 / sum, values, samples);
+
+    const float gradient = -others / sum;
+    loss.target_offset_gradient[row] = gradient;
+    scale(loss.target_vectors.row(row), gradient, loss.feature_gradient.row(row), width);
+    scale(loss.features.row(row), gradient, loss.target_vector_gradient.row(row), width);
+  }
+}

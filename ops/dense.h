@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ops/device.h"
+
+namespace congru {
+
+// A contiguous matrix that owns its memory on one device. It starts as zeros and never gives memory back, so
+// reshaping it within a size that it once had costs nothing.
+class Dense {
+ public:
+  explicit Dense(Device& device, Index rows = 0, Index cols = 0);
+  Dense(Dense&& other) noexcept;
+  Dense& operator=(Dense&& other) noexcept;
+  ~Dense();
+
+  // Keeps the first values in memory order, as far as both shapes reach.
+  Matrix resize(Index rows, Index cols);
+  void reserve(Index count);
+  // Reserves with room to spare, for a size that differs from step to step.
+  void grow_for(Index count) { reserve(count > capacity_ ? 2 * count : 0); }
+
+  Device& device() const { return *device_; }
+  Index rows() const { return view_.rows; }
+  Index cols() const { return view_.cols; }
+  Matrix view() { return view_; }
+  ConstMatrix view() const { return view_; }
+  float* data() { return view_.data; }
+  const float* data() const { return view_.data; }
+
+  void upload(std::span<const float> values);
+  // `values` is complete after the device's next `wait`.
+  void download(std::vector<float>& values) const;
+  // Downloads and waits.
+  std::vector<float> to_host() const;
+
+ private:
+  Device* device_;
+  Matrix view_;
+  Index capacity_ = 0;
+};
+
+}  // namespace congru

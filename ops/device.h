@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "ops/dropout.h"
+#include "ops/gru.h"
+#include "ops/matrix.h"
+#include "ops/optimizer.h"
+
+namespace congru {
+
+enum class Write : bool { kAssign, kAdd };
+
+// out = left * right + bias, or out += left * right. A transposed factor is given as it is stored.
+struct Product {
+  ConstMatrix left;
+  bool left_transposed = false;
+  ConstMatrix right;
+  bool right_transposed = false;
+  Matrix out;
+  Write write = Write::kAssign;
+  const float* bias = nullptr;  // [out.cols]
+
+  constexpr Index depth() const { return left_transposed ? left.rows : left.cols; }
+  constexpr bool well_formed() const {
+    return out.rows == (left_transposed ? left.cols : left.rows) &&
+           out.cols == (right_transposed ? right.rows : right.cols) &&
+           depth() == (right_transposed ? right.cols : right.rows) &&
+           (bias == nullptr || write == Write::kAssign);
+  }
+};
+
+// Tokens' losses against their own target and the negatives that all share. An offset is a class's bias less
+// the log of its chance to be drawn.
+struct SampledLoss {
+  Ids targets;                 // [tokens]
+  Ids negatives;               // [samples]; one that equals a token's target is left out for that token.
+  ConstMatrix features;        // [tokens, width]
+  ConstMatrix target_vectors;  // [tokens, width]
+  const float* target_offsets = nullptr;
+  Matrix logits;  // [tokens, samples], offsets included. Replaced by their gradient.
+  float* losses = nullptr;
+  Matrix feature_gradient;  // Only the part that comes through the target.
+  Matrix target_vector_gradient;
+  float* target_offset_gradient = nullptr;
+};
+
+// One processor and its memory, used from one thread at a time. Work is done in the order of the calls, but
+// perhaps later: only `wait` lets the host see results. Ids and uploaded bytes are read before a call
+// returns. Empty matrices are allowed everywhere, and the same call always gives the same bits.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Filled with zeros.
+  virtual float* allocate(Index count) = 0;
+  virtual void release(float* memory, Index count) noexcept = 0;
+
+  // Host bytes need no alignment.
+  virtual void upload(std::span<const std::byte> host, float* to) = 0;
+  virtual void download(const float* from, std::span<std::byte> host) = 0;
+  virtual void wait() = 0;
+
+  virtual void zero(Matrix out) = 0;
+  virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;
+  virtual void multiply(const Product& product) = 0;
+  virtual void sum_columns(ConstMatrix in, float* sums, Write write) = 0;
+  // The sum of each row's squares, whatever the other rows are.
+  virtual void square_rows(ConstMatrix in, float* squares) = 0;
+
+  // out[i] = table[ids[i]]
+  virtual void gather_rows(ConstMatrix table, Ids ids, Matrix out) = 0;
+  // table[ids[i]] = in[i], or +=. The ids are distinct.
+  virtual void scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) = 0;
+  // out[i] = the sum of in[order[j]], for j rising from starts[i] to below starts[i + 1]. No run is empty.
+  virtual void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) = 0;
+
+  // `in` may be `out`.
+  virtual void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) = 0;
+
+  // Writes each row's cross entropy, and replaces the logits by its gradient.
+  virtual void softmax_loss(Matrix logits, Ids targets, float* losses) = 0;
+  // A softmax over classes that come in consecutive ranges, from class 0 on. `folds` is [rows, kFoldColumns].
+  virtual void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) = 0;
+  virtual void sampled_loss(const SampledLoss& loss) = 0;
+  // How many logits are best held at once.
+  virtual Index logit_budget() const = 0;
+
+  virtual void update(const Update& update) = 0;
+
+  virtual std::unique_ptr<Gru> make_gru(const GruShape& shape) = 0;
+};
+
+}  // namespace congru

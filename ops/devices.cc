@@ -1,0 +1,65 @@
+#include "ops/devices.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <string_view>
+
+#include "ops/cpu/cpu_device.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+// Empty if the build has the module.
+constexpr std::string_view kWhyNoCuda{CONGRU_WHY_NO_CUDA};
+constexpr const char* kNoDriver = "no NVIDIA driver is installed (libcuda.so.1 is not found)";
+
+bool has_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
+
+// The module stays loaded: the devices that it makes, and the errors that they throw, point into it.
+const CudaModule& load_cuda_module() {
+  if (!kWhyNoCuda.empty()) throw PlacementError("this congru was built without CUDA ({})", kWhyNoCuda);
+  const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libcongru_cuda.so";
+  void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    throw PlacementError("the CUDA module does not load ({}); put the library that it names on LD_LIBRARY_PATH",
+                         ::dlerror());
+  }
+  void* const entry = ::dlsym(library, kCudaModuleEntry);
+  if (entry == nullptr) throw PlacementError("{} is from another build of Congru", path.string());
+  return *reinterpret_cast<const CudaModule* (*)()>(entry)();
+}
+
+}  // namespace
+
+Cpu find_cpu() {
+  cpu_set_t allowed;
+  const int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  return {cores, ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE), cpu::best_kernels().instruction_set};
+}
+
+GpuSurvey find_gpus() {
+  if (kWhyNoCuda.empty() && !has_driver()) return {.why_none = kNoDriver};
+  return find_gpus_and_libraries();
+}
+
+GpuSurvey find_gpus_and_libraries() {
+  try {
+    GpuSurvey survey = load_cuda_module().survey();
+    if (!has_driver()) survey.why_none = kNoDriver;
+    return survey;
+  } catch (const PlacementError& error) {
+    return {.why_none = error.what()};
+  }
+}
+
+std::unique_ptr<Device> open_cpu(int threads) { return std::make_unique<cpu::CpuDevice>(threads); }
+
+std::unique_ptr<Device> open_gpu(const Gpu& gpu) { return load_cuda_module().open(gpu.ordinal); }
+
+}  // namespace congru

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/dropout.h"
+#include "ops/random.h"
+
+namespace congru {
+
+// One Philox block gives 16 bits to each of this many features.
+constexpr Index kDropoutGroup = 8;
+
+CONGRU_HOST_DEVICE inline void drop_group(const Dropout& dropout, ConstMatrix in, Matrix out, Index row,
+                                        Index group) {
+  const Index time = row / dropout.lanes.count;
+  const Index lane = dropout.lanes.first + row % dropout.lanes.count;
+  const RandomBits bits =
+      random_bits(dropout.seed, RandomUse::kDropout, dropout.site,
+                  {{low_word(group), low_word(time), low_word(lane), low_word(dropout.step)}});
+  const auto threshold = static_cast<std::uint32_t>(dropout.rate * 65536.0F);
+  const float gain = 1.0F / (1.0F - dropout.rate);
+  const Range features = chunk(in.cols, group * kDropoutGroup, kDropoutGroup);
+  for (Index i = 0; i < features.count; ++i) {
+    const bool kept = (bits.v[i / 2] >> (i % 2 * 16) & 0xFFFFU) >= threshold;
+    out.row(row)[features.first + i] = in.row(row)[features.first + i] * (gain * static_cast<float>(kept));
+  }
+}
+
+}  // namespace congru

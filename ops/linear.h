@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/device.h"
+
+namespace congru {
+
+// The weights of out = in * weight^T + bias, or their gradients.
+template <class T>
+struct Linear {
+  MatrixView<T> weight;  // [outputs, inputs]
+  T* bias = nullptr;     // [outputs], or absent
+};
+
+void linear_forward(Device& device, Linear<const float> layer, ConstMatrix in, Matrix out);
+
+// The gradient of the input.
+void linear_backward(Device& device, ConstMatrix weight, ConstMatrix out_gradient, Matrix in_gradient,
+                     Write write);
+
+// The gradients of the weights.
+void linear_gradients(Device& device, ConstMatrix in, ConstMatrix out_gradient, Linear<float> gradients,
+                      Write write);
+
+}  // namespace congru

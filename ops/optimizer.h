@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/matrix.h"
+
+namespace congru {
+
+enum class OptimizerKind : std::uint8_t { kSgd, kAdam, kAdagrad, kAdadelta };
+
+// PyTorch's defaults.
+constexpr double kAdamBeta1 = 0.9;
+constexpr double kAdamBeta2 = 0.999;
+constexpr float kAdamEpsilon = 1e-8F;
+constexpr float kAdagradEpsilon = 1e-10F;
+constexpr double kAdadeltaRho = 0.9;
+constexpr float kAdadeltaEpsilon = 1e-6F;
+
+// The scalars of one update.
+struct UpdateRule {
+  OptimizerKind kind = OptimizerKind::kSgd;
+  int moments = 0;
+  float scale = 1;  // Multiplies the gradient first.
+  float rate = 0;
+  float momentum = 0;
+  float weight_decay = 0;
+  float adam_step_size = 0;   // The rate over the first moment's bias correction.
+  float adam_correction = 1;  // One over the root of the second moment's.
+};
+
+struct Optimizer {
+  OptimizerKind kind = OptimizerKind::kAdam;
+  double momentum = 0;
+  double weight_decay = 0;
+
+  // The floats of state for each weight: 0, 1 or 2.
+  int moments() const;
+  // `step` counts from 1.
+  UpdateRule rule(Index step, double rate, double scale) const;
+};
+
+// Row i of the gradient updates row rows[i] of the weights and moments; the others stay as they are. Without
+// `rows` it updates row i. Moments that the rule does not use are absent.
+struct Update {
+  UpdateRule rule;
+  ConstMatrix gradient;
+  Ids rows;
+  Matrix weights;
+  Matrix first_moment;
+  Matrix second_moment;
+};
+
+}  // namespace congru

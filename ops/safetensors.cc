@@ -1,0 +1,128 @@
+#include "ops/safetensors.h"
+
+#include <bit>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "files and messages hold raw little-endian numbers");
+
+constexpr Index kLengthBytes = 8;
+constexpr Index kLargestHeader = 100'000'000;  // The format's own limit.
+constexpr std::string_view kFormatVersion = "1";
+
+[[noreturn]] void malformed(const Path& path, std::string_view fault) {
+  throw UsageError("{} is not a whole safetensors file: {}; write it again, as safetensors.torch.save_file does",
+                   path.string(), fault);
+}
+
+std::string read_header(const File& file) {
+  Index length = 0;
+  if (file.size() < kLengthBytes) malformed(file.path(), "it has no header");
+  file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+  if (length < 0 || length > std::min(kLargestHeader, file.size() - kLengthBytes)) {
+    malformed(file.path(), "the length of its header is wrong");
+  }
+  std::string header(length, ' ');
+  file.read(kLengthBytes, std::as_writable_bytes(std::span(header)));
+  return header;
+}
+
+// `data` is the part of the file after the header.
+SafetensorsReader::Entry parse_entry(const Path& path, const std::string& name, const nlohmann::json& entry,
+                                     Range data) {
+  if (const auto type = entry.at("dtype").get<std::string>(); type != "F32") {
+    throw UsageError("{}: {} holds {} values, but Congru reads F32; convert it with .float() before saving",
+                     path.string(), name, type);
+  }
+  auto shape = entry.at("shape").get<Shape>();
+  const auto [first, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
+  Index bytes = kFloatBytes;
+  for (const Index extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) malformed(path, name + " has a bad shape");
+  }
+  if (first < 0 || end < first || end > data.count || end - first != bytes) {
+    malformed(path, "the values of " + name + " are not all there");
+  }
+  return {std::move(shape), data.first + first};
+}
+
+}  // namespace
+
+Index element_count(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{});
+}
+
+SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata)
+    : path_(path), draft_(File::create(draft_of(path))) {
+  metadata["format"] = "pt";
+  metadata["congru_format"] = kFormatVersion;
+  nlohmann::json entries = {{"__metadata__", metadata}};
+  for (const auto& [name, shape] : tensors) {
+    const Index first = values_left_;
+    values_left_ += element_count(shape);
+    entries[name] = {{"dtype", "F32"},
+                     {"shape", shape},
+                     {"data_offsets", {first * kFloatBytes, values_left_ * kFloatBytes}}};
+  }
+  std::string header = entries.dump();
+  const Index length = round_up(std::ssize(header), kLengthBytes);
+  header.resize(length, ' ');
+  put(std::as_bytes(std::span(&length, 1)));
+  put(std::as_bytes(std::span(header)));
+}
+
+SafetensorsWriter::~SafetensorsWriter() {
+  std::error_code ignored;
+  std::filesystem::remove(draft_.path(), ignored);
+}
+
+void SafetensorsWriter::put(std::span<const std::byte> bytes) {
+  draft_.write(bytes);
+  checksum_.add(bytes);
+}
+
+void SafetensorsWriter::write(std::span<const float> values) {
+  values_left_ -= std::ssize(values);
+  put(std::as_bytes(values));
+}
+
+std::string SafetensorsWriter::finish() {
+  expect(values_left_ == 0, "as many values as the header announced");
+  draft_.sync();
+  publish(path_);
+  return checksum_.digest();
+}
+
+SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path)) {
+  const std::string text = read_header(file_);
+  const Index data_start = kLengthBytes + std::ssize(text);
+  try {
+    const auto header = nlohmann::json::parse(text);
+    if (!header.is_object()) malformed(path, "its header is not a JSON object");
+    for (const auto& [name, entry] : header.items()) {
+      if (name == "__metadata__") {
+        if (!entry.is_null()) entry.get_to(metadata_);
+      } else {
+        tensors_[name] = parse_entry(path, name, entry, {data_start, file_.size() - data_start});
+      }
+    }
+  } catch (const nlohmann::json::exception&) {
+    malformed(path, "its header does not describe tensors");
+  }
+}
+
+void SafetensorsReader::read(const std::string& name, Index first, std::span<float> values) const {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end() || first + std::ssize(values) > element_count(found->second.shape)) {
+    throw Error("{} lacks values of {}", file_.path().string(), name);
+  }
+  file_.read(found->second.offset + first * kFloatBytes, std::as_writable_bytes(values));
+}
+
+}  // namespace congru

@@ -1,0 +1,141 @@
+#include "scheduler/checkpoints.h"
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "ops/checksum.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFormat = 1;
+constexpr const char* kManifest = "manifest.json";
+constexpr std::string_view kFolderPrefix = "step-";
+
+class Damaged : public Error {
+ public:
+  using Error::Error;
+};
+
+std::string shard_name(Index shard) { return fmt::format("shard-{}.safetensors", shard); }
+
+std::string checksum_of(nlohmann::json manifest) {
+  manifest.erase("checksum");
+  return Checksum().add(manifest.dump()).digest();
+}
+
+nlohmann::json read_manifest(const Path& path) {
+  if (!fs::exists(path)) throw Damaged("it has no {}, so it was never finished", kManifest);
+  auto manifest = nlohmann::json::parse(read_file(path));
+  if (const int format = manifest.at("format"); format > kFormat) {
+    throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", path.string(),
+                     format, kFormat);
+  }
+  if (manifest.at("checksum") != checksum_of(manifest)) throw Damaged("{} was altered", kManifest);
+  return manifest;
+}
+
+}  // namespace
+
+Checkpoints::Checkpoints(Path folder, std::string job, std::string fingerprint)
+    : folder_(std::move(folder)), job_(std::move(job)), fingerprint_(std::move(fingerprint)) {}
+
+Path Checkpoints::folder_of(Index step) const { return folder_ / fmt::format("{}{:08}", kFolderPrefix, step); }
+
+std::vector<Index> Checkpoints::steps_newest_first() const {
+  std::vector<Index> steps;
+  if (!fs::exists(folder_)) return steps;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kFolderPrefix)) continue;
+    Index step = 0;
+    std::from_chars(name.data() + kFolderPrefix.size(), name.data() + name.size(), step);
+    if (folder_of(step) == entry.path()) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater{});
+  return steps;
+}
+
+Checkpoint Checkpoints::verified(Index step) const {
+  const nlohmann::json manifest = read_manifest(folder_of(step) / kManifest);
+  if (manifest.at("step") != step) throw Damaged("it is of step {}", manifest.at("step").dump());
+  if (manifest.at("fingerprint") != fingerprint_) throw Damaged("it was trained on other data");
+  Checkpoint checkpoint{step, manifest.at("shards")};
+  for (const Split split : {Split::kValid, Split::kTest}) {
+    const nlohmann::json& made = manifest.at("evaluations");
+    if (const auto found = made.find(name_of(split)); found != made.end() && found->at("loss").is_number()) {
+      checkpoint.evaluations[split] = {found->at("loss"), found->at("tokens")};
+    }
+  }
+  for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
+    const Path path = folder_of(step) / shard_name(shard);
+    if (!fs::exists(path)) throw Damaged("{} is missing", shard_name(shard));
+    if (Checksum().add(File::open(path)).digest() != checkpoint.checksums[shard]) {
+      throw Damaged("{} does not match its checksum", shard_name(shard));
+    }
+  }
+  return checkpoint;
+}
+
+std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
+  for (const Index step : steps_newest_first()) {
+    const auto skip = [&](std::string_view fault) {
+      warn(fmt::format("the checkpoint {} is damaged: {}; going back to the one before it, or to the start",
+                       folder_of(step).string(), fault));
+    };
+    try {
+      return verified(step);
+    } catch (const Damaged& damage) {
+      skip(damage.what());
+    } catch (const nlohmann::json::exception&) {
+      skip(fmt::format("{} cannot be read", kManifest));
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Checkpoints::files(const Checkpoint& checkpoint) const {
+  std::vector<std::string> paths;
+  for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
+    paths.push_back(folder_of(checkpoint.step) / shard_name(shard));
+  }
+  return paths;
+}
+
+std::vector<std::string> Checkpoints::begin(Index step, Index shards) const {
+  remove(step);
+  fs::create_directories(folder_of(step));
+  File::open(folder_).sync();
+  return files({step, std::vector<std::string>(shards)});
+}
+
+void Checkpoints::commit(const Checkpoint& checkpoint) const {
+  nlohmann::json manifest = {{"format", kFormat},
+                             {"step", checkpoint.step},
+                             {"job", job_},
+                             {"fingerprint", fingerprint_},
+                             {"shards", checkpoint.checksums},
+                             {"evaluations", nlohmann::json::object()}};
+  for (const auto& [split, score] : checkpoint.evaluations) {
+    manifest["evaluations"][name_of(split)] = {{"loss", score.loss}, {"tokens", score.tokens}};
+  }
+  manifest["checksum"] = checksum_of(manifest);
+  write_atomically(folder_of(checkpoint.step) / kManifest, manifest.dump(2) + "\n");
+}
+
+void Checkpoints::keep_only(Index step, std::optional<Index> previous) const {
+  for (const Index other : steps_newest_first()) {
+    if (other != step && other != previous) remove(other);
+  }
+}
+
+void Checkpoints::remove(Index step) const {
+  fs::remove(folder_of(step) / kManifest);
+  fs::remove_all(folder_of(step));
+}
+
+}  // namespace congru

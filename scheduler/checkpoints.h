@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comm/slice.h"
+#include "ops/file.h"
+
+namespace congru {
+
+struct Checkpoint {
+  Index step = 0;                      // The steps done, which also fixes the position in the data.
+  std::vector<std::string> checksums;  // Of each shard's file.
+  std::map<Split, Score> evaluations;  // Those made at this step. Any other that is due is still owed.
+};
+
+// The checkpoints of one run, each a folder of shard files and a manifest. The manifest is written last, so a
+// folder that has one is whole.
+class Checkpoints {
+ public:
+  using Warn = std::function<void(const std::string&)>;
+
+  // `job` and `fingerprint` go into each manifest, and say which run it belongs to.
+  Checkpoints(Path folder, std::string job, std::string fingerprint);
+
+  // The newest one whose files match their checksums. One in a later format is a UsageError.
+  std::optional<Checkpoint> newest(const Warn& warn) const;
+  std::vector<std::string> files(const Checkpoint& checkpoint) const;
+
+  // Makes an empty folder for the step, and returns the file that each shard is to write.
+  std::vector<std::string> begin(Index step, Index shards) const;
+  // Writes or rewrites the manifest.
+  void commit(const Checkpoint& checkpoint) const;
+  void keep_only(Index step, std::optional<Index> previous) const;
+
+ private:
+  Path folder_of(Index step) const;
+  std::vector<Index> steps_newest_first() const;
+  Checkpoint verified(Index step) const;
+  void remove(Index step) const;
+
+  Path folder_;
+  std::string job_;
+  std::string fingerprint_;
+};
+
+}  // namespace congru

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/blueprint.h"
+#include "comm/job.h"
+#include "comm/slice.h"
+
+namespace congru {
+
+// What a job does at each step. Steps and epochs count from 1.
+class Timetable {
+ public:
+  Timetable(const TrainSpec& train, const Blueprint& blueprint);
+
+  Index last_step() const { return last_step_; }
+  Index epoch(Index step) const { return divide_up(step, steps_per_epoch_); }
+  double rate(Index step) const;
+  Index slices(Split split) const;
+
+  // After `step`, which may be 0.
+  std::vector<Split> evaluations(Index step) const;
+  bool checkpoint_due(Index step, double seconds_since_last) const;
+
+ private:
+  TrainSpec train_;
+  Index steps_per_epoch_;
+  Index valid_slices_;
+  Index test_slices_;
+  Index last_step_;
+};
+
+}  // namespace congru

@@ -1,0 +1,57 @@
+#include "server/local_parameters.h"
+
+#include "ops/error.h"
+#include "ops/tensor.h"
+
+namespace congru {
+
+LocalParameters::LocalParameters(Shard& shard, std::function<void(const Slice&)> slice_added)
+    : shard_(shard), slice_added_(std::move(slice_added)), later_slice_(shard.device()) {
+  expect(std::ssize(shard.pieces()) == shard.layout().piece_count(), "a local shard with every piece");
+}
+
+void LocalParameters::pull(const Slice& slice, std::span<const Lookup> /*lookups*/) {
+  slice_ = slice;
+  pushed_ = 0;
+}
+
+ConstMatrix LocalParameters::dense(ParameterId parameter) {
+  const ParameterSpec& spec = shard_.layout().parameter(parameter);
+  return {shard_.values(shard_.layout().pieces_of(parameter).first, kWeightSlot).data, spec.rows(), spec.cols()};
+}
+
+void LocalParameters::gather(const Lookup& lookup, Matrix out) {
+  shard_.gather(lookup.table, lookup.index->ids(), out);
+}
+
+Range LocalParameters::blocks(ParameterId parameter) const {
+  const Range pieces = shard_.layout().pieces_of(parameter);
+  const Index first = shard_.blocks(pieces.first).first;
+  return {first, shard_.blocks(pieces.end() - 1).end() - first};
+}
+
+Matrix LocalParameters::gradient(ParameterId parameter) {
+  const ParameterSpec& spec = shard_.layout().parameter(parameter);
+  const Matrix sum = shard_.dense_sum();
+  const Matrix all = slice_.index == 0 ? sum : later_slice_.resize(sum.rows, sum.cols);
+  return {all.row(blocks(parameter).first), spec.rows(), spec.cols()};
+}
+
+void LocalParameters::push(ParameterId parameter) {
+  if (slice_.index > 0) {
+    const Range own = blocks(parameter);
+    shard_.device().copy(later_slice_.view().row_range(own), shard_.dense_sum().row_range(own), Write::kAdd);
+  }
+  count_push();
+}
+
+void LocalParameters::push(ParameterId table, const RowSparse& rows) {
+  add(shard_.row_sum(table), rows);
+  count_push();
+}
+
+void LocalParameters::count_push() {
+  if (++pushed_ == shard_.layout().parameter_count()) slice_added_(slice_);
+}
+
+}  // namespace congru

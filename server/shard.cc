@@ -1,0 +1,145 @@
+#include "server/shard.h"
+
+#include <numeric>
+
+namespace congru {
+
+static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0, "a parameter's pieces must leave no gaps");
+
+Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments)
+    : device_(device),
+      layout_(layout),
+      pieces_(std::move(pieces)),
+      rank_of_piece_(layout.piece_count(), -1),
+      first_row_(layout.piece_count()),
+      dense_sum_(device),
+      tables_(layout.parameter_count()),
+      row_squares_(device) {
+  Index dense_blocks = 0;
+  std::vector<Index> table_rows(layout.parameter_count());
+  for (Index rank = 0; rank < std::ssize(pieces_); ++rank) {
+    const PieceId id = pieces_[rank];
+    const Piece& piece = layout.piece(id);
+    const bool by_rows = layout.parameter(piece).by_rows();
+    Index& used = by_rows ? table_rows[piece.parameter] : dense_blocks;
+    rank_of_piece_[id] = rank;
+    first_row_[id] = used;
+    used += by_rows ? piece.rows : blocks(id).count;
+  }
+  dense_ = make_slots(dense_blocks, kBlockFloats, 1 + moments);
+  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
+    const ParameterSpec& spec = layout.parameter(id);
+    if (table_rows[id] == 0) continue;
+    tables_[id] = std::make_unique<Table>(Table{make_slots(table_rows[id], spec.cols(), spec.trained() ? 1 + moments : 1),
+                                                RowSparse(device, spec.rows(), spec.cols())});
+  }
+}
+
+Shard::Slots Shard::make_slots(Index rows, Index cols, int count) const {
+  Slots slots;
+  for (int slot = 0; slot < count; ++slot) slots.emplace_back(device_, rows, cols);
+  return slots;
+}
+
+bool Shard::holds(PieceId piece) const {
+  return piece >= 0 && piece < layout_.piece_count() && rank_of_piece_[piece] >= 0;
+}
+
+bool Shard::holds_table(ParameterId table) const {
+  return table >= 0 && table < layout_.parameter_count() && tables_[table] != nullptr;
+}
+
+bool Shard::holds_row(ParameterId table, Index row) const {
+  return holds_table(table) && row >= 0 && row < layout_.parameter(table).rows() &&
+         holds(layout_.piece_of_row(table, row));
+}
+
+int Shard::slots(PieceId piece) const {
+  const auto& table = tables_[layout_.piece(piece).parameter];
+  return static_cast<int>((table ? table->slots : dense_).size());
+}
+
+Matrix Shard::values(PieceId piece, int slot) {
+  const Piece& cut = layout_.piece(piece);
+  const auto& table = tables_[cut.parameter];
+  return {(table ? table->slots : dense_)[slot].view().row(first_row_[piece]), cut.rows, cut.cols};
+}
+
+Range Shard::blocks(PieceId piece) const {
+  return {first_row_[piece], divide_up(layout_.piece(piece).size(), kBlockFloats)};
+}
+
+Matrix Shard::dense_sum() { return dense_sum_.resize(dense_[kWeightSlot].rows(), kBlockFloats); }
+
+Ids Shard::local_rows(ParameterId table, Ids ids) {
+  if (local_rows_.capacity() < ids.size()) local_rows_.reserve(2 * ids.size());
+  local_rows_.clear();
+  for (const Index id : ids) {
+    local_rows_.push_back(first_row_[layout_.piece_of_row(table, id)] + layout_.place_in_piece(table, id));
+  }
+  return local_rows_;
+}
+
+void Shard::gather(ParameterId table, Ids ids, Matrix out) {
+  if (!ids.empty()) device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
+}
+
+const std::vector<double>& Shard::finish_sums() {
+  const auto each_gradient_table = [&](const auto& visit) {
+    for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+      if (tables_[id] && layout_.parameter(id).trained()) visit(id, tables_[id]->sum);
+    }
+  };
+  const Matrix dense = dense_sum();
+  Index rows = dense.rows;
+  each_gradient_table([&](ParameterId /*id*/, RowSparse& sum) {
+    sum.merge();
+    rows += sum.values().rows;
+  });
+  row_squares_.grow_for(rows);
+  float* next = row_squares_.resize(rows, 1).data;
+  device_.square_rows(dense, next);
+  next += dense.rows;
+  each_gradient_table([&](ParameterId /*id*/, RowSparse& sum) {
+    device_.square_rows(sum.values(), next);
+    next += sum.values().rows;
+  });
+  row_squares_.download(host_squares_);
+  device_.wait();
+
+  squares_.assign(pieces_.size(), 0);
+  for (const PieceId piece : pieces_) {
+    if (layout_.parameter(layout_.piece(piece)).by_rows()) continue;
+    const auto own = std::span(host_squares_).subspan(blocks(piece).first, blocks(piece).count);
+    squares_[rank_of_piece_[piece]] = std::accumulate(own.begin(), own.end(), 0.0);
+  }
+  Index row = dense.rows;
+  each_gradient_table([&](ParameterId table, RowSparse& sum) {
+    for (const Index id : sum.ids()) {
+      squares_[rank_of_piece_[layout_.piece_of_row(table, id)]] += host_squares_[row++];
+    }
+  });
+  return squares_;
+}
+
+Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots) {
+  const auto slot = [&](std::size_t index) { return index < slots.size() ? slots[index].view() : Matrix{}; };
+  return {rule, gradient, rows, slot(0), slot(1), slot(2)};
+}
+
+void Shard::apply(const UpdateRule& rule) {
+  device_.update(update_of(rule, dense_sum(), {}, dense_));
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    if (!tables_[id]) continue;
+    auto& [slots, sum] = *tables_[id];
+    const Ids rows = local_rows(id, sum.ids());
+    if (layout_.parameter(id).trained()) {
+      device_.update(update_of(rule, sum.values(), rows, slots));
+    } else {
+      device_.scatter_rows(sum.values(), rows, slots[kWeightSlot].view(), Write::kAssign);
+    }
+    sum.clear();
+  }
+}
+
+}  // namespace congru

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "comm/layout.h"
+#include "comm/saved_pieces.h"
+#include "ops/row_sparse.h"
+
+namespace congru {
+
+// Some pieces on one device: their weights, their optimizer state, and the sum of one step's gradients.
+//
+// Dense pieces lie one after the other in whole blocks, padded with zeros that no optimizer moves. They form
+// one matrix, so the norm and the update are one call each, however many pieces there are.
+class Shard {
+ public:
+  static constexpr Index kBlockFloats = 1024;
+
+  // `pieces` ascends. The weights start as zeros.
+  Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments);
+
+  Device& device() const { return device_; }
+  const Layout& layout() const { return layout_; }
+  const std::vector<PieceId>& pieces() const { return pieces_; }
+  bool holds(PieceId piece) const;
+  bool holds_table(ParameterId table) const;
+  bool holds_row(ParameterId table, Index row) const;
+
+  int slots(PieceId piece) const;
+  // Contiguous, in the piece's shape.
+  Matrix values(PieceId piece, int slot);
+  void gather(ParameterId table, Ids ids, Matrix out);
+
+  // The rows of the dense matrix that hold a dense piece.
+  Range blocks(PieceId piece) const;
+  // [blocks, kBlockFloats]. The first slice of a step overwrites it.
+  Matrix dense_sum();
+  // Emptied by `apply`.
+  RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }
+
+  // Closes the sums, and returns each piece's sum of squares. It waits for the device.
+  const std::vector<double>& finish_sums();
+  void apply(const UpdateRule& rule);
+
+ private:
+  using Slots = std::vector<Dense>;
+  struct Table {
+    Slots slots;  // The rows of the held pieces, piece after piece.
+    RowSparse sum;
+  };
+
+  Slots make_slots(Index rows, Index cols, int count) const;
+  Ids local_rows(ParameterId table, Ids ids);
+  static Update update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots);
+
+  Device& device_;
+  const Layout& layout_;
+  std::vector<PieceId> pieces_;
+  std::vector<Index> rank_of_piece_;  // In `pieces_`, or -1.
+  std::vector<Index> first_row_;      // By piece: in its table's slots, or in the dense ones.
+  Slots dense_;
+  Dense dense_sum_;
+  std::vector<std::unique_ptr<Table>> tables_;  // By parameter; null where no rows are held.
+
+  std::vector<Index> local_rows_;
+  Dense row_squares_;
+  std::vector<float> host_squares_;
+  std::vector<double> squares_;
+};
+
+}  // namespace congru

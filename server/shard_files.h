@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/shard.h"
+
+namespace congru {
+
+// Streams every slot into a safetensors file, and returns its checksum. It refuses non-finite values.
+std::string save_shard(Shard& shard, const Path& path);
+
+// From the files of a checkpoint that any number of shards wrote.
+void load_shard(Shard& shard, const std::vector<std::string>& files);
+
+// Calls fill(first, values) for consecutive parts of a slot, and moves each to the device.
+template <class Fill>
+void fill_slot(Shard& shard, PieceId piece, int slot, const Fill& fill) {
+  const Matrix target = shard.values(piece, slot);
+  std::vector<float> part;
+  for (Index first = 0; first < target.size(); first += Layout::kDensePieceFloats) {
+    part.resize(chunk(target.size(), first, Layout::kDensePieceFloats).count);
+    fill(first, std::span(part));
+    shard.device().upload(std::as_bytes(std::span(part)), target.data + first);
+  }
+}
+
+bool all_finite(std::span<const float> values);
+
+}  // namespace congru

@@ -1,0 +1,102 @@
+#include "server/starting_weights.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "ops/error.h"
+#include "ops/random.h"
+#include "server/shard_files.h"
+
+namespace congru {
+namespace {
+
+// Fills the trained weights through source(parameter, element, values), in runs of consecutive elements.
+template <class Source>
+void fill_weights(Shard& shard, const Source& source) {
+  const Layout& layout = shard.layout();
+  for (const PieceId id : shard.pieces()) {
+    const Piece& piece = layout.piece(id);
+    if (!layout.parameter(piece).trained()) continue;
+    fill_slot(shard, id, kWeightSlot, [&](Index first, std::span<float> values) {
+      while (!values.empty()) {
+        const Range run = chunk(piece.cols, first % piece.cols, std::ssize(values));
+        source(piece.parameter, layout.first_element(piece, first / piece.cols) + run.first,
+               values.first(run.count));
+        first += run.count;
+        values = values.subspan(run.count);
+      }
+    });
+  }
+}
+
+void draw_uniform(Index seed, ParameterId parameter, float bound, Index element, std::span<float> values) {
+  RandomBits bits{};
+  for (float& value : values) {
+    if (&value == values.data() || element % 4 == 0) {
+      bits = random_bits(low_word(seed), RandomUse::kWeights, low_word(parameter),
+                         {{low_word(element / 4), high_word(element / 4), 0, 0}});
+    }
+    value = bound * (static_cast<float>(bits[element % 4] >> 8U) * 0x1p-23F - 1);
+    ++element;
+  }
+}
+
+void check_finite(const SafetensorsReader& file, const ParameterSpec& spec, const Path& path) {
+  std::vector<float> part;
+  for (Index first = 0; first < spec.size(); first += Layout::kDensePieceFloats) {
+    part.resize(chunk(spec.size(), first, Layout::kDensePieceFloats).count);
+    file.read(spec.name, first, part);
+    if (!all_finite(part)) {
+      throw UsageError("{}: {} holds NaN or infinity; use weights from before they diverged", path.string(),
+                       spec.name);
+    }
+  }
+}
+
+}  // namespace
+
+void initialize_weights(Shard& shard, Index seed) {
+  fill_weights(shard, [&](ParameterId parameter, Index element, std::span<float> values) {
+    const ParameterSpec& spec = shard.layout().parameter(parameter);
+    if (spec.values.empty()) return draw_uniform(seed, parameter, spec.bound, element, values);
+    std::copy_n(spec.values.begin() + element, values.size(), values.begin());
+  });
+}
+
+void check_model_file(const Blueprint& blueprint, const Path& path) {
+  const SafetensorsReader file(path);
+  std::vector<std::string> wanted;
+  for (const ParameterSpec& spec : blueprint.parameters) {
+    if (spec.trained()) wanted.push_back(spec.name);
+  }
+  const auto wrong_name = [&](std::string_view fault, const std::string& name) {
+    return UsageError(
+        "{} {} {}; this model's tensors are {}. Rename them, or set model.layers and model.tied to match the file",
+        path.string(), fault, name, fmt::join(wanted, ", "));
+  };
+  for (const auto& tensor : file.tensors()) {
+    if (std::ranges::find(wanted, tensor.first) == wanted.end()) throw wrong_name("has an extra", tensor.first);
+  }
+  for (const std::string& name : wanted) {
+    const ParameterSpec& spec = blueprint.parameters[blueprint.find(name)];
+    const auto found = file.tensors().find(name);
+    if (found == file.tensors().end()) throw wrong_name("lacks", name);
+    if (found->second.shape != spec.shape) {
+      throw UsageError(
+          "{}: {} has the shape {}, but this model needs {}; model.embedding, model.hidden and the size of the "
+          "vocabulary must match the file",
+          path.string(), name, found->second.shape, spec.shape);
+    }
+    check_finite(file, spec, path);
+  }
+}
+
+void import_weights(Shard& shard, const Path& path) {
+  const SafetensorsReader file(path);
+  fill_weights(shard, [&](ParameterId parameter, Index element, std::span<float> values) {
+    file.read(shard.layout().parameter(parameter).name, element, values);
+  });
+}
+
+}  // namespace congru

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "server/shard.h"
+
+namespace congru {
+
+// Each weight is a function of the seed, its parameter and its place there, so a shard makes only its own.
+void initialize_weights(Shard& shard, Index seed);
+
+// Throws a UsageError unless the file holds exactly the trained parameters, in their shapes and finite.
+void check_model_file(const Blueprint& blueprint, const Path& path);
+// From a file under PyTorch's names that passed the check.
+void import_weights(Shard& shard, const Path& path);
+
+}  // namespace congru

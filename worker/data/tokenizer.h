@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "comm/job.h"
+#include "ops/file.h"
+
+namespace congru {
+
+class TokenSink {
+ public:
+  virtual ~TokenSink() = default;
+  virtual void token(std::string_view text) = 0;
+  virtual void end_line() = 0;
+};
+
+// Splits a stream of UTF-8 into words or characters, as Python's str.lower and str.split would. It holds one
+// word at most, so a line may be of any length. In words, a blank line is no line.
+class Tokenizer {
+ public:
+  static constexpr std::size_t kLongestWord = 1 << 16;
+
+  // `source` names the text in errors.
+  Tokenizer(const DataSpec& data, std::string source, TokenSink& sink);
+
+  // Whole characters, with "\n" as the only line end.
+  void feed(std::string_view text);
+  // Ends a last line that has no line end.
+  void finish();
+  bool saw_text() const { return saw_text_; }
+
+ private:
+  void end_word(std::string_view rest);
+  void end_line();
+  std::string_view lowercased(std::string_view word);
+
+  bool characters_;
+  bool lowercase_;
+  std::string source_;
+  TokenSink& sink_;
+  std::string started_word_;
+  std::string lowered_;
+  Index line_ = 1;
+  bool line_has_tokens_ = false;
+  bool saw_text_ = false;
+};
+
+// A file with nothing but white space is a UsageError.
+void read_tokens(const Path& path, const DataSpec& data, TokenSink& sink);
+
+}  // namespace congru

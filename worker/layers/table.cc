@@ -1,0 +1,38 @@
+#include "worker/layers/table.h"
+
+#include "ops/tensor.h"
+
+namespace congru {
+
+Table::Table(Device& device, const Blueprint& blueprint, std::string_view name)
+    : device_(device),
+      id_(blueprint.find(name)),
+      by_rows_(blueprint.parameters[id_].by_rows()),
+      values_(device),
+      gradient_(device),
+      merged_(device, blueprint.parameters[id_].rows(), blueprint.parameters[id_].cols()) {}
+
+void Table::request(const RowIndex& index, std::vector<Lookup>& lookups) const {
+  if (by_rows_) lookups.push_back({id_, &index});
+}
+
+Matrix Table::look_up(Parameters& parameters, const RowIndex& index) {
+  const Matrix values = values_.resize(std::ssize(index.ids()), cols());
+  if (by_rows_) {
+    parameters.gather({id_, &index}, values);
+  } else {
+    device_.gather_rows(parameters.dense(id_), index.ids(), values);
+  }
+  return values;
+}
+
+void Table::push(Parameters& parameters, const RowIndex& index, Write write) {
+  merged_.assign(index, gradient_.view());
+  if (by_rows_) return parameters.push(id_, merged_);
+  const Matrix dense = parameters.gradient(id_);
+  if (write == Write::kAssign) device_.zero(dense);
+  add(dense, merged_);
+  parameters.push(id_);
+}
+
+}  // namespace congru

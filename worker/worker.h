@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "comm/role.h"
+#include "worker/model.h"
+
+namespace congru {
+
+// Computes the slices that the scheduler hands it, one at a time. It keeps nothing between them that another
+// worker could not make again.
+class Worker final : public Role {
+ public:
+  Worker(const Start& start, Index rank, Model& model, Parameters& parameters, Outbox& outbox);
+
+  void receive(TaskId from, Message message) override;
+  bool work() override;
+
+ private:
+  Slice likely_after(const Slice& slice) const;
+
+  Index rank_;
+  Index workers_;
+  Index slices_;
+  Model& model_;
+  Parameters& parameters_;
+  Outbox& outbox_;
+  std::optional<Slice> slice_;
+  std::optional<Slice> finished_;
+  double seconds_ = 0;
+};
+
+}  // namespace congru
