@@ -16,7 +16,9 @@ class FrameWriter : public cereal::OutputArchive<FrameWriter, cereal::AllowEmpty
  public:
   explicit FrameWriter(Frames& frames) : OutputArchive(this), frames_(frames) {}
 
-  void put(const void* data, std::size_t size) { frames_.fields.append(static_cast<const char*>(data), size); }
+  void put(const void* data, std::size_t size) {
+    frames_.fields.append(static_cast<const char*>(data), size);
+  }
   void put(const Payload& payload) { frames_.payloads.push_back(payload); }
 
  private:

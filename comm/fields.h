@@ -14,28 +14,60 @@ namespace congru {
 constexpr std::uint32_t kProtocolVersion = 1;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kServer}, id.rank); }
-void serialize(FrameArchive auto& archive, DataSpec& data) { archive(data.train, data.valid, data.test, data.holdout, UpTo{data.tokens, TokenKind::kChar}, data.lowercase, data.encoding, data.min_count, data.max_vocabulary); }
-void serialize(FrameArchive auto& archive, ModelSpec& model) { archive(UpTo{model.kind, ModelKind::kLanguage}, model.embedding, model.hidden, model.layers, model.bidirectional, model.dropout, model.tied, model.sparse, model.samples, model.init); }
-void serialize(FrameArchive auto& archive, Optimizer& optimizer) { archive(UpTo{optimizer.kind, OptimizerKind::kAdadelta}, optimizer.momentum, optimizer.weight_decay); }
-void serialize(FrameArchive auto& archive, TrainSpec& train) { archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay, train.decay_after, train.warmup, train.clip, train.seed, train.slices, train.checkpoint_seconds, train.checkpoint_steps); }
-void serialize(FrameArchive auto& archive, ClusterSpec& cluster) { archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus, cluster.threads, cluster.timeout_seconds); }
+void serialize(FrameArchive auto& archive, DataSpec& data) {
+  archive(data.train, data.valid, data.test, data.holdout, UpTo{data.tokens, TokenKind::kChar},
+          data.lowercase, data.encoding, data.min_count, data.max_vocabulary);
+}
+void serialize(FrameArchive auto& archive, ModelSpec& model) {
+  archive(UpTo{model.kind, ModelKind::kLanguage}, model.embedding, model.hidden, model.layers,
+          model.bidirectional, model.dropout, model.tied, model.sparse, model.samples, model.init);
+}
+void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
+  archive(UpTo{optimizer.kind, OptimizerKind::kAdadelta}, optimizer.momentum, optimizer.weight_decay);
+}
+void serialize(FrameArchive auto& archive, TrainSpec& train) {
+  archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay,
+          train.decay_after, train.warmup, train.clip, train.seed, train.slices, train.checkpoint_seconds,
+          train.checkpoint_steps);
+}
+void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
+  archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
+          cluster.threads, cluster.timeout_seconds);
+}
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
-void serialize(FrameArchive auto& archive, ParameterSpec& spec) { archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values); }
-void serialize(FrameArchive auto& archive, Blueprint& blueprint) { archive(blueprint.parameters, blueprint.steps_per_epoch, blueprint.valid_slices, blueprint.test_slices); }
-void serialize(FrameArchive auto& archive, Slice& slice) { archive(UpTo{slice.split, Split::kTest}, slice.step, slice.index); }
+void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
+  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values);
+}
+void serialize(FrameArchive auto& archive, Blueprint& blueprint) {
+  archive(blueprint.parameters, blueprint.steps_per_epoch, blueprint.valid_slices, blueprint.test_slices);
+}
+void serialize(FrameArchive auto& archive, Slice& slice) {
+  archive(UpTo{slice.split, Split::kTest}, slice.step, slice.index);
+}
 void serialize(FrameArchive auto& archive, Hello& hello) { archive(hello.pid, hello.address); }
 void serialize(FrameArchive auto& archive, Failed& failed) { archive(failed.reason); }
-void serialize(FrameArchive auto& archive, Start& start) { archive(start.job, start.blueprint, start.token_folder, start.steps_done, start.checkpoint_files, start.shard_of_piece, start.server_addresses, start.gpus, start.threads); }
+void serialize(FrameArchive auto& archive, Start& start) {
+  archive(start.job, start.blueprint, start.token_folder, start.steps_done, start.checkpoint_files,
+          start.shard_of_piece, start.server_addresses, start.gpus, start.threads);
+}
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
-void serialize(FrameArchive auto& archive, Computed& computed) { archive(computed.slice, computed.score.loss, computed.score.tokens, computed.seconds); }
+void serialize(FrameArchive auto& archive, Computed& computed) {
+  archive(computed.slice, computed.score.loss, computed.score.tokens, computed.seconds);
+}
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
 void serialize(FrameArchive auto& archive, RowValues& part) { archive(part.rows, part.values); }
-void serialize(FrameArchive auto& archive, Pull& pull) { archive(pull.step, pull.ticket, pull.dense, pull.tables); }
-void serialize(FrameArchive auto& archive, Weights& weights) { archive(weights.ticket, weights.pieces, weights.tables); }
+void serialize(FrameArchive auto& archive, Pull& pull) {
+  archive(pull.step, pull.ticket, pull.dense, pull.tables);
+}
+void serialize(FrameArchive auto& archive, Weights& weights) {
+  archive(weights.ticket, weights.pieces, weights.tables);
+}
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.gradient); }
-void serialize(FrameArchive auto& archive, Summed& summed) { archive(summed.step, summed.squares, summed.seconds); }
+void serialize(FrameArchive auto& archive, Summed& summed) {
+  archive(summed.step, summed.squares, summed.seconds);
+}
 void serialize(FrameArchive auto& archive, Apply& apply) { archive(apply.step, apply.rate, apply.scale); }
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
 void serialize(FrameArchive auto& archive, Saved& saved) { archive(saved.steps_done, saved.checksum); }

@@ -24,7 +24,8 @@ Heartbeats::Heartbeats(TaskId self, const std::string& scheduler_address)
 Heartbeats::~Heartbeats() { stop_.set_value(); }
 
 void Heartbeats::check() {
-  if (thread_.valid() && thread_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) thread_.get();
+  if (thread_.valid() && thread_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    thread_.get();
 }
 
 }  // namespace congru

@@ -121,7 +121,8 @@ void RemoteParameters::push(ParameterId parameter) {
   const Range pieces = layout_.pieces_of(parameter);
   for (PieceId id = pieces.first; id < pieces.end(); ++id) {
     const Piece& piece = layout_.piece(id);
-    Payload values = download_payload(device_, {copies_[parameter].gradient.data() + piece.first, 1, piece.cols});
+    Payload values =
+        download_payload(device_, {copies_[parameter].gradient.data() + piece.first, 1, piece.cols});
     device_.wait();
     outbox_.send(server_id(server_of_piece_[id]),
                  Push{slice_.step, slice_.index, PieceValues{id, std::move(values)}});
@@ -137,9 +138,9 @@ void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
     if (!holds_part_of(server, table)) continue;
     Payload values = download_payload(device_, regrouped.view().row_range(pushed_.ranges[server]));
     device_.wait();
-    outbox_.send(server_id(server), Push{slice_.step, slice_.index,
-                                         RowValues{routed_ids(table, rows.ids(), pushed_, server),
-                                                   std::move(values)}});
+    outbox_.send(server_id(server),
+                 Push{slice_.step, slice_.index,
+                      RowValues{routed_ids(table, rows.ids(), pushed_, server), std::move(values)}});
   }
 }
 

@@ -9,7 +9,8 @@ namespace congru {
 NamedShape saved_tensor(const Layout& layout, PieceId piece, int slot) {
   constexpr std::array<const char*, kMostSlots> kSlots{"weights", "moment1", "moment2"};
   const Piece& cut = layout.piece(piece);
-  return {fmt::format("{}/{}/{}", layout.parameter(cut).name, kSlots.at(slot), cut.part), {cut.rows, cut.cols}};
+  return {fmt::format("{}/{}/{}", layout.parameter(cut).name, kSlots.at(slot), cut.part),
+          {cut.rows, cut.cols}};
 }
 
 SavedPieces::SavedPieces(const Layout& layout, const std::vector<std::string>& files) : layout_(layout) {

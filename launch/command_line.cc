@@ -26,7 +26,9 @@ struct Options {
 
 void add_text_option(CLI::App& command, const std::string& flag, std::map<std::string, std::string>& values,
                      const std::string& key, const std::string& type, const std::string& help) {
-  command.add_option_function<std::string>(flag, [&values, key](const std::string& text) { values[key] = text; }, help)
+  command
+      .add_option_function<std::string>(
+          flag, [&values, key](const std::string& text) { values[key] = text; }, help)
       ->type_name(type)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
@@ -53,7 +55,9 @@ void add_device_flags(CLI::App& command, Options& options) {
 
 void add_train(CLI::App& app, Options& options) {
   CLI::App& train = *app.add_subcommand("train", "Train a job, or a text; the same command again resumes");
-  train.add_option("FILE", options.files, "Job files (.toml), of which later ones override earlier ones; or text")
+  train
+      .add_option("FILE", options.files,
+                  "Job files (.toml), of which later ones override earlier ones; or text")
       ->required();
   train.add_option("--out", options.out, "The run folder (default: runs/NAME, after the first file)")
       ->type_name("DIR");
@@ -103,10 +107,12 @@ void add_task(CLI::App& app, Options& options) {
 
 Settings overrides_in(const Options& options) {
   Settings overrides;
-  for (const std::string& assignment : options.assignments) overrides.add_override(assignment, "--set " + assignment);
+  for (const std::string& assignment : options.assignments)
+    overrides.add_override(assignment, "--set " + assignment);
   for (const auto& [key, text] : options.shorthands) {
     const bool list = key == "cluster.gpus" && text != "all" && !text.starts_with('[');
-    overrides.add_override(fmt::format("{}={}", key, list ? "[" + text + "]" : text), flag_of(key) + " " + text);
+    overrides.add_override(fmt::format("{}={}", key, list ? "[" + text + "]" : text),
+                           flag_of(key) + " " + text);
   }
   return overrides;
 }
@@ -114,10 +120,12 @@ Settings overrides_in(const Options& options) {
 Sampling sampling_in(const Options& options) {
   Settings flags;
   for (const auto& [flag, text] : options.sampling) {
-    flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text), "congru predict");
+    flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text),
+                       "congru predict");
   }
   Sampling sampling;
-  if (const Setting* given = flags.find("--temperature")) sampling.temperature = read_number(*given, {0, 100});
+  if (const Setting* given = flags.find("--temperature"))
+    sampling.temperature = read_number(*given, {0, 100});
   if (const Setting* given = flags.find("--top")) sampling.top = read_integer(*given, 1, 2'147'483'647);
   if (const Setting* given = flags.find("--length")) sampling.length = read_integer(*given, 1, 1'000'000);
   if (const Setting* given = flags.find("--seed")) sampling.seed = read_integer(*given, 0, 4'294'967'295);
@@ -129,7 +137,8 @@ int dispatch(const std::string& command, const Options& options) {
   if (command == "train") return train_command(options.files, overrides, options.out);
   if (command == "init") return init_command(options.files, overrides);
   if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
-  if (command == "predict") return predict_command(options.run, options.file, overrides, sampling_in(options));
+  if (command == "predict")
+    return predict_command(options.run, options.file, overrides, sampling_in(options));
   if (command == "devices") return devices_command(options.json);
   return run_task(options.task);
 }
@@ -155,7 +164,8 @@ int run_command_line(int argc, const char* const* argv) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
     const auto commands = app.get_subcommands();
-    throw UsageError("{}; see `congru {}--help`", error.what(), commands.empty() ? "" : commands[0]->get_name() + " ");
+    throw UsageError("{}; see `congru {}--help`", error.what(),
+                     commands.empty() ? "" : commands[0]->get_name() + " ");
   }
   if (app.get_subcommands().empty()) throw UsageError("name a command\n\n{}", app.help());
   return dispatch(app.get_subcommands().front()->get_name(), options);

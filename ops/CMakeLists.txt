@@ -15,8 +15,9 @@ target_link_libraries(congru_ops
   PUBLIC congru_options
   PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
 # SVE vectors cannot be members of the formulas' structs; the other two targets would only add build time.
-set_source_files_properties(cpu/kernels.cc PROPERTIES
-  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set(unbuilt "(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=${unbuilt}")
+set(CONGRU_UNBUILT_TARGETS "${unbuilt}" PARENT_SCOPE)
 
 add_subdirectory(cuda)
 set_source_files_properties(devices.cc PROPERTIES

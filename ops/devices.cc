@@ -25,8 +25,8 @@ const CudaModule& load_cuda_module() {
   const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libcongru_cuda.so";
   void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    throw PlacementError("the CUDA module does not load ({}); put the library that it names on LD_LIBRARY_PATH",
-                         ::dlerror());
+    throw PlacementError(
+        "the CUDA module does not load ({}); put the library that it names on LD_LIBRARY_PATH", ::dlerror());
   }
   void* const entry = ::dlsym(library, kCudaModuleEntry);
   if (entry == nullptr) throw PlacementError("{} is from another build of Congru", path.string());

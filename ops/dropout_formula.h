@@ -9,7 +9,7 @@ namespace congru {
 constexpr Index kDropoutGroup = 8;
 
 CONGRU_HOST_DEVICE inline void drop_group(const Dropout& dropout, ConstMatrix in, Matrix out, Index row,
-                                        Index group) {
+                                          Index group) {
   const Index time = row / dropout.lanes.count;
   const Index lane = dropout.lanes.first + row % dropout.lanes.count;
   const RandomBits bits =

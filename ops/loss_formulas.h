@@ -27,7 +27,8 @@ CONGRU_HOST_DEVICE inline float cross_entropy(Normalizer all, float target_logit
 enum FoldColumn { kFoldLargest, kFoldSum, kFoldTargetLogit, kFoldColumns };
 
 // Adds the `logits` of some `classes`, whose normalizer is `part`, to one row's `fold`.
-CONGRU_HOST_DEVICE inline void fold_classes(float* fold, Normalizer part, const float* logits, Range classes, Index target) {
+CONGRU_HOST_DEVICE inline void fold_classes(float* fold, Normalizer part, const float* logits, Range classes,
+                                            Index target) {
   const Normalizer all = classes.first == 0 ? part : joined({fold[kFoldLargest], fold[kFoldSum]}, part);
   fold[kFoldLargest] = all.largest;
   fold[kFoldSum] = all.sum;

@@ -55,7 +55,10 @@ struct MatrixView {
     return data == nullptr ? MatrixView{} : MatrixView{data + range.first, rows, range.count, stride};
   }
 
-  constexpr operator MatrixView<const T>() const { return {data, rows, cols, stride}; }
+  template <class Const, class = std::enable_if_t<std::is_same_v<Const, const T> && !std::is_const_v<T>>>
+  constexpr operator MatrixView<Const>() const {
+    return {data, rows, cols, stride};
+  }
 };
 
 using Matrix = MatrixView<float>;

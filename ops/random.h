@@ -16,7 +16,7 @@ using RandomBits = r123::Philox4x32::ctr_type;
 
 // `site` tells apart the places with one use, such as two parameters. It is below 2^24.
 CONGRU_HOST_DEVICE inline RandomBits random_bits(std::uint32_t seed, RandomUse use, std::uint32_t site,
-                                               RandomBits counter) {
+                                                 RandomBits counter) {
   return r123::Philox4x32{}(counter, {{seed, static_cast<std::uint32_t>(use) << 24U | site}});
 }
 

@@ -10,15 +10,17 @@
 namespace congru {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "files and messages hold raw little-endian numbers");
+static_assert(std::endian::native == std::endian::little,
+              "files and messages hold raw little-endian numbers");
 
 constexpr Index kLengthBytes = 8;
 constexpr Index kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kFormatVersion = "1";
 
 [[noreturn]] void malformed(const Path& path, std::string_view fault) {
-  throw UsageError("{} is not a whole safetensors file: {}; write it again, as safetensors.torch.save_file does",
-                   path.string(), fault);
+  throw UsageError(
+      "{} is not a whole safetensors file: {}; write it again, as safetensors.torch.save_file does",
+      path.string(), fault);
 }
 
 std::string read_header(const File& file) {
@@ -44,7 +46,8 @@ SafetensorsReader::Entry parse_entry(const Path& path, const std::string& name, 
   const auto [first, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
   Index bytes = kFloatBytes;
   for (const Index extent : shape) {
-    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) malformed(path, name + " has a bad shape");
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes))
+      malformed(path, name + " has a bad shape");
   }
   if (first < 0 || end < first || end > data.count || end - first != bytes) {
     malformed(path, "the values of " + name + " are not all there");

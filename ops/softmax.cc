@@ -88,8 +88,8 @@ double Softmax::total_loss() {
   double total = 0;
   for (Index token = 0; token < results.rows; ++token) {
     const float* row = results.row(token);
-    total += results.cols == 1 ? *row
-                               : cross_entropy({row[kFoldLargest], row[kFoldSum]}, row[kFoldTargetLogit]);
+    total +=
+        results.cols == 1 ? *row : cross_entropy({row[kFoldLargest], row[kFoldSum]}, row[kFoldTargetLogit]);
   }
   return total;
 }

@@ -44,7 +44,9 @@ nlohmann::json read_manifest(const Path& path) {
 Checkpoints::Checkpoints(Path folder, std::string job, std::string fingerprint)
     : folder_(std::move(folder)), job_(std::move(job)), fingerprint_(std::move(fingerprint)) {}
 
-Path Checkpoints::folder_of(Index step) const { return folder_ / fmt::format("{}{:08}", kFolderPrefix, step); }
+Path Checkpoints::folder_of(Index step) const {
+  return folder_ / fmt::format("{}{:08}", kFolderPrefix, step);
+}
 
 std::vector<Index> Checkpoints::steps_newest_first() const {
   std::vector<Index> steps;

@@ -9,6 +9,19 @@
 #include "scheduler/placement/shards.h"
 
 namespace congru {
+namespace {
+
+// Saturated gates can keep a hopeless loss finite, so it is the perplexity that must be.
+void check_finite(Index step, const Score& score, double norm = 0) {
+  if (std::isfinite(std::exp(score.mean())) && std::isfinite(norm)) return;
+  throw Error(
+      "training diverged at step {}: the loss is {:.4g}, and its {} is not finite. Earlier checkpoints are "
+      "kept; "
+      "lower train.rate or set train.clip, and start again with another --out",
+      step, score.mean(), std::isfinite(norm) ? "perplexity" : "gradient");
+}
+
+}  // namespace
 
 Scheduler::Scheduler(const RunSpec& run, Outbox& outbox, Observer& observer)
     : run_(run),
@@ -145,10 +158,7 @@ void Scheduler::decide_step() {
                     .score = score,
                     .norm = gradient_norm(score.tokens),
                     .seconds = now_ - std::exchange(stepped_at_, now_)};
-  if (!std::isfinite(score.loss) || !std::isfinite(report.norm)) {
-    throw Error("the {} of step {} is not finite; lower train.rate or set train.clip, and use another --out",
-                std::isfinite(score.loss) ? "gradient" : "loss", report.step);
-  }
+  check_finite(report.step, score, report.norm);
   const double clip = run_.job.train.clip;
   const double clipping = clip > 0 ? std::min(1.0, clip / (report.norm + 1e-6)) : 1;
   const Apply apply{report.step, timetable_.rate(report.step), clipping / static_cast<double>(score.tokens)};
@@ -166,10 +176,7 @@ void Scheduler::decide_step() {
 
 void Scheduler::close_evaluation() {
   const Score score = round_->total();
-  if (!std::isfinite(score.loss)) {
-    throw Error("the {} loss after step {} is not finite; lower train.rate or set train.clip, and use another --out",
-                name_of(round_->split()), step_);
-  }
+  check_finite(step_, score);
   evaluations_[round_->split()] = score;
   observer_.evaluated(step_, round_->split(), score);
   if (saved_this_step()) {

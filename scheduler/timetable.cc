@@ -14,7 +14,8 @@ Timetable::Timetable(const TrainSpec& train, const Blueprint& blueprint)
 
 double Timetable::rate(Index step) const {
   const Index decays = std::max<Index>(0, epoch(step) - train_.decay_after);
-  const double warmth = step < train_.warmup ? static_cast<double>(step) / static_cast<double>(train_.warmup) : 1;
+  const double warmth =
+      step < train_.warmup ? static_cast<double>(step) / static_cast<double>(train_.warmup) : 1;
   return train_.rate * std::pow(train_.decay, static_cast<double>(decays)) * warmth;
 }
 

@@ -17,7 +17,8 @@ void LocalParameters::pull(const Slice& slice, std::span<const Lookup> /*lookups
 
 ConstMatrix LocalParameters::dense(ParameterId parameter) {
   const ParameterSpec& spec = shard_.layout().parameter(parameter);
-  return {shard_.values(shard_.layout().pieces_of(parameter).first, kWeightSlot).data, spec.rows(), spec.cols()};
+  return {shard_.values(shard_.layout().pieces_of(parameter).first, kWeightSlot).data, spec.rows(),
+          spec.cols()};
 }
 
 void LocalParameters::gather(const Lookup& lookup, Matrix out) {

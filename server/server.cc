@@ -23,7 +23,8 @@ PieceId first_piece_of_stream(const Layout& layout, PieceId id) {
 }  // namespace
 
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox)
-    : shard_(device, layout, pieces_of_shard(start.shard_of_piece, rank), start.job.train.optimizer.moments()),
+    : shard_(device, layout, pieces_of_shard(start.shard_of_piece, rank),
+             start.job.train.optimizer.moments()),
       train_(start.job.train),
       outbox_(outbox),
       step_(start.steps_done + 1),
@@ -125,7 +126,8 @@ void Server::add(const Push& push) {
     return device.upload(part->values.bytes, shard_.row_sum(part->rows.table).append(part->rows.ids).data);
   }
   const auto& [piece, values] = std::get<PieceValues>(push.gradient);
-  const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1, shard_.layout().piece(piece).size()};
+  const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,
+                   shard_.layout().piece(piece).size()};
   if (push.slice == 0) return device.upload(values.bytes, sum.data);
   const Matrix term = scratch_.resize(1, sum.cols);
   device.upload(values.bytes, term.data);

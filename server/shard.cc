@@ -4,7 +4,8 @@
 
 namespace congru {
 
-static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0, "a parameter's pieces must leave no gaps");
+static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0,
+              "a parameter's pieces must leave no gaps");
 
 Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments)
     : device_(device),
@@ -30,8 +31,9 @@ Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, 
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
     const ParameterSpec& spec = layout.parameter(id);
     if (table_rows[id] == 0) continue;
-    tables_[id] = std::make_unique<Table>(Table{make_slots(table_rows[id], spec.cols(), spec.trained() ? 1 + moments : 1),
-                                                RowSparse(device, spec.rows(), spec.cols())});
+    tables_[id] = std::make_unique<Table>(
+        Table{make_slots(table_rows[id], spec.cols(), spec.trained() ? 1 + moments : 1),
+              RowSparse(device, spec.rows(), spec.cols())});
   }
 }
 
@@ -81,7 +83,8 @@ Ids Shard::local_rows(ParameterId table, Ids ids) {
 }
 
 void Shard::gather(ParameterId table, Ids ids, Matrix out) {
-  if (!ids.empty()) device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
+  if (!ids.empty())
+    device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
 }
 
 const std::vector<double>& Shard::finish_sums() {

@@ -72,11 +72,13 @@ void check_model_file(const Blueprint& blueprint, const Path& path) {
   }
   const auto wrong_name = [&](std::string_view fault, const std::string& name) {
     return UsageError(
-        "{} {} {}; this model's tensors are {}. Rename them, or set model.layers and model.tied to match the file",
+        "{} {} {}; this model's tensors are {}. Rename them, or set model.layers and model.tied to match the "
+        "file",
         path.string(), fault, name, fmt::join(wanted, ", "));
   };
   for (const auto& tensor : file.tensors()) {
-    if (std::ranges::find(wanted, tensor.first) == wanted.end()) throw wrong_name("has an extra", tensor.first);
+    if (std::ranges::find(wanted, tensor.first) == wanted.end())
+      throw wrong_name("has an extra", tensor.first);
   }
   for (const std::string& name : wanted) {
     const ParameterSpec& spec = blueprint.parameters[blueprint.find(name)];
@@ -84,7 +86,8 @@ void check_model_file(const Blueprint& blueprint, const Path& path) {
     if (found == file.tensors().end()) throw wrong_name("lacks", name);
     if (found->second.shape != spec.shape) {
       throw UsageError(
-          "{}: {} has the shape {}, but this model needs {}; model.embedding, model.hidden and the size of the "
+          "{}: {} has the shape {}, but this model needs {}; model.embedding, model.hidden and the size of "
+          "the "
           "vocabulary must match the file",
           path.string(), name, found->second.shape, spec.shape);
     }

@@ -45,8 +45,8 @@ std::string Continuation::after(std::string_view line, Index line_number, const 
 
   std::string text;
   for (Index position = 0; position < sampling.length; ++position) {
-    const Index id =
-        draw(sampling, random_fraction(low_word(sampling.seed), RandomUse::kPrediction, line_number, position));
+    const Index id = draw(
+        sampling, random_fraction(low_word(sampling.seed), RandomUse::kPrediction, line_number, position));
     if (id == kEndOfLine) break;
     if (data_.tokens == TokenKind::kWord && position > 0) text += ' ';
     text += vocabulary_.token(id);
@@ -83,8 +83,9 @@ Index Continuation::draw(const Sampling& sampling, double fraction) {
   choices_.resize(logits_.size());
   std::iota(choices_.begin(), choices_.end(), 0);
   if (sampling.top && *sampling.top < std::ssize(choices_)) {
-    std::partial_sort(choices_.begin(), choices_.begin() + *sampling.top, choices_.end(),
-                      [&](Index a, Index b) { return logits_[a] != logits_[b] ? logits_[a] > logits_[b] : a < b; });
+    std::partial_sort(
+        choices_.begin(), choices_.begin() + *sampling.top, choices_.end(),
+        [&](Index a, Index b) { return logits_[a] != logits_[b] ? logits_[a] > logits_[b] : a < b; });
     choices_.resize(*sampling.top);
   }
   running_weights_.clear();
@@ -93,7 +94,8 @@ Index Continuation::draw(const Sampling& sampling, double fraction) {
     total += std::exp((logits_[id] - *likeliest) / sampling.temperature);
     running_weights_.push_back(total);
   }
-  const auto chosen = std::upper_bound(running_weights_.begin(), running_weights_.end() - 1, fraction * total);
+  const auto chosen =
+      std::upper_bound(running_weights_.begin(), running_weights_.end() - 1, fraction * total);
   return choices_[chosen - running_weights_.begin()];
 }
 

@@ -15,10 +15,11 @@ using Json = nlohmann::ordered_json;
 double gibibytes(Index bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
 void print_json(const Cpu& cpu, const GpuSurvey& survey) {
-  Json report{{"cpu", {{"cores", cpu.cores}, {"memory_bytes", cpu.memory_bytes}, {"vectors", cpu.instruction_set}}},
-              {"gpus", Json::array()},
-              {"why_no_gpu", survey.gpus.empty() ? Json(survey.why_none) : Json()},
-              {"libraries", Json::object()}};
+  Json report{
+      {"cpu", {{"cores", cpu.cores}, {"memory_bytes", cpu.memory_bytes}, {"vectors", cpu.instruction_set}}},
+      {"gpus", Json::array()},
+      {"why_no_gpu", survey.gpus.empty() ? Json(survey.why_none) : Json()},
+      {"libraries", Json::object()}};
   for (const Gpu& gpu : survey.gpus) {
     report["gpus"].push_back({{"ordinal", gpu.ordinal},
                               {"name", gpu.name},

@@ -13,8 +13,8 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
   Console console;
   TrainedModel trained(RunFolder(run), overrides, console);
   const TemporaryFolder tokens;
-  const Index slices =
-      evaluation_slices(encode_split(files, trained.job().data, trained.vocabulary(), tokens.path(), Split::kTest));
+  const Index slices = evaluation_slices(
+      encode_split(files, trained.job().data, trained.vocabulary(), tokens.path(), Split::kTest));
   const auto model = make_language_model(trained.device(), trained.job(), trained.blueprint(), tokens.path());
 
   Score total;

@@ -34,13 +34,15 @@ int predict_command(const Path& run, const std::string& file, const Settings& ov
   const DataSpec& data = trained.job().data;
   if (sampling.length == 0) sampling.length = data.tokens == TokenKind::kChar ? 500 : 100;
   // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
-  TextReader reader = file.empty() || file == "-"
-                          ? TextReader::standard_input(overrides.has("data.encoding") ? data.encoding : "utf-8")
-                          : TextReader::open(file, data.encoding);
+  TextReader reader =
+      file.empty() || file == "-"
+          ? TextReader::standard_input(overrides.has("data.encoding") ? data.encoding : "utf-8")
+          : TextReader::open(file, data.encoding);
   Continuation continuation(trained.device(), trained.job(), trained.blueprint(), trained.vocabulary(),
                             trained.parameters());
-  each_line(reader,
-            [&](const std::string& line, Index number) { print_result(continuation.after(line, number, sampling)); });
+  each_line(reader, [&](const std::string& line, Index number) {
+    print_result(continuation.after(line, number, sampling));
+  });
   return 0;
 }
 

@@ -41,8 +41,8 @@ Settings settings_from(const Arguments& files, const Settings& overrides) {
   const auto text = std::ranges::find_if_not(files, is_job_file);
   if (std::ranges::none_of(files, is_job_file)) return suggest_job(files, overrides).settings;
   if (text != files.end()) {
-    throw UsageError("{0} is not a job file like the others; to train the job on it, use --set data.train={0}",
-                     *text);
+    throw UsageError(
+        "{0} is not a job file like the others; to train the job on it, use --set data.train={0}", *text);
   }
   Settings settings;
   for (const std::string& file : files) settings.add_file(file);
@@ -59,7 +59,8 @@ void print_results(const Checkpoint& checkpoint, const RunFolder& folder) {
   for (const auto& [split, score] : checkpoint.evaluations) {
     print_result(fmt::format("{} {}", name_of(split), describe_score(score)));
   }
-  print_result(fmt::format("the model after {} is {}", counted(checkpoint.step, "step"), folder.model().string()));
+  print_result(
+      fmt::format("the model after {} is {}", counted(checkpoint.step, "step"), folder.model().string()));
 }
 
 }  // namespace
@@ -71,12 +72,13 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   Console console;
   const Settings settings = settings_from(files, overrides);
   const Job job = resolve_job(settings);
-  DevicePlan devices =
-      choose_devices(job.cluster, find_cpu(), job.cluster.device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus());
+  DevicePlan devices = choose_devices(job.cluster, find_cpu(),
+                                      job.cluster.device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus());
 
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   FolderClaim claim(folder);
-  if (!claim.locked()) console.warn("this file system has no locks; make sure that no other run uses this folder");
+  if (!claim.locked())
+    console.warn("this file system has no locks; make sure that no other run uses this folder");
   const RunSpec run = prepare_run(job, settings, std::move(devices), folder, claim, console);
 
   Metrics metrics(folder);

@@ -40,8 +40,8 @@ Job job_in(const RunFolder& folder, const Settings& overrides) {
                                                   "data.encoding"};
   for (const Setting& setting : overrides.all()) {
     if (std::ranges::find(kOpen, setting.key) == kOpen.end()) {
-      throw UsageError("{}: a trained model takes only {}; leave {} out", setting.origin, fmt::join(kOpen, ", "),
-                       setting.key);
+      throw UsageError("{}: a trained model takes only {}; leave {} out", setting.origin,
+                       fmt::join(kOpen, ", "), setting.key);
     }
     settings.add(setting);
   }

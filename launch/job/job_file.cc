@@ -34,7 +34,8 @@ void check_together(const Job& job, const Settings& settings) {
   }
   if (job.model.tied && job.model.embedding != job.model.hidden) {
     throw UsageError(
-        "{}: model.tied needs equal widths, but model.embedding is {} and model.hidden is {}; make them equal, or "
+        "{}: model.tied needs equal widths, but model.embedding is {} and model.hidden is {}; make them "
+        "equal, or "
         "set model.tied = false",
         origin("model.tied"), job.model.embedding, job.model.hidden);
   }
@@ -72,7 +73,8 @@ std::string job_text(Job job, const Annotate& annotate) {
     const std::optional<std::string> comment = annotate ? annotate(key.name) : "";
     if (!comment) continue;
     const std::string_view table = key.name.substr(0, key.name.find('.'));
-    if (std::exchange(open_table, table) != table) text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", table);
+    if (std::exchange(open_table, table) != table)
+      text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", table);
     const std::string line = fmt::format("{} = {}", key.name.substr(table.size() + 1), key.spell());
     // A key that has no value is shown, but left unset for every other reader of TOML.
     if (!annotate && (line.ends_with(R"(= "none")") || line.ends_with(R"(= "all")"))) text += "# ";
@@ -88,9 +90,10 @@ void check_resumable(Job earlier, Job job, const Settings& settings, const Path&
     if (keys[i].on_resume != OnResume::kRefused || keys[i].spell() == earlier_keys[i].spell()) continue;
     const Setting* setting = settings.find(keys[i].name);
     throw UsageError(
-        "{0}: {1} is {2}, but the run in {3} began with {4}; set {1} = {4} to resume it, or choose another --out",
-        setting != nullptr ? setting->origin : settings.name(), keys[i].name, keys[i].spell(), folder.string(),
-        earlier_keys[i].spell());
+        "{0}: {1} is {2}, but the run in {3} began with {4}; set {1} = {4} to resume it, or choose another "
+        "--out",
+        setting != nullptr ? setting->origin : settings.name(), keys[i].name, keys[i].spell(),
+        folder.string(), earlier_keys[i].spell());
   }
 }
 

@@ -45,7 +45,8 @@ Key number(std::string_view name, double& value, Bounds bounds) {
 // `names` is in the order of the enumeration.
 template <class Enum>
 Key choice(std::string_view name, Enum& value, const std::vector<std::string_view>& names) {
-  return {name, [=, &value](const Setting& setting) { value = static_cast<Enum>(read_choice(setting, names)); },
+  return {name,
+          [=, &value](const Setting& setting) { value = static_cast<Enum>(read_choice(setting, names)); },
           [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
 }
 
@@ -99,9 +100,11 @@ Key fixed(std::string_view name, const std::string& only) {
           [=](const Setting& setting) {
             const auto* text = std::get_if<std::string>(&setting.value.content);
             const auto* number = std::get_if<double>(&setting.value.content);
-            std::string given = text != nullptr ? toml_string(ascii_lowercase(*text)) : setting.value.spelling;
+            std::string given =
+                text != nullptr ? toml_string(ascii_lowercase(*text)) : setting.value.spelling;
             if (number != nullptr) given = fmt::to_string(*number);
-            if (given != only) refuse(setting, only + " or left out: this version of Congru has no other choice");
+            if (given != only)
+              refuse(setting, only + " or left out: this version of Congru has no other choice");
           },
           [=] { return only; }};
 }
@@ -223,15 +226,16 @@ std::vector<Key> keys_of(Job& job, Files files) {
 
 void refuse_unknown(const Setting& setting) {
   if (setting.key == "hosts" || setting.key == "rules") {
-    throw UsageError("{}: this version of Congru runs on one host and has no [[{}]]; remove them", setting.origin,
-                     setting.key);
+    throw UsageError("{}: this version of Congru runs on one host and has no [[{}]]; remove them",
+                     setting.origin, setting.key);
   }
   const std::string given = ascii_lowercase(setting.key.substr(0, 100));
   const std::string_view name = translated(without_table(given));
   // A key in the wrong table, or a longer name such as "hidden_size", is still near.
   const auto distance = [&](const Key& key) {
     const std::string_view own = without_table(key.name);
-    const Index near = std::min<Index>(edit_distance(name, own), name.find(own) == std::string_view::npos ? 100 : 2);
+    const Index near =
+        std::min<Index>(edit_distance(name, own), name.find(own) == std::string_view::npos ? 100 : 2);
     return std::pair(near, edit_distance(given, key.name));
   };
   Job job;

@@ -15,8 +15,8 @@ constexpr Index kLargestJobFile = 1 << 20;
 
 std::string spelling_of(const toml::node& node) {
   std::ostringstream text;
-  text << toml::toml_formatter(node, toml::format_flags::allow_unicode_strings |
-                                         toml::format_flags::relaxed_float_precision);
+  text << toml::toml_formatter(
+      node, toml::format_flags::allow_unicode_strings | toml::format_flags::relaxed_float_precision);
   return text.str();
 }
 
@@ -62,7 +62,8 @@ void Settings::add_text(std::string_view toml, const std::string& name, const Pa
     document = toml::parse(toml);
   } catch (const toml::parse_error& error) {
     throw UsageError(
-        "{}:{}: this is not valid TOML ({}); a job file is UTF-8 text with lines such as [model], hidden = 256 "
+        "{}:{}: this is not valid TOML ({}); a job file is UTF-8 text with lines such as [model], hidden = "
+        "256 "
         "and optimizer = \"adam\"",
         name, error.source().begin.line, error.description());
   }
@@ -76,7 +77,8 @@ void Settings::add_text(std::string_view toml, const std::string& name, const Pa
       note(std::string(table_name), table);
       continue;
     }
-    for (const auto& [key, node] : *table.as_table()) note(fmt::format("{}.{}", table_name.str(), key.str()), node);
+    for (const auto& [key, node] : *table.as_table())
+      note(fmt::format("{}.{}", table_name.str(), key.str()), node);
   }
   for (auto& entry : by_line) add(std::move(entry.second));
 }
@@ -91,13 +93,15 @@ void Settings::add_override(std::string_view assignment, const std::string& orig
   try {
     const toml::table document = toml::parse("value = " + text);
     // With a comment or a second line in it, the text would not all be the value.
-    const bool whole = document.size() == 1 && (!document["value"].is_number() || text.find('#') == std::string::npos);
+    const bool whole =
+        document.size() == 1 && (!document["value"].is_number() || text.find('#') == std::string::npos);
     if (whole) value = value_of(*document.get("value"));
   } catch (const toml::parse_error&) {
     // A bare word is a string.
   }
   value.spelling = text;
-  add({std::string(trimmed(assignment.substr(0, equals))), value, origin, std::filesystem::current_path(), true});
+  add({std::string(trimmed(assignment.substr(0, equals))), value, origin, std::filesystem::current_path(),
+       true});
 }
 
 void Settings::add(Setting setting) {

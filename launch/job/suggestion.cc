@@ -53,14 +53,16 @@ Census take_census(const DataSpec& data) {
 // Collects choices, but none for a key that the user has set.
 class Chooser {
  public:
-  Chooser(Suggestion& suggestion, const Settings& overrides) : suggestion_(suggestion), overrides_(overrides) {}
+  Chooser(Suggestion& suggestion, const Settings& overrides)
+      : suggestion_(suggestion), overrides_(overrides) {}
 
   bool is_open(std::string_view key) const { return !overrides_.has(key); }
 
   template <class T>
   void operator()(const std::string& key, const T& value, std::string_view reason = {}) const {
     if (!is_open(key)) return;
-    suggestion_.settings.add_override(fmt::format("{}={}", key, value), "the job that `congru init` suggests");
+    suggestion_.settings.add_override(fmt::format("{}={}", key, value),
+                                      "the job that `congru init` suggests");
     suggestion_.reasons[key] = reason;
   }
 
@@ -89,7 +91,10 @@ void choose_for_words(const Chooser& choose, const Census& text) {
   if (text.seen_once > 0) choose("data.min_count", 2, "a word that occurs once becomes <unk>");
   choose("model.hidden", text.tokens < 200'000 ? 128 : text.tokens < 5'000'000 ? 256 : 512);
   choose("model.layers", 1);
-  choose("model.dropout", text.tokens < 200'000 ? 0.4 : text.tokens < 5'000'000 ? 0.25 : 0.1,
+  choose("model.dropout",
+         text.tokens < 200'000     ? 0.4
+         : text.tokens < 5'000'000 ? 0.25
+                                   : 0.1,
          "raise it if the valid loss rises");
   if (choose.is_open("model.embedding")) choose("model.tied", true, "one table for input and output");
   if (text.distinct - text.seen_once > 20'000) {

@@ -61,8 +61,8 @@ std::string existing_file(const Setting& setting, const Path& path) {
 
 void refuse(const Setting& setting, std::string_view wanted) {
   const std::string& given = setting.value.spelling;
-  throw UsageError("{}: {} is {}, but it must be {}", setting.origin, setting.key, given.empty() ? "empty" : given,
-                   wanted);
+  throw UsageError("{}: {} is {}, but it must be {}", setting.origin, setting.key,
+                   given.empty() ? "empty" : given, wanted);
 }
 
 std::string ascii_lowercase(std::string_view text) {
@@ -97,8 +97,9 @@ double read_number(const Setting& setting, Bounds bounds) {
   const bool within = number && *number >= bounds.lowest &&
                       (bounds.highest_allowed ? *number <= bounds.highest : *number < bounds.highest);
   if (!within) {
-    refuse(setting, fmt::format("a number from {} to {}{}{}", bounds.lowest, bounds.highest_allowed ? "" : "below ",
-                                bounds.highest, number ? "" : ", written like 0.5 or 1e-3"));
+    refuse(setting,
+           fmt::format("a number from {} to {}{}{}", bounds.lowest, bounds.highest_allowed ? "" : "below ",
+                       bounds.highest, number ? "" : ", written like 0.5 or 1e-3"));
   }
   return *number;
 }
@@ -107,7 +108,8 @@ std::string read_text(const Setting& setting) {
   const auto* text = std::get_if<std::string>(&setting.value.content);
   // On the command line, a name such as 2024 is still a name.
   if (text == nullptr && setting.typed) return setting.value.spelling;
-  if (text == nullptr || text->empty() || text->find('\0') != std::string::npos) refuse(setting, "a name in quotes");
+  if (text == nullptr || text->empty() || text->find('\0') != std::string::npos)
+    refuse(setting, "a name in quotes");
   return *text;
 }
 

@@ -36,7 +36,8 @@ Outcome run_local_cluster(const RunSpec& run, Observer& observer, const StopRequ
       since_roll_call = {};
       for (auto& [task, process] : processes) {
         if (const std::optional<int> status = process.status()) {
-          scheduler.lose(task, fmt::format("{}; its log is {}", describe_end(*status), log_of(task).string()));
+          scheduler.lose(task,
+                         fmt::format("{}; its log is {}", describe_end(*status), log_of(task).string()));
         }
       }
     }

@@ -44,12 +44,14 @@ std::string evaluation_json(Index step, Split split, const Score& score) {
       .dump();
 }
 
-Metrics::Metrics(const RunFolder& folder) : tasks_(folder.tasks()), file_(without_torn_line(folder.metrics())) {}
+Metrics::Metrics(const RunFolder& folder)
+    : tasks_(folder.tasks()), file_(without_torn_line(folder.metrics())) {}
 
 void Metrics::list_tasks(const Membership& membership) const {
   Json tasks = Json::array();
   const auto add = [&](TaskId task, const Hello& hello) {
-    tasks.push_back({{"name", task.name()}, {"host", host_name()}, {"pid", hello.pid}, {"address", hello.address}});
+    tasks.push_back(
+        {{"name", task.name()}, {"host", host_name()}, {"pid", hello.pid}, {"address", hello.address}});
   };
   add(kScheduler, {.pid = ::getpid()});
   for (const auto& [task, member] : membership.members()) add(task, member.hello.value());

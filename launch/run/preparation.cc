@@ -28,20 +28,22 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
       data += fmt::format(", {} {}", with_separators(corpus.tokens_in(split)), name_of(split));
     }
   }
-  console.say(fmt::format("data:    {}; a vocabulary of {}", data, with_separators(corpus.vocabulary.size())));
+  console.say(
+      fmt::format("data:    {}; a vocabulary of {}", data, with_separators(corpus.vocabulary.size())));
   const ModelSpec& model = run.job.model;
-  console.say(fmt::format("model:   {} of {}; {}", counted(model.layers, "GRU layer"), counted(model.hidden, "unit"),
-                          counted(run.blueprint.trained_weights(), "weight")));
+  console.say(fmt::format("model:   {} of {}; {}", counted(model.layers, "GRU layer"),
+                          counted(model.hidden, "unit"), counted(run.blueprint.trained_weights(), "weight")));
 
   const ClusterSpec& cluster = run.job.cluster;
   std::string devices = fmt::format("the CPU with {}", counted(run.devices.threads, "thread"));
   for (const Gpu& gpu : run.devices.gpus) {
-    devices = fmt::format("{}cuda:{} ({})", &gpu == run.devices.gpus.data() ? "" : devices + ", ", gpu.ordinal,
-                          gpu.name);
+    devices = fmt::format("{}cuda:{} ({})", &gpu == run.devices.gpus.data() ? "" : devices + ", ",
+                          gpu.ordinal, gpu.name);
   }
-  console.say(cluster.servers == 0 ? "cluster: one process, on " + devices
-                                   : fmt::format("cluster: {} and {}, on {}", counted(cluster.servers, "server"),
-                                                 counted(cluster.workers, "worker"), devices));
+  console.say(cluster.servers == 0
+                  ? "cluster: one process, on " + devices
+                  : fmt::format("cluster: {} and {}, on {}", counted(cluster.servers, "server"),
+                                counted(cluster.workers, "worker"), devices));
   if (!run.devices.reason.empty()) console.say("         no GPU is used, because " + run.devices.reason);
 
   if (cluster.workers > run.job.train.slices) {
@@ -68,7 +70,8 @@ RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const
   const RunRecord record{job_text(job), fingerprint_of(job, corpus)};
   if (earlier && earlier->fingerprint != record.fingerprint) {
     throw UsageError(
-        "the data or model.init differs from what the run in {} began with; restore the files that {} names, or "
+        "the data or model.init differs from what the run in {} began with; restore the files that {} names, "
+        "or "
         "choose another --out",
         folder.root().string(), folder.job().string());
   }
@@ -82,9 +85,11 @@ RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const
               folder.model(),
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
   run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
-  if (const Index last = Timetable(job.train, run.blueprint).last_step(); run.resumed && run.resumed->step > last) {
+  if (const Index last = Timetable(job.train, run.blueprint).last_step();
+      run.resumed && run.resumed->step > last) {
     throw UsageError(
-        "the run in {} has done {}, but this job ends at step {}; raise train.epochs or train.steps, or choose "
+        "the run in {} has done {}, but this job ends at step {}; raise train.epochs or train.steps, or "
+        "choose "
         "another --out",
         folder.root().string(), counted(run.resumed->step, "step"), last);
   }

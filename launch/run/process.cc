@@ -15,7 +15,8 @@
 
 namespace congru {
 
-Process::Process(std::vector<std::string> arguments, const Path& output, const Path& errors, const Path& input) {
+Process::Process(std::vector<std::string> arguments, const Path& output, const Path& errors,
+                 const Path& input) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -29,7 +30,8 @@ Process::Process(std::vector<std::string> arguments, const Path& output, const P
   posix_spawn_file_actions_addopen(&files, STDERR_FILENO, errors.c_str(), kAppend, 0666);
   const int error = posix_spawn(&pid_, argv.front(), &files, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw Error("cannot start {}: {}", arguments.front(), std::generic_category().message(error));
+  if (error != 0)
+    throw Error("cannot start {}: {}", arguments.front(), std::generic_category().message(error));
 }
 
 Process::~Process() {

@@ -58,18 +58,20 @@ void Progress::step(const StepReport& report) {
     const std::string text = figures(report.step);
     constexpr Index kFigureColumns = 60;
     console_.show_status(
-        bar(report.step, timetable_.last_step(), *width - 4 - std::max(kFigureColumns, std::ssize(text))) + text);
+        bar(report.step, timetable_.last_step(), *width - 4 - std::max(kFigureColumns, std::ssize(text))) +
+        text);
   }
   since_paused_ = {};
 }
 
 void Progress::evaluating(Split split, Index slices_done, Index slices) {
-  console_.show_status(fmt::format("{}evaluating on the {} split", bar(slices_done, slices, 16), name_of(split)));
+  console_.show_status(
+      fmt::format("{}evaluating on the {} split", bar(slices_done, slices, 16), name_of(split)));
 }
 
 void Progress::evaluation(Index step, Split split, const Score& score) {
-  console_.say(
-      fmt::format("epoch {}, step {}: {} {}", timetable_.epoch(step), step, name_of(split), describe_score(score)));
+  console_.say(fmt::format("epoch {}, step {}: {} {}", timetable_.epoch(step), step, name_of(split),
+                           describe_score(score)));
   since_paused_ = {};
 }
 

@@ -25,13 +25,14 @@ std::optional<RunRecord> RunFolder::read_record() const {
   try {
     const auto document = nlohmann::json::parse(read_file(record()));
     if (const int format = document.at("format"); format > kFormat) {
-      throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", record().string(),
-                       format, kFormat);
+      throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru",
+                       record().string(), format, kFormat);
     }
     return RunRecord{document.at("job"), document.at("fingerprint")};
   } catch (const nlohmann::json::exception&) {
     throw UsageError(
-        "{} is damaged; replace it with a copy of the newest checkpoint's manifest.json, or choose another --out",
+        "{} is damaged; replace it with a copy of the newest checkpoint's manifest.json, or choose another "
+        "--out",
         record().string());
   }
 }

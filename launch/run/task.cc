@@ -38,14 +38,15 @@ void Task::begin(Start start) {
   const ClusterSpec& cluster = start_.job.cluster;
   device_ = open_device_(start_);
   layout_.emplace(start_.blueprint);
-  if (id_ == holder_of_shard(cluster, id_.rank)) server_.emplace(*device_, *layout_, start_, id_.rank, outbox_);
+  if (id_ == holder_of_shard(cluster, id_.rank))
+    server_.emplace(*device_, *layout_, start_, id_.rank, outbox_);
   if (id_.role == RoleKind::kWorker) {
     if (server_) {
       parameters_ = std::make_unique<LocalParameters>(
           server_->shard(), [this](const Slice& slice) { server_->slice_added(slice); });
     } else {
-      parameters_ =
-          std::make_unique<RemoteParameters>(*device_, *layout_, start_.shard_of_piece, cluster.servers, outbox_);
+      parameters_ = std::make_unique<RemoteParameters>(*device_, *layout_, start_.shard_of_piece,
+                                                       cluster.servers, outbox_);
     }
     model_ = make_language_model(*device_, start_.job, start_.blueprint, start_.token_folder);
     worker_.emplace(start_, id_.rank, *model_, *parameters_, outbox_);

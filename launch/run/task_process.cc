@@ -19,7 +19,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kIdleWait{500};
 
-// Every step makes and frees the same messages. Returning their memory would cost a page fault for each 4 KiB.
+// Every step makes and frees the same messages. Returning their memory would cost a page fault for each 4
+// KiB.
 void keep_freed_memory() {
   ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
@@ -36,9 +37,11 @@ void serve(TaskId id, const TaskOptions& options, Sockets& sockets, Heartbeats& 
   Task task(id, sockets);
   while (!task.stopped()) {
     heartbeats.check();
-    std::optional<Envelope> envelope = sockets.receive(task.work() ? std::chrono::milliseconds(0) : kIdleWait);
+    std::optional<Envelope> envelope =
+        sockets.receive(task.work() ? std::chrono::milliseconds(0) : kIdleWait);
     if (!envelope) continue;
-    if (const auto* start = std::get_if<Start>(&envelope->message); start != nullptr && hello.address.empty()) {
+    if (const auto* start = std::get_if<Start>(&envelope->message);
+        start != nullptr && hello.address.empty()) {
       Index rank = 0;
       for (const std::string& address : start->server_addresses) sockets.connect(server_id(rank++), address);
     }

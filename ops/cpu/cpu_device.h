@@ -8,7 +8,7 @@
 namespace congru::cpu {
 
 // Threads divide rows or columns that do not depend on each other, so their number never changes a result.
-class CpuDevice final : public Device {
+class CpuDevice : public Device {
  public:
   explicit CpuDevice(int threads);
 

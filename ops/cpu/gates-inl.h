@@ -58,7 +58,8 @@ void gru_backward(const GruStep& step, ConstMatrix output_gradient, Matrix carri
       const Gates input = gate_gradients(active, access.load(recurrent + 2 * hidden + at),
                                          access.load(step.state.row(lane) + at), next);
       store_gates(access, input, gates + at, hidden);
-      store_gates(access, {input.reset, input.update, input.candidate * active.reset}, recurrent + at, hidden);
+      store_gates(access, {input.reset, input.update, input.candidate * active.reset}, recurrent + at,
+                  hidden);
       access.store(next * active.update, carried.row(lane) + at);
     });
   }

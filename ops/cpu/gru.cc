@@ -16,7 +16,8 @@ class CpuGru::Walk {
   Range rows(Index turn) const { return {time(turn) * pass_.lanes, pass_.lanes}; }
 
   Matrix state_before(Index turn) const {
-    return trace_.states.view().row_range({(reverse_ ? pass_.steps() - turn : turn) * pass_.lanes, pass_.lanes});
+    return trace_.states.view().row_range(
+        {(reverse_ ? pass_.steps() - turn : turn) * pass_.lanes, pass_.lanes});
   }
   // For every row of the input, the state that it met.
   ConstMatrix states_before() const {
@@ -132,7 +133,8 @@ void CpuGru::forward_cell(const GruForward& pass, Index cell, ConstMatrix input,
     });
   }
   if (!pass.final_state.empty()) {
-    device_.copy(walk.state_before(pass.steps()), pass.final_state.col_range(nth(cell, hidden)), Write::kAssign);
+    device_.copy(walk.state_before(pass.steps()), pass.final_state.col_range(nth(cell, hidden)),
+                 Write::kAssign);
   }
 }
 
@@ -148,9 +150,9 @@ void CpuGru::backward(const GruForward& pass, const GruBackward& gradients) {
       const Index cell = layer * shape_.directions() + direction;
       const GruCell<float> into = gradients.weight_gradients[cell];
       if (pass.lanes == 0) {
-        for (const Matrix part : {Matrix{into.input, width, inputs}, Matrix{into.input_bias, 1, width},
-                                  Matrix{into.recurrent, width, shape_.hidden},
-                                  Matrix{into.recurrent_bias, 1, width}}) {
+        for (const Matrix part :
+             {Matrix{into.input, width, inputs}, Matrix{into.input_bias, 1, width},
+              Matrix{into.recurrent, width, shape_.hidden}, Matrix{into.recurrent_bias, 1, width}}) {
           device_.zero(part);
         }
         continue;
@@ -182,14 +184,15 @@ void CpuGru::backward_cell(const GruForward& pass, const GruBackward& gradients,
   for (Index turn = pass.steps() - 1; turn >= 0; --turn) {
     share_units(pass.lanes, [&](Range units) {
       if (turn + 1 < pass.steps()) multiply_units(walk.recurrent(turn + 1), panels, units, carried, carried);
-      kernels_.gru_backward(walk.step(turn, units), output_gradient.row_range(walk.rows(turn)).col_range(units),
+      kernels_.gru_backward(walk.step(turn, units),
+                            output_gradient.row_range(walk.rows(turn)).col_range(units),
                             carried.col_range(units));
     });
   }
   if (!gradients.initial_gradient.empty()) {
     share_units(pass.lanes, [&](Range units) {
-      multiply_units(walk.recurrent(0), panels, units, gradients.initial_gradient.col_range(nth(cell, hidden)),
-                     carried);
+      multiply_units(walk.recurrent(0), panels, units,
+                     gradients.initial_gradient.col_range(nth(cell, hidden)), carried);
     });
   }
   const GruCell<float> into = gradients.weight_gradients[cell];

@@ -34,7 +34,8 @@ class CpuGru final : public Gru {
   template <class Work>
   void share_units(Index lanes, const Work& work);
   // Multiplies panel by panel, so that each is read from memory once for all lanes.
-  void multiply_units(ConstMatrix left, const float* panels, Range units, Matrix out, ConstMatrix addend) const;
+  void multiply_units(ConstMatrix left, const float* panels, Range units, Matrix out,
+                      ConstMatrix addend) const;
 
   Device& device_;
   const Kernels& kernels_;

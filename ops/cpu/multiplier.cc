@@ -14,7 +14,9 @@ constexpr Index kFewestBlockRows = 48;
 constexpr Index kSmallestTask = 1 << 17;
 
 // No depth still makes one block, which writes the bias or zeros.
-Index depth_blocks(const Product& product) { return std::max<Index>(1, divide_up(product.depth(), kBlockDepth)); }
+Index depth_blocks(const Product& product) {
+  return std::max<Index>(1, divide_up(product.depth(), kBlockDepth));
+}
 
 // Like `share`, in whole units.
 Range share_units(Index total, Index unit, Index parts, Index part) {

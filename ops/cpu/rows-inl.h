@@ -21,7 +21,8 @@ HWY_INLINE float dot(const float* a, const float* b, Index count) {
 float sum_of_squares(const float* values, Index count) { return dot(values, values, count); }
 
 HWY_INLINE void scale(const float* in, float factor, float* out, Index count) {
-  each_vector(count, [&](Index at, auto access) { access.store(access.load(in + at) * real(factor), out + at); });
+  each_vector(count,
+              [&](Index at, auto access) { access.store(access.load(in + at) * real(factor), out + at); });
 }
 
 void update(const Update& task, Range rows) {

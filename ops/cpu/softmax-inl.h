@@ -5,8 +5,8 @@ constexpr float kExcluded = std::numeric_limits<float>::lowest();
 
 HWY_INLINE float largest_logit(const float* logits, Index count) {
   Real largest = real(kExcluded);
-  each_vector(count,
-              [&](Index at, auto access) { largest = hn::Max(largest, access.load(logits + at, kExcluded)); });
+  each_vector(
+      count, [&](Index at, auto access) { largest = hn::Max(largest, access.load(logits + at, kExcluded)); });
   return largest_of(largest);
 }
 

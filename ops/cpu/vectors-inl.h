@@ -12,8 +12,10 @@ constexpr Index kLineFloats = 16;
 
 HWY_INLINE Real real(float value) { return hn::Set(Tag{}, value); }
 HWY_INLINE Real sqrt_of(Real x) { return hn::Sqrt(x); }
-// Highway's Exp is undefined where the result overflows.
-HWY_INLINE Real exp_of(Real x) { return hn::Exp(Tag{}, hn::Min(x, real(88))); }
+// Highway's Exp is undefined where the result overflows, and would hide a NaN.
+HWY_INLINE Real exp_of(Real x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(Tag{}, hn::Min(x, real(88))));
+}
 
 HWY_INLINE float sum_of(Real x) { return hn::GetLane(hn::SumOfLanes(Tag{}, x)); }
 HWY_INLINE float largest_of(Real x) { return hn::GetLane(hn::MaxOfLanes(Tag{}, x)); }

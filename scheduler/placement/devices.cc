@@ -25,8 +25,9 @@ std::vector<Gpu> allowed_gpus(const ClusterSpec& cluster, const std::vector<Gpu>
 
 DevicePlan choose_devices(const ClusterSpec& cluster, const Cpu& cpu, const GpuSurvey& survey) {
   if (cluster.servers == 0 && cluster.workers > 1) {
-    throw PlacementError("{} workers cannot share parameters without a server; use --servers 1, or --workers 1",
-                         cluster.workers);
+    throw PlacementError(
+        "{} workers cannot share parameters without a server; use --servers 1, or --workers 1",
+        cluster.workers);
   }
   DevicePlan plan{.threads = cluster.threads.value_or(std::max<Index>(1, cpu.cores / cluster.workers))};
   if (cluster.device == DeviceChoice::kCpu) return plan;
@@ -38,7 +39,8 @@ DevicePlan choose_devices(const ClusterSpec& cluster, const Cpu& cpu, const GpuS
       plan.gpus.resize(cluster.workers);
       return plan;
     }
-    obstacle = fmt::format("{} workers need a GPU each, and there are only {}", cluster.workers, plan.gpus.size());
+    obstacle =
+        fmt::format("{} workers need a GPU each, and there are only {}", cluster.workers, plan.gpus.size());
     plan.gpus.clear();
   }
   if (cluster.device == DeviceChoice::kCuda) {

@@ -56,7 +56,8 @@ Index held_out_lines(const DataSpec& data, Index lines) {
   const auto held = static_cast<Index>(static_cast<double>(lines) * data.holdout);
   if (held == 0) {
     throw UsageError(
-        "{}: data.holdout = {} of {} lines is less than one line; raise it, set it to 0, or name a data.valid",
+        "{}: data.holdout = {} of {} lines is less than one line; raise it, set it to 0, or name a "
+        "data.valid",
         data.train.front(), data.holdout, lines);
   }
   return held;
@@ -72,9 +73,9 @@ void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& co
                         ArrayWriter<TokenId>& train, ArrayWriter<TokenId>& valid) {
   Vocabulary seen;
   ArrayWriter<TokenId> unranked(first_pass);
-  const Index lines =
-      IdSink(unranked, kLineEnd, [&](std::string_view text) { return seen.find_or_add(text); })
-          .read(data.train, data);
+  const Index lines = IdSink(unranked, kLineEnd, [&](std::string_view text) {
+                        return seen.find_or_add(text);
+                      }).read(data.train, data);
   unranked.finish();
   const Index training_lines = lines - held_out_lines(data, lines);
 

@@ -34,7 +34,8 @@ bool is_known_encoding(const std::string& encoding) {
 
 class TextReader::Decoder {
  public:
-  explicit Decoder(const std::string& encoding) : from_(open_converter(encoding)), to_(open_converter("utf-8")) {
+  explicit Decoder(const std::string& encoding)
+      : from_(open_converter(encoding)), to_(open_converter("utf-8")) {
     expect(from_.isValid() != 0, "a known encoding");
   }
 

@@ -91,7 +91,8 @@ std::string_view Tokenizer::lowercased(std::string_view word) {
   lowered_.clear();
   icu::StringByteSink<std::string> bytes(&lowered_);
   UErrorCode status = U_ZERO_ERROR;
-  icu::CaseMap::utf8ToLower("", 0, {word.data(), static_cast<std::int32_t>(word.size())}, bytes, nullptr, status);
+  icu::CaseMap::utf8ToLower("", 0, {word.data(), static_cast<std::int32_t>(word.size())}, bytes, nullptr,
+                            status);
   expect(U_SUCCESS(status) != 0, "ICU to lowercase valid text");
   return lowered_;
 }

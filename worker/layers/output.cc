@@ -59,7 +59,8 @@ Linear<const float> Output::weights_of(Parameters& parameters, Range classes) {
   if (vectors_.by_rows()) {
     return {vectors_.look_up(parameters, class_index_), bias_.look_up(parameters, class_index_).data};
   }
-  return {parameters.dense(vectors_.id()).row_range(classes), parameters.dense(bias_.id()).row(classes.first)};
+  return {parameters.dense(vectors_.id()).row_range(classes),
+          parameters.dense(bias_.id()).row(classes.first)};
 }
 
 void Output::score(Parameters& parameters, ConstMatrix features, Ids targets, Range classes) {

@@ -23,10 +23,10 @@ void Recurrent::declare(Blueprint& blueprint, const std::string& name, const Gru
   for (Index cell = 0; cell < shape.cells(); ++cell) {
     const Index layer = cell / shape.directions();
     const auto add = [&](std::string_view part, Shape extents) {
-      blueprint.parameters.push_back(
-          {.name = fmt::format("{}.{}_l{}{}", name, part, layer, cell % shape.directions() == 1 ? "_reverse" : ""),
-           .shape = std::move(extents),
-           .bound = bound});
+      blueprint.parameters.push_back({.name = fmt::format("{}.{}_l{}{}", name, part, layer,
+                                                          cell % shape.directions() == 1 ? "_reverse" : ""),
+                                      .shape = std::move(extents),
+                                      .bound = bound});
     };
     add("weight_ih", {width, shape.input_of(layer)});
     add("weight_hh", {width, shape.hidden});
@@ -35,8 +35,8 @@ void Recurrent::declare(Blueprint& blueprint, const std::string& name, const Gru
   }
 }
 
-Recurrent::Recurrent(Device& device, const Blueprint& blueprint, const std::string& name, const GruShape& shape,
-                     bool with_dropout)
+Recurrent::Recurrent(Device& device, const Blueprint& blueprint, const std::string& name,
+                     const GruShape& shape, bool with_dropout)
     : device_(device),
       shape_(shape),
       first_parameter_(blueprint.find(name + ".weight_ih_l0")),
@@ -45,8 +45,12 @@ Recurrent::Recurrent(Device& device, const Blueprint& blueprint, const std::stri
   const Index layers = with_dropout ? 1 : shape.layers;
   for (Index layer = 0; layer < shape.layers; layer += layers) {
     const GruShape part{shape.input_of(layer), shape.hidden, layers, shape.bidirectional};
-    stages_.push_back({device.make_gru(part), {layer * shape.directions(), part.cells()}, {}, Dense(device),
-                       Dense(device), Dense(device)});
+    stages_.push_back({device.make_gru(part),
+                       {layer * shape.directions(), part.cells()},
+                       {},
+                       Dense(device),
+                       Dense(device),
+                       Dense(device)});
   }
 }
 
@@ -96,10 +100,12 @@ void Recurrent::backward(Parameters& parameters, Matrix input_gradient) {
     stage.gru->backward(
         stage.pass,
         {.output_gradient = gradient,
-         .input_gradient =
-             index == 0 ? input_gradient : stages_[index - 1].output_gradient.resize(gradient.rows, gradient.cols),
+         .input_gradient = index == 0
+                               ? input_gradient
+                               : stages_[index - 1].output_gradient.resize(gradient.rows, gradient.cols),
          .weight_gradients = std::span(gradients_).subspan(stage.cells.first, stage.cells.count)});
-    for (Index part = stage.cells.first * kCellParameters; part < stage.cells.end() * kCellParameters; ++part) {
+    for (Index part = stage.cells.first * kCellParameters; part < stage.cells.end() * kCellParameters;
+         ++part) {
       parameters.push(first_parameter_ + part);
     }
   }

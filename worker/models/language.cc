@@ -50,7 +50,8 @@ class Batches {
 
     batch.ids = batch.window.inputs;
     if (job_.model.samples > 0) {
-      if (!negatives_) negatives_.emplace(MappedArray<Index>(counts_file(token_folder_)).values(), job_.train.seed);
+      if (!negatives_)
+        negatives_.emplace(MappedArray<Index>(counts_file(token_folder_)).values(), job_.train.seed);
       batch.candidates.draw(batch.window.targets, *negatives_, job_.model.samples, slice.step);
       const Ids drawn = batch.candidates.index().ids();
       if (job_.model.tied) batch.ids.insert(batch.ids.end(), drawn.begin(), drawn.end());
@@ -63,7 +64,8 @@ class Batches {
 
   Job job_;
   Path token_folder_;
-  std::array<Path, 3> ids_files_{ids_file(token_folder_, Split::kTrain), ids_file(token_folder_, Split::kValid),
+  std::array<Path, 3> ids_files_{ids_file(token_folder_, Split::kTrain),
+                                 ids_file(token_folder_, Split::kValid),
                                  ids_file(token_folder_, Split::kTest)};
   std::map<Split, MappedArray<TokenId>> streams_;
   std::optional<Negatives> negatives_;
@@ -113,19 +115,20 @@ class LanguageModel final : public Model {
     const Range inputs{0, std::ssize(window.inputs)};
     const Matrix embedded = layers_.embedding.look_up(parameters, batch_->embedded);
     const Matrix carried = layers_.carried_state.look_up(parameters, batch_->lanes);
-    const ConstMatrix features =
-        layers_.gru.forward(parameters, {.lanes = window.lanes.count,
-                                         .values = embedded.row_range(inputs),
-                                         .initial_state = window.continues ? carried : Matrix{},
-                                         .final_state = layers_.carried_state.gradient(),
-                                         .masks = {job_.model.dropout, job_.train.seed, slice_.step, window.lanes},
-                                         .training = true});
+    const ConstMatrix features = layers_.gru.forward(
+        parameters, {.lanes = window.lanes.count,
+                     .values = embedded.row_range(inputs),
+                     .initial_state = window.continues ? carried : Matrix{},
+                     .final_state = layers_.carried_state.gradient(),
+                     .masks = {job_.model.dropout, job_.train.seed, slice_.step, window.lanes},
+                     .training = true});
     layers_.carried_state.push(parameters, batch_->lanes);
 
     train_output(parameters, features, embedded);
     layers_.gru.backward(parameters, layers_.embedding.gradient().row_range(inputs));
     const bool holds_output_gradient = job_.model.tied && job_.model.samples == 0;
-    layers_.embedding.push(parameters, batch_->embedded, holds_output_gradient ? Write::kAdd : Write::kAssign);
+    layers_.embedding.push(parameters, batch_->embedded,
+                           holds_output_gradient ? Write::kAdd : Write::kAssign);
   }
 
   void train_output(Parameters& parameters, ConstMatrix features, ConstMatrix embedded) {
@@ -169,11 +172,11 @@ class LanguageModel final : public Model {
     const Matrix outputs = outputs_.resize(embedded.rows, job_.model.hidden);
     for (Index first = 0; first < embedded.rows; first += kStepsAtOnce * lanes) {
       const Range rows = chunk(embedded.rows, first, kStepsAtOnce * lanes);
-      const ConstMatrix output =
-          layers_.gru.forward(parameters, {.lanes = lanes,
-                                           .values = embedded.row_range(rows),
-                                           .initial_state = first == 0 ? Matrix{} : state_.view(),
-                                           .final_state = next_state_.resize(lanes, layers_.carried_state.cols())});
+      const ConstMatrix output = layers_.gru.forward(
+          parameters, {.lanes = lanes,
+                       .values = embedded.row_range(rows),
+                       .initial_state = first == 0 ? Matrix{} : state_.view(),
+                       .final_state = next_state_.resize(lanes, layers_.carried_state.cols())});
       device_.copy(output, outputs.row_range(rows), Write::kAssign);
       std::swap(state_, next_state_);
     }
@@ -233,7 +236,8 @@ Blueprint language_blueprint(const Job& job, const Corpus& corpus) {
 
 LanguageLayers::LanguageLayers(Device& device, const ModelSpec& spec, const Blueprint& blueprint)
     : embedding(device, blueprint, "embedding.weight"),
-      untied_vectors(spec.tied ? std::nullopt : std::make_optional<Table>(device, blueprint, "output.weight")),
+      untied_vectors(spec.tied ? std::nullopt
+                               : std::make_optional<Table>(device, blueprint, "output.weight")),
       gru(device, blueprint, "gru", gru_shape(spec), spec.dropout > 0),
       output(device, blueprint, untied_vectors ? *untied_vectors : embedding),
       carried_state(device, blueprint, "gru.state") {}

@@ -1,0 +1,72 @@
+#include "ops/cuda/cuda_device.h"
+
+#include "ops/cuda/blas_arguments.h"
+#include "ops/cuda/gru.h"
+#include "ops/error.h"
+
+namespace congru::cuda {
+namespace {
+
+// What cuBLAS asks for on Hopper. With a workspace of its own, a handle repeats its results.
+constexpr Index kBlasWorkspaceFloats = 8 << 20;
+
+}  // namespace
+
+CudaDevice::CudaDevice(int ordinal)
+    : stream_(ordinal),
+      blas_workspace_(allocate(kBlasWorkspaceFloats)),
+      blas_(created<decltype(blas_)>(cublasCreate_v2, "cublasCreate")),
+      cudnn_(created<decltype(cudnn_)>(cudnnCreate, "cudnnCreate")) {
+  // In this order: setting the stream drops the workspace.
+  check(cublasSetStream(blas_.get(), stream_.get()), "cublasSetStream");
+  check(cublasSetWorkspace(blas_.get(), blas_workspace_.get(), kBlasWorkspaceFloats * kFloatBytes),
+        "cublasSetWorkspace");
+  check(cudnnSetStream(cudnn_.get(), stream_.get()), "cudnnSetStream");
+}
+
+float* CudaDevice::allocate(Index count) {
+  cudaStream_t stream = stream_.get();
+  const Index bytes = count * kFloatBytes;
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    static_cast<void>(cudaGetLastError());
+    throw Error("cuda:{} is out of memory: {} MiB more were needed; lower train.batch, or raise train.slices",
+                stream_.ordinal(), divide_up(bytes, 1 << 20));
+  }
+  check(status, "cudaMalloc");
+  Owned<float*, cudaFree> owned(static_cast<float*>(memory));
+  check(cudaMemsetAsync(memory, 0, bytes, stream), "cudaMemsetAsync");
+  return owned.release();
+}
+
+// cudaFree waits for the work that may still use the memory.
+void CudaDevice::release(float* memory, Index /*count*/) noexcept {
+  static_cast<void>(cudaSetDevice(stream_.ordinal()));
+  Destroy<cudaFree>{}(memory);
+}
+
+void CudaDevice::multiply(const Product& product) {
+  expect(product.well_formed(), "factors whose shapes match");
+  if (product.out.empty()) return;
+  const BlasArguments call = blas_arguments(product);
+  if (product.bias != nullptr) {
+    copy({product.bias, product.out.rows, product.out.cols, 0}, product.out, Write::kAssign);
+  }
+  if (call.k == 0) {
+    if (call.beta == 0) zero(product.out);
+    return;
+  }
+  const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const float one = 1;
+  stream_.make_current();
+  check(cublasSgemm(blas_.get(), operation(call.a_transposed), operation(call.b_transposed), call.m, call.n,
+                    call.k, &one, call.a, call.lda, call.b, call.ldb, &call.beta, call.c, call.ldc),
+        "cublasSgemm");
+}
+
+std::unique_ptr<Gru> CudaDevice::make_gru(const GruShape& shape) {
+  return std::make_unique<CudaGru>(*this, stream_, cudnn_.get(), shape);
+}
+
+}  // namespace congru::cuda

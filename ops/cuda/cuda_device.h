@@ -1,0 +1,62 @@
+#pragma once
+
+#include "ops/cuda/kernels.h"
+#include "ops/cuda/stream.h"
+#include "ops/device.h"
+
+namespace congru::cuda {
+
+// One GPU. All its work, cuBLAS's and cuDNN's included, goes through one stream.
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int ordinal);
+
+  float* allocate(Index count) override;
+  void release(float* memory, Index count) noexcept override;
+  void upload(std::span<const std::byte> host, float* to) override { stream_.upload(host, to); }
+  void download(const float* from, std::span<std::byte> host) override { stream_.download(from, host); }
+  void wait() override { stream_.wait(); }
+
+  void zero(Matrix out) override { cuda::zero(stream_, out); }
+  void copy(ConstMatrix in, Matrix out, Write write) override { cuda::copy(stream_, in, out, write); }
+  void multiply(const Product& product) override;
+  void sum_columns(ConstMatrix in, float* sums, Write write) override {
+    cuda::sum_columns(stream_, in, sums, write);
+  }
+  void square_rows(ConstMatrix in, float* squares) override { cuda::square_rows(stream_, in, squares); }
+
+  void gather_rows(ConstMatrix table, Ids ids, Matrix out) override {
+    cuda::gather_rows(stream_, table, ids, out);
+  }
+  void scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) override {
+    cuda::scatter_rows(stream_, in, ids, table, write);
+  }
+  void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) override {
+    cuda::merge_rows(stream_, in, order, starts, out);
+  }
+
+  void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override {
+    cuda::dropout(stream_, dropout, in, out);
+  }
+
+  void softmax_loss(Matrix logits, Ids targets, float* losses) override {
+    cuda::softmax_loss(stream_, logits, targets, losses);
+  }
+  void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override {
+    cuda::fold_logits(stream_, logits, first_class, targets, folds);
+  }
+  void sampled_loss(const SampledLoss& loss) override { cuda::sampled_loss(stream_, loss); }
+  Index logit_budget() const override { return Index{1} << 26; }
+
+  void update(const Update& update) override { cuda::update(stream_, update); }
+
+  std::unique_ptr<Gru> make_gru(const GruShape& shape) override;
+
+ private:
+  Stream stream_;
+  Owned<float*, cudaFree> blas_workspace_;
+  Owned<cublasHandle_t, cublasDestroy_v2> blas_;
+  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+};
+
+}  // namespace congru::cuda

@@ -1,0 +1,181 @@
+#include "ops/cuda/gru.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <numeric>
+
+#include "ops/cuda/kernels.h"
+#include "ops/error.h"
+
+namespace congru::cuda {
+namespace {
+
+constexpr int kCellParts = 4;
+
+template <class T>
+T* part_of(const GruCell<T>& cell, int part) {
+  return std::array{cell.input, cell.recurrent, cell.input_bias, cell.recurrent_bias}.at(part);
+}
+
+Index elements_in(const TensorDescriptor& tensor) {
+  constexpr int kRank = 3;
+  std::array<int, kRank> extents{};
+  std::array<int, kRank> strides{};
+  cudnnDataType_t type{};
+  int rank = 0;
+  check(cudnnGetTensorNdDescriptor(tensor.get(), kRank, &type, &rank, extents.data(), strides.data()),
+        "cudnnGetTensorNdDescriptor");
+  return std::accumulate(extents.begin(), extents.begin() + std::min(rank, kRank), Index{1},
+                         std::multiplies{});
+}
+
+// Its old contents are not needed.
+Matrix room_of(Dense& room, std::size_t bytes) {
+  room.resize(0, 0);
+  return room.resize(1, divide_up(static_cast<Index>(bytes), kFloatBytes));
+}
+
+}  // namespace
+
+CudaGru::CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape)
+    : device_(device),
+      stream_(stream),
+      cudnn_(cudnn),
+      shape_(shape),
+      no_dropout_(created<DropoutDescriptor>(cudnnCreateDropoutDescriptor, "cudnnCreateDropoutDescriptor")),
+      weights_(device),
+      weight_gradients_(device),
+      work_(device),
+      reserve_(device),
+      initial_(device),
+      final_(device),
+      initial_gradient_(device) {
+  stream_.make_current();
+  check(cudnnSetDropoutDescriptor(no_dropout_.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
+  rnn_ = describe_gru(shape, no_dropout_.get());
+  check(cudnnGetRNNWeightSpaceSize(cudnn_, rnn_.get(), &weight_bytes_), "cudnnGetRNNWeightSpaceSize");
+  room_of(weights_, weight_bytes_);
+  map_weight_space();
+}
+
+void CudaGru::map_weight_space() {
+  const auto matrix = created<TensorDescriptor>(cudnnCreateTensorDescriptor, "cudnnCreateTensorDescriptor");
+  const auto bias = created<TensorDescriptor>(cudnnCreateTensorDescriptor, "cudnnCreateTensorDescriptor");
+  for (Index cell = 0; cell < shape_.cells(); ++cell) {
+    const std::array<Index, kCellParts> widths{shape_.input_of(cell / shape_.directions()), shape_.hidden, 1,
+                                               1};
+    for (int part = 0; part < kCellParts; ++part) {
+      const bool is_bias = part >= 2;
+      const Index count = shape_.hidden * widths.at(part);
+      for (Index gate = 0; gate < kGates; ++gate) {
+        // cuDNN numbers the input's gates 0 to 2 and the state's 3 to 5, both in PyTorch's order.
+        void* matrix_at = nullptr;
+        void* bias_at = nullptr;
+        check(cudnnGetRNNWeightParams(cudnn_, rnn_.get(), static_cast<int>(cell), weight_bytes_,
+                                      weights_.data(), static_cast<int>(part % 2 * kGates + gate),
+                                      matrix.get(), &matrix_at, bias.get(), &bias_at),
+              "cudnnGetRNNWeightParams");
+        const auto* at = static_cast<const float*>(is_bias ? bias_at : matrix_at);
+        expect(at != nullptr && elements_in(is_bias ? bias : matrix) == count,
+               "cuDNN's gates in PyTorch's sizes");
+        const Index offset = at - weights_.data();
+        if (gate > 0 && runs_.back().in_space + runs_.back().in_parameter.count == offset) {
+          runs_.back().in_parameter.count += count;
+        } else {
+          runs_.push_back({cell, part, {gate * count, count}, offset});
+        }
+      }
+    }
+  }
+}
+
+void CudaGru::describe(const GruForward& pass) {
+  expect(pass.input.contiguous() && pass.output.contiguous(), "contiguous sequences");
+  lengths_.assign(pass.lanes, static_cast<int>(pass.steps()));
+  std::ranges::transform(pass.lengths, lengths_.begin(),
+                         [](Index length) { return static_cast<int>(length); });
+  if (sequences_.steps != pass.steps() || sequences_.lengths != lengths_) {
+    sequences_ = describe_sequences(shape_, pass.steps(), lengths_);
+  }
+  // A smaller batch can need more, so this is asked for every shape.
+  check(cudnnGetRNNTempSpaceSizes(cudnn_, rnn_.get(),
+                                  pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
+                                  sequences_.input.get(), &work_bytes_, &reserve_bytes_),
+        "cudnnGetRNNTempSpaceSizes");
+  room_of(work_, work_bytes_);
+  room_of(reserve_, reserve_bytes_);
+}
+
+float* CudaGru::packed(ConstMatrix state, Dense& room) {
+  if (state.empty()) return nullptr;
+  const Matrix cells = room.resize(shape_.cells() * state.rows, shape_.hidden);
+  for (Index cell = 0; cell < shape_.cells(); ++cell) {
+    device_.copy(state.col_range({cell * shape_.hidden, shape_.hidden}),
+                 cells.row_range({cell * state.rows, state.rows}), Write::kAssign);
+  }
+  return cells.data;
+}
+
+float* CudaGru::room_for(Matrix state, Dense& room) const {
+  return state.empty() ? nullptr : room.resize(shape_.cells() * state.rows, shape_.hidden).data;
+}
+
+void CudaGru::unpack(const Dense& room, Matrix state) {
+  for (Index cell = 0; !state.empty() && cell < shape_.cells(); ++cell) {
+    device_.copy(room.view().row_range({cell * state.rows, state.rows}),
+                 state.col_range({cell * shape_.hidden, shape_.hidden}), Write::kAssign);
+  }
+}
+
+void CudaGru::forward(const GruForward& pass) {
+  if (pass.lanes == 0) return;
+  for (const auto& [cell, part, floats, in_space] : runs_) {
+    device_.copy({part_of(pass.weights[cell], part) + floats.first, 1, floats.count},
+                 {weights_.data() + in_space, 1, floats.count}, Write::kAssign);
+  }
+  describe(pass);
+  const float* initial = packed(pass.initial_state, initial_);
+  float* final = room_for(pass.final_state, final_);
+  check(cudnnRNNForward(
+            cudnn_, rnn_.get(), pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE, nullptr,
+            sequences_.input.get(), pass.input.data, sequences_.output.get(), pass.output.data,
+            sequences_.state.get(), initial, final, nullptr, nullptr, nullptr, weight_bytes_, weights_.data(),
+            work_bytes_, work_.data(), reserve_bytes_, reserve_bytes_ == 0 ? nullptr : reserve_.data()),
+        "cudnnRNNForward");
+  unpack(final_, pass.final_state);
+}
+
+void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
+  // cuDNN can only add to the weights' gradients.
+  device_.zero(room_of(weight_gradients_, weight_bytes_));
+  if (pass.lanes > 0) {
+    expect(gradients.output_gradient.contiguous() && gradients.input_gradient.contiguous(),
+           "contiguous sequences");
+    const float* initial = pass.initial_state.empty() ? nullptr : initial_.data();
+    const float* final_gradient = packed(gradients.final_gradient, final_);
+    float* initial_gradient = room_for(gradients.initial_gradient, initial_gradient_);
+    check(cudnnRNNBackwardData_v8(cudnn_, rnn_.get(), nullptr, sequences_.output.get(), pass.output.data,
+                                  gradients.output_gradient.data, sequences_.input.get(),
+                                  gradients.input_gradient.data, sequences_.state.get(), initial,
+                                  final_gradient, initial_gradient, nullptr, nullptr, nullptr, nullptr,
+                                  weight_bytes_, weights_.data(), work_bytes_, work_.data(), reserve_bytes_,
+                                  reserve_.data()),
+          "cudnnRNNBackwardData_v8");
+    check(cudnnRNNBackwardWeights_v8(
+              cudnn_, rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr, sequences_.input.get(), pass.input.data,
+              sequences_.state.get(), initial, sequences_.output.get(), pass.output.data, weight_bytes_,
+              weight_gradients_.data(), work_bytes_, work_.data(), reserve_bytes_, reserve_.data()),
+          "cudnnRNNBackwardWeights_v8");
+    // cuDNN does not say what it leaves there.
+    zero_padding(stream_, gradients.input_gradient, pass.lengths);
+    unpack(initial_gradient_, gradients.initial_gradient);
+  }
+  for (const auto& [cell, part, floats, in_space] : runs_) {
+    device_.copy({weight_gradients_.data() + in_space, 1, floats.count},
+                 {part_of(gradients.weight_gradients[cell], part) + floats.first, 1, floats.count},
+                 Write::kAssign);
+  }
+}
+
+}  // namespace congru::cuda

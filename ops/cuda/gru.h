@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/cuda/descriptors.h"
+#include "ops/cuda/stream.h"
+#include "ops/dense.h"
+
+namespace congru::cuda {
+
+// cuDNN's GRU. cuDNN wants all weights in one space of its own layout, and states cell by cell, so both are
+// copied on the way in and out.
+class CudaGru final : public Gru {
+ public:
+  CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape);
+
+  void forward(const GruForward& pass) override;
+  void backward(const GruForward& pass, const GruBackward& gradients) override;
+
+ private:
+  // A run of floats that lies in one piece both in a parameter and in the weight space.
+  struct Run {
+    Index cell;
+    int part;  // In the order of GruCell.
+    Range in_parameter;
+    Index in_space;
+  };
+
+  void map_weight_space();
+  void describe(const GruForward& pass);
+  // Each returns null for an absent state, which is how cuDNN spells it.
+  float* packed(ConstMatrix state, Dense& room);
+  float* room_for(Matrix state, Dense& room) const;
+  void unpack(const Dense& room, Matrix state);
+
+  Device& device_;
+  Stream& stream_;
+  cudnnHandle_t cudnn_;
+  GruShape shape_;
+  DropoutDescriptor no_dropout_;
+  RnnDescriptor rnn_;
+  Sequences sequences_;
+  std::vector<int> lengths_;
+  std::vector<Run> runs_;
+
+  std::size_t weight_bytes_ = 0;
+  std::size_t work_bytes_ = 0;
+  std::size_t reserve_bytes_ = 0;
+  Dense weights_;
+  Dense weight_gradients_;
+  Dense work_;
+  Dense reserve_;
+  Dense initial_;
+  Dense final_;  // In backward, its gradient.
+  Dense initial_gradient_;
+};
+
+}  // namespace congru::cuda

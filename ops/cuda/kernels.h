@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ops/cuda/stream.h"
+#include "ops/device.h"
+
+// Launchers of Congru's own kernels, with the meaning of their namesakes in Device. None uses an atomic, so
+// every sum has one order.
+
+namespace congru::cuda {
+
+void zero(Stream& stream, Matrix out);
+// Zeroes the rows of a time-major sequence that lie past their lane's length.
+void zero_padding(Stream& stream, Matrix sequence, Ids lengths);
+void copy(Stream& stream, ConstMatrix in, Matrix out, Write write);
+void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write);
+void square_rows(Stream& stream, ConstMatrix in, float* squares);
+void gather_rows(Stream& stream, ConstMatrix table, Ids ids, Matrix out);
+void scatter_rows(Stream& stream, ConstMatrix in, Ids ids, Matrix table, Write write);
+void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix out);
+
+void softmax_loss(Stream& stream, Matrix logits, Ids targets, float* losses);
+void fold_logits(Stream& stream, ConstMatrix logits, Index first_class, Ids targets, Matrix folds);
+void sampled_loss(Stream& stream, const SampledLoss& loss);
+
+void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out);
+void update(Stream& stream, const Update& update);
+
+}  // namespace congru::cuda

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+
+#include "ops/cuda/stream.h"
+
+// The shapes of loop that the kernels share. A body is a device lambda that captures by value.
+
+namespace congru::cuda {
+
+constexpr int kWarp = 32;
+constexpr int kBlock = 256;
+constexpr Index kMostBlocks = 1 << 16;
+
+template <class Body>
+__global__ void element_loop(Index rows, Index cols, Body body) {
+  const Index threads = Index{gridDim.x} * kBlock;
+  for (Index at = Index{blockIdx.x} * kBlock + threadIdx.x; at < rows * cols; at += threads) {
+    body(at / cols, at % cols);
+  }
+}
+
+// Calls body(row, col) once for every element.
+template <class Body>
+void each_element(Stream& stream, Index rows, Index cols, const char* name, Body body) {
+  if (rows * cols == 0) return;
+  const auto blocks = static_cast<unsigned>(std::min(kMostBlocks, divide_up(rows * cols, kBlock)));
+  element_loop<<<blocks, kBlock, 0, stream.get()>>>(rows, cols, body);
+  check(cudaGetLastError(), name);
+}
+
+template <class Body>
+__global__ void row_loop(Index rows, Body body) {
+  for (Index row = blockIdx.x; row < rows; row += gridDim.x) body(row);
+}
+
+// Every thread of a block calls body(row), for each row that the block is given.
+template <class Body>
+void block_per_row(Stream& stream, Index rows, const char* name, Body body) {
+  if (rows == 0) return;
+  row_loop<<<static_cast<unsigned>(std::min(kMostBlocks, rows)), kBlock, 0, stream.get()>>>(rows, body);
+  check(cudaGetLastError(), name);
+}
+
+// Combines one value from each thread of the block, and gives all of them the result. It is also a barrier.
+template <class Combine>
+__device__ float across_block(float value, Combine combine) {
+  __shared__ float warps[kBlock / kWarp];
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, distance));
+  }
+  if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = warps[0];
+  for (int warp = 1; warp < kBlock / kWarp; ++warp) value = combine(value, warps[warp]);
+  __syncthreads();
+  return value;
+}
+
+__device__ inline float block_sum(float value) {
+  return across_block(value, [](float a, float b) { return a + b; });
+}
+
+__device__ inline float block_max(float value) {
+  return across_block(value, [](float a, float b) { return fmaxf(a, b); });
+}
+
+}  // namespace congru::cuda

@@ -1,0 +1,78 @@
+#include <nccl.h>
+
+#include <cstdlib>
+
+#include "ops/cuda/cuda_device.h"
+#include "ops/cuda_module.h"
+#include "ops/error.h"
+
+namespace congru::cuda {
+namespace {
+
+constexpr std::size_t kOldestCudnn = 90000;
+
+std::string cuda_version(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }
+
+std::string dotted(Index number) {
+  return fmt::format("{}.{}.{}", number / 10000, number % 10000 / 100, number % 100);
+}
+
+std::string why_none(cudaError_t status, int driver, int runtime) {
+  if (driver == 0) return "no NVIDIA driver answers";
+  if (status == cudaErrorInsufficientDriver) {
+    return fmt::format("the NVIDIA driver is too old: it runs CUDA {}, and this build needs {}",
+                       cuda_version(driver), cuda_version(runtime));
+  }
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (status != cudaSuccess && status != cudaErrorNoDevice) {
+    return fmt::format("CUDA does not start ({})", cudaGetErrorString(status));
+  }
+  if (visible != nullptr) return fmt::format("CUDA_VISIBLE_DEVICES=\"{}\" leaves no GPU visible", visible);
+  return "the NVIDIA driver finds no GPU";
+}
+
+GpuSurvey survey() {
+  int driver = 0;
+  int runtime = 0;
+  int blas_major = 0;
+  int blas_minor = 0;
+  int nccl = 0;
+  check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
+  check(cublasGetProperty(MAJOR_VERSION, &blas_major), "cublasGetProperty");
+  check(cublasGetProperty(MINOR_VERSION, &blas_minor), "cublasGetProperty");
+  if (ncclGetVersion(&nccl) != ncclSuccess) throw Error("ncclGetVersion failed");
+  const std::string cudnn = dotted(static_cast<Index>(cudnnGetVersion()));
+  GpuSurvey found{.libraries = {{"CUDA", cuda_version(runtime)},
+                                {"cuBLAS", fmt::format("{}.{}", blas_major, blas_minor)},
+                                {"cuDNN", cudnn},
+                                {"NCCL", dotted(nccl)}}};
+  if (driver > 0) found.libraries.push_back({"driver", "for CUDA " + cuda_version(driver)});
+
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count == 0) {
+    found.why_none = why_none(status, driver, runtime);
+  } else if (cudnnGetVersion() < kOldestCudnn) {
+    found.why_none = fmt::format("cuDNN is version {}, and Congru needs 9 or later", cudnn);
+  }
+  for (int ordinal = 0; found.why_none.empty() && ordinal < count; ++ordinal) {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, ordinal), "cudaGetDeviceProperties");
+    found.gpus.push_back({ordinal, properties.name, static_cast<Index>(properties.totalGlobalMem),
+                          properties.major * 10 + properties.minor});
+  }
+  return found;
+}
+
+std::unique_ptr<Device> open(int ordinal) {
+  // cuDNN's GRU runs cuBLAS on streams of its own, and repeats its results only with this.
+  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2", 0);
+  return std::make_unique<CudaDevice>(ordinal);
+}
+
+constexpr CudaModule kModule{survey, open};
+
+}  // namespace
+}  // namespace congru::cuda
+
+extern "C" const congru::CudaModule* congru_cuda_module_1() { return &congru::cuda::kModule; }

@@ -1,0 +1,83 @@
+#include "ops/cuda/kernels.h"
+#include "ops/cuda/loops.cuh"
+
+namespace congru::cuda {
+namespace {
+
+__device__ void put(float value, float& to, Write write) { to = write == Write::kAdd ? to + value : value; }
+
+// A block takes a warp's width of columns, and its warps take turns at the rows.
+__global__ void column_sums(ConstMatrix in, float* sums, Write write) {
+  __shared__ float parts[kWarp][kWarp];
+  const Index col = Index{blockIdx.x} * kWarp + threadIdx.x;
+  float sum = 0;
+  for (Index row = threadIdx.y; col < in.cols && row < in.rows; row += kWarp) sum += in.row(row)[col];
+  parts[threadIdx.y][threadIdx.x] = sum;
+  __syncthreads();
+  if (threadIdx.y != 0 || col >= in.cols) return;
+  for (int part = 1; part < kWarp; ++part) sum += parts[part][threadIdx.x];
+  put(sum, sums[col], write);
+}
+
+}  // namespace
+
+void zero(Stream& stream, Matrix out) {
+  each_element(stream, out.rows, out.cols, "zero",
+               [=] __device__(Index row, Index col) { out.row(row)[col] = 0; });
+}
+
+void zero_padding(Stream& stream, Matrix sequence, Ids lengths) {
+  const Index lanes = std::ssize(lengths);
+  if (lanes == 0) return;
+  const Index* staged = stream.stage(lengths);
+  each_element(stream, sequence.rows, sequence.cols, "zero_padding", [=] __device__(Index row, Index col) {
+    if (row / lanes >= staged[row % lanes]) sequence.row(row)[col] = 0;
+  });
+}
+
+void copy(Stream& stream, ConstMatrix in, Matrix out, Write write) {
+  each_element(stream, in.rows, in.cols, "copy",
+               [=] __device__(Index row, Index col) { put(in.row(row)[col], out.row(row)[col], write); });
+}
+
+void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write) {
+  if (in.cols == 0) return;
+  const auto blocks = static_cast<unsigned>(divide_up(in.cols, kWarp));
+  column_sums<<<blocks, dim3(kWarp, kWarp), 0, stream.get()>>>(in, sums, write);
+  check(cudaGetLastError(), "sum_columns");
+}
+
+void square_rows(Stream& stream, ConstMatrix in, float* squares) {
+  block_per_row(stream, in.rows, "square_rows", [=] __device__(Index row) {
+    float sum = 0;
+    for (Index col = threadIdx.x; col < in.cols; col += kBlock) sum += in.row(row)[col] * in.row(row)[col];
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) squares[row] = sum;
+  });
+}
+
+void gather_rows(Stream& stream, ConstMatrix table, Ids ids, Matrix out) {
+  const Index* staged = stream.stage(ids);
+  each_element(stream, out.rows, out.cols, "gather_rows",
+               [=] __device__(Index row, Index col) { out.row(row)[col] = table.row(staged[row])[col]; });
+}
+
+void scatter_rows(Stream& stream, ConstMatrix in, Ids ids, Matrix table, Write write) {
+  const Index* staged = stream.stage(ids);
+  each_element(stream, in.rows, in.cols, "scatter_rows", [=] __device__(Index row, Index col) {
+    put(in.row(row)[col], table.row(staged[row])[col], write);
+  });
+}
+
+void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix out) {
+  const auto staged = stream.stage(order, starts);
+  const Index* entries = staged[0];
+  const Index* firsts = staged[1];
+  each_element(stream, out.rows, out.cols, "merge_rows", [=] __device__(Index row, Index col) {
+    float sum = in.row(entries[firsts[row]])[col];
+    for (Index entry = firsts[row] + 1; entry < firsts[row + 1]; ++entry) sum += in.row(entries[entry])[col];
+    out.row(row)[col] = sum;
+  });
+}
+
+}  // namespace congru::cuda

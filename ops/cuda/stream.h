@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "ops/cuda/check.h"
+#include "ops/matrix.h"
+
+namespace congru::cuda {
+
+// One GPU's queue of work, with the pinned memory through which everything crosses to and from the host.
+// That memory is handed out in order and taken back at each wait, so a copy never waits unless it runs out.
+class Stream {
+ public:
+  explicit Stream(int ordinal);
+  Stream(const Stream&) = delete;
+  ~Stream();
+
+  int ordinal() const { return ordinal_; }
+  // Makes this GPU the calling thread's current one, as `get` also does.
+  void make_current() const { check(cudaSetDevice(ordinal_), "cudaSetDevice"); }
+  cudaStream_t get() const;
+
+  void upload(std::span<const std::byte> host, void* to);
+  void download(const void* from, std::span<std::byte> host);
+  // Copies of the lists on the GPU, for the next kernel only.
+  std::array<const Index*, 2> stage(Ids first, Ids second);
+  const Index* stage(Ids ids) { return stage(ids, {})[0]; }
+  void wait();
+
+ private:
+  struct Download {
+    std::size_t offset;
+    std::span<std::byte> host;
+  };
+
+  // Returns the offset of that much room, in both `pinned_` and `mirror_`.
+  std::size_t reserve(std::size_t bytes);
+
+  int ordinal_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<std::byte*, cudaFreeHost> pinned_;
+  Owned<std::byte*, cudaFree> mirror_;
+  std::size_t capacity_ = 0;
+  std::size_t used_ = 0;
+  std::vector<Download> downloads_;
+};
+
+}  // namespace congru::cuda

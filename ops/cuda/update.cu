@@ -1,0 +1,36 @@
+#include "ops/cuda/kernels.h"
+#include "ops/cuda/loops.cuh"
+#include "ops/dropout_formula.h"
+
+namespace congru::cuda {
+
+#define CONGRU_FORMULA __device__ inline
+
+using Real = float;
+CONGRU_FORMULA Real real(float value) { return value; }
+CONGRU_FORMULA Real exp_of(Real x) { return expf(x); }
+CONGRU_FORMULA Real sqrt_of(Real x) { return sqrtf(x); }
+
+#include "ops/formulas-inl.h"
+
+void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out) {
+  each_element(stream, in.rows, divide_up(in.cols, kDropoutGroup), "dropout",
+               [=] __device__(Index row, Index group) { drop_group(dropout, in, out, row, group); });
+}
+
+void update(Stream& stream, const Update& task) {
+  const Index* rows = stream.stage(task.rows);
+  each_element(
+      stream, task.gradient.rows, task.gradient.cols, "update", [=] __device__(Index row, Index col) {
+        const Index target = rows == nullptr ? row : rows[row];
+        const int moments = task.rule.moments;
+        const Trained old{task.weights.row(target)[col], moments > 0 ? task.first_moment.row(target)[col] : 0,
+                          moments > 1 ? task.second_moment.row(target)[col] : 0};
+        const Trained next = updated(task.rule, old, task.gradient.row(row)[col]);
+        task.weights.row(target)[col] = next.weight;
+        if (moments > 0) task.first_moment.row(target)[col] = next.first_moment;
+        if (moments > 1) task.second_moment.row(target)[col] = next.second_moment;
+      });
+}
+
+}  // namespace congru::cuda

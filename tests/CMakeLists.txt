@@ -1,0 +1,51 @@
+find_package(benchmark REQUIRED)
+find_package(GTest REQUIRED)
+find_package(hwy REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(REFERENCE_BLAS blas REQUIRED)
+include(GoogleTest)
+
+add_library(congru_test_support STATIC support/devices.cc support/grid.cc support/program.cc support/sandbox.cc)
+target_link_libraries(congru_test_support PUBLIC congru_launch GTest::gtest PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
+set_source_files_properties(support/devices.cc PROPERTIES
+  COMPILE_DEFINITIONS "CONGRU_UNBUILT_TARGETS=${CONGRU_UNBUILT_TARGETS}")
+
+# Tests find their data beside themselves, so that gpu-check can pack both for another host.
+add_custom_target(congru_test_data
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/pytorch test-data
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/docs test-data/docs
+  WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
+
+function(congru_test_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE congru_test_support GTest::gtest_main)
+  # Tests run for less time than it would take to optimize them fully.
+  target_compile_options(${name} PRIVATE -O1)
+  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+congru_test_program(congru_tests
+  cluster/devices_test.cc cluster/failures_test.cc cluster/fake_network.cc cluster/message_order_test.cc
+  cluster/pytorch_test.cc cluster/same_bits_test.cc
+  comm/codec_test.cc comm/layout_test.cc
+  launch/commands_test.cc launch/job_file_test.cc
+  ops/dropout_test.cc ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/softmax_test.cc
+  ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
+  scheduler/checkpoints_test.cc scheduler/rounds_test.cc
+  server/server_test.cc
+  worker/batches_test.cc worker/corpus_test.cc)
+target_link_libraries(congru_tests PRIVATE ZLIB::ZLIB)
+add_dependencies(congru_tests congru congru_test_data)
+
+congru_test_program(congru_allocation_tests worker/allocation_test.cc)
+
+# What can be checked of the CUDA back end without a GPU.
+congru_test_program(congru_cuda_host_tests ops/blas_arguments_test.cc)
+target_link_libraries(congru_cuda_host_tests PRIVATE ${REFERENCE_BLAS})
+if(TARGET congru_cuda_host)
+  target_sources(congru_cuda_host_tests PRIVATE ops/cudnn_descriptors_test.cc)
+  target_link_libraries(congru_cuda_host_tests PRIVATE congru_cuda_host)
+endif()
+
+add_executable(congru_bench bench/kernels_bench.cc bench/store_bench.cc)
+target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main)

@@ -1,0 +1,142 @@
+#include <benchmark/benchmark.h>
+
+#include <array>
+
+#include "ops/devices.h"
+#include "ops/softmax.h"
+#include "tests/support/grid.h"
+
+// On one thread of the CPU.
+
+namespace congru::test {
+namespace {
+
+class Bench {
+ public:
+  Device& device() { return *cpu_; }
+  Matrix matrix(Index rows, Index cols) {
+    return held_.emplace_back(put(*cpu_, random_.grid(rows, cols, 0.1F))).view();
+  }
+  std::vector<Index> ids(Index count, Index below) { return random_.ids(count, below); }
+
+ private:
+  std::unique_ptr<Device> cpu_ = open_cpu(1);
+  Random random_;
+  std::vector<Dense> held_;
+};
+
+void count_flops(benchmark::State& state, Index multiply_adds) {
+  state.counters["FLOP"] = {2 * static_cast<double>(multiply_adds),
+                            benchmark::Counter::kIsIterationInvariantRate};
+}
+
+// The last argument: 0 as in a forward pass, 1 for the input's gradient, 2 for the weights'.
+void product(benchmark::State& state) {
+  const Index rows = state.range(0);
+  const Index cols = state.range(1);
+  const Index depth = state.range(2);
+  const bool flip_left = state.range(3) == 2;
+  const bool flip_right = state.range(3) == 0;
+  Bench bench;
+  const Product work{flip_left ? bench.matrix(depth, rows) : bench.matrix(rows, depth), flip_left,
+                     flip_right ? bench.matrix(cols, depth) : bench.matrix(depth, cols), flip_right,
+                     bench.matrix(rows, cols)};
+  for ([[maybe_unused]] const auto pass : state) bench.device().multiply(work);
+  count_flops(state, rows * cols * depth);
+}
+BENCHMARK(product)
+    ->Args({700, 10000, 200, 0})
+    ->Args({700, 200, 10000, 1})
+    ->Args({10000, 200, 700, 2})
+    ->Args({2048, 768, 256, 0})
+    ->Args({2048, 256, 768, 1})
+    ->Args({768, 256, 2048, 2});
+
+void gru_forward_and_backward(benchmark::State& state) {
+  const Index hidden = state.range(0);
+  const Index lanes = state.range(1);
+  const Index rows = lanes * state.range(2);
+  Bench bench;
+  const auto part = [&](Index cols) { return bench.matrix(kGates * hidden, cols).data; };
+  const std::array<GruCell<const float>, 1> weights{{{part(hidden), part(hidden), part(1), part(1)}}};
+  const std::array<GruCell<float>, 1> gradients{{{part(hidden), part(hidden), part(1), part(1)}}};
+  const GruForward forward{.weights = weights,
+                           .lanes = lanes,
+                           .input = bench.matrix(rows, hidden),
+                           .output = bench.matrix(rows, hidden)};
+  const GruBackward backward{.output_gradient = bench.matrix(rows, hidden),
+                             .input_gradient = bench.matrix(rows, hidden),
+                             .weight_gradients = gradients};
+  const auto gru = bench.device().make_gru({hidden, hidden});
+  for ([[maybe_unused]] const auto pass : state) {
+    gru->forward(forward);
+    gru->backward(forward, backward);
+  }
+  count_flops(state, 3 * rows * 2 * kGates * hidden * hidden);
+}
+BENCHMARK(gru_forward_and_backward)->Args({256, 32, 64})->Args({200, 20, 35})->Args({128, 128, 20});
+
+void full_softmax(benchmark::State& state) {
+  constexpr Index kTokens = 700;
+  constexpr Index kClasses = 10000;
+  constexpr Index kWidth = 200;
+  Bench bench;
+  Softmax softmax(bench.device());
+  const std::vector<Index> targets = bench.ids(kTokens, kClasses);
+  const std::array features{bench.matrix(kTokens, kWidth), bench.matrix(kTokens, kWidth)};
+  const Linear<const float> classes{bench.matrix(kClasses, kWidth), bench.matrix(1, kClasses).data};
+  const Linear<float> gradients{bench.matrix(kClasses, kWidth), bench.matrix(1, kClasses).data};
+  for ([[maybe_unused]] const auto pass : state)
+    softmax.train(features[0], targets, classes, features[1], gradients);
+  count_flops(state, 3 * kTokens * kClasses * kWidth);
+}
+BENCHMARK(full_softmax);
+
+void sampled_softmax(benchmark::State& state) {
+  constexpr Index kTokens = 2560;
+  constexpr Index kSamples = 1024;
+  constexpr Index kWidth = 128;
+  Bench bench;
+  Softmax softmax(bench.device());
+  const std::vector<Index> targets = bench.ids(kTokens, 10000);
+  const std::vector<Index> negatives = bench.ids(kSamples, 10000);
+  const std::array features{bench.matrix(kTokens, kWidth), bench.matrix(kTokens, kWidth)};
+  constexpr Index kRows = kTokens + kSamples;
+  const Linear<const float> candidates{bench.matrix(kRows, kWidth), bench.matrix(1, kRows).data};
+  const Linear<float> gradients{bench.matrix(kRows, kWidth), bench.matrix(1, kRows).data};
+  for ([[maybe_unused]] const auto pass : state) {
+    softmax.train_sampled(features[0], targets, negatives, candidates, features[1], gradients);
+  }
+  count_flops(state, 3 * kTokens * kSamples * kWidth);
+}
+BENCHMARK(sampled_softmax);
+
+// With an argument of 1, lazily, on every 50th row of a table.
+void adam_update(benchmark::State& state) {
+  constexpr Index kRows = 4096;
+  constexpr Index kWidth = 128;
+  const Index spacing = state.range(0) == 1 ? 50 : 1;
+  Bench bench;
+  std::vector<Index> rows;
+  for (Index row = 0; spacing > 1 && row < kRows; ++row) rows.push_back(row * spacing);
+  Dense second_moment(bench.device(), kRows * spacing, kWidth);
+  const Update update{
+      Optimizer{}.rule(1, 1e-3, 1),          bench.matrix(kRows, kWidth),           rows,
+      bench.matrix(kRows * spacing, kWidth), bench.matrix(kRows * spacing, kWidth), second_moment.view()};
+  for ([[maybe_unused]] const auto pass : state) bench.device().update(update);
+  state.SetItemsProcessed(state.iterations() * kRows * kWidth);
+}
+BENCHMARK(adam_update)->Arg(0)->Arg(1);
+
+void dropout(benchmark::State& state) {
+  Bench bench;
+  const Matrix in = bench.matrix(700, 200);
+  const Matrix out = bench.matrix(700, 200);
+  for ([[maybe_unused]] const auto pass : state)
+    bench.device().dropout({.rate = 0.2F, .lanes = {0, 20}}, in, out);
+  state.SetItemsProcessed(state.iterations() * in.size());
+}
+BENCHMARK(dropout);
+
+}  // namespace
+}  // namespace congru::test

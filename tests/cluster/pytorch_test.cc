@@ -1,0 +1,59 @@
+#include <cmath>
+
+#include "ops/devices.h"
+#include "tests/support/program.h"
+
+// Against values that tests/pytorch/make_expected.py made with PyTorch.
+
+namespace congru::test {
+namespace {
+
+double distance(const Tensors& a, const Tensors& b) {
+  double squares = 0;
+  for (const auto& [name, values] : a) {
+    for (std::size_t at = 0; at < values.size(); ++at) squares += std::pow(values[at] - b.at(name).at(at), 2);
+  }
+  return std::sqrt(squares);
+}
+
+using JobAndSetting = std::tuple<std::string, std::string>;
+
+class AgreesWithPytorch : public testing::TestWithParam<JobAndSetting> {};
+
+INSTANTIATE_TEST_SUITE_P(
+    Jobs, AgreesWithPytorch,
+    testing::Combine(testing::Values("adam", "adam_tied_dense", "sgd_characters", "sgd_momentum_dense",
+                                     "adagrad_sampled", "adadelta_dropout", "adam_sampled_tied",
+                                     "sgd_sampled_dense"),
+                     testing::Values("alone", "cluster", "cuda")),
+    [](const auto& tested) { return std::get<0>(tested.param) + "_" + std::get<1>(tested.param); });
+
+TEST_P(AgreesWithPytorch, InEveryStepAndInTheEnd) {
+  const auto& [name, setting] = GetParam();
+  if (const GpuSurvey survey = find_gpus(); setting == "cuda" && survey.gpus.empty())
+    GTEST_SKIP() << survey.why_none;
+  const std::map<std::string, Words> flags{
+      {"alone", {"--device", "cpu"}},
+      {"cluster", {"--device", "cpu", "--workers", "3", "--servers", "2"}},
+      {"cuda", {"--device", "cuda"}}};
+  const Path given = beside_tests("test-data/expected") / name;
+  const Sandbox sandbox;
+  const Path run = sandbox / "run";
+  ASSERT_TRUE(succeeded(congru(Words{"train", given / "job.toml", "--out", run} + flags.at(setting))));
+
+  for (const auto& [event, field] : {std::pair{"step", "loss"}, {"step", "norm"}, {"eval", "loss"}}) {
+    const std::vector<double> expected = series(events(given, event), field);
+    const std::vector<double> actual = series(events(run, event), field);
+    ASSERT_FALSE(expected.empty());
+    ASSERT_EQ(actual.size(), expected.size());
+    for (std::size_t at = 0; at < actual.size(); ++at) {
+      EXPECT_NEAR(actual[at], expected[at], 1e-4 * expected[at]) << event << " " << field << " " << at + 1;
+    }
+  }
+  const Tensors expected = read_tensors(given / "final.safetensors");
+  EXPECT_LT(distance(read_tensors(run / "model.safetensors"), expected),
+            0.001 * distance(read_tensors(given / "start.safetensors"), expected));
+}
+
+}  // namespace
+}  // namespace congru::test

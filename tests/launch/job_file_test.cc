@@ -1,0 +1,116 @@
+#include "launch/job/job_file.h"
+
+#include "launch/job/keys.h"
+#include "ops/error.h"
+#include "tests/support/sandbox.h"
+
+namespace congru::test {
+namespace {
+
+class JobFile : public testing::Test {
+ protected:
+  // `more` begins on line 3.
+  Job resolve(const std::string& more, const std::vector<std::string>& overrides = {}) const {
+    sandbox.write("text.txt", "a");
+    Settings settings;
+    settings.add_file(sandbox.write("job.toml", "[data]\ntrain = 'text.txt'\n" + more));
+    for (const std::string& assignment : overrides) settings.add_override(assignment, "--set " + assignment);
+    return resolve_job(settings);
+  }
+  std::string refusal(const std::string& more, const std::vector<std::string>& overrides = {}) const {
+    return message_of<UsageError>([&] { resolve(more, overrides); });
+  }
+
+  Sandbox sandbox;
+};
+
+// Scripts rely on these, so they may never change.
+TEST_F(JobFile, Defaults) {
+  EXPECT_TRUE(mentions(
+      job_text(resolve("")),
+      {"holdout = 0\ntokens = \"word\"\nlowercase = false\nencoding = \"utf-8\"\nmin_count = 1\n",
+       "embedding = 256\nhidden = 256\nlayers = 1\n",
+       "dropout = 0\ntied = false\nsparse = true\nsamples = 0\n", "batch = 32\nlength = 35\nepochs = 1\n",
+       "optimizer = \"adam\"\nrate = 0.001\nmomentum = 0\nweight_decay = 0\ndecay = 1\n",
+       "decay_after = 1\nwarmup = 0\n", "clip = 0\n", "seed = 1\nslices = 1\n", "checkpoint_seconds = 300\n",
+       "workers = 1\nservers = 0\ndevice = \"auto\"\n", "timeout_seconds = 10\n"}));
+}
+
+TEST_F(JobFile, DefaultsThatFollowOtherKeys) {
+  const Job job =
+      resolve("", {"cluster.workers=3", "train.optimizer=Adagrad", "model.tied=true", "model.hidden=9"});
+  EXPECT_EQ(job.cluster.servers, 1);
+  EXPECT_EQ(job.train.slices, 3);
+  EXPECT_EQ(job.train.rate, 0.01);
+  EXPECT_EQ(job.model.embedding, 9);
+  EXPECT_EQ(resolve("", {"cluster.gpus=[1]"}).cluster.device, DeviceChoice::kCuda);
+}
+
+TEST_F(JobFile, LaterSettingsOverrideEarlierOnes) {
+  const Job job = resolve("[train]\nsteps = 1e3\nbatch = 'wrong'", {"train.batch=4", "train.batch = 5"});
+  EXPECT_EQ(job.train.batch, 5);
+  EXPECT_EQ(job.train.steps, 1000);
+  EXPECT_EQ(resolve("[train]\nsteps = 9", {"train.steps=none"}).train.steps, std::nullopt);
+}
+
+TEST_F(JobFile, PatternsAreSortedAndRelativeToTheirFile) {
+  for (const char* name : {"a [1]/p-2.txt", "a [1]/p-1.txt", "a [1]/[x].txt"}) sandbox.write(name, "a");
+  Settings settings;
+  settings.add_file(
+      sandbox.write("a [1]/job.toml", "\xEF\xBB\xBF[data]\r\ntrain = ['p-*.txt', '[x].txt']\r\n"));
+  const Path folder = std::filesystem::canonical(sandbox / "a [1]");
+  EXPECT_EQ(resolve_job(settings).data.train,
+            (std::vector<std::string>{folder / "p-1.txt", folder / "p-2.txt", folder / "[x].txt"}));
+}
+
+TEST_F(JobFile, ItsTextResolvesToTheSameJobWhateverThePathsHold) {
+  const std::string odd = sandbox.write("it's \"odd\" \\ $HOME\n#é.txt", "a");
+  const std::string text =
+      job_text(resolve("", {"data.valid=" + odd, "train.rate=1e-7", "cluster.gpus=[2,0]"}));
+  Settings settings;
+  settings.add_text(text, "job.toml", "/");
+  EXPECT_EQ(job_text(resolve_job(settings)), text);
+  EXPECT_EQ(Path(resolve_job(settings).data.valid.at(0)).filename(), Path(odd).filename());
+}
+
+TEST_F(JobFile, AnUnknownKeySuggestsTheNearest) {
+  EXPECT_TRUE(mentions(refusal("[model]\nhiden = 3"), {"job.toml:4:", "model.hiden", "mean model.hidden?"}));
+  EXPECT_TRUE(mentions(refusal("[model]\nHidden_Size = 3"), {"mean model.hidden?"}));
+  EXPECT_TRUE(mentions(refusal("[train]\ndropout = 0.1"), {"mean model.dropout?"}));
+  EXPECT_TRUE(mentions(refusal("[training]\nlr = 0.1"), {"mean train.rate?"}));
+  EXPECT_TRUE(mentions(refusal("", {"epochs=2"}), {"--set epochs=2:", "mean train.epochs?"}));
+}
+
+TEST_F(JobFile, AWrongValueIsRefusedWithItsLineAndWhatWouldDo) {
+  EXPECT_TRUE(mentions(refusal("[model]\nhidden = '64'"), {"job.toml:4:", "whole number", "without quotes"}));
+  EXPECT_TRUE(mentions(refusal("[model]\nhidden = 0"), {"job.toml:4:", "from 1 to"}));
+  EXPECT_TRUE(mentions(refusal("[model]\nlayers = 1.5"), {"job.toml:4:", "whole number"}));
+  EXPECT_TRUE(mentions(refusal("[model]\ndropout = 1"), {"job.toml:4:", "to below 1"}));
+  EXPECT_TRUE(mentions(refusal("[train]\nrate = nan"), {"job.toml:4:", "a number from"}));
+  EXPECT_TRUE(mentions(refusal("[train]\noptimizer = 'rmsprop'"), {"job.toml:4:", "\"adadelta\""}));
+  EXPECT_TRUE(mentions(refusal("lowercase = 1"), {"job.toml:3:", "true or false"}));
+  EXPECT_TRUE(mentions(refusal("encoding = 'klingon'"), {"job.toml:3:", "latin-1"}));
+  EXPECT_TRUE(mentions(refusal("valid = 'gone.txt'"), {"job.toml:3:", "no file gone.txt"}));
+  EXPECT_TRUE(mentions(refusal("valid = '.'"), {"job.toml:3:", "is a folder"}));
+  EXPECT_TRUE(mentions(refusal("tokens = word"), {"job.toml:3:", "not valid TOML"}));
+  EXPECT_TRUE(mentions(refusal("[train]\nstaleness = 2"), {"job.toml:4:", "this version"}));
+  EXPECT_TRUE(mentions(refusal("", {"cluster.gpus=[0,0]"}), {"different GPU numbers"}));
+}
+
+TEST_F(JobFile, KeysThatClashAreRefused) {
+  EXPECT_TRUE(
+      mentions(refusal("[model]\ntied = true\nhidden = 3\nembedding = 4"), {"job.toml:4:", "equal widths"}));
+  EXPECT_TRUE(mentions(refusal("[train]\nbatch = 2\nslices = 3"), {"job.toml:5:", "at most train.batch"}));
+  EXPECT_TRUE(mentions(refusal("[model]\nbidirectional = true"), {"job.toml:4:", "language model"}));
+}
+
+TEST(JobReference, ExplainsEveryKey) {
+  const std::string reference = read_file(beside_tests("test-data/docs/jobs.md"));
+  Job job;
+  for (const Key& key : keys_of(job)) {
+    EXPECT_NE(reference.find("`" + std::string(key.name) + "`"), std::string::npos) << key.name;
+  }
+}
+
+}  // namespace
+}  // namespace congru::test

@@ -1,0 +1,58 @@
+#include <gtest/gtest.h>
+
+#include "scheduler/membership.h"
+#include "scheduler/round.h"
+#include "scheduler/timetable.h"
+#include "tests/support/mailbag.h"
+
+namespace congru::test {
+namespace {
+
+TEST(Round, AFastWorkerStaysWithinAWindowOfASlowOne) {
+  Mailbag mail;
+  Round round(Split::kTrain, 1, 9, 2);
+  round.hand_out(mail);
+  EXPECT_EQ(mail.take<Compute>().size(), 2);
+  for (const Index slice : {1, 2, 3}) {
+    round.record(1, {{Split::kTrain, 1, slice}, {1, 1}});
+    round.hand_out(mail);
+    EXPECT_EQ(mail.take<Compute>().size(), slice < 3 ? 1 : 0);
+  }
+  round.record(0, {{Split::kTrain, 1, 0}, {1, 1}});
+  round.hand_out(mail);
+  EXPECT_EQ(mail.take<Compute>().size(), 2);
+  EXPECT_EQ(round.slices_done(), 4);
+}
+
+TEST(Timetable, RateWarmsUpAndThenDecaysByEpoch) {
+  const Timetable timetable({.epochs = 4, .rate = 8, .decay = 0.5, .decay_after = 2, .warmup = 4},
+                            {.steps_per_epoch = 10});
+  EXPECT_EQ(timetable.last_step(), 40);
+  std::vector<double> rates;
+  for (const Index step : {1, 3, 4, 20, 21, 31}) rates.push_back(timetable.rate(step));
+  EXPECT_EQ(rates, (std::vector<double>{2, 6, 8, 8, 4, 2}));
+}
+
+TEST(Timetable, EvaluatesAfterEachEpochAndAtTheEnd) {
+  const Blueprint blueprint{.steps_per_epoch = 10, .valid_slices = 1, .test_slices = 1};
+  const std::vector both{Split::kValid, Split::kTest};
+  const Timetable timetable({.steps = 15}, blueprint);
+  EXPECT_TRUE(timetable.evaluations(0).empty());
+  EXPECT_EQ(timetable.evaluations(10), std::vector{Split::kValid});
+  EXPECT_EQ(timetable.evaluations(15), both);
+  EXPECT_EQ(Timetable({.steps = 0}, blueprint).evaluations(0), both);
+}
+
+TEST(Membership, TimeInWhichTheSchedulerWasNotListeningIsNobodysSilence) {
+  Membership membership({.workers = 1, .servers = 1, .timeout_seconds = 1});
+  EXPECT_EQ(membership.pass_time(3600), std::nullopt);
+  std::optional<TaskId> silent;
+  for (int tick = 0; tick < 10; ++tick) {
+    membership.heard(worker_id(0), Heartbeat{});
+    silent = membership.pass_time(0.1);
+  }
+  EXPECT_EQ(silent, server_id(0));
+}
+
+}  // namespace
+}  // namespace congru::test

@@ -1,0 +1,88 @@
+#include "server/server.h"
+
+#include <limits>
+
+#include "ops/devices.h"
+#include "ops/error.h"
+#include "tests/support/mailbag.h"
+#include "tests/support/sandbox.h"
+
+namespace congru::test {
+namespace {
+
+constexpr TaskId kWorker = worker_id(0);
+
+// One dense weight and a table of two rows, all starting at 1, under plain SGD with three slices.
+class OneServer : public testing::Test {
+ protected:
+  static Start start() {
+    return {
+        .job = {.train = {.optimizer = {OptimizerKind::kSgd}, .slices = 3}},
+        .blueprint = {{{"dense", {1}, Storage::kDense, 0, {1}}, {"table", {2}, Storage::kRows, 0, {1, 1}}}},
+        .shard_of_piece = {0, 0, 0}};
+  }
+
+  void push(Index step, Index slice, float dense, std::vector<Index> ids = {}, std::vector<float> rows = {}) {
+    server.receive(kWorker, Push{step, slice, PieceValues{0, payload_of({dense})}});
+    server.receive(kWorker, Push{step, slice, RowValues{{1, std::move(ids)}, payload_of(std::move(rows))}});
+  }
+  void pull(Index step) { server.receive(kWorker, Pull{step, 42, true, {{1, {1, 0}}}}); }
+
+  Start given = start();
+  Layout layout{given.blueprint};
+  std::unique_ptr<Device> cpu = open_cpu(1);
+  Mailbag mail;
+  Server server{*cpu, layout, given, 0, mail};
+};
+
+TEST_F(OneServer, AddsSlicesInTheirOrderAndEachOnce) {
+  // In slice order the 1 is lost to rounding. In order of arrival it would survive.
+  push(1, 2, -1e8F, {1}, {-1e8F});
+  push(1, 2, -1e8F, {1}, {-1e8F});
+  push(1, 0, 1e8F, {0, 1}, {3, 1e8F});
+  push(1, 0, 1e8F, {0, 1}, {3, 1e8F});
+  EXPECT_TRUE(mail.take<Summed>().empty());
+  push(1, 1, 1, {1}, {1});
+  push(1, 1, 1, {1}, {1});
+  const auto reports = mail.take<Summed>();
+  ASSERT_EQ(reports.size(), 1);
+  EXPECT_EQ(reports[0].second.squares, (std::vector<double>{0, 9, 0}));
+}
+
+TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
+  for (const Index slice : {0, 1, 2}) push(1, slice, 2, {1}, {4});
+  pull(2);
+  EXPECT_TRUE(mail.take<Weights>().empty());
+
+  server.receive(kScheduler, Apply{.step = 1, .rate = 0.5, .scale = 0.25});
+  server.receive(kScheduler, Apply{.step = 1, .rate = 0.5, .scale = 0.25});
+  const auto answers = mail.take<Weights>();
+  ASSERT_EQ(answers.size(), 1);
+  EXPECT_EQ(floats_in(answers[0].second.pieces.at(0).values), std::vector<float>{0.25F});
+  EXPECT_EQ(floats_in(answers[0].second.tables.at(0)), (std::vector<float>{-0.5F, 1}));
+
+  pull(1);
+  EXPECT_EQ(mail.take<Passed>().at(0).second.ticket, 42);
+}
+
+TEST_F(OneServer, RefusesWhatDoesNotFitItsShard) {
+  EXPECT_THROW(push(1, 3, 0), Error);
+  EXPECT_THROW(push(1, 0, 0, {2}, {1}), Error);
+  EXPECT_THROW(push(1, 0, 0, {0}, {1, 2}), Error);
+  EXPECT_THROW(server.receive(kWorker, Push{1, 0, PieceValues{1, payload_of({1})}}), Error);
+  EXPECT_THROW(server.receive(kWorker, Pull{1, 1, false, {{1, {-1}}}}), Error);
+}
+
+TEST_F(OneServer, NeverSavesWeightsThatAreNotFinite) {
+  for (const Index slice : {0, 1, 2}) push(1, slice, std::numeric_limits<float>::max());
+  server.receive(kScheduler, Apply{.step = 1, .rate = 1, .scale = 1});
+  const Sandbox sandbox;
+  EXPECT_TRUE(mentions(message_of<Error>([&] {
+                         server.receive(kScheduler, Save{1, sandbox / "shard"});
+                       }),
+                       {"dense is no longer finite"}));
+  EXPECT_TRUE(std::filesystem::is_empty(sandbox.path()));
+}
+
+}  // namespace
+}  // namespace congru::test

@@ -1,0 +1,55 @@
+#include "tests/support/sandbox.h"
+
+#include <fmt/core.h>
+
+#include <random>
+
+#include "ops/safetensors.h"
+
+namespace congru::test {
+
+std::string Sandbox::write(const Path& name, std::string_view bytes) const {
+  const Path path = *this / name;
+  std::filesystem::create_directories(path.parent_path());
+  File::create(path).write(bytes);
+  return path;
+}
+
+Path beside_tests(const Path& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+std::string sample_text(Index lines, unsigned seed, Index words) {
+  std::mt19937 engine(seed);
+  const auto below = [&](Index limit) { return static_cast<Index>(engine() % limit); };
+  std::string text;
+  for (Index line = 0; line < lines; ++line) {
+    Index word = below(words);
+    for (Index left = 3 + below(6); left > 0; --left) {
+      text += fmt::format("w{}{}", word, left > 1 ? ' ' : '\n');
+      word = (7 * word + 1 + below(2)) % words;
+    }
+  }
+  return text;
+}
+
+Tensors read_tensors(const Path& path) {
+  const SafetensorsReader file(path);
+  Tensors tensors;
+  for (const auto& [name, entry] : file.tensors()) {
+    tensors[name].resize(element_count(entry.shape));
+    file.read(name, 0, tensors[name]);
+  }
+  return tensors;
+}
+
+testing::AssertionResult mentions(std::string_view text, const std::vector<std::string>& parts) {
+  for (const std::string& part : parts) {
+    if (text.find(part) == std::string_view::npos) {
+      return testing::AssertionFailure() << "\"" << part << "\" is not in: " << text;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace congru::test

@@ -1,0 +1,83 @@
+// A program of its own, since it replaces operator new.
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <numeric>
+
+#include "ops/cpu/cpu_device.h"
+#include "server/local_parameters.h"
+#include "server/starting_weights.h"
+#include "tests/support/sandbox.h"
+#include "worker/models/language.h"
+
+namespace {
+
+std::atomic<long>& allocations() {
+  static std::atomic<long> count = 0;
+  return count;
+}
+
+}  // namespace
+
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  ++allocations();
+  if (void* memory = std::malloc(size)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+
+namespace congru::test {
+namespace {
+
+class CountingCpu final : public cpu::CpuDevice {
+ public:
+  using CpuDevice::CpuDevice;
+
+  float* allocate(Index count) override {
+    ++allocations();
+    return CpuDevice::allocate(count);
+  }
+};
+
+long allocations_in_steady_steps(const ModelSpec& spec) {
+  const Sandbox sandbox;
+  const Job job{.data = {.train = {sandbox.write("text", sample_text(3000, 1, 500))}},
+                .model = spec,
+                .train = {.batch = 16, .length = 20, .slices = 2}};
+  const Blueprint blueprint = language_blueprint(job, scan_corpus(job.data, sandbox.path()));
+  const Layout layout(blueprint);
+  std::vector<PieceId> pieces(layout.piece_count());
+  std::iota(pieces.begin(), pieces.end(), 0);
+  CountingCpu cpu(2);
+  Shard shard(cpu, layout, pieces, job.train.optimizer.moments());
+  initialize_weights(shard, 1);
+  LocalParameters parameters(shard, [](const Slice& /*slice*/) {});
+  const auto model = make_language_model(cpu, job, blueprint, sandbox.path());
+
+  long before = 0;
+  for (Index step = 1; step <= 2 * blueprint.steps_per_epoch; ++step) {
+    if (step == 4) before = allocations();
+    for (const Index slice : {0, 1}) {
+      model->begin(parameters, {Split::kTrain, step, slice}, {Split::kTrain, step + slice, 1 - slice});
+      model->advance(parameters);
+    }
+    shard.finish_sums();
+    shard.apply(job.train.optimizer.rule(step, 0.01, 0.01));
+  }
+  EXPECT_GT(before, 0);
+  return allocations() - before;
+}
+
+TEST(SteadySteps, AllocateNothingUnderTheFullSoftmax) {
+  EXPECT_EQ(allocations_in_steady_steps({.embedding = 24, .hidden = 40, .layers = 2, .dropout = 0.1}), 0);
+}
+
+TEST(SteadySteps, AllocateNothingUnderTheSampledSoftmax) {
+  EXPECT_EQ(allocations_in_steady_steps({.embedding = 24, .hidden = 24, .layers = 2, .samples = 50}), 0);
+  EXPECT_EQ(allocations_in_steady_steps({.embedding = 24, .hidden = 24, .tied = true, .samples = 50}), 0);
+}
+
+}  // namespace
+}  // namespace congru::test

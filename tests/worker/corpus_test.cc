@@ -1,0 +1,112 @@
+#include "worker/data/corpus.h"
+
+#include <zlib.h>
+
+#include "ops/error.h"
+#include "tests/support/sandbox.h"
+
+namespace congru::test {
+namespace {
+
+using namespace std::string_literals;
+
+class Scan : public testing::Test {
+ protected:
+  // The tokens of a split, with "|" after each.
+  std::string split(Split which) const {
+    std::string text;
+    const MappedArray<TokenId> ids(ids_file(sandbox.path(), which));
+    for (const TokenId id : ids.values()) (text += corpus.vocabulary.token(id)) += '|';
+    return text;
+  }
+  std::string tokens(std::string_view bytes, DataSpec data = {}) {
+    data.train = {sandbox.write("text", bytes)};
+    corpus = scan_corpus(data, sandbox.path());
+    return split(Split::kTrain);
+  }
+  std::string refusal(std::string_view bytes, const DataSpec& data = {}) {
+    return message_of<UsageError>([&] { tokens(bytes, data); });
+  }
+  std::string gzipped(std::string_view bytes) const {
+    gzFile file = gzopen((sandbox / "packed").c_str(), "wb");
+    gzwrite(file, bytes.data(), static_cast<unsigned>(bytes.size()));
+    gzclose(file);
+    return read_file(sandbox / "packed");
+  }
+
+  Sandbox sandbox;
+  Corpus corpus;
+};
+
+TEST_F(Scan, WaysOfSavingAFileChangeNoWord) {
+  const std::string clean = tokens("a b\nc\n");
+  const std::string fingerprint = corpus.fingerprint;
+  EXPECT_EQ(clean, "a|b|<eos>|c|<eos>|");
+  for (const std::string& bytes :
+       {"\xEF\xBB\xBF"s + "a b\nc\n", "a b\r\nc\r\n"s, "a b\rc\r"s, "a b\nc"s, "\n\n a \t b \n \t\n\nc\n\n"s,
+        "a\u00A0b\u3000\nc\n"s, gzipped("a b\nc\n")}) {
+    EXPECT_EQ(tokens(bytes), clean);
+    EXPECT_EQ(corpus.fingerprint, fingerprint);
+  }
+}
+
+TEST_F(Scan, CharactersAreCodePointsAndKeepBlankLines) {
+  EXPECT_EQ(tokens("é 語\r\n\r\n😀", {.tokens = TokenKind::kChar}), "é| |語|<eos>|<eos>|😀|<eos>|");
+}
+
+TEST_F(Scan, LowercaseIsUnicodes) {
+  EXPECT_EQ(tokens("The ÉTÉ ΟΔΟΣ", {.lowercase = true}), "the|été|οδος|<eos>|");
+}
+
+TEST_F(Scan, OtherEncodingsAreDecoded) {
+  EXPECT_EQ(tokens("caf\xE9\n", {.encoding = "latin-1"}), "café|<eos>|");
+  EXPECT_EQ(tokens("\xFF\xFE\xE9\0\r\0\n\0z\0"s, {.encoding = "utf-16"}), "é|<eos>|z|<eos>|");
+}
+
+TEST_F(Scan, NothingBreaksAtTheEdgeOfAChunk) {
+  // Seven bytes a line put every one of them at the end of some 64 KiB.
+  std::string text;
+  std::string words;
+  std::string letters;
+  for (int line = 0; line < 70'000; ++line) {
+    text += "語é\r\n";
+    words += "語é|<eos>|";
+    letters += "語|é|<eos>|";
+  }
+  EXPECT_TRUE(tokens(text) == words);
+  EXPECT_TRUE(tokens(text, {.tokens = TokenKind::kChar}) == letters);
+}
+
+TEST_F(Scan, VocabularyIsByFallingCountThenBytes) {
+  tokens("z é b b <unk> a z <eos> b\n");
+  EXPECT_EQ(corpus.vocabulary.to_json(),
+            "{\"tokens\": [\n\"<unk>\",\n\"<eos>\",\n\"b\",\n\"z\",\n\"a\",\n\"é\"\n]}\n");
+  EXPECT_EQ(corpus.counts, (std::vector<Index>{1, 2, 3, 2, 1, 1}));
+  EXPECT_EQ(Vocabulary::load(sandbox.write("vocab.json", corpus.vocabulary.to_json())).find("é"), 5);
+}
+
+TEST_F(Scan, RareTokensBecomeUnknown) {
+  EXPECT_EQ(tokens("a a a b b c", {.min_count = 2}), "a|a|a|b|b|<unk>|<eos>|");
+  EXPECT_EQ(tokens("a a a b b c", {.max_vocabulary = 3}), "a|a|a|<unk>|<unk>|<unk>|<eos>|");
+  EXPECT_EQ(corpus.counts[kUnknown], 3);
+}
+
+TEST_F(Scan, HoldoutTakesWholeLinesBeforeTheVocabularyIsBuilt) {
+  EXPECT_EQ(tokens("a\nb\n\nc\na <eos> new\n", {.holdout = 0.3}), "a|<eos>|b|<eos>|c|<eos>|");
+  EXPECT_EQ(split(Split::kValid), "a|<eos>|<unk>|<eos>|");
+  EXPECT_TRUE(mentions(refusal("a\nb\n", {.holdout = 0.1}), {"text", "less than one line"}));
+}
+
+TEST_F(Scan, WhatIsNotTextIsRefusedWithItsLine) {
+  EXPECT_TRUE(mentions(refusal(""), {"text is empty"}));
+  EXPECT_TRUE(mentions(refusal(" \n\r\n", {.tokens = TokenKind::kChar}), {"text is empty"}));
+  EXPECT_TRUE(mentions(refusal("a\r\nb\ncaf\xE9 d\n"), {"text:3:", "0xE9", "data.encoding"}));
+  EXPECT_TRUE(mentions(refusal(std::string(100'000, '\n') + "\xE8\xAA"), {"text:100001:", "0xE8"}));
+  EXPECT_TRUE(mentions(refusal("a\nb\0c"s), {"text:2:", "binary"}));
+  EXPECT_TRUE(mentions(refusal("\xFF\xFEz\0"s), {"text:1:", "utf-16"}));
+  EXPECT_TRUE(mentions(refusal("a\n" + std::string(200'000, 'x')), {"text:2:", "data.tokens"}));
+  EXPECT_TRUE(mentions(refusal(gzipped(sample_text(500)).substr(0, 200)), {"text", "gzip"}));
+}
+
+}  // namespace
+}  // namespace congru::test
