@@ -21,7 +21,8 @@ int main(int argc, char** argv) {
   } catch (const congru::PlacementError& error) {
     return fail(error.what(), 3);
   } catch (const std::bad_alloc&) {
-    return fail("out of memory; lower train.batch, train.length or the model's widths", 1);
+    return fail("out of memory; lower train.batch, train.length or the model's widths, and use another --out",
+                1);
   } catch (const std::exception& error) {
     return fail(error.what(), 1);
   }

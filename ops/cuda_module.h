@@ -10,6 +10,9 @@
 
 namespace congru {
 
+// The oldest that CUDA 13 compiles for.
+constexpr int kOldestArchitecture = 75;
+
 struct Gpu {
   int ordinal = 0;
   std::string name;

@@ -49,14 +49,15 @@ struct MatrixView {
   constexpr T* row(Index index) const { return data + index * stride; }
 
   constexpr MatrixView row_range(Range range) const {
-    return data == nullptr ? MatrixView{} : MatrixView{row(range.first), range.count, cols, stride};
+    return {data == nullptr ? nullptr : row(range.first), range.count, cols, stride};
   }
   constexpr MatrixView col_range(Range range) const {
-    return data == nullptr ? MatrixView{} : MatrixView{data + range.first, rows, range.count, stride};
+    return {data == nullptr ? nullptr : data + range.first, rows, range.count, stride};
   }
 
   template <class Const, class = std::enable_if_t<std::is_same_v<Const, const T> && !std::is_const_v<T>>>
-  constexpr operator MatrixView<Const>() const {
+  constexpr operator MatrixView<Const>() const {  // NOLINT(google-explicit-constructor): as T* to const T*.
+
     return {data, rows, cols, stride};
   }
 };

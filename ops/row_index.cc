@@ -6,6 +6,11 @@ namespace congru {
 
 void RowIndex::build(Ids ids) {
   const Index count = std::ssize(ids);
+  if (ids.size() >= ids_.capacity()) {
+    // With room to spare, since the length of a list of merged rows differs from step to step.
+    for (auto* list : {&ids_, &distinct_, &places_, &order_, &starts_}) list->reserve(2 * count + 1);
+    sorted_.reserve(2 * count);
+  }
   ids_.assign(ids.begin(), ids.end());
   sorted_.resize(count);
   for (Index entry = 0; entry < count; ++entry) sorted_[entry] = {ids[entry], entry};
@@ -14,9 +19,7 @@ void RowIndex::build(Ids ids) {
   places_.resize(count);
   order_.resize(count);
   distinct_.clear();
-  distinct_.reserve(count);
   starts_.clear();
-  starts_.reserve(count + 1);
   for (Index rank = 0; rank < count; ++rank) {
     const auto [id, entry] = sorted_[rank];
     if (distinct_.empty() || distinct_.back() != id) {

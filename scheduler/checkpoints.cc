@@ -100,6 +100,13 @@ std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
   return std::nullopt;
 }
 
+std::optional<Index> Checkpoints::newest_step() const {
+  for (const Index step : steps_newest_first()) {
+    if (fs::exists(folder_of(step) / kManifest)) return step;
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> Checkpoints::files(const Checkpoint& checkpoint) const {
   std::vector<std::string> paths;
   for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {

@@ -28,6 +28,8 @@ class Checkpoints {
 
   // The newest one whose files match their checksums. One in a later format is a UsageError.
   std::optional<Checkpoint> newest(const Warn& warn) const;
+  // The step of the newest finished one, unverified.
+  std::optional<Index> newest_step() const;
   std::vector<std::string> files(const Checkpoint& checkpoint) const;
 
   // Makes an empty folder for the step, and returns the file that each shard is to write.

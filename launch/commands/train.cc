@@ -37,9 +37,17 @@ class Reporter final : public Observer {
   Progress& progress_;
 };
 
-Settings settings_from(const Arguments& files, const Settings& overrides) {
+// A run that has begun keeps what was chosen for it, whatever would be suggested now.
+Settings settings_for_text(const Arguments& files, const Settings& overrides, const RunFolder& folder) {
+  const std::optional<RunRecord> earlier = folder.read_record();
+  Settings given = earlier ? settled_by(earlier->settings()) : Settings{};
+  given.add(overrides);
+  return suggest_job(files, given).settings;
+}
+
+Settings settings_from(const Arguments& files, const Settings& overrides, const RunFolder& folder) {
   const auto text = std::ranges::find_if_not(files, is_job_file);
-  if (std::ranges::none_of(files, is_job_file)) return suggest_job(files, overrides).settings;
+  if (std::ranges::none_of(files, is_job_file)) return settings_for_text(files, overrides, folder);
   if (text != files.end()) {
     throw UsageError(
         "{0} is not a job file like the others; to train the job on it, use --set data.train={0}", *text);
@@ -70,12 +78,12 @@ bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().str
 int train_command(const Arguments& files, const Settings& overrides, const Path& out) {
   Signals signals;
   Console console;
-  const Settings settings = settings_from(files, overrides);
+  const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
+  const Settings settings = settings_from(files, overrides, folder);
   const Job job = resolve_job(settings);
   DevicePlan devices = choose_devices(job.cluster, find_cpu(),
                                       job.cluster.device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus());
 
-  const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   FolderClaim claim(folder);
   if (!claim.locked())
     console.warn("this file system has no locks; make sure that no other run uses this folder");

@@ -54,6 +54,14 @@ std::unique_ptr<Device> device_for(const ClusterSpec& cluster) {
   return plan.gpus.empty() ? open_cpu(static_cast<int>(plan.threads)) : open_gpu(plan.gpus.front());
 }
 
+std::optional<Index> step_of(const Path& model) {
+  Metadata metadata = SafetensorsReader(model).metadata();
+  const std::string& text = metadata[kStepMetadata];
+  Index step = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), step).ec != std::errc{}) return std::nullopt;
+  return step;
+}
+
 std::vector<PieceId> every_piece(const Layout& layout) {
   std::vector<PieceId> pieces(layout.piece_count());
   std::iota(pieces.begin(), pieces.end(), 0);
@@ -70,28 +78,27 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, C
       device_(device_for(job_.cluster)),
       shard_(*device_, layout_, every_piece(layout_), 0),
       parameters_(shard_) {
-  fs::exists(folder.model()) ? load_final(folder) : load_checkpoint(folder, console);
-}
-
-void TrainedModel::load_final(const RunFolder& folder) {
-  check_model_file(blueprint_, folder.model());
-  import_weights(shard_, folder.model());
-  Metadata metadata = SafetensorsReader(folder.model()).metadata();
-  const std::string& step = metadata[kStepMetadata];
-  std::from_chars(step.data(), step.data() + step.size(), step_);
-}
-
-void TrainedModel::load_checkpoint(const RunFolder& folder, Console& console) {
   const RunRecord record = folder.read_record().value_or(RunRecord{});
   const Checkpoints checkpoints(folder.checkpoints(), record.job, record.fingerprint);
-  const auto checkpoint = checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
-  if (!checkpoint) {
+  const bool exported = fs::exists(folder.model());
+  const std::optional<Index> exported_step = exported ? step_of(folder.model()) : std::nullopt;
+  // Weights that do not say their step were put there by the user, and are wanted.
+  if (!exported || (exported_step && checkpoints.newest_step() > exported_step)) {
+    if (const auto checkpoint =
+            checkpoints.newest([&](const std::string& warning) { console.warn(warning); })) {
+      step_ = checkpoint->step;
+      console.say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
+      load_shard(shard_, checkpoints.files(*checkpoint));
+      return;
+    }
+  }
+  if (!exported) {
     throw UsageError("{} has no model and no checkpoint yet; run its `congru train` command to the end",
                      folder.root().string());
   }
-  step_ = checkpoint->step;
-  console.say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
-  load_shard(shard_, checkpoints.files(*checkpoint));
+  step_ = exported_step.value_or(0);
+  check_model_file(blueprint_, folder.model());
+  import_weights(shard_, folder.model());
 }
 
 }  // namespace congru

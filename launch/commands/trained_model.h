@@ -10,8 +10,8 @@
 
 namespace congru {
 
-// The weights of a run folder, on a device of this process: the final ones or, while there are none, those
-// of the newest checkpoint.
+// The weights of a run folder, on a device of this process: the final ones or, while the run is unfinished,
+// those of the newest checkpoint.
 class TrainedModel {
  public:
   // `overrides` may choose the device, the threads and the encoding.
@@ -25,9 +25,6 @@ class TrainedModel {
   Index step() const { return step_; }
 
  private:
-  void load_final(const RunFolder& folder);
-  void load_checkpoint(const RunFolder& folder, Console& console);
-
   Job job_;
   Vocabulary vocabulary_;
   Blueprint blueprint_;

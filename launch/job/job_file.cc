@@ -83,6 +83,16 @@ std::string job_text(Job job, const Annotate& annotate) {
   return text;
 }
 
+Settings settled_by(const Settings& earlier) {
+  Settings settled;
+  Job job;
+  for (const Key& key : keys_of(job)) {
+    const Setting* setting = earlier.find(key.name);
+    if (setting != nullptr && key.on_resume == OnResume::kRefused) settled.add(*setting);
+  }
+  return settled;
+}
+
 void check_resumable(Job earlier, Job job, const Settings& settings, const Path& folder) {
   const std::vector<Key> earlier_keys = keys_of(earlier);
   const std::vector<Key> keys = keys_of(job);

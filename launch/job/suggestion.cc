@@ -105,16 +105,17 @@ void choose_for_words(const Chooser& choose, const Census& text) {
 void choose_schedule(const Chooser& choose, const Census& text, bool characters, const Job& given) {
   const Index length = characters ? 64 : 35;
   const Index batch = std::clamp<Index>(text.tokens / (20 * length), 1, text.tokens < 5'000'000 ? 32 : 64);
-  const Index epochs =
+  const Index enough =
       std::clamp<Index>((characters ? 8'000'000 : 5'000'000) / text.tokens, 1, characters ? 20 : 10);
-  choose("train.batch", std::max(batch, given.train.slices));
+  const Index epochs = choose.is_open("train.epochs") ? enough : given.train.epochs;
+  choose("train.batch", choose.is_open("train.slices") ? batch : std::max(batch, given.train.slices));
   choose("train.length", length);
   choose("train.epochs", epochs);
   if (given.train.optimizer.kind == OptimizerKind::kAdam) {
     choose("train.optimizer", "adam");
     choose("train.rate", 0.003);
   }
-  if (epochs > 2 && choose.is_open("train.epochs") && choose.is_open("train.steps")) {
+  if (epochs > 2 && choose.is_open("train.steps")) {
     choose("train.decay", 0.5, "halve the rate in each of the last epochs");
     choose("train.decay_after", epochs - std::min<Index>(3, epochs / 2));
   }
@@ -130,8 +131,9 @@ Suggestion suggest_job(const std::vector<std::string>& files, const Settings& ov
   for (const std::string& file : files) paths.push_back({file, file});
   suggestion.settings.add({"data.train", {paths}, "the command line", std::filesystem::current_path()});
   suggestion.settings.add(overrides);
-  const Job given = resolve_job(suggestion.settings);
   const Chooser choose(suggestion, overrides);
+  choose("train.batch", 1 << 20);  // For now, so that any number of slices passes.
+  const Job given = resolve_job(suggestion.settings);
 
   DataSpec data = given.data;
   Census text = take_census(data);
@@ -145,7 +147,13 @@ Suggestion suggest_job(const std::vector<std::string>& files, const Settings& ov
   if (text.lines >= 100 && data.valid.empty()) {
     choose("data.holdout", text.tokens < 5'000'000 ? 0.05 : 0.01, "the last lines, for validation");
   }
-  if (!given.model.tied) (characters ? choose_for_characters : choose_for_words)(choose, text);
+  (characters ? choose_for_characters : choose_for_words)(choose, text);
+  if (given.model.tied) {
+    // One width that the user gave, or else the chosen state's, serves for both.
+    if (choose.is_open("model.hidden") && !choose.is_open("model.embedding"))
+      choose("model.hidden", given.model.embedding);
+    choose("model.embedding", suggestion.settings.find("model.hidden")->value.spelling);
+  }
   choose_schedule(choose, text, characters, given);
   suggestion.summary = fmt::format("A language model for {} {} in {} lines.", text.tokens,
                                    characters ? "characters" : "words", text.lines);

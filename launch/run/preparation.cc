@@ -9,9 +9,7 @@ namespace congru {
 namespace {
 
 void continue_from(const RunRecord& record, Job& job, const Settings& settings, const RunFolder& folder) {
-  Settings recorded;
-  recorded.add_text(record.job, (folder.root() / "run.json").string(), folder.root());
-  const Job earlier = resolve_job(recorded, Files::kMayBeGone);
+  const Job earlier = resolve_job(record.settings(), Files::kMayBeGone);
   if (!settings.has("train.slices")) job.train.slices = earlier.train.slices;
   check_resumable(earlier, job, settings, folder.root());
 }
@@ -19,6 +17,12 @@ void continue_from(const RunRecord& record, Job& job, const Settings& settings, 
 std::string fingerprint_of(const Job& job, const Corpus& corpus) {
   if (job.model.init.empty()) return corpus.fingerprint;
   return Checksum().add(corpus.fingerprint).add(File::open(job.model.init)).digest();
+}
+
+std::string hardware_of(const Job& job, const DevicePlan& devices) {
+  const std::string cpu = fmt::format("a CPU with {}", find_cpu().instruction_set);
+  if (devices.gpus.empty()) return cpu;
+  return devices.gpus.front().name + (job.cluster.servers == 0 ? "" : " with servers on " + cpu);
 }
 
 void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
@@ -67,7 +71,7 @@ RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const
   const Corpus corpus = scan_corpus(job.data, claim.new_tokens());
   Blueprint blueprint = language_blueprint(job, corpus);
   if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
-  const RunRecord record{job_text(job), fingerprint_of(job, corpus)};
+  const RunRecord record{job_text(job), fingerprint_of(job, corpus), hardware_of(job, devices)};
   if (earlier && earlier->fingerprint != record.fingerprint) {
     throw UsageError(
         "the data or model.init differs from what the run in {} began with; restore the files that {} names, "
@@ -101,6 +105,10 @@ RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const
   std::filesystem::create_directories(folder.logs());
   console.copy_to(folder.logs() / "scheduler.log");
   describe(run, corpus, console);
+  if (run.resumed && earlier && !earlier->hardware.empty() && earlier->hardware != record.hardware) {
+    console.warn(fmt::format("the run moves from {} to {}, which rounds differently", earlier->hardware,
+                             record.hardware));
+  }
   return run;
 }
 

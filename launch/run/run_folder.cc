@@ -20,6 +20,12 @@ constexpr double kLockWaitSeconds = 1;
 
 }  // namespace
 
+Settings RunRecord::settings() const {
+  Settings settings;
+  settings.add_text(job, "the job in run.json", "/");
+  return settings;
+}
+
 std::optional<RunRecord> RunFolder::read_record() const {
   if (!fs::exists(record())) return std::nullopt;
   try {
@@ -28,7 +34,7 @@ std::optional<RunRecord> RunFolder::read_record() const {
       throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru",
                        record().string(), format, kFormat);
     }
-    return RunRecord{document.at("job"), document.at("fingerprint")};
+    return RunRecord{document.at("job"), document.at("fingerprint"), document.value("hardware", "")};
   } catch (const nlohmann::json::exception&) {
     throw UsageError(
         "{} is damaged; replace it with a copy of the newest checkpoint's manifest.json, or choose another "
@@ -38,7 +44,8 @@ std::optional<RunRecord> RunFolder::read_record() const {
 }
 
 void RunFolder::write_record(const RunRecord& run) const {
-  const nlohmann::json document = {{"format", kFormat}, {"fingerprint", run.fingerprint}, {"job", run.job}};
+  const nlohmann::json document = {
+      {"format", kFormat}, {"fingerprint", run.fingerprint}, {"hardware", run.hardware}, {"job", run.job}};
   write_atomically(record(), document.dump(2) + "\n");
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/job/settings.h"
 #include "ops/file.h"
 
 namespace congru {
@@ -12,6 +13,9 @@ namespace congru {
 struct RunRecord {
   std::string job;
   std::string fingerprint;
+  std::string hardware;  // What its rounding depends on.
+
+  Settings settings() const;
 };
 
 // Where things are in a run folder.

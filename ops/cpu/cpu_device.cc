@@ -27,7 +27,8 @@ float* CpuDevice::allocate(Index count) {
   void* const memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) {
     throw Error(
-        "out of memory: {} MiB more were needed; lower train.batch, train.length or the model's widths",
+        "out of memory: {} MiB more were needed; lower train.batch, train.length or the model's widths, and "
+        "use another --out",
         divide_up(bytes, 1 << 20));
   }
   ::madvise(memory, bytes, MADV_HUGEPAGE);

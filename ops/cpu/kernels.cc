@@ -12,8 +12,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/kernels.cc"
 #include <hwy/foreach_target.h>
-// These must follow foreach_target.h.
-#include <hwy/contrib/math/math-inl.h>
+// This must follow foreach_target.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();

@@ -5,8 +5,15 @@ constexpr float kExcluded = std::numeric_limits<float>::lowest();
 
 HWY_INLINE float largest_logit(const float* logits, Index count) {
   Real largest = real(kExcluded);
-  each_vector(
-      count, [&](Index at, auto access) { largest = hn::Max(largest, access.load(logits + at, kExcluded)); });
+  Index done = 0;
+  // Four vectors a round, with only one step that waits for the round before.
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    const auto vector = [&](Index index) { return Whole::load(logits + done + index * kLanes); };
+    largest = hn::Max(largest, hn::Max(hn::Max(vector(0), vector(1)), hn::Max(vector(2), vector(3))));
+  }
+  each_vector(count - done, [&](Index at, auto access) {
+    largest = hn::Max(largest, access.load(logits + done + at, kExcluded));
+  });
   return largest_of(largest);
 }
 
@@ -43,7 +50,7 @@ void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix fold
 }
 
 HWY_INLINE void exclude_hits(Ids negatives, Index target, float* logits) {
-  constexpr Index kGroup = 32;
+  constexpr Index kGroup = 64;
   for (Index first = 0; first < std::ssize(negatives); first += kGroup) {
     // Hits are rare, and the compiler turns this count into vector comparisons.
     const Range group = chunk(std::ssize(negatives), first, kGroup);

@@ -12,9 +12,21 @@ constexpr Index kLineFloats = 16;
 
 HWY_INLINE Real real(float value) { return hn::Set(Tag{}, value); }
 HWY_INLINE Real sqrt_of(Real x) { return hn::Sqrt(x); }
-// Highway's Exp is undefined where the result overflows, and would hide a NaN.
+
+// Highway's own Exp has twice the instructions, and turns a NaN into 0. This one is within 3e-7 of the true
+// value from -87 to 88, stays at e^88 above that, and is exactly 0 below -88.
 HWY_INLINE Real exp_of(Real x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(Tag{}, hn::Min(x, real(88))));
+  x = hn::IfThenElse(x < real(-88), real(-88), hn::IfThenElse(x > real(88), real(88), x));
+  // x = n ln 2 + r. Adding this rounds n into the low bits, with a float's exponent bias.
+  const Real rounder = real(0x1.8p23F + 127);
+  const Real rounded = hn::MulAdd(x, real(1.44269504F), rounder);
+  const Real n = rounded - rounder;
+  const Real r = hn::MulAdd(n, real(2.12194440e-4F), hn::MulAdd(n, real(-0.693359375F), x));
+  Real series = hn::MulAdd(r, real(0.00829028357F), real(0.0418980983F));
+  for (const float coefficient : {0.166676376F, 0.499991483F, 0.999999707F, 1.0F})
+    series = hn::MulAdd(series, r, real(coefficient));
+  const hn::RebindToSigned<Tag> bits;
+  return series * hn::BitCast(Tag{}, hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
 }
 
 HWY_INLINE float sum_of(Real x) { return hn::GetLane(hn::SumOfLanes(Tag{}, x)); }

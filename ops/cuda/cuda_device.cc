@@ -31,8 +31,10 @@ float* CudaDevice::allocate(Index count) {
   const cudaError_t status = cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());
-    throw Error("cuda:{} is out of memory: {} MiB more were needed; lower train.batch, or raise train.slices",
-                stream_.ordinal(), divide_up(bytes, 1 << 20));
+    throw Error(
+        "cuda:{} is out of memory: {} MiB more were needed; lower train.batch, or raise train.slices, and "
+        "use another --out",
+        stream_.ordinal(), divide_up(bytes, 1 << 20));
   }
   check(status, "cudaMalloc");
   Owned<float*, cudaFree> owned(static_cast<float*>(memory));

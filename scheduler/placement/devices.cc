@@ -35,12 +35,15 @@ DevicePlan choose_devices(const ClusterSpec& cluster, const Cpu& cpu, const GpuS
   std::string obstacle = survey.why_none;
   if (!survey.gpus.empty()) {
     plan.gpus = allowed_gpus(cluster, survey.gpus);
+    const auto too_old =
+        std::erase_if(plan.gpus, [](const Gpu& gpu) { return gpu.architecture < kOldestArchitecture; });
     if (std::ssize(plan.gpus) >= cluster.workers) {
       plan.gpus.resize(cluster.workers);
       return plan;
     }
-    obstacle =
-        fmt::format("{} workers need a GPU each, and there are only {}", cluster.workers, plan.gpus.size());
+    obstacle = fmt::format("each of the workers ({}) needs its own GPU, and there are only {}",
+                           cluster.workers, plan.gpus.size());
+    if (too_old > 0) obstacle += fmt::format(" of compute capability {} or later", kOldestArchitecture);
     plan.gpus.clear();
   }
   if (cluster.device == DeviceChoice::kCuda) {

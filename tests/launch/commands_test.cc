@@ -86,6 +86,28 @@ TEST_F(Commands, TrainingATextTrainsTheJobThatInitPrints) {
   EXPECT_LT(events(sandbox / "b", "eval").back().numbers.at("perplexity"), 15);
 }
 
+TEST_F(Commands, ATextResumesWithOtherEpochsAndWorkers) {
+  const Words command{"train", sandbox.write("short.txt", sample_text(40)), "--out", run, "--device", "cpu"};
+  EXPECT_TRUE(succeeded(congru(command + set({"train.steps=2"}))));
+  EXPECT_TRUE(succeeded(congru(command + Words{"--workers", "2"})));
+  EXPECT_TRUE(succeeded(congru(command + set({"train.epochs=25"}))));
+  expect_refusal(congru(command + set({"model.hidden=3"})), 2, {"model.hidden"});
+}
+
+TEST_F(Commands, InitBuildsOnWhatIsSet) {
+  const Ended ended = congru(Words{"init", sandbox / "train.txt"} +
+                             set({"model.tied=true", "model.embedding=9", "train.slices=48"}));
+  EXPECT_TRUE(mentions(ended.out, {"hidden = 9", "dropout = ", "batch = 48"})) << ended.err;
+}
+
+TEST_F(Commands, EvalPrefersANewerCheckpointToAnEarlierExport) {
+  ASSERT_TRUE(succeeded(train(set({"train.steps=0"}))));
+  const std::string untrained = read_file(run / "model.safetensors");
+  ASSERT_TRUE(succeeded(train()));
+  write_atomically(run / "model.safetensors", untrained);
+  EXPECT_EQ(parse_record(congru({"eval", run, sandbox / "test.txt", "--json"}).out).numbers.at("step"), 26);
+}
+
 TEST_F(Commands, BadInputIsOneMessageAndLeavesNoFolder) {
   const auto with_text = [&](std::string_view bytes) {
     return train({"--workers", "2", "--set", "data.train=" + sandbox.write("bad.txt", bytes)});
