@@ -26,7 +26,7 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
-# Builds these CMake targets, or all of them. It says nothing if they are up to date.
+# Builds these CMake targets. It says nothing if they are up to date.
 build_targets() {
   install_packages g++ cmake ninja-build ccache pkg-config \
     cppzmq-dev libcereal-dev libcli11-dev libfmt-dev libhwy-dev libicu-dev librandom123-dev \

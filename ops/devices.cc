@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <string_view>
 
 #include "ops/cpu/cpu_device.h"
 #include "ops/error.h"
@@ -14,14 +13,14 @@ namespace congru {
 namespace {
 
 // Empty if the build has the module.
-constexpr std::string_view kWhyNoCuda{CONGRU_WHY_NO_CUDA};
+constexpr const char* kWhyNoCuda = CONGRU_WHY_NO_CUDA;
 constexpr const char* kNoDriver = "no NVIDIA driver is installed (libcuda.so.1 is not found)";
 
 bool has_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 
 // The module stays loaded: the devices that it makes, and the errors that they throw, point into it.
 const CudaModule& load_cuda_module() {
-  if (!kWhyNoCuda.empty()) throw PlacementError("this congru was built without CUDA ({})", kWhyNoCuda);
+  if (*kWhyNoCuda != '\0') throw PlacementError("this congru was built without CUDA ({})", kWhyNoCuda);
   const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libcongru_cuda.so";
   void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -44,7 +43,7 @@ Cpu find_cpu() {
 }
 
 GpuSurvey find_gpus() {
-  if (kWhyNoCuda.empty() && !has_driver()) return {.why_none = kNoDriver};
+  if (*kWhyNoCuda == '\0' && !has_driver()) return {.why_none = kNoDriver};
   return find_gpus_and_libraries();
 }
 
