@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/capabilities.h"
 #include "ops/safetensors.h"
 
 namespace congru {
@@ -32,12 +33,29 @@ struct ParameterSpec {
   bool trained() const { return storage != Storage::kCarried; }
 };
 
+struct Growth {
+  Index each_token = 0;
+  Index fixed = 0;
+};
+
+// What computing a model takes, for the planner.
+struct Workload {
+  std::vector<Use> uses;
+  Growth activation_floats;  // Of one replica in training, without the logits.
+  Growth row_floats;         // What a slice looks up in tables that go by rows.
+  Index classes = 0;         // The logits of a token in training.
+  Index evaluation_floats = 0;
+  Index host_bytes = 0;  // For one replica's batches.
+  Index scan_bytes = 0;  // For reading the data.
+};
+
 // All that the scheduler and the servers know about a model and its data.
 struct Blueprint {
   std::vector<ParameterSpec> parameters;
   Index steps_per_epoch = 0;
   Index valid_slices = 0;
   Index test_slices = 0;
+  Workload workload;
 
   ParameterId find(std::string_view name) const;
   Index trained_weights() const;

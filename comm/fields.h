@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 1;
+constexpr std::uint32_t kProtocolVersion = 2;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kServer}, id.rank); }
 void serialize(FrameArchive auto& archive, DataSpec& data) {
@@ -27,19 +27,24 @@ void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
 }
 void serialize(FrameArchive auto& archive, TrainSpec& train) {
   archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay,
-          train.decay_after, train.warmup, train.clip, train.seed, train.slices, train.checkpoint_seconds,
-          train.checkpoint_steps);
+          train.decay_after, train.warmup, train.clip, train.seed, train.slices,
+          UpTo{train.precision, Precision::kBf16}, train.checkpoint_seconds, train.checkpoint_steps);
 }
 void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
-          cluster.threads, cluster.timeout_seconds);
+          cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds);
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
   archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values);
 }
+void serialize(FrameArchive auto& archive, Use& use) {
+  archive(UpTo{use.operation, Operation::kUpdate}, use.by_rows);
+}
+// The rest of the workload is for the planner only.
 void serialize(FrameArchive auto& archive, Blueprint& blueprint) {
-  archive(blueprint.parameters, blueprint.steps_per_epoch, blueprint.valid_slices, blueprint.test_slices);
+  archive(blueprint.parameters, blueprint.steps_per_epoch, blueprint.valid_slices, blueprint.test_slices,
+          blueprint.workload.uses);
 }
 void serialize(FrameArchive auto& archive, Slice& slice) {
   archive(UpTo{slice.split, Split::kTest}, slice.step, slice.index);
@@ -48,7 +53,7 @@ void serialize(FrameArchive auto& archive, Hello& hello) { archive(hello.pid, he
 void serialize(FrameArchive auto& archive, Failed& failed) { archive(failed.reason); }
 void serialize(FrameArchive auto& archive, Start& start) {
   archive(start.job, start.blueprint, start.token_folder, start.steps_done, start.checkpoint_files,
-          start.shard_of_piece, start.server_addresses, start.gpus, start.threads);
+          start.shard_of_piece, start.server_addresses, start.gpus, start.replicas, start.threads);
 }
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
 void serialize(FrameArchive auto& archive, Computed& computed) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "comm/hosts.h"
 #include "ops/optimizer.h"
 
 // A resolved job. docs/jobs.md explains each key. The values here are the defaults, which must never change.
@@ -53,6 +54,7 @@ struct TrainSpec {
   double clip = 0;
   Index seed = 1;
   Index slices = 1;
+  Precision precision = Precision::kFp32;
   double checkpoint_seconds = 300;
   std::optional<Index> checkpoint_steps;
 };
@@ -62,6 +64,8 @@ struct ClusterSpec {
   Index servers = 0;
   DeviceChoice device = DeviceChoice::kAuto;
   std::vector<Index> gpus;  // Empty means all.
+  std::optional<Index> replicas;
+  bool nvlink = false;
   std::optional<Index> threads;
   double timeout_seconds = 10;
 
@@ -74,6 +78,9 @@ struct Job {
   ModelSpec model;
   TrainSpec train;
   ClusterSpec cluster;
+  // For the planner only. They do not travel to the tasks.
+  std::vector<Host> hosts;
+  std::vector<Rule> rules;
 };
 
 }  // namespace congru

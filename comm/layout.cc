@@ -1,6 +1,7 @@
 #include "comm/layout.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace congru {
 namespace {
@@ -31,6 +32,12 @@ Layout::Layout(const Blueprint& blueprint) : blueprint_(&blueprint) {
       }
     }
   }
+}
+
+std::vector<PieceId> Layout::every_piece() const {
+  std::vector<PieceId> ids(pieces_.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
 }
 
 Index Layout::first_element(const Piece& piece, Index row) const {

@@ -37,6 +37,7 @@ class Layout {
 
   Index piece_count() const { return std::ssize(pieces_); }
   const Piece& piece(PieceId id) const { return pieces_.at(id); }
+  std::vector<PieceId> every_piece() const;
   Range pieces_of(ParameterId id) const { return ranges_.at(id); }
 
   PieceId piece_of_row(ParameterId table, Index row) const {

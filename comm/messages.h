@@ -39,7 +39,8 @@ struct Start {
   std::vector<Index> shard_of_piece;
   std::vector<std::string> server_addresses;
   std::vector<Index> gpus;  // The task's own. Empty means the CPU.
-  Index threads = 1;
+  Index replicas = 1;
+  Index threads = 1;  // Over all replicas.
 };
 struct Stop {};
 

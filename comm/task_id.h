@@ -28,6 +28,11 @@ constexpr TaskId kScheduler{};
 constexpr TaskId worker_id(Index rank) { return {RoleKind::kWorker, rank}; }
 constexpr TaskId server_id(Index rank) { return {RoleKind::kServer, rank}; }
 
+// `pattern` is a name, or ends in a "*" that stands for any rest.
+inline bool matches_task(std::string_view pattern, std::string_view name) {
+  return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : pattern == name;
+}
+
 // The workers, then the servers.
 std::vector<TaskId> tasks_of(const ClusterSpec& cluster);
 

@@ -2,11 +2,12 @@ find_package(CLI11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 add_library(congru_launch STATIC
-  command_line.cc console.cc temporary_folder.cc
+  command_line.cc console.cc temporary_folder.cc this_host.cc
   commands/devices.cc commands/evaluate.cc commands/init.cc commands/predict.cc commands/train.cc
-  commands/trained_model.cc
-  job/job_file.cc job/keys.cc job/settings.cc job/suggestion.cc job/values.cc
-  run/in_process.cc run/local_cluster.cc run/metrics.cc run/preparation.cc run/process.cc run/progress.cc
+  commands/plan.cc commands/plan_output.cc commands/trained_model.cc
+  job/cluster_tables.cc job/job_file.cc job/keys.cc job/settings.cc job/suggestion.cc job/values.cc
+  run/equipment.cc run/in_process.cc run/local_cluster.cc run/local_plan.cc
+  run/metrics.cc run/preparation.cc run/process.cc run/progress.cc
   run/run_folder.cc run/signals.cc run/task.cc run/task_process.cc)
 target_link_libraries(congru_launch
   PUBLIC congru_scheduler congru_server congru_worker

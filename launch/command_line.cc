@@ -18,6 +18,7 @@ struct Options {
   std::string file;
   std::string out;
   bool json = false;
+  bool dot = false;
   Arguments assignments;
   std::map<std::string, std::string> shorthands;  // By key.
   std::map<std::string, std::string> sampling;    // By flag.
@@ -53,20 +54,31 @@ void add_device_flags(CLI::App& command, Options& options) {
   add_set(command, options);
 }
 
-void add_train(CLI::App& app, Options& options) {
-  CLI::App& train = *app.add_subcommand("train", "Train a job, or a text; the same command again resumes");
-  train
+void add_job(CLI::App& command, Options& options) {
+  command
       .add_option("FILE", options.files,
                   "Job files (.toml), of which later ones override earlier ones; or text")
       ->required();
+  add_shorthand(command, options, "model.kind", "KIND", "The kind of model");
+  add_shorthand(command, options, "cluster.workers", "N", "Worker processes");
+  add_shorthand(command, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
+  add_shorthand(command, options, "cluster.replicas", "N", "Devices for each worker");
+  add_shorthand(command, options, "cluster.launcher", "NAME", "What starts the tasks");
+  add_device_flags(command, options);
+}
+
+void add_train(CLI::App& app, Options& options) {
+  CLI::App& train = *app.add_subcommand("train", "Train a job, or a text; the same command again resumes");
   train.add_option("--out", options.out, "The run folder (default: runs/NAME, after the first file)")
       ->type_name("DIR");
-  add_shorthand(train, options, "model.kind", "KIND", "The kind of model");
-  add_shorthand(train, options, "cluster.workers", "N", "Worker processes");
-  add_shorthand(train, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
-  add_shorthand(train, options, "cluster.replicas", "N", "Devices for each worker");
-  add_shorthand(train, options, "cluster.launcher", "NAME", "What starts the tasks");
-  add_device_flags(train, options);
+  add_job(train, options);
+}
+
+void add_plan(CLI::App& app, Options& options) {
+  CLI::App& plan = *app.add_subcommand("plan", "Show where a job's tasks would go, or why it cannot run");
+  CLI::Option* json = plan.add_flag("--json", options.json, "Print one line of JSON");
+  plan.add_flag("--dot", options.dot, "Print a graph for Graphviz")->excludes(json);
+  add_job(plan, options);
 }
 
 void add_init(CLI::App& app, Options& options) {
@@ -135,6 +147,12 @@ Sampling sampling_in(const Options& options) {
 int dispatch(const std::string& command, const Options& options) {
   const Settings overrides = overrides_in(options);
   if (command == "train") return train_command(options.files, overrides, options.out);
+  if (command == "plan") {
+    return plan_command(options.files, overrides,
+                        options.json  ? PlanFormat::kJson
+                        : options.dot ? PlanFormat::kDot
+                                      : PlanFormat::kTable);
+  }
   if (command == "init") return init_command(options.files, overrides);
   if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
   if (command == "predict")
@@ -151,6 +169,7 @@ int run_command_line(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   Options options;
   add_train(app, options);
+  add_plan(app, options);
   add_init(app, options);
   add_eval(app, options);
   add_predict(app, options);
@@ -164,8 +183,12 @@ int run_command_line(int argc, const char* const* argv) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
     const auto commands = app.get_subcommands();
-    throw UsageError("{}; see `congru {}--help`", error.what(),
-                     commands.empty() ? "" : commands[0]->get_name() + " ");
+    if (commands.empty()) throw UsageError("there is no command {}; see `congru --help`", argv[1]);
+    const bool extra =
+        error.get_name() == "ExtrasError" && commands[0]->get_option_no_throw("--set") != nullptr;
+    throw UsageError("{}; {}see `congru {} --help`", error.what(),
+                     extra ? "give a job's key as in --set train.epochs=3, and " : "",
+                     commands[0]->get_name());
   }
   if (app.get_subcommands().empty()) throw UsageError("name a command\n\n{}", app.help());
   return dispatch(app.get_subcommands().front()->get_name(), options);

@@ -56,13 +56,4 @@ void print_result(std::string_view line) {
   }
 }
 
-std::string with_separators(Index number) {
-  return number < 1000 ? std::to_string(number)
-                       : fmt::format("{},{:03}", with_separators(number / 1000), number % 1000);
-}
-
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", with_separators(count), noun, count == 1 ? "" : "s");
-}
-
 }  // namespace congru

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "comm/wording.h"
 #include "ops/file.h"
 
 namespace congru {
@@ -34,9 +35,5 @@ class Console {
 
 // One line of results on standard output, at once. Failing to write it is an Error.
 void print_result(std::string_view line);
-
-// "3 workers", "1 worker", "12,345 tokens".
-std::string counted(Index count, std::string_view noun);
-std::string with_separators(Index number);
 
 }  // namespace congru

@@ -4,21 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "ops/collective.h"
 #include "ops/device.h"
+#include "ops/gpu.h"
 
 // What the program knows of its CUDA back end, which it loads at run time.
 
 namespace congru {
-
-// The oldest that CUDA 13 compiles for.
-constexpr int kOldestArchitecture = 75;
-
-struct Gpu {
-  int ordinal = 0;
-  std::string name;
-  Index memory_bytes = 0;
-  int architecture = 0;  // The compute capability, times ten.
-};
 
 struct LibraryVersion {
   std::string name;
@@ -28,17 +20,31 @@ struct LibraryVersion {
 struct GpuSurvey {
   std::vector<Gpu> gpus;
   std::string why_none;
+  NvlinkGroups nvlink;
+  int cudnn = 0;
   std::vector<LibraryVersion> libraries;
+};
+
+// One rank's seat in a collective. `group` comes from CudaModule::new_group, and may cross to another
+// process.
+struct Seat {
+  std::string group;
+  Index rank = 0;
+  Index ranks = 1;
+  double timeout_seconds = 10;
 };
 
 struct CudaModule {
   // Opens no context on any GPU.
   GpuSurvey (*survey)();
-  std::unique_ptr<Device> (*open)(int ordinal);
+  std::unique_ptr<Device> (*open)(int ordinal, Precision precision);
+  std::string (*new_group)();
+  // `device` comes from `open`. It returns when all ranks have joined.
+  std::unique_ptr<Collective> (*join)(Device& device, const Seat& seat);
 };
 
 // The module's one symbol, a `const CudaModule* ()`. The number rises with every change to this header or to
 // Device, so that a module from another build is refused.
-constexpr const char* kCudaModuleEntry = "congru_cuda_module_1";
+constexpr const char* kCudaModuleEntry = "congru_cuda_module_2";
 
 }  // namespace congru

@@ -47,6 +47,12 @@ struct SampledLoss {
   float* target_offset_gradient = nullptr;
 };
 
+// How many logits each back end best holds at once. Each chunk of tokens reads all the classes' weights, so a
+// chunk of fewer than kFewestChunkTokens would be bound by memory whatever its size.
+constexpr Index kCpuLogitBudget = Index{1} << 21;
+constexpr Index kGpuLogitBudget = Index{1} << 26;
+constexpr Index kFewestChunkTokens = 96;
+
 // One processor and its memory, used from one thread at a time. Work is done in the order of the calls, but
 // perhaps later: only `wait` lets the host see results. Ids and uploaded bytes are read before a call
 // returns. Empty matrices are allowed everywhere, and the same call always gives the same bits.
@@ -85,7 +91,6 @@ class Device {
   // A softmax over classes that come in consecutive ranges, from class 0 on. `folds` is [rows, kFoldColumns].
   virtual void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) = 0;
   virtual void sampled_loss(const SampledLoss& loss) = 0;
-  // How many logits are best held at once.
   virtual Index logit_budget() const = 0;
 
   virtual void update(const Update& update) = 0;

@@ -4,10 +4,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "ops/cpu/cpu_device.h"
 #include "ops/error.h"
+#include "ops/host_limits.h"
 
 namespace congru {
 namespace {
@@ -36,10 +38,12 @@ const CudaModule& load_cuda_module() {
 
 Cpu find_cpu() {
   cpu_set_t allowed;
-  const int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
-  return {cores, ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE), cpu::best_kernels().instruction_set};
+  const Index cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                            : ::sysconf(_SC_NPROCESSORS_ONLN);
+  const Index memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const GroupLimits limits = control_group_limits("/");
+  return {std::min(cores, limits.cores.value_or(cores)),
+          std::min(memory, limits.memory_bytes.value_or(memory)), cpu::best_kernels().instruction_set};
 }
 
 GpuSurvey find_gpus() {
@@ -59,6 +63,20 @@ GpuSurvey find_gpus_and_libraries() {
 
 std::unique_ptr<Device> open_cpu(int threads) { return std::make_unique<cpu::CpuDevice>(threads); }
 
-std::unique_ptr<Device> open_gpu(const Gpu& gpu) { return load_cuda_module().open(gpu.ordinal); }
+std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision) {
+  const GpuSurvey survey = find_gpus();
+  if (ordinal < 0 || ordinal >= std::ssize(survey.gpus)) {
+    throw PlacementError(
+        "there is no cuda:{}: {}", ordinal,
+        survey.gpus.empty() ? survey.why_none : fmt::format("the last is cuda:{}", survey.gpus.size() - 1));
+  }
+  return load_cuda_module().open(static_cast<int>(ordinal), precision);
+}
+
+std::string new_gpu_group() { return load_cuda_module().new_group(); }
+
+std::unique_ptr<Collective> join_gpu_group(Device& gpu, const Seat& seat) {
+  return load_cuda_module().join(gpu, seat);
+}
 
 }  // namespace congru

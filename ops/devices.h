@@ -8,7 +8,8 @@
 namespace congru {
 
 struct Cpu {
-  int cores = 1;  // Those that this process may run on.
+  // Both within this process's affinity and control groups.
+  Index cores = 1;
   Index memory_bytes = 0;
   std::string instruction_set;
 };
@@ -21,7 +22,11 @@ GpuSurvey find_gpus();
 GpuSurvey find_gpus_and_libraries();
 
 std::unique_ptr<Device> open_cpu(int threads);
-// `gpu` comes from a survey.
-std::unique_ptr<Device> open_gpu(const Gpu& gpu);
+// An ordinal that a survey does not find is a PlacementError, before anything is allocated.
+std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision = Precision::kFp32);
+
+// For collectives between GPUs. See CudaModule.
+std::string new_gpu_group();
+std::unique_ptr<Collective> join_gpu_group(Device& gpu, const Seat& seat);
 
 }  // namespace congru

@@ -22,6 +22,7 @@ class RowSparse {
   void clear();
   // Makes room for this many ids.
   void reserve(Index count);
+  std::size_t room() const { return ids_.capacity(); }
   // Lists more rows, and returns where their values go.
   Matrix append(Ids ids);
   // Becomes the sum of `values`, which has a row for each id of `index`. The result is merged.

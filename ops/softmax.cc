@@ -7,9 +7,6 @@
 namespace congru {
 namespace {
 
-// Each chunk reads all the classes' weights, so fewer tokens than this would be bound by memory.
-constexpr Index kFewestChunkTokens = 96;
-
 Ids part(Ids ids, Range range) { return ids.subspan(range.first, range.count); }
 
 template <class T>

@@ -6,7 +6,6 @@
 
 #include "ops/error.h"
 #include "scheduler/export.h"
-#include "scheduler/placement/shards.h"
 
 namespace congru {
 namespace {
@@ -15,9 +14,8 @@ namespace {
 void check_finite(Index step, const Score& score, double norm = 0) {
   if (std::isfinite(std::exp(score.mean())) && std::isfinite(norm)) return;
   throw Error(
-      "training diverged at step {}: the loss is {:.4g}, and its {} is not finite. Earlier checkpoints are "
-      "kept; "
-      "lower train.rate or set train.clip, and start again with another --out",
+      "training diverged at step {}: the loss is {:.4g}, and its {} is not finite. Any earlier checkpoints "
+      "are kept; lower train.rate or set train.clip, and start again with another --out",
       step, score.mean(), std::isfinite(norm) ? "perplexity" : "gradient");
 }
 
@@ -29,7 +27,6 @@ Scheduler::Scheduler(const RunSpec& run, Outbox& outbox, Observer& observer)
       observer_(observer),
       layout_(run.blueprint),
       timetable_(run.job.train, run.blueprint),
-      shard_of_piece_(assign_pieces(layout_, run.job.cluster.shards())),
       membership_(run.job.cluster),
       checkpoint_(run.resumed) {
   if (checkpoint_) {
@@ -102,19 +99,18 @@ void Scheduler::start_tasks() {
               .blueprint = run_.blueprint,
               .token_folder = run_.token_folder,
               .steps_done = step_,
-              .shard_of_piece = shard_of_piece_};
+              .shard_of_piece = run_.plan.shard_of_piece};
   if (checkpoint_) start.checkpoint_files = run_.checkpoints.files(*checkpoint_);
   for (const auto& [task, member] : membership_.members()) {
     if (task.role == RoleKind::kServer) start.server_addresses.push_back(member.hello->address);
   }
   observer_.gathered(membership_);
   phase_ = Phase::kLoading;
-  for (const TaskId task : tasks_of(run_.job.cluster)) {
-    const bool worker = task.role == RoleKind::kWorker;
-    start.threads = worker ? run_.devices.threads : 1;
-    start.gpus.clear();
-    if (worker && !run_.devices.gpus.empty()) start.gpus = {run_.devices.gpus[task.rank].ordinal};
-    outbox_.send(task, start);
+  for (const PlacedTask& task : run_.plan.tasks) {
+    start.gpus = task.gpus;
+    start.replicas = task.id.role == RoleKind::kWorker ? run_.plan.replicas : 1;
+    start.threads = task.threads.value_or(1);
+    outbox_.send(task.id, start);
   }
 }
 
@@ -148,7 +144,7 @@ void Scheduler::open_round(Split split) {
 double Scheduler::gradient_norm(Index tokens) const {
   std::vector<std::size_t> taken(sums_.size());
   double squares = 0;
-  for (const Index shard : shard_of_piece_) squares += sums_.at(shard).squares.at(taken[shard]++);
+  for (const Index shard : run_.plan.shard_of_piece) squares += sums_.at(shard).squares.at(taken[shard]++);
   return std::sqrt(squares) / static_cast<double>(tokens);
 }
 

@@ -8,7 +8,7 @@
 #include "comm/role.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/observer.h"
-#include "scheduler/placement/devices.h"
+#include "scheduler/placement/plan.h"
 #include "scheduler/round.h"
 #include "scheduler/timetable.h"
 
@@ -18,7 +18,7 @@ namespace congru {
 struct RunSpec {
   Job job;
   Blueprint blueprint;
-  DevicePlan devices;
+  Plan plan;
   Path token_folder;
   Path model_file;
   Checkpoints checkpoints;
@@ -68,7 +68,6 @@ class Scheduler final : public Role {
   Observer& observer_;
   Layout layout_;
   Timetable timetable_;
-  std::vector<Index> shard_of_piece_;
   Membership membership_;
 
   Phase phase_ = Phase::kGathering;

@@ -87,8 +87,7 @@ void check_model_file(const Blueprint& blueprint, const Path& path) {
     if (found->second.shape != spec.shape) {
       throw UsageError(
           "{}: {} has the shape {}, but this model needs {}; model.embedding, model.hidden and the size of "
-          "the "
-          "vocabulary must match the file",
+          "the vocabulary must match the file",
           path.string(), name, found->second.shape, spec.shape);
     }
     check_finite(file, spec, path);

@@ -5,7 +5,7 @@ find_package(ZLIB REQUIRED)
 find_library(REFERENCE_BLAS blas REQUIRED)
 include(GoogleTest)
 
-add_library(congru_test_support STATIC support/devices.cc support/grid.cc support/program.cc support/sandbox.cc)
+add_library(congru_test_support STATIC support/devices.cc support/grid.cc support/guarded_device.cc support/program.cc support/sandbox.cc)
 target_link_libraries(congru_test_support PUBLIC congru_launch GTest::gtest PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
 set_source_files_properties(support/devices.cc PROPERTIES
   COMPILE_DEFINITIONS "CONGRU_UNBUILT_TARGETS=${CONGRU_UNBUILT_TARGETS}")
@@ -26,12 +26,13 @@ endfunction()
 
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/fake_network.cc cluster/message_order_test.cc
-  cluster/pytorch_test.cc cluster/same_bits_test.cc
-  comm/codec_test.cc comm/layout_test.cc
-  launch/commands_test.cc launch/job_file_test.cc
-  ops/dropout_test.cc ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/softmax_test.cc
+  cluster/guarded_training_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
+  comm/codec_test.cc comm/layout_test.cc comm/nccl_test.cc
+  launch/commands_test.cc launch/job_file_test.cc launch/plan_test.cc
+  ops/capabilities_test.cc ops/discovery_test.cc ops/dropout_test.cc
+  ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
-  scheduler/checkpoints_test.cc scheduler/rounds_test.cc
+  scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/rounds_test.cc
   server/server_test.cc
   worker/batches_test.cc worker/corpus_test.cc)
 target_link_libraries(congru_tests PRIVATE ZLIB::ZLIB)
@@ -47,5 +48,5 @@ if(TARGET congru_cuda_host)
   target_link_libraries(congru_cuda_host_tests PRIVATE congru_cuda_host)
 endif()
 
-add_executable(congru_bench bench/kernels_bench.cc bench/store_bench.cc)
+add_executable(congru_bench bench/kernels_bench.cc bench/placement_bench.cc bench/store_bench.cc)
 target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main)

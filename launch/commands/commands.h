@@ -14,6 +14,8 @@ using Arguments = std::vector<std::string>;
 
 // `files` are job files or text. An empty `out` means runs/NAME.
 int train_command(const Arguments& files, const Settings& overrides, const Path& out);
+enum class PlanFormat { kTable, kJson, kDot };
+int plan_command(const Arguments& files, const Settings& overrides, PlanFormat format);
 int init_command(const Arguments& files, const Settings& overrides);
 int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json);
 // An empty `file`, or "-", means standard input.
@@ -21,5 +23,8 @@ int predict_command(const Path& run, const std::string& file, const Settings& ov
 int devices_command(bool json);
 
 bool is_job_file(const Path& path);
+// What job files say, or what is suggested for text, with the overrides on top. A text that has a run already
+// keeps what that was `settled` with, whatever would be suggested now.
+Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled = {});
 
 }  // namespace congru

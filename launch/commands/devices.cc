@@ -1,6 +1,6 @@
 #include "ops/devices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
@@ -18,6 +18,7 @@ void print_json(const Cpu& cpu, const GpuSurvey& survey) {
   Json report{
       {"cpu", {{"cores", cpu.cores}, {"memory_bytes", cpu.memory_bytes}, {"vectors", cpu.instruction_set}}},
       {"gpus", Json::array()},
+      {"nvlink", survey.nvlink},
       {"why_no_gpu", survey.gpus.empty() ? Json(survey.why_none) : Json()},
       {"libraries", Json::object()}};
   for (const Gpu& gpu : survey.gpus) {
@@ -37,6 +38,8 @@ void print_table(const Cpu& cpu, const GpuSurvey& survey) {
     print_result(fmt::format("cuda:{:<3} {}, {:.1f} GiB, compute capability {}", gpu.ordinal, gpu.name,
                              gibibytes(gpu.memory_bytes), gpu.architecture));
   }
+  for (const auto& group : survey.nvlink)
+    print_result(fmt::format("nvlink   GPUs {}", fmt::join(group, ", ")));
   if (survey.gpus.empty()) print_result("cuda     no GPU: " + survey.why_none);
   for (const auto& [name, version] : survey.libraries) print_result(fmt::format("{:<8} {}", name, version));
 }

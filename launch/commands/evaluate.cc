@@ -3,6 +3,7 @@
 #include "launch/commands/commands.h"
 #include "launch/commands/trained_model.h"
 #include "launch/run/metrics.h"
+#include "launch/run/preparation.h"
 #include "launch/run/progress.h"
 #include "launch/temporary_folder.h"
 #include "worker/data/windows.h"
@@ -15,6 +16,7 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
   const TemporaryFolder tokens;
   const Index slices = evaluation_slices(
       encode_split(files, trained.job().data, trained.vocabulary(), tokens.path(), Split::kTest));
+  warn_of_unknown_tokens(tokens.path(), Split::kTest, console);
   const auto model = make_language_model(trained.device(), trained.job(), trained.blueprint(), tokens.path());
 
   Score total;

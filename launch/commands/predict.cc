@@ -29,6 +29,10 @@ void each_line(TextReader& reader, const Answer& answer) {
 }  // namespace
 
 int predict_command(const Path& run, const std::string& file, const Settings& overrides, Sampling sampling) {
+  if (std::error_code ignored; !file.empty() && file != "-" && !std::filesystem::exists(file, ignored)) {
+    throw UsageError(
+        "there is no file {}; to continue a line of text, pipe it in: echo TEXT | congru predict RUN", file);
+  }
   Console console;
   TrainedModel trained(RunFolder(run), overrides, console);
   const DataSpec& data = trained.job().data;

@@ -4,10 +4,12 @@
 #include "launch/job/job_file.h"
 #include "launch/job/suggestion.h"
 #include "launch/run/clusters.h"
+#include "launch/run/local_plan.h"
 #include "launch/run/metrics.h"
 #include "launch/run/preparation.h"
 #include "launch/run/progress.h"
 #include "launch/run/signals.h"
+#include "launch/this_host.h"
 #include "ops/error.h"
 
 namespace congru {
@@ -37,27 +39,6 @@ class Reporter final : public Observer {
   Progress& progress_;
 };
 
-// A run that has begun keeps what was chosen for it, whatever would be suggested now.
-Settings settings_for_text(const Arguments& files, const Settings& overrides, const RunFolder& folder) {
-  const std::optional<RunRecord> earlier = folder.read_record();
-  Settings given = earlier ? settled_by(earlier->settings()) : Settings{};
-  given.add(overrides);
-  return suggest_job(files, given).settings;
-}
-
-Settings settings_from(const Arguments& files, const Settings& overrides, const RunFolder& folder) {
-  const auto text = std::ranges::find_if_not(files, is_job_file);
-  if (std::ranges::none_of(files, is_job_file)) return settings_for_text(files, overrides, folder);
-  if (text != files.end()) {
-    throw UsageError(
-        "{0} is not a job file like the others; to train the job on it, use --set data.train={0}", *text);
-  }
-  Settings settings;
-  for (const std::string& file : files) settings.add_file(file);
-  settings.add(overrides);
-  return settings;
-}
-
 Path default_folder(Path first_file) {
   if (first_file.extension() == ".gz") first_file.replace_extension();
   return "runs" / first_file.stem();
@@ -75,19 +56,40 @@ void print_results(const Checkpoint& checkpoint, const RunFolder& folder) {
 
 bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }
 
+Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled) {
+  if (std::ranges::none_of(files, is_job_file)) {
+    settled.add(overrides);
+    return suggest_job(files, settled).settings;
+  }
+  if (const auto text = std::ranges::find_if_not(files, is_job_file); text != files.end()) {
+    const bool assignment = text->find('=') != std::string::npos;
+    throw UsageError("{0} is not a job file like the others; use --set {1}{0}", *text,
+                     assignment ? "" : "data.train=");
+  }
+  Settings settings;
+  for (const std::string& file : files) settings.add_file(file);
+  settings.add(overrides);
+  return settings;
+}
+
 int train_command(const Arguments& files, const Settings& overrides, const Path& out) {
   Signals signals;
   Console console;
+  if (files.front().find(".toml.") != std::string::npos && !is_job_file(files.front())) {
+    console.warn(files.front() + " is read as text to train on; a job file's name must end in .toml");
+  }
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
-  const Settings settings = settings_from(files, overrides, folder);
+  const std::optional<RunRecord> earlier = folder.read_record();
+  const Settings settings =
+      settings_from(files, overrides, earlier ? settled_by(earlier->settings()) : Settings{});
   const Job job = resolve_job(settings);
-  DevicePlan devices = choose_devices(job.cluster, find_cpu(),
-                                      job.cluster.device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus());
+  const Host here = this_host(job.cluster.device);
+  plan_devices_here(job, here);  // So that a wrong device is refused before a long scan.
 
   FolderClaim claim(folder);
   if (!claim.locked())
     console.warn("this file system has no locks; make sure that no other run uses this folder");
-  const RunSpec run = prepare_run(job, settings, std::move(devices), folder, claim, console);
+  const RunSpec run = prepare_run(job, settings, here, folder, claim, console);
 
   Metrics metrics(folder);
   if (run.resumed) {

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <numeric>
 
 #include "launch/job/job_file.h"
+#include "launch/run/local_plan.h"
+#include "launch/this_host.h"
+#include "ops/devices.h"
 #include "ops/error.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/export.h"
-#include "scheduler/placement/devices.h"
 #include "server/shard_files.h"
 #include "server/starting_weights.h"
 #include "worker/models/language.h"
@@ -33,8 +34,10 @@ Job job_in(const RunFolder& folder, const Settings& overrides) {
   saved.add_file(folder.job());
   Settings settings;
   for (const Setting& setting : saved.all()) {
-    // Where it was trained says nothing about where it runs now.
-    if (!setting.key.starts_with("cluster.")) settings.add(setting);
+    // Where and how precisely it was trained says nothing about where it runs now.
+    const bool placed =
+        setting.key.starts_with("cluster.") || setting.key == "hosts" || setting.key == "rules";
+    if (!placed && setting.key != "train.precision") settings.add(setting);
   }
   constexpr std::array<std::string_view, 4> kOpen{"cluster.device", "cluster.gpus", "cluster.threads",
                                                   "data.encoding"};
@@ -48,10 +51,10 @@ Job job_in(const RunFolder& folder, const Settings& overrides) {
   return resolve_job(settings, Files::kMayBeGone);
 }
 
-std::unique_ptr<Device> device_for(const ClusterSpec& cluster) {
-  const DevicePlan plan =
-      choose_devices(cluster, find_cpu(), cluster.device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus());
-  return plan.gpus.empty() ? open_cpu(static_cast<int>(plan.threads)) : open_gpu(plan.gpus.front());
+std::unique_ptr<Device> device_for(Job job) {
+  job.cluster.replicas = 1;
+  const PlacedTask task = plan_devices_here(job, this_host(job.cluster.device)).tasks.front();
+  return task.gpus.empty() ? open_cpu(static_cast<int>(task.threads.value())) : open_gpu(task.gpus.front());
 }
 
 std::optional<Index> step_of(const Path& model) {
@@ -62,12 +65,6 @@ std::optional<Index> step_of(const Path& model) {
   return step;
 }
 
-std::vector<PieceId> every_piece(const Layout& layout) {
-  std::vector<PieceId> pieces(layout.piece_count());
-  std::iota(pieces.begin(), pieces.end(), 0);
-  return pieces;
-}
-
 }  // namespace
 
 TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, Console& console)
@@ -75,8 +72,8 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, C
       vocabulary_(Vocabulary::load(folder.vocabulary())),
       blueprint_(language_blueprint(job_, vocabulary_.size())),
       layout_(blueprint_),
-      device_(device_for(job_.cluster)),
-      shard_(*device_, layout_, every_piece(layout_), 0),
+      device_(device_for(job_)),
+      shard_(*device_, layout_, layout_.every_piece(), 0),
       parameters_(shard_) {
   const RunRecord record = folder.read_record().value_or(RunRecord{});
   const Checkpoints checkpoints(folder.checkpoints(), record.job, record.fingerprint);

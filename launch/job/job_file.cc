@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "launch/job/cluster_tables.h"
 #include "launch/job/keys.h"
 #include "ops/error.h"
 
@@ -19,8 +20,10 @@ void fill_defaults(Job& job, const Settings& settings) {
   if (job.model.tied && !settings.has("model.embedding")) job.model.embedding = job.model.hidden;
   if (job.model.tied && !settings.has("model.hidden")) job.model.hidden = job.model.embedding;
   if (!settings.has("train.rate")) job.train.rate = default_rate(job.train.optimizer.kind);
+  const Index hosts = std::max<Index>(1, std::ssize(job.hosts));
+  if (!settings.has("cluster.workers")) job.cluster.workers = hosts;
   if (!settings.has("train.slices")) job.train.slices = std::min(job.cluster.workers, job.train.batch);
-  if (!settings.has("cluster.servers")) job.cluster.servers = job.cluster.workers == 1 ? 0 : 1;
+  if (!settings.has("cluster.servers")) job.cluster.servers = job.cluster.workers == 1 ? 0 : hosts;
   if (!job.cluster.gpus.empty() && job.cluster.device == DeviceChoice::kAuto) {
     job.cluster.device = DeviceChoice::kCuda;
   }
@@ -35,8 +38,7 @@ void check_together(const Job& job, const Settings& settings) {
   if (job.model.tied && job.model.embedding != job.model.hidden) {
     throw UsageError(
         "{}: model.tied needs equal widths, but model.embedding is {} and model.hidden is {}; make them "
-        "equal, or "
-        "set model.tied = false",
+        "equal, or set model.tied = false",
         origin("model.tied"), job.model.embedding, job.model.hidden);
   }
   if (job.model.bidirectional) {
@@ -52,10 +54,14 @@ void check_together(const Job& job, const Settings& settings) {
 
 Job resolve_job(const Settings& settings, Files files) {
   Job job;
-  const std::vector<Key> keys = keys_of(job, files);
+  std::vector<Key> keys = keys_of(job, files);
+  keys.push_back({"hosts", [&](const Setting& setting) { job.hosts = read_hosts(setting); }});
+  keys.push_back({"rules", [](const Setting& /*read last*/) {}});
+  std::vector<std::string> names;
+  for (const Key& key : keys) names.emplace_back(key.name);
   const auto key_of = [&](const Setting& setting) {
     const auto found = std::ranges::find(keys, setting.key, &Key::name);
-    if (found == keys.end()) refuse_unknown(setting);
+    if (found == keys.end()) refuse_unknown(setting, names);
     return *found;
   };
   // A misspelt key may be the reason why another is missing or wrong.
@@ -63,6 +69,7 @@ Job resolve_job(const Settings& settings, Files files) {
   for (const Setting& setting : settings.all()) key_of(setting).read(setting);
   fill_defaults(job, settings);
   check_together(job, settings);
+  if (const Setting* rules = settings.find("rules")) job.rules = read_rules(*rules, job);
   return job;
 }
 
@@ -80,7 +87,7 @@ std::string job_text(Job job, const Annotate& annotate) {
     if (!annotate && (line.ends_with(R"(= "none")") || line.ends_with(R"(= "all")"))) text += "# ";
     text += comment->empty() ? line + "\n" : fmt::format("{:<20}  # {}\n", line, *comment);
   }
-  return text;
+  return text + cluster_tables_text(job);
 }
 
 Settings settled_by(const Settings& earlier) {
@@ -100,8 +107,8 @@ void check_resumable(Job earlier, Job job, const Settings& settings, const Path&
     if (keys[i].on_resume != OnResume::kRefused || keys[i].spell() == earlier_keys[i].spell()) continue;
     const Setting* setting = settings.find(keys[i].name);
     throw UsageError(
-        "{0}: {1} is {2}, but the run in {3} began with {4}; set {1} = {4} to resume it, or choose another "
-        "--out",
+        "{0}: {1} is {2}, but the run in {3} began with {4}; set {1} = {4} to resume it; or start over, by "
+        "deleting that folder or with another --out",
         setting != nullptr ? setting->origin : settings.name(), keys[i].name, keys[i].spell(),
         folder.string(), earlier_keys[i].spell());
   }

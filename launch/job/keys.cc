@@ -159,7 +159,7 @@ std::vector<Key> train_keys(TrainSpec& train) {
           integer("train.seed", train.seed, 0, kMostSteps),
           integer("train.slices", train.slices, 1, 1 << 20),
           fixed("train.staleness", "0"),
-          fixed("train.precision", R"("fp32")"),
+          choice("train.precision", train.precision, {"fp32", "tf32", "bf16"}),
           resumable(number("train.checkpoint_seconds", train.checkpoint_seconds, kNotNegative)),
           resumable(integer("train.checkpoint_steps", train.checkpoint_steps, 1, kMostSteps))};
 }
@@ -169,8 +169,8 @@ std::vector<Key> cluster_keys(ClusterSpec& cluster) {
                         integer("cluster.servers", cluster.servers, 0, kMostTasks),
                         choice("cluster.device", cluster.device, {"auto", "cpu", "cuda"}),
                         ordinals("cluster.gpus", cluster.gpus),
-                        fixed("cluster.replicas", "1"),
-                        fixed("cluster.nvlink", "false"),
+                        integer("cluster.replicas", cluster.replicas, 1, 64),
+                        flag("cluster.nvlink", cluster.nvlink),
                         integer("cluster.threads", cluster.threads, 1, 1024),
                         fixed("cluster.wire", R"("fp32")"),
                         fixed("cluster.launcher", R"("local")"),
@@ -224,23 +224,17 @@ std::vector<Key> keys_of(Job& job, Files files) {
   return keys;
 }
 
-void refuse_unknown(const Setting& setting) {
-  if (setting.key == "hosts" || setting.key == "rules") {
-    throw UsageError("{}: this version of Congru runs on one host and has no [[{}]]; remove them",
-                     setting.origin, setting.key);
-  }
+void refuse_unknown(const Setting& setting, const std::vector<std::string>& known) {
   const std::string given = ascii_lowercase(setting.key.substr(0, 100));
   const std::string_view name = translated(without_table(given));
   // A key in the wrong table, or a longer name such as "hidden_size", is still near.
-  const auto distance = [&](const Key& key) {
-    const std::string_view own = without_table(key.name);
+  const auto distance = [&](const std::string& key) {
+    const std::string_view own = without_table(key);
     const Index near =
         std::min<Index>(edit_distance(name, own), name.find(own) == std::string_view::npos ? 100 : 2);
-    return std::pair(near, edit_distance(given, key.name));
+    return std::pair(near, edit_distance(given, key));
   };
-  Job job;
-  const std::vector<Key> keys = keys_of(job);
-  const std::string_view nearest = std::ranges::min_element(keys, {}, distance)->name;
+  const std::string& nearest = *std::ranges::min_element(known, {}, distance);
   throw UsageError("{}: there is no key {}; did you mean {}?", setting.origin, setting.key, nearest);
 }
 

@@ -28,7 +28,7 @@ struct Key {
 // Every key, in the order of the reference. They refer to `job`.
 std::vector<Key> keys_of(Job& job, Files files = Files::kMustExist);
 
-// A UsageError that suggests the nearest key.
-[[noreturn]] void refuse_unknown(const Setting& setting);
+// A UsageError that suggests the nearest of `known`.
+[[noreturn]] void refuse_unknown(const Setting& setting, const std::vector<std::string>& known);
 
 }  // namespace congru

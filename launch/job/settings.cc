@@ -20,15 +20,24 @@ std::string spelling_of(const toml::node& node) {
   return text.str();
 }
 
-Value value_of(const toml::node& node) {
-  Value value{.spelling = node.is_table() || node.is_array_of_tables() ? "a table" : spelling_of(node)};
+// `file` is empty for a value from the command line, which has no lines to name.
+Value value_of(const toml::node& node, const std::string& file) {
+  Value value{.spelling = node.is_table()             ? "a table"
+                          : node.is_array_of_tables() ? "a list of tables"
+                                                      : spelling_of(node),
+              .origin = file.empty() ? "" : fmt::format("{}:{}", file, node.source().begin.line)};
+  if (const auto* table = node.as_table()) {
+    std::vector<Setting> fields;
+    for (const auto& [key, field] : *table) fields.push_back({std::string(key), value_of(field, file)});
+    value.content = std::move(fields);
+  }
   if (const auto* flag = node.as_boolean()) value.content = flag->get();
   if (const auto* integer = node.as_integer()) value.content = integer->get();
   if (const auto* number = node.as_floating_point()) value.content = number->get();
   if (const auto* text = node.as_string()) value.content = text->get();
   if (const auto* array = node.as_array()) {
     std::vector<Value> items;
-    for (const toml::node& item : *array) items.push_back(value_of(item));
+    for (const toml::node& item : *array) items.push_back(value_of(item, file));
     value.content = std::move(items);
   }
   return value;
@@ -62,18 +71,18 @@ void Settings::add_text(std::string_view toml, const std::string& name, const Pa
     document = toml::parse(toml);
   } catch (const toml::parse_error& error) {
     throw UsageError(
-        "{}:{}: this is not valid TOML ({}); a job file is UTF-8 text with lines such as [model], hidden = "
-        "256 "
-        "and optimizer = \"adam\"",
+        "{}:{}: this is not valid TOML ({}); a job file is UTF-8, has straight quotes around text, and has "
+        "lines such as [model], hidden = 256 and optimizer = \"adam\"",
         name, error.source().begin.line, error.description());
   }
   std::multimap<Index, Setting> by_line;
   const auto note = [&](std::string key, const toml::node& node) {
     const Index line = node.source().begin.line;
-    by_line.emplace(line, Setting{std::move(key), value_of(node), fmt::format("{}:{}", name, line), folder});
+    by_line.emplace(line,
+                    Setting{std::move(key), value_of(node, name), fmt::format("{}:{}", name, line), folder});
   };
   for (const auto& [table_name, table] : document) {
-    if (!table.is_table()) {
+    if (!table.is_table() || table_name == "hosts" || table_name == "rules") {
       note(std::string(table_name), table);
       continue;
     }
@@ -95,7 +104,7 @@ void Settings::add_override(std::string_view assignment, const std::string& orig
     // With a comment or a second line in it, the text would not all be the value.
     const bool whole =
         document.size() == 1 && (!document["value"].is_number() || text.find('#') == std::string::npos);
-    if (whole) value = value_of(*document.get("value"));
+    if (whole) value = value_of(*document.get("value"), "");
   } catch (const toml::parse_error&) {
     // A bare word is a string.
   }

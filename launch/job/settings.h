@@ -9,10 +9,14 @@
 
 namespace congru {
 
+struct Setting;
+
 // A TOML value, before anyone has asked what type it should have.
 struct Value {
-  std::variant<std::monostate, bool, Index, double, std::string, std::vector<Value>> content;
+  std::variant<std::monostate, bool, Index, double, std::string, std::vector<Value>, std::vector<Setting>>
+      content;
   std::string spelling;  // For messages.
+  std::string origin;    // Of a value inside a list, if it has its own.
 };
 
 struct Setting {

@@ -88,7 +88,8 @@ void choose_for_characters(const Chooser& choose, const Census& text) {
 }
 
 void choose_for_words(const Chooser& choose, const Census& text) {
-  if (text.seen_once > 0) choose("data.min_count", 2, "a word that occurs once becomes <unk>");
+  if (text.seen_once > 0 && 10 * text.seen_once < text.tokens)
+    choose("data.min_count", 2, "a word that occurs once becomes <unk>");
   choose("model.hidden", text.tokens < 200'000 ? 128 : text.tokens < 5'000'000 ? 256 : 512);
   choose("model.layers", 1);
   choose("model.dropout",

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <memory>
 #include <optional>
+#include <sstream>
 
 #include "ops/error.h"
 
@@ -22,13 +23,8 @@ std::optional<double> number_in(const Value& value) {
   return std::nullopt;
 }
 
-// A single value counts as a list of one.
-std::vector<Setting> items_of(const Setting& setting) {
-  const auto* values = std::get_if<std::vector<Value>>(&setting.value.content);
-  if (values == nullptr) return {setting};
-  std::vector<Setting> items;
-  for (const Value& value : *values) items.push_back({setting.key, value, setting.origin, setting.folder});
-  return items;
+Setting inside(const Setting& outer, std::string key, const Value& value) {
+  return {std::move(key), value, value.origin.empty() ? outer.origin : value.origin, outer.folder};
 }
 
 std::vector<Path> matches_of(const Path& folder, const Path& pattern) {
@@ -63,6 +59,40 @@ void refuse(const Setting& setting, std::string_view wanted) {
   const std::string& given = setting.value.spelling;
   throw UsageError("{}: {} is {}, but it must be {}", setting.origin, setting.key,
                    given.empty() ? "empty" : given, wanted);
+}
+
+std::vector<Setting> items_of(const Setting& setting) {
+  const auto* values = std::get_if<std::vector<Value>>(&setting.value.content);
+  if (values == nullptr) return {setting};
+  std::vector<Setting> items;
+  for (const Value& value : *values) items.push_back(inside(setting, setting.key, value));
+  return items;
+}
+
+std::vector<Setting> fields_of(const Setting& table) {
+  const auto* given = std::get_if<std::vector<Setting>>(&table.value.content);
+  if (given == nullptr) refuse(table, "a table, such as { name = \"value\" }");
+  std::vector<Setting> fields;
+  for (const Setting& field : *given)
+    fields.push_back(inside(table, table.key + "." + field.key, field.value));
+  return fields;
+}
+
+Index read_bytes(const Setting& setting) {
+  const auto* text = std::get_if<std::string>(&setting.value.content);
+  std::istringstream words(text == nullptr ? "" : ascii_lowercase(*text));
+  double amount = 0;
+  std::string unit;
+  words >> amount >> unit;
+  // A lone letter is binary, as in Slurm. A bare number could mean anything.
+  const std::size_t power = std::string_view("bkmgt").find(unit.empty() ? '?' : unit.front());
+  const std::string rest = unit.empty() ? "" : unit.substr(1);
+  const bool known = power != std::string_view::npos &&
+                     (rest.empty() || (power > 0 && (rest == "b" || rest == "i" || rest == "ib")));
+  const double bytes = known ? amount * std::pow(rest == "b" ? 1000 : 1024, power) : 0;
+  if (bytes < 1 || bytes > 0x1p50 || words >> unit)
+    refuse(setting, R"(a size with its unit, such as "64 GiB")");
+  return static_cast<Index>(bytes);
 }
 
 std::string ascii_lowercase(std::string_view text) {

@@ -20,10 +20,16 @@ struct Bounds {
 
 [[noreturn]] void refuse(const Setting& setting, std::string_view wanted);
 
+// A single value counts as a list of one.
+std::vector<Setting> items_of(const Setting& setting);
+std::vector<Setting> fields_of(const Setting& table);
+
 bool is_none(const Setting& setting);
 bool read_flag(const Setting& setting);
 Index read_integer(const Setting& setting, Index lowest, Index highest);
 double read_number(const Setting& setting, Bounds bounds);
+// Such as "64 GiB" or "1.5TB".
+Index read_bytes(const Setting& setting);
 std::string read_text(const Setting& setting);
 // Whatever its letter case.
 std::size_t read_choice(const Setting& setting, std::span<const std::string_view> names);

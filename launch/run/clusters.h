@@ -18,7 +18,7 @@ using StopRequested = std::function<bool()>;
 
 // The scheduler and its one worker on this thread, without sockets.
 Outcome run_in_process(const RunSpec& run, Observer& observer, const StopRequested& stop_requested,
-                       const Task::OpenDevice& open_device = Task::assigned_device);
+                       const Task::Equip& equip = assigned_equipment);
 
 // The scheduler here, and each worker and server in a process of its own. None of them outlives the call.
 Outcome run_local_cluster(const RunSpec& run, Observer& observer, const StopRequested& stop_requested,

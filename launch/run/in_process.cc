@@ -28,11 +28,11 @@ class Queue final : public Outbox {
 }  // namespace
 
 Outcome run_in_process(const RunSpec& run, Observer& observer, const StopRequested& stop_requested,
-                       const Task::OpenDevice& open_device) {
+                       const Task::Equip& equip) {
   Queue from_scheduler;
   Queue from_worker;
   Scheduler scheduler(run, from_scheduler, observer);
-  Task task(worker_id(0), from_worker, open_device);
+  Task task(worker_id(0), from_worker, equip);
   from_worker.send(kScheduler, Hello{.pid = ::getpid()});
   for (const Stopwatch clock; !scheduler.stopped();) {
     scheduler.receive(worker_id(0), Heartbeat{});

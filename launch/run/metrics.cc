@@ -2,21 +2,15 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
+
+#include "launch/this_host.h"
 
 namespace congru {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), HOST_NAME_MAX);
-  return name.data();
-}
 
 // A crash or a full disk can leave half a line, which no reader of JSON lines would get past.
 File without_torn_line(const Path& path) {

@@ -1,6 +1,9 @@
 #include "launch/run/preparation.h"
 
+#include "launch/commands/plan_output.h"
 #include "launch/job/job_file.h"
+#include "launch/run/local_plan.h"
+#include "ops/devices.h"
 #include "ops/error.h"
 #include "server/starting_weights.h"
 #include "worker/models/language.h"
@@ -19,10 +22,12 @@ std::string fingerprint_of(const Job& job, const Corpus& corpus) {
   return Checksum().add(corpus.fingerprint).add(File::open(job.model.init)).digest();
 }
 
-std::string hardware_of(const Job& job, const DevicePlan& devices) {
+std::string hardware_of(const Job& job, const Plan& plan) {
   const std::string cpu = fmt::format("a CPU with {}", find_cpu().instruction_set);
-  if (devices.gpus.empty()) return cpu;
-  return devices.gpus.front().name + (job.cluster.servers == 0 ? "" : " with servers on " + cpu);
+  const std::string each = plan.replicas == 1 ? "" : fmt::format("{} replicas on ", plan.replicas);
+  if (plan.backend == Backend::kCpu) return each + cpu;
+  return each + plan.hosts[0].gpus[plan.tasks[0].gpus[0]].name +
+         (job.cluster.servers == 0 ? "" : " with servers on " + cpu);
 }
 
 void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
@@ -39,17 +44,21 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
                           counted(model.hidden, "unit"), counted(run.blueprint.trained_weights(), "weight")));
 
   const ClusterSpec& cluster = run.job.cluster;
-  std::string devices = fmt::format("the CPU with {}", counted(run.devices.threads, "thread"));
-  for (const Gpu& gpu : run.devices.gpus) {
-    devices = fmt::format("{}cuda:{} ({})", &gpu == run.devices.gpus.data() ? "" : devices + ", ",
-                          gpu.ordinal, gpu.name);
+  std::vector<std::string> devices;
+  for (const PlacedTask& worker :
+       std::span(run.plan.tasks).first(run.plan.backend == Backend::kCpu ? 1 : cluster.workers)) {
+    devices.push_back(devices_of(run.plan, worker));
   }
   console.say(cluster.servers == 0
-                  ? "cluster: one process, on " + devices
+                  ? "cluster: one process, on " + listed(devices)
                   : fmt::format("cluster: {} and {}, on {}", counted(cluster.servers, "server"),
-                                counted(cluster.workers, "worker"), devices));
-  if (!run.devices.reason.empty()) console.say("         no GPU is used, because " + run.devices.reason);
+                                counted(cluster.workers, "worker"), listed(devices)));
+  for (const std::string& note : run.plan.notes) console.say("         " + note);
 
+  for (const Split split : {Split::kTrain, Split::kValid, Split::kTest})
+    warn_of_unknown_tokens(run.token_folder, split, console);
+  if (run.job.data.holdout > 0 && !run.job.data.valid.empty())
+    console.warn("data.holdout has no effect, since there is a data.valid");
   if (cluster.workers > run.job.train.slices) {
     console.warn(fmt::format("train.slices is {}, so only that many of the {} workers train at a time",
                              run.job.train.slices, cluster.workers));
@@ -61,30 +70,40 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
 
 }  // namespace
 
-RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const RunFolder& folder,
+void warn_of_unknown_tokens(const Path& token_folder, Split split, Console& console) {
+  constexpr Index kWorryingPercent = 25;
+  if (const Index percent = unknown_percent(token_folder, split); percent >= kWorryingPercent) {
+    console.warn(
+        fmt::format("{}% of the {} tokens are <unk>, so the loss says little; check data.encoding, "
+                    "data.min_count and data.tokens",
+                    percent, name_of(split)));
+  }
+}
+
+RunSpec prepare_run(Job job, const Settings& settings, const Host& here, const RunFolder& folder,
                     FolderClaim& claim, Console& console) {
   const std::optional<RunRecord> earlier = folder.read_record();
   earlier ? continue_from(*earlier, job, settings, folder) : folder.check_vacant();
-  job.cluster.threads = devices.threads;
 
   console.show_status("reading the data");
   const Corpus corpus = scan_corpus(job.data, claim.new_tokens());
   Blueprint blueprint = language_blueprint(job, corpus);
   if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
-  const RunRecord record{job_text(job), fingerprint_of(job, corpus), hardware_of(job, devices)};
+  Plan plan = plan_here(job, blueprint, here);
+  job.cluster.threads = plan.tasks.front().threads;
+  job.cluster.replicas = plan.replicas;
+  const RunRecord record{job_text(job), fingerprint_of(job, corpus), hardware_of(job, plan)};
   if (earlier && earlier->fingerprint != record.fingerprint) {
     throw UsageError(
         "the data or model.init differs from what the run in {} began with; restore the files that {} names, "
-        "or "
-        "choose another --out",
+        "or choose another --out",
         folder.root().string(), folder.job().string());
   }
-  check_weights_fit(job, blueprint, find_cpu());
 
   using std::filesystem::absolute;
   RunSpec run{job,
               std::move(blueprint),
-              std::move(devices),
+              std::move(plan),
               absolute(folder.tokens()),
               folder.model(),
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
@@ -92,10 +111,9 @@ RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const
   if (const Index last = Timetable(job.train, run.blueprint).last_step();
       run.resumed && run.resumed->step > last) {
     throw UsageError(
-        "the run in {} has done {}, but this job ends at step {}; raise train.epochs or train.steps, or "
-        "choose "
-        "another --out",
-        folder.root().string(), counted(run.resumed->step, "step"), last);
+        "the run in {} has done {}, but this job ends at step {}; raise {}, or choose another --out",
+        folder.root().string(), counted(run.resumed->step, "step"), last,
+        job.train.steps ? "train.steps, which overrides train.epochs" : "train.epochs");
   }
 
   folder.write_record(record);
@@ -105,6 +123,10 @@ RunSpec prepare_run(Job job, const Settings& settings, DevicePlan devices, const
   std::filesystem::create_directories(folder.logs());
   console.copy_to(folder.logs() / "scheduler.log");
   describe(run, corpus, console);
+  if (const Setting* epochs = settings.find("train.epochs");
+      job.train.steps && epochs != nullptr && epochs->origin.starts_with("--set")) {
+    console.warn("train.epochs has no effect, since train.steps is set; add --set train.steps=none");
+  }
   if (run.resumed && earlier && !earlier->hardware.empty() && earlier->hardware != record.hardware) {
     console.warn(fmt::format("the run moves from {} to {}, which rounds differently", earlier->hardware,
                              record.hardware));

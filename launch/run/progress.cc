@@ -55,7 +55,9 @@ void Progress::step(const StepReport& report) {
     console_.say(figures(report.step));
   } else if (width && (first || since_drawn_.seconds() > kRedrawSeconds)) {
     since_drawn_ = {};
-    const std::string text = figures(report.step);
+    std::string text = figures(report.step);
+    // On a narrow terminal, the step gives way to the loss, the speed and the time.
+    if (std::ssize(text) >= *width) text.erase(0, text.find("loss"));
     constexpr Index kFigureColumns = 60;
     console_.show_status(
         bar(report.step, timetable_.last_step(), *width - 4 - std::max(kFigureColumns, std::ssize(text))) +

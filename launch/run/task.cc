@@ -1,57 +1,92 @@
 #include "launch/run/task.h"
 
-#include <algorithm>
-
 #include "comm/remote_parameters.h"
-#include "ops/devices.h"
-#include "ops/error.h"
+#include "ops/known_answers.h"
 #include "server/local_parameters.h"
 #include "worker/models/language.h"
 
 namespace congru {
+namespace {
 
-std::unique_ptr<Device> Task::assigned_device(const Start& start) {
-  if (start.gpus.empty()) return open_cpu(static_cast<int>(start.threads));
-  const GpuSurvey survey = find_gpus();
-  const auto found = std::ranges::find(survey.gpus, start.gpus.front(), &Gpu::ordinal);
-  if (found == survey.gpus.end()) throw Error("GPU {} is gone; {}", start.gpus.front(), survey.why_none);
-  return open_gpu(*found);
+std::vector<std::string> replica_names(const Start& start) {
+  std::vector<std::string> names(start.replicas);
+  for (Index rank = 0; rank < start.replicas; ++rank) {
+    if (start.replicas > 1) names[rank] = fmt::format("replica {}", rank);
+    if (!start.gpus.empty()) names[rank] = fmt::format("cuda:{}", start.gpus.at(rank));
+  }
+  return names;
 }
 
-Task::Task(TaskId id, Outbox& outbox, OpenDevice open_device)
-    : id_(id), outbox_(outbox), open_device_(std::move(open_device)) {}
+}  // namespace
+
+Task::Task(TaskId id, Outbox& outbox, Equip equip) : id_(id), outbox_(outbox), equip_(std::move(equip)) {}
 
 void Task::receive(TaskId from, Message message) {
   if (auto* start = std::get_if<Start>(&message)) {
-    if (!device_) begin(std::move(*start));
+    if (!threads_) begin(std::move(*start));
   } else if (std::holds_alternative<Stop>(message)) {
     stopped_ = true;
-  } else if (server_ && !std::holds_alternative<Compute>(message)) {
-    server_->receive(from, std::move(message));
-  } else if (worker_) {
-    worker_->receive(from, std::move(message));
+  } else if (replicas_.empty()) {
+    throw Error("{} got a message from {} before it was started", id_.name(), from.name());
+  } else if (!replicas_[0].server || std::holds_alternative<Compute>(message)) {
+    worker_.value().receive(from, std::move(message));
+  } else if (std::holds_alternative<Apply>(message)) {
+    threads_->run([&](Index rank) { replicas_[rank].server->receive(from, message); });
+  } else {
+    replicas_[0].server->receive(from, std::move(message));
   }
 }
 
 void Task::begin(Start start) {
   start_ = std::move(start);
-  const ClusterSpec& cluster = start_.job.cluster;
-  device_ = open_device_(start_);
   layout_.emplace(start_.blueprint);
-  if (id_ == holder_of_shard(cluster, id_.rank))
-    server_.emplace(*device_, *layout_, start_, id_.rank, outbox_);
+  threads_.emplace(replica_names(start_));
+  replicas_.resize(start_.replicas);
+  const std::unique_ptr<Equipment> equipment = equip_(start_);
+  threads_->run([&](Index rank) { open_device(rank, *equipment); });
+  threads_->run([&](Index rank) { fill_device(rank); });
+
   if (id_.role == RoleKind::kWorker) {
-    if (server_) {
-      parameters_ = std::make_unique<LocalParameters>(
-          server_->shard(), [this](const Slice& slice) { server_->slice_added(slice); });
-    } else {
-      parameters_ = std::make_unique<RemoteParameters>(*device_, *layout_, start_.shard_of_piece,
-                                                       cluster.servers, outbox_);
-    }
-    model_ = make_language_model(*device_, start_.job, start_.blueprint, start_.token_folder);
-    worker_.emplace(start_, id_.rank, *model_, *parameters_, outbox_);
+    std::vector<Replicas::Member> members;
+    for (const Replica& one : replicas_)
+      members.push_back({one.link.get(), one.model.get(), one.parameters.get()});
+    if (members.size() > 1) together_.emplace(members, start_.blueprint, *threads_);
+    worker_.emplace(start_, id_.rank, together_ ? *together_ : *members[0].model, *members[0].parameters,
+                    outbox_);
   }
   outbox_.send(kScheduler, Ready{});
+}
+
+void Task::open_device(Index rank, Equipment& equipment) {
+  Replica& replica = replicas_[rank];
+  replica.device = equipment.open(rank);
+  threads_->rendezvous().meet();
+  if (!start_.gpus.empty()) {
+    check_known_answers(*replica.device, start_.job.train.precision, start_.blueprint.workload.uses);
+  }
+  if (start_.replicas == 1) return;
+  replica.collective = equipment.join(*replica.device, rank, threads_->rendezvous());
+  replica.link = std::make_unique<Link>(rank, *replica.device, *replica.collective, threads_->rendezvous());
+  check_all_reduce(*replica.device, *replica.link, rank, start_.replicas);
+}
+
+void Task::fill_device(Index rank) {
+  const ClusterSpec& cluster = start_.job.cluster;
+  Replica& replica = replicas_[rank];
+  if (id_ == holder_of_shard(cluster, id_.rank)) {
+    replica.server =
+        std::make_unique<Server>(*replica.device, *layout_, start_, id_.rank, rank == 0 ? outbox_ : silence_);
+  }
+  if (id_.role != RoleKind::kWorker) return;
+  if (Server* server = replica.server.get()) {
+    replica.parameters = std::make_unique<LocalParameters>(
+        server->shard(), [server](const Slice& slice) { server->slice_added(slice); });
+  } else if (rank == 0) {
+    replica.parameters = std::make_unique<RemoteParameters>(*replica.device, *layout_, start_.shard_of_piece,
+                                                            cluster.servers, outbox_);
+  }
+  replica.model = make_language_model(*replica.device, start_.job, start_.blueprint, start_.token_folder,
+                                      {rank, start_.replicas});
 }
 
 }  // namespace congru

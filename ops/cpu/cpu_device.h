@@ -33,7 +33,7 @@ class CpuDevice : public Device {
   void softmax_loss(Matrix logits, Ids targets, float* losses) override;
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;
   void sampled_loss(const SampledLoss& loss) override;
-  Index logit_budget() const override { return Index{1} << 21; }
+  Index logit_budget() const override { return kCpuLogitBudget; }
 
   void update(const Update& update) override;
 

@@ -1,4 +1,4 @@
-# Builds the CUDA module, or leaves the reason why not in CONGRU_WHY_NO_CUDA for the program to report.
+# Builds the CUDA device, or leaves the reason why not in CONGRU_WHY_NO_CUDA for the program to report.
 macro(without_cuda reason)
   message(STATUS "Building without CUDA: ${reason}")
   set(CONGRU_WHY_NO_CUDA "${reason}" PARENT_SCOPE)
@@ -44,12 +44,12 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 # The part that works without a driver, and so can be tested anywhere.
 add_library(congru_cuda_host STATIC check.cc descriptors.cc)
-target_include_directories(congru_cuda_host SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
-target_link_libraries(congru_cuda_host PUBLIC congru_ops CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
+target_include_directories(congru_cuda_host SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
+target_link_libraries(congru_cuda_host PUBLIC congru_ops CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 
-add_library(congru_cuda MODULE cuda_device.cc gru.cc module.cc stream.cc rows.cu softmax.cu update.cu)
-target_link_libraries(congru_cuda PRIVATE congru_cuda_host)
-target_link_options(congru_cuda PRIVATE LINKER:--no-undefined)
-set_target_properties(congru_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
-target_compile_options(congru_cuda PRIVATE
+add_library(congru_cuda_device STATIC
+  cuda_device.cc gru.cc stream.cc survey.cc topology.cc bfloat16.cu rows.cu softmax.cu update.cu)
+target_link_libraries(congru_cuda_device PUBLIC congru_cuda_host PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(congru_cuda_device PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+target_compile_options(congru_cuda_device PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--extended-lambda;-ftz=true;-Xcompiler=-Wall,-Wextra>")

@@ -12,8 +12,9 @@ constexpr Index kBlasWorkspaceFloats = 8 << 20;
 
 }  // namespace
 
-CudaDevice::CudaDevice(int ordinal)
-    : stream_(ordinal),
+CudaDevice::CudaDevice(int ordinal, Precision precision)
+    : precision_(precision),
+      stream_(ordinal),
       blas_workspace_(allocate(kBlasWorkspaceFloats)),
       blas_(created<decltype(blas_)>(cublasCreate_v2, "cublasCreate")),
       cudnn_(created<decltype(cudnn_)>(cudnnCreate, "cudnnCreate")) {
@@ -32,9 +33,9 @@ float* CudaDevice::allocate(Index count) {
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());
     throw Error(
-        "cuda:{} is out of memory: {} MiB more were needed; lower train.batch, or raise train.slices, and "
+        "the GPU is out of memory: {} MiB more were needed; lower train.batch, or raise train.slices, and "
         "use another --out",
-        stream_.ordinal(), divide_up(bytes, 1 << 20));
+        divide_up(bytes, 1 << 20));
   }
   check(status, "cudaMalloc");
   Owned<float*, cudaFree> owned(static_cast<float*>(memory));
@@ -51,7 +52,7 @@ void CudaDevice::release(float* memory, Index /*count*/) noexcept {
 void CudaDevice::multiply(const Product& product) {
   expect(product.well_formed(), "factors whose shapes match");
   if (product.out.empty()) return;
-  const BlasArguments call = blas_arguments(product);
+  BlasArguments call = blas_arguments(product);
   if (product.bias != nullptr) {
     copy({product.bias, product.out.rows, product.out.cols, 0}, product.out, Write::kAssign);
   }
@@ -61,14 +62,29 @@ void CudaDevice::multiply(const Product& product) {
   }
   const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const float one = 1;
+  const bool narrow = precision_ == Precision::kBf16;
+  const void* a = narrow ? narrowed(product.right, narrow_right_, call.lda) : call.a;
+  const void* b = narrow ? narrowed(product.left, narrow_left_, call.ldb) : call.b;
+  const cudaDataType type = narrow ? CUDA_R_16BF : CUDA_R_32F;
   stream_.make_current();
-  check(cublasSgemm(blas_.get(), operation(call.a_transposed), operation(call.b_transposed), call.m, call.n,
-                    call.k, &one, call.a, call.lda, call.b, call.ldb, &call.beta, call.c, call.ldc),
-        "cublasSgemm");
+  check(cublasGemmEx(blas_.get(), operation(call.a_transposed), operation(call.b_transposed), call.m, call.n,
+                     call.k, &one, a, type, call.lda, b, type, call.ldb, &call.beta, call.c, CUDA_R_32F,
+                     call.ldc,
+                     precision_ == Precision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                     CUBLAS_GEMM_DEFAULT),
+        "cublasGemmEx");
+}
+
+const void* CudaDevice::narrowed(ConstMatrix factor, Dense& room, int& leading) {
+  const Index stride = round_up(factor.cols, 8);
+  room.resize(0, 0);
+  cuda::narrow(stream_, factor, room.resize(factor.rows, stride / 2).data, stride);
+  leading = static_cast<int>(stride);
+  return room.data();
 }
 
 std::unique_ptr<Gru> CudaDevice::make_gru(const GruShape& shape) {
-  return std::make_unique<CudaGru>(*this, stream_, cudnn_.get(), shape);
+  return std::make_unique<CudaGru>(*this, stream_, cudnn_.get(), shape, precision_);
 }
 
 }  // namespace congru::cuda

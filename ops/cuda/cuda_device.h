@@ -2,14 +2,17 @@
 
 #include "ops/cuda/kernels.h"
 #include "ops/cuda/stream.h"
-#include "ops/device.h"
+#include "ops/dense.h"
+#include "ops/gpu.h"
 
 namespace congru::cuda {
 
 // One GPU. All its work, cuBLAS's and cuDNN's included, goes through one stream.
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int ordinal);
+  CudaDevice(int ordinal, Precision precision);
+
+  Stream& stream() { return stream_; }
 
   float* allocate(Index count) override;
   void release(float* memory, Index count) noexcept override;
@@ -46,17 +49,23 @@ class CudaDevice final : public Device {
     cuda::fold_logits(stream_, logits, first_class, targets, folds);
   }
   void sampled_loss(const SampledLoss& loss) override { cuda::sampled_loss(stream_, loss); }
-  Index logit_budget() const override { return Index{1} << 26; }
+  Index logit_budget() const override { return kGpuLogitBudget; }
 
   void update(const Update& update) override { cuda::update(stream_, update); }
 
   std::unique_ptr<Gru> make_gru(const GruShape& shape) override;
 
  private:
+  // Replaces a factor by a copy in bfloat16, with the aligned rows that the quick kernels want.
+  const void* narrowed(ConstMatrix factor, Dense& room, int& leading);
+
+  Precision precision_;
   Stream stream_;
   Owned<float*, cudaFree> blas_workspace_;
   Owned<cublasHandle_t, cublasDestroy_v2> blas_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+  Dense narrow_left_{*this};
+  Dense narrow_right_{*this};
 };
 
 }  // namespace congru::cuda

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ops/cuda/check.h"
+#include "ops/gpu.h"
 #include "ops/gru.h"
 
 // cuDNN's descriptions of a GRU and of its sequences. Making them needs no driver.
@@ -15,7 +16,7 @@ using DataDescriptor = Owned<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescri
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
 // `dropout` must outlive the result.
-RnnDescriptor describe_gru(const GruShape& shape, cudnnDropoutDescriptor_t dropout);
+RnnDescriptor describe_gru(const GruShape& shape, Precision precision, cudnnDropoutDescriptor_t dropout);
 
 struct Sequences {
   Index steps = 0;
@@ -25,6 +26,7 @@ struct Sequences {
   TensorDescriptor state;  // [cells, lanes, hidden]
 };
 
-Sequences describe_sequences(const GruShape& shape, Index steps, std::vector<int> lengths);
+Sequences describe_sequences(const GruShape& shape, Precision precision, Index steps,
+                             std::vector<int> lengths);
 
 }  // namespace congru::cuda

@@ -38,11 +38,13 @@ Matrix room_of(Dense& room, std::size_t bytes) {
 
 }  // namespace
 
-CudaGru::CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape)
+CudaGru::CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape,
+                 Precision precision)
     : device_(device),
       stream_(stream),
       cudnn_(cudnn),
       shape_(shape),
+      precision_(precision),
       no_dropout_(created<DropoutDescriptor>(cudnnCreateDropoutDescriptor, "cudnnCreateDropoutDescriptor")),
       weights_(device),
       weight_gradients_(device),
@@ -53,7 +55,7 @@ CudaGru::CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruS
       initial_gradient_(device) {
   stream_.make_current();
   check(cudnnSetDropoutDescriptor(no_dropout_.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
-  rnn_ = describe_gru(shape, no_dropout_.get());
+  rnn_ = describe_gru(shape, precision, no_dropout_.get());
   check(cudnnGetRNNWeightSpaceSize(cudnn_, rnn_.get(), &weight_bytes_), "cudnnGetRNNWeightSpaceSize");
   room_of(weights_, weight_bytes_);
   map_weight_space();
@@ -76,10 +78,10 @@ void CudaGru::map_weight_space() {
                                       weights_.data(), static_cast<int>(part % 2 * kGates + gate),
                                       matrix.get(), &matrix_at, bias.get(), &bias_at),
               "cudnnGetRNNWeightParams");
-        const auto* at = static_cast<const float*>(is_bias ? bias_at : matrix_at);
+        const auto* at = static_cast<const std::byte*>(is_bias ? bias_at : matrix_at);
         expect(at != nullptr && elements_in(is_bias ? bias : matrix) == count,
                "cuDNN's gates in PyTorch's sizes");
-        const Index offset = at - weights_.data();
+        const Index offset = (at - reinterpret_cast<const std::byte*>(weights_.data())) / value_bytes_;
         if (gate > 0 && runs_.back().in_space + runs_.back().in_parameter.count == offset) {
           runs_.back().in_parameter.count += count;
         } else {
@@ -96,7 +98,7 @@ void CudaGru::describe(const GruForward& pass) {
   std::ranges::transform(pass.lengths, lengths_.begin(),
                          [](Index length) { return static_cast<int>(length); });
   if (sequences_.steps != pass.steps() || sequences_.lengths != lengths_) {
-    sequences_ = describe_sequences(shape_, pass.steps(), lengths_);
+    sequences_ = describe_sequences(shape_, precision_, pass.steps(), lengths_);
   }
   // A smaller batch can need more, so this is asked for every shape.
   check(cudnnGetRNNTempSpaceSizes(cudnn_, rnn_.get(),
@@ -107,42 +109,68 @@ void CudaGru::describe(const GruForward& pass) {
   room_of(reserve_, reserve_bytes_);
 }
 
-float* CudaGru::packed(ConstMatrix state, Dense& room) {
-  if (state.empty()) return nullptr;
-  const Matrix cells = room.resize(shape_.cells() * state.rows, shape_.hidden);
-  for (Index cell = 0; cell < shape_.cells(); ++cell) {
-    device_.copy(state.col_range({cell * shape_.hidden, shape_.hidden}),
-                 cells.row_range({cell * state.rows, state.rows}), Write::kAssign);
-  }
-  return cells.data;
+void CudaGru::store(ConstMatrix from, Dense& room, Index offset) {
+  if (narrow_)
+    return narrow(stream_, from, reinterpret_cast<std::uint16_t*>(room.data()) + offset, from.cols);
+  device_.copy(from, {room.data() + offset, from.rows, from.cols}, Write::kAssign);
 }
 
-float* CudaGru::room_for(Matrix state, Dense& room) const {
-  return state.empty() ? nullptr : room.resize(shape_.cells() * state.rows, shape_.hidden).data;
+void CudaGru::fetch(const Dense& room, Index offset, Matrix to) {
+  if (narrow_) return widen(stream_, reinterpret_cast<const std::uint16_t*>(room.data()) + offset, to);
+  device_.copy({room.data() + offset, to.rows, to.cols}, to, Write::kAssign);
+}
+
+void* CudaGru::room_for_values(Index count, Dense& room) const {
+  return room_of(room, count * value_bytes_).data;
+}
+
+const void* CudaGru::given(ConstMatrix sequence, Dense& room) {
+  if (!narrow_) return sequence.data;
+  room_for_values(sequence.size(), room);
+  store(sequence, room, 0);
+  return room.data();
+}
+
+void* CudaGru::target(Matrix sequence, Dense& room) const {
+  return narrow_ ? room_for_values(sequence.size(), room) : sequence.data;
+}
+
+void* CudaGru::packed(ConstMatrix state, Dense& room) {
+  if (state.empty()) return nullptr;
+  room_for_values(state.size(), room);
+  for (Index cell = 0; cell < shape_.cells(); ++cell) {
+    store(state.col_range({cell * shape_.hidden, shape_.hidden}), room, cell * state.rows * shape_.hidden);
+  }
+  return room.data();
+}
+
+void* CudaGru::room_for(Matrix state, Dense& room) const {
+  return state.empty() ? nullptr : room_for_values(state.size(), room);
 }
 
 void CudaGru::unpack(const Dense& room, Matrix state) {
   for (Index cell = 0; !state.empty() && cell < shape_.cells(); ++cell) {
-    device_.copy(room.view().row_range({cell * state.rows, state.rows}),
-                 state.col_range({cell * shape_.hidden, shape_.hidden}), Write::kAssign);
+    fetch(room, cell * state.rows * shape_.hidden, state.col_range({cell * shape_.hidden, shape_.hidden}));
   }
 }
 
 void CudaGru::forward(const GruForward& pass) {
   if (pass.lanes == 0) return;
   for (const auto& [cell, part, floats, in_space] : runs_) {
-    device_.copy({part_of(pass.weights[cell], part) + floats.first, 1, floats.count},
-                 {weights_.data() + in_space, 1, floats.count}, Write::kAssign);
+    store({part_of(pass.weights[cell], part) + floats.first, 1, floats.count}, weights_, in_space);
   }
   describe(pass);
-  const float* initial = packed(pass.initial_state, initial_);
-  float* final = room_for(pass.final_state, final_);
+  const void* input = given(pass.input, input_);
+  const void* initial = packed(pass.initial_state, initial_);
+  void* output = target(pass.output, output_);
+  void* final = room_for(pass.final_state, final_);
   check(cudnnRNNForward(
             cudnn_, rnn_.get(), pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE, nullptr,
-            sequences_.input.get(), pass.input.data, sequences_.output.get(), pass.output.data,
-            sequences_.state.get(), initial, final, nullptr, nullptr, nullptr, weight_bytes_, weights_.data(),
-            work_bytes_, work_.data(), reserve_bytes_, reserve_bytes_ == 0 ? nullptr : reserve_.data()),
+            sequences_.input.get(), input, sequences_.output.get(), output, sequences_.state.get(), initial,
+            final, nullptr, nullptr, nullptr, weight_bytes_, weights_.data(), work_bytes_, work_.data(),
+            reserve_bytes_, reserve_bytes_ == 0 ? nullptr : reserve_.data()),
         "cudnnRNNForward");
+  if (narrow_) fetch(output_, 0, pass.output);
   unpack(final_, pass.final_state);
 }
 
@@ -152,29 +180,32 @@ void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
   if (pass.lanes > 0) {
     expect(gradients.output_gradient.contiguous() && gradients.input_gradient.contiguous(),
            "contiguous sequences");
-    const float* initial = pass.initial_state.empty() ? nullptr : initial_.data();
-    const float* final_gradient = packed(gradients.final_gradient, final_);
-    float* initial_gradient = room_for(gradients.initial_gradient, initial_gradient_);
-    check(cudnnRNNBackwardData_v8(cudnn_, rnn_.get(), nullptr, sequences_.output.get(), pass.output.data,
-                                  gradients.output_gradient.data, sequences_.input.get(),
-                                  gradients.input_gradient.data, sequences_.state.get(), initial,
-                                  final_gradient, initial_gradient, nullptr, nullptr, nullptr, nullptr,
-                                  weight_bytes_, weights_.data(), work_bytes_, work_.data(), reserve_bytes_,
-                                  reserve_.data()),
+    const void* input = narrow_ ? input_.data() : pass.input.data;
+    const void* output = narrow_ ? output_.data() : pass.output.data;
+    const void* initial = pass.initial_state.empty() ? nullptr : initial_.data();
+    const void* output_gradient = given(gradients.output_gradient, output_gradient_);
+    const void* final_gradient = packed(gradients.final_gradient, final_);
+    void* input_gradient = target(gradients.input_gradient, input_gradient_);
+    void* initial_gradient = room_for(gradients.initial_gradient, initial_gradient_);
+    check(cudnnRNNBackwardData_v8(cudnn_, rnn_.get(), nullptr, sequences_.output.get(), output,
+                                  output_gradient, sequences_.input.get(), input_gradient,
+                                  sequences_.state.get(), initial, final_gradient, initial_gradient, nullptr,
+                                  nullptr, nullptr, nullptr, weight_bytes_, weights_.data(), work_bytes_,
+                                  work_.data(), reserve_bytes_, reserve_.data()),
           "cudnnRNNBackwardData_v8");
-    check(cudnnRNNBackwardWeights_v8(
-              cudnn_, rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr, sequences_.input.get(), pass.input.data,
-              sequences_.state.get(), initial, sequences_.output.get(), pass.output.data, weight_bytes_,
-              weight_gradients_.data(), work_bytes_, work_.data(), reserve_bytes_, reserve_.data()),
+    check(cudnnRNNBackwardWeights_v8(cudnn_, rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr,
+                                     sequences_.input.get(), input, sequences_.state.get(), initial,
+                                     sequences_.output.get(), output, weight_bytes_, weight_gradients_.data(),
+                                     work_bytes_, work_.data(), reserve_bytes_, reserve_.data()),
           "cudnnRNNBackwardWeights_v8");
+    if (narrow_) fetch(input_gradient_, 0, gradients.input_gradient);
     // cuDNN does not say what it leaves there.
     zero_padding(stream_, gradients.input_gradient, pass.lengths);
     unpack(initial_gradient_, gradients.initial_gradient);
   }
   for (const auto& [cell, part, floats, in_space] : runs_) {
-    device_.copy({weight_gradients_.data() + in_space, 1, floats.count},
-                 {part_of(gradients.weight_gradients[cell], part) + floats.first, 1, floats.count},
-                 Write::kAssign);
+    fetch(weight_gradients_, in_space,
+          {part_of(gradients.weight_gradients[cell], part) + floats.first, 1, floats.count});
   }
 }
 

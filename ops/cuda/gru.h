@@ -9,10 +9,10 @@
 namespace congru::cuda {
 
 // cuDNN's GRU. cuDNN wants all weights in one space of its own layout, and states cell by cell, so both are
-// copied on the way in and out.
+// copied on the way in and out. In bfloat16, so are the sequences, and the copies convert.
 class CudaGru final : public Gru {
  public:
-  CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape);
+  CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape, Precision precision);
 
   void forward(const GruForward& pass) override;
   void backward(const GruForward& pass, const GruBackward& gradients) override;
@@ -28,15 +28,25 @@ class CudaGru final : public Gru {
 
   void map_weight_space();
   void describe(const GruForward& pass);
+  // Between floats and contiguous values of cuDNN's type, `offset` of those into `room`.
+  void store(ConstMatrix from, Dense& room, Index offset);
+  void fetch(const Dense& room, Index offset, Matrix to);
+  void* room_for_values(Index count, Dense& room) const;
+  // A sequence as cuDNN reads or writes it: itself, or its stand-in in `room`.
+  const void* given(ConstMatrix sequence, Dense& room);
+  void* target(Matrix sequence, Dense& room) const;
   // Each returns null for an absent state, which is how cuDNN spells it.
-  float* packed(ConstMatrix state, Dense& room);
-  float* room_for(Matrix state, Dense& room) const;
+  void* packed(ConstMatrix state, Dense& room);
+  void* room_for(Matrix state, Dense& room) const;
   void unpack(const Dense& room, Matrix state);
 
   Device& device_;
   Stream& stream_;
   cudnnHandle_t cudnn_;
   GruShape shape_;
+  Precision precision_;
+  bool narrow_ = precision_ == Precision::kBf16;
+  Index value_bytes_ = narrow_ ? 2 : kFloatBytes;
   DropoutDescriptor no_dropout_;
   RnnDescriptor rnn_;
   Sequences sequences_;
@@ -53,6 +63,10 @@ class CudaGru final : public Gru {
   Dense initial_;
   Dense final_;  // In backward, its gradient.
   Dense initial_gradient_;
+  Dense input_{device_};
+  Dense output_{device_};
+  Dense input_gradient_{device_};
+  Dense output_gradient_{device_};
 };
 
 }  // namespace congru::cuda

@@ -18,6 +18,10 @@ void gather_rows(Stream& stream, ConstMatrix table, Ids ids, Matrix out);
 void scatter_rows(Stream& stream, ConstMatrix in, Ids ids, Matrix table, Write write);
 void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix out);
 
+// To and from bfloat16. `out_stride` counts those; `in` is contiguous.
+void narrow(Stream& stream, ConstMatrix in, void* out, Index out_stride);
+void widen(Stream& stream, const void* in, Matrix out);
+
 void softmax_loss(Stream& stream, Matrix logits, Ids targets, float* losses);
 void fold_logits(Stream& stream, ConstMatrix logits, Index first_class, Ids targets, Matrix folds);
 void sampled_loss(Stream& stream, const SampledLoss& loss);

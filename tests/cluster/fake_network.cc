@@ -6,11 +6,10 @@
 
 namespace congru::test {
 
-FakeNetwork::FakeNetwork(const RunSpec& run, Observer& observer, unsigned seed,
-                         const Task::OpenDevice& open_device)
+FakeNetwork::FakeNetwork(const RunSpec& run, Observer& observer, unsigned seed, const Task::Equip& equip)
     : random_(seed), scheduler_(run, port_of(kScheduler), observer) {
   for (const TaskId task : tasks_of(run.job.cluster)) {
-    tasks_.try_emplace(task, task, port_of(task), open_device);
+    tasks_.try_emplace(task, task, port_of(task), equip);
     port_of(task).send(kScheduler, Hello{});
   }
 }

@@ -10,12 +10,26 @@
 
 namespace congru::test {
 
+// Every figure that a run reports.
+struct Diary final : Observer {
+  void stepped(const StepReport& report) override {
+    figures.insert(figures.end(), {report.score.loss, report.norm});
+  }
+  void evaluating(Split /*split*/, Index /*slices_done*/, Index /*slices*/) override { in_evaluation = true; }
+  void evaluated(Index /*step*/, Split /*split*/, const Score& score) override {
+    figures.push_back(score.loss);
+  }
+
+  std::vector<double> figures;
+  bool in_evaluation = false;
+};
+
 // The real scheduler, workers and servers on one thread. A seed decides which link delivers next, which
 // worker computes, and which messages come twice. Every message goes through the codec.
 class FakeNetwork {
  public:
   FakeNetwork(const RunSpec& run, Observer& observer, unsigned seed,
-              const Task::OpenDevice& open_device = Task::assigned_device);
+              const Task::Equip& equip = assigned_equipment);
 
   Scheduler& scheduler() { return scheduler_; }
   // One delivery or one stretch of work. It throws if there is neither, which would be a hang.

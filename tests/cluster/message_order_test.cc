@@ -5,19 +5,6 @@
 namespace congru::test {
 namespace {
 
-struct Diary final : Observer {
-  void stepped(const StepReport& report) override {
-    figures.insert(figures.end(), {report.score.loss, report.norm});
-  }
-  void evaluating(Split /*split*/, Index /*slices_done*/, Index /*slices*/) override { in_evaluation = true; }
-  void evaluated(Index /*step*/, Split /*split*/, const Score& score) override {
-    figures.push_back(score.loss);
-  }
-
-  std::vector<double> figures;
-  bool in_evaluation = false;
-};
-
 class MessageOrder : public testing::Test {
  protected:
   static constexpr Index kWords = 4000;
@@ -25,7 +12,13 @@ class MessageOrder : public testing::Test {
   RunSpec spec(Index workers, Index servers) {
     const Path folder = sandbox / std::to_string(++runs);
     job.cluster = {.workers = workers, .servers = servers};
-    return {job, language_blueprint(job, corpus), {}, sandbox.path(), folder / "model", {folder, "", ""}};
+    const Blueprint blueprint = language_blueprint(job, corpus);
+    return {job,
+            blueprint,
+            place(job, blueprint, {{"host"}}).plan.value(),
+            sandbox.path(),
+            folder / "model",
+            {folder, "", ""}};
   }
 
   Sandbox sandbox;

@@ -25,7 +25,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Combine(testing::Values("adam", "adam_tied_dense", "sgd_characters", "sgd_momentum_dense",
                                      "adagrad_sampled", "adadelta_dropout", "adam_sampled_tied",
                                      "sgd_sampled_dense"),
-                     testing::Values("alone", "cluster", "cuda")),
+                     testing::Values("alone", "cluster", "two_replicas", "three_replicas_one_empty",
+                                     "replicas_and_servers", "cuda")),
     [](const auto& tested) { return std::get<0>(tested.param) + "_" + std::get<1>(tested.param); });
 
 TEST_P(AgreesWithPytorch, InEveryStepAndInTheEnd) {
@@ -35,6 +36,9 @@ TEST_P(AgreesWithPytorch, InEveryStepAndInTheEnd) {
   const std::map<std::string, Words> flags{
       {"alone", {"--device", "cpu"}},
       {"cluster", {"--device", "cpu", "--workers", "3", "--servers", "2"}},
+      {"two_replicas", {"--device", "cpu", "--replicas", "2"}},
+      {"three_replicas_one_empty", {"--device", "cpu", "--replicas", "3", "--set", "train.slices=2"}},
+      {"replicas_and_servers", {"--device", "cpu", "--replicas", "3", "--workers", "2", "--servers", "2"}},
       {"cuda", {"--device", "cuda"}}};
   const Path given = beside_tests("test-data/expected") / name;
   const Sandbox sandbox;

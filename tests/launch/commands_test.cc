@@ -23,7 +23,8 @@ class Commands : public testing::Test {
   static void expect_refusal(const Ended& ended, int status, const Words& parts) {
     EXPECT_EQ(ended.status, status) << ended.err;
     EXPECT_TRUE(mentions(ended.err, parts));
-    EXPECT_EQ(std::ranges::count(ended.err, '\n'), 1) << ended.err;
+    // A refused placement lists its problems.
+    EXPECT_TRUE(status == 3 || std::ranges::count(ended.err, '\n') == 1) << ended.err;
     EXPECT_EQ(ended.out, "");
   }
 
@@ -108,6 +109,13 @@ TEST_F(Commands, EvalPrefersANewerCheckpointToAnEarlierExport) {
   EXPECT_EQ(parse_record(congru({"eval", run, sandbox / "test.txt", "--json"}).out).numbers.at("step"), 26);
 }
 
+TEST_F(Commands, ATextThatIsMostlyUnknownGetsAWarning) {
+  ASSERT_TRUE(succeeded(train(set({"train.steps=0"}))));
+  EXPECT_EQ(congru({"eval", run, sandbox / "test.txt"}).err, "");
+  EXPECT_TRUE(mentions(congru({"eval", run, sandbox.write("other", "w1 never seen")}).err,
+                       {"50% of the test tokens are <unk>"}));
+}
+
 TEST_F(Commands, BadInputIsOneMessageAndLeavesNoFolder) {
   const auto with_text = [&](std::string_view bytes) {
     return train({"--workers", "2", "--set", "data.train=" + sandbox.write("bad.txt", bytes)});
@@ -117,6 +125,8 @@ TEST_F(Commands, BadInputIsOneMessageAndLeavesNoFolder) {
   expect_refusal(with_text("far too short"), 2, {"bad.txt is too short", "train.batch to 2"});
   expect_refusal(train({"--set", "model.init=" + job}), 2, {"job.toml", "safetensors"});
   expect_refusal(train({"--threads", "many"}), 2, {"--threads many", "whole number"});
+  expect_refusal(train(set({"data.min_count=9999"})), 2, {"train.txt", "lower data.min_count"});
+  expect_refusal(train({"train.steps=9"}), 2, {"--set train.steps=9"});
   expect_refusal(train({"--device", "tpu"}), 2, {"\"cuda\""});
   expect_refusal(train({"--wrkers", "2"}), 2, {"--wrkers", "congru train --help"});
   expect_refusal(congru({"train", sandbox / "gone.toml", "--out", run}), 2, {"gone.toml"});

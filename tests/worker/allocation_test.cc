@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
-#include <numeric>
 
 #include "ops/cpu/cpu_device.h"
 #include "server/local_parameters.h"
@@ -48,10 +47,8 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
                 .train = {.batch = 16, .length = 20, .slices = 2}};
   const Blueprint blueprint = language_blueprint(job, scan_corpus(job.data, sandbox.path()));
   const Layout layout(blueprint);
-  std::vector<PieceId> pieces(layout.piece_count());
-  std::iota(pieces.begin(), pieces.end(), 0);
   CountingCpu cpu(2);
-  Shard shard(cpu, layout, pieces, job.train.optimizer.moments());
+  Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
   LocalParameters parameters(shard, [](const Slice& /*slice*/) {});
   const auto model = make_language_model(cpu, job, blueprint, sandbox.path());

@@ -1,5 +1,6 @@
 #include "worker/data/corpus.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "ops/error.h"
@@ -10,6 +11,8 @@ namespace {
 
 // Only in the first pass, where a line's end must differ from the word "<eos>".
 constexpr TokenId kLineEnd = std::numeric_limits<TokenId>::max();
+
+constexpr Index kTokensHeld = 1 << 22;
 
 // Writes the id that `number` gives each token.
 template <class Number>
@@ -40,7 +43,6 @@ class IdSink final : public TokenSink {
 // Calls visit(id, line) for each token of the first pass.
 template <class Visit>
 void each_token(const Path& path, const Visit& visit) {
-  constexpr Index kTokensHeld = 1 << 22;
   const MappedArray<TokenId> ids(path);
   Index line = 0;
   Index read = 0;
@@ -82,6 +84,10 @@ void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& co
   std::vector<Index> counts(seen.size());
   each_token(first_pass, [&](TokenId id, Index line) { counts[id] += line < training_lines ? 1 : 0; });
   corpus.vocabulary = Vocabulary::ranked(seen, counts, data);
+  if (corpus.vocabulary.size() == kEndOfLine + 1) {
+    throw UsageError("{}: no token occurs {} times, so all would be <unk>; lower data.min_count, or add text",
+                     data.train.front(), data.min_count);
+  }
   corpus.counts.resize(corpus.vocabulary.size());
   std::vector<TokenId> ranked(seen.size());
   for (Index id = 0; id < seen.size(); ++id) {
@@ -90,6 +96,8 @@ void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& co
   }
   each_token(first_pass,
              [&](TokenId id, Index line) { (line < training_lines ? train : valid).push_back(ranked[id]); });
+  // Two vocabularies with their growth, the counts, and the part of the first pass that is mapped.
+  corpus.scan_bytes = 3 * seen.bytes_held() + 24 * seen.size() + 4 * std::min(kTokensHeld, unranked.size());
   std::filesystem::remove(first_pass);
 }
 
@@ -100,6 +108,12 @@ Path ids_file(const Path& token_folder, Split split) {
 }
 
 Path counts_file(const Path& token_folder) { return token_folder / "counts"; }
+
+Index unknown_percent(const Path& token_folder, Split split) {
+  const MappedArray<TokenId> file(ids_file(token_folder, split));
+  const auto ids = file.values().first(std::min<std::size_t>(file.values().size(), 1'000'000));
+  return 100 * std::ranges::count(ids, kUnknown) / std::max<Index>(1, std::ssize(ids));
+}
 
 Corpus scan_corpus(const DataSpec& data, const Path& token_folder) {
   Corpus corpus;

@@ -135,13 +135,13 @@ void TextReader::fail(std::string_view decoded, std::string_view raw) const {
   const Index line = line_ + std::ranges::count(decoded.substr(0, decoded.find('\0')), '\n');
   if (raw.find('\0') != std::string_view::npos) {
     throw UsageError(
-        "{}:{}: this is binary data, not {} text; save it as plain text or, if it is UTF-16, set "
-        "data.encoding = \"utf-16\"",
+        "{}:{}: this is binary data, not {} text; unpack it or save it as plain text or, if it is UTF-16, "
+        "set data.encoding = \"utf-16\"",
         name_, line, encoding_);
   }
   throw UsageError(
       "{}:{}: the byte 0x{:02X} is not valid in {}; set data.encoding to the file's encoding, such as "
-      "\"windows-1252\" or \"latin-1\", or save the file as UTF-8",
+      "\"utf-8\", \"windows-1252\" or \"latin-1\"",
       name_, line, decoder_->bad_byte(), encoding_);
 }
 

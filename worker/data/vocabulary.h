@@ -32,6 +32,9 @@ class Vocabulary {
   std::string_view token(Index id) const {
     return std::string_view(bytes_).substr(starts_[id], starts_[id + 1] - starts_[id]);
   }
+  Index bytes_held() const {
+    return static_cast<Index>(bytes_.capacity() + 8 * starts_.capacity() + 4 * slots_.size());
+  }
   // kUnknown for a token that it lacks.
   TokenId find(std::string_view text) const;
   TokenId find_or_add(std::string_view text);

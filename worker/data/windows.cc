@@ -27,12 +27,12 @@ Index steps_per_epoch(Index tokens, const TrainSpec& train) {
 }
 
 void cut_training_window(std::span<const TokenId> stream, const TrainSpec& train, const Slice& slice,
-                         Window& window) {
+                         Window& window, Portion portion) {
   const Index lane_tokens = std::ssize(stream) / train.batch;
   const Index position = (slice.step - 1) % steps_per_epoch(std::ssize(stream), train) * train.length;
   const Range times = chunk(lane_tokens - 1, position, train.length);
   clear(window);
-  window.lanes = share(train.batch, train.slices, slice.index);
+  window.lanes = portion.of(share(train.batch, train.slices, slice.index));
   window.continues = position > 0;
   for (Index time = times.first; time < times.end(); ++time) {
     for (Index lane = window.lanes.first; lane < window.lanes.end(); ++lane) {
@@ -44,10 +44,14 @@ void cut_training_window(std::span<const TokenId> stream, const TrainSpec& train
 
 Index evaluation_slices(Index tokens) { return divide_up(segments(tokens), kEvaluationLanes); }
 
-void cut_evaluation_window(std::span<const TokenId> stream, Index slice, Window& window) {
+Index largest_evaluation_window(Index tokens) {
+  return std::min(segments(tokens), kEvaluationLanes) * (kWarmUpTokens + kSegmentTokens);
+}
+
+void cut_evaluation_window(std::span<const TokenId> stream, Index slice, Window& window, Portion portion) {
   const Index tokens = std::ssize(stream);
   clear(window);
-  window.lanes = chunk(segments(tokens), slice * kEvaluationLanes, kEvaluationLanes);
+  window.lanes = portion.of(chunk(segments(tokens), slice * kEvaluationLanes, kEvaluationLanes));
   window.continues = false;
   const Index steps = std::min(kWarmUpTokens + kSegmentTokens, tokens - window.lanes.first * kSegmentTokens);
   for (Index time = 0; time < steps; ++time) {

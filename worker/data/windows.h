@@ -9,6 +9,17 @@
 
 namespace congru {
 
+// One replica's share of each slice's lanes. It may be empty.
+struct Portion {
+  Index replica = 0;
+  Index replicas = 1;
+
+  Range of(Range lanes) const {
+    const Range own = share(lanes.count, replicas, replica);
+    return {lanes.first + own.first, own.count};
+  }
+};
+
 // A slice of a stream of tokens, time-major: entry = time * lanes.count + lane.
 struct Window {
   Range lanes;
@@ -22,11 +33,14 @@ struct Window {
 // Zero if the stream is too short.
 Index steps_per_epoch(Index tokens, const TrainSpec& train);
 void cut_training_window(std::span<const TokenId> stream, const TrainSpec& train, const Slice& slice,
-                         Window& window);
+                         Window& window, Portion portion = {});
 
 // Evaluation scores every token once. So that it can run in parallel, a lane scores one segment of the
 // stream, after it has read the tokens just before that to warm up its state.
 Index evaluation_slices(Index tokens);
-void cut_evaluation_window(std::span<const TokenId> stream, Index slice, Window& window);
+void cut_evaluation_window(std::span<const TokenId> stream, Index slice, Window& window,
+                           Portion portion = {});
+// The most inputs in one of its slices.
+Index largest_evaluation_window(Index tokens);
 
 }  // namespace congru

@@ -6,7 +6,6 @@
 
 #include "ops/error.h"
 #include "worker/data/prefetcher.h"
-#include "worker/data/windows.h"
 
 namespace congru {
 namespace {
@@ -24,6 +23,28 @@ std::vector<float> log_frequencies(const Corpus& corpus) {
   return logs;
 }
 
+Workload workload_of(const ModelSpec& spec, Index vocabulary) {
+  const bool sampled = spec.samples > 0;
+  const bool input_by_rows = spec.sparse && (sampled || !spec.tied);
+  const Index class_floats = sampled ? spec.hidden + 1 : 0;
+  Workload work{.uses = {{Operation::kGru},
+                         {sampled ? Operation::kSampledSoftmax : Operation::kSoftmax},
+                         {Operation::kLookup, input_by_rows},
+                         {Operation::kNorm},
+                         {Operation::kUpdate}},
+                .classes = sampled ? spec.samples : vocabulary};
+  if (spec.dropout > 0) work.uses.push_back({Operation::kDropout});
+  if (input_by_rows)
+    work.uses.insert(work.uses.end(), {{Operation::kNorm, true}, {Operation::kUpdate, true}});
+  // A looked-up row has a gradient and a merged one. A layer keeps both projections of its three gates, its
+  // states, its output before and after dropout, and a gradient. Lists of ids count as 64 floats.
+  work.activation_floats = {
+      3 * (spec.embedding + class_floats) + 10 * spec.layers * spec.hidden + 64,
+      3 * spec.samples * class_floats + spec.layers * kGates * spec.hidden * spec.hidden};
+  if (input_by_rows) work.row_floats = {spec.embedding + class_floats, spec.samples * class_floats};
+  return work;
+}
+
 struct Batch {
   Window window;
   std::vector<Index> ids;
@@ -35,15 +56,16 @@ struct Batch {
 // Makes the batch of any slice. It touches no device, so it can run ahead on another thread.
 class Batches {
  public:
-  Batches(Job job, Path token_folder) : job_(std::move(job)), token_folder_(std::move(token_folder)) {}
+  Batches(Job job, Path token_folder, Portion portion)
+      : job_(std::move(job)), portion_(portion), token_folder_(std::move(token_folder)) {}
 
   void prepare(const Slice& slice, Batch& batch) {
     const auto stream = streams_.try_emplace(slice.split, ids_file_of(slice.split)).first->second.values();
     if (slice.split != Split::kTrain) {
-      cut_evaluation_window(stream, slice.index, batch.window);
+      cut_evaluation_window(stream, slice.index, batch.window, portion_);
       return batch.embedded.build(batch.window.inputs);
     }
-    cut_training_window(stream, job_.train, slice, batch.window);
+    cut_training_window(stream, job_.train, slice, batch.window, portion_);
     batch.ids.resize(batch.window.lanes.count);
     std::iota(batch.ids.begin(), batch.ids.end(), batch.window.lanes.first);
     batch.lanes.build(batch.ids);
@@ -63,6 +85,7 @@ class Batches {
   const Path& ids_file_of(Split split) const { return ids_files_.at(static_cast<std::size_t>(split)); }
 
   Job job_;
+  Portion portion_;
   Path token_folder_;
   std::array<Path, 3> ids_files_{ids_file(token_folder_, Split::kTrain),
                                  ids_file(token_folder_, Split::kValid),
@@ -73,7 +96,8 @@ class Batches {
 
 class LanguageModel final : public Model {
  public:
-  LanguageModel(Device& device, const Job& job, const Blueprint& blueprint, const Path& token_folder)
+  LanguageModel(Device& device, const Job& job, const Blueprint& blueprint, const Path& token_folder,
+                Portion portion)
       : device_(device),
         job_(job),
         layers_(device, job.model, blueprint),
@@ -81,7 +105,7 @@ class LanguageModel final : public Model {
         features_(device),
         state_(device),
         next_state_(device),
-        batches_(job, token_folder),
+        batches_(job, token_folder, portion),
         prefetcher_([this](const Slice& slice, Batch& batch) { batches_.prepare(slice, batch); }) {}
 
   void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) override {
@@ -207,7 +231,7 @@ Blueprint language_blueprint(const Job& job, Index vocabulary) {
   const ModelSpec& spec = job.model;
   const Storage looked_up = spec.sparse ? Storage::kRows : Storage::kDense;
   const Storage classes = spec.samples > 0 ? looked_up : Storage::kDense;
-  Blueprint blueprint;
+  Blueprint blueprint{.workload = workload_of(spec, vocabulary)};
   auto& parameters = blueprint.parameters;
   parameters.push_back(
       {"embedding.weight", {vocabulary, spec.embedding}, spec.tied ? classes : looked_up, kTableBound});
@@ -225,6 +249,17 @@ Blueprint language_blueprint(const Job& job, const Corpus& corpus) {
   blueprint.steps_per_epoch = steps_per_epoch(tokens, job.train);
   blueprint.valid_slices = evaluation_slices(corpus.tokens_in(Split::kValid));
   blueprint.test_slices = evaluation_slices(corpus.tokens_in(Split::kTest));
+  Workload& work = blueprint.workload;
+  const Index evaluated =
+      largest_evaluation_window(std::max(corpus.tokens_in(Split::kValid), corpus.tokens_in(Split::kTest)));
+  // The GRU goes through a sixteenth of those at a time.
+  work.evaluation_floats =
+      evaluated * (job.model.embedding + 2 * job.model.hidden + 64 + work.activation_floats.each_token / 16) +
+      (evaluated > 0 ? kCpuLogitBudget : 0);
+  // The kernel takes back mapped ids when it needs the memory, so only some of a long text counts.
+  work.host_bytes =
+      4 * std::min<Index>(tokens, 1 << 24) + (job.model.samples > 0 ? 16 * corpus.vocabulary.size() : 0);
+  work.scan_bytes = corpus.scan_bytes;
   if (blueprint.steps_per_epoch == 0) {
     throw UsageError(
         "{} is too short: it has {} tokens to train on, and train.batch = {} needs {}; add text, or lower "
@@ -243,8 +278,8 @@ LanguageLayers::LanguageLayers(Device& device, const ModelSpec& spec, const Blue
       carried_state(device, blueprint, "gru.state") {}
 
 std::unique_ptr<Model> make_language_model(Device& device, const Job& job, const Blueprint& blueprint,
-                                           const Path& token_folder) {
-  return std::make_unique<LanguageModel>(device, job, blueprint, token_folder);
+                                           const Path& token_folder, Portion portion) {
+  return std::make_unique<LanguageModel>(device, job, blueprint, token_folder, portion);
 }
 
 }  // namespace congru

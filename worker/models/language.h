@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "worker/data/corpus.h"
+#include "worker/data/windows.h"
 #include "worker/layers/output.h"
 #include "worker/layers/recurrent.h"
 #include "worker/model.h"
@@ -27,6 +28,6 @@ struct LanguageLayers {
 };
 
 std::unique_ptr<Model> make_language_model(Device& device, const Job& job, const Blueprint& blueprint,
-                                           const Path& token_folder);
+                                           const Path& token_folder, Portion portion = {});
 
 }  // namespace congru

@@ -1,10 +1,11 @@
-#include <nccl.h>
+#include "ops/cuda/survey.h"
+
+#include <fmt/core.h>
 
 #include <cstdlib>
 
-#include "ops/cuda/cuda_device.h"
-#include "ops/cuda_module.h"
-#include "ops/error.h"
+#include "ops/cuda/check.h"
+#include "ops/cuda/topology.h"
 
 namespace congru::cuda {
 namespace {
@@ -31,19 +32,20 @@ std::string why_none(cudaError_t status, int driver, int runtime) {
   return "the NVIDIA driver finds no GPU";
 }
 
-GpuSurvey survey() {
+}  // namespace
+
+GpuSurvey survey(int nccl) {
   int driver = 0;
   int runtime = 0;
   int blas_major = 0;
   int blas_minor = 0;
-  int nccl = 0;
   check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
   check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
   check(cublasGetProperty(MAJOR_VERSION, &blas_major), "cublasGetProperty");
   check(cublasGetProperty(MINOR_VERSION, &blas_minor), "cublasGetProperty");
-  if (ncclGetVersion(&nccl) != ncclSuccess) throw Error("ncclGetVersion failed");
   const std::string cudnn = dotted(static_cast<Index>(cudnnGetVersion()));
-  GpuSurvey found{.libraries = {{"CUDA", cuda_version(runtime)},
+  GpuSurvey found{.cudnn = static_cast<int>(cudnnGetVersion()),
+                  .libraries = {{"CUDA", cuda_version(runtime)},
                                 {"cuBLAS", fmt::format("{}.{}", blas_major, blas_minor)},
                                 {"cuDNN", cudnn},
                                 {"NCCL", dotted(nccl)}}};
@@ -61,18 +63,8 @@ GpuSurvey survey() {
     found.gpus.push_back({ordinal, properties.name, static_cast<Index>(properties.totalGlobalMem),
                           properties.major * 10 + properties.minor});
   }
+  found.nvlink = find_nvlink_groups(static_cast<int>(found.gpus.size()));
   return found;
 }
 
-std::unique_ptr<Device> open(int ordinal) {
-  // cuDNN's GRU runs cuBLAS on streams of its own, and repeats its results only with this.
-  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2", 0);
-  return std::make_unique<CudaDevice>(ordinal);
-}
-
-constexpr CudaModule kModule{survey, open};
-
-}  // namespace
 }  // namespace congru::cuda
-
-extern "C" const congru::CudaModule* congru_cuda_module_1() { return &congru::cuda::kModule; }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/gpu.h"
+
+// Where a job may run, and what its user asks of that. docs/placement.md explains each key.
+
+namespace congru {
+
+constexpr Index kMostHosts = 1024;
+
+using Labels = std::map<std::string, std::string>;
+
+// As described, or as found. A fact that is left out sets no limit.
+struct Host {
+  std::string name;
+  std::string address;
+  std::optional<Index> cores;
+  std::optional<Index> memory_bytes;
+  std::vector<Gpu> gpus;  // By ordinal.
+  NvlinkGroups nvlink;
+  Labels labels;
+  int cudnn = 0;
+  std::string why_no_gpu;
+};
+
+enum class Togetherness : std::uint8_t { kAny, kTogether, kApart };
+
+struct Rule {
+  std::string origin;              // "job.toml:12"
+  std::vector<std::string> tasks;  // Names or patterns.
+  Togetherness place = Togetherness::kAny;
+  std::string by = "host";         // Or "device", or a label.
+  std::vector<std::string> hosts;  // Empty means any.
+  Labels labels;
+  bool prefer = false;
+};
+
+}  // namespace congru

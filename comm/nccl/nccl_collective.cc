@@ -1,0 +1,108 @@
+#include "comm/nccl/nccl_collective.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "ops/error.h"
+
+namespace congru::cuda {
+namespace {
+
+// Joining, and the first use of each link, make NCCL search the topology and connect.
+constexpr double kSetUpSeconds = 120;
+
+}  // namespace
+
+std::string NcclCollective::new_group() {
+  ncclUniqueId id;
+  if (const ncclResult_t status = ncclGetUniqueId(&id); status != ncclSuccess) {
+    throw Error("ncclGetUniqueId failed: {}", ncclGetErrorString(status));
+  }
+  return {std::begin(id.internal), std::end(id.internal)};
+}
+
+NcclCollective::NcclCollective(Stream& compute, const Seat& seat)
+    : compute_(compute), timeout_seconds_(seat.timeout_seconds) {
+  compute_.make_current();
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  stream_.reset(stream);
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  event_.reset(event);
+
+  ncclUniqueId id;
+  expect(seat.group.size() == sizeof id.internal, "a group that NCCL made");
+  std::ranges::copy(seat.group, std::begin(id.internal));
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  ncclComm_t communicator = nullptr;
+  const ncclResult_t status = ncclCommInitRankConfig(&communicator, static_cast<int>(seat.ranks), id,
+                                                     static_cast<int>(seat.rank), &config);
+  communicator_.reset(communicator);
+  accept(status, "ncclCommInitRankConfig");
+  await("ncclCommInitRankConfig", false, kSetUpSeconds);
+}
+
+void NcclCollective::follow_compute() {
+  expect(communicator_ != nullptr, "no collective after one has failed");
+  check(cudaEventRecord(event_.get(), compute_.get()), "cudaEventRecord");
+  check(cudaStreamWaitEvent(stream_.get(), event_.get()), "cudaStreamWaitEvent");
+}
+
+void NcclCollective::all_reduce(std::span<const Matrix> sums) {
+  follow_compute();
+  accept(ncclGroupStart(), "ncclGroupStart");
+  // A failure inside a group comes back from its end, and the group must be ended in any case.
+  for (const Matrix& sum : sums) {
+    static_cast<void>(ncclAllReduce(sum.data, sum.data, sum.size(), ncclFloat, ncclSum, communicator_.get(),
+                                    stream_.get()));
+  }
+  accept(ncclGroupEnd(), "ncclAllReduce");
+  await("ncclAllReduce", false, kSetUpSeconds);
+}
+
+void NcclCollective::broadcast(Matrix values, Index root) {
+  if (values.empty()) return;
+  follow_compute();
+  accept(ncclBroadcast(values.data, values.data, values.size(), ncclFloat, static_cast<int>(root),
+                       communicator_.get(), stream_.get()),
+         "ncclBroadcast");
+  await("ncclBroadcast", false, kSetUpSeconds);
+}
+
+void NcclCollective::finish() {
+  expect(communicator_ != nullptr, "no collective after one has failed");
+  compute_.make_current();
+  await("a collective", true, timeout_seconds_);
+}
+
+void NcclCollective::accept(ncclResult_t status, const char* call) {
+  if (status == ncclSuccess || status == ncclInProgress) return;
+  fail(call, fmt::format("{} {}", ncclGetErrorString(status), ncclGetLastError(communicator_.get())));
+}
+
+void NcclCollective::await(const char* call, bool drain, double seconds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  while (true) {
+    ncclResult_t state = ncclSuccess;
+    accept(ncclCommGetAsyncError(communicator_.get(), &state), call);
+    accept(state, call);
+    if (state == ncclSuccess) {
+      const cudaError_t status = drain ? cudaStreamQuery(stream_.get()) : cudaSuccess;
+      if (status == cudaSuccess) return;
+      if (status != cudaErrorNotReady) fail(call, cudaGetErrorString(status));
+    }
+    if (std::chrono::steady_clock::now() > deadline)
+      fail(call, fmt::format("it is stuck, after {} seconds", seconds));
+    std::this_thread::yield();
+  }
+}
+
+void NcclCollective::fail(const char* call, const std::string& reason) {
+  communicator_.reset();
+  throw Error("{} failed on GPU {}: {}; NCCL_DEBUG=INFO tells more", call, compute_.ordinal(), reason);
+}
+
+}  // namespace congru::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <nccl.h>
+
+#include <string>
+
+#include "ops/cuda/stream.h"
+#include "ops/cuda_module.h"
+
+namespace congru::cuda {
+
+// NCCL on a stream of its own, beside the device's. The communicator never blocks, so that every wait is a
+// loop here, with a deadline.
+class NcclCollective final : public Collective {
+ public:
+  static std::string new_group();
+
+  NcclCollective(Stream& compute, const Seat& seat);
+
+  void all_reduce(std::span<const Matrix> sums) override;
+  void broadcast(Matrix values, Index root) override;
+  void finish() override;
+
+ private:
+  void follow_compute();
+  void accept(ncclResult_t status, const char* call);
+  // Until NCCL has issued all that it was given and, with `drain`, the GPU has done it.
+  void await(const char* call, bool drain, double seconds);
+  [[noreturn]] void fail(const char* call, const std::string& reason);
+
+  Stream& compute_;
+  double timeout_seconds_;
+  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+  // Aborting also serves for a clean end: nothing is under way then, and it waits for no other rank.
+  Owned<ncclComm_t, ncclCommAbort> communicator_;
+};
+
+}  // namespace congru::cuda

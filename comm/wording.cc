@@ -1,0 +1,32 @@
+#include "comm/wording.h"
+
+#include <fmt/format.h>
+
+namespace congru {
+
+std::string with_separators(Index number) {
+  return number < 1000 ? std::to_string(number)
+                       : fmt::format("{},{:03}", with_separators(number / 1000), number % 1000);
+}
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_separators(count), noun, count == 1 ? "" : "s");
+}
+
+std::string in_units(Index bytes) {
+  constexpr Index kMebibyte = 1 << 20;
+  if (bytes < kMebibyte) return fmt::format("{} KiB", divide_up(bytes, 1024));
+  if (bytes < 1024 * kMebibyte) return fmt::format("{} MiB", divide_up(bytes, kMebibyte));
+  return fmt::format("{:.2f} GiB", static_cast<double>(bytes) / (1024 * kMebibyte));
+}
+
+std::string listed(const std::vector<std::string>& items) {
+  constexpr Index kMostShown = 6;
+  if (items.size() < 2) return items.empty() ? "none" : items.front();
+  const Index count = std::ssize(items);
+  const Index before = count <= kMostShown ? count - 1 : kMostShown - 2;
+  return fmt::format("{} and {}", fmt::join(items.begin(), items.begin() + before, ", "),
+                     count <= kMostShown ? items.back() : with_separators(count - before) + " more");
+}
+
+}  // namespace congru

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "comm/messages.h"
+#include "ops/collective.h"
+#include "ops/rendezvous.h"
+
+namespace congru {
+
+// Where a task gets its devices, and the collective between them. Tests have their own.
+class Equipment {
+ public:
+  virtual ~Equipment() = default;
+
+  // Each replica calls these two from its own thread, all at once.
+  virtual std::unique_ptr<Device> open(Index replica) = 0;
+  virtual std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) = 0;
+};
+
+// What the scheduler assigned: GPUs with NCCL, or shares of the CPU's threads with a copying collective.
+std::unique_ptr<Equipment> assigned_equipment(const Start& start);
+
+}  // namespace congru

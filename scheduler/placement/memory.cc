@@ -1,0 +1,87 @@
+#include "scheduler/placement/memory.h"
+
+#include <algorithm>
+
+#include "ops/device.h"
+
+namespace congru {
+namespace {
+
+constexpr Index kMebibyte = 1 << 20;
+// Code, stacks, buffers for files and sockets, and the unused ends of huge pages.
+constexpr Index kProcessBytes = 48 * kMebibyte;
+// A context and NVIDIA's libraries. These three have not been measured.
+constexpr Index kCudaProcessBytes = 1024 * kMebibyte;
+constexpr Index kCudaHostBytesEach = 256 * kMebibyte;
+constexpr Index kCudaDeviceBytes = 1024 * kMebibyte;
+
+}  // namespace
+
+MemoryModel::MemoryModel(const Job& job, const Layout& layout, const std::vector<Index>& shard_of_piece)
+    : job_(job), work_(layout.blueprint().workload), shares_(job.cluster.shards()) {
+  for (PieceId id = 0; id < layout.piece_count(); ++id) {
+    const Piece& piece = layout.piece(id);
+    for (Share* share : {&shares_[shard_of_piece[id]], &all_}) {
+      (layout.parameter(piece).by_rows() ? share->tables : share->dense) += piece.size();
+    }
+  }
+  for (const ParameterSpec& spec : layout.blueprint().parameters) starting_values_ += std::ssize(spec.values);
+}
+
+Index MemoryModel::slice_tokens() const {
+  return divide_up(job_.train.batch, job_.train.slices) * job_.train.length;
+}
+
+Index MemoryModel::rows_of(Index tokens) const {
+  return tokens * work_.row_floats.each_token + work_.row_floats.fixed;
+}
+
+// Weights and optimizer state, the dense sum, and every slice's rows before and after they are merged.
+Index MemoryModel::shard_floats(const Share& share) const {
+  const Index rows = job_.train.slices * std::min(rows_of(slice_tokens()), share.tables);
+  return (share.dense + share.tables) * (1 + job_.train.optimizer.moments()) + share.dense + 2 * rows;
+}
+
+Index MemoryModel::scheduler() const {
+  // Each task's first message carries the starting values.
+  const Index copies = 2 + job_.cluster.workers + job_.cluster.servers;
+  return kProcessBytes + work_.scan_bytes + copies * starting_values_ * kFloatBytes;
+}
+
+Index MemoryModel::server(Index shard) const {
+  const Share& share = shares_[shard];
+  // Two snapshots of the weights, and the slices that may arrive at once or be held back.
+  const Index slices = std::min(job_.train.slices, 2 * job_.cluster.workers);
+  const Index messages = (2 + slices) * (share.dense + std::min(rows_of(slice_tokens()), share.tables));
+  return kProcessBytes + (shard_floats(share) + messages + 3 * starting_values_) * kFloatBytes;
+}
+
+Index MemoryModel::replica(Backend backend, Index replicas) const {
+  const Index tokens = divide_up(slice_tokens() / job_.train.length, replicas) * job_.train.length;
+  const bool gpu = backend == Backend::kCuda;
+  const Index logits = std::min(tokens * work_.classes, std::max(kFewestChunkTokens * work_.classes,
+                                                                 gpu ? kGpuLogitBudget : kCpuLogitBudget));
+  Index floats = tokens * work_.activation_floats.each_token + work_.activation_floats.fixed + logits +
+                 work_.evaluation_floats;
+  // Every replica's rows, gathered and merged.
+  if (replicas > 1) floats += 3 * (rows_of(slice_tokens()) + replicas * work_.row_floats.fixed);
+  if (job_.cluster.servers == 0) {
+    floats += shard_floats(all_) + (job_.train.slices > 1 ? all_.dense : 0);
+  } else {
+    floats += 2 * (all_.dense + rows_of(slice_tokens()));
+  }
+  // cuDNN keeps its own copy of the GRU's weights and of their gradient.
+  if (gpu) floats += 2 * all_.dense;
+  return floats * kFloatBytes + (gpu ? kCudaDeviceBytes : 0);
+}
+
+Index MemoryModel::worker(Backend backend, Index replicas) const {
+  const Index devices = backend == Backend::kCpu ? replicas * replica(backend, replicas)
+                                                 : kCudaProcessBytes + replicas * kCudaHostBytesEach;
+  const Index own = devices + replicas * work_.host_bytes;
+  if (job_.cluster.servers == 0) return scheduler() + own;
+  const Index messages = 2 * (all_.dense + rows_of(slice_tokens())) + 3 * starting_values_;
+  return kProcessBytes + own + messages * kFloatBytes;
+}
+
+}  // namespace congru

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/job.h"
+#include "comm/layout.h"
+#include "ops/capabilities.h"
+
+namespace congru {
+
+// Upper estimates of each task's peak, in bytes.
+class MemoryModel {
+ public:
+  MemoryModel(const Job& job, const Layout& layout, const std::vector<Index>& shard_of_piece);
+
+  Index scheduler() const;
+  Index server(Index shard) const;
+  // On its host. Without servers, this is the whole process, the scheduler included.
+  Index worker(Backend backend, Index replicas) const;
+  // What one replica keeps on its device.
+  Index replica(Backend backend, Index replicas) const;
+
+ private:
+  struct Share {
+    Index dense = 0;
+    Index tables = 0;
+  };
+
+  Index slice_tokens() const;
+  Index rows_of(Index tokens) const;
+  Index shard_floats(const Share& share) const;
+
+  const Job& job_;
+  const Workload& work_;
+  std::vector<Share> shares_;  // In floats, as all below.
+  Share all_;
+  Index starting_values_ = 0;
+};
+
+}  // namespace congru

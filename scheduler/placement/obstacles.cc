@@ -1,0 +1,133 @@
+#include "scheduler/placement/obstacles.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "comm/wording.h"
+
+namespace congru {
+namespace {
+
+constexpr std::string_view kUseCpu = "set cluster.device = \"cpu\" (--device cpu), which runs the same model";
+
+// What `say` makes of each host with GPUs.
+template <class Say>
+std::string about_gpu_hosts(std::span<const Host> hosts, const Say& say) {
+  std::vector<std::string> facts;
+  for (const Host& host : hosts) {
+    if (!host.gpus.empty()) facts.push_back(fmt::format("host {} has {}", host.name, say(host)));
+  }
+  return listed(facts);
+}
+
+std::string ordinals_of(const Host& host) {
+  return host.gpus.size() == 1
+             ? "one GPU, number 0"
+             : fmt::format("{} GPUs, numbers 0 to {}", host.gpus.size(), host.gpus.size() - 1);
+}
+
+std::string cudnn_version(int number) {
+  return fmt::format("cuDNN {}.{}", number / 10000, number % 10000 / 100);
+}
+
+Problem no_gpu(const Job& job, std::span<const Host> hosts) {
+  const Host& first = hosts.front();
+  std::string fact = hosts.size() == 1 ? fmt::format("host {} has no GPU", first.name) : "no host has a GPU";
+  if (!first.why_no_gpu.empty()) fact += ": " + first.why_no_gpu;
+  return {fmt::format("The workers are to use CUDA, but {}.", fact),
+          fmt::format("{}{}; or {}", kUseCpu,
+                      job.train.precision == Precision::kFp32 ? "" : " with train.precision = \"fp32\"",
+                      first.why_no_gpu.empty() ? "give a host its `gpus`" : "make a GPU usable")};
+}
+
+Problem no_kernel(const Job& job, std::span<const Host> hosts, const GpuDemand& demand) {
+  const bool reduced = job.train.precision != Precision::kFp32;
+  const auto has = [&](const Host& host) {
+    if (host.cudnn != 0 && host.cudnn < demand.cudnn) return cudnn_version(host.cudnn);
+    const Gpu& oldest = *std::ranges::min_element(host.gpus, {}, &Gpu::architecture);
+    return fmt::format("compute capability {} on GPU {}", oldest.architecture, oldest.ordinal);
+  };
+  return {fmt::format("train.precision = \"{}\" has kernels for GPUs of compute capability {} or later, with "
+                      "{} or later, but {}.",
+                      name_of(job.train.precision), demand.architecture, cudnn_version(demand.cudnn),
+                      about_gpu_hosts(hosts, has)),
+          reduced
+              ? "set train.precision = \"fp32\", which runs from compute capability 75 on; or use newer GPUs"
+              : std::string(kUseCpu)};
+}
+
+}  // namespace
+
+std::optional<Problem> missing_cpu_kernel(const Job& job, const Blueprint& blueprint) {
+  for (const Use use : blueprint.workload.uses) {
+    if (find_capability(Backend::kCpu, job.train.precision, use)) continue;
+    return Problem{fmt::format("train.precision is \"{}\", and the CPU has no kernel for {} in it.",
+                               name_of(job.train.precision), name_of(use)),
+                   "set train.precision = \"fp32\"; or train on GPUs"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Problem> missing_ordinal(const Job& job, std::span<const Host> hosts) {
+  const auto most = static_cast<Index>(
+      std::ranges::max_element(hosts, {}, [](const Host& host) { return host.gpus.size(); })->gpus.size());
+  const auto missing = std::ranges::find_if(job.cluster.gpus, [&](Index ordinal) { return ordinal >= most; });
+  if (most == 0 || missing == job.cluster.gpus.end()) return std::nullopt;
+  return Problem{
+      fmt::format("cluster.gpus names GPU {}, but {}.", *missing, about_gpu_hosts(hosts, ordinals_of)),
+      "choose among those numbers, or leave cluster.gpus out to use all"};
+}
+
+std::optional<Problem> too_few_gpus(const Job& job, std::span<const Host> hosts, const GpuDemand& demand) {
+  const Index workers = job.cluster.workers;
+  GpuDemand part;
+  const auto served = [&] { return count_gpu_sets(hosts, part); };
+  if (served() == 0) return no_gpu(job, hosts);
+
+  if (!missing_ordinal(job, hosts)) part.ordinals = demand.ordinals;
+  part.replicas = demand.replicas;
+  if (served() < workers) {
+    return Problem{
+        fmt::format(
+            "{} with {} each, on one host, and no GPU serves two workers; but {}{}. That is enough for {}.",
+            workers == 1 ? "There is 1 worker" : fmt::format("There are {} workers", workers),
+            counted(demand.replicas, "GPU"), about_gpu_hosts(hosts, ordinals_of),
+            part.ordinals.empty()
+                ? ""
+                : fmt::format(", and cluster.gpus allows only {}", fmt::join(part.ordinals, ", ")),
+            counted(served(), "worker")),
+        fmt::format("lower cluster.workers or cluster.replicas; or add GPUs; or {}", kUseCpu)};
+  }
+  part.architecture = demand.architecture;
+  part.cudnn = demand.cudnn;
+  if (served() < workers) return no_kernel(job, hosts, demand);
+  part.bytes = demand.bytes;
+  if (served() < workers) {
+    const auto has = [](const Host& host) {
+      return "GPUs of " + in_units(std::ranges::min_element(host.gpus, {}, &Gpu::memory_bytes)->memory_bytes);
+    };
+    return Problem{
+        fmt::format("Each replica needs {} of GPU memory, but {}.", in_units(demand.bytes),
+                    about_gpu_hosts(hosts, has)),
+        fmt::format("raise train.slices or lower train.batch, so that less is computed at once; or {}lower "
+                    "model.hidden",
+                    job.cluster.servers == 0
+                        ? "move the tables and optimizer state off the GPU with cluster.servers = 1; or "
+                        : "")};
+  }
+  part.linked = demand.linked;
+  if (served() >= workers) return std::nullopt;
+  const auto has = [](const Host& host) {
+    std::vector<std::string> groups;
+    for (const auto& group : host.nvlink) groups.push_back(fmt::format("[{}]", fmt::join(group, ", ")));
+    return groups.empty() ? "no NVLink" : "the groups " + listed(groups);
+  };
+  return Problem{
+      fmt::format("cluster.nvlink wants each worker's {} GPUs in one NVLink group, but {}. That is enough "
+                  "for {} of {}.",
+                  demand.replicas, about_gpu_hosts(hosts, has), served(), counted(workers, "worker")),
+      "lower cluster.replicas to the size of a group; or set cluster.nvlink = false"};
+}
+
+}  // namespace congru

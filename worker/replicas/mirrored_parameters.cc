@@ -1,0 +1,77 @@
+#include "worker/replicas/mirrored_parameters.h"
+
+namespace congru {
+
+MirroredParameters::MirroredParameters(Parameters* source, const Blueprint& blueprint, Link& link)
+    : source_(source), blueprint_(blueprint), link_(link) {
+  for (const ParameterSpec& spec : blueprint.parameters) {
+    const Index rows = source != nullptr || spec.by_rows() ? 0 : spec.rows();
+    copies_.push_back({Dense(link.device(), rows, spec.cols()), Dense(link.device())});
+  }
+}
+
+void MirroredParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
+  slice_ = slice;
+  lookups_.assign(lookups.begin(), lookups.end());
+}
+
+void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {
+  joint_lookups_.clear();
+  for (std::size_t at = 0; at < lookups_.size(); ++at) {
+    const ParameterId table = lookups_[at].table;
+    ids_.clear();
+    for (MirroredParameters* replica : all) {
+      const Ids own = replica->lookups_.at(at).index->distinct();
+      replica->copies_[table].own_rows = {std::ssize(ids_), std::ssize(own)};
+      ids_.insert(ids_.end(), own.begin(), own.end());
+    }
+    for (MirroredParameters* replica : all) replica->copies_[table].row_count = std::ssize(ids_);
+    copies_[table].all_rows.build(ids_);
+    joint_lookups_.push_back({table, &copies_[table].all_rows});
+  }
+  source_->pull(slice_, joint_lookups_);
+}
+
+void MirroredParameters::distribute() {
+  for (const Lookup& lookup : lookups_) {
+    Copy& copy = copies_[lookup.table];
+    copy.weights.grow_for(copy.row_count * copy.weights.cols());
+    const Matrix rows = copy.weights.resize(copy.row_count, copy.weights.cols());
+    if (source_ != nullptr) source_->gather({lookup.table, &copy.all_rows}, rows);
+    link_.broadcast(rows, 0);
+  }
+  if (std::exchange(dense_step_, slice_.step) != slice_.step) {
+    for (ParameterId id = 0; id < std::ssize(copies_); ++id) {
+      if (blueprint_.parameters[id].by_rows()) continue;
+      // The root of a broadcast only reads.
+      const ConstMatrix weights = dense(id);
+      link_.broadcast({const_cast<float*>(weights.data), weights.rows, weights.cols}, 0);
+    }
+  }
+  link_.finish();
+}
+
+ConstMatrix MirroredParameters::dense(ParameterId parameter) {
+  return source_ != nullptr ? source_->dense(parameter) : ConstMatrix(copies_[parameter].weights.view());
+}
+
+void MirroredParameters::gather(const Lookup& lookup, Matrix out) {
+  const Copy& copy = copies_[lookup.table];
+  link_.device().gather_rows(copy.weights.view().row_range(copy.own_rows), lookup.index->places(), out);
+}
+
+Matrix MirroredParameters::gradient(ParameterId parameter) {
+  if (source_ != nullptr) return source_->gradient(parameter);
+  const ParameterSpec& spec = blueprint_.parameters[parameter];
+  return copies_[parameter].gradient.resize(spec.rows(), spec.cols());
+}
+
+void MirroredParameters::push(ParameterId parameter) {
+  if (source_ != nullptr) source_->push(parameter);
+}
+
+void MirroredParameters::push(ParameterId table, const RowSparse& rows) {
+  if (source_ != nullptr) source_->push(table, rows);
+}
+
+}  // namespace congru

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/parameters.h"
+#include "worker/replicas/link.h"
+
+namespace congru {
+
+// One replica's view of parameters that are on servers. Only the first replica talks to them: it pulls for
+// all, so weights cross to the devices once, and it alone pushes.
+class MirroredParameters final : public Parameters {
+ public:
+  // `source` is on the first replica's device, and null for the others.
+  MirroredParameters(Parameters* source, const Blueprint& blueprint, Link& link);
+
+  // Only notes what is wanted.
+  void pull(const Slice& slice, std::span<const Lookup> lookups) override;
+  // On the first replica, once all have pulled.
+  void pull_for(std::span<MirroredParameters* const> all);
+  // On every replica at once, when that has arrived.
+  void distribute();
+
+  void receive(TaskId from, const Message& message) override { source_->receive(from, message); }
+  PullState state() const override { return source_->state(); }
+  ConstMatrix dense(ParameterId parameter) override;
+  void gather(const Lookup& lookup, Matrix out) override;
+  Matrix gradient(ParameterId parameter) override;
+  void push(ParameterId parameter) override;
+  void push(ParameterId table, const RowSparse& rows) override;
+
+ private:
+  struct Copy {
+    Dense weights;  // Of a table: each replica's distinct rows, one replica after the other.
+    Dense gradient;
+    Range own_rows;
+    RowIndex all_rows;  // On the first replica.
+    Index row_count = 0;
+  };
+
+  Parameters* source_;
+  const Blueprint& blueprint_;
+  Link& link_;
+  std::vector<Copy> copies_;
+  Slice slice_;
+  std::vector<Lookup> lookups_;
+  std::vector<Lookup> joint_lookups_;
+  std::vector<Index> ids_;
+  Index dense_step_ = 0;
+};
+
+}  // namespace congru
