@@ -44,6 +44,7 @@ struct Workload {
   Growth activation_floats;  // Of one replica in training, without the logits.
   Growth row_floats;         // What a slice looks up in tables that go by rows.
   Index classes = 0;         // The logits of a token in training.
+  Index gru_floats = 0;
   Index evaluation_floats = 0;
   Index host_bytes = 0;  // For one replica's batches.
   Index scan_bytes = 0;  // For reading the data.

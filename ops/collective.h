@@ -20,6 +20,8 @@ class Collective {
   virtual void broadcast(Matrix values, Index root) = 0;
   // Waits for all that was started. An error or a missed deadline throws, and ends the collective for good.
   virtual void finish() = 0;
+  // Ends it for good, and with it whatever still waits on the device for a rank that has failed.
+  virtual void abort() noexcept = 0;
 };
 
 }  // namespace congru

@@ -22,6 +22,7 @@ class CopyingCollective final : public Collective {
   void all_reduce(std::span<const Matrix> sums) override;
   void broadcast(Matrix values, Index root) override { pending_.push_back({values, root}); }
   void finish() override;
+  void abort() noexcept override { pending_.clear(); }
 
  private:
   struct Pending {

@@ -20,6 +20,7 @@ class NcclCollective final : public Collective {
   void all_reduce(std::span<const Matrix> sums) override;
   void broadcast(Matrix values, Index root) override;
   void finish() override;
+  void abort() noexcept override { communicator_.reset(); }
 
  private:
   void follow_compute();

@@ -62,6 +62,8 @@ Labels read_labels(const Setting& setting) {
 
 // 90, or 9.0 as NVIDIA writes it.
 int read_architecture(const Setting& setting) {
+  if (std::holds_alternative<std::string>(setting.value.content))
+    refuse(setting, "a compute capability, such as 90");
   const double given = read_number(setting, {1, 999});
   return static_cast<int>(std::lround(given < 20 ? 10 * given : given));
 }

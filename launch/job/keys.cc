@@ -200,8 +200,11 @@ std::string_view without_table(std::string_view key) { return key.substr(key.fin
 
 // What other frameworks call a key, where no spelling would lead to ours.
 std::string_view translated(std::string_view name) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kUsualNames{
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kUsualNames{
       {{"lr", "rate"},
+       {"cpus", "cores"},
+       {"ram", "memory"},
+       {"rack", "labels"},
        {"seq_len", "length"},
        {"bptt", "length"},
        {"val", "valid"},

@@ -71,7 +71,9 @@ std::vector<Setting> items_of(const Setting& setting) {
 
 std::vector<Setting> fields_of(const Setting& table) {
   const auto* given = std::get_if<std::vector<Setting>>(&table.value.content);
-  if (given == nullptr) refuse(table, "a table, such as { name = \"value\" }");
+  if (given == nullptr)
+    refuse(table, table.key == "rules" ? "a table, such as { tasks = [\"server/*\"] }"
+                                       : "a table, such as { name = \"a\" }");
   std::vector<Setting> fields;
   for (const Setting& field : *given)
     fields.push_back(inside(table, table.key + "." + field.key, field.value));

@@ -32,7 +32,12 @@ Outcome run_in_process(const RunSpec& run, Observer& observer, const StopRequest
   Queue from_scheduler;
   Queue from_worker;
   Scheduler scheduler(run, from_scheduler, observer);
-  Task task(worker_id(0), from_worker, equip);
+  // After an error, GPUs are left for the process's end to close: a stuck one would keep the message back.
+  const auto close = [&](Task* done) {
+    if (std::uncaught_exceptions() == 0 || run.plan.backend == Backend::kCpu) delete done;
+  };
+  const std::unique_ptr<Task, decltype(close)> owner(new Task(worker_id(0), from_worker, equip), close);
+  Task& task = *owner;
   from_worker.send(kScheduler, Hello{.pid = ::getpid()});
   for (const Stopwatch clock; !scheduler.stopped();) {
     scheduler.receive(worker_id(0), Heartbeat{});

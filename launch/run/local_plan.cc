@@ -43,12 +43,15 @@ Plan plan_here(const Job& job, const Blueprint& blueprint, const Host& here) {
         "host or none. `congru plan` shows where the tasks would go",
         counted(std::ssize(job.hosts), "host"));
   }
+  Job local = job;
+  local.hosts.clear();  // So that the scheduler counts too.
   return plan_on(
-      job, blueprint, {as_found(job.hosts.front(), here)},
+      local, blueprint, {as_found(job.hosts.front(), here)},
       fmt::format("this machine is not as host {} is described, and on it ", job.hosts.front().name));
 }
 
 Plan plan_devices_here(Job job, Host here) {
+  job.rules.clear();
   forget_memory(here);
   std::ranges::for_each(job.hosts, forget_memory);
   return plan_here(job, language_blueprint(job, kEndOfLine + 1), here);

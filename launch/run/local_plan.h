@@ -9,7 +9,7 @@ namespace congru {
 // First as `congru plan` would, and then, if the job describes its host, against what is really here.
 Plan plan_here(const Job& job, const Blueprint& blueprint, const Host& here);
 
-// Before the data is read: all but memory, which depends on the vocabulary.
+// Before the data is read: without memory, which depends on the vocabulary, or the rules, which may too.
 Plan plan_devices_here(Job job, Host here);
 
 }  // namespace congru

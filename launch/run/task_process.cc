@@ -26,7 +26,7 @@ void keep_freed_memory() {
   ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
-void serve(TaskId id, const TaskOptions& options, Sockets& sockets, Heartbeats& heartbeats) {
+void serve(TaskId id, const TaskOptions& options, Sockets& sockets, Heartbeats& heartbeats, Task& task) {
   Hello hello{.pid = ::getpid()};
   if (id.role == RoleKind::kServer) {
     hello.address = socket_address(options.socket_folder, id);
@@ -34,7 +34,6 @@ void serve(TaskId id, const TaskOptions& options, Sockets& sockets, Heartbeats& 
   }
   sockets.send(kScheduler, hello);
 
-  Task task(id, sockets);
   while (!task.stopped()) {
     heartbeats.check();
     std::optional<Envelope> envelope =
@@ -81,8 +80,10 @@ int run_task(const TaskOptions& options) {
   Heartbeats heartbeats(*id, scheduler);
   Sockets sockets(*id);
   sockets.connect(kScheduler, scheduler);
+  // Out here, so that an error is reported before the devices are closed, which a stuck GPU would hold up.
+  Task task(*id, sockets);
   try {
-    serve(*id, options, sockets, heartbeats);
+    serve(*id, options, sockets, heartbeats, task);
     return 0;
   } catch (const std::exception& error) {
     log.say(fmt::format("error: {}", error.what()));

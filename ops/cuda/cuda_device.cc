@@ -33,8 +33,9 @@ float* CudaDevice::allocate(Index count) {
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());
     throw Error(
-        "the GPU is out of memory: {} MiB more were needed; lower train.batch, or raise train.slices, and "
-        "use another --out",
+        "the GPU is out of memory: {} MiB more were needed. See whether another process uses it; or, with "
+        "another --out, lower train.batch or model.hidden, raise train.slices, or move the parameters off it "
+        "with cluster.servers = 1",
         divide_up(bytes, 1 << 20));
   }
   check(status, "cudaMalloc");

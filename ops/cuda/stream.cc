@@ -1,7 +1,11 @@
 #include "ops/cuda/stream.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
+#include <thread>
+
+#include "ops/error.h"
 
 namespace congru::cuda {
 namespace {
@@ -9,6 +13,8 @@ namespace {
 constexpr std::size_t kStagingBytes = std::size_t{32} << 20U;
 constexpr std::size_t kLongestCopy = kStagingBytes / 4;
 constexpr Index kAlignment = 256;
+// No work between two waits comes near this.
+constexpr std::chrono::minutes kStuckAfter{10};
 
 }  // namespace
 
@@ -35,9 +41,10 @@ std::size_t Stream::reserve(std::size_t bytes) {
   if (bytes > capacity_) {
     const std::size_t capacity = std::max(kStagingBytes, 2 * bytes);
     void* memory = nullptr;
-    check(cudaMallocHost(&memory, capacity), "cudaMallocHost");
+    const std::string size = fmt::format("{} MiB for staging", capacity >> 20U);
+    check(cudaMallocHost(&memory, capacity), ("pinning " + size).c_str());
     pinned_.reset(static_cast<std::byte*>(memory));
-    check(cudaMalloc(&memory, capacity), "cudaMalloc");
+    check(cudaMalloc(&memory, capacity), ("allocating " + size).c_str());
     mirror_.reset(static_cast<std::byte*>(memory));
     capacity_ = capacity;
   }
@@ -80,7 +87,17 @@ std::array<const Index*, 2> Stream::stage(Ids first, Ids second) {
 }
 
 void Stream::wait() {
-  check(cudaStreamSynchronize(get()), "work on the GPU");
+  cudaStream_t stream = get();
+  const auto deadline = std::chrono::steady_clock::now() + kStuckAfter;
+  cudaError_t status = cudaStreamQuery(stream);
+  for (; status == cudaErrorNotReady; status = cudaStreamQuery(stream)) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw Error("GPU {} has not finished its work in {} minutes; see nvidia-smi", ordinal_,
+                  kStuckAfter.count());
+    }
+    std::this_thread::yield();
+  }
+  check(status, "work on the GPU");
   for (const auto& [offset, host] : downloads_) std::memcpy(host.data(), pinned_.get() + offset, host.size());
   downloads_.clear();
   used_ = 0;

@@ -30,13 +30,12 @@ class Matching {
       found.units.push_back(owners_[part]);
       parts.push_back(partition_.names[part]);
     }
-    const std::string kind =
-        partition_.by == "host" ? "host" : fmt::format("value of the label {}", partition_.by);
-    found.clash = {
-        fmt::format("Keeping {} apart takes {} times a different {}, but only {} {} open to them: {}.",
-                    constraints.names_of(found.units), found.units.size(), kind, parts.size(),
-                    parts.size() == 1 ? "is" : "are", listed(parts)),
-        partition_.by == "host" ? "add a host" : fmt::format("add a host with another {}", partition_.by)};
+    const std::string kinds = partition_.by == "host" ? "hosts" : "values of the label " + partition_.by;
+    found.clash = {fmt::format("Keeping {} apart takes {} different {}, but only {} {} open to them: {}.",
+                               constraints.names_of(found.units), found.units.size(), kinds, parts.size(),
+                               parts.size() == 1 ? "is" : "are", listed(parts)),
+                   (partition_.by == "host" ? "add a host" : "add a host with another " + partition_.by) +
+                       ", or run fewer tasks"};
     return found;
   }
 
@@ -97,7 +96,7 @@ std::optional<Shortage> shortage_of_room(const Constraints& constraints, const P
       if (hosts[host]) names.push_back(constraints.puzzle.hosts[host].name);
     }
     return Shortage{some,
-                    {fmt::format("{} need {}, but the hosts open to them ({}) have {}.",
+                    {fmt::format("{} need {}, but the hosts that could take any of them ({}) have {}.",
                                  constraints.names_of(some), needed, listed(names), there),
                      "add or allow another host"}};
   };

@@ -80,7 +80,7 @@ std::string describe(const BoundRule& bound) {
     demands.push_back(fmt::format("on the host{} {}", rule.hosts.size() > 1 ? "s" : "", listed(rule.hosts)));
   for (const auto& [label, value] : rule.labels)
     demands.push_back(fmt::format("where {} is {}", label, value));
-  return fmt::format("rule {} ({}) keeps {} {}", bound.number, rule.origin, listed(rule.tasks),
+  return fmt::format("rule {} ({}) wants {} {}", bound.number, rule.origin, listed(rule.tasks),
                      fmt::join(demands, ", "));
 }
 

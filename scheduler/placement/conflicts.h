@@ -15,7 +15,7 @@ using Solver = std::function<Solution(std::span<const BoundRule>)>;
 // find a placement for no rules.
 std::vector<Problem> find_conflicts(std::vector<BoundRule> rules, const Solver& solver);
 
-// "rule 2 (job.toml:9) keeps server/* apart by rack"
+// "rule 2 (job.toml:9) wants server/* apart by rack"
 std::string describe(const BoundRule& bound);
 
 }  // namespace congru

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "comm/wording.h"
 
@@ -139,9 +140,14 @@ void Constraints::restrict_hosts(const BoundRule& bound) {
     if (admitted.any()) {
       note({fmt::format("No host is open to {} under all of them.", names_of({&unit_of_task_[task], 1}))});
     } else {
-      note({fmt::format("No host{} has the labels that this needs.",
-                        bound.rule->hosts.empty() ? "" : " that it allows"),
-            "add them to a host, as in labels = { rack = \"r1\" }"});
+      std::set<std::string> present;
+      for (const Host& host : puzzle.hosts) {
+        for (const auto& [label, value] : host.labels) present.insert(fmt::format("{} = {}", label, value));
+      }
+      note({fmt::format("No host{} has the labels that this needs. The hosts' labels are: {}.",
+                        bound.rule->hosts.empty() ? "" : " that it allows",
+                        listed({present.begin(), present.end()})),
+            "correct the label's spelling, or add it to a host's `labels`"});
     }
   }
 }

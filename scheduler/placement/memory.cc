@@ -71,7 +71,9 @@ Index MemoryModel::replica(Backend backend, Index replicas) const {
     floats += 2 * (all_.dense + rows_of(slice_tokens()));
   }
   // cuDNN keeps its own copy of the GRU's weights and of their gradient.
-  if (gpu) floats += 2 * all_.dense;
+  if (gpu) floats += 2 * work_.gru_floats;
+  // Both factors of a product are copied, at half their size.
+  if (job_.train.precision == Precision::kBf16) floats += (logits + work_.classes * job_.model.hidden) / 2;
   return floats * kFloatBytes + (gpu ? kCudaDeviceBytes : 0);
 }
 

@@ -9,7 +9,10 @@
 namespace congru {
 namespace {
 
-constexpr std::string_view kUseCpu = "set cluster.device = \"cpu\" (--device cpu), which runs the same model";
+std::string use_cpu(const Job& job) {
+  return fmt::format(R"(set cluster.device = "cpu" (--device cpu){}, which runs the same model)",
+                     job.train.precision == Precision::kFp32 ? "" : R"( and train.precision = "fp32")");
+}
 
 // What `say` makes of each host with GPUs.
 template <class Say>
@@ -36,25 +39,36 @@ Problem no_gpu(const Job& job, std::span<const Host> hosts) {
   std::string fact = hosts.size() == 1 ? fmt::format("host {} has no GPU", first.name) : "no host has a GPU";
   if (!first.why_no_gpu.empty()) fact += ": " + first.why_no_gpu;
   return {fmt::format("The workers are to use CUDA, but {}.", fact),
-          fmt::format("{}{}; or {}", kUseCpu,
-                      job.train.precision == Precision::kFp32 ? "" : " with train.precision = \"fp32\"",
+          fmt::format("{}; or {}", use_cpu(job),
                       first.why_no_gpu.empty() ? "give a host its `gpus`" : "make a GPU usable")};
 }
 
 Problem no_kernel(const Job& job, std::span<const Host> hosts, const GpuDemand& demand) {
-  const bool reduced = job.train.precision != Precision::kFp32;
-  const auto has = [&](const Host& host) {
-    if (host.cudnn != 0 && host.cudnn < demand.cudnn) return cudnn_version(host.cudnn);
-    const Gpu& oldest = *std::ranges::min_element(host.gpus, {}, &Gpu::architecture);
-    return fmt::format("compute capability {} on GPU {}", oldest.architecture, oldest.ordinal);
-  };
-  return {fmt::format("train.precision = \"{}\" has kernels for GPUs of compute capability {} or later, with "
-                      "{} or later, but {}.",
-                      name_of(job.train.precision), demand.architecture, cudnn_version(demand.cudnn),
-                      about_gpu_hosts(hosts, has)),
-          reduced
-              ? "set train.precision = \"fp32\", which runs from compute capability 75 on; or use newer GPUs"
-              : std::string(kUseCpu)};
+  std::vector<std::string> lacks;
+  for (const Host& host : hosts) {
+    const auto old = std::ranges::find_if(host.gpus, [&](const Gpu& gpu) {
+      return gpu.architecture != 0 && gpu.architecture < demand.architecture;
+    });
+    if (old != host.gpus.end()) {
+      lacks.push_back(fmt::format("GPU {} of host {} has compute capability {}", old->ordinal, host.name,
+                                  old->architecture));
+    } else if (host.cudnn != 0 && host.cudnn < demand.cudnn) {
+      lacks.push_back(fmt::format("host {} has {}", host.name, cudnn_version(host.cudnn)));
+    }
+  }
+  const Index served = count_gpu_sets(hosts, demand);
+  return {
+      fmt::format(
+          "train.precision = \"{}\" has kernels for GPUs of compute capability {} or later, with {} or "
+          "later, but {}.{}",
+          name_of(job.train.precision), demand.architecture, cudnn_version(demand.cudnn), listed(lacks),
+          served == 0 ? ""
+                      : fmt::format(" The other GPUs serve {} of {} workers.", served, job.cluster.workers)),
+      fmt::format("{}; or use newer GPUs{}",
+                  job.train.precision == Precision::kFp32
+                      ? use_cpu(job)
+                      : "set train.precision = \"fp32\", which runs from compute capability 75 on",
+                  served == 0 ? "" : fmt::format("; or set cluster.workers = {}", served))};
 }
 
 }  // namespace
@@ -90,18 +104,18 @@ std::optional<Problem> too_few_gpus(const Job& job, std::span<const Host> hosts,
   if (served() < workers) {
     return Problem{
         fmt::format(
-            "{} with {} each, on one host, and no GPU serves two workers; but {}{}. That is enough for {}.",
-            workers == 1 ? "There is 1 worker" : fmt::format("There are {} workers", workers),
-            counted(demand.replicas, "GPU"), about_gpu_hosts(hosts, ordinals_of),
+            "{}, each needs {} on its host, and no GPU serves two workers; but {}{}. That is enough for {}.",
+            "The job has " + counted(workers, "worker"), counted(demand.replicas, "GPU"),
+            about_gpu_hosts(hosts, ordinals_of),
             part.ordinals.empty()
                 ? ""
                 : fmt::format(", and cluster.gpus allows only {}", fmt::join(part.ordinals, ", ")),
             counted(served(), "worker")),
-        fmt::format("lower cluster.workers or cluster.replicas; or add GPUs; or {}", kUseCpu)};
+        fmt::format("lower cluster.workers or cluster.replicas; or add GPUs; or {}", use_cpu(job))};
   }
   part.architecture = demand.architecture;
   part.cudnn = demand.cudnn;
-  if (served() < workers) return no_kernel(job, hosts, demand);
+  if (served() < workers) return no_kernel(job, hosts, part);
   part.bytes = demand.bytes;
   if (served() < workers) {
     const auto has = [](const Host& host) {

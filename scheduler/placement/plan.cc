@@ -46,8 +46,12 @@ class Planner {
     if (cluster_.device != DeviceChoice::kCpu) report(missing_ordinal(job_, plan_.hosts));
     const std::vector<Mode> modes = modes_by_preference();
     for (std::size_t at = 0; problems_.empty() && at < modes.size(); ++at) {
-      const Solution solution = solve(puzzle_of(modes[at]), rules_, steps_left_);
-      if (solution.kind == Solution::kFound) return {refined(modes[at], solution)};
+      Solution solution = solve(puzzle_of(modes[at]), rules_, steps_left_);
+      if (solution.kind == Solution::kFound) {
+        const Mode mode = kindest(std::span(modes).subspan(at), solution);
+        return {refined(mode, solution)};
+      }
+      gpu_clash_ = solution.clash.fact;
       if (solution.kind == Solution::kUndecided) return {std::nullopt, {gave_up()}};
     }
     explain(modes);
@@ -140,14 +144,28 @@ class Planner {
       problems_.push_back(
           {bare.clash.fact.empty() ? "The tasks do not fit into the hosts' memory in any arrangement."
                                    : bare.clash.fact,
-           "add memory or hosts; or raise cluster.servers, which spreads the parameters, or train.slices, "
-           "which computes less at once; or lower model.embedding, model.hidden or data.max_vocabulary"});
+           "add memory or hosts; or lower model.embedding, model.hidden or data.max_vocabulary; or, for a "
+           "server, raise cluster.servers; or, for a worker with a large batch, raise train.slices"});
       lift(&Load::bytes);
     }
     for (Problem& conflict : find_conflicts(rules_, [&](auto rules) { return solve_any(puzzles, rules); })) {
       problems_.push_back(std::move(conflict));
     }
     if (problems_.empty()) problems_.push_back(gave_up());
+  }
+
+  // Fewer GPUs for each worker, if that keeps every preference. `best` begins as the first mode's solution.
+  Mode kindest(std::span<const Mode> modes, Solution& best) {
+    Rules all = rules_;
+    all.insert(all.end(), wishes_.begin(), wishes_.end());
+    for (const Mode& mode : modes) {
+      if (wishes_.empty() || mode.backend != modes.front().backend) break;
+      if (Solution solution = solve(puzzle_of(mode), all, steps_left_); solution.kind == Solution::kFound) {
+        best = std::move(solution);
+        return mode;
+      }
+    }
+    return modes.front();
   }
 
   // Adds as many of `wishes` to the rules as can hold, earlier ones first, trying many at once.
@@ -166,7 +184,7 @@ class Planner {
       plan_.rules_not_kept.push_back(wishes[0].number);
       const std::string reason =
           solution.kind == Solution::kUndecided ? "The search reached its limit." : solution.clash.fact;
-      plan_.notes.push_back(fmt::format("Rule {} was not kept: {}, but it is only preferred. {}",
+      plan_.notes.push_back(fmt::format("Rule {} is only preferred, and was not kept: {}. {}",
                                         wishes[0].number, describe(wishes[0]),
                                         reason.empty() ? "It conflicts with the other rules." : reason));
     }
@@ -194,7 +212,8 @@ class Planner {
   std::string why_chosen(const Mode& mode) const {
     if (mode.backend == Backend::kCuda)
       return "cluster.device is \"auto\", and every worker can have GPUs of its own.";
-    std::string reason = "the rules or the hosts' memory leave no placement on GPUs.";
+    std::string reason =
+        "no placement on GPUs keeps the rules and fits in memory; --device cuda says more. " + gpu_clash_;
     if (count_gpu_sets(plan_.hosts, {}) == 0) {
       reason = (plan_.hosts[0].why_no_gpu.empty() ? "no host has a GPU" : plan_.hosts[0].why_no_gpu) + ".";
     } else if (const auto lack = too_few_gpus(job_, plan_.hosts, demand_of(narrowest_gpu_mode()))) {
@@ -210,7 +229,7 @@ class Planner {
     for (PlacedTask& task : std::span(plan_.tasks).first(cluster_.workers))
       workers[task.host].push_back(&task);
     std::vector<std::string> idle;
-    std::vector<std::string> unlinked;
+    std::vector<TaskId> unlinked;
     for (std::size_t index = 0; index < plan_.hosts.size(); ++index) {
       const Host& host = plan_.hosts[index];
       const auto sets = gpu_sets(host, demand);
@@ -224,15 +243,18 @@ class Planner {
         task.gpus = sets.at(at);
         task.gpu_bytes = demand.bytes;
         for (const Index ordinal : task.gpus) used[ordinal] = true;
-        if (!all_linked(host, task.gpus)) unlinked.push_back(task.id.name());
+        if (!all_linked(host, task.gpus)) unlinked.push_back(task.id);
       }
       for (std::size_t ordinal = 0; ordinal < used.size(); ++ordinal) {
         if (!used[ordinal]) idle.push_back(fmt::format("cuda:{} on {}", ordinal, host.name));
       }
     }
     if (!idle.empty()) plan_.notes.push_back(fmt::format("Idle GPUs: {}.", listed(idle)));
-    if (!unlinked.empty())
-      plan_.notes.push_back(fmt::format("The GPUs of {} are not all in one NVLink group.", listed(unlinked)));
+    std::ranges::sort(unlinked);
+    std::vector<std::string> names;
+    std::ranges::transform(unlinked, std::back_inserter(names), &TaskId::name);
+    if (!names.empty())
+      plan_.notes.push_back(fmt::format("NVLink does not join all of a worker's GPUs in {}.", listed(names)));
   }
 
   const Job& job_;
@@ -245,12 +267,25 @@ class Planner {
   Rules rules_;
   Rules wishes_;
   Index steps_left_;
+  std::string gpu_clash_;
   std::vector<Problem> problems_;
 };
 
 }  // namespace
 
 Verdict place(const Job& job, const Blueprint& blueprint, std::vector<Host> hosts, Index search_limit) {
+  // Merely listing the pieces of more would take long.
+  constexpr Index kMostDenseBytes = Index{256} << 30;
+  Index bytes = 0;
+  for (const ParameterSpec& spec : blueprint.parameters)
+    bytes += spec.by_rows() ? 0 : spec.size() * kFloatBytes;
+  if (bytes > kMostDenseBytes) {
+    return {std::nullopt,
+            {{fmt::format("The dense weights, which every worker holds, take {}; the limit is {}.",
+                          in_units(bytes), in_units(kMostDenseBytes)),
+              "lower model.hidden or model.layers; or set model.samples, so that the output table goes by "
+              "rows"}}};
+  }
   return Planner(job, blueprint, std::move(hosts), search_limit).decide();
 }
 

@@ -173,50 +173,57 @@ TEST_F(GuardedTraining, AFaultAtAnyMomentNamesItsGpuAndHangsNoOther) {
                        {"cuda:1", "out of memory"}));
 }
 
-// In a mix, bit r says whether replica r's gradient is row-sparse. A sum that has a dense term is dense.
+constexpr Index kReplicas = 3;
+constexpr unsigned kAllSparse = (1U << kReplicas) - 1;
+
+// In a mix, bit r says whether replica r's gradient is row-sparse. It is then r + 1 at each of these ids, and
+// otherwise 100 everywhere.
+bool is_sparse(unsigned mix, Index rank) { return (mix >> rank & 1U) == 1; }
+std::vector<Index> ids_of(Index rank) {
+  return std::vector<std::vector<Index>>{{4, 1, 4}, {}, {1, 0}}.at(rank);
+}
+
+// One replica's view of the sum, which is dense if any term is.
+Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
+  Device& device = link.device();
+  const Blueprint blueprint{{{"table", {5, 1}, mix == kAllSparse ? Storage::kRows : Storage::kDense}}};
+  const Layout layout(blueprint);
+  Shard shard(device, layout, layout.every_piece(), 0);
+  LocalParameters local(shard, [](const Slice& /*slice*/) {});
+  ReducedParameters parameters(local, blueprint, link, board);
+  const std::vector<Index> ids = ids_of(link.rank());
+  RowSparse rows(device, 5, 1);
+  const Dense values = put(device, Grid(std::ssize(ids), 1, static_cast<double>(link.rank() + 1)));
+  device.copy(values.view(), rows.append(ids), Write::kAssign);
+  rows.merge();
+  if (mix == kAllSparse) {
+    parameters.push(0, rows);
+    Dense sum(device, 5, 1);
+    add(sum.view(), shard.row_sum(0));
+    return get(sum);
+  }
+  const bool sparse = is_sparse(mix, link.rank());
+  device.copy(put(device, Grid(5, 1, sparse ? 0 : 100)).view(), parameters.gradient(0), Write::kAssign);
+  if (sparse) add(parameters.gradient(0), rows);
+  parameters.push(0);
+  return get(device, local.gradient(0));
+}
+
 TEST(SeveralDevices, DenseAndRowSparseGradientsSumCorrectlyInEveryMix) {
-  constexpr Index kReplicas = 3;
-  const std::vector<std::vector<Index>> ids{{4, 1, 4}, {}, {1, 0}};
-  for (unsigned mix = 0; mix < 1U << kReplicas; ++mix) {
-    const bool all_sparse = mix + 1 == 1U << kReplicas;
-    const Blueprint blueprint{{{"table", {5, 1}, all_sparse ? Storage::kRows : Storage::kDense}}};
-    const Layout layout(blueprint);
+  const std::vector<std::vector<double>> expected{{300, 300, 300, 300, 300}, {200, 201, 200, 200, 202},
+                                                  {200, 200, 200, 200, 200}, {100, 101, 100, 100, 102},
+                                                  {203, 203, 200, 200, 200}, {103, 104, 100, 100, 102},
+                                                  {103, 103, 100, 100, 100}, {3, 4, 0, 0, 2}};
+  for (unsigned mix = 0; mix <= kAllSparse; ++mix) {
     ReplicaThreads threads({"a", "b", "c"});
     const auto posts = std::make_shared<CopyingCollective::Board>(kReplicas);
     ReducedParameters::Board board(kReplicas, {nullptr});
-    std::vector<Grid> sums(kReplicas);
     threads.run([&](Index rank) {
       GuardedDevice device;
       CopyingCollective collective(device, rank, posts, threads.rendezvous());
       Link link(rank, device, collective, threads.rendezvous());
-      Shard shard(device, layout, layout.every_piece(), 0);
-      LocalParameters local(shard, [](const Slice& /*slice*/) {});
-      ReducedParameters parameters(local, blueprint, link, board);
-      RowSparse rows(device, 5, 1);
-      const Dense values = put(device, Grid(std::ssize(ids[rank]), 1, static_cast<double>(rank + 1)));
-      device.copy(values.view(), rows.append(ids[rank]), Write::kAssign);
-      rows.merge();
-      if (all_sparse) {
-        parameters.push(0, rows);
-      } else {
-        const bool sparse = (mix >> rank & 1U) == 1;
-        device.copy(put(device, Grid(5, 1, sparse ? 0 : 100)).view(), parameters.gradient(0), Write::kAssign);
-        if (sparse) add(parameters.gradient(0), rows);
-        parameters.push(0);
-      }
-      Dense sum(device, 5, 1);
-      all_sparse ? add(sum.view(), shard.row_sum(0))
-                 : device.copy(local.gradient(0), sum.view(), Write::kAdd);
-      sums[rank] = get(sum);
-      link.meet();
+      EXPECT_EQ(reduced_sum(mix, link, board).values, expected[mix]) << "mix " << mix << ", replica " << rank;
     });
-    Grid expected(5, 1);
-    for (Index rank = 0; rank < kReplicas; ++rank) {
-      const bool sparse = (mix >> rank & 1U) == 1;
-      for (const Index id : sparse ? ids[rank] : std::vector<Index>{0, 1, 2, 3, 4})
-        expected(id, 0) += sparse ? static_cast<double>(rank + 1) : 100;
-    }
-    for (const Grid& sum : sums) EXPECT_TRUE(close(sum, expected, 0)) << mix;
   }
 }
 

@@ -42,13 +42,22 @@ prefer = true
 TEST_F(PlanCommand, PrintsTasksShardsAndWhatItChose) {
   const Ended ended = run("plan", kTwoHosts);
   ASSERT_TRUE(succeeded(ended));
-  EXPECT_TRUE(mentions(ended.out, {"cuda:0, cuda:3", "cuda:1, cuda:4", "embedding.weight", "6 of 12",
-                                   "Rule 2 was not kept", "cluster.toml:15", "Idle GPUs: cuda:2"}));
+  EXPECT_TRUE(mentions(
+      ended.out, {"cuda:0, cuda:3", "cuda:1, cuda:4", "embedding.weight", "6 of 12",
+                  "Rule 2 is only preferred, and was not kept", "cluster.toml:15", "Idle GPUs: cuda:2"}));
   EXPECT_TRUE(mentions(run("plan", kTwoHosts, {"--json"}).out,
                        {R"({"ok":true)", R"("name":"server/1","host":"right","devices":["cpu"],"bytes":)",
                         R"("rules_not_kept":[2])"}));
   EXPECT_TRUE(
       mentions(run("plan", kTwoHosts, {"--dot"}).out, {"digraph", R"(label = "left \"&amp;\" \\N")"}));
+}
+
+TEST_F(PlanCommand, TakesFewerGpusForEachWorkerToKeepAPreference) {
+  const Ended ended = run("plan",
+                          "hosts = [{ name = 'x', gpus = 4 }, { name = 'y', gpus = 4 }]\nrules = [{ tasks = "
+                          "['worker/*'], place = 'together', prefer = true }]",
+                          {"--json"});
+  EXPECT_TRUE(mentions(ended.out, {R"("host":"x","devices":["cuda:2","cuda:3"])", R"("rules_not_kept":[])"}));
 }
 
 TEST_F(PlanCommand, ReportsIndependentProblemsTogether) {

@@ -28,11 +28,13 @@ Workload workload_of(const ModelSpec& spec, Index vocabulary) {
   const bool input_by_rows = spec.sparse && (sampled || !spec.tied);
   const Index class_floats = sampled ? spec.hidden + 1 : 0;
   Workload work{.uses = {{Operation::kGru},
-                         {sampled ? Operation::kSampledSoftmax : Operation::kSoftmax},
+                         {Operation::kSoftmax},
                          {Operation::kLookup, input_by_rows},
                          {Operation::kNorm},
                          {Operation::kUpdate}},
-                .classes = sampled ? spec.samples : vocabulary};
+                .classes = sampled ? spec.samples : vocabulary,
+                .gru_floats = kGates * spec.hidden * (spec.embedding + (2 * spec.layers - 1) * spec.hidden)};
+  if (sampled) work.uses.push_back({Operation::kSampledSoftmax});
   if (spec.dropout > 0) work.uses.push_back({Operation::kDropout});
   if (input_by_rows)
     work.uses.insert(work.uses.end(), {{Operation::kNorm, true}, {Operation::kUpdate, true}});

@@ -16,26 +16,38 @@ class Link final : public Collective {
 
   Index rank() const { return rank_; }
   Device& device() const { return device_; }
-  void meet() { rendezvous_.meet(); }
+  void meet() {
+    then_meet([] {});
+  }
 
   void all_reduce(std::span<const Matrix> sums) override {
     meet();
-    collective_.all_reduce(sums);
-    meet();
+    then_meet([&] { collective_.all_reduce(sums); });
   }
   void broadcast(Matrix values, Index root) override {
     meet();
-    collective_.broadcast(values, root);
-    meet();
+    then_meet([&] { collective_.broadcast(values, root); });
   }
   // The collective's deadline starts only when every replica's own work is done.
   void finish() override {
-    device_.wait();
-    meet();
+    then_meet([&] { device_.wait(); });
     collective_.finish();
   }
+  void abort() noexcept override { collective_.abort(); }
 
  private:
+  // It aborts before anything is unwound, since freeing memory would wait for an operation that cannot end.
+  template <class Action>
+  void then_meet(const Action& action) {
+    try {
+      action();
+      rendezvous_.meet();
+    } catch (...) {
+      abort();
+      throw;
+    }
+  }
+
   Index rank_;
   Device& device_;
   Collective& collective_;

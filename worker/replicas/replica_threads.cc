@@ -43,14 +43,16 @@ void ReplicaThreads::run(const std::function<void(Index)>& work) {
   rounds_.meet();
   attempt(0);
   rounds_.meet();
+  std::string failures;
   for (Index rank = 0; rank < count(); ++rank) {
     try {
       if (errors_[rank]) std::rethrow_exception(errors_[rank]);
     } catch (const std::exception& error) {
       if (names_[rank].empty()) throw;
-      throw Error("{}: {}", names_[rank], error.what());
+      failures += fmt::format("{}{}: {}", failures.empty() ? "" : "\n", names_[rank], error.what());
     }
   }
+  if (!failures.empty()) throw Error("{}", failures);
 }
 
 }  // namespace congru

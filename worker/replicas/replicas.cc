@@ -4,13 +4,13 @@ namespace congru {
 
 Replicas::Replicas(const std::vector<Member>& members, const Blueprint& blueprint, ReplicaThreads& threads)
     : threads_(threads),
+      members_(members),
       board_(members.size(), std::vector<const RowSparse*>(blueprint.parameters.size())),
       scores_(members.size()) {
   const bool mirrored = members.back().parameters == nullptr;
   for (const auto& [link, model, parameters] : members) {
     if (mirrored) mirror_list_.push_back(&mirrors_.emplace_back(parameters, blueprint, *link));
     reduced_.emplace_back(mirrored ? mirrors_.back() : *parameters, blueprint, *link, board_);
-    models_.push_back(model);
   }
 }
 
@@ -19,14 +19,19 @@ void Replicas::pull_from_servers() {
 }
 
 void Replicas::begin(Parameters& /*first*/, const Slice& slice, const Slice& likely_next) {
-  threads_.run([&](Index rank) { models_[rank]->begin(reduced_[rank], slice, likely_next); });
+  threads_.run([&](Index rank) { members_[rank].model->begin(reduced_[rank], slice, likely_next); });
   pull_from_servers();
 }
 
 std::optional<Score> Replicas::advance(Parameters& /*first*/) {
   threads_.run([this](Index rank) {
-    if (!mirrors_.empty()) mirrors_[rank].distribute();
-    scores_[rank] = models_[rank]->advance(reduced_[rank]);
+    try {
+      if (!mirrors_.empty()) mirrors_[rank].distribute();
+      scores_[rank] = members_[rank].model->advance(reduced_[rank]);
+    } catch (...) {
+      members_[rank].link->abort();
+      throw;
+    }
   });
   if (!scores_.front()) {
     pull_from_servers();

@@ -32,7 +32,7 @@ class Replicas final : public Model {
   void pull_from_servers();
 
   ReplicaThreads& threads_;
-  std::vector<Model*> models_;
+  std::vector<Member> members_;
   std::deque<MirroredParameters> mirrors_;  // Empty without servers.
   std::vector<MirroredParameters*> mirror_list_;
   ReducedParameters::Board board_;
