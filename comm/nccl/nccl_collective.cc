@@ -90,7 +90,7 @@ void NcclCollective::await(const char* call, bool drain, double seconds) {
     accept(ncclCommGetAsyncError(communicator_.get(), &state), call);
     accept(state, call);
     if (state == ncclSuccess) {
-      const cudaError_t status = drain ? cudaStreamQuery(stream_.get()) : cudaSuccess;
+      const cudaError_t status = drain ? query(stream_.get()) : cudaSuccess;
       if (status == cudaSuccess) return;
       if (status != cudaErrorNotReady) fail(call, cudaGetErrorString(status));
     }

@@ -18,6 +18,12 @@ constexpr std::chrono::minutes kStuckAfter{10};
 
 }  // namespace
 
+cudaError_t query(cudaStream_t stream) {
+  const cudaError_t status = cudaStreamQuery(stream);
+  if (status == cudaErrorNotReady) static_cast<void>(cudaGetLastError());
+  return status;
+}
+
 Stream::Stream(int ordinal) : ordinal_(ordinal) {
   make_current();
   cudaStream_t stream = nullptr;
@@ -89,8 +95,8 @@ std::array<const Index*, 2> Stream::stage(Ids first, Ids second) {
 void Stream::wait() {
   cudaStream_t stream = get();
   const auto deadline = std::chrono::steady_clock::now() + kStuckAfter;
-  cudaError_t status = cudaStreamQuery(stream);
-  for (; status == cudaErrorNotReady; status = cudaStreamQuery(stream)) {
+  cudaError_t status = query(stream);
+  for (; status == cudaErrorNotReady; status = query(stream)) {
     if (std::chrono::steady_clock::now() > deadline) {
       throw Error("GPU {} has not finished its work in {} minutes; see nvidia-smi", ordinal_,
                   kStuckAfter.count());

@@ -10,6 +10,9 @@
 
 namespace congru::cuda {
 
+// Like cudaStreamQuery, but it does not leave "not ready" for the next kernel's launch to report as an error.
+cudaError_t query(cudaStream_t stream);
+
 // One GPU's queue of work, with the pinned memory through which everything crosses to and from the host.
 // That memory is handed out in order and taken back at each wait, so a copy never waits unless it runs out.
 class Stream {

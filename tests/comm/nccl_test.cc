@@ -34,8 +34,11 @@ TEST(NcclOnEveryGpu, ReplicasFollowTheCpuWithAndWithoutServers) {
 // One rank, for the test below to start. After a sum and a broadcast, rank 1 waits to be killed, and rank 0
 // starts a sum that can never end.
 TEST(NcclRank, DISABLED_InAProcessOfItsOwn) {
-  const Path folder = std::getenv("CONGRU_TEST_FOLDER");
-  const Index rank = std::string_view(std::getenv("NCCL_HOSTID")) == "rank0" ? 0 : 1;
+  const char* given_folder = std::getenv("CONGRU_TEST_FOLDER");
+  const char* host = std::getenv("NCCL_HOSTID");
+  if (given_folder == nullptr || host == nullptr) FAIL() << "only NcclOnOneGpu starts this";
+  const Path folder = given_folder;
+  const Index rank = std::string_view(host) == "rank0" ? 0 : 1;
   const auto gpu = open_gpu(0);
   if (rank == 0) write_atomically(folder / "group", new_gpu_group());
   ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder / "group"); }));
