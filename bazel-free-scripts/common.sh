@@ -26,11 +26,19 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
+# Into a virtual environment under the build folder: install_python_tools FOLDER PROGRAM REQUIREMENT...
+install_python_tools() {
+  [[ -x $build/$1/bin/$2 ]] && return
+  say "Installing from PyPI, into $build/$1: ${*:3}"
+  python3 -m venv "$build/$1"
+  "$build/$1/bin/pip" install --quiet "${@:3}" >&2
+}
+
 # Builds these CMake targets. It says nothing if they are up to date.
 build_targets() {
-  install_packages g++ cmake ninja-build ccache pkg-config \
+  install_packages g++ cmake ninja-build ccache pkg-config python3 \
     cppzmq-dev libcereal-dev libcli11-dev libfmt-dev libhwy-dev libicu-dev librandom123-dev \
-    libtomlplusplus-dev libxxhash-dev libzmq3-dev nlohmann-json3-dev zlib1g-dev \
+    libsodium-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev nlohmann-json3-dev zlib1g-dev \
     libbenchmark-dev libblas-dev libgtest-dev
   [[ -f $build/build.ninja ]] || cmake -S "$root" --preset release >&2 </dev/null
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null

@@ -1,6 +1,7 @@
 #include "comm/codec.h"
 
 #include "comm/fields.h"
+#include "comm/ranges.h"
 
 namespace congru {
 namespace {
@@ -12,7 +13,14 @@ constexpr std::uint32_t kMagic = 0x55524743;  // "CGRU"
 Frames encode(const Envelope& envelope) {
   Frames frames;
   FrameWriter writer(frames);
-  writer(kMagic, kProtocolVersion, envelope.from, envelope.message);
+  writer(kMagic, kProtocolVersion, envelope);
+  return frames;
+}
+
+Frames version_frames() {
+  Frames frames;
+  FrameWriter writer(frames);
+  writer(kMagic, kProtocolVersion);
   return frames;
 }
 
@@ -24,14 +32,18 @@ Envelope decode(const Frames& frames) {
     reader(magic, version);
     if (magic != kMagic) throw Error("it is not from Congru");
     if (version != kProtocolVersion) {
-      throw Error("it speaks protocol {}, and this congru speaks {}", version, kProtocolVersion);
+      throw Error(
+          "it is from another version of Congru, which speaks protocol {} and not {}; install one version on "
+          "every host",
+          version, kProtocolVersion);
     }
     Envelope envelope;
-    reader(envelope.from, envelope.message);
+    reader(envelope);
     if (reader.left() != 0) throw Error("it goes on after its last field");
+    check_ranges(envelope);
     return envelope;
   } catch (const std::runtime_error& error) {
-    throw Error("a message cannot be read: {}", error.what());
+    throw Error("{}: {}", kUnreadable, error.what());
   }
 }
 

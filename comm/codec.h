@@ -14,8 +14,13 @@ struct Frames {
   std::vector<Payload> payloads;
 };
 
+// How the errors of `decode` begin.
+constexpr std::string_view kUnreadable = "a message cannot be read";
+
 Frames encode(const Envelope& envelope);
-// Throws an Error unless the frames are exactly one message of this version.
+// How every message begins, in all versions. It tells a peer that was not understood what it is talking to.
+Frames version_frames();
+// Throws an Error unless the frames are exactly one message of this version, with its numbers in range.
 Envelope decode(const Frames& frames);
 
 }  // namespace congru

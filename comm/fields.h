@@ -11,9 +11,42 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 2;
+constexpr std::uint32_t kProtocolVersion = 3;
 
-void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kServer}, id.rank); }
+void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
+void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
+void serialize(FrameArchive auto& archive, Address& address) {
+  archive(address.socket, address.hosts, address.port);
+}
+void serialize(FrameArchive auto& archive, Contact& contact) { archive(contact.peer, contact.address); }
+void serialize(FrameArchive auto& archive, Wiring& wiring) {
+  archive(wiring.deadlines.silence_seconds, wiring.deadlines.stall_seconds, wiring.between_hosts,
+          wiring.encrypt, wiring.ports.first, wiring.ports.count, wiring.interface, wiring.addresses);
+}
+void serialize(FrameArchive auto& archive, Gpu& gpu) {
+  archive(gpu.ordinal, gpu.name, gpu.memory_bytes, gpu.architecture);
+}
+// What an agent can find.
+void serialize(FrameArchive auto& archive, Host& host) {
+  archive(host.cores, host.memory_bytes, host.gpus, host.nvlink, host.cudnn, host.why_no_gpu,
+          host.instruction_set);
+}
+void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnation, lost.how); }
+void serialize(FrameArchive auto& archive, Join& join) { archive(join.host, join.version, join.agents); }
+void serialize(FrameArchive auto& archive, Offer& offer) { archive(offer.found, offer.problem); }
+void serialize(FrameArchive auto& archive, Exited& exited) { archive(exited.peer, exited.how); }
+void serialize(FrameArchive auto& archive, Signalled& signalled) { archive(signalled.signal); }
+void serialize(FrameArchive auto& archive, Welcome& welcome) {
+  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.wiring);
+}
+void serialize(FrameArchive auto& archive, Spawn& spawn) { archive(spawn.peer); }
+void serialize(FrameArchive auto& archive, Kill& order) { archive(order.task); }
+void serialize(FrameArchive auto& archive, Dismiss& dismiss) { archive(dismiss.status, dismiss.reason); }
+void serialize(FrameArchive auto& archive, Assignment& assignment) {
+  archive(assignment.secret, assignment.scheduler, assignment.socket_folder, assignment.agent_pid,
+          assignment.wiring);
+}
+void serialize(FrameArchive auto& archive, Unreachable& report) { archive(report.peer, report.how); }
 void serialize(FrameArchive auto& archive, DataSpec& data) {
   archive(data.train, data.valid, data.test, data.holdout, UpTo{data.tokens, TokenKind::kChar},
           data.lowercase, data.encoding, data.min_count, data.max_vocabulary);
@@ -27,12 +60,13 @@ void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
 }
 void serialize(FrameArchive auto& archive, TrainSpec& train) {
   archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay,
-          train.decay_after, train.warmup, train.clip, train.seed, train.slices,
+          train.decay_after, train.warmup, train.clip, train.seed, train.slices, train.staleness,
           UpTo{train.precision, Precision::kBf16}, train.checkpoint_seconds, train.checkpoint_steps);
 }
 void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
-          cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds);
+          cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds,
+          UpTo{cluster.wire, Wire::kBf16});
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
@@ -53,7 +87,7 @@ void serialize(FrameArchive auto& archive, Hello& hello) { archive(hello.pid, he
 void serialize(FrameArchive auto& archive, Failed& failed) { archive(failed.reason); }
 void serialize(FrameArchive auto& archive, Start& start) {
   archive(start.job, start.blueprint, start.token_folder, start.steps_done, start.checkpoint_files,
-          start.shard_of_piece, start.server_addresses, start.gpus, start.replicas, start.threads);
+          start.shard_of_piece, start.servers, start.gpus, start.replicas, start.threads, start.generation);
 }
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
@@ -63,7 +97,7 @@ void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.pie
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
 void serialize(FrameArchive auto& archive, RowValues& part) { archive(part.rows, part.values); }
 void serialize(FrameArchive auto& archive, Pull& pull) {
-  archive(pull.step, pull.ticket, pull.dense, pull.tables);
+  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice);
 }
 void serialize(FrameArchive auto& archive, Weights& weights) {
   archive(weights.ticket, weights.pieces, weights.tables);
@@ -71,10 +105,16 @@ void serialize(FrameArchive auto& archive, Weights& weights) {
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.gradient); }
 void serialize(FrameArchive auto& archive, Summed& summed) {
-  archive(summed.step, summed.squares, summed.seconds);
+  archive(summed.step, summed.squares, summed.seconds, summed.slice);
 }
-void serialize(FrameArchive auto& archive, Apply& apply) { archive(apply.step, apply.rate, apply.scale); }
+void serialize(FrameArchive auto& archive, Apply& apply) {
+  archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update);
+}
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
 void serialize(FrameArchive auto& archive, Saved& saved) { archive(saved.steps_done, saved.checksum); }
+void serialize(FrameArchive auto& archive, Envelope& envelope) {
+  archive(envelope.run, envelope.from, envelope.to, envelope.sequence, envelope.generation, envelope.progress,
+          envelope.message);
+}
 
 }  // namespace congru

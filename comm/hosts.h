@@ -26,7 +26,14 @@ struct Host {
   Labels labels;
   int cudnn = 0;
   std::string why_no_gpu;
+  std::string instruction_set;
+  bool only_named = false;  // By a host file or an allocation, so that whatever it has may be used.
 };
+
+// What was found, but no more than the description offers, and under its name and labels.
+Host as_found(const Host& described, Host found);
+// Such as "2 GPUs, not 4". Empty if the host has all that it is described with.
+std::vector<std::string> shortfalls(const Host& described, const Host& found);
 
 enum class Togetherness : std::uint8_t { kAny, kTogether, kApart };
 

@@ -15,6 +15,8 @@ namespace congru {
 enum class TokenKind : std::uint8_t { kWord, kChar };
 enum class ModelKind : std::uint8_t { kLanguage };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
+enum class Wire : std::uint8_t { kFp32, kBf16 };
+enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual };
 
 struct DataSpec {
   std::vector<std::string> train;
@@ -54,9 +56,16 @@ struct TrainSpec {
   double clip = 0;
   Index seed = 1;
   Index slices = 1;
+  Index staleness = 0;
   Precision precision = Precision::kFp32;
   double checkpoint_seconds = 300;
   std::optional<Index> checkpoint_steps;
+};
+
+// Where the scheduler listens. An empty host is every interface, and port 0 is one of the job's ports.
+struct Listen {
+  std::string host;
+  Index port = 0;
 };
 
 struct ClusterSpec {
@@ -68,6 +77,17 @@ struct ClusterSpec {
   bool nvlink = false;
   std::optional<Index> threads;
   double timeout_seconds = 10;
+  double stall_seconds = 600;
+  Wire wire = Wire::kFp32;
+
+  // These do not travel with the job.
+  Launcher launcher = Launcher::kLocal;
+  std::string hostfile;
+  std::string program;
+  Range ports;  // None means any free ones.
+  Listen listen;
+  bool encrypt = true;
+  double start_seconds = 60;
 
   // Without servers, the one worker holds the one shard.
   Index shards() const { return servers == 0 ? 1 : servers; }

@@ -18,10 +18,14 @@ Index table_pieces(const ParameterSpec& table) {
 
 }  // namespace
 
+Index Layout::pieces_for(const ParameterSpec& spec) {
+  return spec.by_rows() ? table_pieces(spec) : divide_up(spec.size(), kDensePieceFloats);
+}
+
 Layout::Layout(const Blueprint& blueprint) : blueprint_(&blueprint) {
   for (const ParameterSpec& spec : blueprint.parameters) {
     const ParameterId id = parameter_count();
-    const Index count = spec.by_rows() ? table_pieces(spec) : divide_up(spec.size(), kDensePieceFloats);
+    const Index count = pieces_for(spec);
     ranges_.push_back({piece_count(), count});
     for (Index part = 0; part < count; ++part) {
       if (spec.by_rows()) {

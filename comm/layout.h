@@ -27,6 +27,8 @@ class Layout {
  public:
   static constexpr Index kDensePieceFloats = 1 << 17;
 
+  static Index pieces_for(const ParameterSpec& spec);
+
   // The blueprint must outlive this.
   explicit Layout(const Blueprint& blueprint);
 

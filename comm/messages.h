@@ -6,43 +6,32 @@
 #include <vector>
 
 #include "comm/blueprint.h"
+#include "comm/control.h"
 #include "comm/job.h"
 #include "comm/layout.h"
 #include "comm/payload.h"
 #include "comm/slice.h"
 #include "comm/task_id.h"
 
-// Everything that tasks say to each other. A link keeps its order; nothing orders two links.
+// What tasks say to each other in training. A link keeps its order; nothing orders two links.
 
 namespace congru {
 
-// A task to the scheduler.
-
-struct Hello {
-  Index pid = 0;
-  std::string address;  // Where a server listens.
-};
-struct Ready {};
-struct Heartbeat {};
-struct Failed {
-  std::string reason;
-};
-
-// The scheduler to a task.
-
+// Begins a generation: the task drops all that it holds, and makes or loads it anew.
 struct Start {
   Job job;
   Blueprint blueprint;
   std::string token_folder;
   Index steps_done = 0;
-  std::vector<std::string> checkpoint_files;  // Empty at the first start.
+  std::vector<std::string> checkpoint_files;  // Empty at step 0.
   std::vector<Index> shard_of_piece;
-  std::vector<std::string> server_addresses;
+  std::vector<Contact> servers;
   std::vector<Index> gpus;  // The task's own. Empty means the CPU.
   Index replicas = 1;
   Index threads = 1;  // Over all replicas.
+  Index generation = 0;
 };
-struct Stop {};
+struct Ready {};
 
 // Between the scheduler and a worker.
 
@@ -76,6 +65,7 @@ struct Pull {
   Index ticket = 0;
   bool dense = false;  // Whether the server's dense pieces are wanted.
   std::vector<RowIds> tables;
+  std::optional<Index> slice;  // With staleness, only this slice's step before need be applied.
 };
 struct Weights {
   Index ticket = 0;
@@ -93,17 +83,21 @@ struct Push {
   std::variant<PieceValues, RowValues> gradient;
 };
 
-// Between the scheduler and a shard.
+// Between the scheduler and a shard. With staleness, each slice is summed and applied on its own; without,
+// `slice` is 0 and stands for them all.
 
 struct Summed {
   Index step = 0;
   std::vector<double> squares;  // For each of the shard's pieces, in order.
   double seconds = 0;           // Spent on this, and on applying the step before.
+  Index slice = 0;
 };
 struct Apply {
   Index step = 0;
   double rate = 0;
   double scale = 0;
+  Index slice = 0;
+  Index update = step;  // Counted from 1, for Adam's bias correction.
 };
 struct Save {
   Index steps_done = 0;
@@ -114,11 +108,23 @@ struct Saved {
   std::string checksum;
 };
 
-using Message = std::variant<Hello, Ready, Heartbeat, Failed, Start, Stop, Compute, Computed, Pull, Weights,
-                             Passed, Push, Summed, Apply, Save, Saved>;
+using Message =
+    std::variant<Heartbeat, Lost, Join, Offer, Exited, Signalled, Leave, Welcome, Spawn, Kill, Dismiss,
+                 Assignment, Hello, Failed, Unreachable, Stop, Probe,  // Those of control.h.
+                 Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, Summed, Apply, Save, Saved>;
+
+// Whether a rollback makes it void.
+inline bool is_of_one_generation(const Message& message) {
+  return message.index() > Message(Probe{}).index();
+}
 
 struct Envelope {
-  TaskId from;
+  RunId run = 0;
+  Peer from;
+  Peer to;
+  Index sequence = 0;  // Its number on the link, from 0.
+  Index generation = 0;
+  Index progress = 0;  // Rises while the sender's work goes on.
   Message message;
 };
 

@@ -2,16 +2,18 @@
 
 #include <algorithm>
 
+#include "comm/wire.h"
 #include "ops/error.h"
 
 namespace congru {
 
-RemoteParameters::RemoteParameters(Device& device, const Layout& layout, std::vector<Index> server_of_piece,
-                                   Index servers, Outbox& outbox)
+RemoteParameters::RemoteParameters(Device& device, const Layout& layout, const Start& start, Outbox& outbox)
     : device_(device),
       layout_(layout),
-      server_of_piece_(std::move(server_of_piece)),
-      servers_(servers),
+      server_of_piece_(start.shard_of_piece),
+      servers_(start.job.cluster.servers),
+      wire_(start.job.cluster.wire),
+      stale_(start.job.train.staleness > 0),
       outbox_(outbox) {
   for (const ParameterSpec& spec : layout.blueprint().parameters) {
     copies_.push_back({Dense(device, spec.by_rows() ? 0 : spec.rows(), spec.cols()), Dense(device), {}});
@@ -61,10 +63,12 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
     copy.weights.resize(std::ssize(index->distinct()), copy.weights.cols());
     tables_pulled_.push_back(table);
   }
-  const bool dense = dense_step_ != slice.step;
+  const bool own_pace = stale_ && slice.split == Split::kTrain;
+  const bool dense = own_pace || dense_step_ != slice.step;
   if (dense) dense_step_ = 0;
   for (Index server = 0; server < servers_; ++server) {
     Pull request{slice.step, ticket_, dense};
+    if (own_pace) request.slice = slice.index;
     for (const auto& [table, index] : lookups) {
       request.tables.push_back(routed_ids(table, index->distinct(), copies_[table].pulled, server));
     }
@@ -78,7 +82,8 @@ void RemoteParameters::receive(TaskId from, const Message& message) {
     state_ = PullState::kPassed;
   }
   const auto* weights = std::get_if<Weights>(&message);
-  if (weights == nullptr || weights->ticket != ticket_ || !awaited_.at(from.rank)) return;
+  if (weights == nullptr || weights->ticket != ticket_ || from.rank >= servers_ || !awaited_[from.rank])
+    return;
   store(from.rank, *weights);
   awaited_[from.rank] = false;
   if (std::find(awaited_.begin(), awaited_.end(), true) == awaited_.end()) {
@@ -92,6 +97,7 @@ void RemoteParameters::store(Index server, const Weights& weights) {
     if (!holds) throw Error("{} answered with weights that were not asked for", server_id(server).name());
   };
   for (const auto& [id, values] : weights.pieces) {
+    require(id >= 0 && id < layout_.piece_count());
     const Piece& piece = layout_.piece(id);
     require(!layout_.parameter(piece).by_rows() && values.holds(piece.size()));
     device_.upload(values.bytes, copies_[piece.parameter].weights.data() + piece.first);
@@ -122,8 +128,7 @@ void RemoteParameters::push(ParameterId parameter) {
   for (PieceId id = pieces.first; id < pieces.end(); ++id) {
     const Piece& piece = layout_.piece(id);
     Payload values =
-        download_payload(device_, {copies_[parameter].gradient.data() + piece.first, 1, piece.cols});
-    device_.wait();
+        pack_gradient(wire_, device_, {copies_[parameter].gradient.data() + piece.first, 1, piece.cols});
     outbox_.send(server_id(server_of_piece_[id]),
                  Push{slice_.step, slice_.index, PieceValues{id, std::move(values)}});
   }
@@ -136,8 +141,8 @@ void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
   device_.gather_rows(rows.values(), pushed_.order, regrouped.resize(rows.values().rows, rows.cols()));
   for (Index server = 0; server < servers_; ++server) {
     if (!holds_part_of(server, table)) continue;
-    Payload values = download_payload(device_, regrouped.view().row_range(pushed_.ranges[server]));
-    device_.wait();
+    Payload values = pack_gradient(wire_of(layout_.parameter(table), wire_), device_,
+                                   regrouped.view().row_range(pushed_.ranges[server]));
     outbox_.send(server_id(server),
                  Push{slice_.step, slice_.index,
                       RowValues{routed_ids(table, rows.ids(), pushed_, server), std::move(values)}});

@@ -10,8 +10,7 @@ namespace congru {
 // Parameters on servers. It keeps the dense weights of one step, and only the rows of the last pull.
 class RemoteParameters final : public Parameters {
  public:
-  RemoteParameters(Device& device, const Layout& layout, std::vector<Index> server_of_piece, Index servers,
-                   Outbox& outbox);
+  RemoteParameters(Device& device, const Layout& layout, const Start& start, Outbox& outbox);
 
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
   void receive(TaskId from, const Message& message) override;
@@ -46,6 +45,8 @@ class RemoteParameters final : public Parameters {
   const Layout& layout_;
   std::vector<Index> server_of_piece_;
   Index servers_;
+  Wire wire_;
+  bool stale_;
   Outbox& outbox_;
 
   std::vector<Copy> copies_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 
 #include "comm/messages.h"
 
@@ -10,7 +11,22 @@ namespace congru {
 class Outbox {
  public:
   virtual ~Outbox() = default;
+  // What is sent to a lost peer is dropped.
   virtual void send(TaskId to, Message message) = 0;
+  // Says, from within a long stretch of work, that it is not stuck.
+  virtual void progressed() {}
+};
+
+// For the roles that also decide whom their process talks to. Inside one process there is nothing to decide.
+class Network : public Outbox {
+ public:
+  // Replaces any link to an earlier incarnation.
+  virtual void connect(const Contact& /*contact*/) {}
+  // Nothing more is heard from this process, not even what has already arrived.
+  virtual void disconnect(Peer /*peer*/) {}
+  // Messages of earlier generations are dropped from now on.
+  virtual void enter(Index /*generation*/) {}
+  virtual void set_deadlines(Deadlines /*deadlines*/) {}
 };
 
 // A state machine that never waits and knows no socket, so one loop can drive it over ZeroMQ, another inside

@@ -1,37 +1,21 @@
 #include "comm/sockets.h"
 
-#include <cerrno>
-#include <deque>
+#include <algorithm>
+#include <list>
 #include <map>
-#include <zmq.hpp>
 
+#include "comm/addresses.h"
 #include "comm/codec.h"
+#include "comm/frames.h"
+#include "comm/gate.h"
+#include "comm/wording.h"
 #include "ops/error.h"
 
 namespace congru {
 namespace {
 
-// cppzmq throws when a signal interrupts a call, and stopping and continuing a process is enough for that.
-template <class Call>
-auto uninterrupted(const Call& call) {
-  while (true) {
-    try {
-      return call();
-    } catch (const zmq::error_t& error) {
-      if (error.num() != EINTR) throw;
-    }
-  }
-}
-
-void send_frame(zmq::socket_t& socket, zmq::message_t frame, bool more) {
-  uninterrupted([&] { return socket.send(frame, more ? zmq::send_flags::sndmore : zmq::send_flags::none); });
-}
-
-zmq::message_t receive_frame(zmq::socket_t& socket) {
-  zmq::message_t frame;
-  uninterrupted([&] { return socket.recv(frame); });
-  return frame;
-}
+constexpr int kLingerMilliseconds = 500;  // For a process's last words.
+constexpr int kMessagesEachTurn = 64;     // So that a busy socket starves no other.
 
 // The frame shares the payload's bytes until ZeroMQ has written them.
 zmq::message_t lend(const Payload& payload) {
@@ -40,94 +24,208 @@ zmq::message_t lend(const Payload& payload) {
           [](void* /*data*/, void* share) { delete static_cast<Payload*>(share); }, new Payload(payload)};
 }
 
-Envelope receive_envelope(zmq::socket_t& socket) {
-  const zmq::message_t fields = receive_frame(socket);
-  Frames frames{fields.to_string()};
-  for (bool more = fields.more(); more;) {
-    const auto frame = std::make_shared<zmq::message_t>(receive_frame(socket));
-    frames.payloads.push_back({frame, {frame->data<std::byte>(), frame->size()}});
-    more = frame->more();
+Parts parts_of(const std::string& routing_id, const Frames& frames) {
+  Parts parts;
+  if (!routing_id.empty()) parts.emplace_back(routing_id);
+  parts.emplace_back(frames.fields);
+  for (const Payload& payload : frames.payloads) parts.push_back(lend(payload));
+  for (const zmq::message_t& part : parts) {
+    if (const auto size = static_cast<Index>(part.size()); size > Sockets::kLargestFrame) {
+      throw Error(
+          "a message would have a part of {}, and the limit is {}; raise train.slices or cluster.servers",
+          in_units(size), in_units(Sockets::kLargestFrame));
+    }
   }
-  return decode(frames);
+  return parts;
+}
+
+Frames frames_of(std::span<zmq::message_t> parts) {
+  if (parts.empty()) return {};
+  Frames frames{parts.front().to_string()};
+  for (zmq::message_t& part : parts.subspan(1)) {
+    const auto owner = std::make_shared<zmq::message_t>(std::move(part));
+    frames.payloads.push_back({owner, {owner->data<std::byte>(), owner->size()}});
+  }
+  return frames;
 }
 
 }  // namespace
 
-struct Sockets::Links {
+std::string local_endpoint(const std::string& path) { return "ipc://" + path; }
+std::string remote_endpoint(const std::string& address, Index port) {
+  return "tcp://" + with_port(address, port);
+}
+
+class Sockets::Open {
+ public:
   struct Route {
-    zmq::socket_t* socket;
-    std::string routing_id;  // Of a peer that connected to the listener.
+    zmq::socket_t* listener;
+    std::string routing_id;
   };
 
-  zmq::socket_t& add(zmq::socket_type type) {
-    zmq::socket_t& socket = sockets.emplace_back(context, type);
-    socket.set(zmq::sockopt::linger, 0);
+  Open(const Secret& secret, RunId run) : gate(context, secret, run) {}
+
+  zmq::socket_t make(zmq::socket_type type) {
+    constexpr int kCurveOverhead = 64;
+    zmq::socket_t socket(context, type);
+    socket.set(zmq::sockopt::linger, kLingerMilliseconds);
     socket.set(zmq::sockopt::sndhwm, 0);
     socket.set(zmq::sockopt::rcvhwm, 0);
-    polled.push_back({socket.handle(), 0, ZMQ_POLLIN, 0});
+    socket.set(zmq::sockopt::maxmsgsize, kLargestFrame + kCurveOverhead);
+    socket.set(zmq::sockopt::reconnect_ivl, -1);
+    socket.set(zmq::sockopt::backlog, static_cast<int>(4 * kMostTasks));
+    if (type == zmq::socket_type::router) socket.set(zmq::sockopt::router_mandatory, true);
     return socket;
   }
 
+  void watch_handshakes(zmq::socket_t& listener) {
+    constexpr const char* kEvents = "inproc://handshakes";
+    zmq_socket_monitor(listener.handle(), kEvents,
+                       ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
+    handshakes = zmq::socket_t(context, zmq::socket_type::pair);
+    handshakes.set(zmq::sockopt::linger, 0);
+    // A full queue would stop ZeroMQ's own thread.
+    handshakes.set(zmq::sockopt::rcvhwm, 0);
+    handshakes.connect(kEvents);
+  }
+
+  void read_listener(zmq::socket_t& listener, Links& links) {
+    Parts parts;
+    for (int count = 0; count < kMessagesEachTurn && !(parts = receive_parts(listener)).empty(); ++count) {
+      std::string routing_id = parts.front().to_string();
+      try {
+        Envelope envelope = decode(frames_of(std::span(parts).subspan(1)));
+        const TaskId from = envelope.from.task;
+        if (links.arrive(std::move(envelope))) routes[from] = {&listener, std::move(routing_id)};
+      } catch (const Error& error) {
+        refusal = error.what();
+        Parts answer = parts_of(parts.front().to_string(), version_frames());
+        send_parts(listener, answer);
+      }
+    }
+  }
+
+  // An arrival may hang up on the peer, so the socket is looked for each time.
+  void read_caller(TaskId peer, Links& links) {
+    for (int count = 0; count < kMessagesEachTurn && callers.contains(peer); ++count) {
+      Parts parts = receive_parts(callers.at(peer));
+      if (parts.empty()) return;
+      try {
+        links.arrive(decode(frames_of(parts)));
+      } catch (const Error& error) {
+        links.doom(peer, error.what());
+      }
+    }
+  }
+
   zmq::context_t context{1, 1 << 14};
-  std::deque<zmq::socket_t> sockets;
-  zmq::socket_t* listener = nullptr;
-  std::vector<zmq::pollitem_t> polled;
-  std::size_t turn = 0;  // Sockets take turns, so that a busy one starves no other.
+  Gate gate;
+  zmq::socket_t handshakes;
+  std::list<zmq::socket_t> listeners;
+  std::map<TaskId, zmq::socket_t> callers;
   std::map<TaskId, Route> routes;
+  std::optional<std::string> refusal;
+  std::vector<zmq::pollitem_t> polled;
+  std::vector<TaskId> readable;
 };
 
-Sockets::Sockets(TaskId self) : self_(self), links_(std::make_unique<Links>()) {}
+Sockets::Sockets(const Secret& secret, RunId run) : open_(std::make_unique<Open>(secret, run)) {}
 
-Sockets::~Sockets() = default;
+Sockets::~Sockets() {
+  for (zmq::socket_t& listener : open_->listeners) zmq_socket_monitor(listener.handle(), nullptr, 0);
+}
 
-void Sockets::listen(const std::string& address) {
+void Sockets::listen_locally(const std::string& path) {
   try {
-    links_->listener = &links_->add(zmq::socket_type::router);
-    links_->listener->bind(address);
+    open_->listeners.emplace_back(open_->make(zmq::socket_type::router)).bind(local_endpoint(path));
   } catch (const zmq::error_t& error) {
-    throw Error("cannot listen at {}: {}", address, error.what());
+    throw Error("cannot listen at {}: {}", path, error.what());
   }
 }
 
-void Sockets::connect(TaskId peer, const std::string& address) {
+Index Sockets::listen_remotely(const std::string& interface, Range ports, bool encrypt) {
+  zmq::socket_t& listener = open_->listeners.emplace_back(open_->make(zmq::socket_type::router));
+  listener.set(zmq::sockopt::ipv6, interface.empty() || interface.find(':') != std::string::npos);
+  open_->gate.guard(listener, encrypt);
+  open_->watch_handshakes(listener);
+  for (Index port = ports.first; port < ports.first + std::max<Index>(1, ports.count); ++port) {
+    try {
+      listener.bind(remote_endpoint(interface.empty() ? "*" : interface, port));
+      const std::string bound = listener.get(zmq::sockopt::last_endpoint);
+      return std::stoi(bound.substr(bound.rfind(':') + 1));
+    } catch (const zmq::error_t& error) {
+      if (error.num() != EADDRINUSE) {
+        throw Error("cannot listen at {}: {}; correct cluster.listen or cluster.ports",
+                    with_port(interface.empty() ? "*" : interface, port), error.what());
+      }
+    }
+  }
+  throw Error("{} in use; end what listens there, or change cluster.listen or cluster.ports",
+              ports.count > 1 ? fmt::format("every port from {} to {} is", ports.first, ports.end() - 1)
+                              : fmt::format("port {} is", ports.first));
+}
+
+void Sockets::dial(TaskId peer, const std::string& endpoint, bool encrypt) {
+  hang_up(peer);
+  zmq::socket_t socket = open_->make(zmq::socket_type::dealer);
   try {
-    zmq::socket_t& socket = links_->add(zmq::socket_type::dealer);
-    socket.connect(address);
-    links_->routes[peer] = {&socket, {}};
+    if (endpoint.starts_with("tcp:")) {
+      socket.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
+      open_->gate.vouch_for(socket, encrypt);
+    }
+    socket.connect(endpoint);
   } catch (const zmq::error_t& error) {
-    throw Error("cannot connect to {} at {}: {}", peer.name(), address, error.what());
+    throw Error("cannot connect to {} at {}: {}", peer.name(), endpoint, error.what());
   }
+  open_->callers.emplace(peer, std::move(socket));
 }
 
-void Sockets::send(TaskId to, Message message) {
-  const auto found = links_->routes.find(to);
-  if (found == links_->routes.end()) throw Error("{} has no link to {}", self_.name(), to.name());
-  const auto& [socket, routing_id] = found->second;
-  const Frames frames = encode({self_, std::move(message)});
-  if (socket == links_->listener) send_frame(*socket, zmq::message_t(routing_id), true);
-  send_frame(*socket, zmq::message_t(frames.fields), !frames.payloads.empty());
-  for (const Payload& payload : frames.payloads) {
-    send_frame(*socket, lend(payload), &payload != &frames.payloads.back());
+bool Sockets::transmit(const Envelope& envelope) {
+  if (const auto caller = open_->callers.find(envelope.to.task); caller != open_->callers.end()) {
+    Parts parts = parts_of({}, encode(envelope));
+    return send_parts(caller->second, parts);
   }
+  const auto route = open_->routes.find(envelope.to.task);
+  if (route == open_->routes.end()) return false;
+  Parts parts = parts_of(route->second.routing_id, encode(envelope));
+  return send_parts(*route->second.listener, parts);
 }
 
-std::optional<Envelope> Sockets::receive(std::chrono::milliseconds timeout) {
-  Links& links = *links_;
-  if (uninterrupted([&] { return zmq::poll(links.polled, timeout); }) == 0) return std::nullopt;
-  do {
-    links.turn = (links.turn + 1) % links.polled.size();
-  } while (links.polled[links.turn].revents == 0);
-
-  zmq::socket_t& socket = links.sockets[links.turn];
-  if (&socket != links.listener) return receive_envelope(socket);
-  const zmq::message_t routing_id = receive_frame(socket);
-  if (!routing_id.more()) return std::nullopt;
-  Envelope envelope = receive_envelope(socket);
-  // Heartbeats come over a link of their own, which nobody reads.
-  if (!std::holds_alternative<Heartbeat>(envelope.message)) {
-    links.routes[envelope.from] = {&socket, routing_id.to_string()};
-  }
-  return envelope;
+void Sockets::hang_up(TaskId peer) {
+  open_->routes.erase(peer);
+  if (auto caller = open_->callers.extract(peer)) caller.mapped().set(zmq::sockopt::linger, 0);
 }
+
+void Sockets::poll(std::chrono::milliseconds timeout, Links& links) {
+  Open& open = *open_;
+  const auto watch = [&](zmq::socket_t& socket) {
+    open.polled.push_back({socket.handle(), 0, ZMQ_POLLIN, 0});
+  };
+  open.polled.clear();
+  for (auto& caller : open.callers) watch(caller.second);
+  for (zmq::socket_t& listener : open.listeners) watch(listener);
+  if (open.handshakes) {
+    watch(open.gate.requests());
+    watch(open.handshakes);
+  }
+  if (uninterrupted([&] { return zmq::poll(open.polled, timeout); }) == 0) return;
+
+  auto item = open.polled.begin();
+  const auto next_is_readable = [&] { return (item++)->revents != 0; };
+  open.readable.clear();
+  for (const auto& caller : open.callers) {
+    if (next_is_readable()) open.readable.push_back(caller.first);
+  }
+  for (const TaskId peer : open.readable) open.read_caller(peer, links);
+  for (zmq::socket_t& listener : open.listeners) {
+    if (next_is_readable()) open.read_listener(listener, links);
+  }
+  if (!open.handshakes) return;
+  if (next_is_readable()) open.gate.answer();
+  if (!next_is_readable()) return;
+  while (!receive_parts(open.handshakes).empty()) open.refusal = "it does not have this job's secret";
+}
+
+std::optional<std::string> Sockets::take_refusal() { return std::exchange(open_->refusal, std::nullopt); }
 
 }  // namespace congru

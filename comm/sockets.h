@@ -5,29 +5,41 @@
 #include <optional>
 #include <string>
 
-#include "comm/role.h"
+#include "comm/links.h"
+#include "comm/secret.h"
 
 namespace congru {
 
-// One task's links over ZeroMQ, for one thread. It can send to those that it connected to, and to those that
-// it has heard from. Queues have no limit, since the protocol bounds what is under way.
-class Sockets final : public Outbox {
+// One process's ZeroMQ sockets, for one thread at a time. A link is one connection, which is never made again
+// in silence. Queues have no limit, since the protocol bounds what is under way.
+class Sockets final : public Transport {
  public:
-  explicit Sockets(TaskId self);
+  // Of one frame: a message's fields, a piece, or one table's rows.
+  static constexpr Index kLargestFrame = Index{2} << 30;
+
+  Sockets(const Secret& secret, RunId run);
   ~Sockets() override;
 
-  void listen(const std::string& address);
-  void connect(TaskId peer, const std::string& address);
+  // The folder's permissions are all that protects it.
+  void listen_locally(const std::string& path);
+  // At the first free one of `ports`, or any if there are none, which it returns.
+  Index listen_remotely(const std::string& interface, Range ports, bool encrypt);
+  // `encrypt` applies to TCP only.
+  void dial(TaskId peer, const std::string& endpoint, bool encrypt);
 
-  void send(TaskId to, Message message) override;
-  // Nothing, if no message came within the timeout.
-  std::optional<Envelope> receive(std::chrono::milliseconds timeout);
+  bool transmit(const Envelope& envelope) override;
+  void hang_up(TaskId peer) override;
+  // Hands `links` what has arrived, and waits this long if nothing has.
+  void poll(std::chrono::milliseconds timeout, Links& links);
+  // Why a caller was turned away, if one was since the last call.
+  std::optional<std::string> take_refusal();
 
  private:
-  struct Links;
-
-  TaskId self_;
-  std::unique_ptr<Links> links_;
+  class Open;
+  std::unique_ptr<Open> open_;
 };
+
+std::string local_endpoint(const std::string& path);
+std::string remote_endpoint(const std::string& address, Index port);
 
 }  // namespace congru

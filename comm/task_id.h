@@ -2,7 +2,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,17 +10,27 @@
 
 namespace congru {
 
-enum class RoleKind : std::uint8_t { kScheduler, kWorker, kServer };
+enum class RoleKind : std::uint8_t { kScheduler, kWorker, kServer, kAgent };
 
+constexpr Index kMostTasks = 1024;  // Of each role.
+
+// An agent draws its rank at random.
 struct TaskId {
   RoleKind role = RoleKind::kScheduler;
   Index rank = 0;
 
-  // "scheduler", "worker/2" or "server/0".
+  // "scheduler", "worker/2", "server/0" or "agent".
   std::string name() const;
-  static std::optional<TaskId> parse(std::string_view name);
 
   std::strong_ordering operator<=>(const TaskId&) const = default;
+};
+
+// One process. A task that is started again has a higher incarnation.
+struct Peer {
+  TaskId task;
+  Index incarnation = 0;
+
+  bool operator==(const Peer&) const = default;
 };
 
 constexpr TaskId kScheduler{};

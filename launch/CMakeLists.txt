@@ -2,17 +2,19 @@ find_package(CLI11 REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 add_library(congru_launch STATIC
-  command_line.cc console.cc temporary_folder.cc this_host.cc
-  commands/devices.cc commands/evaluate.cc commands/init.cc commands/predict.cc commands/train.cc
-  commands/plan.cc commands/plan_output.cc commands/trained_model.cc
-  job/cluster_tables.cc job/job_file.cc job/keys.cc job/settings.cc job/suggestion.cc job/values.cc
-  run/equipment.cc run/in_process.cc run/local_cluster.cc run/local_plan.cc
-  run/metrics.cc run/preparation.cc run/process.cc run/progress.cc
-  run/run_folder.cc run/signals.cc run/task.cc run/task_process.cc)
+  command_line.cc console.cc temporary_folder.cc this_host.cc version.cc
+  cluster/agent.cc cluster/allocation.cc cluster/cluster.cc cluster/contact_files.cc cluster/join.cc
+  cluster/kubernetes.cc cluster/launchers.cc cluster/launches.cc cluster/task_process.cc cluster/this_machine.cc
+  commands/devices.cc commands/evaluate.cc commands/init.cc commands/job_arguments.cc commands/join.cc
+  commands/manifest.cc commands/plan.cc commands/plan_output.cc commands/predict.cc commands/train.cc
+  commands/trained_model.cc
+  job/cluster_tables.cc job/host_file.cc job/job_file.cc job/keys.cc job/settings.cc job/suggestion.cc job/values.cc
+  run/assembly.cc run/equipment.cc run/in_process.cc run/metrics.cc run/plans.cc run/preparation.cc run/process.cc
+  run/progress.cc run/run_folder.cc run/signals.cc run/task.cc)
 target_link_libraries(congru_launch
   PUBLIC congru_scheduler congru_server congru_worker
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
-set_source_files_properties(command_line.cc PROPERTIES COMPILE_DEFINITIONS "CONGRU_VERSION=\"${PROJECT_VERSION}\"")
+set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS "CONGRU_VERSION=\"${PROJECT_VERSION}\"")
 
 add_executable(congru main.cc)
 target_link_libraries(congru PRIVATE congru_launch)

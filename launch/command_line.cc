@@ -3,9 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "launch/cluster/task_process.h"
 #include "launch/commands/commands.h"
 #include "launch/job/values.h"
-#include "launch/run/task_process.h"
+#include "launch/version.h"
 #include "ops/error.h"
 
 namespace congru {
@@ -22,7 +23,8 @@ struct Options {
   Arguments assignments;
   std::map<std::string, std::string> shorthands;  // By key.
   std::map<std::string, std::string> sampling;    // By flag.
-  TaskOptions task;
+  JoinOptions join;
+  Deployment deployment;
 };
 
 void add_text_option(CLI::App& command, const std::string& flag, std::map<std::string, std::string>& values,
@@ -63,7 +65,8 @@ void add_job(CLI::App& command, Options& options) {
   add_shorthand(command, options, "cluster.workers", "N", "Worker processes");
   add_shorthand(command, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
   add_shorthand(command, options, "cluster.replicas", "N", "Devices for each worker");
-  add_shorthand(command, options, "cluster.launcher", "NAME", "What starts the tasks");
+  add_shorthand(command, options, "cluster.launcher", "NAME", "local, ssh, slurm, mpi or manual");
+  add_shorthand(command, options, "cluster.hostfile", "FILE", "The hosts, one on each line");
   add_device_flags(command, options);
 }
 
@@ -110,11 +113,38 @@ void add_predict(CLI::App& app, Options& options) {
   add_device_flags(predict, options);
 }
 
-void add_task(CLI::App& app, Options& options) {
-  CLI::App& task = *app.add_subcommand(kTaskCommand)->group("");
-  task.add_option("NAME", options.task.name)->required();
-  task.add_option("SOCKETS", options.task.socket_folder)->required();
-  task.add_option("PARENT", options.task.parent)->required();
+void add_join(CLI::App& app, JoinOptions& options) {
+  CLI::App& join = *app.add_subcommand("join", "Offer this host to a job, as its agent");
+  join.add_option("ADDRESS", options.address, "The scheduler's HOST:PORT, or the run folder")->required();
+  join.add_option("--name", options.name, "This host's name in the job (default: its host name)")
+      ->type_name("NAME");
+  join.add_option("--secret-file", options.secret_file,
+                  "The job's secret (default: CONGRU_SECRET, or the run folder's)")
+      ->type_name("FILE");
+  join.add_option("--wait", options.wait_seconds, "How long to wait for the scheduler (default: 600)")
+      ->type_name("SECONDS")
+      ->check(CLI::NonNegativeNumber.description(""));
+}
+
+void add_manifest(CLI::App& app, Options& options) {
+  CLI::App& manifest = *app.add_subcommand("manifest", "Print Kubernetes objects that run a job");
+  Deployment& deployment = options.deployment;
+  manifest
+      .add_option("--image", deployment.image, "An image with congru in its PATH (default: congru:VERSION)")
+      ->type_name("IMAGE");
+  manifest
+      .add_option("--claim", deployment.claim, "A volume claim that all pods can write (default: congru)")
+      ->type_name("NAME");
+  manifest
+      .add_option("--mount", deployment.mount,
+                  "Where pods see it (default: the folder that holds the data and the run)")
+      ->type_name("DIR");
+  manifest
+      .add_option("--out", deployment.run_folder, "The run folder (default: runs/NAME, after the first file)")
+      ->type_name("DIR");
+  manifest.add_option("--name", deployment.name, "For the objects (default: the run folder's)")
+      ->type_name("NAME");
+  add_job(manifest, options);
 }
 
 Settings overrides_in(const Options& options) {
@@ -158,14 +188,16 @@ int dispatch(const std::string& command, const Options& options) {
   if (command == "predict")
     return predict_command(options.run, options.file, overrides, sampling_in(options));
   if (command == "devices") return devices_command(options.json);
-  return run_task(options.task);
+  if (command == "join") return join_command(options.join);
+  if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);
+  return run_task();
 }
 
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv) {
   CLI::App app("Congru trains GRU models, dense and row-sparse, alone or with parameter servers.", "congru");
-  app.set_version_flag("--version", "congru " CONGRU_VERSION);
+  app.set_version_flag("--version", "congru " + version());
   app.require_subcommand(0, 1);
   Options options;
   add_train(app, options);
@@ -175,7 +207,10 @@ int run_command_line(int argc, const char* const* argv) {
   add_predict(app, options);
   app.add_subcommand("devices", "Show this host's CPUs and GPUs, or why there is no GPU")
       ->add_flag("--json", options.json, "Print one line of JSON");
-  add_task(app, options);
+  add_join(app, options.join);
+  add_manifest(app, options);
+  // The name is only for `ps`.
+  app.add_subcommand(kTaskCommand)->group("")->add_option("NAME");
   app.footer("Start with `congru train some-text.txt`. Each command has its own --help.");
   try {
     app.parse(argc, argv);

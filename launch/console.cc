@@ -29,7 +29,11 @@ void Console::say(std::string_view line) {
   const std::string text = std::string(line) + "\n";
   clear_status();
   put(text);
-  if (log_) log_->write(text);
+  try {
+    if (log_) log_->write(text);
+  } catch (const Error&) {
+    // A full disk must not hide the line that says so.
+  }
 }
 
 std::optional<Index> Console::width() const {

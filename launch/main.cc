@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <cstdio>
 #include <new>
 
@@ -11,9 +13,18 @@ int fail(const char* message, int status) {
   return status;
 }
 
+// A large cluster has more connections, and a checkpoint more files, than the usual soft limit of 1,024.
+void allow_many_open_files() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  allow_many_open_files();
   try {
     return congru::run_command_line(argc, argv);
   } catch (const congru::UsageError& error) {

@@ -24,7 +24,8 @@ Host this_host(DeviceChoice device) {
           .gpus = survey.gpus,
           .nvlink = survey.nvlink,
           .cudnn = survey.cudnn,
-          .why_no_gpu = survey.why_none};
+          .why_no_gpu = survey.why_none,
+          .instruction_set = cpu.instruction_set};
 }
 
 }  // namespace congru

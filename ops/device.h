@@ -71,6 +71,7 @@ class Device {
 
   virtual void zero(Matrix out) = 0;
   virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;
+  virtual void round_to_bfloat16(Matrix values) = 0;
   virtual void multiply(const Product& product) = 0;
   virtual void sum_columns(ConstMatrix in, float* sums, Write write) = 0;
   // The sum of each row's squares, whatever the other rows are.

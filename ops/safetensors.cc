@@ -122,7 +122,8 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path))
 
 void SafetensorsReader::read(const std::string& name, Index first, std::span<float> values) const {
   const auto found = tensors_.find(name);
-  if (found == tensors_.end() || first + std::ssize(values) > element_count(found->second.shape)) {
+  if (found == tensors_.end() || first < 0 ||
+      first + std::ssize(values) > element_count(found->second.shape)) {
     throw Error("{} lacks values of {}", file_.path().string(), name);
   }
   file_.read(found->second.offset + first * kFloatBytes, std::as_writable_bytes(values));

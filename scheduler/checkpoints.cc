@@ -4,6 +4,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "comm/secret.h"
 #include "ops/checksum.h"
 #include "ops/error.h"
 
@@ -56,7 +57,7 @@ std::vector<Index> Checkpoints::steps_newest_first() const {
     if (!name.starts_with(kFolderPrefix)) continue;
     Index step = 0;
     std::from_chars(name.data() + kFolderPrefix.size(), name.data() + name.size(), step);
-    if (folder_of(step) == entry.path()) steps.push_back(step);
+    if (step >= 0 && folder_of(step) == entry.path()) steps.push_back(step);
   }
   std::ranges::sort(steps, std::greater{});
   return steps;
@@ -67,6 +68,7 @@ Checkpoint Checkpoints::verified(Index step) const {
   if (manifest.at("step") != step) throw Damaged("it is of step {}", manifest.at("step").dump());
   if (manifest.at("fingerprint") != fingerprint_) throw Damaged("it was trained on other data");
   Checkpoint checkpoint{step, manifest.at("shards")};
+  if (checkpoint.checksums.empty()) throw Damaged("it lists no shard");
   for (const Split split : {Split::kValid, Split::kTest}) {
     const nlohmann::json& made = manifest.at("evaluations");
     if (const auto found = made.find(name_of(split)); found != made.end() && found->at("loss").is_number()) {
@@ -119,7 +121,22 @@ std::vector<std::string> Checkpoints::begin(Index step, Index shards) const {
   remove(step);
   fs::create_directories(folder_of(step));
   File::open(folder_).sync();
-  return files({step, std::vector<std::string>(shards)});
+  std::vector<std::string> drafts = files({step, std::vector<std::string>(shards)});
+  const std::string attempt = fmt::format(".{:x}", random_id());
+  for (std::string& draft : drafts) draft += attempt;
+  return drafts;
+}
+
+void Checkpoints::finish(const Checkpoint& checkpoint, const std::vector<std::string>& drafts) const {
+  const std::vector<std::string> names = files(checkpoint);
+  for (std::size_t shard = 0; shard < names.size(); ++shard) fs::rename(drafts.at(shard), names[shard]);
+  File::open(folder_of(checkpoint.step)).sync();
+  commit(checkpoint);
+}
+
+void Checkpoints::abandon(Index step) const noexcept {
+  std::error_code ignored;
+  fs::remove_all(folder_of(step), ignored);
 }
 
 void Checkpoints::commit(const Checkpoint& checkpoint) const {

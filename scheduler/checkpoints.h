@@ -32,8 +32,13 @@ class Checkpoints {
   std::optional<Index> newest_step() const;
   std::vector<std::string> files(const Checkpoint& checkpoint) const;
 
-  // Makes an empty folder for the step, and returns the file that each shard is to write.
+  // Makes an empty folder for the step, and returns the draft that each shard is to write. Their names are
+  // new, so a server that was given up but still runs cannot write into a later attempt.
   std::vector<std::string> begin(Index step, Index shards) const;
+  // Gives the drafts their names, and commits.
+  void finish(const Checkpoint& checkpoint, const std::vector<std::string>& drafts) const;
+  // Frees the room that an unfinished one takes, as far as it can.
+  void abandon(Index step) const noexcept;
   // Writes or rewrites the manifest.
   void commit(const Checkpoint& checkpoint) const;
   void keep_only(Index step, std::optional<Index> previous) const;

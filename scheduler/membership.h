@@ -1,35 +1,88 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <set>
 
-#include "comm/messages.h"
+#include "scheduler/staffing.h"
 
 namespace congru {
 
-// Which of a job's tasks have appeared, which are ready, and how long each has been silent.
+// Keeps a process running for each task of the plan: has agents start them, tells them what to be, and
+// replaces those that are lost.
 class Membership {
  public:
-  struct Member {
-    std::optional<Hello> hello;
-    bool ready = false;
-    double silent_seconds = 0;
+  struct Losses {
+    std::vector<Index> workers;
+    bool shard = false;
   };
 
-  explicit Membership(const ClusterSpec& cluster);
+  Membership(const RunSpec& run, Roster& roster, Network& network, Observer& observer);
 
-  // Returns false for a task that is not of this job.
-  bool heard(TaskId from, const Message& message);
-  // Returns a task that has now been silent for too long, if there is one.
-  std::optional<TaskId> pass_time(double seconds);
+  // Every task is to start over from this state.
+  void begin_generation(Index steps_done, std::vector<std::string> checkpoint_files);
+  void receive(TaskId from, const Message& message);
+  void tick(double now);
+  // Since the last call. After the loss of a shard, a new generation must begin before `settle`.
+  Losses take_losses() { return std::exchange(losses_, {}); }
+  // Plans, spawns and starts whatever is due.
+  void settle();
+  // The run has passed the highest step that it had reached.
+  void forgive();
+  void stop_tasks();
 
-  bool all_present() const;
-  bool all_ready() const;
-  const std::map<TaskId, Member>& members() const { return members_; }
+  // At first this takes every task, so that a fault in any shows before training. Later, only the shards.
+  bool loaded() const { return loaded_; }
+  const std::set<Index>& ready_workers() const { return ready_workers_; }
+  const ClusterSpec& cluster() const { return staffing_.cluster(); }
+  const Plan& plan() const { return staffing_.plan(); }
+  // Such as "server/0 on a to load". Empty if all are ready.
+  std::string awaited() const;
 
  private:
+  enum class State { kDown, kSpawned, kPresent, kLoading, kReady };
+  struct Member {
+    PlacedTask placed;
+    std::string host;
+    State state = State::kDown;
+    Index incarnation = 0;
+    Hello hello;
+    double due = 0;  // When it is to be spawned, or to have appeared.
+    Index false_starts = 0;
+  };
+
+  void on(const Roster::News& news);
+  void on(TaskId from, const Unreachable& report);
+  Member* find(Peer peer);
+  bool holds_shard(TaskId task) const { return task == holder_of_shard(cluster(), task.rank); }
+  std::string name_of(const Member& member) const;
+  void lose(Member& member, const std::string& how);
+  void take_down(Member& member);
+  void follow_plan();
+  void spawn_tasks();
+  void start_tasks();
+  void publish();
+
+  const RunSpec& run_;
+  Roster& roster_;
+  Network& network_;
+  Observer& observer_;
+  Staffing staffing_;
+
   std::map<TaskId, Member> members_;
-  double timeout_seconds_;
+  std::set<Index> ready_workers_;
+  Losses losses_;
+  Start start_;
+  Index incarnations_ = 0;
+  double now_ = 0;
+  bool hosts_changed_ = true;
+  bool unsettled_ = true;
+  bool loaded_ = false;
+  bool ever_loaded_ = false;
+  bool ever_published_ = false;
+
+  // Since the run last passed its highest step.
+  std::map<TaskId, Index> restarts_;
+  Index rollbacks_ = 0;
 };
 
 }  // namespace congru

@@ -1,28 +1,58 @@
 #include "scheduler/round.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace congru {
 
-Round::Round(Split split, Index step, Index slices, Index workers)
-    : split_(split), step_(step), scores_(slices), workers_(workers) {}
+Round::Round(Split split, Index step, Index slices, Paces& paces)
+    : paces_(paces), split_(split), step_(step), scores_(slices) {
+  for (Index slice = 0; slice < slices; ++slice) open_.insert(open_.end(), slice);
+}
 
-void Round::hand_out(Outbox& outbox) {
-  const Index limit = std::min(slices(), done_ + 2 * std::ssize(workers_));
-  for (Index rank = 0; rank < std::ssize(workers_) && handed_out_ < limit; ++rank) {
-    if (workers_[rank].slice) continue;
-    workers_[rank].slice = handed_out_;
-    outbox.send(worker_id(rank), Compute{{split_, step_, handed_out_++}});
+bool Round::better_left_to_others(Index worker, const std::set<Index>& workers) {
+  const double own = paces_.seconds(worker);
+  double meanwhile = 0;
+  for (const Index other : workers) {
+    const double theirs = paces_.seconds(other);
+    if (theirs > 0 && 2 * theirs < own)
+      meanwhile += std::floor(own / theirs) - (accounts_[other].slice ? 1 : 0);
+  }
+  return meanwhile >= static_cast<double>(open_.size());
+}
+
+void Round::hand_out(const std::set<Index>& workers, Outbox& outbox) {
+  for (const Index worker : workers) {
+    if (open_.empty() || *open_.begin() >= done_ + 2 * std::ssize(workers)) return;
+    std::optional<Index>& slice = accounts_[worker].slice;
+    if (slice || (split_ == Split::kTrain && better_left_to_others(worker, workers))) continue;
+    paces_.began(worker);
+    slice = open_.extract(open_.begin()).value();
+    outbox.send(worker_id(worker), Compute{{split_, step_, *slice}});
   }
 }
 
 void Round::record(Index worker, const Computed& computed) {
-  Assignment& assignment = workers_.at(worker);
-  if (!assignment.slice || computed.slice != Slice{split_, step_, *assignment.slice}) return;
-  assignment.slice.reset();
-  assignment.seconds += computed.seconds;
+  Account& account = accounts_[worker];
+  if (!account.slice || computed.slice != Slice{split_, step_, *account.slice}) return;
+  account.slice.reset();
+  if (split_ == Split::kTrain) {
+    account.reported.push_back(computed.slice.index);
+    paces_.finished(worker);
+  }
+  account.seconds += computed.seconds;
   scores_[computed.slice.index] = computed.score;
   while (done_ < slices() && scores_[done_]) ++done_;
+}
+
+void Round::take_back(Index worker) {
+  Account account = std::exchange(accounts_[worker], {});
+  if (account.slice) account.reported.push_back(*account.slice);
+  for (const Index slice : account.reported) {
+    scores_[slice].reset();
+    open_.insert(slice);
+    done_ = std::min(done_, slice);
+  }
 }
 
 Score Round::total() const {
@@ -32,7 +62,17 @@ Score Round::total() const {
 }
 
 double Round::busiest_worker_seconds() const {
-  return std::ranges::max_element(workers_, {}, &Assignment::seconds)->seconds;
+  double most = 0;
+  for (const auto& entry : accounts_) most = std::max(most, entry.second.seconds);
+  return most;
+}
+
+std::vector<Index> Round::busy_workers() const {
+  std::vector<Index> busy;
+  for (const auto& [worker, account] : accounts_) {
+    if (account.slice) busy.push_back(worker);
+  }
+  return busy;
 }
 
 }  // namespace congru

@@ -1,22 +1,28 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "comm/role.h"
+#include "scheduler/paces.h"
 
 namespace congru {
 
-// The slices of one step or one evaluation, from handing them out to adding up their scores.
+// The slices of one synchronous step or one evaluation, from handing them out to adding up their scores.
 class Round {
  public:
-  Round(Split split, Index step, Index slices, Index workers);
+  Round(Split split, Index step, Index slices, Paces& paces);
 
-  // Gives the lowest open slices to idle workers. It stays within a window of the lowest unfinished one,
-  // which bounds the gradients that a server must hold back.
-  void hand_out(Outbox& outbox);
-  // Ignores repeats, and slices of other rounds.
+  // Gives the lowest open slices to idle workers, but for one so slow that others would finish them all
+  // sooner. It stays within a window of the lowest unfinished one, which bounds the gradients that a server
+  // must hold back.
+  void hand_out(const std::set<Index>& workers, Outbox& outbox);
+  // Ignores slices that the worker does not have.
   void record(Index worker, const Computed& computed);
+  // In training this includes the slices that it has reported, since their pushes may have died with it.
+  void take_back(Index worker);
 
   Split split() const { return split_; }
   Index slices() const { return std::ssize(scores_); }
@@ -26,18 +32,23 @@ class Round {
   // In slice order, whatever order they finished in.
   Score total() const;
   double busiest_worker_seconds() const;
+  std::vector<Index> busy_workers() const;
 
  private:
-  struct Assignment {
+  struct Account {
     std::optional<Index> slice;
+    std::vector<Index> reported;
     double seconds = 0;
   };
 
+  bool better_left_to_others(Index worker, const std::set<Index>& workers);
+
+  Paces& paces_;
   Split split_;
   Index step_;
   std::vector<std::optional<Score>> scores_;
-  std::vector<Assignment> workers_;
-  Index handed_out_ = 0;
+  std::set<Index> open_;
+  std::map<Index, Account> accounts_;  // By worker.
   Index done_ = 0;
 };
 

@@ -1,121 +1,119 @@
 #include "scheduler/scheduler.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "ops/error.h"
+#include "comm/wording.h"
 #include "scheduler/export.h"
 
 namespace congru {
 namespace {
 
-// Saturated gates can keep a hopeless loss finite, so it is the perplexity that must be.
-void check_finite(Index step, const Score& score, double norm = 0) {
-  if (std::isfinite(std::exp(score.mean())) && std::isfinite(norm)) return;
-  throw Error(
-      "training diverged at step {}: the loss is {:.4g}, and its {} is not finite. Any earlier checkpoints "
-      "are kept; lower train.rate or set train.clip, and start again with another --out",
-      step, score.mean(), std::isfinite(norm) ? "perplexity" : "gradient");
-}
+constexpr double kRemarkSeconds = 15;
 
 }  // namespace
 
-Scheduler::Scheduler(const RunSpec& run, Outbox& outbox, Observer& observer)
+Scheduler::Scheduler(const RunSpec& run, Roster& roster, Network& network, Observer& observer)
     : run_(run),
-      outbox_(outbox),
+      outbox_(network),
       observer_(observer),
       layout_(run.blueprint),
       timetable_(run.job.train, run.blueprint),
-      membership_(run.job.cluster),
-      checkpoint_(run.resumed) {
-  if (checkpoint_) {
-    step_ = checkpoint_->step;
-    evaluations_ = checkpoint_->evaluations;
-  }
+      membership_(run, roster, network, observer),
+      decisions_(run.job.train, timetable_, membership_, network),
+      checkpoint_(run.resumed),
+      remark_at_(kRemarkSeconds / 3) {
+  load_last_checkpoint();
+  highest_step_ = step_;
+}
+
+Scheduler::~Scheduler() { abandon_save(); }
+
+void Scheduler::abandon_save() {
+  if (unfinished_save_) run_.checkpoints.abandon(*unfinished_save_);
+  unfinished_save_.reset();
 }
 
 void Scheduler::receive(TaskId from, Message message) {
-  if (stopped() || !membership_.heard(from, message)) return;
-  std::visit(Overloaded{[&](const Failed& failed) { throw Error("{}: {}", from.name(), failed.reason); },
-                        [&](const Computed& computed) {
+  if (stopped()) return;
+  membership_.receive(from, message);
+  std::visit(Overloaded{[&](Computed& computed) {
+                          if (from.role != RoleKind::kWorker) return;
                           if (round_) round_->record(from.rank, computed);
+                          if (stale_steps_) stale_steps_->record(from.rank, computed);
+                          remark_at_ = now_ + kRemarkSeconds;
                         },
-                        [&](const Summed& summed) {
-                          if (summed.step == step_ + 1) sums_.try_emplace(from.rank, summed);
-                        },
-                        [&](const Saved& saved) {
-                          if (phase_ == Phase::kSaving && saved.steps_done == step_) {
+                        [&](Summed& summed) { decisions_.record(from, std::move(summed)); },
+                        [&](Saved& saved) {
+                          if (phase_ == Phase::kSaving && saved.steps_done == step_ &&
+                              from.rank < std::ssize(drafts_))
                             checksums_[from.rank] = saved.checksum;
-                          }
                         },
-                        [](const auto& /*other*/) {}},
-             std::as_const(message));
-  if (!std::holds_alternative<Heartbeat>(message)) advance();
+                        [](auto& /*other*/) {}},
+             message);
+  advance();
 }
 
 void Scheduler::tick(double now) {
-  const std::optional<TaskId> silent = membership_.pass_time(now - std::exchange(now_, now));
-  if (silent && !stopped()) {
-    lose(*silent, fmt::format("it was silent for {} seconds (cluster.timeout_seconds)",
-                              run_.job.cluster.timeout_seconds));
-  }
+  if (stopped()) return;
+  // After a long gap it was this thread that was busy.
+  if (const double gap = now - std::exchange(now_, now); gap > 1) remark_at_ += gap;
+  paces_.tick(now);
+  membership_.tick(now);
+  advance();
+  if (now < remark_at_ || stopped()) return;
+  observer_.noted("waiting for " + awaited());
+  remark_at_ = now + 2 * kRemarkSeconds;
 }
 
 void Scheduler::interrupt() {
-  if (std::exchange(interrupted_, true)) return;
-  if (round_ && round_->split() != Split::kTrain) choose_next();
-}
-
-void Scheduler::lose(TaskId task, std::string_view how) {
-  observer_.lost(task);
-  throw Error("{} was lost: {}", task.name(), how);
-}
-
-bool Scheduler::heard_from_every_shard(std::size_t reports) const {
-  return static_cast<Index>(reports) == run_.job.cluster.shards();
+  if (!std::exchange(interrupted_, true) && !stopped()) advance();
 }
 
 void Scheduler::advance() {
-  if (phase_ == Phase::kGathering && membership_.all_present()) return start_tasks();
-  if (phase_ == Phase::kLoading && membership_.all_ready()) {
+  recover(membership_.take_losses());
+  membership_.settle();
+  if (phase_ == Phase::kLoading) {
+    if (interrupted_) return stop();
+    if (!membership_.loaded()) return;
+    abandon_save();  // Only now is no server writing into it.
     stepped_at_ = saved_at_ = now_;
     return choose_next();
   }
-  if (phase_ == Phase::kSaving && heard_from_every_shard(checksums_.size())) return commit_save();
-  if (!round_) return;
-  round_->hand_out(outbox_);
-  if (round_->split() == Split::kTrain) {
-    if (round_->complete() && heard_from_every_shard(sums_.size())) decide_step();
-  } else if (round_->complete()) {
-    close_evaluation();
-  } else {
-    observer_.evaluating(round_->split(), round_->slices_done(), round_->slices());
-  }
+  if (phase_ == Phase::kSaving && checksums_.size() == drafts_.size()) return commit_save();
+  if (round_) return advance_round();
+  if (stale_steps_) advance_stale_steps();
 }
 
-void Scheduler::start_tasks() {
-  Start start{.job = run_.job,
-              .blueprint = run_.blueprint,
-              .token_folder = run_.token_folder,
-              .steps_done = step_,
-              .shard_of_piece = run_.plan.shard_of_piece};
-  if (checkpoint_) start.checkpoint_files = run_.checkpoints.files(*checkpoint_);
-  for (const auto& [task, member] : membership_.members()) {
-    if (task.role == RoleKind::kServer) start.server_addresses.push_back(member.hello->address);
+void Scheduler::recover(const Membership::Losses& losses) {
+  for (const Index worker : losses.workers) {
+    paces_.forget(worker);
+    if (round_) round_->take_back(worker);
+    if (stale_steps_) stale_steps_->take_back(worker);
   }
-  observer_.gathered(membership_);
+  if (!losses.shard) return;
+  const bool was_loaded = phase_ != Phase::kLoading;
+  load_last_checkpoint();
+  if (was_loaded) observer_.rolled_back(step_);
+}
+
+void Scheduler::load_last_checkpoint() {
   phase_ = Phase::kLoading;
-  for (const PlacedTask& task : run_.plan.tasks) {
-    start.gpus = task.gpus;
-    start.replicas = task.id.role == RoleKind::kWorker ? run_.plan.replicas : 1;
-    start.threads = task.threads.value_or(1);
-    outbox_.send(task.id, start);
-  }
+  round_.reset();
+  stale_steps_.reset();
+  const Checkpoint last = checkpoint_.value_or(Checkpoint{});
+  step_ = last.step;
+  evaluations_ = last.evaluations;
+  decisions_.restart(step_);
+  membership_.begin_generation(step_, run_.checkpoints.files(last));
 }
 
 void Scheduler::choose_next() {
   round_.reset();
+  stale_steps_.reset();
+  remark_at_ = now_ + kRemarkSeconds;
   // Step 0 needs no checkpoint to come back to.
   const bool save = (interrupted_ && step_ > 0) || timetable_.checkpoint_due(step_, now_ - saved_at_);
   if (save && !saved_this_step()) return order_save();
@@ -126,48 +124,65 @@ void Scheduler::choose_next() {
     export_model(layout_, run_.checkpoints.files(*checkpoint_), step_, run_.model_file);
   }
   for (const Split split : timetable_.evaluations(step_)) {
-    if (!evaluations_.contains(split)) return open_round(split);
+    if (!evaluations_.contains(split)) return open(split);
   }
-  if (!last) return open_round(Split::kTrain);
+  if (!last) return open(Split::kTrain);
   finished_ = true;
   stop();
 }
 
-void Scheduler::open_round(Split split) {
+void Scheduler::open(Split split) {
   phase_ = Phase::kComputing;
-  round_.emplace(split, step_ + 1, timetable_.slices(split), run_.job.cluster.workers);
-  round_->hand_out(outbox_);
-  if (split != Split::kTrain) observer_.evaluating(split, 0, round_->slices());
-}
-
-// In piece order, which no cluster changes.
-double Scheduler::gradient_norm(Index tokens) const {
-  std::vector<std::size_t> taken(sums_.size());
-  double squares = 0;
-  for (const Index shard : run_.plan.shard_of_piece) squares += sums_.at(shard).squares.at(taken[shard]++);
-  return std::sqrt(squares) / static_cast<double>(tokens);
-}
-
-void Scheduler::decide_step() {
-  const Score score = round_->total();
-  StepReport report{.step = step_ + 1,
-                    .score = score,
-                    .norm = gradient_norm(score.tokens),
-                    .seconds = now_ - std::exchange(stepped_at_, now_)};
-  check_finite(report.step, score, report.norm);
-  const double clip = run_.job.train.clip;
-  const double clipping = clip > 0 ? std::min(1.0, clip / (report.norm + 1e-6)) : 1;
-  const Apply apply{report.step, timetable_.rate(report.step), clipping / static_cast<double>(score.tokens)};
-  double shard_seconds = 0;
-  for (const auto& [shard, summed] : std::exchange(sums_, {})) {
-    shard_seconds = std::max(shard_seconds, summed.seconds);
-    outbox_.send(holder_of_shard(run_.job.cluster, shard), apply);
+  if (split == Split::kTrain && run_.job.train.staleness > 0) {
+    stale_steps_.emplace(run_.job.train, step_, timetable_.next_pause(step_), paces_);
+    return stale_steps_->hand_out(membership_.ready_workers(), outbox_);
   }
-  report.compute_seconds = std::min(report.seconds, round_->busiest_worker_seconds() + shard_seconds);
-  ++step_;
+  round_.emplace(split, step_ + 1, timetable_.slices(split), paces_);
+  advance_round();
+}
+
+void Scheduler::advance_round() {
+  // The shards have applied nothing of an undecided step, so they can be saved as they are.
+  if (interrupted_) return choose_next();
+  round_->hand_out(membership_.ready_workers(), outbox_);
+  if (round_->split() != Split::kTrain) {
+    if (round_->complete()) return close_evaluation();
+    return observer_.evaluating(round_->split(), round_->slices_done(), round_->slices());
+  }
+  if (!round_->complete()) return;
+  const Score score = round_->total();
+  if (const auto made = decisions_.decide(step_ + 1, 0, score)) {
+    finish_step({.step = step_ + 1,
+                 .score = score,
+                 .norm = made->norm,
+                 .compute_seconds = round_->busiest_worker_seconds() + made->shard_seconds});
+    choose_next();
+  }
+}
+
+void Scheduler::advance_stale_steps() {
+  stale_steps_->decide(decisions_);
+  bool save_due = false;
+  while (const std::optional<StepReport> report = stale_steps_->take_step()) {
+    finish_step(*report);
+    save_due |= timetable_.checkpoint_due(step_, now_ - saved_at_);
+  }
+  if (save_due || interrupted_) stale_steps_->meet_soon();
+  if (stale_steps_->met()) return choose_next();
+  stale_steps_->hand_out(membership_.ready_workers(), outbox_);
+}
+
+void Scheduler::finish_step(StepReport report) {
+  report.seconds = now_ - std::exchange(stepped_at_, now_);
+  report.compute_seconds = std::min(report.compute_seconds, report.seconds);
+  step_ = report.step;
+  paces_.age();
   evaluations_.clear();
+  if (step_ > highest_step_) {
+    highest_step_ = step_;
+    membership_.forgive();
+  }
   observer_.stepped(report);
-  choose_next();
 }
 
 void Scheduler::close_evaluation() {
@@ -185,16 +200,18 @@ void Scheduler::close_evaluation() {
 void Scheduler::order_save() {
   phase_ = Phase::kSaving;
   observer_.saving(step_);
-  Index shard = 0;
-  for (std::string& path : run_.checkpoints.begin(step_, run_.job.cluster.shards())) {
-    outbox_.send(holder_of_shard(run_.job.cluster, shard++), Save{step_, std::move(path)});
-  }
+  checksums_.clear();
+  unfinished_save_ = step_;
+  drafts_ = run_.checkpoints.begin(step_, membership_.cluster().shards());
+  for (Index shard = 0; shard < std::ssize(drafts_); ++shard)
+    outbox_.send(holder_of_shard(membership_.cluster(), shard), Save{step_, drafts_[shard]});
 }
 
 void Scheduler::commit_save() {
   Checkpoint fresh{.step = step_, .evaluations = evaluations_};
-  for (auto& entry : std::exchange(checksums_, {})) fresh.checksums.push_back(std::move(entry.second));
-  run_.checkpoints.commit(fresh);
+  for (auto& entry : checksums_) fresh.checksums.push_back(std::move(entry.second));
+  run_.checkpoints.finish(fresh, drafts_);
+  unfinished_save_.reset();
   run_.checkpoints.keep_only(step_, checkpoint_ ? std::optional(checkpoint_->step) : std::nullopt);
   checkpoint_ = std::move(fresh);
   saved_at_ = now_;
@@ -203,7 +220,24 @@ void Scheduler::commit_save() {
 
 void Scheduler::stop() {
   phase_ = Phase::kStopped;
-  for (const TaskId task : tasks_of(run_.job.cluster)) outbox_.send(task, Stop{});
+  membership_.stop_tasks();
+}
+
+std::string Scheduler::awaited() const {
+  std::vector<std::string> names;
+  if (phase_ == Phase::kSaving) {
+    for (Index shard = 0; shard < std::ssize(drafts_); ++shard) {
+      if (!checksums_.contains(shard)) names.push_back(holder_of_shard(membership_.cluster(), shard).name());
+    }
+    return fmt::format("{} to save step {}", listed(names), step_);
+  }
+  if (phase_ == Phase::kLoading || membership_.ready_workers().empty()) {
+    const std::string tasks = membership_.awaited();
+    return tasks.empty() ? "a worker to be started again" : tasks;
+  }
+  for (const Index worker : round_ ? round_->busy_workers() : stale_steps_.value().busy_workers())
+    names.push_back(worker_id(worker).name());
+  return names.empty() ? fmt::format("the servers to sum step {}", step_ + 1) : listed(names) + " to compute";
 }
 
 }  // namespace congru

@@ -5,63 +5,53 @@
 #include <string>
 #include <vector>
 
-#include "comm/role.h"
-#include "scheduler/checkpoints.h"
-#include "scheduler/observer.h"
-#include "scheduler/placement/plan.h"
+#include "scheduler/decisions.h"
 #include "scheduler/round.h"
-#include "scheduler/timetable.h"
+#include "scheduler/stale_steps.h"
 
 namespace congru {
 
-// A run that is ready to start.
-struct RunSpec {
-  Job job;
-  Blueprint blueprint;
-  Plan plan;
-  Path token_folder;
-  Path model_file;
-  Checkpoints checkpoints;
-  std::optional<Checkpoint> resumed;
-};
-
-// Starts the tasks, hands out slices, decides each step, and orders evaluations and checkpoints. A run that
-// cannot go on is an Error from any of its calls.
+// Leads a run through its steps, evaluations and checkpoints, and back to the last checkpoint when a shard is
+// lost. A run that cannot go on is an Error from any of its calls.
 class Scheduler final : public Role {
  public:
-  // All three must outlive it.
-  Scheduler(const RunSpec& run, Outbox& outbox, Observer& observer);
+  // All four must outlive it. Nothing happens before the first tick.
+  Scheduler(const RunSpec& run, Roster& roster, Network& network, Observer& observer);
+  Scheduler(const Scheduler&) = delete;
+  ~Scheduler() override;
 
   void receive(TaskId from, Message message) override;
-  // Sets the time, in seconds from any fixed start.
+  // Sets the time, in seconds since it was made.
   void tick(double now);
-  // Ends the run at the next step's end, or at once in an evaluation, with a checkpoint.
+  // Ends the run with a checkpoint of the steps that are decided or, with staleness, begun.
   void interrupt();
-  // `how` completes "... was lost: ".
-  [[noreturn]] void lose(TaskId task, std::string_view how);
 
   // Every task has been told to stop.
   bool stopped() const { return phase_ == Phase::kStopped; }
   bool finished() const { return finished_; }
   Index steps_done() const { return step_; }
   const std::optional<Checkpoint>& last_checkpoint() const { return checkpoint_; }
+  // Whom the run is waiting for, and to do what.
+  std::string awaited() const;
 
  private:
-  enum class Phase { kGathering, kLoading, kComputing, kSaving, kStopped };
+  enum class Phase { kLoading, kComputing, kSaving, kStopped };
 
   void advance();
-  void start_tasks();
+  void load_last_checkpoint();
+  void recover(const Membership::Losses& losses);
   // Between two rounds: does whatever is owed at this step, and otherwise begins the next.
   void choose_next();
-  void open_round(Split split);
-  void decide_step();
-  double gradient_norm(Index tokens) const;
+  void open(Split split);
+  void advance_round();
+  void advance_stale_steps();
+  void finish_step(StepReport report);
   void close_evaluation();
   void order_save();
   void commit_save();
+  void abandon_save();
   void stop();
   bool saved_this_step() const { return checkpoint_ && checkpoint_->step == step_; }
-  bool heard_from_every_shard(std::size_t reports) const;
 
   const RunSpec& run_;
   Outbox& outbox_;
@@ -69,13 +59,18 @@ class Scheduler final : public Role {
   Layout layout_;
   Timetable timetable_;
   Membership membership_;
+  Decisions decisions_;
+  Paces paces_;
 
-  Phase phase_ = Phase::kGathering;
+  Phase phase_ = Phase::kLoading;
   Index step_ = 0;  // The steps done.
+  Index highest_step_ = 0;
   std::optional<Round> round_;
-  std::map<Index, Summed> sums_;            // By shard, for the next step.
-  std::map<Index, std::string> checksums_;  // By shard, for the save under way.
+  std::optional<StaleSteps> stale_steps_;
+  std::vector<std::string> drafts_;         // By shard, for the save under way.
+  std::map<Index, std::string> checksums_;  // Likewise.
   std::map<Split, Score> evaluations_;      // Made at this step.
+  std::optional<Index> unfinished_save_;
   std::optional<Checkpoint> checkpoint_;
   bool interrupted_ = false;
   bool exported_ = false;
@@ -84,6 +79,7 @@ class Scheduler final : public Role {
   double now_ = 0;
   double stepped_at_ = 0;
   double saved_at_ = 0;
+  double remark_at_ = 0;  // When to say what it is waiting for.
 };
 
 }  // namespace congru

@@ -39,4 +39,11 @@ bool Timetable::checkpoint_due(Index step, double seconds_since_last) const {
                       (train_.checkpoint_steps && step % *train_.checkpoint_steps == 0));
 }
 
+Index Timetable::next_pause(Index step) const {
+  Index pause = last_step_;
+  if (valid_slices_ > 0) pause = std::min(pause, round_up(step + 1, steps_per_epoch_));
+  if (train_.checkpoint_steps) pause = std::min(pause, round_up(step + 1, *train_.checkpoint_steps));
+  return pause;
+}
+
 }  // namespace congru

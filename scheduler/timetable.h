@@ -21,6 +21,8 @@ class Timetable {
   // After `step`, which may be 0.
   std::vector<Split> evaluations(Index step) const;
   bool checkpoint_due(Index step, double seconds_since_last) const;
+  // The first step after `step` at which an evaluation or a checkpoint is certain to be due.
+  Index next_pause(Index step) const;
 
  private:
   TrainSpec train_;

@@ -1,12 +1,16 @@
 #include "server/local_parameters.h"
 
+#include "comm/wire.h"
 #include "ops/error.h"
-#include "ops/tensor.h"
 
 namespace congru {
 
-LocalParameters::LocalParameters(Shard& shard, std::function<void(const Slice&)> slice_added)
-    : shard_(shard), slice_added_(std::move(slice_added)), later_slice_(shard.device()) {
+LocalParameters::LocalParameters(Shard& shard, const Job& job, std::function<void(const Slice&)> slice_added)
+    : shard_(shard),
+      wire_(job.cluster.wire),
+      stale_(job.train.staleness > 0),
+      slice_added_(std::move(slice_added)),
+      later_slice_(shard.device()) {
   expect(std::ssize(shard.pieces()) == shard.layout().piece_count(), "a local shard with every piece");
 }
 
@@ -34,12 +38,13 @@ Range LocalParameters::blocks(ParameterId parameter) const {
 Matrix LocalParameters::gradient(ParameterId parameter) {
   const ParameterSpec& spec = shard_.layout().parameter(parameter);
   const Matrix sum = shard_.dense_sum();
-  const Matrix all = slice_.index == 0 ? sum : later_slice_.resize(sum.rows, sum.cols);
+  const Matrix all = opens_sum() ? sum : later_slice_.resize(sum.rows, sum.cols);
   return {all.row(blocks(parameter).first), spec.rows(), spec.cols()};
 }
 
 void LocalParameters::push(ParameterId parameter) {
-  if (slice_.index > 0) {
+  round_for(wire_, shard_.device(), gradient(parameter));
+  if (!opens_sum()) {
     const Range own = blocks(parameter);
     shard_.device().copy(later_slice_.view().row_range(own), shard_.dense_sum().row_range(own), Write::kAdd);
   }
@@ -47,7 +52,9 @@ void LocalParameters::push(ParameterId parameter) {
 }
 
 void LocalParameters::push(ParameterId table, const RowSparse& rows) {
-  add(shard_.row_sum(table), rows);
+  const Matrix added = shard_.row_sum(table).append(rows.ids());
+  shard_.device().copy(rows.values(), added, Write::kAssign);
+  round_for(wire_of(shard_.layout().parameter(table), wire_), shard_.device(), added);
   count_push();
 }
 

@@ -11,8 +11,10 @@ namespace congru {
 // weights, and writes a step's first slice straight into the sum. Slices must come in order.
 class LocalParameters final : public Parameters {
  public:
-  // `slice_added` is called when a slice has pushed every parameter.
-  explicit LocalParameters(Shard& shard, std::function<void(const Slice&)> slice_added = {});
+  // For training. `slice_added` is called when a slice has pushed every parameter.
+  LocalParameters(Shard& shard, const Job& job, std::function<void(const Slice&)> slice_added);
+  // For reading only.
+  explicit LocalParameters(Shard& shard) : LocalParameters(shard, {}, {}) {}
 
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
   void receive(TaskId /*from*/, const Message& /*message*/) override {}
@@ -27,9 +29,12 @@ class LocalParameters final : public Parameters {
 
  private:
   Range blocks(ParameterId parameter) const;
+  bool opens_sum() const { return slice_.index == 0 || stale_; }
   void count_push();
 
   Shard& shard_;
+  Wire wire_;
+  bool stale_;
   std::function<void(const Slice&)> slice_added_;
   Slice slice_;
   Index pushed_ = 0;

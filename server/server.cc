@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "comm/wire.h"
 #include "ops/error.h"
 #include "server/shard_files.h"
 #include "server/starting_weights.h"
@@ -15,46 +16,50 @@ std::vector<PieceId> pieces_of_shard(const std::vector<Index>& shard_of_piece, I
   return pieces;
 }
 
-PieceId first_piece_of_stream(const Layout& layout, PieceId id) {
-  const Piece& piece = layout.piece(id);
-  return layout.parameter(piece).by_rows() ? layout.pieces_of(piece.parameter).first : id;
-}
-
 }  // namespace
 
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox)
-    : shard_(device, layout, pieces_of_shard(start.shard_of_piece, rank),
-             start.job.train.optimizer.moments()),
-      train_(start.job.train),
+    : shard_(device, layout, pieces_of_shard(start.shard_of_piece, rank), start.job.train.optimizer.moments(),
+             [&outbox] { outbox.progressed(); }),
+      slices_(start.job.train.slices),
+      wire_(start.job.cluster.wire),
       outbox_(outbox),
-      step_(start.steps_done + 1),
-      scratch_(device) {
+      rows_(device) {
   if (!start.checkpoint_files.empty()) {
     load_shard(shard_, start.checkpoint_files);
   } else if (!start.job.model.init.empty()) {
     import_weights(shard_, start.job.model.init);
   } else {
-    initialize_weights(shard_, train_.seed);
+    initialize_weights(shard_, start.job.train.seed);
   }
-  for (const PieceId piece : shard_.pieces()) streams_[first_piece_of_stream(layout, piece)];
-  open_step();
+  sums_ = make_sums(shard_, start, outbox);
 }
 
 void Server::receive(TaskId from, Message message) {
   std::visit(Overloaded{[&](Pull& pull) { on(from, std::move(pull)); },
                         [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
-                        [&](Save& save) { on(save); }, [](auto& /*other*/) {}},
+                        [&](Save& save) { on(save); },
+                        // The answer would go to its next incarnation.
+                        [&](Lost& /*lost*/) { waiting_.erase(from); }, [](auto& /*other*/) {}},
              message);
 }
 
 void Server::on(TaskId from, Pull pull) {
-  if (pull.step < step_) return outbox_.send(from, Passed{pull.ticket});
+  check_slice(from, pull.slice.value_or(0));
+  const Index open = sums_->open_step(pull.slice);
+  if (pull.step < open) return outbox_.send(from, Passed{pull.ticket});
   for (const RowIds& rows : pull.tables) check_rows(from, rows);
-  if (pull.step == step_) return outbox_.send(from, read(pull));
-  ahead_.emplace_back(from, std::move(pull));
+  if (pull.step == open) return outbox_.send(from, read(pull));
+  waiting_.insert_or_assign(from, std::move(pull));
+}
+
+void Server::check_slice(TaskId from, Index slice) const {
+  if (slice < 0 || slice >= slices_) throw Error("{} named slice {}, of {}", from.name(), slice, slices_);
 }
 
 void Server::check_rows(TaskId from, const RowIds& rows) const {
+  if (rows.table < 0 || rows.table >= shard_.layout().parameter_count())
+    throw Error("{} named parameter {}, which does not exist", from.name(), rows.table);
   for (const Index id : rows.ids) {
     if (!shard_.holds_row(rows.table, id)) {
       throw Error("{} named row {} of parameter {}, which is not here", from.name(), id, rows.table);
@@ -75,8 +80,8 @@ Weights Server::read(const Pull& pull) {
   if (pull.dense) weights.pieces = snapshot_;
   for (const auto& [table, ids] : pull.tables) {
     const Index cols = layout.parameter(table).cols();
-    scratch_.grow_for(std::ssize(ids) * cols);
-    const Matrix rows = scratch_.resize(std::ssize(ids), cols);
+    rows_.grow_for(std::ssize(ids) * cols);
+    const Matrix rows = rows_.resize(std::ssize(ids), cols);
     shard_.gather(table, ids, rows);
     weights.tables.push_back(download_payload(device, rows));
   }
@@ -84,88 +89,55 @@ Weights Server::read(const Pull& pull) {
   return weights;
 }
 
-PieceId Server::stream_of(TaskId from, const Push& push) const {
+PieceId Server::checked_stream(TaskId from, const Push& push) const {
   const Layout& layout = shard_.layout();
   const auto require = [&](bool holds) {
     if (!holds) throw Error("{} pushed a gradient that does not fit this shard", from.name());
   };
-  require(push.slice >= 0 && push.slice < train_.slices);
+  // Its worker pulled from here first, so its step has opened.
+  require(push.step == sums_->open_step(push.slice));
   if (const auto* part = std::get_if<PieceValues>(&push.gradient)) {
     require(shard_.holds(part->piece));
     const Piece& piece = layout.piece(part->piece);
-    require(!layout.parameter(piece).by_rows() && part->values.holds(piece.size()));
+    require(!layout.parameter(piece).by_rows() && holds_gradient(part->values, piece.size(), wire_));
     return part->piece;
   }
   const auto& [rows, values] = std::get<RowValues>(push.gradient);
-  require(shard_.holds_table(rows.table) &&
-          values.holds(std::ssize(rows.ids) * layout.parameter(rows.table).cols()));
+  require(shard_.holds_table(rows.table));
+  const ParameterSpec& table = layout.parameter(rows.table);
+  require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, wire_)));
   check_rows(from, rows);
   return layout.pieces_of(rows.table).first;
 }
 
 void Server::on(TaskId from, Push push) {
-  if (push.step < step_) return;
-  if (push.step > step_) {
-    ahead_.emplace_back(from, std::move(push));
-    return;
-  }
-  Stream& stream = streams_.at(stream_of(from, push));
-  const Index slice = push.slice;
-  if (slice < stream.slices_added) return;
-  stream.early.try_emplace(slice, std::move(push));
-  while (const auto next = stream.early.extract(stream.slices_added)) {
-    add(next.mapped());
-    ++stream.slices_added;
-  }
-  if (stream.slices_added == train_.slices && --streams_open_ == 0) report();
-}
-
-void Server::add(const Push& push) {
-  Device& device = shard_.device();
-  if (const auto* part = std::get_if<RowValues>(&push.gradient)) {
-    return device.upload(part->values.bytes, shard_.row_sum(part->rows.table).append(part->rows.ids).data);
-  }
-  const auto& [piece, values] = std::get<PieceValues>(push.gradient);
-  const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,
-                   shard_.layout().piece(piece).size()};
-  if (push.slice == 0) return device.upload(values.bytes, sum.data);
-  const Matrix term = scratch_.resize(1, sum.cols);
-  device.upload(values.bytes, term.data);
-  device.copy(term, sum, Write::kAdd);
+  check_slice(from, push.slice);
+  if (push.step < sums_->open_step(push.slice)) return;
+  const PieceId stream = checked_stream(from, push);
+  sums_->add(stream, std::move(push));
 }
 
 void Server::slice_added(const Slice& slice) {
-  expect(slice.step == step_, "a local slice of the open step");
-  if (slice.index + 1 == train_.slices) report();
-}
-
-void Server::report() {
-  const Stopwatch watch;
-  Summed summed{step_, shard_.finish_sums()};
-  summed.seconds = std::exchange(busy_seconds_, 0) + watch.seconds();
-  outbox_.send(kScheduler, std::move(summed));
+  expect(slice.step == sums_->open_step(slice.index), "a local slice of the open step");
+  sums_->added_in_place(slice.index);
 }
 
 void Server::on(const Apply& apply) {
-  if (apply.step != step_) return;
-  const Stopwatch watch;
-  shard_.apply(train_.optimizer.rule(step_, apply.rate, apply.scale));
-  busy_seconds_ += watch.seconds();
-  ++step_;
-  open_step();
-  for (auto& [from, message] : std::exchange(ahead_, {})) receive(from, std::move(message));
-}
-
-void Server::open_step() {
+  check_slice(kScheduler, apply.slice);
+  if (apply.step != sums_->open_step(apply.slice)) return;
+  sums_->apply(apply);
   snapshot_.clear();
-  for (auto& stream : streams_) stream.second.slices_added = 0;
-  streams_open_ = std::ssize(streams_);
-  if (streams_open_ == 0) report();
+  for (auto& [from, pull] : std::exchange(waiting_, {})) on(from, std::move(pull));
 }
 
 void Server::on(const Save& save) {
-  if (save.steps_done + 1 != step_) return;
-  outbox_.send(kScheduler, Saved{save.steps_done, save_shard(shard_, save.path)});
+  if (save.steps_done + 1 != sums_->open_step(std::nullopt)) return;
+  try {
+    outbox_.send(kScheduler, Saved{save.steps_done, save_shard(shard_, save.path)});
+  } catch (const Error& error) {
+    throw Error("the checkpoint of step {} failed, and any earlier ones are whole: {}", save.steps_done,
+                error.what());
+  }
 }
 
 }  // namespace congru

@@ -7,10 +7,12 @@ namespace congru {
 static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0,
               "a parameter's pieces must leave no gaps");
 
-Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments)
+Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments,
+             std::function<void()> progressed)
     : device_(device),
       layout_(layout),
       pieces_(std::move(pieces)),
+      progressed_(std::move(progressed)),
       rank_of_piece_(layout.piece_count(), -1),
       first_row_(layout.piece_count()),
       dense_sum_(device),
@@ -72,6 +74,12 @@ Range Shard::blocks(PieceId piece) const {
 }
 
 Matrix Shard::dense_sum() { return dense_sum_.resize(dense_[kWeightSlot].rows(), kBlockFloats); }
+
+void Shard::clear_row_sums() {
+  for (const auto& table : tables_) {
+    if (table) table->sum.clear();
+  }
+}
 
 Ids Shard::local_rows(ParameterId table, Ids ids) {
   if (local_rows_.capacity() < ids.size()) local_rows_.reserve(2 * ids.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -18,7 +19,12 @@ class Shard {
   static constexpr Index kBlockFloats = 1024;
 
   // `pieces` ascends. The weights start as zeros.
-  Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments);
+  Shard(
+      Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments,
+      std::function<void()> progressed = [] {});
+
+  // For those that fill or save it, which can take long.
+  void note_progress() const { progressed_(); }
 
   Device& device() const { return device_; }
   const Layout& layout() const { return layout_; }
@@ -38,6 +44,7 @@ class Shard {
   Matrix dense_sum();
   // Emptied by `apply`.
   RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }
+  void clear_row_sums();
 
   // Closes the sums, and returns each piece's sum of squares. It waits for the device.
   const std::vector<double>& finish_sums();
@@ -57,6 +64,7 @@ class Shard {
   Device& device_;
   const Layout& layout_;
   std::vector<PieceId> pieces_;
+  std::function<void()> progressed_;
   std::vector<Index> rank_of_piece_;  // In `pieces_`, or -1.
   std::vector<Index> first_row_;      // By piece: in its table's slots, or in the dense ones.
   Slots dense_;

@@ -34,6 +34,7 @@ std::string save_shard(Shard& shard, const Path& path) {
                       shard.layout().parameter(shard.layout().piece(piece)).name);
         }
         writer.write(part);
+        shard.note_progress();
       }
     }
   }

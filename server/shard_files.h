@@ -22,6 +22,7 @@ void fill_slot(Shard& shard, PieceId piece, int slot, const Fill& fill) {
     part.resize(chunk(target.size(), first, Layout::kDensePieceFloats).count);
     fill(first, std::span(part));
     shard.device().upload(std::as_bytes(std::span(part)), target.data + first);
+    shard.note_progress();
   }
 }
 

@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 find_package(hwy REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(REFERENCE_BLAS blas REQUIRED)
+pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 include(GoogleTest)
 
 add_library(congru_test_support STATIC support/devices.cc support/grid.cc support/guarded_device.cc support/program.cc support/sandbox.cc)
@@ -25,17 +26,18 @@ function(congru_test_program name)
 endfunction()
 
 congru_test_program(congru_tests
-  cluster/devices_test.cc cluster/failures_test.cc cluster/fake_network.cc cluster/message_order_test.cc
+  cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
   cluster/guarded_training_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
-  comm/codec_test.cc comm/layout_test.cc comm/nccl_test.cc
-  launch/commands_test.cc launch/job_file_test.cc launch/plan_test.cc
+  cluster/simulation.cc cluster/simulation_test.cc
+  comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/station_test.cc
+  launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
   ops/capabilities_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/rounds_test.cc
   server/server_test.cc
   worker/batches_test.cc worker/corpus_test.cc)
-target_link_libraries(congru_tests PRIVATE ZLIB::ZLIB)
+target_link_libraries(congru_tests PRIVATE PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru_test_data)
 
 congru_test_program(congru_allocation_tests worker/allocation_test.cc)
@@ -50,3 +52,12 @@ endif()
 
 add_executable(congru_bench bench/kernels_bench.cc bench/placement_bench.cc bench/store_bench.cc)
 target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main)
+
+# Each file makes hosts of its own, and is skipped where it cannot.
+find_package(Python3 REQUIRED)
+foreach(launcher manifest mpi slurm ssh)
+  add_test(NAME Hosts.${launcher} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/hosts/${launcher}_test.py)
+  set_tests_properties(Hosts.${launcher} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CONGRU=$<TARGET_FILE:congru>)
+endforeach()
+
+add_subdirectory(fuzz)

@@ -1,11 +1,14 @@
 #include "worker/worker.h"
 
+#include "ops/error.h"
+
 namespace congru {
 
 Worker::Worker(const Start& start, Index rank, Model& model, Parameters& parameters, Outbox& outbox)
     : rank_(rank),
       workers_(start.job.cluster.workers),
       slices_(start.job.train.slices),
+      slices_of_split_{slices_, start.blueprint.valid_slices, start.blueprint.test_slices},
       model_(model),
       parameters_(parameters),
       outbox_(outbox) {}
@@ -13,10 +16,12 @@ Worker::Worker(const Start& start, Index rank, Model& model, Parameters& paramet
 void Worker::receive(TaskId from, Message message) {
   const auto* compute = std::get_if<Compute>(&message);
   if (compute == nullptr) return parameters_.receive(from, message);
-  if (compute->slice == slice_ || compute->slice == finished_) return;
+  const Slice& slice = compute->slice;
+  if (slice.index >= slices_of_split_.at(static_cast<std::size_t>(slice.split)))
+    throw Error("there is no slice {} of the {} split", slice.index, name_of(slice.split));
   const Stopwatch watch;
-  slice_ = compute->slice;
-  model_.begin(parameters_, compute->slice, likely_after(compute->slice));
+  slice_ = slice;
+  model_.begin(parameters_, slice, likely_after(slice));
   seconds_ = watch.seconds();
 }
 
@@ -36,7 +41,7 @@ bool Worker::work() {
   seconds_ += watch.seconds();
   if (score) {
     outbox_.send(kScheduler, Computed{*slice_, *score, seconds_});
-    finished_ = std::exchange(slice_, std::nullopt);
+    slice_.reset();
   }
   return true;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "comm/role.h"
@@ -22,11 +23,11 @@ class Worker final : public Role {
   Index rank_;
   Index workers_;
   Index slices_;
+  std::array<Index, 3> slices_of_split_;
   Model& model_;
   Parameters& parameters_;
   Outbox& outbox_;
   std::optional<Slice> slice_;
-  std::optional<Slice> finished_;
   double seconds_ = 0;
 };
 

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "launch/cluster/join.h"
+#include "launch/cluster/kubernetes.h"
 #include "launch/job/settings.h"
 #include "worker/continuation.h"
 
@@ -21,7 +23,13 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
 // An empty `file`, or "-", means standard input.
 int predict_command(const Path& run, const std::string& file, const Settings& overrides, Sampling sampling);
 int devices_command(bool json);
+int join_command(const JoinOptions& options);
+int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment);
 
+// runs/NAME.
+Path default_folder(Path first_file);
+// Reads the data without keeping it.
+Blueprint scanned_blueprint(const Job& job);
 bool is_job_file(const Path& path);
 // What job files say, or what is suggested for text, with the overrides on top. A text that has a run already
 // keeps what that was `settled` with, whatever would be suggested now.

@@ -1,21 +1,34 @@
+#include "launch/cluster/allocation.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/plan_output.h"
 #include "launch/console.h"
 #include "launch/job/job_file.h"
-#include "launch/temporary_folder.h"
 #include "launch/this_host.h"
 #include "ops/error.h"
-#include "server/starting_weights.h"
-#include "worker/models/language.h"
 
 namespace congru {
 
 int plan_command(const Arguments& files, const Settings& overrides, PlanFormat format) {
-  const Job job = resolve_job(settings_from(files, overrides));
-  const Blueprint blueprint = language_blueprint(job, scan_corpus(job.data, TemporaryFolder().path()));
-  if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
-  const Verdict verdict =
-      place(job, blueprint, job.hosts.empty() ? std::vector{this_host(job.cluster.device)} : job.hosts);
+  const Settings settings = settings_from(files, overrides);
+  Job job = resolve_job(settings);
+  if (job.hosts.empty() && job.cluster.launcher != Launcher::kLocal) {
+    std::vector<Host> allocation =
+        job.cluster.launcher == Launcher::kSlurm ? slurm_hosts() : std::vector<Host>{};
+    if (allocation.empty()) allocation = {{.name = host_name(), .only_named = true}};
+    job = resolve_job(settings, Files::kMustExist, allocation);
+  }
+  std::vector<Host> hosts = job.hosts;
+  const bool only_named = !hosts.empty() && hosts.front().only_named;
+  if (hosts.empty() || only_named) {
+    const Host here = this_host(job.cluster.device);
+    for (Host& host : hosts) host = as_found(host, here);
+    if (hosts.empty()) hosts = {here};
+  }
+  const Blueprint blueprint = scanned_blueprint(job);
+  Verdict verdict = place(job, blueprint, hosts);
+  if (verdict.plan && only_named)
+    verdict.plan->notes.emplace_back(
+        "The hosts are not described, so each is taken to be like this machine.");
   if (format == PlanFormat::kJson) print_result(plan_json(blueprint, verdict));
   if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
   if (format == PlanFormat::kTable) print_result(plan_table(job, blueprint, *verdict.plan));

@@ -1,11 +1,9 @@
-#include <algorithm>
-
+#include "launch/cluster/allocation.h"
+#include "launch/cluster/cluster.h"
 #include "launch/commands/commands.h"
 #include "launch/job/job_file.h"
-#include "launch/job/suggestion.h"
-#include "launch/run/clusters.h"
-#include "launch/run/local_plan.h"
 #include "launch/run/metrics.h"
+#include "launch/run/plans.h"
 #include "launch/run/preparation.h"
 #include "launch/run/progress.h"
 #include "launch/run/signals.h"
@@ -17,9 +15,10 @@ namespace {
 
 class Reporter final : public Observer {
  public:
-  Reporter(Metrics& metrics, Progress& progress) : metrics_(metrics), progress_(progress) {}
+  Reporter(Metrics& metrics, Progress& progress, Console& console)
+      : metrics_(metrics), progress_(progress), console_(console) {}
 
-  void gathered(const Membership& membership) override { metrics_.list_tasks(membership); }
+  void tasks_changed(const std::vector<RunningTask>& tasks) override { metrics_.list_tasks(tasks); }
   void stepped(const StepReport& report) override {
     metrics_.step(report);
     progress_.step(report);
@@ -33,16 +32,18 @@ class Reporter final : public Observer {
   }
   void saving(Index step) override { progress_.saving(step); }
   void lost(TaskId task) override { metrics_.lost(task); }
+  void rolled_back(Index step) override {
+    metrics_.rollback(step);
+    console_.say(step == 0 ? "going back to the start"
+                           : fmt::format("going back to the checkpoint of step {}", step));
+  }
+  void noted(const std::string& line) override { console_.say(line); }
 
  private:
   Metrics& metrics_;
   Progress& progress_;
+  Console& console_;
 };
-
-Path default_folder(Path first_file) {
-  if (first_file.extension() == ".gz") first_file.replace_extension();
-  return "runs" / first_file.stem();
-}
 
 void print_results(const Checkpoint& checkpoint, const RunFolder& folder) {
   for (const auto& [split, score] : checkpoint.evaluations) {
@@ -52,25 +53,68 @@ void print_results(const Checkpoint& checkpoint, const RunFolder& folder) {
       fmt::format("the model after {} is {}", counted(checkpoint.step, "step"), folder.model().string()));
 }
 
-}  // namespace
-
-bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }
-
-Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled) {
-  if (std::ranges::none_of(files, is_job_file)) {
-    settled.add(overrides);
-    return suggest_job(files, settled).settings;
-  }
-  if (const auto text = std::ranges::find_if_not(files, is_job_file); text != files.end()) {
-    const bool assignment = text->find('=') != std::string::npos;
-    throw UsageError("{0} is not a job file like the others; use --set {1}{0}", *text,
-                     assignment ? "" : "data.train=");
-  }
-  Settings settings;
-  for (const std::string& file : files) settings.add_file(file);
-  settings.add(overrides);
-  return settings;
+Job job_in_allocation(const Settings& settings) {
+  Job job = resolve_job(settings);
+  if (job.cluster.launcher == Launcher::kSsh && job.hosts.empty())
+    throw UsageError("the ssh launcher needs hosts; describe them under [[hosts]], or give --hostfile FILE");
+  if (job.cluster.launcher != Launcher::kSlurm) return job;
+  const std::vector<Host> allocation = slurm_hosts();
+  if (allocation.empty())
+    throw UsageError("the slurm launcher needs an allocation; run this inside sbatch or salloc");
+  return resolve_job(settings, Files::kMustExist, allocation);
 }
+
+// Where the hosts are not described, they decide the job's defaults, such as one worker a host.
+Plan plan_on_agents(Job& job, const Blueprint& blueprint, const Settings& settings, Cluster& cluster) {
+  std::vector<Host> found = cluster.gather();
+  if (job.hosts.empty()) job = resolve_job(settings, Files::kMustExist, found);
+  for (Host& host : job.hosts) host.only_named = !settings.has("hosts");
+  Plan plan = plan_on_found_hosts(job, blueprint, std::move(found));
+  if (job.hosts.front().only_named) job.hosts = plan.hosts;
+  return plan;
+}
+
+int lead(const Job& job, const Settings& settings, const RunFolder& folder, Signals& signals,
+         Console& console) {
+  const bool local = job.cluster.launcher == Launcher::kLocal;
+  const Host here = local ? this_host(job.cluster.device) : Host{};
+  if (local) plan_devices_here(job, here);  // So that a wrong device is refused before a long scan.
+
+  FolderClaim claim(folder);
+  if (!claim.locked())
+    console.warn("this file system has no locks; make sure that no other run uses this folder");
+  std::optional<Cluster> cluster;
+  const auto place_job = [&](Job& placed, const Blueprint& blueprint) {
+    if (local) return plan_here(placed, blueprint, here);
+    check_described_hosts(placed, blueprint);
+    signals.defer();
+    return plan_on_agents(placed, blueprint, settings,
+                          cluster.emplace(placed.cluster, placed.hosts, folder, signals, console));
+  };
+  const RunSpec run = prepare_run(job, settings, place_job, folder, claim, console);
+  signals.defer();
+  if (local && run.job.cluster.servers > 0)
+    cluster.emplace(run.job.cluster, run.plan.hosts, folder, signals, console).gather();
+
+  Metrics metrics(folder, cluster ? cluster->address() : Address{});
+  if (run.resumed) {
+    console.say(fmt::format("resuming {} after step {}", folder.root().string(), run.resumed->step));
+    metrics.resume(run.resumed->step);
+  }
+  Progress progress(console, Timetable(run.job.train, run.blueprint));
+  Reporter reporter(metrics, progress, console);
+  const Outcome outcome = cluster ? cluster->run(run, reporter) : run_in_process(run, reporter, signals);
+  if (outcome.signal != 0) {
+    console.say(fmt::format("stopped after step {}; the same command resumes from there",
+                            outcome.checkpoint ? outcome.checkpoint->step : 0));
+    return 128 + outcome.signal;
+  }
+  console.show_status("");
+  print_results(outcome.checkpoint.value(), folder);
+  return 0;
+}
+
+}  // namespace
 
 int train_command(const Arguments& files, const Settings& overrides, const Path& out) {
   Signals signals;
@@ -80,37 +124,23 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   }
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   const std::optional<RunRecord> earlier = folder.read_record();
-  const Settings settings =
-      settings_from(files, overrides, earlier ? settled_by(earlier->settings()) : Settings{});
-  const Job job = resolve_job(settings);
-  const Host here = this_host(job.cluster.device);
-  plan_devices_here(job, here);  // So that a wrong device is refused before a long scan.
-
-  FolderClaim claim(folder);
-  if (!claim.locked())
-    console.warn("this file system has no locks; make sure that no other run uses this folder");
-  const RunSpec run = prepare_run(job, settings, here, folder, claim, console);
-
-  Metrics metrics(folder);
-  if (run.resumed) {
-    console.say(fmt::format("resuming {} after step {}", folder.root().string(), run.resumed->step));
-    metrics.resume(run.resumed->step);
+  const Settings settled = earlier ? settled_by(earlier->settings()) : Settings{};
+  Settings settings = settings_from(files, overrides, settled);
+  if (const Setting* slices = settled.find("train.slices");
+      slices != nullptr && !settings.has("train.slices"))
+    settings.add(*slices);
+  const Job job = job_in_allocation(settings);
+  if (const std::optional<Rank> rank = train_rank(job.cluster.launcher); rank && rank->rank > 0) {
+    // Rank 0 reads all the data before it listens.
+    constexpr double kWaitSeconds = 3600;
+    return run_agent({.address = std::filesystem::absolute(folder.root()), .wait_seconds = kWaitSeconds},
+                     signals, console);
   }
-  Progress progress(console, Timetable(run.job.train, run.blueprint));
-  Reporter reporter(metrics, progress);
-  signals.defer();
-  const auto stop_requested = [&] { return signals.received() != 0; };
-  const Outcome outcome = run.job.cluster.servers == 0
-                              ? run_in_process(run, reporter, stop_requested)
-                              : run_local_cluster(run, reporter, stop_requested, folder.logs());
-  if (!outcome.finished) {
-    console.say(fmt::format("stopped after step {}; the same command resumes from there",
-                            outcome.checkpoint ? outcome.checkpoint->step : 0));
-    return 128 + signals.received();
+  try {
+    return lead(job, settings, folder, signals, console);
+  } catch (const Interrupted& interrupted) {
+    return 128 + interrupted.signal;
   }
-  console.show_status("");
-  print_results(outcome.checkpoint.value(), folder);
-  return 0;
 }
 
 }  // namespace congru

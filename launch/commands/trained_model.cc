@@ -7,7 +7,7 @@
 #include <charconv>
 
 #include "launch/job/job_file.h"
-#include "launch/run/local_plan.h"
+#include "launch/run/plans.h"
 #include "launch/this_host.h"
 #include "ops/devices.h"
 #include "ops/error.h"

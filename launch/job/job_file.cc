@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "launch/job/cluster_tables.h"
+#include "launch/job/host_file.h"
 #include "launch/job/keys.h"
 #include "ops/error.h"
 
@@ -24,6 +25,9 @@ void fill_defaults(Job& job, const Settings& settings) {
   if (!settings.has("cluster.workers")) job.cluster.workers = hosts;
   if (!settings.has("train.slices")) job.train.slices = std::min(job.cluster.workers, job.train.batch);
   if (!settings.has("cluster.servers")) job.cluster.servers = job.cluster.workers == 1 ? 0 : hosts;
+  // A person, or a queue of pods, takes longer than ssh.
+  if (!settings.has("cluster.start_seconds") && job.cluster.launcher == Launcher::kManual)
+    job.cluster.start_seconds = 3600;
   if (!job.cluster.gpus.empty() && job.cluster.device == DeviceChoice::kAuto) {
     job.cluster.device = DeviceChoice::kCuda;
   }
@@ -46,13 +50,16 @@ void check_together(const Job& job, const Settings& settings) {
            "false for a language model, which would otherwise read the token that it is to predict");
   }
   if (job.train.slices > job.train.batch) {
+    if (origin("train.slices").starts_with(kRecordedJob) && settings.has("train.batch")) {
+      refuse(*settings.find("train.batch"), "what the run began with; restore it, or choose another --out");
+    }
     refuse(*settings.find("train.slices"), fmt::format("at most train.batch, which is {}", job.train.batch));
   }
 }
 
 }  // namespace
 
-Job resolve_job(const Settings& settings, Files files) {
+Job resolve_job(const Settings& settings, Files files, const std::vector<Host>& allocation) {
   Job job;
   std::vector<Key> keys = keys_of(job, files);
   keys.push_back({"hosts", [&](const Setting& setting) { job.hosts = read_hosts(setting); }});
@@ -67,9 +74,19 @@ Job resolve_job(const Settings& settings, Files files) {
   // A misspelt key may be the reason why another is missing or wrong.
   std::ranges::for_each(settings.all(), key_of);
   for (const Setting& setting : settings.all()) key_of(setting).read(setting);
+  // From here on the job holds the file's hosts, and no longer depends on it.
+  if (const std::string file = std::exchange(job.cluster.hostfile, "");
+      !file.empty() && files == Files::kMustExist) {
+    if (!job.hosts.empty())
+      refuse(*settings.find("cluster.hostfile"), "left out, since the job has [[hosts]]");
+    job.hosts = read_host_file(file);
+  }
+  if (job.hosts.empty()) job.hosts = allocation;
   fill_defaults(job, settings);
   check_together(job, settings);
-  if (const Setting* rules = settings.find("rules")) job.rules = read_rules(*rules, job);
+  const bool hosts_known = !job.hosts.empty() || job.cluster.launcher == Launcher::kLocal;
+  if (const Setting* rules = settings.find("rules"); rules != nullptr && hosts_known)
+    job.rules = read_rules(*rules, job);
   return job;
 }
 

@@ -9,8 +9,14 @@
 
 namespace congru {
 
+// The origin of settings that an earlier start of the run recorded.
+constexpr const char* kRecordedJob = "the job in run.json";
+
 // Checks every setting and fills in the defaults. Anything wrong is a UsageError that says where.
-Job resolve_job(const Settings& settings, Files files = Files::kMustExist);
+// `allocation` stands for the hosts if the job names none. While a launcher has yet to bring them, the rules
+// are left unread.
+Job resolve_job(const Settings& settings, Files files = Files::kMustExist,
+                const std::vector<Host>& allocation = {});
 
 // For each key, nothing to leave it out, or else a comment for its line, which may be empty.
 using Annotate = std::function<std::optional<std::string>(std::string_view key)>;

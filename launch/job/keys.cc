@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <numeric>
 
+#include "comm/addresses.h"
+#include "comm/task_id.h"
 #include "ops/error.h"
 #include "worker/data/text_reader.h"
 
@@ -14,7 +17,6 @@ namespace {
 
 constexpr const char* kNone = "\"none\"";
 constexpr Index kMostSteps = 4'294'967'295;  // Random numbers are keyed by 32 bits of the step and the seed.
-constexpr Index kMostTasks = 1024;
 constexpr Index kWidest = 65536;
 constexpr Bounds kShare{0, 1, false};
 constexpr Bounds kNotNegative{0, 1e38};
@@ -94,6 +96,53 @@ Key ordinals(std::string_view name, std::vector<Index>& value) {
           [&] { return value.empty() ? R"("all")" : fmt::format("[{}]", fmt::join(value, ", ")); }};
 }
 
+// Of another host, so it is neither looked for nor made absolute.
+Key remote_path(std::string_view name, std::string& value) {
+  return {name, [&](const Setting& setting) { value = is_none(setting) ? "" : read_text(setting); },
+          [&] { return value.empty() ? kNone : toml_string(value); }};
+}
+
+std::string text_or_number(const Setting& setting) {
+  const auto* text = std::get_if<std::string>(&setting.value.content);
+  std::string given = text != nullptr ? *text : setting.value.spelling;
+  std::erase(given, ' ');
+  return given;
+}
+
+Range read_ports(const Setting& setting) {
+  const std::string text = text_or_number(setting);
+  const char* const end = text.data() + text.size();
+  Index first = 0;
+  const char* next = std::from_chars(text.data(), end, first).ptr;
+  Index last = first;
+  if (end - next > 1 && (*next == '-' || *next == ':')) next = std::from_chars(next + 1, end, last).ptr;
+  if (next != end || first < 1 || last < first || last > 65535)
+    refuse(setting, R"(a range of ports, such as "7000-7100")");
+  return {first, last - first + 1};
+}
+
+Key ports(std::string_view name, Range& value) {
+  return {name, [&](const Setting& setting) { value = is_none(setting) ? Range{} : read_ports(setting); },
+          [&] { return value.count == 0 ? kNone : fmt::format(R"("{}-{}")", value.first, value.end() - 1); }};
+}
+
+Key listen(std::string_view name, Listen& value) {
+  return {name,
+          [&](const Setting& setting) {
+            const std::string text = text_or_number(setting);
+            const auto given =
+                is_none(setting) ? Listen{} : split_port(text.starts_with("tcp://") ? text.substr(6) : text);
+            if (!given)
+              refuse(setting,
+                     R"(an address, a port or both, such as "10.0.0.1:7000", "[fd00::1]" or ":7000")");
+            value = *given;
+          },
+          [&] {
+            if (value.port != 0) return toml_string(with_port(value.host, value.port));
+            return value.host.empty() ? kNone : toml_string(value.host);
+          }};
+}
+
 // A key of which this version has only one value.
 Key fixed(std::string_view name, const std::string& only) {
   return {name,
@@ -158,27 +207,31 @@ std::vector<Key> train_keys(TrainSpec& train) {
           fixed("train.smoothing", "0"),
           integer("train.seed", train.seed, 0, kMostSteps),
           integer("train.slices", train.slices, 1, 1 << 20),
-          fixed("train.staleness", "0"),
+          integer("train.staleness", train.staleness, 0, 1024),
           choice("train.precision", train.precision, {"fp32", "tf32", "bf16"}),
           resumable(number("train.checkpoint_seconds", train.checkpoint_seconds, kNotNegative)),
           resumable(integer("train.checkpoint_steps", train.checkpoint_steps, 1, kMostSteps))};
 }
 
-std::vector<Key> cluster_keys(ClusterSpec& cluster) {
-  std::vector<Key> keys{integer("cluster.workers", cluster.workers, 1, kMostTasks),
-                        integer("cluster.servers", cluster.servers, 0, kMostTasks),
-                        choice("cluster.device", cluster.device, {"auto", "cpu", "cuda"}),
-                        ordinals("cluster.gpus", cluster.gpus),
-                        integer("cluster.replicas", cluster.replicas, 1, 64),
-                        flag("cluster.nvlink", cluster.nvlink),
-                        integer("cluster.threads", cluster.threads, 1, 1024),
-                        fixed("cluster.wire", R"("fp32")"),
-                        fixed("cluster.launcher", R"("local")"),
-                        fixed("cluster.program", kNone),
-                        fixed("cluster.ports", kNone),
-                        fixed("cluster.listen", kNone),
-                        fixed("cluster.encrypt", "true"),
-                        number("cluster.timeout_seconds", cluster.timeout_seconds, {1, 86400})};
+std::vector<Key> cluster_keys(ClusterSpec& cluster, Files files) {
+  std::vector<Key> keys{
+      integer("cluster.workers", cluster.workers, 1, kMostTasks),
+      integer("cluster.servers", cluster.servers, 0, kMostTasks),
+      choice("cluster.device", cluster.device, {"auto", "cpu", "cuda"}),
+      ordinals("cluster.gpus", cluster.gpus),
+      integer("cluster.replicas", cluster.replicas, 1, 64),
+      flag("cluster.nvlink", cluster.nvlink),
+      integer("cluster.threads", cluster.threads, 1, 1024),
+      choice("cluster.wire", cluster.wire, {"fp32", "bf16"}),
+      choice("cluster.launcher", cluster.launcher, {"local", "ssh", "slurm", "mpi", "manual"}),
+      path("cluster.hostfile", cluster.hostfile, files),
+      remote_path("cluster.program", cluster.program),
+      ports("cluster.ports", cluster.ports),
+      listen("cluster.listen", cluster.listen),
+      flag("cluster.encrypt", cluster.encrypt),
+      number("cluster.timeout_seconds", cluster.timeout_seconds, {1, 86400}),
+      number("cluster.stall_seconds", cluster.stall_seconds, {1, 1e7}),
+      number("cluster.start_seconds", cluster.start_seconds, {1, 1e7})};
   std::ranges::transform(keys, keys.begin(), resumable);
   return keys;
 }
@@ -221,7 +274,7 @@ std::string_view translated(std::string_view name) {
 std::vector<Key> keys_of(Job& job, Files files) {
   std::vector<Key> keys;
   for (const auto& table : {data_keys(job.data, files), model_keys(job.model, files), train_keys(job.train),
-                            cluster_keys(job.cluster)}) {
+                            cluster_keys(job.cluster, files)}) {
     keys.insert(keys.end(), table.begin(), table.end());
   }
   return keys;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "comm/sockets.h"
 #include "launch/this_host.h"
 
 namespace congru {
@@ -26,6 +27,11 @@ File without_torn_line(const Path& path) {
   return File::append(path);
 }
 
+std::string endpoint_of(const Address& address) {
+  if (!address.hosts.empty()) return remote_endpoint(address.hosts.front(), address.port);
+  return address.socket.empty() ? "" : local_endpoint(address.socket);
+}
+
 }  // namespace
 
 std::string evaluation_json(Index step, Split split, const Score& score) {
@@ -38,19 +44,25 @@ std::string evaluation_json(Index step, Split split, const Score& score) {
       .dump();
 }
 
-Metrics::Metrics(const RunFolder& folder)
-    : tasks_(folder.tasks()), file_(without_torn_line(folder.metrics())) {}
+Metrics::Metrics(const RunFolder& folder, Address of_scheduler)
+    : of_scheduler_(std::move(of_scheduler)),
+      tasks_(folder.tasks()),
+      file_(without_torn_line(folder.metrics())) {}
 
-void Metrics::list_tasks(const Membership& membership) const {
+void Metrics::list_tasks(const std::vector<RunningTask>& running) const {
   Json tasks = Json::array();
-  const auto add = [&](TaskId task, const Hello& hello) {
-    tasks.push_back(
-        {{"name", task.name()}, {"host", host_name()}, {"pid", hello.pid}, {"address", hello.address}});
+  const auto add = [&](const RunningTask& task) {
+    tasks.push_back({{"name", task.id.name()},
+                     {"host", task.host},
+                     {"pid", task.hello.pid},
+                     {"address", endpoint_of(task.hello.address)}});
   };
-  add(kScheduler, {.pid = ::getpid()});
-  for (const auto& [task, member] : membership.members()) add(task, member.hello.value());
-  write_atomically(tasks_, tasks.dump(2) + "\n");
+  add({kScheduler, host_name(), {::getpid(), of_scheduler_}});
+  for (const RunningTask& task : running) add(task);
+  write_atomically(tasks_, tasks.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
+
+void Metrics::rollback(Index step) { file_.write(Json{{"event", "rollback"}, {"step", step}}.dump() + "\n"); }
 
 void Metrics::resume(Index step) { file_.write(Json{{"event", "resume"}, {"step", step}}.dump() + "\n"); }
 

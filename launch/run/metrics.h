@@ -13,15 +13,17 @@ std::string evaluation_json(Index step, Split split, const Score& score);
 // Keeps metrics.jsonl and tasks.json, which scripts read while the run goes on.
 class Metrics {
  public:
-  explicit Metrics(const RunFolder& folder);
+  Metrics(const RunFolder& folder, Address of_scheduler);
 
-  void list_tasks(const Membership& membership) const;
+  void list_tasks(const std::vector<RunningTask>& running) const;
   void resume(Index step);
+  void rollback(Index step);
   void step(const StepReport& report);
   void evaluation(Index step, Split split, const Score& score);
   void lost(TaskId task);
 
  private:
+  Address of_scheduler_;
   Path tasks_;
   File file_;
 };

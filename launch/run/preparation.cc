@@ -2,20 +2,13 @@
 
 #include "launch/commands/plan_output.h"
 #include "launch/job/job_file.h"
-#include "launch/run/local_plan.h"
-#include "ops/devices.h"
 #include "ops/error.h"
+#include "scheduler/timetable.h"
 #include "server/starting_weights.h"
 #include "worker/models/language.h"
 
 namespace congru {
 namespace {
-
-void continue_from(const RunRecord& record, Job& job, const Settings& settings, const RunFolder& folder) {
-  const Job earlier = resolve_job(record.settings(), Files::kMayBeGone);
-  if (!settings.has("train.slices")) job.train.slices = earlier.train.slices;
-  check_resumable(earlier, job, settings, folder.root());
-}
 
 std::string fingerprint_of(const Job& job, const Corpus& corpus) {
   if (job.model.init.empty()) return corpus.fingerprint;
@@ -23,11 +16,13 @@ std::string fingerprint_of(const Job& job, const Corpus& corpus) {
 }
 
 std::string hardware_of(const Job& job, const Plan& plan) {
-  const std::string cpu = fmt::format("a CPU with {}", find_cpu().instruction_set);
+  const Host& host = plan.hosts[plan.tasks[0].host];
+  const std::string cpu = fmt::format("a CPU with {}", host.instruction_set);
+  const std::string wire = job.cluster.wire == Wire::kBf16 ? " and a bf16 wire" : "";
   const std::string each = plan.replicas == 1 ? "" : fmt::format("{} replicas on ", plan.replicas);
-  if (plan.backend == Backend::kCpu) return each + cpu;
-  return each + plan.hosts[0].gpus[plan.tasks[0].gpus[0]].name +
-         (job.cluster.servers == 0 ? "" : " with servers on " + cpu);
+  if (plan.backend == Backend::kCpu) return each + cpu + wire;
+  return each + host.gpus[plan.tasks[0].gpus[0]].name +
+         (job.cluster.servers == 0 ? "" : " with servers on " + cpu) + wire;
 }
 
 void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
@@ -49,10 +44,15 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
        std::span(run.plan.tasks).first(run.plan.backend == Backend::kCpu ? 1 : cluster.workers)) {
     devices.push_back(devices_of(run.plan, worker));
   }
-  console.say(cluster.servers == 0
+  console.say(cluster.servers == 0 && cluster.launcher == Launcher::kLocal
                   ? "cluster: one process, on " + listed(devices)
                   : fmt::format("cluster: {} and {}, on {}", counted(cluster.servers, "server"),
                                 counted(cluster.workers, "worker"), listed(devices)));
+  if (cluster.launcher != Launcher::kLocal) {
+    std::vector<std::string> names;
+    for (const Host& host : run.plan.hosts) names.push_back(host.name);
+    console.say("hosts:   " + listed(names));
+  }
   for (const std::string& note : run.plan.notes) console.say("         " + note);
 
   for (const Split split : {Split::kTrain, Split::kValid, Split::kTest})
@@ -80,25 +80,28 @@ void warn_of_unknown_tokens(const Path& token_folder, Split split, Console& cons
   }
 }
 
-RunSpec prepare_run(Job job, const Settings& settings, const Host& here, const RunFolder& folder,
+RunSpec prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
                     FolderClaim& claim, Console& console) {
-  const std::optional<RunRecord> earlier = folder.read_record();
-  earlier ? continue_from(*earlier, job, settings, folder) : folder.check_vacant();
+  const std::optional<RunRecord> earlier = folder.read_record();  // Again, now that the folder is locked.
+  earlier ? check_resumable(resolve_job(earlier->settings(), Files::kMayBeGone), job, settings, folder.root())
+          : folder.check_vacant();
 
   console.show_status("reading the data");
   const Corpus corpus = scan_corpus(job.data, claim.new_tokens());
   Blueprint blueprint = language_blueprint(job, corpus);
   if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
-  Plan plan = plan_here(job, blueprint, here);
-  job.cluster.threads = plan.tasks.front().threads;
-  job.cluster.replicas = plan.replicas;
-  const RunRecord record{job_text(job), fingerprint_of(job, corpus), hardware_of(job, plan)};
-  if (earlier && earlier->fingerprint != record.fingerprint) {
+  const std::string fingerprint = fingerprint_of(job, corpus);
+  if (earlier && earlier->fingerprint != fingerprint) {
     throw UsageError(
         "the data or model.init differs from what the run in {} began with; restore the files that {} names, "
         "or choose another --out",
         folder.root().string(), folder.job().string());
   }
+
+  Plan plan = place_job(job, blueprint);
+  if (job.cluster.launcher == Launcher::kLocal) job.cluster.threads = plan.tasks.front().threads;
+  job.cluster.replicas = plan.replicas;
+  const RunRecord record{job_text(job), fingerprint, hardware_of(job, plan)};
 
   using std::filesystem::absolute;
   RunSpec run{job,

@@ -10,12 +10,19 @@
 
 namespace congru {
 
+struct Command {
+  std::vector<std::string> arguments;  // The first is the program, which is looked for in PATH.
+  Path output;                         // Appended to.
+  Path errors = output;
+  std::string input;
+  std::vector<std::string> environment;  // "NAME=value", on top of this process's.
+  bool own_group = false;                // Out of reach of signals to this process's group.
+};
+
 // A child process, which is killed and reaped when this goes.
 class Process {
  public:
-  // `arguments` begins with the program's path. Its output is appended to the two files.
-  Process(std::vector<std::string> arguments, const Path& output, const Path& errors,
-          const Path& input = "/dev/null");
+  explicit Process(Command command);
   Process(const Process&) = delete;
   ~Process();
 
@@ -27,10 +34,15 @@ class Process {
 
  private:
   pid_t pid_ = 0;
+  bool own_group_;
   std::optional<int> status_;
 };
 
 // Such as "it was killed by signal 9 (Killed)".
 std::string describe_end(int status);
+
+Path own_program();
+// The variable's value, or an empty text.
+std::string environment(const char* name);
 
 }  // namespace congru

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "comm/role.h"
+#include "launch/job/job_file.h"
 #include "ops/error.h"
 
 namespace congru {
@@ -22,7 +23,7 @@ constexpr double kLockWaitSeconds = 1;
 
 Settings RunRecord::settings() const {
   Settings settings;
-  settings.add_text(job, "the job in run.json", "/");
+  settings.add_text(job, kRecordedJob, "/");
   return settings;
 }
 

@@ -31,6 +31,8 @@ class RunFolder {
   Path tasks() const { return root_ / "tasks.json"; }
   Path checkpoints() const { return root_ / "checkpoints"; }
   Path logs() const { return root_ / "logs"; }
+  Path secret() const { return root_ / "secret"; }
+  Path contact() const { return root_ / "scheduler.json"; }
   Path tokens() const { return root_ / "token-ids"; }
 
   // Nothing if no run has begun here. One in a later format is a UsageError.

@@ -1,92 +1,35 @@
 #include "launch/run/task.h"
 
-#include "comm/remote_parameters.h"
-#include "ops/known_answers.h"
-#include "server/local_parameters.h"
-#include "worker/models/language.h"
-
 namespace congru {
-namespace {
-
-std::vector<std::string> replica_names(const Start& start) {
-  std::vector<std::string> names(start.replicas);
-  for (Index rank = 0; rank < start.replicas; ++rank) {
-    if (start.replicas > 1) names[rank] = fmt::format("replica {}", rank);
-    if (!start.gpus.empty()) names[rank] = fmt::format("cuda:{}", start.gpus.at(rank));
-  }
-  return names;
-}
-
-}  // namespace
-
-Task::Task(TaskId id, Outbox& outbox, Equip equip) : id_(id), outbox_(outbox), equip_(std::move(equip)) {}
 
 void Task::receive(TaskId from, Message message) {
-  if (auto* start = std::get_if<Start>(&message)) {
-    if (!threads_) begin(std::move(*start));
-  } else if (std::holds_alternative<Stop>(message)) {
-    stopped_ = true;
-  } else if (replicas_.empty()) {
-    throw Error("{} got a message from {} before it was started", id_.name(), from.name());
-  } else if (!replicas_[0].server || std::holds_alternative<Compute>(message)) {
-    worker_.value().receive(from, std::move(message));
-  } else if (std::holds_alternative<Apply>(message)) {
-    threads_->run([&](Index rank) { replicas_[rank].server->receive(from, message); });
-  } else {
-    replicas_[0].server->receive(from, std::move(message));
+  if (auto* start = std::get_if<Start>(&message)) return begin(std::move(*start));
+  if (std::holds_alternative<Probe>(message)) return on_probe(from);
+  if (std::holds_alternative<Stop>(message)) end_ = "";
+  if (const auto* lost = std::get_if<Lost>(&message)) {
+    if (from == kScheduler) end_ = lost->how;
+    network_.send(kScheduler, Unreachable{{from, lost->incarnation}, lost->how});
   }
+  if (assembly_ && !end_) assembly_->receive(from, std::move(message));
 }
 
 void Task::begin(Start start) {
-  start_ = std::move(start);
-  layout_.emplace(start_.blueprint);
-  threads_.emplace(replica_names(start_));
-  replicas_.resize(start_.replicas);
-  const std::unique_ptr<Equipment> equipment = equip_(start_);
-  threads_->run([&](Index rank) { open_device(rank, *equipment); });
-  threads_->run([&](Index rank) { fill_device(rank); });
-
+  network_.enter(start.generation);
+  unanswered_.clear();
   if (id_.role == RoleKind::kWorker) {
-    std::vector<Replicas::Member> members;
-    for (const Replica& one : replicas_)
-      members.push_back({one.link.get(), one.model.get(), one.parameters.get()});
-    if (members.size() > 1) together_.emplace(members, start_.blueprint, *threads_);
-    worker_.emplace(start_, id_.rank, together_ ? *together_ : *members[0].model, *members[0].parameters,
-                    outbox_);
+    for (const Contact& server : start.servers) {
+      network_.connect(server);
+      network_.send(server.peer.task, Probe{});
+      unanswered_.insert(server.peer.task);
+    }
   }
-  outbox_.send(kScheduler, Ready{});
+  assembly_.emplace(id_, network_, std::move(start)).build(equip_);
+  if (unanswered_.empty()) network_.send(kScheduler, Ready{});
 }
 
-void Task::open_device(Index rank, Equipment& equipment) {
-  Replica& replica = replicas_[rank];
-  replica.device = equipment.open(rank);
-  threads_->rendezvous().meet();
-  if (!start_.gpus.empty()) {
-    check_known_answers(*replica.device, start_.job.train.precision, start_.blueprint.workload.uses);
-  }
-  if (start_.replicas == 1) return;
-  replica.collective = equipment.join(*replica.device, rank, threads_->rendezvous());
-  replica.link = std::make_unique<Link>(rank, *replica.device, *replica.collective, threads_->rendezvous());
-  check_all_reduce(*replica.device, *replica.link, rank, start_.replicas);
-}
-
-void Task::fill_device(Index rank) {
-  const ClusterSpec& cluster = start_.job.cluster;
-  Replica& replica = replicas_[rank];
-  if (id_ == holder_of_shard(cluster, id_.rank)) {
-    replica.server =
-        std::make_unique<Server>(*replica.device, *layout_, start_, id_.rank, rank == 0 ? outbox_ : silence_);
-  }
-  if (id_.role != RoleKind::kWorker) return;
-  if (Server* server = replica.server.get()) {
-    replica.parameters = std::make_unique<LocalParameters>(
-        server->shard(), [server](const Slice& slice) { server->slice_added(slice); });
-  } else if (rank == 0) {
-    replica.parameters = std::make_unique<RemoteParameters>(*replica.device, *layout_, start_.shard_of_piece,
-                                                            cluster.servers, outbox_);
-  }
-  replica.model = make_language_model(*replica.device, start_.job, start_.blueprint, start_.token_folder,
-                                      {rank, start_.replicas});
+void Task::on_probe(TaskId from) {
+  if (id_.role == RoleKind::kServer) return network_.send(from, Probe{});
+  if (unanswered_.erase(from) > 0 && unanswered_.empty()) network_.send(kScheduler, Ready{});
 }
 
 }  // namespace congru

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/bfloat16.h"
 #include "ops/cpu/gru.h"
 #include "ops/dropout_formula.h"
 #include "ops/error.h"
@@ -70,6 +71,12 @@ void CpuDevice::write_row(const float* in, float* out, Index count, Write write)
 
 void CpuDevice::zero(Matrix out) {
   each_row(out, [&](Index row) { std::fill_n(out.row(row), out.cols, 0.0F); });
+}
+
+void CpuDevice::round_to_bfloat16(Matrix values) {
+  each_row(values, [&](Index row) {
+    for (float& value : std::span(values.row(row), values.cols)) value = nearest_bfloat16(value);
+  });
 }
 
 void CpuDevice::copy(ConstMatrix in, Matrix out, Write write) {

@@ -20,6 +20,7 @@ class CpuDevice : public Device {
 
   void zero(Matrix out) override;
   void copy(ConstMatrix in, Matrix out, Write write) override;
+  void round_to_bfloat16(Matrix values) override;
   void multiply(const Product& product) override { multiplier_.multiply(product); }
   void sum_columns(ConstMatrix in, float* sums, Write write) override;
   void square_rows(ConstMatrix in, float* squares) override;

@@ -22,6 +22,7 @@ class CudaDevice final : public Device {
 
   void zero(Matrix out) override { cuda::zero(stream_, out); }
   void copy(ConstMatrix in, Matrix out, Write write) override { cuda::copy(stream_, in, out, write); }
+  void round_to_bfloat16(Matrix values) override { cuda::round_to_bfloat16(stream_, values); }
   void multiply(const Product& product) override;
   void sum_columns(ConstMatrix in, float* sums, Write write) override {
     cuda::sum_columns(stream_, in, sums, write);

@@ -12,6 +12,7 @@ void zero(Stream& stream, Matrix out);
 // Zeroes the rows of a time-major sequence that lie past their lane's length.
 void zero_padding(Stream& stream, Matrix sequence, Ids lengths);
 void copy(Stream& stream, ConstMatrix in, Matrix out, Write write);
+void round_to_bfloat16(Stream& stream, Matrix values);
 void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write);
 void square_rows(Stream& stream, ConstMatrix in, float* squares);
 void gather_rows(Stream& stream, ConstMatrix table, Ids ids, Matrix out);

@@ -51,7 +51,8 @@ Index MemoryModel::scheduler() const {
 Index MemoryModel::server(Index shard) const {
   const Share& share = shares_[shard];
   // Two snapshots of the weights, and the slices that may arrive at once or be held back.
-  const Index slices = std::min(job_.train.slices, 2 * job_.cluster.workers);
+  const Index slices =
+      job_.train.staleness > 0 ? job_.train.slices : std::min(job_.train.slices, 2 * job_.cluster.workers);
   const Index messages = (2 + slices) * (share.dense + std::min(rows_of(slice_tokens()), share.tables));
   return kProcessBytes + (shard_floats(share) + messages + 3 * starting_values_) * kFloatBytes;
 }

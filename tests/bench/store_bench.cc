@@ -3,7 +3,7 @@
 #include <future>
 
 #include "comm/remote_parameters.h"
-#include "comm/sockets.h"
+#include "comm/station.h"
 #include "launch/temporary_folder.h"
 #include "ops/devices.h"
 #include "server/server.h"
@@ -13,53 +13,58 @@
 namespace congru {
 namespace {
 
-constexpr std::chrono::seconds kPatience{10};
+Letter await(Station& station) {
+  std::optional<Letter> letter;
+  while (!letter) letter = station.receive(std::chrono::milliseconds(50));
+  return std::move(*letter);
+}
 
 // Stands in for the scheduler too: it applies each sum at once.
 class SelfApplying final : public Outbox {
  public:
-  explicit SelfApplying(Sockets& sockets) : sockets_(sockets) {}
+  explicit SelfApplying(Outbox& network) : network_(network) {}
 
   void send(TaskId to, Message message) override {
-    if (to != kScheduler) return sockets_.send(to, std::move(message));
+    if (to != kScheduler) return network_.send(to, std::move(message));
     due = Apply{std::get<Summed>(message).step, 0.1, 1};
   }
 
   std::optional<Apply> due;
 
  private:
-  Sockets& sockets_;
+  Outbox& network_;
 };
 
-void serve(const Start& start, const std::string& address) {
-  Sockets sockets(server_id(0));
-  sockets.listen(address);
-  SelfApplying outbox(sockets);
+void serve(const Start& start, Station& station) {
+  SelfApplying outbox(station);
   const auto cpu = open_cpu(1);
   const Layout layout(start.blueprint);
   Server server(*cpu, layout, start, 0, outbox);
   while (true) {
-    Envelope envelope = sockets.receive(kPatience).value();
-    if (std::holds_alternative<Stop>(envelope.message)) return;
-    server.receive(envelope.from, std::move(envelope.message));
+    Letter letter = await(station);
+    if (std::holds_alternative<Stop>(letter.message)) return;
+    server.receive(letter.from, std::move(letter.message));
     if (const auto apply = std::exchange(outbox.due, std::nullopt)) server.receive(kScheduler, *apply);
   }
 }
 
 // With `rows` of 0 the parameter is dense.
 void pull_and_push(benchmark::State& state, const Shape& shape, Index rows) {
-  Start start{.job = {.train = {.optimizer = {OptimizerKind::kSgd}}},
+  Start start{.job = {.train = {.optimizer = {OptimizerKind::kSgd}}, .cluster = {.servers = 1}},
               .blueprint = {{{"weights", shape, rows == 0 ? Storage::kDense : Storage::kRows}}}};
   const Layout layout(start.blueprint);
   start.shard_of_piece.resize(layout.piece_count());
   const TemporaryFolder folder("/tmp");
-  const std::string address = "ipc://" + (folder.path() / "server").string();
-  auto server = std::async(std::launch::async, serve, start, address);
+  const Contact contact{{server_id(0)}, {folder.path() / "server"}};
+  Station of_server(Secret::draw(), 1, contact.peer);
+  of_server.listen_locally(contact.address.socket);
+  auto server = std::async(std::launch::async, serve, start, std::ref(of_server));
 
-  Sockets sockets(worker_id(0));
-  sockets.connect(server_id(0), address);
+  Station station(Secret::draw(), 1, {worker_id(0)});
+  station.set_wiring({}, folder.path());
+  station.connect(contact);
   const auto cpu = open_cpu(1);
-  RemoteParameters parameters(*cpu, layout, start.shard_of_piece, 1, sockets);
+  RemoteParameters parameters(*cpu, layout, start, station);
   std::vector<Index> ids(rows);
   for (Index row = 0; row < rows; ++row) ids[row] = row * (shape[0] / rows);
   RowIndex index;
@@ -72,7 +77,7 @@ void pull_and_push(benchmark::State& state, const Shape& shape, Index rows) {
   Index step = 0;
   const auto pull = [&] {
     parameters.pull({.step = ++step}, lookups);
-    parameters.receive(server_id(0), sockets.receive(kPatience).value().message);
+    parameters.receive(server_id(0), await(station).message);
   };
   pull();
   for ([[maybe_unused]] const auto pass : state) {
@@ -80,7 +85,7 @@ void pull_and_push(benchmark::State& state, const Shape& shape, Index rows) {
     pull();
   }
   state.SetBytesProcessed(state.iterations() * 2 * (rows == 0 ? shape[0] : rows) * shape[1] * kFloatBytes);
-  sockets.send(server_id(0), Stop{});
+  station.send(server_id(0), Stop{});
   server.get();
 }
 BENCHMARK_CAPTURE(pull_and_push, dense_64_MiB, Shape{4096, 4096}, 0)->UseRealTime();

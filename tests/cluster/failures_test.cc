@@ -1,6 +1,10 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <random>
+#include <thread>
 
 #include "tests/support/program.h"
 
@@ -14,8 +18,9 @@ class Failures : public testing::Test {
   }
 
   void start_endless_run(const Words& more = {}) {
+    const std::size_t before = events(run, "step").size();
     program.emplace(command(set({"train.steps=1000000"}) + more));
-    ASSERT_TRUE(eventually([&] { return events(run, "step").size() > 3; }));
+    ASSERT_TRUE(eventually([&] { return events(run, "step").size() > before + 3; }));
     pids = task_pids(run);
   }
 
@@ -23,15 +28,38 @@ class Failures : public testing::Test {
     return std::ranges::none_of(pids, [](const auto& task) { return is_running(task.second); });
   }
 
-  void expect_loss_of(const std::string& task, int signal, const std::string& how) {
-    ::kill(pids.at(task), signal);
-    const Ended ended = program->wait();
-    EXPECT_EQ(ended.status, 1);
-    EXPECT_TRUE(mentions(ended.err, {task + " was lost", how}));
-    EXPECT_EQ(events(run, "lost").at(0).texts.at("task"), task);
-    EXPECT_TRUE(nothing_runs());
+  Index last_step() const { return static_cast<Index>(events(run, "step").back().numbers.at("step")); }
+
+  // Until the run has passed the highest step so far, with every task running again.
+  void await_recovery() {
+    const std::vector<double> steps = series(events(run, "step"), "step");
+    const auto goal = static_cast<Index>(std::ranges::max(steps)) + 2 + static_cast<Index>(random() % 9);
+    ASSERT_TRUE(eventually([&] {
+      pids = task_pids(run);
+      return last_step() > goal && pids.size() == 5 && std::ranges::none_of(struck, is_running);
+    })) << program->errors();
   }
 
+  void strike(const std::string& task, int signal) {
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 5000));
+    struck.push_back(pids.at(task));
+    ::kill(struck.back(), signal);
+    await_recovery();
+  }
+
+  void expect_undisturbed_bits() {
+    const pid_t agent = parent_of(pids.at("worker/0"));
+    ::kill(program->pid(), SIGINT);
+    EXPECT_EQ(program->wait().status, 128 + SIGINT);
+    EXPECT_TRUE(nothing_runs() && !is_running(agent));
+    const Words to_the_end = set({"train.steps=" + std::to_string(last_step() + 3)});
+    EXPECT_TRUE(succeeded(congru(command(to_the_end))));
+    EXPECT_TRUE(succeeded(congru(Words{"train", job, "--out", sandbox / "whole"} + to_the_end)));
+    EXPECT_TRUE(read_file(run / "model.safetensors") == read_file(sandbox / "whole/model.safetensors"));
+  }
+
+  std::mt19937 random;
+  std::vector<pid_t> struck;
   Sandbox sandbox;
   std::string job = write_small_job(sandbox);
   Path run = sandbox / "run";
@@ -39,30 +67,70 @@ class Failures : public testing::Test {
   std::map<std::string, pid_t> pids;
 };
 
-TEST_F(Failures, AKilledWorkerEndsTheRunByName) {
-  start_endless_run();
-  expect_loss_of("worker/1", SIGKILL, "signal 9");
-}
-
-TEST_F(Failures, AKilledServerEndsTheRunByName) {
-  start_endless_run();
-  expect_loss_of("server/0", SIGKILL, "signal 9");
-}
-
-TEST_F(Failures, AFrozenTaskIsNoSilentHang) {
+TEST_F(Failures, LostWorkersCauseNoRollbackAndChangeNoBit) {
   start_endless_run(set({"cluster.timeout_seconds=3"}));
-  expect_loss_of("server/1", SIGSTOP, "silent for 3 seconds");
+  for (int time = 0; time < 6; ++time)
+    strike(time % 2 == 0 ? "worker/0" : "worker/1", time == 3 ? SIGSTOP : SIGKILL);
+  EXPECT_TRUE(mentions(program->errors(), {"worker/0 was lost", "signal 9", "silent for 3 seconds"}));
+  EXPECT_EQ(events(run, "lost").size(), 6);
+  EXPECT_TRUE(events(run, "rollback").empty());
+  expect_undisturbed_bits();
 }
 
-TEST_F(Failures, TasksDieWithTheScheduler) {
+TEST_F(Failures, LostServersRollBackAndChangeNoBit) {
+  start_endless_run(set({"cluster.timeout_seconds=3", "train.checkpoint_steps=5"}));
+  for (int time = 0; time < 6; ++time)
+    strike(time % 2 == 0 ? "server/0" : "server/1", time == 3 ? SIGSTOP : SIGKILL);
+  for (const Record& loss : events(run, "lost")) EXPECT_TRUE(mentions(loss.texts.at("task"), {"server/"}));
+  const std::vector<double> rollbacks = series(events(run, "rollback"), "step");
+  ASSERT_EQ(rollbacks.size(), 6);
+  EXPECT_EQ(std::fmod(rollbacks.back(), 5), 0);
+  expect_undisturbed_bits();
+}
+
+TEST_F(Failures, AKilledAgentTakesItsTasksAlongAndIsStartedAgain) {
   start_endless_run();
-  ::kill(program->pid(), SIGKILL);
-  program->wait();
-  EXPECT_TRUE(eventually([&] { return nothing_runs(); }));
+  for (const char* task : {"worker/0", "worker/1", "server/0", "server/1"}) struck.push_back(pids.at(task));
+  ::kill(parent_of(struck.front()), SIGKILL);
+  await_recovery();
+  expect_undisturbed_bits();
+}
+
+TEST_F(Failures, EveryProcessEndsWithAKilledOrFrozenSchedulerAndTheSameCommandResumes) {
+  for (const int signal : {SIGKILL, SIGSTOP}) {
+    start_endless_run(set({"cluster.timeout_seconds=3", "train.checkpoint_steps=3"}));
+    pids["agent"] = parent_of(pids.at("worker/0"));
+    ::kill(pids.extract("scheduler").mapped(), signal);
+    EXPECT_TRUE(eventually([&] { return nothing_runs(); }));
+  }
+  // A scheduler that thaws starts them all again.
+  ::kill(program->pid(), SIGCONT);
+  await_recovery();
+  expect_undisturbed_bits();
+}
+
+TEST_F(Failures, AFullDiskFailsTheCheckpointAndLeavesTheEarlierOnesWhole) {
+  ASSERT_TRUE(succeeded(congru(command(set({"train.steps=4"})))));
+  // A limit on the size of files is what an unprivileged test has for a full disk.
+  const Path errors = sandbox / "errors";
+  const Words limited{"sh", "-c", R"(trap '' XFSZ; ulimit -f 40; exec "$@")", "sh", beside_tests("congru")};
+  EXPECT_EQ(Process({limited + command(set({"train.steps=8"})), errors}).wait(200), 1 << 8);
+  EXPECT_TRUE(mentions(read_file(errors), {"the checkpoint of step 8 failed", "File too large"}));
+  EXPECT_FALSE(std::filesystem::exists(run / "checkpoints/step-00000008"));
+  EXPECT_TRUE(mentions(congru(command(set({"train.steps=8"}))).err, {"after step 4"}));
+}
+
+TEST_F(Failures, ASignalToTheAgentAloneIsPassedOn) {
+  start_endless_run();
+  ::kill(parent_of(pids.at("worker/0")), SIGTERM);
+  EXPECT_EQ(program->wait().status, 128 + SIGTERM);
+  EXPECT_TRUE(
+      std::filesystem::exists(run / fmt::format("checkpoints/step-{:08}/manifest.json", last_step())));
 }
 
 TEST_F(Failures, ASignalToEveryProcessAtOnceStillSaves) {
   start_endless_run();
+  pids["agent"] = parent_of(pids.at("worker/0"));
   for (const auto& task : pids) ::kill(task.second, SIGTERM);
   const Ended ended = program->wait();
   EXPECT_EQ(ended.status, 128 + SIGTERM) << ended.err;

@@ -1,11 +1,11 @@
 #include <atomic>
 
-#include "launch/run/local_plan.h"
+#include "launch/run/plans.h"
 #include "ops/copying_collective.h"
 #include "ops/tensor.h"
 #include "server/local_parameters.h"
 #include "server/starting_weights.h"
-#include "tests/cluster/fake_network.h"
+#include "tests/cluster/simulation.h"
 #include "tests/support/grid.h"
 #include "tests/support/guarded_device.h"
 #include "tests/support/program.h"
@@ -48,18 +48,17 @@ class GuardedTraining : public testing::Test {
     job.cluster = cluster;
     const Blueprint blueprint = language_blueprint(job, corpus);
     const Host host{.name = "host", .gpus = {{0}, {1}, {2}, {3}, {4}, {5}}};
-    RunSpec run{job,
-                blueprint,
-                plan_here(job, blueprint, host),
-                sandbox.path(),
-                sandbox / name / "model",
-                {sandbox / name, "", ""}};
-    run.resumed = run.checkpoints.newest({});
+    const RunSpec run{job,
+                      blueprint,
+                      plan_here(job, blueprint, host),
+                      sandbox.path(),
+                      sandbox / name / "model",
+                      {sandbox / name, "", ""}};
     Diary diary;
-    FakeNetwork(run, diary, 1, [&](const Start& start) -> std::unique_ptr<Equipment> {
+    Simulation(run, diary, 1, [&](const Start& start) -> std::unique_ptr<Equipment> {
       return start.gpus.empty() ? assigned_equipment(start) : std::make_unique<GuardedEquipment>(start, rig);
     }).run_to_the_end();
-    return diary.figures;
+    return diary.figures();
   }
 
   static void expect_close(const std::vector<double>& actual, const std::vector<double>& expected) {
@@ -189,7 +188,7 @@ Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   const Blueprint blueprint{{{"table", {5, 1}, mix == kAllSparse ? Storage::kRows : Storage::kDense}}};
   const Layout layout(blueprint);
   Shard shard(device, layout, layout.every_piece(), 0);
-  LocalParameters local(shard, [](const Slice& /*slice*/) {});
+  LocalParameters local(shard, {}, [](const Slice& /*slice*/) {});
   ReducedParameters parameters(local, blueprint, link, board);
   const std::vector<Index> ids = ids_of(link.rank());
   RowSparse rows(device, 5, 1);

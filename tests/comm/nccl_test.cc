@@ -74,8 +74,8 @@ TEST(NcclOnOneGpu, TwoProcessesReduceAndOneOutlivesTheOther) {
                  "--gtest_also_run_disabled_tests",
                  "--gtest_filter=NcclRank.*"};
   };
-  Process first(command("rank0"), log, log);
-  Process second(command("rank1"), log, log);
+  Process first({command("rank0"), log});
+  Process second({command("rank1"), log});
   ASSERT_TRUE(eventually([&] {
     return std::filesystem::exists(sandbox / "done0") && std::filesystem::exists(sandbox / "done1");
   })) << read_file(log);

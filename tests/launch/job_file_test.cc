@@ -93,7 +93,7 @@ TEST_F(JobFile, AWrongValueIsRefusedWithItsLineAndWhatWouldDo) {
   EXPECT_TRUE(mentions(refusal("valid = 'gone.txt'"), {"job.toml:3:", "no file gone.txt"}));
   EXPECT_TRUE(mentions(refusal("valid = '.'"), {"job.toml:3:", "is a folder"}));
   EXPECT_TRUE(mentions(refusal("tokens = word"), {"job.toml:3:", "not valid TOML"}));
-  EXPECT_TRUE(mentions(refusal("[train]\nstaleness = 2"), {"job.toml:4:", "this version"}));
+  EXPECT_TRUE(mentions(refusal("[train]\nsmoothing = 0.1"), {"job.toml:4:", "this version"}));
   EXPECT_TRUE(mentions(refusal("", {"cluster.gpus=[0,0]"}), {"different GPU numbers"}));
 }
 

@@ -1,6 +1,8 @@
 #include "ops/tensor.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "ops/error.h"
@@ -78,6 +80,19 @@ TEST_P(Tensors, RepeatsAreAddedInTheOrderListed) {
   sparse.merge();
   EXPECT_TRUE(std::ranges::equal(sparse.ids(), std::vector<Index>{1, 4}));
   EXPECT_EQ(get(device(), sparse.values()).values, (std::vector<double>{3, 1}));
+}
+
+TEST_P(Tensors, RoundToTheNearestBfloat16WithTiesToEven) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  Dense values(device(), 1, 6);
+  values.upload(
+      std::vector{0x1.01p0F, 0x1.03p0F, -0x1.0102p0F, 0x1.00fep-9F, kLargest, std::nanf("0x3fffff")});
+  device().round_to_bfloat16(values.view());
+  std::vector<float> rounded = values.to_host();
+  EXPECT_TRUE(std::isnan(rounded.back()));
+  rounded.pop_back();
+  EXPECT_EQ(rounded,
+            (std::vector{1.0F, 0x1.04p0F, -0x1.02p0F, 0x1p-9F, std::numeric_limits<float>::infinity()}));
 }
 
 TEST_P(Tensors, WrongShapesAndRowsAreErrors) {

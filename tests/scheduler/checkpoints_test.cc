@@ -14,11 +14,12 @@ class TwoCheckpoints : public testing::Test {
   TwoCheckpoints() {
     for (const Index step : {5, 10}) {
       Checkpoint checkpoint{.step = step, .evaluations = {{Split::kValid, {0.1, 3}}}};
-      for (const std::string& file : checkpoints.begin(step, 2)) {
+      const std::vector<std::string> drafts = checkpoints.begin(step, 2);
+      for (const std::string& file : drafts) {
         File::create(file).write(file);
         checkpoint.checksums.push_back(Checksum().add(file).digest());
       }
-      checkpoints.commit(checkpoint);
+      checkpoints.finish(checkpoint, drafts);
     }
   }
 

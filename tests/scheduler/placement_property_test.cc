@@ -251,7 +251,7 @@ TEST(Placement, BacktracksToAnyPlanThatExists) {
     const Plan plan = place(job, language_blueprint(job, 100), job.hosts).plan.value();
     for (const Rule& rule : job.rules) {
       const auto host_of = [&](const std::string& name) {
-        return plan.tasks[1 + TaskId::parse(name)->rank].host;
+        return plan.tasks[1 + std::stoi(name.substr(name.find('/') + 1))].host;
       };
       EXPECT_NE(host_of(rule.tasks[0]), host_of(rule.tasks[1])) << seed;
     }

@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "scheduler/membership.h"
 #include "scheduler/round.h"
 #include "scheduler/timetable.h"
 #include "tests/support/mailbag.h"
@@ -10,16 +9,17 @@ namespace {
 
 TEST(Round, AFastWorkerStaysWithinAWindowOfASlowOne) {
   Mailbag mail;
-  Round round(Split::kTrain, 1, 9, 2);
-  round.hand_out(mail);
+  Paces paces;
+  Round round(Split::kTrain, 1, 9, paces);
+  round.hand_out({0, 1}, mail);
   EXPECT_EQ(mail.take<Compute>().size(), 2);
   for (const Index slice : {1, 2, 3}) {
     round.record(1, {{Split::kTrain, 1, slice}, {1, 1}});
-    round.hand_out(mail);
+    round.hand_out({0, 1}, mail);
     EXPECT_EQ(mail.take<Compute>().size(), slice < 3 ? 1 : 0);
   }
   round.record(0, {{Split::kTrain, 1, 0}, {1, 1}});
-  round.hand_out(mail);
+  round.hand_out({0, 1}, mail);
   EXPECT_EQ(mail.take<Compute>().size(), 2);
   EXPECT_EQ(round.slices_done(), 4);
 }
@@ -43,15 +43,21 @@ TEST(Timetable, EvaluatesAfterEachEpochAndAtTheEnd) {
   EXPECT_EQ(Timetable({.steps = 0}, blueprint).evaluations(0), both);
 }
 
-TEST(Membership, TimeInWhichTheSchedulerWasNotListeningIsNobodysSilence) {
-  Membership membership({.workers = 1, .servers = 1, .timeout_seconds = 1});
-  EXPECT_EQ(membership.pass_time(3600), std::nullopt);
-  std::optional<TaskId> silent;
-  for (int tick = 0; tick < 10; ++tick) {
-    membership.heard(worker_id(0), Heartbeat{});
-    silent = membership.pass_time(0.1);
+TEST(Round, ALostWorkersSlicesGoToTheOthersWhetherReportedOrNot) {
+  Mailbag mail;
+  Paces paces;
+  Round round(Split::kTrain, 1, 3, paces);
+  round.hand_out({0, 1}, mail);
+  round.record(0, {{Split::kTrain, 1, 0}, {1, 1}});
+  round.hand_out({0, 1}, mail);
+  round.take_back(0);
+  mail.take<Compute>();
+  std::vector<Index> redone;
+  for (Index slice = 1; round.record(1, {{Split::kTrain, 1, slice}, {1, 1}}), !round.complete();) {
+    round.hand_out({1}, mail);
+    redone.push_back(slice = mail.take<Compute>().at(0).second.slice.index);
   }
-  EXPECT_EQ(silent, server_id(0));
+  EXPECT_EQ(redone, (std::vector<Index>{0, 2}));
 }
 
 }  // namespace

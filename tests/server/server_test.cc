@@ -65,6 +65,34 @@ TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
   EXPECT_EQ(mail.take<Passed>().at(0).second.ticket, 42);
 }
 
+TEST_F(OneServer, DoesNotAnswerALostWorkersPullToItsSuccessor) {
+  for (const Index slice : {0, 1, 2}) push(1, slice, 2);
+  pull(2);
+  server.receive(kWorker, Lost{});
+  server.receive(kScheduler, Apply{.step = 1});
+  EXPECT_TRUE(mail.take<Weights>().empty());
+}
+
+TEST_F(OneServer, AppliesStaleSlicesEachOnItsOwnInTheOrderDecided) {
+  given.job.train.staleness = 1;
+  Server stale(*cpu, layout, given, 0, mail);
+  for (const Index slice : {2, 0, 2}) {
+    const auto gradient = static_cast<float>(slice + 1);
+    stale.receive(kWorker, Push{1, slice, PieceValues{0, payload_of({gradient})}});
+    stale.receive(kWorker, Push{1, slice, RowValues{{1, {1}}, payload_of({2 * gradient})}});
+  }
+  const auto reports = mail.take<Summed>();
+  ASSERT_EQ(reports.size(), 2);
+  EXPECT_EQ(reports[0].second.squares, (std::vector<double>{9, 0, 36}));
+  EXPECT_EQ(reports[1].second.squares, (std::vector<double>{1, 0, 4}));
+
+  stale.receive(kWorker, Pull{2, 42, true, {{1, {1}}}, 2});
+  stale.receive(kScheduler, Apply{.step = 1, .rate = 1, .scale = 0.5, .slice = 2});
+  const Weights answer = mail.take<Weights>().at(0).second;
+  EXPECT_EQ(floats_in(answer.pieces.at(0).values), std::vector<float>{-0.5F});
+  EXPECT_EQ(floats_in(answer.tables.at(0)), std::vector<float>{-2});
+}
+
 TEST_F(OneServer, RefusesWhatDoesNotFitItsShard) {
   EXPECT_THROW(push(1, 3, 0), Error);
   EXPECT_THROW(push(1, 0, 0, {2}, {1}), Error);

@@ -74,6 +74,8 @@ void GuardedDevice::download(const float* from, std::span<std::byte> host) {
 
 void GuardedDevice::zero(Matrix out) { defer(&Device::zero, real(out)); }
 
+void GuardedDevice::round_to_bfloat16(Matrix values) { defer(&Device::round_to_bfloat16, real(values)); }
+
 void GuardedDevice::copy(ConstMatrix in, Matrix out, Write write) {
   defer(&Device::copy, real(in), real(out), write);
 }

@@ -29,6 +29,7 @@ class GuardedDevice final : public Device {
 
   void zero(Matrix out) override;
   void copy(ConstMatrix in, Matrix out, Write write) override;
+  void round_to_bfloat16(Matrix values) override;
   void multiply(const Product& product) override;
   void sum_columns(ConstMatrix in, float* sums, Write write) override;
   void square_rows(ConstMatrix in, float* squares) override;

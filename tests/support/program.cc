@@ -36,8 +36,10 @@ Words set(const Words& assignments) {
 }
 
 Program::Program(const Words& arguments, std::string_view input)
-    : process_(Words{beside_tests("congru")} + arguments, streams_ / "out", streams_ / "err",
-               streams_.write("in", input)) {}
+    : process_({Words{beside_tests("congru")} + arguments, streams_ / "out", streams_ / "err",
+                std::string(input)}) {}
+
+std::string Program::errors() const { return read_file(streams_ / "err"); }
 
 Ended Program::wait(double seconds) {
   const std::optional<int> status = process_.wait(seconds);
@@ -91,6 +93,12 @@ bool is_running(pid_t pid) {
   std::string stat;
   std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), stat);
   return !stat.empty() && stat.find(") Z ") == std::string::npos;
+}
+
+pid_t parent_of(pid_t pid) {
+  std::string stat;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), stat);
+  return std::stoi(stat.substr(stat.rfind(')') + 4));
 }
 
 std::string write_small_job(const Sandbox& sandbox) {

@@ -29,6 +29,7 @@ class Program {
   explicit Program(const Words& arguments, std::string_view input = {});
 
   pid_t pid() const { return process_.pid(); }
+  std::string errors() const;
   // Throws if it is still running after that long.
   Ended wait(double seconds = 200);
 
@@ -55,6 +56,7 @@ std::map<std::string, pid_t> task_pids(const Path& run);
 // Whether it came to hold within a minute.
 bool eventually(const std::function<bool()>& holds);
 bool is_running(pid_t pid);
+pid_t parent_of(pid_t pid);
 
 // Writes a small job with its text, and returns its path. It has dropout, clipping, three slices and 13 steps
 // an epoch.

@@ -50,7 +50,7 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
   CountingCpu cpu(2);
   Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
-  LocalParameters parameters(shard, [](const Slice& /*slice*/) {});
+  LocalParameters parameters(shard, job, [](const Slice& /*slice*/) {});
   const auto model = make_language_model(cpu, job, blueprint, sandbox.path());
 
   long before = 0;

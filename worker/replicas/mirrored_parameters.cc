@@ -40,7 +40,7 @@ void MirroredParameters::distribute() {
     if (source_ != nullptr) source_->gather({lookup.table, &copy.all_rows}, rows);
     link_.broadcast(rows, 0);
   }
-  if (std::exchange(dense_step_, slice_.step) != slice_.step) {
+  if (std::exchange(dense_for_, slice_) != slice_) {
     for (ParameterId id = 0; id < std::ssize(copies_); ++id) {
       if (blueprint_.parameters[id].by_rows()) continue;
       // The root of a broadcast only reads.

@@ -46,7 +46,7 @@ class MirroredParameters final : public Parameters {
   std::vector<Lookup> lookups_;
   std::vector<Lookup> joint_lookups_;
   std::vector<Index> ids_;
-  Index dense_step_ = 0;
+  std::optional<Slice> dense_for_;  // With staleness, even slices of one step see different weights.
 };
 
 }  // namespace congru

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comm/job.h"
+
+// Finding an address, of IPv4 or IPv6, at which one host reaches another.
+
+namespace congru {
+
+// "host:7000" or "[::1]:7000".
+std::string with_port(const std::string& host, Index port);
+// Also takes a host or a port alone. Nothing if it is none of these.
+std::optional<Listen> split_port(std::string_view text);
+
+// Numeric, and empty for an unknown name.
+std::vector<std::string> resolve(const std::string& host);
+bool is_loopback(const std::string& address);
+
+// This host's addresses, best first: those that `names` resolve to, then those of its other interfaces.
+// Loopback is there only if nothing else is.
+std::vector<std::string> own_addresses(const std::vector<std::string>& names);
+// The address of this host from which its traffic to `host` would leave, or an empty text. Nothing is sent.
+std::string address_towards(const std::string& host);
+
+struct Reach {
+  std::vector<std::string> answered;  // Numeric, best first.
+  std::string failures;               // Such as "10.0.0.1: Connection refused".
+};
+
+// Tries a TCP connection to all of one host's addresses at once. It returns soon after the first answers.
+Reach reach(const std::vector<std::string>& hosts, Index port, double seconds);
+
+}  // namespace congru

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "comm/task_id.h"
+
+// The messages that bring a cluster up, watch it and take it down. They hold in any generation.
+
+namespace congru {
+
+// Drawn at each start of the scheduler. An agent that has yet to hear from it has 0.
+using RunId = std::uint64_t;
+
+// Where a process listens.
+struct Address {
+  std::string socket;              // For those that share its folder.
+  std::vector<std::string> hosts;  // For the others, best first.
+  Index port = 0;
+};
+struct Contact {
+  Peer peer;
+  Address address;
+};
+
+struct Deadlines {
+  double silence_seconds = 10;
+  double stall_seconds = 600;
+};
+
+// How the tasks of one host make their links.
+struct Wiring {
+  Deadlines deadlines;
+  bool between_hosts = false;
+  bool encrypt = true;
+  Range ports;
+  std::string interface;               // To listen on. Empty means all.
+  std::vector<std::string> addresses;  // To announce. If the scheduler names none, the agent finds them.
+};
+
+// Of a link itself. `Lost` never travels: it is the last that a role gets from a peer.
+
+struct Heartbeat {};
+struct Lost {
+  Index incarnation = 0;
+  std::string how;
+};
+
+// An agent to the scheduler.
+
+struct Join {
+  std::string host;
+  std::string version;
+  Index agents = 1;  // That its launcher started together.
+};
+struct Offer {
+  Host found;
+  std::string problem;  // Why the host cannot serve, if it cannot.
+};
+struct Exited {
+  Peer peer;
+  std::string how;
+};
+struct Signalled {
+  Index signal = 0;
+};
+struct Leave {};
+
+// The scheduler to an agent.
+
+struct Welcome {
+  RunId run = 0;
+  std::string run_folder;
+  DeviceChoice device = DeviceChoice::kAuto;
+  Wiring wiring;
+};
+struct Spawn {
+  Peer peer;
+};
+struct Kill {
+  TaskId task;
+};
+struct Dismiss {
+  Index status = 0;  // To exit with.
+  std::string reason;
+};
+
+// An agent to a task that it starts, on standard input.
+struct Assignment {
+  std::string secret;
+  std::string scheduler;  // A ZeroMQ endpoint.
+  std::string socket_folder;
+  Index agent_pid = 0;
+  Wiring wiring;
+};
+
+// Between a task and the scheduler.
+
+struct Hello {
+  Index pid = 0;
+  Address address;  // Of a server.
+};
+struct Failed {
+  std::string reason;
+};
+struct Unreachable {
+  Peer peer;
+  std::string how;
+};
+struct Stop {};
+
+// A worker sends this to each server, which sends it back.
+struct Probe {};
+
+}  // namespace congru

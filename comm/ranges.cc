@@ -1,0 +1,127 @@
+#include "comm/ranges.h"
+
+#include <algorithm>
+
+#include "comm/role.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+// A sum or a product with a small number cannot overflow from here.
+constexpr Index kMostCount = Index{1} << 48;
+constexpr Index kWidest = 1 << 24;
+constexpr Index kMostGpus = 64;
+
+template <class Number>
+void check(Number value, std::type_identity_t<Number> lowest, std::type_identity_t<Number> highest,
+           const char* what) {
+  if (!(value >= lowest && value <= highest)) throw Error("{} is {}, which is out of range", what, value);
+}
+
+void check(Peer peer) {
+  if (peer.task.role != RoleKind::kAgent)
+    check(peer.task.rank, 0, peer.task.role == RoleKind::kScheduler ? 0 : kMostTasks - 1, "a rank");
+  check(peer.incarnation, 0, kMostCount, "an incarnation");
+}
+
+void check_task(Peer peer) {
+  check(peer);
+  check(static_cast<int>(peer.task.role), static_cast<int>(RoleKind::kWorker),
+        static_cast<int>(RoleKind::kServer), "a task's role");
+}
+
+void check(const Wiring& wiring) {
+  check(wiring.deadlines.silence_seconds, 1, 1e9, "a timeout");
+  check(wiring.deadlines.stall_seconds, 1, 1e9, "a timeout");
+  check(wiring.ports.first, 0, 65535, "a port");
+  check(wiring.ports.count, 0, 65536 - wiring.ports.first, "a number of ports");
+}
+
+void check(const Host& host) {
+  check(host.cores.value_or(1), 1, 1 << 16, "a number of cores");
+  check(host.memory_bytes.value_or(0), 0, kMostCount << 8, "a host's memory");
+  check(std::ssize(host.gpus), 0, kMostGpus, "a number of GPUs");
+  for (int ordinal = 0; ordinal < std::ssize(host.gpus); ++ordinal) {
+    check(host.gpus[ordinal].ordinal, ordinal, ordinal, "a GPU's number");
+    check(host.gpus[ordinal].memory_bytes, 0, kMostCount, "a GPU's memory");
+  }
+  for (const std::vector<Index>& group : host.nvlink) {
+    for (const Index ordinal : group) check(ordinal, 0, std::ssize(host.gpus) - 1, "a linked GPU");
+  }
+}
+
+void check(const Job& job) {
+  check(job.model.embedding, 1, kWidest, "a width");
+  check(job.model.hidden, 1, kWidest, "a width");
+  check(job.model.layers, 1, 64, "a number of layers");
+  check(job.model.samples, 0, kWidest, "a number of samples");
+  check(job.train.batch, 1, kWidest, "a batch");
+  check(job.train.length, 1, kWidest, "a length");
+  check(job.train.slices, 1, job.train.batch, "a number of slices");
+  check(job.train.staleness, 0, kWidest, "a staleness");
+  check(job.cluster.workers, 1, kMostTasks, "a number of workers");
+  check(job.cluster.servers, 0, kMostTasks, "a number of servers");
+}
+
+// Without making the layout, which takes memory for each piece.
+Index count_pieces(const Blueprint& blueprint) {
+  check(std::ssize(blueprint.parameters), 0, 1 << 16, "a number of parameters");
+  Index pieces = 0;
+  for (const ParameterSpec& spec : blueprint.parameters) {
+    check(std::ssize(spec.shape), 1, 2, "a number of dimensions");
+    check(spec.cols(), 1, kWidest, "a number of columns");
+    check(spec.rows(), 1, kMostCount / spec.cols(), "a number of rows");
+    if (!spec.values.empty()) check(std::ssize(spec.values), spec.size(), spec.size(), "a number of values");
+    pieces += Layout::pieces_for(spec);
+  }
+  return pieces;
+}
+
+void check(const Start& start) {
+  check(start.job);
+  const Index pieces = count_pieces(start.blueprint);
+  check(std::ssize(start.shard_of_piece), pieces, pieces, "a number of pieces");
+  for (const Index shard : start.shard_of_piece) check(shard, 0, start.job.cluster.shards() - 1, "a shard");
+  check(start.steps_done, 0, kMostCount, "a step");
+  check(start.generation, 0, kMostCount, "a generation");
+  check(start.replicas, 1, kMostGpus, "a number of replicas");
+  check(start.threads, 1, 1 << 16, "a number of threads");
+  if (!start.gpus.empty()) check(std::ssize(start.gpus), start.replicas, start.replicas, "a number of GPUs");
+  for (const Contact& server : start.servers) {
+    check_task(server.peer);
+    check(server.address.port, 0, 65535, "a port");
+  }
+}
+
+void check(const Slice& slice) {
+  check(slice.step, 1, kMostCount, "a step");
+  check(slice.index, 0, kMostCount, "a slice");
+}
+
+}  // namespace
+
+void check_ranges(const Envelope& envelope) {
+  check(envelope.from);
+  check(envelope.to);
+  std::visit(Overloaded{[](const Lost& /*lost*/) { throw Error("it is of a kind that never travels"); },
+                        [](const Join& join) { check(join.agents, 1, 1 << 20, "a number of agents"); },
+                        [](const Offer& offer) { check(offer.found); },
+                        [](const Signalled& signalled) { check(signalled.signal, 1, 64, "a signal"); },
+                        [](const Welcome& welcome) { check(welcome.wiring); },
+                        [](const Dismiss& dismiss) { check(dismiss.status, 0, 255, "an exit status"); },
+                        [](const Spawn& spawn) { check_task(spawn.peer); },
+                        [](const Assignment& assignment) { check(assignment.wiring); },
+                        [](const Hello& hello) { check(hello.address.port, 0, 65535, "a port"); },
+                        [](const Start& start) { check(start); },
+                        [](const Compute& compute) { check(compute.slice); },
+                        [](const Computed& computed) {
+                          check(computed.score.tokens, 0, kMostCount >> 8, "a number of tokens");
+                        },
+                        [](const Pull& pull) { check(pull.step, 1, kMostCount, "a step"); },
+                        [](const Save& save) { check(save.steps_done, 0, kMostCount, "a step"); },
+                        [](const auto& /*only compared, or checked by its role*/) {}},
+             envelope.message);
+}
+
+}  // namespace congru

@@ -1,0 +1,117 @@
+#include "comm/station.h"
+
+#include <filesystem>
+
+#include "comm/addresses.h"
+
+namespace congru {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{40};
+
+}  // namespace
+
+Station::Station(const Secret& secret, RunId run, Peer self)
+    : sockets_(secret, run), links_(run, self, sockets_), keeper_([this] { keep_alive(); }) {}
+
+Station::~Station() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  closed_.notify_one();
+  keeper_.join();
+}
+
+void Station::listen_locally(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  sockets_.listen_locally(path);
+}
+
+Index Station::listen_remotely(const std::string& interface, Range ports, bool encrypt) {
+  const std::lock_guard lock(mutex_);
+  return sockets_.listen_remotely(interface, ports, encrypt);
+}
+
+std::optional<std::string> Station::take_refusal() {
+  const std::lock_guard lock(mutex_);
+  return sockets_.take_refusal();
+}
+
+void Station::call_scheduler(const std::string& endpoint) {
+  const std::lock_guard lock(mutex_);
+  links_.connect({{kScheduler}});
+  sockets_.dial(kScheduler, endpoint, true);
+}
+
+void Station::set_wiring(const Wiring& wiring, const std::string& socket_folder) {
+  wiring_ = wiring;
+  socket_folder_ = socket_folder;
+  set_deadlines(wiring.deadlines);
+}
+
+void Station::send(TaskId to, Message message) {
+  const std::lock_guard lock(mutex_);
+  links_.send(to, std::move(message));
+}
+
+void Station::progressed() {
+  const std::lock_guard lock(mutex_);
+  links_.progressed();
+}
+
+void Station::connect(const Contact& contact) {
+  std::unique_lock lock(mutex_);
+  if (links_.knows(contact.peer)) return;
+  const Address& address = contact.address;
+  const bool local = std::filesystem::path(address.socket).parent_path() == socket_folder_;
+  lock.unlock();
+  const Reach found = local ? Reach{} : reach(address.hosts, address.port, wiring_.deadlines.silence_seconds);
+  lock.lock();
+  links_.connect(contact);
+  if (!local && found.answered.empty()) return links_.doom(contact.peer.task, found.failures);
+  sockets_.dial(
+      contact.peer.task,
+      local ? local_endpoint(address.socket) : remote_endpoint(found.answered.front(), address.port),
+      wiring_.encrypt);
+}
+
+void Station::disconnect(Peer peer) {
+  const std::lock_guard lock(mutex_);
+  links_.disconnect(peer);
+}
+
+void Station::enter(Index generation) {
+  const std::lock_guard lock(mutex_);
+  links_.enter(generation);
+}
+
+void Station::set_deadlines(Deadlines deadlines) {
+  const std::lock_guard lock(mutex_);
+  links_.set_deadlines(deadlines);
+}
+
+std::optional<Letter> Station::receive(std::chrono::milliseconds timeout) {
+  const std::lock_guard lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  if (std::optional<Letter> letter = links_.next()) return letter;
+  attend(timeout);
+  return links_.next();
+}
+
+void Station::attend(std::chrono::milliseconds timeout) {
+  sockets_.poll(timeout, links_);
+  if (since_tick_.seconds() >= std::chrono::duration<double>(kTick).count())
+    links_.pass_time(std::exchange(since_tick_, {}).seconds());
+}
+
+void Station::keep_alive() {
+  std::unique_lock lock(mutex_);
+  try {
+    while (!closed_.wait_for(lock, kTick, [this] { return closing_; })) attend({});
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
+}  // namespace congru

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "comm/blueprint.h"
+#include "comm/job.h"
+#include "comm/payload.h"
+
+// Gradients as they are pushed: float32, or the upper halves of floats that were rounded to bfloat16.
+
+namespace congru {
+
+// Carried state is not a gradient, and always stays whole.
+inline Wire wire_of(const ParameterSpec& spec, Wire chosen) { return spec.trained() ? chosen : Wire::kFp32; }
+
+inline bool holds_gradient(const Payload& payload, Index floats, Wire wire) {
+  return std::ssize(payload.bytes) == floats * (wire == Wire::kBf16 ? 2 : kFloatBytes);
+}
+
+// Changes the values as the wire would.
+inline void round_for(Wire wire, Device& device, Matrix values) {
+  if (wire == Wire::kBf16) device.round_to_bfloat16(values);
+}
+
+// Of contiguous values, which it rounds in place. It waits for the device.
+Payload pack_gradient(Wire wire, Device& device, Matrix values);
+void unpack_gradient(Wire wire, const Payload& payload, Device& device, float* to);
+
+}  // namespace congru

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comm/job.h"
+
+// What Slurm and MPI tell the processes that they start.
+
+namespace congru {
+
+struct Rank {
+  Index rank = 0;
+  Index count = 1;
+};
+
+// Where mpirun or srun has started this process.
+std::optional<Rank> mpi_rank();
+std::optional<Rank> slurm_rank();
+// Where the job's launcher has started `congru train` itself on every host, so that rank 0 is to be the
+// scheduler and the others its agents.
+std::optional<Rank> train_rank(Launcher launcher);
+
+// Empty outside an allocation.
+std::vector<Host> slurm_hosts();
+std::optional<Index> allocated_cores();
+// As the scheduler's list of hosts has it.
+std::string own_host_name();
+
+// Undoes a launcher's binding to a core. Control groups still apply.
+void use_every_core();
+
+}  // namespace congru

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "comm/station.h"
+#include "launch/cluster/contact_files.h"
+#include "launch/cluster/launches.h"
+#include "launch/console.h"
+#include "launch/run/in_process.h"
+#include "launch/temporary_folder.h"
+
+namespace congru {
+
+// A signal ended the start-up.
+struct Interrupted {
+  int signal = 0;
+};
+
+// The scheduler's side of a job with agents: it listens, launches them, and gives the scheduler its messages
+// and its time. The agents are dismissed when this goes.
+class Cluster {
+ public:
+  // With no `hosts`, it takes those that the launcher brings.
+  Cluster(const ClusterSpec& cluster, const std::vector<Host>& hosts, const RunFolder& folder,
+          const Signals& signals, Console& console);
+  Cluster(const Cluster&) = delete;
+  ~Cluster();
+
+  // Waits for the agents, and returns the hosts as they found them. The expected ones come first.
+  std::vector<Host> gather();
+  Outcome run(const RunSpec& run, Observer& observer);
+  const Address& address() const { return address_; }
+
+ private:
+  Address listen(const std::vector<Host>& hosts);
+  int signal() const { return signals_.received() != 0 ? signals_.received() : roster_.signal(); }
+  void warn_of_strangers();
+  void see_off();
+
+  ClusterSpec cluster_;
+  const Signals& signals_;
+  Console& console_;
+  RunId run_;
+  Secret secret_;
+  std::optional<TemporaryFolder> socket_folder_;
+  Station station_;
+  Roster roster_;
+  Address address_;
+  std::optional<ContactFile> contact_file_;
+  std::optional<Launches> launches_;
+  std::optional<Stopwatch> since_stranger_;
+  Dismiss farewell_{1, "the run failed; the scheduler says why"};
+};
+
+}  // namespace congru

@@ -1,0 +1,191 @@
+#include "launch/cluster/join.h"
+
+#include <unistd.h>
+
+#include <iostream>
+#include <sstream>
+#include <thread>
+
+#include "comm/addresses.h"
+#include "comm/codec.h"
+#include "comm/station.h"
+#include "launch/cluster/allocation.h"
+#include "launch/cluster/contact_files.h"
+#include "launch/cluster/this_machine.h"
+#include "launch/version.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::milliseconds kTick{20};  // How soon a dead task is noticed.
+constexpr std::chrono::milliseconds kRetry{250};
+constexpr double kCallSeconds = 3;
+constexpr double kExitSeconds = 2;
+constexpr double kRemarkSeconds = 30;
+
+struct Whereabouts {
+  std::vector<std::string> hosts;
+  Index port = 0;
+};
+
+// Nothing if it is not such a list.
+std::optional<Whereabouts> parse_addresses(const std::string& text) {
+  Whereabouts where;
+  std::istringstream items(text.starts_with("tcp://") ? text.substr(6) : text);
+  for (std::string item; std::getline(items, item, ',');) {
+    const std::optional<Listen> address = split_port(item);
+    if (!address || address->host.empty() || address->port == 0 ||
+        (where.port != 0 && where.port != address->port))
+      return std::nullopt;
+    where.hosts.push_back(address->host);
+    where.port = address->port;
+  }
+  return where.hosts.empty() ? std::nullopt : std::optional(where);
+}
+
+// One attempt after the other, until a scheduler takes this host.
+class Joining {
+ public:
+  Joining(const JoinOptions& options, Signals& signals, Console& console)
+      : options_(options),
+        signals_(signals),
+        console_(console),
+        name_(options.name.empty() ? own_host_name() : options.name),
+        local_(options.address.starts_with("ipc://")),
+        given_(parse_addresses(options.address)) {
+    if (!local_ && !given_) folder_.emplace(options.address);
+    if (folder_ && options.address.find('/') == std::string::npos && !fs::is_directory(options.address)) {
+      throw UsageError(
+          "{} is neither an address nor a run folder; write it as in node1:7000, [fd00::1]:7000 or runs/book",
+          options.address);
+    }
+    secret_file_ = options.secret_file;
+    if (secret_file_ == "-") {
+      std::string line;
+      std::getline(std::cin, line);
+      secret_.emplace(line, "standard input");
+    }
+    if (secret_file_.empty()) secret_ = secret_in_environment();
+    if (secret_file_.empty() && folder_) secret_file_ = folder_->secret();
+    if (!secret_ && secret_file_.empty()) {
+      throw UsageError("an agent needs the job's secret; give --secret-file RUN/secret, or set {}",
+                       kSecretVariable);
+    }
+  }
+
+  // The exit status, or nothing if the scheduler is not there yet.
+  std::optional<int> attempt() {
+    if (!secret_ && !fs::exists(secret_file_))
+      return not_yet(
+          fmt::format("there is no {}; is the run folder shared with this host?", secret_file_.string()));
+    const Secret secret = secret_ ? *secret_ : read_secret(secret_file_);
+    if (local_) return serve(secret, options_.address, "");
+    const std::optional<Whereabouts> where =
+        folder_ ? parse_addresses(read_contact(*folder_).address) : given_;
+    if (!where)
+      return not_yet(fmt::format(
+          "no job with a launcher is running in {}, or it is not shared with this host", options_.address));
+    const Reach found = reach(where->hosts, where->port, kCallSeconds);
+    if (found.answered.empty()) return not_yet(found.failures);
+    for (const std::string& address : found.answered) {
+      if (const auto status = serve(secret, remote_endpoint(address, where->port), address_towards(address)))
+        return status;
+    }
+    // A run folder may still name a port that another job has taken since.
+    if (cause_ != Links::kRejected || folder_) return std::nullopt;
+    throw Error(
+        "the scheduler at {} turned this host away: the secret is wrong, or that port is not this job's",
+        with_port(found.answered.front(), where->port));
+  }
+
+  std::string cause() const {
+    return cause_ == Links::kRejected ? "the secret is wrong, or the job has ended" : cause_;
+  }
+
+ private:
+  std::nullopt_t not_yet(std::string cause) {
+    cause_ = std::move(cause);
+    return std::nullopt;
+  }
+
+  std::optional<int> serve(const Secret& secret, const std::string& endpoint, const std::string& route) {
+    Station station(secret, 0, {{RoleKind::kAgent, random_id()}});
+    station.call_scheduler(endpoint);
+    ThisMachine machine(name_, secret, endpoint, route);
+    const Rank launch = mpi_rank().value_or(slurm_rank().value_or(Rank{}));
+    Agent agent({name_, version(), launch.count}, station, machine);
+    signals_.defer();
+    while (!agent.end()) {
+      const bool welcomed = agent.welcomed();
+      if (std::optional<Letter> letter = station.receive(kTick))
+        agent.receive(letter->from, std::move(letter->message));
+      if (agent.welcomed() && !welcomed)
+        console_.say(fmt::format("host {} has reached the scheduler at {}", name_, endpoint));
+      if (signals_.received() != 0 && !agent.welcomed()) return 128 + signals_.received();
+      if (signals_.received() != 0) agent.pass_on(signals_.received());
+      agent.work();
+    }
+    const bool unreadable = agent.loss().starts_with(kUnreadable);
+    if (!agent.welcomed() && !agent.loss().empty() && !unreadable) return not_yet(agent.loss());
+    const auto [status, reason] = *agent.end();
+    machine.end_tasks(status == 1 ? 0 : kExitSeconds);
+    station.send(kScheduler, Leave{});
+    if (status == 1) throw Error("{}", reason);
+    return static_cast<int>(status);
+  }
+
+  const JoinOptions& options_;
+  Signals& signals_;
+  Console& console_;
+  std::string name_;
+  bool local_;
+  std::optional<Whereabouts> given_;
+  std::optional<RunFolder> folder_;
+  Path secret_file_;
+  std::optional<Secret> secret_;
+  std::string cause_;
+};
+
+// A scheduler that was killed cannot remove its own socket.
+class Sweeper {
+ public:
+  explicit Sweeper(const std::string& address)
+      : socket_(address.starts_with("ipc://") ? address.substr(6) : "") {}
+  Sweeper(const Sweeper&) = delete;
+  ~Sweeper() {
+    std::error_code ignored;
+    if (::getppid() != parent_ && fs::is_socket(socket_, ignored) && fs::remove(socket_, ignored))
+      fs::remove(socket_.parent_path(), ignored);
+  }
+
+ private:
+  Path socket_;
+  pid_t parent_ = ::getppid();
+};
+
+}  // namespace
+
+int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
+  if (mpi_rank() || slurm_rank()) use_every_core();
+  const Sweeper sweeper(options.address);
+  Joining joining(options, signals, console);
+  double remark_at = 1;
+  for (const Stopwatch watch; signals.received() == 0; std::this_thread::sleep_for(kRetry)) {
+    if (const std::optional<int> status = joining.attempt()) return *status;
+    if (watch.seconds() > options.wait_seconds) {
+      throw Error(
+          "this host did not reach the scheduler within {} seconds ({}); check the firewall and "
+          "cluster.listen, or raise --wait",
+          options.wait_seconds, joining.cause());
+    }
+    if (watch.seconds() < remark_at) continue;
+    console.say(fmt::format("waiting for the scheduler ({})", joining.cause()));
+    remark_at += kRemarkSeconds;
+  }
+  return 128 + signals.received();
+}
+
+}  // namespace congru

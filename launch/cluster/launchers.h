@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "comm/job.h"
+#include "comm/secret.h"
+#include "launch/run/process.h"
+
+// The commands that start a job's agents. The secret is in none of their arguments.
+
+namespace congru {
+
+struct Invitation {
+  std::string address;
+  Secret secret;
+  Path log_folder;
+};
+
+struct Launch {
+  Command command;
+  std::string host;  // If it starts just one agent, and so can be run again when that is lost.
+};
+
+// None for the manual launcher.
+std::vector<Launch> launches_for(const ClusterSpec& cluster, const std::vector<Host>& hosts,
+                                 const Invitation& invitation);
+
+// For a person to run. `secret_file` is empty if the secret is in the environment.
+std::vector<std::string> join_lines(const ClusterSpec& cluster, const std::vector<Host>& hosts,
+                                    const std::string& address, const Path& secret_file);
+
+// Why a launch ended before its agents had joined, from its status and what it printed.
+std::string explain_failure(const ClusterSpec& cluster, const Launch& launch, int status,
+                            const std::string& said);
+
+// One word for a POSIX shell, whatever it holds.
+std::string shell_word(const std::string& text);
+
+}  // namespace congru

@@ -1,0 +1,65 @@
+#include "launch/cluster/launches.h"
+
+#include <algorithm>
+
+#include "ops/error.h"
+
+namespace congru {
+
+Launches::Launches(const ClusterSpec& cluster, std::vector<Launch> launches) : cluster_(cluster) {
+  for (Launch& launch : launches) {
+    running_.emplace_back().launch = std::move(launch);
+    start(running_.back());
+  }
+}
+
+void Launches::start(Running& running) {
+  running.log_size = File::append(running.launch.command.output).size();
+  running.process.emplace(running.launch.command);
+  running.age = {};
+  running.joined = false;
+}
+
+std::string Launches::last_words(const Running& running) {
+  constexpr Index kMostBytes = 1500;
+  const File log = File::open(running.launch.command.output);
+  const Index size = log.size();
+  std::string text(std::clamp<Index>(size - running.log_size, 0, kMostBytes), ' ');
+  log.read(size - std::ssize(text), std::as_writable_bytes(std::span(text)));
+  text.erase(text.find_last_not_of("\r\n") + 1);
+  return text.empty() ? "(nothing)" : text;
+}
+
+void Launches::check() {
+  for (Running& running : running_) {
+    if (const std::optional<int> status = running.process->status())
+      throw Error("{}", explain_failure(cluster_, running.launch, *status, last_words(running)));
+  }
+}
+
+void Launches::revive(const Roster& roster) {
+  constexpr double kRetrySeconds = 2;
+  for (Running& running : running_) {
+    const std::optional<int> status = running.process->status();
+    const Launch& launch = running.launch;
+    if (launch.host.empty() && status && roster.empty()) {
+      throw Error("{} has ended, and every agent with it; the same command resumes. It said:\n{}",
+                  launch.command.arguments.front(), last_words(running));
+    }
+    if (launch.host.empty()) continue;
+    if (roster.agent_of(launch.host)) {
+      running.joined = true;
+    } else if (running.joined || running.age.seconds() > (status ? kRetrySeconds : cluster_.start_seconds)) {
+      start(running);
+    }
+  }
+}
+
+void Launches::wait(double seconds) {
+  const Stopwatch watch;
+  for (Running& running : running_) {
+    if (running.process) running.process->wait(seconds - watch.seconds());
+  }
+}
+
+}  // namespace congru

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "comm/task_id.h"
+
+namespace congru {
+
+// The hidden command by which an agent starts a worker or a server. Its Assignment is on standard input.
+constexpr const char* kTaskCommand = "task";
+
+// "worker-0", for a file's name.
+std::string file_stem(TaskId task);
+
+// The whole life of such a process. Returns its exit status.
+int run_task();
+
+}  // namespace congru

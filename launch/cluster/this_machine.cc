@@ -1,0 +1,88 @@
+#include "launch/cluster/this_machine.h"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "comm/addresses.h"
+#include "comm/codec.h"
+#include "launch/cluster/allocation.h"
+#include "launch/cluster/contact_files.h"
+#include "launch/cluster/task_process.h"
+#include "launch/this_host.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+std::string folder_problem(const RunFolder& folder, RunId run) {
+  // A network file system may show a new file a moment late.
+  constexpr double kPatienceSeconds = 3;
+  for (const Stopwatch watch; read_contact(folder).run != run;
+       std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    if (watch.seconds() > kPatienceSeconds) {
+      return fmt::format(
+          "the run folder {} is not shared with it: {} there; choose an --out on a file system that every "
+          "host has at one path",
+          folder.root().string(),
+          ::access(folder.root().c_str(), F_OK) == 0 ? "it has other files" : "it does not exist");
+    }
+  }
+  if (::access(folder.logs().c_str(), W_OK) == 0) return "";
+  return fmt::format(
+      "it may not write in the run folder {}; run as one user on every host, and mount it for writing",
+      folder.root().string());
+}
+
+}  // namespace
+
+ThisMachine::ThisMachine(std::string name, const Secret& secret, const std::string& scheduler,
+                         std::string route)
+    : name_(std::move(name)),
+      route_(std::move(route)),
+      assignment_{secret.text(), scheduler, socket_folder_.path(), ::getpid()} {}
+
+Offer ThisMachine::inspect(const Welcome& welcome) {
+  welcome_ = welcome;
+  Wiring& wiring = assignment_.wiring = welcome.wiring;
+  if (wiring.between_hosts && wiring.addresses.empty())
+    wiring.addresses =
+        wiring.interface.empty() ? own_addresses({name_, route_}) : std::vector{wiring.interface};
+  Offer offer{this_host(welcome.device), folder_problem(RunFolder(welcome.run_folder), welcome.run)};
+  offer.found.cores =
+      std::min(offer.found.cores.value(), allocated_cores().value_or(offer.found.cores.value()));
+  return offer;
+}
+
+Path ThisMachine::log_of(TaskId task) const {
+  return RunFolder(welcome_.run_folder).logs() / (file_stem(task) + ".log");
+}
+
+void ThisMachine::start(Peer task) {
+  kill(task.task);
+  tasks_.try_emplace(
+      task.task, task.incarnation,
+      Command{.arguments = {own_program(), kTaskCommand, task.task.name()},
+              .output = log_of(task.task),
+              .input = encode({.run = welcome_.run, .to = task, .message = assignment_}).fields});
+}
+
+std::vector<Exited> ThisMachine::reap() {
+  std::vector<Exited> ended;
+  for (auto& [task, running] : tasks_) {
+    if (const std::optional<int> status = running.process.status()) {
+      ended.push_back({{task, running.incarnation},
+                       fmt::format("{}; its log is {}", describe_end(*status), log_of(task).string())});
+    }
+  }
+  for (const Exited& exited : ended) tasks_.erase(exited.peer.task);
+  return ended;
+}
+
+void ThisMachine::end_tasks(double seconds) {
+  const Stopwatch watch;
+  for (auto& entry : tasks_) entry.second.process.wait(seconds - watch.seconds());
+  tasks_.clear();
+}
+
+}  // namespace congru

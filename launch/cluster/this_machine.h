@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "comm/secret.h"
+#include "launch/cluster/agent.h"
+#include "launch/run/process.h"
+#include "launch/temporary_folder.h"
+
+namespace congru {
+
+// An agent's real host. No task outlives this.
+class ThisMachine final : public Machine {
+ public:
+  // `scheduler` is the endpoint at which the agent reached it, and `route` this host's address on that way.
+  ThisMachine(std::string name, const Secret& secret, const std::string& scheduler, std::string route);
+
+  Offer inspect(const Welcome& welcome) override;
+  void start(Peer task) override;
+  void kill(TaskId task) override { tasks_.erase(task); }
+  std::vector<Exited> reap() override;
+
+  // Gives the tasks this long to end by themselves.
+  void end_tasks(double seconds);
+
+ private:
+  struct Running {
+    Running(Index its_incarnation, Command command)
+        : incarnation(its_incarnation), process(std::move(command)) {}
+
+    Index incarnation;
+    Process process;
+  };
+
+  Path log_of(TaskId task) const;
+
+  std::string name_;
+  std::string route_;
+  // Not under TMPDIR, which can be longer than the 107 bytes that a socket's path may have.
+  TemporaryFolder socket_folder_{"/tmp"};
+  Assignment assignment_;
+  Welcome welcome_;
+  std::map<TaskId, Running> tasks_;
+};
+
+}  // namespace congru

@@ -1,0 +1,44 @@
+#include <algorithm>
+
+#include "launch/commands/commands.h"
+#include "launch/job/suggestion.h"
+#include "launch/job/values.h"
+#include "launch/temporary_folder.h"
+#include "ops/error.h"
+#include "server/starting_weights.h"
+#include "worker/models/language.h"
+
+// What `train`, `plan` and `manifest` make of their files.
+
+namespace congru {
+
+Path default_folder(Path first_file) {
+  if (first_file.extension() == ".gz") first_file.replace_extension();
+  return "runs" / first_file.stem();
+}
+
+Blueprint scanned_blueprint(const Job& job) {
+  Blueprint blueprint = language_blueprint(job, scan_corpus(job.data, TemporaryFolder().path()));
+  if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
+  return blueprint;
+}
+
+bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }
+
+Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled) {
+  if (std::ranges::none_of(files, is_job_file)) {
+    settled.add(overrides);
+    return suggest_job(files, settled).settings;
+  }
+  if (const auto text = std::ranges::find_if_not(files, is_job_file); text != files.end()) {
+    const bool assignment = text->find('=') != std::string::npos;
+    throw UsageError("{0} is not a job file like the others; use --set {1}{0}", *text,
+                     assignment ? "" : "data.train=");
+  }
+  Settings settings;
+  for (const std::string& file : files) settings.add_file(file);
+  settings.add(overrides);
+  return settings;
+}
+
+}  // namespace congru

@@ -1,0 +1,51 @@
+#include <algorithm>
+
+#include "launch/commands/commands.h"
+#include "launch/job/job_file.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+// Enough nodes, of which nothing is known. Labels and names are for Kubernetes to judge, but rules that no
+// nodes could keep are still refused here.
+std::vector<Host> any_nodes(Job& job) {
+  for (Rule& rule : job.rules) {
+    rule.hosts.clear();
+    rule.labels.clear();
+    if (rule.by != "host" && rule.by != "device") rule.place = Togetherness::kAny;
+  }
+  job.cluster.gpus.clear();
+  job.cluster.nvlink = false;
+  Host node;
+  const Index gpus = std::min<Index>(64, job.cluster.workers * job.cluster.replicas.value_or(1));
+  for (int ordinal = 0; job.cluster.device == DeviceChoice::kCuda && ordinal < gpus; ++ordinal)
+    node.gpus.push_back({ordinal});
+  std::vector<Host> nodes(job.cluster.workers + job.cluster.servers, node);
+  for (std::size_t at = 0; at < nodes.size(); ++at) nodes[at].name = fmt::format("node-{}", at);
+  return nodes;
+}
+
+}  // namespace
+
+int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment) {
+  Settings settings = settings_from(files, overrides);
+  settings.add_override("cluster.launcher=local", "congru manifest");
+  Job job = resolve_job(settings);
+  if (job.cluster.workers + job.cluster.servers > kMostHosts)
+    throw UsageError("each task is a pod, and a job may have {}; lower cluster.workers or cluster.servers",
+                     kMostHosts);
+  const bool described = !job.hosts.empty() && !job.hosts.front().only_named;
+  if (!described && !job.cluster.replicas)
+    job.cluster.replicas = std::max<Index>(1, std::ssize(job.cluster.gpus));
+
+  Job judged = job;
+  if (!described) judged.hosts = any_nodes(judged);
+  const Verdict verdict = place(judged, scanned_blueprint(job), judged.hosts);
+  if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
+  if (deployment.run_folder.empty()) deployment.run_folder = default_folder(files.front());
+  print_result(kubernetes_objects(job, *verdict.plan, deployment));
+  return 0;
+}
+
+}  // namespace congru

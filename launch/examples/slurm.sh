@@ -1,0 +1,8 @@
+#!/bin/sh
+#SBATCH --nodes=3
+#SBATCH --exclusive
+#SBATCH --requeue
+#SBATCH --signal=B:TERM@120
+# sbatch [--gpus-per-node=N] slurm.sh JOB.toml [FLAGS...]
+# Two minutes before its time is up, the job saves and exits. Submitted again, or requeued, it resumes.
+exec congru train --launcher slurm "$@"

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "scheduler/membership.h"
+#include "scheduler/timetable.h"
+
+namespace congru {
+
+// Collects what the shards have summed, and tells them all how to apply it.
+class Decisions {
+ public:
+  struct Made {
+    double norm = 0;  // Before clipping.
+    double shard_seconds = 0;
+  };
+
+  Decisions(const TrainSpec& train, const Timetable& timetable, const Membership& membership, Outbox& outbox)
+      : train_(train), timetable_(timetable), membership_(membership), outbox_(outbox) {}
+
+  void restart(Index steps_done);
+  void record(TaskId holder, Summed summed);
+  // Nothing while a shard has yet to report. A loss or a norm that is not finite is an Error.
+  std::optional<Made> decide(Index step, Index slice, const Score& score);
+
+ private:
+  const TrainSpec& train_;
+  const Timetable& timetable_;
+  const Membership& membership_;
+  Outbox& outbox_;
+  std::map<std::pair<Index, Index>, std::map<Index, Summed>> sums_;  // By step and slice, then by shard.
+  Index updates_ = 0;
+};
+
+void check_finite(Index step, const Score& score, double norm = 0);
+
+}  // namespace congru

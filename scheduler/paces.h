@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "ops/matrix.h"
+
+namespace congru {
+
+// How long each worker has lately taken over a training slice, the wire included.
+class Paces {
+ public:
+  void tick(double now) { now_ = now; }
+  void began(Index worker) { workers_[worker].began_at = now_; }
+  void finished(Index worker);
+  void forget(Index worker) { workers_.erase(worker); }
+  // After each step. A worker that got nothing seems a little faster, so that it is tried again some time.
+  void age();
+
+  // 0 for one that is not known yet.
+  double seconds(Index worker) const;
+
+ private:
+  struct Pace {
+    double seconds = 0;
+    double began_at = 0;
+    bool fresh = false;
+  };
+
+  double now_ = 0;
+  std::map<Index, Pace> workers_;
+};
+
+}  // namespace congru

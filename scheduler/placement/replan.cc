@@ -1,0 +1,73 @@
+#include "scheduler/placement/replan.h"
+
+#include <algorithm>
+
+namespace congru {
+namespace {
+
+// Training waits meanwhile, and several sizes are tried.
+constexpr Index kShortSearch = kSearchLimit / 20;
+
+Job resized(Job job, const Plan& plan, Index workers, Index servers) {
+  job.cluster.device = plan.backend == Backend::kCpu ? DeviceChoice::kCpu : DeviceChoice::kCuda;
+  job.cluster.replicas = plan.replicas;
+  job.cluster.workers = workers;
+  job.cluster.servers = servers;
+  return job;
+}
+
+}  // namespace
+
+Index most_useful_workers(const Job& job) {
+  return job.cluster.servers == 0 ? 1 : std::min(kMostTasks, std::max(job.cluster.workers, job.train.slices));
+}
+
+Index count_tasks(const Plan& plan, RoleKind role) {
+  return std::ranges::count(plan.tasks, role, [](const PlacedTask& task) { return task.id.role; });
+}
+
+Verdict replan(const Job& job, const Blueprint& blueprint, const Plan& first,
+               const std::vector<Host>& hosts) {
+  if (hosts.empty()) return {std::nullopt, {{"No host is left.", "bring one back"}}};
+  const auto scaled = [&](Index count) {
+    return divide_up(count * std::ssize(hosts), std::ssize(first.hosts));
+  };
+  const Index all_servers = job.cluster.servers;
+  const Index servers_scaled = std::min(all_servers, scaled(all_servers));
+  // Smaller shards may fit where larger ones do not, and fewer servers may keep a rule that more cannot.
+  std::vector<Index> server_counts{servers_scaled, all_servers};
+  for (Index servers = servers_scaled - 1; servers > 0; servers /= 2) server_counts.push_back(servers);
+
+  Verdict verdict;
+  for (Index workers = std::min(most_useful_workers(job), scaled(job.cluster.workers)); workers > 0;
+       workers -= divide_up(workers, 4)) {
+    for (const Index servers : server_counts) {
+      verdict = place(resized(job, first, workers, servers), blueprint, hosts, kShortSearch);
+      if (verdict.plan) return verdict;
+    }
+  }
+  return verdict;
+}
+
+Verdict add_worker(const Job& job, const Blueprint& blueprint, const Plan& plan,
+                   const std::vector<Host>& hosts) {
+  const Index workers = count_tasks(plan, RoleKind::kWorker);
+  std::vector<Host> all = plan.hosts;
+  std::vector<Rule> pins;
+  for (const Host& host : all) pins.push_back({.origin = "the running job", .hosts = {host.name}});
+  for (const PlacedTask& task : plan.tasks) pins[task.host].tasks.push_back(task.id.name());
+  Rule& added =
+      pins.emplace_back(Rule{.origin = "the hosts that are there", .tasks = {worker_id(workers).name()}});
+  for (const Host& host : hosts) {
+    added.hosts.push_back(host.name);
+    if (std::ranges::find(all, host.name, &Host::name) == all.end()) all.push_back(host);
+  }
+  if (hosts.empty() || workers == kMostTasks || std::ssize(all) > kMostHosts)
+    return {std::nullopt,
+            {{"There is no room for another worker.", "run the same command again, which resumes"}}};
+  Job larger = resized(job, plan, workers + 1, count_tasks(plan, RoleKind::kServer));
+  larger.rules.insert(larger.rules.end(), pins.begin(), pins.end());
+  return place(larger, blueprint, std::move(all), kShortSearch);
+}
+
+}  // namespace congru

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "scheduler/placement/plan.h"
+
+// Plans for a job whose hosts have changed while it runs. They keep its rules, its kind of device and its
+// replicas a worker, and so its bits.
+
+namespace congru {
+
+// The job's workers, or more if it has the slices to keep them busy.
+Index most_useful_workers(const Job& job);
+
+// Starts over on `hosts`, with about as many tasks a host as `first` had.
+Verdict replan(const Job& job, const Blueprint& blueprint, const Plan& first, const std::vector<Host>& hosts);
+
+// Leaves every task of `plan` where it is, and adds a worker on one of `hosts`.
+Verdict add_worker(const Job& job, const Blueprint& blueprint, const Plan& plan,
+                   const std::vector<Host>& hosts);
+
+Index count_tasks(const Plan& plan, RoleKind role);
+
+}  // namespace congru

@@ -1,0 +1,119 @@
+#include "scheduler/roster.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "comm/wording.h"
+
+namespace congru {
+
+Roster::News Roster::receive(TaskId agent, const Message& message) {
+  if (const auto* join = std::get_if<Join>(&message)) return on(agent, *join);
+  const auto found = agents_.find(agent);
+  if (found == agents_.end()) return {};
+  if (const auto* offer = std::get_if<Offer>(&message)) return on(agent, *offer);
+  if (const auto* signalled = std::get_if<Signalled>(&message); signalled != nullptr && signal_ == 0)
+    signal_ = static_cast<int>(signalled->signal);
+  const auto* lost = std::get_if<Lost>(&message);
+  if (lost == nullptr && !std::holds_alternative<Leave>(message)) return {};
+  network_.disconnect({agent});
+  const Entry entry = agents_.extract(found).mapped();
+  return {entry.host ? News::kLeft : News::kNone, entry.name, lost != nullptr ? lost->how : "its agent left"};
+}
+
+Roster::News Roster::on(TaskId agent, const Join& join) {
+  if (join.version != terms_.version) {
+    return turn_away(
+        agent, join.host,
+        fmt::format("it has Congru {}, and the scheduler has {}; install one version on every host",
+                    join.version, terms_.version));
+  }
+  if (std::ssize(agents_) >= kMostHosts)
+    return turn_away(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
+  launched_ = std::max(launched_, join.agents);
+  if (std::ranges::any_of(agents_, [&](const auto& entry) { return entry.second.name == join.host; })) {
+    ++twins_;
+    const Dismiss by_hand{1, fmt::format("host {} has an agent already; choose another --name", join.host)};
+    network_.send(agent, join.agents == 1 ? by_hand : Dismiss{});
+    return {};
+  }
+  agents_[agent] = {join.host};
+  Welcome welcome = terms_.welcome;
+  if (const Host* described = description_of(join.host); described != nullptr && !described->address.empty())
+    welcome.wiring.addresses = {described->address};
+  network_.send(agent, std::move(welcome));
+  return {};
+}
+
+Roster::News Roster::on(TaskId agent, const Offer& offer) {
+  const std::string name = agents_.at(agent).name;
+  if (!offer.problem.empty()) return turn_away(agent, name, offer.problem);
+  const Host* expected = description_of(name);
+  const Host described = expected != nullptr ? *expected : Host{.name = name, .only_named = true};
+  News news{News::kArrived, name};
+  if (const auto lacks = shortfalls(described, offer.found); !lacks.empty())
+    news.remark = fmt::format("host {} is not as described: it has {}", name, listed(lacks));
+  for (const auto& [id, other] : agents_) {
+    if (news.remark.empty() && other.host && other.host->instruction_set != offer.found.instruction_set) {
+      news.remark = fmt::format(
+          "host {} has {} and host {} has {}, which round differently, so the bits will depend on where each "
+          "task runs",
+          name, offer.found.instruction_set, other.name, other.host->instruction_set);
+    }
+  }
+  agents_.at(agent).host = as_found(described, offer.found);
+  return news;
+}
+
+Roster::News Roster::turn_away(TaskId agent, const std::string& host, const std::string& reason) {
+  News news{News::kRefused, host, fmt::format("host {} cannot take part: {}", host, reason)};
+  network_.send(agent, Dismiss{1, news.remark});
+  agents_.erase(agent);
+  return news;
+}
+
+void Roster::dismiss_all(const Dismiss& dismiss) {
+  for (const auto& entry : agents_) network_.send(entry.first, dismiss);
+}
+
+const Host* Roster::description_of(const std::string& name) const {
+  const auto found = std::ranges::find(terms_.expected, name, &Host::name);
+  return found == terms_.expected.end() ? nullptr : &*found;
+}
+
+std::optional<TaskId> Roster::agent_of(const std::string& host) const {
+  for (const auto& [agent, entry] : agents_) {
+    if (entry.host && entry.name == host) return agent;
+  }
+  return std::nullopt;
+}
+
+std::vector<Host> Roster::hosts() const {
+  std::map<std::string, Host> by_name;
+  for (const auto& [agent, entry] : agents_) {
+    if (entry.host) by_name[entry.name] = *entry.host;
+  }
+  std::vector<Host> ordered;
+  for (const Host& expected : terms_.expected) {
+    if (auto found = by_name.extract(expected.name)) ordered.push_back(std::move(found.mapped()));
+  }
+  for (auto& entry : by_name) ordered.push_back(std::move(entry.second));
+  return ordered;
+}
+
+std::string Roster::awaited() const {
+  if (terms_.expected.empty()) {
+    const Index present = std::ssize(hosts());
+    const Index missing = std::max<Index>(launched_ - twins_, 1) - present;
+    return missing <= 0 ? "" : counted(missing, present == 0 ? "agent" : "more agent");
+  }
+  std::vector<std::string> missing;
+  for (const Host& host : terms_.expected) {
+    if (!agent_of(host.name)) missing.push_back(host.name);
+  }
+  if (missing.empty()) return "";
+  return (missing.size() == 1 ? "the agent of host " : "the agents of hosts ") + listed(missing);
+}
+
+}  // namespace congru

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "comm/role.h"
+
+namespace congru {
+
+// The hosts whose agents have joined, as they found themselves.
+class Roster {
+ public:
+  struct Terms {
+    Welcome welcome;
+    std::string version;
+    std::vector<Host> expected;  // If there are none, those of one launch are awaited, whatever their names.
+  };
+  struct News {
+    enum Kind { kNone, kArrived, kLeft, kRefused } kind = kNone;
+    std::string host;
+    std::string remark;  // A warning, how it left, or why it was refused.
+  };
+
+  Roster(Terms terms, Network& network) : terms_(std::move(terms)), network_(network) {}
+
+  News receive(TaskId agent, const Message& message);
+  // For a host whose task needs no agent, since it is in this process.
+  void admit(const Host& host) { agents_[{RoleKind::kAgent, 0}] = {host.name, host}; }
+  void dismiss_all(const Dismiss& dismiss);
+
+  std::optional<TaskId> agent_of(const std::string& host) const;
+  // The expected ones first, in their order.
+  std::vector<Host> hosts() const;
+  // Such as "the agents of hosts a and b". Empty once all are there.
+  std::string awaited() const;
+  bool empty() const { return agents_.empty(); }
+  // One that an agent passed on, or 0.
+  int signal() const { return signal_; }
+
+ private:
+  struct Entry {
+    std::string name;
+    std::optional<Host> host;  // Once it has made its offer.
+  };
+
+  News on(TaskId agent, const Join& join);
+  News on(TaskId agent, const Offer& offer);
+  News turn_away(TaskId agent, const std::string& host, const std::string& reason);
+  const Host* description_of(const std::string& name) const;
+
+  Terms terms_;
+  Network& network_;
+  std::map<TaskId, Entry> agents_;
+  Index launched_ = 1;
+  Index twins_ = 0;  // Of those launched, the ones on a host that had an agent already.
+  int signal_ = 0;
+};
+
+}  // namespace congru

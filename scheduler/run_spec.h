@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "scheduler/checkpoints.h"
+#include "scheduler/placement/plan.h"
+
+namespace congru {
+
+// A run that is ready to start.
+struct RunSpec {
+  Job job;
+  Blueprint blueprint;
+  Plan plan;
+  Path token_folder;
+  Path model_file;
+  Checkpoints checkpoints;
+  std::optional<Checkpoint> resumed;
+};
+
+}  // namespace congru

@@ -1,0 +1,179 @@
+#include "server/sums.h"
+
+#include <algorithm>
+#include <set>
+
+#include "comm/wire.h"
+
+namespace congru {
+namespace {
+
+PieceId stream_of(const Layout& layout, PieceId piece) {
+  const ParameterId parameter = layout.piece(piece).parameter;
+  return layout.parameter(parameter).by_rows() ? layout.pieces_of(parameter).first : piece;
+}
+
+// What both kinds do with the shard.
+class ShardSums : public Sums {
+ protected:
+  ShardSums(Shard& shard, const Start& start, Outbox& outbox)
+      : shard_(shard),
+        slices_(start.job.train.slices),
+        optimizer_(start.job.train.optimizer),
+        wire_(start.job.cluster.wire),
+        outbox_(outbox),
+        term_(shard.device()) {
+    for (const PieceId piece : shard.pieces()) streams_.insert(stream_of(shard.layout(), piece));
+  }
+
+  // A table's rows are listed after the earlier ones either way.
+  void put(const Push& push, Write write) {
+    Device& device = shard_.device();
+    if (const auto* part = std::get_if<RowValues>(&push.gradient)) {
+      const Wire wire = wire_of(shard_.layout().parameter(part->rows.table), wire_);
+      return unpack_gradient(wire, part->values, device,
+                             shard_.row_sum(part->rows.table).append(part->rows.ids).data);
+    }
+    const auto& [piece, values] = std::get<PieceValues>(push.gradient);
+    const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,
+                     shard_.layout().piece(piece).size()};
+    if (write == Write::kAssign) return unpack_gradient(wire_, values, device, sum.data);
+    const Matrix term = term_.resize(1, sum.cols);
+    unpack_gradient(wire_, values, device, term.data);
+    device.copy(term, sum, Write::kAdd);
+  }
+
+  void report(Index step, Index slice) {
+    const Stopwatch watch;
+    Summed summed{.step = step, .squares = shard_.finish_sums(), .slice = slice};
+    summed.seconds = std::exchange(busy_seconds_, 0) + watch.seconds();
+    outbox_.send(kScheduler, std::move(summed));
+  }
+
+  void update(const Apply& apply) {
+    const Stopwatch watch;
+    shard_.apply(optimizer_.rule(apply.update, apply.rate, apply.scale));
+    busy_seconds_ += watch.seconds();
+  }
+
+  Shard& shard_;
+  Index slices_;
+  std::set<PieceId> streams_;
+
+ private:
+  Optimizer optimizer_;
+  Wire wire_;
+  Outbox& outbox_;
+  Dense term_;
+  double busy_seconds_ = 0;
+};
+
+class StepSums final : public ShardSums {
+ public:
+  StepSums(Shard& shard, const Start& start, Outbox& outbox)
+      : ShardSums(shard, start, outbox), step_(start.steps_done) {
+    open_next();
+  }
+
+  Index open_step(std::optional<Index> /*slice*/) const override { return step_; }
+
+  void add(PieceId stream, Push push) override {
+    Queue& queue = queues_.at(stream);
+    const Index slice = push.slice;
+    if (slice < queue.slices_added) return;
+    queue.early.try_emplace(slice, std::move(push));
+    while (const auto next = queue.early.extract(queue.slices_added))
+      put(next.mapped(), queue.slices_added++ == 0 ? Write::kAssign : Write::kAdd);
+    if (queue.slices_added == slices_ && --streams_open_ == 0) report(step_, 0);
+  }
+
+  void added_in_place(Index slice) override {
+    if (slice + 1 == slices_) report(step_, 0);
+  }
+
+  void apply(const Apply& apply) override {
+    update(apply);
+    open_next();
+  }
+
+ private:
+  struct Queue {
+    Index slices_added = 0;
+    std::map<Index, Push> early;  // By slice.
+  };
+
+  void open_next() {
+    ++step_;
+    for (const PieceId stream : streams_) queues_[stream] = {};
+    streams_open_ = std::ssize(streams_);
+    if (streams_open_ == 0) report(step_, 0);
+  }
+
+  Index step_;
+  std::map<PieceId, Queue> queues_;
+  Index streams_open_ = 0;
+};
+
+// The shard has room for one sum, so each slice's pushes are kept until it is applied.
+class SliceSums final : public ShardSums {
+ public:
+  SliceSums(Shard& shard, const Start& start, Outbox& outbox)
+      : ShardSums(shard, start, outbox), open_(slices_, {start.steps_done + 1}) {
+    for (Index slice = 0; slice < slices_; ++slice) report_if_whole(slice);
+  }
+
+  Index open_step(std::optional<Index> slice) const override {
+    return (slice ? open_.at(*slice) : *std::ranges::min_element(open_, {}, &Open::step)).step;
+  }
+
+  void add(PieceId stream, Push push) override {
+    const Index slice = push.slice;
+    if (open_[slice].pushes.try_emplace(stream, std::move(push)).second) report_if_whole(slice);
+  }
+
+  void added_in_place(Index slice) override {
+    in_shard_ = slice;
+    report(open_[slice].step, slice);
+  }
+
+  void apply(const Apply& apply) override {
+    if (in_shard_ != apply.slice) {
+      load(apply.slice);
+      shard_.finish_sums();
+    }
+    update(apply);
+    in_shard_.reset();
+    open_[apply.slice] = {apply.step + 1};
+    report_if_whole(apply.slice);
+  }
+
+ private:
+  struct Open {
+    Index step = 0;
+    std::map<PieceId, Push> pushes;  // By stream.
+  };
+
+  void load(Index slice) {
+    shard_.clear_row_sums();
+    for (const auto& entry : open_[slice].pushes) put(entry.second, Write::kAssign);
+    in_shard_ = slice;
+  }
+
+  void report_if_whole(Index slice) {
+    if (open_[slice].pushes.size() < streams_.size()) return;
+    load(slice);
+    report(open_[slice].step, slice);
+  }
+
+  std::vector<Open> open_;  // By slice.
+  std::optional<Index> in_shard_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sums> make_sums(Shard& shard, const Start& start, Outbox& outbox) {
+  if (start.job.train.staleness > 0) return std::make_unique<SliceSums>(shard, start, outbox);
+  return std::make_unique<StepSums>(shard, start, outbox);
+}
+
+}  // namespace congru

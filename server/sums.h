@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "comm/role.h"
+#include "server/shard.h"
+
+namespace congru {
+
+// Turns a shard's pushes into the sums that the scheduler decides on, and reports each. Every slice pushes
+// each stream once: a dense piece, or a table under the name of its first piece.
+class Sums {
+ public:
+  virtual ~Sums() = default;
+
+  // The first step that is not applied: of that slice, or of the slowest.
+  virtual Index open_step(std::optional<Index> slice) const = 0;
+  // A push that fits the shard, for its slice's open step. A repeat is dropped.
+  virtual void add(PieceId stream, Push push) = 0;
+  // For a worker in this process, which has put its slice straight into the shard.
+  virtual void added_in_place(Index slice) = 0;
+  // For its slice's open step, which it ends.
+  virtual void apply(const Apply& apply) = 0;
+};
+
+// All slices of a step as one sum, in slice order; or, with staleness, each slice on its own.
+std::unique_ptr<Sums> make_sums(Shard& shard, const Start& start, Outbox& outbox);
+
+}  // namespace congru

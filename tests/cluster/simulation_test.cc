@@ -1,0 +1,179 @@
+#include "ops/error.h"
+#include "tests/cluster/simulated_job.h"
+
+// Single behaviours of a cluster, on the simulated network.
+
+namespace congru::test {
+namespace {
+
+class Simulated : public SimulatedJob {
+ protected:
+  static void run_until(Simulation& simulation, Index steps) {
+    while (simulation.scheduler() == nullptr || simulation.scheduler()->steps_done() < steps)
+      simulation.step();
+  }
+  Simulation::Tap counting_slices() {
+    return [this](const Envelope& envelope) {
+      slices_of[envelope.from.task] += std::holds_alternative<Computed>(envelope.message) ? 1 : 0;
+      return true;
+    };
+  }
+
+  Diary diary;
+  std::map<TaskId, Index> slices_of;
+};
+
+TEST_F(Simulated, LateAndRepeatedMessagesDoNotChangeWhatIsLearnt) {
+  const Result expected = undisturbed();
+  ASSERT_EQ(expected.figures.size(), 2 * 6 + 1);
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    Diary own;
+    // Seventy servers leave some without any piece.
+    Simulation(spec(1 + seed % 6, seed == 7 ? 70 : 1 + seed % 5), own, seed).run_to_the_end();
+    EXPECT_TRUE(result_in(own) == expected) << "seed " << seed;
+    EXPECT_EQ(own.losses, 0) << own.notes;
+  }
+}
+
+TEST_F(Simulated, TheBfloat16WireRoundsAlikeOnAnyClusterAndHalvesTheGradients) {
+  const auto pushed_bytes = [&] {
+    Index bytes = 0;
+    Simulation simulation(spec(3, 2), diary, 1);
+    simulation.tap = [&](const Envelope& envelope) {
+      const auto* push = std::get_if<Push>(&envelope.message);
+      const auto* piece = push != nullptr ? std::get_if<PieceValues>(&push->gradient) : nullptr;
+      bytes += piece != nullptr ? std::ssize(piece->values.bytes) : 0;
+      return true;
+    };
+    simulation.run_to_the_end();
+    return bytes;
+  };
+  const Index whole = pushed_bytes();
+  const Result exact = result_in(diary);
+  job.cluster.wire = Wire::kBf16;
+  EXPECT_EQ(2 * pushed_bytes(), whole);
+  const Result rounded = result_in(diary);
+  EXPECT_TRUE(rounded == undisturbed());
+  EXPECT_NE(rounded.figures.back(), exact.figures.back());
+  EXPECT_NEAR(rounded.figures.back(), exact.figures.back(), 0.01 * exact.figures.back());
+}
+
+TEST_F(Simulated, OneStaleSliceIsSynchronousTraining) {
+  job.train.slices = 1;
+  const Result expected = undisturbed();
+  job.train.staleness = 3;
+  EXPECT_TRUE(undisturbed() == expected);
+  EXPECT_TRUE(undisturbed(2, 70) == expected);
+}
+
+TEST_F(Simulated, AnInterruptedEvaluationIsOwedOnResuming) {
+  Simulation simulation(spec(2, 2), diary, 1);
+  while (!diary.in_evaluation) simulation.step();
+  simulation.scheduler()->interrupt();
+  simulation.run_to_the_end();
+  EXPECT_FALSE(simulation.scheduler()->finished());
+  EXPECT_EQ(diary.figures().size(), 2 * 6);
+
+  simulation.restart_scheduler();
+  simulation.run_to_the_end();
+  EXPECT_TRUE(simulation.scheduler()->finished());
+  EXPECT_EQ(diary.figures().size(), 2 * 6 + 1);
+}
+
+TEST_F(Simulated, ASlowWorkerGetsLess) {
+  job.train.steps = 20;
+  Simulation simulation(spec(2, 1), diary, 1);
+  simulation.slow_down(worker_id(0), 20);
+  simulation.tap = counting_slices();
+  simulation.run_to_the_end();
+  EXPECT_GT(slices_of[worker_id(1)], 3 * slices_of[worker_id(0)]);
+  EXPECT_GT(slices_of[worker_id(0)], 1);
+}
+
+TEST_F(Simulated, AHostThatJoinsGetsWorkAndOneThatLeavesGivesItBack) {
+  job.train.steps = 30;
+  const Result expected = undisturbed();
+  Simulation simulation(spec(1, 1), diary, 1);
+  simulation.tap = counting_slices();
+  run_until(simulation, 3);
+  simulation.add_host({"late"});
+  run_until(simulation, 15);
+  simulation.kill_host("late", 1e9);
+  simulation.run_to_the_end();
+  EXPECT_GT(slices_of[worker_id(1)], 10);
+  EXPECT_TRUE(mentions(diary.notes, {"host late gets 1 worker", "host late was lost"}));
+  EXPECT_EQ(diary.rollbacks, 0);
+  EXPECT_TRUE(result_in(diary) == expected);
+}
+
+TEST_F(Simulated, TheLastWorkerMovesWithoutARollback) {
+  job.rules = {{.tasks = {"server/0"}, .hosts = {"a"}}, {.tasks = {"worker/0"}, .hosts = {"b"}}};
+  Simulation simulation(spec(1, 1, 2), diary, 1);
+  run_until(simulation, 2);
+  simulation.kill_host("b", 1e9);
+  simulation.run_to_the_end();
+  EXPECT_EQ(diary.rollbacks, 0);
+  EXPECT_TRUE(simulation.scheduler()->finished());
+}
+
+TEST_F(Simulated, ServersThatMustBeApartBecomeFewerWithTheHosts) {
+  const Result expected = undisturbed();
+  job.rules = {{.tasks = {"server/*"}, .place = Togetherness::kApart}};
+  Simulation simulation(spec(3, 3, 3), diary, 1);
+  run_until(simulation, 5);
+  simulation.kill_host("b", 1e9);
+  simulation.run_to_the_end();
+  EXPECT_TRUE(mentions(diary.notes, {"going on with 2 workers and 2 servers on 2 hosts"}));
+  EXPECT_TRUE(result_in(diary) == expected);
+}
+
+TEST_F(Simulated, AJobThatNoLongerFitsWaitsForItsHostAndThenSaysWhy) {
+  job.rules = {{.tasks = {"server/*"}, .hosts = {"b"}}};
+  Simulation simulation(spec(2, 1, 2), diary, 1);
+  run_until(simulation, 2);
+  simulation.kill_host("b", 30);
+  run_until(simulation, 5);
+  EXPECT_TRUE(mentions(diary.notes, {"waiting for a host to come back"}));
+  simulation.kill_host("b", 1e9);
+  EXPECT_TRUE(
+      mentions(message_of<Error>([&] { simulation.run_to_the_end(); }), {"no host came back", "ule 1"}));
+}
+
+TEST_F(Simulated, AFourthLossWithoutProgressEndsTheRun) {
+  for (const TaskId victim : {worker_id(0), server_id(0)}) {
+    Diary own;
+    Simulation simulation(spec(1, 1), own, 1);
+    simulation.tap = [&](const Envelope& envelope) {
+      const auto* compute = std::get_if<Compute>(&envelope.message);
+      if (compute != nullptr && compute->slice == Slice{Split::kTrain, 3, 0}) simulation.kill(victim);
+      return true;
+    };
+    EXPECT_TRUE(mentions(message_of<Error>([&] { simulation.run_to_the_end(); }),
+                         {victim.name(), "recovered 3 times"}));
+    EXPECT_EQ(own.losses, 4);
+  }
+}
+
+class SimulatedLargeTable : public SimulatedJob {
+ protected:
+  SimulatedLargeTable() : SimulatedJob(2000, 4000) {}
+};
+
+TEST_F(SimulatedLargeTable, IsPulledInPartsForAnEvaluation) {
+  Diary diary;
+  Simulation simulation(spec(1, 1), diary, 1);
+  Index largest = 0;
+  simulation.tap = [&](const Envelope& envelope) {
+    if (const auto* weights = std::get_if<Weights>(&envelope.message)) {
+      for (const Payload& rows : weights->tables)
+        largest = std::max(largest, std::ssize(rows.bytes) / kFloatBytes);
+    }
+    return true;
+  };
+  simulation.run_to_the_end();
+  ASSERT_GT(corpus.vocabulary.size(), 3000);
+  EXPECT_EQ(largest, 2048 * job.model.hidden);
+}
+
+}  // namespace
+}  // namespace congru::test

@@ -1,0 +1,136 @@
+#include "comm/station.h"
+
+#include <zmq.hpp>
+
+#include "comm/addresses.h"
+#include "comm/codec.h"
+#include "ops/error.h"
+#include "tests/support/sandbox.h"
+
+// Real sockets, on loopback.
+
+namespace congru::test {
+namespace {
+
+constexpr RunId kRun = 7;
+constexpr Peer kServer{server_id(0), 1};
+constexpr Peer kWorker{worker_id(0), 2};
+
+std::optional<Letter> await(Station& station, double seconds = 30) {
+  std::optional<Letter> letter;
+  for (const Stopwatch watch; !letter && watch.seconds() < seconds;)
+    letter = station.receive(std::chrono::milliseconds(10));
+  return letter;
+}
+
+// By whether the link is encrypted.
+class AServersPort : public testing::TestWithParam<bool> {
+ protected:
+  Letter answer_to_probe(const Secret& offered, bool encrypt) {
+    Station worker(offered, kRun, kWorker);
+    worker.set_wiring({.deadlines = {2}, .encrypt = encrypt}, "elsewhere");
+    worker.connect({kServer, {"", {"127.0.0.1"}, port}});
+    worker.send(kServer.task, Probe{});
+    while (true) {
+      if (const auto letter = await(server, 0.02)) {
+        ++admitted;
+        server.send(letter->from, letter->message);
+      }
+      if (std::optional<Letter> answer = await(worker, 0.02)) return std::move(*answer);
+    }
+  }
+
+  Secret secret = Secret::draw();
+  Station server{secret, kRun, kServer};
+  Index port = server.listen_remotely("127.0.0.1", {}, GetParam());
+  Index admitted = 0;
+};
+INSTANTIATE_TEST_SUITE_P(Encrypted, AServersPort, testing::Bool());
+
+TEST_P(AServersPort, AdmitsTheSecret) {
+  EXPECT_TRUE(std::holds_alternative<Probe>(answer_to_probe(secret, GetParam()).message));
+}
+
+TEST_P(AServersPort, TurnsAwayAnotherSecretAndAnotherMechanism) {
+  EXPECT_TRUE(std::holds_alternative<Lost>(answer_to_probe(Secret::draw(), GetParam()).message));
+  EXPECT_TRUE(mentions(server.take_refusal().value_or(""), {"secret"}));
+  EXPECT_TRUE(std::holds_alternative<Lost>(answer_to_probe(secret, !GetParam()).message));
+  EXPECT_EQ(admitted, 0);
+}
+
+TEST_P(AServersPort, TurnsAwayACallerWithoutCredentialsOrWithOnlyItsOpenKey) {
+  zmq::context_t context;
+  for (const bool with_open_key : {false, true}) {
+    zmq::socket_t caller(context, zmq::socket_type::dealer);
+    caller.set(zmq::sockopt::linger, 0);
+    const Secret::KeyPair own = Secret::draw().caller_keys();
+    const Secret::KeyPair servers = secret.listener_keys();
+    if (with_open_key) {
+      caller.set(zmq::sockopt::curve_serverkey, zmq::buffer(servers.open));
+      caller.set(zmq::sockopt::curve_publickey, zmq::buffer(own.open));
+      caller.set(zmq::sockopt::curve_secretkey, zmq::buffer(own.hidden));
+    }
+    caller.connect(remote_endpoint("127.0.0.1", port));
+    ASSERT_TRUE(caller.send(
+        zmq::message_t(encode({.run = kRun, .from = kWorker, .to = kServer, .message = Probe{}}).fields),
+        zmq::send_flags::none));
+    EXPECT_FALSE(await(server, 0.5));
+  }
+}
+
+TEST(Station, TellsACallerOfAnotherVersionItsOwn) {
+  const TemporaryFolder folder("/tmp");
+  Station scheduler(Secret::draw(), kRun, {kScheduler});
+  scheduler.listen_locally(folder.path() / "socket");
+  zmq::context_t context;
+  zmq::socket_t caller(context, zmq::socket_type::dealer);
+  caller.set(zmq::sockopt::rcvtimeo, 30'000);
+  caller.connect(local_endpoint(folder.path() / "socket"));
+  std::string other = version_frames().fields;
+  other[4] = 99;
+  zmq::message_t answer;
+  ASSERT_TRUE(caller.send(zmq::message_t(other), zmq::send_flags::none) && caller.recv(answer));
+  EXPECT_EQ(answer.to_string(), version_frames().fields);
+  EXPECT_TRUE(mentions(scheduler.take_refusal().value_or(""), {"another version of Congru", "protocol 99"}));
+}
+
+TEST(Station, KeepsBeatingWhileItsRoleComputes) {
+  const Secret secret = Secret::draw();
+  Station scheduler(secret, kRun, {kScheduler});
+  scheduler.set_deadlines({2});
+  Station busy(secret, kRun, kWorker);
+  busy.set_deadlines({2});
+  busy.call_scheduler(remote_endpoint("127.0.0.1", scheduler.listen_remotely("127.0.0.1", {}, true)));
+  busy.send(kScheduler, Hello{});
+  EXPECT_TRUE(await(scheduler));
+  EXPECT_FALSE(await(scheduler, 3));
+  EXPECT_FALSE(await(busy, 0.05));
+}
+
+TEST(Station, NamesAPortThatIsInUse) {
+  Station first(Secret::draw(), kRun, kServer);
+  const Index port = first.listen_remotely("127.0.0.1", {}, true);
+  Station second(Secret::draw(), kRun, kServer);
+  EXPECT_TRUE(mentions(message_of<Error>([&] {
+                         second.listen_remotely("127.0.0.1", {port, 1}, true);
+                       }),
+                       {"port " + std::to_string(port) + " is in use"}));
+}
+
+TEST(Addresses, SplitIntoHostAndPort) {
+  const auto split = [](std::string_view text) {
+    const std::optional<Listen> address = split_port(text);
+    return address ? fmt::format("{} {}", address->host, address->port) : "refused";
+  };
+  EXPECT_EQ(split("node:7000"), "node 7000");
+  EXPECT_EQ(split("[fd00::1]:7000"), "fd00::1 7000");
+  EXPECT_EQ(split("fd00::1"), "fd00::1 0");
+  EXPECT_EQ(split("10.0.0.1"), "10.0.0.1 0");
+  for (const char* port_alone : {"7000", ":7000", "*:7000", "0.0.0.0:7000", "[::]:7000"})
+    EXPECT_EQ(split(port_alone), " 7000");
+  for (const char* wrong : {"", "node:", "node:70000", "node:x", "[::1", "runs/book"})
+    EXPECT_EQ(split(wrong), "refused") << wrong;
+}
+
+}  // namespace
+}  // namespace congru::test

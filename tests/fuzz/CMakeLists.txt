@@ -1,0 +1,15 @@
+add_executable(congru_fuzz_seeds seeds.cc)
+target_link_libraries(congru_fuzz_seeds PRIVATE congru_launch)
+target_compile_options(congru_fuzz_seeds PRIVATE -O0)
+
+# Only the `fuzz` preset can link them, but every build compiles them.
+foreach(reader checkpoint job message safetensors)
+  if(CONGRU_FUZZ)
+    add_executable(fuzz_${reader} ${reader}_fuzzer.cc)
+    target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${reader} OBJECT ${reader}_fuzzer.cc)
+    target_compile_options(fuzz_${reader} PRIVATE -O0)
+  endif()
+  target_link_libraries(fuzz_${reader} PRIVATE congru_launch nlohmann_json::nlohmann_json)
+endforeach()

@@ -1,0 +1,57 @@
+#include <nlohmann/json.hpp>
+
+#include "launch/temporary_folder.h"
+#include "ops/devices.h"
+#include "ops/error.h"
+#include "scheduler/checkpoints.h"
+#include "scheduler/export.h"
+#include "server/shard_files.h"
+#include "tests/fuzz/framing.h"
+#include "tests/fuzz/small_store.h"
+
+// The input is a manifest and a shard's file. Their checksums are put right, as a forger would.
+
+namespace congru::test {
+namespace {
+
+std::string with_checksums(const std::string& text, std::span<const std::byte> shard) {
+  auto manifest = nlohmann::json::parse(text, nullptr, false);
+  if (!manifest.is_object()) return text;
+  if (manifest["shards"].is_array() && !manifest["shards"].empty())
+    manifest["shards"][0] = Checksum().add(shard).digest();
+  manifest.erase("checksum");
+  manifest["checksum"] = Checksum().add(manifest.dump()).digest();
+  return manifest.dump();
+}
+
+void read_checkpoint(std::string_view input) {
+  const Frames files = take_frames(input);
+  const auto shard_bytes = files.payloads.empty() ? std::span<const std::byte>{} : files.payloads[0].bytes;
+  const TemporaryFolder folder;
+  const Path step = folder.path() / "step-00000001";
+  std::filesystem::create_directory(step);
+  File::create(step / "manifest.json").write(with_checksums(files.fields, shard_bytes));
+  File::create(step / "shard-0.safetensors").write(shard_bytes);
+
+  const Checkpoints checkpoints(folder.path(), "job", "data");
+  const std::optional<Checkpoint> found = checkpoints.newest([](const std::string& /*warning*/) {});
+  if (!found) return;
+  const Start start = small_start();
+  const Layout layout(start.blueprint);
+  const auto cpu = open_cpu(1);
+  Shard shard(*cpu, layout, layout.every_piece(), 1);
+  load_shard(shard, checkpoints.files(*found));
+  export_model(layout, checkpoints.files(*found), found->step, folder.path() / "model");
+}
+
+}  // namespace
+}  // namespace congru::test
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  try {
+    congru::test::read_checkpoint({data, size});
+  } catch (const congru::Error&) {
+    // A refusal is the right answer to most inputs.
+  }
+  return 0;
+}

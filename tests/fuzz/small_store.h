@@ -1,0 +1,14 @@
+#pragma once
+
+#include "comm/role.h"
+
+namespace congru::test {
+
+// A dense parameter and a table on one server, with two slices.
+inline Start small_start() {
+  return {.job = {.train = {.slices = 2}, .cluster = {.servers = 1}},
+          .blueprint = {{{"dense", {2}}, {"table", {2, 1}, Storage::kRows}}},
+          .shard_of_piece = {0, 0, 0}};
+}
+
+}  // namespace congru::test

@@ -1,0 +1,89 @@
+#include "launch/cluster/launchers.h"
+
+#include "launch/job/host_file.h"
+#include "ops/error.h"
+#include "tests/support/program.h"
+
+namespace congru::test {
+namespace {
+
+Words names_in(std::string_view host_file) {
+  const Sandbox sandbox;
+  Words names;
+  for (const Host& host : read_host_file(sandbox.write("hosts", host_file))) names.push_back(host.name);
+  return names;
+}
+
+TEST(HostFile, ReadsAlikeHoweverItWasWritten) {
+  for (const char* text :
+       {"a\nb\n",
+        "\xEF\xBB\xBF"
+        "a\r\n\r\nb",
+        "# mine\n  a slots=4 max_slots=8\nb\tslots = 2 # old\n", "a:4\nb:4\n", "a\na\nb\nA\n"}) {
+    EXPECT_EQ(names_in(text), (Words{"a", "b"})) << text;
+  }
+  EXPECT_EQ(names_in("me@a\nfd00::1\n"), (Words{"me@a", "fd00::1"}));
+}
+
+TEST(HostFile, NamesALineThatIsNotOneHost) {
+  for (const char* text : {"a\nb c\n", "a\nb,c\n", "a\nnode[1-4]\n", "a\n10.0.0.1 b slots=2\n"})
+    EXPECT_TRUE(
+        mentions(message_of<UsageError>([&] { names_in(text); }), {"hosts:2:", "one name on each line"}))
+        << text;
+  EXPECT_TRUE(mentions(message_of<UsageError>([&] { names_in("# none\n"); }), {"names no host"}));
+}
+
+TEST(Launchers, PutTheSecretIntoNoArgument) {
+  const Invitation invitation{"head:7000", Secret::draw(), "logs"};
+  for (const Launcher launcher : {Launcher::kLocal, Launcher::kSsh, Launcher::kSlurm, Launcher::kMpi}) {
+    const Command command = launches_for({.launcher = launcher}, {{"a"}, {"b"}}, invitation).at(0).command;
+    for (const std::string& argument : command.arguments)
+      EXPECT_FALSE(mentions(argument, {invitation.secret.text()}));
+    EXPECT_TRUE(mentions(command.environment.empty() ? command.input : command.environment[0],
+                         {invitation.secret.text()}));
+    EXPECT_EQ(command.own_group, launcher != Launcher::kLocal);
+  }
+}
+
+TEST(Launchers, KeepNamesAndPathsAsTextInTheRemoteShell) {
+  const Sandbox sandbox;
+  const std::string name = "-o '$(touch x)' \"`b`\";\\";
+  const Words ssh = launches_for({.launcher = Launcher::kSsh, .program = "/my apps/$congru"}, {{name}},
+                                 {"[::1]:7", Secret::draw()})
+                        .at(0)
+                        .command.arguments;
+  EXPECT_EQ(Words(ssh.end() - 3, ssh.end() - 1), (Words{"--", name}));
+  ASSERT_EQ(Process({{"sh", "-c", "printf '%s\\n' " + ssh.back()}, sandbox / "words"}).wait(60), 0);
+  EXPECT_EQ(read_file(sandbox / "words"),
+            "/my apps/$congru\njoin\n[::1]:7\n--wait=10\n--name=" + name + "\n--secret-file=-\n");
+}
+
+TEST(Launchers, ThatLackTheirHostsSayHowToGiveThem) {
+  const Sandbox sandbox;
+  const Words train{"train", write_small_job(sandbox), "--out", sandbox / "run"};
+  EXPECT_TRUE(mentions(congru(train + Words{"--launcher", "ssh"}).err, {"[[hosts]]", "--hostfile"}));
+  EXPECT_TRUE(mentions(congru(train + Words{"--hostfile", sandbox.write("hosts", "a\nb\n")}).err,
+                       {"--launcher ssh"}));
+  EXPECT_FALSE(std::filesystem::exists(sandbox / "run"));
+}
+
+TEST(Manifest, AsksForGpusAndTurnsRulesIntoAffinities) {
+  const Sandbox sandbox;
+  const std::string rules =
+      sandbox.write("rules.toml", "[[rules]]\ntasks = 'server/*'\nplace = 'apart'\nby = 'rack'\n");
+  const Words manifest{
+      "manifest", write_small_job(sandbox), rules, "--out", sandbox / "$(RUN)", "--workers", "2", "--servers",
+      "2"};
+  const Ended ended = congru(manifest + Words{"--device", "cuda", "--replicas", "4"});
+  EXPECT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(ended.out, {R"("nvidia.com/gpu": "4")", "podAntiAffinity", R"("topologyKey": "rack")",
+                                   "/$$(RUN)/secret"}));
+
+  sandbox.write(
+      "rules.toml",
+      "[[rules]]\ntasks = 'server/*'\nplace = 'apart'\n[[rules]]\ntasks = '*'\nplace = 'together'\n");
+  EXPECT_EQ(congru(manifest).status, 3);
+}
+
+}  // namespace
+}  // namespace congru::test
