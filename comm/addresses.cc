@@ -185,6 +185,7 @@ Reach reach(const std::vector<std::string>& hosts, Index port, double seconds) {
   Reach result;
   for (std::size_t at = 0; at < calls.size(); ++at) {
     const int state = calls[at].state();
+    result.refused |= state == ECONNREFUSED;
     if (state == 0) result.answered.push_back(addresses[at]);
     if (state != 0) {
       failures.push_back(

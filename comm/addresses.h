@@ -28,6 +28,7 @@ std::string address_towards(const std::string& host);
 struct Reach {
   std::vector<std::string> answered;  // Numeric, best first.
   std::string failures;               // Such as "10.0.0.1: Connection refused".
+  bool refused = false;               // The host is there, and nothing listens.
 };
 
 // Tries a TCP connection to all of one host's addresses at once. It returns soon after the first answers.

@@ -100,7 +100,7 @@ void serialize(FrameArchive auto& archive, Pull& pull) {
   archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice);
 }
 void serialize(FrameArchive auto& archive, Weights& weights) {
-  archive(weights.ticket, weights.pieces, weights.tables);
+  archive(weights.ticket, weights.pieces, weights.tables, weights.last);
 }
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.gradient); }

@@ -10,7 +10,8 @@ namespace {
 // After a longer gap it is this process that was not listening, as after Ctrl-Z.
 constexpr double kLongestTick = 0.25;
 constexpr double kDoomSeconds = 0.4;
-// Of a frozen server, the scheduler must hear before its workers complain, or they would take the blame.
+// Of a server's end, the scheduler must hear before its workers complain, or they would take the blame.
+constexpr double kDoomSecondsBetweenTasks = 1.5;
 constexpr double kPatienceBetweenTasks = 1.5;
 
 }  // namespace
@@ -75,8 +76,8 @@ void Links::doom(TaskId peer, std::string how) {
 }
 
 std::optional<std::string> Links::fault_of(TaskId peer, const Link& link) const {
-  if (link.since_doomed > kDoomSeconds) return link.doom;
   const bool with_scheduler = self_.task == kScheduler || peer == kScheduler;
+  if (link.since_doomed > (with_scheduler ? kDoomSeconds : kDoomSecondsBetweenTasks)) return link.doom;
   const double patience = deadlines_.silence_seconds * (with_scheduler ? 1 : kPatienceBetweenTasks);
   if (link.since_received > patience)
     return fmt::format("it was silent for {} seconds (cluster.timeout_seconds)", patience);

@@ -67,10 +67,12 @@ struct Pull {
   std::vector<RowIds> tables;
   std::optional<Index> slice;  // With staleness, only this slice's step before need be applied.
 };
+// An answer comes in parts of a few MiB, so that a slow link is not taken for a silent one.
 struct Weights {
   Index ticket = 0;
   std::vector<PieceValues> pieces;
-  std::vector<Payload> tables;  // In the order asked.
+  std::vector<Payload> tables;  // In the order asked, and only in the last.
+  bool last = true;
 };
 // The step is already applied, so the slice is no longer needed.
 struct Passed {

@@ -88,6 +88,9 @@ void check(const Start& start) {
   check(start.replicas, 1, kMostGpus, "a number of replicas");
   check(start.threads, 1, 1 << 16, "a number of threads");
   if (!start.gpus.empty()) check(std::ssize(start.gpus), start.replicas, start.replicas, "a number of GPUs");
+  for (const Index ordinal : start.gpus) check(ordinal, 0, kMostGpus - 1, "a GPU's number");
+  check(std::ssize(start.servers), start.job.cluster.servers, start.job.cluster.servers,
+        "a number of addresses");
   for (const Contact& server : start.servers) {
     check_task(server.peer);
     check(server.address.port, 0, 65535, "a port");
@@ -119,6 +122,11 @@ void check_ranges(const Envelope& envelope) {
                           check(computed.score.tokens, 0, kMostCount >> 8, "a number of tokens");
                         },
                         [](const Pull& pull) { check(pull.step, 1, kMostCount, "a step"); },
+                        [](const Apply& apply) {
+                          check(apply.update, 1, kMostCount << 8, "a number of updates");
+                          check(apply.rate, 0, 1e38, "a rate");
+                          check(apply.scale, 0, 1, "a scale");
+                        },
                         [](const Save& save) { check(save.steps_done, 0, kMostCount, "a step"); },
                         [](const auto& /*only compared, or checked by its role*/) {}},
              envelope.message);

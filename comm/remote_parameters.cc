@@ -85,6 +85,7 @@ void RemoteParameters::receive(TaskId from, const Message& message) {
   if (weights == nullptr || weights->ticket != ticket_ || from.rank >= servers_ || !awaited_[from.rank])
     return;
   store(from.rank, *weights);
+  if (!weights->last) return;
   awaited_[from.rank] = false;
   if (std::find(awaited_.begin(), awaited_.end(), true) == awaited_.end()) {
     state_ = PullState::kArrived;
@@ -102,6 +103,7 @@ void RemoteParameters::store(Index server, const Weights& weights) {
     require(!layout_.parameter(piece).by_rows() && values.holds(piece.size()));
     device_.upload(values.bytes, copies_[piece.parameter].weights.data() + piece.first);
   }
+  if (!weights.last) return;
   require(weights.tables.size() == tables_pulled_.size());
   for (std::size_t i = 0; i < tables_pulled_.size(); ++i) {
     Copy& copy = copies_[tables_pulled_[i]];

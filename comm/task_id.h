@@ -48,5 +48,8 @@ std::vector<TaskId> tasks_of(const ClusterSpec& cluster);
 inline TaskId holder_of_shard(const ClusterSpec& cluster, Index shard) {
   return cluster.servers == 0 ? worker_id(0) : server_id(shard);
 }
+inline bool holds_shard(const ClusterSpec& cluster, TaskId task) {
+  return task.rank < cluster.shards() && task == holder_of_shard(cluster, task.rank);
+}
 
 }  // namespace congru

@@ -17,6 +17,10 @@ target_link_libraries(congru_ops
 # SVE vectors cannot be members of the formulas' structs; the other two targets would only add build time.
 set(unbuilt "(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=${unbuilt}")
+# With sanitizers, clang takes over ten minutes on the kernels, which read no input.
+if(CONGRU_FUZZ)
+  set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 set(CONGRU_UNBUILT_TARGETS "${unbuilt}" PARENT_SCOPE)
 
 add_subdirectory(cuda)

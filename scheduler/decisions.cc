@@ -22,8 +22,7 @@ void Decisions::restart(Index steps_done) {
 }
 
 void Decisions::record(TaskId holder, Summed summed) {
-  const ClusterSpec& cluster = membership_.cluster();
-  if (holder.rank >= cluster.shards() || holder != holder_of_shard(cluster, holder.rank) ||
+  if (!membership_.holds_shard(holder) ||
       std::ranges::count(membership_.plan().shard_of_piece, holder.rank) != std::ssize(summed.squares)) {
     throw Error("{} reported on pieces that it does not hold", holder.name());
   }

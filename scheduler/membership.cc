@@ -73,7 +73,12 @@ void Membership::receive(TaskId from, const Message& message) {
                           if (find({from, lost.incarnation}) != nullptr) lose(member, lost.how);
                         },
                         [&](const Unreachable& report) { on(from, report); },
-                        [&](const Failed& failed) { throw Error("{}: {}", name_of(member), failed.reason); },
+                        [&](const Failed& failed) {
+                          // A fault of one worker's GPU need not be the others'. One of all ends the run soon
+                          // enough.
+                          if (ever_loaded_ && !holds_shard(from)) return lose(member, failed.reason);
+                          throw Error("{}: {}", name_of(member), failed.reason);
+                        },
                         [](const auto& /*other*/) {}},
              message);
 }
@@ -138,6 +143,7 @@ void Membership::take_down(Member& member) {
   const TaskId task = member.placed.id;
   if (std::exchange(member.state, State::kDown) == State::kDown) return;
   member.due = now_;
+  network_.send(task, Stop{});  // Its agent may be the one that is gone.
   network_.disconnect({task, member.incarnation});
   if (const auto agent = roster_.agent_of(member.host)) network_.send(*agent, Kill{task});
   if (task.role == RoleKind::kWorker && ready_workers_.erase(task.rank) > 0)
@@ -193,10 +199,9 @@ void Membership::follow_plan() {
     members_[task.id].placed = task;
     members_[task.id].host = host;
   }
-  // Tasks move only in a generation that none has been told of, so this loses nothing more.
-  const Losses earlier = take_losses();
   for (auto& entry : before) take_down(entry.second);
-  losses_ = earlier;
+  // Shards move only in a generation that no task has been told of, so there is nothing to roll back.
+  losses_.shard = false;
   publish();
 }
 

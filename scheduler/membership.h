@@ -35,6 +35,7 @@ class Membership {
   const std::set<Index>& ready_workers() const { return ready_workers_; }
   const ClusterSpec& cluster() const { return staffing_.cluster(); }
   const Plan& plan() const { return staffing_.plan(); }
+  bool holds_shard(TaskId task) const { return congru::holds_shard(cluster(), task); }
   // Such as "server/0 on a to load". Empty if all are ready.
   std::string awaited() const;
 
@@ -53,7 +54,6 @@ class Membership {
   void on(const Roster::News& news);
   void on(TaskId from, const Unreachable& report);
   Member* find(Peer peer);
-  bool holds_shard(TaskId task) const { return task == holder_of_shard(cluster(), task.rank); }
   std::string name_of(const Member& member) const;
   void lose(Member& member, const std::string& how);
   void take_down(Member& member);

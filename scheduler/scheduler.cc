@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "comm/wording.h"
+#include "ops/error.h"
 #include "scheduler/export.h"
 
 namespace congru {
@@ -39,33 +40,45 @@ void Scheduler::abandon_save() {
 void Scheduler::receive(TaskId from, Message message) {
   if (stopped()) return;
   membership_.receive(from, message);
-  std::visit(Overloaded{[&](Computed& computed) {
-                          if (from.role != RoleKind::kWorker) return;
-                          if (round_) round_->record(from.rank, computed);
-                          if (stale_steps_) stale_steps_->record(from.rank, computed);
-                          remark_at_ = now_ + kRemarkSeconds;
-                        },
-                        [&](Summed& summed) { decisions_.record(from, std::move(summed)); },
-                        [&](Saved& saved) {
-                          if (phase_ == Phase::kSaving && saved.steps_done == step_ &&
-                              from.rank < std::ssize(drafts_))
-                            checksums_[from.rank] = saved.checksum;
-                        },
-                        [](auto& /*other*/) {}},
-             message);
+  std::visit(
+      Overloaded{[&](Computed& computed) {
+                   if (from.role != RoleKind::kWorker) return;
+                   if (round_) round_->record(from.rank, computed);
+                   if (stale_steps_) stale_steps_->record(from.rank, computed);
+                   note_movement();
+                 },
+                 [&](Summed& summed) { decisions_.record(from, std::move(summed)); },
+                 [&](Saved& saved) {
+                   if (phase_ == Phase::kSaving && saved.steps_done == step_ && membership_.holds_shard(from))
+                     checksums_[from.rank] = saved.checksum;
+                 },
+                 [](auto& /*other*/) {}},
+      message);
   advance();
 }
 
 void Scheduler::tick(double now) {
   if (stopped()) return;
   // After a long gap it was this thread that was busy.
-  if (const double gap = now - std::exchange(now_, now); gap > 1) remark_at_ += gap;
+  if (const double gap = now - std::exchange(now_, now); gap > 1) {
+    moved_at_ += gap;
+    remark_at_ += gap;
+  }
   paces_.tick(now);
   membership_.tick(now);
   advance();
   if (now < remark_at_ || stopped()) return;
+  // A stuck task would have been replaced by now, and so would its successors.
+  if (const double patience = 5 * run_.job.cluster.stall_seconds;
+      phase_ == Phase::kComputing && now - moved_at_ > patience)
+    throw Error("the run has waited {:.0f} seconds for {}; the same command resumes", patience, awaited());
   observer_.noted("waiting for " + awaited());
   remark_at_ = now + 2 * kRemarkSeconds;
+}
+
+void Scheduler::note_movement() {
+  moved_at_ = now_;
+  remark_at_ = now_ + kRemarkSeconds;
 }
 
 void Scheduler::interrupt() {
@@ -113,7 +126,7 @@ void Scheduler::load_last_checkpoint() {
 void Scheduler::choose_next() {
   round_.reset();
   stale_steps_.reset();
-  remark_at_ = now_ + kRemarkSeconds;
+  note_movement();
   // Step 0 needs no checkpoint to come back to.
   const bool save = (interrupted_ && step_ > 0) || timetable_.checkpoint_due(step_, now_ - saved_at_);
   if (save && !saved_this_step()) return order_save();

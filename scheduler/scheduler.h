@@ -37,6 +37,7 @@ class Scheduler final : public Role {
  private:
   enum class Phase { kLoading, kComputing, kSaving, kStopped };
 
+  void note_movement();
   void advance();
   void load_last_checkpoint();
   void recover(const Membership::Losses& losses);
@@ -79,6 +80,7 @@ class Scheduler final : public Role {
   double now_ = 0;
   double stepped_at_ = 0;
   double saved_at_ = 0;
+  double moved_at_ = 0;
   double remark_at_ = 0;  // When to say what it is waiting for.
 };
 

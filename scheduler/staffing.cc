@@ -41,9 +41,8 @@ void Staffing::employ(const Host& newcomer) {
 
 void Staffing::review(double now) {
   const std::vector<Host> hosts = roster_.hosts();
-  const bool shards_have_hosts = std::ranges::all_of(plan_.tasks, [&](const PlacedTask& task) {
-    return task.id != holder_of_shard(cluster_, task.id.rank) || has_host(task);
-  });
+  const bool shards_have_hosts = std::ranges::all_of(
+      plan_.tasks, [&](const PlacedTask& task) { return !holds_shard(cluster_, task.id) || has_host(task); });
   if (shards_have_hosts) {
     for (const Host& host : hosts) {
       if (std::ranges::find(plan_.hosts, host.name, &Host::name) == plan_.hosts.end()) employ(host);

@@ -49,7 +49,7 @@ void Server::on(TaskId from, Pull pull) {
   const Index open = sums_->open_step(pull.slice);
   if (pull.step < open) return outbox_.send(from, Passed{pull.ticket});
   for (const RowIds& rows : pull.tables) check_rows(from, rows);
-  if (pull.step == open) return outbox_.send(from, read(pull));
+  if (pull.step == open) return answer(from, pull);
   waiting_.insert_or_assign(from, std::move(pull));
 }
 
@@ -67,7 +67,8 @@ void Server::check_rows(TaskId from, const RowIds& rows) const {
   }
 }
 
-Weights Server::read(const Pull& pull) {
+void Server::answer(TaskId to, const Pull& pull) {
+  constexpr Index kPiecesEachPart = 8;
   Device& device = shard_.device();
   const Layout& layout = shard_.layout();
   Weights weights{pull.ticket};
@@ -77,7 +78,6 @@ Weights Server::read(const Pull& pull) {
       snapshot_.push_back({piece, download_payload(device, shard_.values(piece, kWeightSlot))});
     }
   }
-  if (pull.dense) weights.pieces = snapshot_;
   for (const auto& [table, ids] : pull.tables) {
     const Index cols = layout.parameter(table).cols();
     rows_.grow_for(std::ssize(ids) * cols);
@@ -86,7 +86,11 @@ Weights Server::read(const Pull& pull) {
     weights.tables.push_back(download_payload(device, rows));
   }
   device.wait();
-  return weights;
+  auto next = pull.dense ? snapshot_.begin() : snapshot_.end();
+  for (; snapshot_.end() - next > kPiecesEachPart; next += kPiecesEachPart)
+    outbox_.send(to, Weights{.ticket = pull.ticket, .pieces = {next, next + kPiecesEachPart}, .last = false});
+  weights.pieces.assign(next, snapshot_.end());
+  outbox_.send(to, std::move(weights));
 }
 
 PieceId Server::checked_stream(TaskId from, const Push& push) const {

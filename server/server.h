@@ -26,7 +26,7 @@ class Server final : public Role {
   void on(const Apply& apply);
   void on(const Save& save);
 
-  Weights read(const Pull& pull);
+  void answer(TaskId to, const Pull& pull);
   PieceId checked_stream(TaskId from, const Push& push) const;
   void check_rows(TaskId from, const RowIds& rows) const;
   void check_slice(TaskId from, Index slice) const;

@@ -15,7 +15,6 @@ class Machine {
   virtual Offer inspect(const Welcome& welcome) = 0;
   // Only ever this program's own worker or server.
   virtual void start(Peer task) = 0;
-  // Returns once its process is gone, if it has one.
   virtual void kill(TaskId task) = 0;
   // Those that have ended by themselves since the last call.
   virtual std::vector<Exited> reap() = 0;

@@ -28,9 +28,17 @@ ContactFile::~ContactFile() {
   fs::remove(path_, ignored);
 }
 
+bool has_appeared(const Path& path) {
+  // NFS remembers for a minute that a name was missing, unless its folder is opened again.
+  const Path folder = fs::absolute(path).parent_path();
+  std::error_code ignored;
+  for (const Path& each : {folder.parent_path(), folder}) const fs::directory_iterator opened(each, ignored);
+  return fs::exists(path, ignored);
+}
+
 SchedulerContact read_contact(const RunFolder& folder) {
   try {
-    File::open(folder.root());  // This makes NFS look at the folder again.
+    if (!has_appeared(folder.contact())) return {};
     const auto document = nlohmann::json::parse(read_file(folder.contact()));
     return {document.at("run"), document.at("address")};
   } catch (const Error&) {

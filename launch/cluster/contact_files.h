@@ -29,6 +29,8 @@ class ContactFile {
   Path path_;
 };
 
+// For a file that another host may just have made.
+bool has_appeared(const Path& path);
 // With a run of 0 if there is none to read.
 SchedulerContact read_contact(const RunFolder& folder);
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 #include <sstream>
 #include <thread>
@@ -25,6 +26,7 @@ constexpr std::chrono::milliseconds kRetry{250};
 constexpr double kCallSeconds = 3;
 constexpr double kExitSeconds = 2;
 constexpr double kRemarkSeconds = 30;
+constexpr double kTimeoutsToRejoin = 3;
 
 struct Whereabouts {
   std::vector<std::string> hosts;
@@ -78,7 +80,7 @@ class Joining {
 
   // The exit status, or nothing if the scheduler is not there yet.
   std::optional<int> attempt() {
-    if (!secret_ && !fs::exists(secret_file_))
+    if (!secret_ && !has_appeared(secret_file_))
       return not_yet(
           fmt::format("there is no {}; is the run folder shared with this host?", secret_file_.string()));
     const Secret secret = secret_ ? *secret_ : read_secret(secret_file_);
@@ -89,7 +91,7 @@ class Joining {
       return not_yet(fmt::format(
           "no job with a launcher is running in {}, or it is not shared with this host", options_.address));
     const Reach found = reach(where->hosts, where->port, kCallSeconds);
-    if (found.answered.empty()) return not_yet(found.failures);
+    if (found.answered.empty()) return not_yet(found.failures, !found.refused);
     for (const std::string& address : found.answered) {
       if (const auto status = serve(secret, remote_endpoint(address, where->port), address_towards(address)))
         return status;
@@ -101,18 +103,24 @@ class Joining {
         with_port(found.answered.front(), where->port));
   }
 
+  bool rejoining() const { return since_loss_.has_value(); }
   std::string cause() const {
     return cause_ == Links::kRejected ? "the secret is wrong, or the job has ended" : cause_;
   }
 
  private:
-  std::nullopt_t not_yet(std::string cause) {
+  // Once it has been in the job, only a partition is worth waiting for, and not for long: the scheduler's
+  // whole host may be gone.
+  std::nullopt_t not_yet(std::string cause, bool cut_off = false) {
+    if (since_loss_ && (!cut_off || since_loss_->seconds() > kTimeoutsToRejoin * timeout_seconds_))
+      throw Error("the scheduler was lost: {}", loss_);
     cause_ = std::move(cause);
     return std::nullopt;
   }
 
   std::optional<int> serve(const Secret& secret, const std::string& endpoint, const std::string& route) {
     Station station(secret, 0, {{RoleKind::kAgent, random_id()}});
+    if (since_loss_) station.set_deadlines({std::min(timeout_seconds_, kCallSeconds)});
     station.call_scheduler(endpoint);
     ThisMachine machine(name_, secret, endpoint, route);
     const Rank launch = mpi_rank().value_or(slurm_rank().value_or(Rank{}));
@@ -130,6 +138,12 @@ class Joining {
     }
     const bool unreadable = agent.loss().starts_with(kUnreadable);
     if (!agent.welcomed() && !agent.loss().empty() && !unreadable) return not_yet(agent.loss());
+    if (!agent.loss().empty() && !unreadable && !local_) {
+      loss_ = agent.loss();
+      since_loss_.emplace();
+      timeout_seconds_ = machine.timeout_seconds();
+      return not_yet(loss_, true);
+    }
     const auto [status, reason] = *agent.end();
     machine.end_tasks(status == 1 ? 0 : kExitSeconds);
     station.send(kScheduler, Leave{});
@@ -147,6 +161,9 @@ class Joining {
   Path secret_file_;
   std::optional<Secret> secret_;
   std::string cause_;
+  std::string loss_;
+  std::optional<Stopwatch> since_loss_;
+  double timeout_seconds_ = Deadlines{}.silence_seconds;
 };
 
 // A scheduler that was killed cannot remove its own socket.
@@ -169,13 +186,14 @@ class Sweeper {
 }  // namespace
 
 int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
-  if (mpi_rank() || slurm_rank()) use_every_core();
+  // A job on this machine alone stays where its user has put it.
+  if ((mpi_rank() || slurm_rank()) && !options.address.starts_with("ipc://")) use_every_core();
   const Sweeper sweeper(options.address);
   Joining joining(options, signals, console);
   double remark_at = 1;
   for (const Stopwatch watch; signals.received() == 0; std::this_thread::sleep_for(kRetry)) {
     if (const std::optional<int> status = joining.attempt()) return *status;
-    if (watch.seconds() > options.wait_seconds) {
+    if (!joining.rejoining() && watch.seconds() > options.wait_seconds) {
       throw Error(
           "this host did not reach the scheduler within {} seconds ({}); check the firewall and "
           "cluster.listen, or raise --wait",
@@ -183,7 +201,7 @@ int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
     }
     if (watch.seconds() < remark_at) continue;
     console.say(fmt::format("waiting for the scheduler ({})", joining.cause()));
-    remark_at += kRemarkSeconds;
+    remark_at = watch.seconds() + kRemarkSeconds;
   }
   return 128 + signals.received();
 }

@@ -67,7 +67,18 @@ void ThisMachine::start(Peer task) {
               .input = encode({.run = welcome_.run, .to = task, .message = assignment_}).fields});
 }
 
+void ThisMachine::kill(TaskId task) {
+  // Its successor needs its port and its GPU's memory. But one on a hung disk or driver may never go.
+  constexpr double kPatienceSeconds = 2;
+  auto node = tasks_.extract(task);
+  if (!node) return;
+  node.mapped().process.kill();
+  if (!node.mapped().process.wait(kPatienceSeconds)) dying_.insert(std::move(node));
+}
+
 std::vector<Exited> ThisMachine::reap() {
+  for (auto next = dying_.begin(); next != dying_.end();)
+    next = next->second.process.status() ? dying_.erase(next) : std::next(next);
   std::vector<Exited> ended;
   for (auto& [task, running] : tasks_) {
     if (const std::optional<int> status = running.process.status()) {
@@ -82,6 +93,7 @@ std::vector<Exited> ThisMachine::reap() {
 void ThisMachine::end_tasks(double seconds) {
   const Stopwatch watch;
   for (auto& entry : tasks_) entry.second.process.wait(seconds - watch.seconds());
+  for (auto& entry : tasks_) entry.second.process.kill();
   tasks_.clear();
 }
 

@@ -17,9 +17,10 @@ class ThisMachine final : public Machine {
 
   Offer inspect(const Welcome& welcome) override;
   void start(Peer task) override;
-  void kill(TaskId task) override { tasks_.erase(task); }
+  void kill(TaskId task) override;
   std::vector<Exited> reap() override;
 
+  double timeout_seconds() const { return welcome_.wiring.deadlines.silence_seconds; }
   // Gives the tasks this long to end by themselves.
   void end_tasks(double seconds);
 
@@ -41,6 +42,7 @@ class ThisMachine final : public Machine {
   Assignment assignment_;
   Welcome welcome_;
   std::map<TaskId, Running> tasks_;
+  std::multimap<TaskId, Running> dying_;
 };
 
 }  // namespace congru

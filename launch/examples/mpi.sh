@@ -1,7 +1,6 @@
 #!/bin/sh
 # mpi.sh HOSTFILE JOB.toml [FLAGS...]
-# Rank 0 becomes the scheduler, and every rank an agent. After SIGTERM, mpirun leaves them a minute to save.
+# Rank 0 becomes the scheduler, and every rank an agent.
 hostfile=$1
 shift
-exec mpirun --hostfile "$hostfile" --map-by ppr:1:node --mca odls_base_sigkill_timeout 60 \
-  "$(command -v congru)" train --launcher mpi "$@"
+exec mpirun --hostfile "$hostfile" --map-by ppr:1:node "$(command -v congru)" train --launcher mpi "$@"

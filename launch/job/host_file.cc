@@ -55,7 +55,7 @@ std::vector<Host> read_host_file(const Path& path) {
     const std::string origin = fmt::format("{}:{}", path.string(), ++number);
     const std::string name = name_in(line, origin);
     const auto same = [&](const Host& host) { return ascii_lowercase(host.name) == ascii_lowercase(name); };
-    if (name.empty() || (!hosts.empty() && same(hosts.back())) || std::ranges::any_of(hosts, same)) continue;
+    if (name.empty() || std::ranges::any_of(hosts, same)) continue;
     if (std::ssize(hosts) == kMostHosts) throw UsageError("{}: a job may have {} hosts", origin, kMostHosts);
     hosts.push_back({.name = name, .only_named = true});
   }

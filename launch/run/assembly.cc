@@ -63,7 +63,7 @@ void Assembly::open_device(Index rank, Equipment& equipment) {
 void Assembly::fill_device(Index rank) {
   const ClusterSpec& cluster = start_.job.cluster;
   Replica& replica = replicas_[rank];
-  if (id_ == holder_of_shard(cluster, id_.rank)) {
+  if (holds_shard(cluster, id_)) {
     replica.server =
         std::make_unique<Server>(*replica.device, layout_, start_, id_.rank, rank == 0 ? outbox_ : silence_);
   }

@@ -67,9 +67,13 @@ Process::Process(Command command) : own_group_(command.own_group) {
 }
 
 Process::~Process() {
-  if (status_) return;
-  ::kill(own_group_ ? -pid_ : pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+  constexpr double kDyingSeconds = 2;
+  kill();
+  wait(kDyingSeconds);
+}
+
+void Process::kill() {
+  if (!status()) ::kill(own_group_ ? -pid_ : pid_, SIGKILL);
 }
 
 std::optional<int> Process::status() {

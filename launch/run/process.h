@@ -19,7 +19,7 @@ struct Command {
   bool own_group = false;                // Out of reach of signals to this process's group.
 };
 
-// A child process, which is killed and reaped when this goes.
+// A child process, which is killed when this goes, and reaped unless it is stuck in the kernel.
 class Process {
  public:
   explicit Process(Command command);
@@ -27,6 +27,8 @@ class Process {
   ~Process();
 
   pid_t pid() const { return pid_; }
+  // It does not wait.
+  void kill();
   // As waitpid gives it, once the process has ended. It does not wait.
   std::optional<int> status();
   // Waits this long at most.

@@ -112,9 +112,7 @@ def soak():
     samples = sample_memory(train(2, 2, *SMALL, "train.steps=20000", "train.checkpoint_steps=1000"), "VmRSS")
     for name, values in samples.items():
         tenth = len(values) // 10
-        print(
-            f"{name}: {max(values[tenth : 2 * tenth]):.1f} MiB in the second tenth, {max(values[-tenth:]):.1f} in the last"
-        )
+        print(f"{name}: {max(values[tenth : 2 * tenth]):.1f} MiB early, {max(values[-tenth:]):.1f} at the end")
 
 
 {"recovery": recovery, "table": table, "crowd": crowd, "soak": soak}[MEASURE]()

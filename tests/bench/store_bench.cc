@@ -77,7 +77,8 @@ void pull_and_push(benchmark::State& state, const Shape& shape, Index rows) {
   Index step = 0;
   const auto pull = [&] {
     parameters.pull({.step = ++step}, lookups);
-    parameters.receive(server_id(0), await(station).message);
+    while (parameters.state() == PullState::kWaiting)
+      parameters.receive(server_id(0), await(station).message);
   };
   pull();
   for ([[maybe_unused]] const auto pass : state) {

@@ -54,7 +54,7 @@ class GuardedTraining : public testing::Test {
                       sandbox.path(),
                       sandbox / name / "model",
                       {sandbox / name, "", ""}};
-    Diary diary;
+    diary = {};
     Simulation(run, diary, 1, [&](const Start& start) -> std::unique_ptr<Equipment> {
       return start.gpus.empty() ? assigned_equipment(start) : std::make_unique<GuardedEquipment>(start, rig);
     }).run_to_the_end();
@@ -72,6 +72,7 @@ class GuardedTraining : public testing::Test {
 
   Sandbox sandbox;
   Rig rig;
+  Diary diary;
   // Slices of 2 and 3 lanes leave one of three replicas empty, and so does an evaluation of two segments.
   Job job{.data = {.train = {sandbox.write("train", sample_text(100))},
                    .valid = {sandbox.write("valid", sample_text(300, 2))}},
@@ -159,12 +160,19 @@ TEST_F(GuardedTraining, AGpuThatComputesWronglyIsRefusedAtTheStart) {
 }
 
 TEST_F(GuardedTraining, AFaultAtAnyMomentNamesItsGpuAndHangsNoOther) {
+  const std::vector<double> sound = train("sound", {.gpus = {0, 1, 2}});
+  Index survived = 0;
   for (Index operation = 0; operation < 700; operation += 23) {
+    // It strikes every new worker again, so only one that comes late lets the run get further.
     rig.faults = {{operation % 3, {.failing_operation = operation}}};
-    const auto run = [&] { train(std::to_string(operation), {.servers = operation % 2, .gpus = {0, 1, 2}}); };
-    EXPECT_TRUE(mentions(message_of<Error>(run), {"cuda:" + std::to_string(operation % 3), "injected"}))
+    const std::string error = message_of<Error>([&] {
+      EXPECT_EQ(train(std::to_string(operation), {.servers = operation % 2, .gpus = {0, 1, 2}}), sound);
+      ++survived;
+    });
+    EXPECT_TRUE(mentions(error + diary.notes, {"cuda:" + std::to_string(operation % 3), "injected"}))
         << operation;
   }
+  EXPECT_GT(survived, 0);
   rig.faults = {{1, {.memory_bytes = 100'000}}};
   EXPECT_TRUE(mentions(message_of<Error>([&] {
                          train("full", {.gpus = {0, 1}});

@@ -1,5 +1,6 @@
 #include <csignal>
 #include <list>
+#include <set>
 
 #include "comm/station.h"
 #include "launch/cluster/contact_files.h"
@@ -118,6 +119,39 @@ TEST_F(ByHand, AHostThatNeverComesIsNamed) {
   const Ended ended = congru(train(set({"cluster.start_seconds=4"})));
   EXPECT_EQ(ended.status, 1);
   EXPECT_TRUE(mentions(ended.err, {"it is \"$b\" did not join within 4 seconds"}));
+}
+
+TEST_F(ByHand, AKilledHostCostsTheOtherHostsNoTask) {
+  Program scheduler(train(set({"train.steps=1000000"})));
+  join(names);
+  ASSERT_TRUE(eventually([&] { return !events(run, "step").empty(); }));
+  std::set<std::string> doomed;
+  for (const auto& [task, pid] : task_pids(run)) {
+    if (parent_of(pid) == agents.back().pid()) doomed.insert(task);
+  }
+  ::kill(agents.back().pid(), SIGKILL);
+  ASSERT_TRUE(eventually([&] { return !events(run, "rollback").empty(); }));
+  const std::size_t before = events(run, "step").size();
+  ASSERT_TRUE(eventually([&] { return events(run, "step").size() > before + 300; }));
+  std::set<std::string> lost;
+  for (const Record& loss : events(run, "lost")) lost.insert(loss.texts.at("task"));
+  EXPECT_EQ(lost, doomed);
+
+  ::kill(scheduler.pid(), SIGKILL);
+  EXPECT_TRUE(mentions(agents.front().wait().err, {"the scheduler was lost"}));
+}
+
+TEST_F(ByHand, AnAgentThatWasGivenUpJoinsAgain) {
+  Program scheduler(train(set({"train.steps=1000000", "cluster.timeout_seconds=3"})));
+  join(names);
+  ASSERT_TRUE(eventually([&] { return !events(run, "step").empty(); }));
+  ::kill(agents.front().pid(), SIGSTOP);
+  ASSERT_TRUE(eventually([&] { return mentions(scheduler.errors(), {"host a was lost"}); }));
+  ::kill(agents.front().pid(), SIGCONT);
+  EXPECT_TRUE(eventually([&] { return mentions(scheduler.errors(), {"host a gets 1 worker"}); }))
+      << scheduler.errors();
+  ::kill(scheduler.pid(), SIGINT);
+  EXPECT_EQ(agents.front().wait().status, 128 + SIGINT);
 }
 
 TEST_F(ByHand, AHostMayJoinAndLeaveARunningJob) {

@@ -151,7 +151,7 @@ bool Simulation::transmit(Node& from, const Envelope& envelope) {
   Node* to = find(envelope.to.task == kScheduler ? run_id_ : from.run,
                   [&](const Node& node) { return node.peer == envelope.to; });
   // A closed connection may show at once, or never.
-  if (to == nullptr) return envelope.to.incarnation % 2 == 0;
+  if (to == nullptr) return (envelope.to.task.rank + envelope.to.incarnation + from.run) % 2 == 0;
   if (!tap(envelope)) return true;
   auto link = std::ranges::find(to->inbound, &from, [](const auto& entry) { return entry.first; });
   if (link == to->inbound.end()) link = to->inbound.emplace(link, &from, std::deque<Packet>{});
