@@ -155,8 +155,10 @@ Index Sockets::listen_remotely(const std::string& interface, Range ports, bool e
       return std::stoi(bound.substr(bound.rfind(':') + 1));
     } catch (const zmq::error_t& error) {
       if (error.num() != EADDRINUSE) {
-        throw Error("cannot listen at {}: {}; correct cluster.listen or cluster.ports",
-                    with_port(interface.empty() ? "*" : interface, port), error.what());
+        throw Error(
+            "cannot listen at {}: {}; set cluster.listen to an address of this host, as in 10.0.0.1:7000 or "
+            "[fd00::1]:7000, or change cluster.ports",
+            with_port(interface.empty() ? "*" : interface, port), error.what());
       }
     }
   }

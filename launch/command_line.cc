@@ -123,7 +123,11 @@ void add_join(CLI::App& app, JoinOptions& options) {
       ->type_name("FILE");
   join.add_option("--wait", options.wait_seconds, "How long to wait for the scheduler (default: 600)")
       ->type_name("SECONDS")
-      ->check(CLI::NonNegativeNumber.description(""));
+      ->check([](const std::string& text) {
+        return text.find_first_not_of("0123456789.") == std::string::npos
+                   ? ""
+                   : "write a number of seconds, such as 60";
+      });
 }
 
 void add_manifest(CLI::App& app, Options& options) {

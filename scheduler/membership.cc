@@ -16,8 +16,7 @@ constexpr double kLongestBackoffSeconds = 60;
 }  // namespace
 
 Membership::Membership(const RunSpec& run, Roster& roster, Network& network, Observer& observer)
-    : run_(run),
-      roster_(roster),
+    : roster_(roster),
       network_(network),
       observer_(observer),
       staffing_(run, roster, observer),

@@ -62,7 +62,6 @@ class Membership {
   void start_tasks();
   void publish();
 
-  const RunSpec& run_;
   Roster& roster_;
   Network& network_;
   Observer& observer_;

@@ -1,6 +1,7 @@
 #include "scheduler/roster.h"
 
 #include <fmt/core.h>
+#include <sysexits.h>
 
 #include <algorithm>
 
@@ -33,8 +34,10 @@ Roster::News Roster::on(TaskId agent, const Join& join) {
     return turn_away(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
   launched_ = std::max(launched_, join.agents);
   if (std::ranges::any_of(agents_, [&](const auto& entry) { return entry.second.name == join.host; })) {
-    ++twins_;
-    const Dismiss by_hand{1, fmt::format("host {} has an agent already; choose another --name", join.host)};
+    if (join.agents > 1) ++twins_;
+    // The first may be dead without our knowing yet, so the second is to try again.
+    const Dismiss by_hand{EX_TEMPFAIL,
+                          fmt::format("host {} has an agent already; choose another --name", join.host)};
     network_.send(agent, join.agents == 1 ? by_hand : Dismiss{});
     return {};
   }
@@ -54,6 +57,9 @@ Roster::News Roster::on(TaskId agent, const Offer& offer) {
   News news{News::kArrived, name};
   if (const auto lacks = shortfalls(described, offer.found); !lacks.empty())
     news.remark = fmt::format("host {} is not as described: it has {}", name, listed(lacks));
+  if (expected == nullptr && !terms_.expected.empty() && !awaited().empty())
+    news.remark =
+        fmt::format("the job names no host {}, so it is an extra one; check its --name if it is not", name);
   for (const auto& [id, other] : agents_) {
     if (news.remark.empty() && other.host && other.host->instruction_set != offer.found.instruction_set) {
       news.remark = fmt::format(

@@ -1,5 +1,6 @@
 #include "launch/cluster/join.h"
 
+#include <sysexits.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -82,7 +83,8 @@ class Joining {
   std::optional<int> attempt() {
     if (!secret_ && !has_appeared(secret_file_))
       return not_yet(
-          fmt::format("there is no {}; is the run folder shared with this host?", secret_file_.string()));
+          fmt::format("there is no {}; share the run folder with this host, or set {} if the job has it",
+                      secret_file_.string(), kSecretVariable));
     const Secret secret = secret_ ? *secret_ : read_secret(secret_file_);
     if (local_) return serve(secret, options_.address, "");
     const std::optional<Whereabouts> where =
@@ -91,22 +93,21 @@ class Joining {
       return not_yet(fmt::format(
           "no job with a launcher is running in {}, or it is not shared with this host", options_.address));
     const Reach found = reach(where->hosts, where->port, kCallSeconds);
-    if (found.answered.empty()) return not_yet(found.failures, !found.refused);
+    if (found.answered.empty())
+      return not_yet(found.failures + "; check the address, the firewall and cluster.listen", !found.refused);
     for (const std::string& address : found.answered) {
       if (const auto status = serve(secret, remote_endpoint(address, where->port), address_towards(address)))
         return status;
     }
-    // A run folder may still name a port that another job has taken since.
-    if (cause_ != Links::kRejected || folder_) return std::nullopt;
+    if (cause_ != Links::kRejected) return std::nullopt;
     throw Error(
-        "the scheduler at {} turned this host away: the secret is wrong, or that port is not this job's",
-        with_port(found.answered.front(), where->port));
+        "the scheduler at {} turned this host away: the secret is wrong, or that port is not this job's; "
+        "check {} and --secret-file",
+        with_port(found.answered.front(), where->port), kSecretVariable);
   }
 
   bool rejoining() const { return since_loss_.has_value(); }
-  std::string cause() const {
-    return cause_ == Links::kRejected ? "the secret is wrong, or the job has ended" : cause_;
-  }
+  const std::string& cause() const { return cause_; }
 
  private:
   // Once it has been in the job, only a partition is worth waiting for, and not for long: the scheduler's
@@ -124,7 +125,7 @@ class Joining {
     station.call_scheduler(endpoint);
     ThisMachine machine(name_, secret, endpoint, route);
     const Rank launch = mpi_rank().value_or(slurm_rank().value_or(Rank{}));
-    Agent agent({name_, version(), launch.count}, station, machine);
+    Agent agent({name_, version(), since_loss_ ? 1 : launch.count}, station, machine);
     signals_.defer();
     while (!agent.end()) {
       const bool welcomed = agent.welcomed();
@@ -141,10 +142,16 @@ class Joining {
     if (!agent.loss().empty() && !unreadable && !local_) {
       loss_ = agent.loss();
       since_loss_.emplace();
+      since_twin_.reset();
       timeout_seconds_ = machine.timeout_seconds();
       return not_yet(loss_, true);
     }
     const auto [status, reason] = *agent.end();
+    if (status == EX_TEMPFAIL) {
+      if (!since_twin_) since_twin_.emplace();
+      if (since_twin_->seconds() > 2 * timeout_seconds_) throw Error("{}", reason);
+      return not_yet(reason, true);
+    }
     machine.end_tasks(status == 1 ? 0 : kExitSeconds);
     station.send(kScheduler, Leave{});
     if (status == 1) throw Error("{}", reason);
@@ -163,6 +170,7 @@ class Joining {
   std::string cause_;
   std::string loss_;
   std::optional<Stopwatch> since_loss_;
+  std::optional<Stopwatch> since_twin_;  // Since another agent was first found under this name.
   double timeout_seconds_ = Deadlines{}.silence_seconds;
 };
 
@@ -194,10 +202,8 @@ int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
   for (const Stopwatch watch; signals.received() == 0; std::this_thread::sleep_for(kRetry)) {
     if (const std::optional<int> status = joining.attempt()) return *status;
     if (!joining.rejoining() && watch.seconds() > options.wait_seconds) {
-      throw Error(
-          "this host did not reach the scheduler within {} seconds ({}); check the firewall and "
-          "cluster.listen, or raise --wait",
-          options.wait_seconds, joining.cause());
+      throw Error("this host did not reach the scheduler within {} seconds (--wait): {}",
+                  options.wait_seconds, joining.cause());
     }
     if (watch.seconds() < remark_at) continue;
     console.say(fmt::format("waiting for the scheduler ({})", joining.cause()));

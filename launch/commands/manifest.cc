@@ -26,6 +26,24 @@ std::vector<Host> any_nodes(Job& job) {
   return nodes;
 }
 
+void check_mount(const Job& job, const Deployment& deployment) {
+  using std::filesystem::absolute;
+  const Path mount = absolute(deployment.mount).lexically_normal();
+  const auto outside = [&](const Path& path) {
+    return *absolute(path).lexically_normal().lexically_relative(mount).begin() == "..";
+  };
+  if (outside(deployment.run_folder)) {
+    throw UsageError(
+        "the run folder {} is not under --mount {}, so the pods would not share it; change --out or --mount",
+        absolute(deployment.run_folder).string(), mount.string());
+  }
+  for (const auto& files : {job.data.train, job.data.valid, job.data.test}) {
+    if (const auto file = std::ranges::find_if(files, outside); file != files.end())
+      Console().warn(
+          fmt::format("{} is not under --mount {}, so it must be in the image", *file, mount.string()));
+  }
+}
+
 }  // namespace
 
 int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment) {
@@ -44,6 +62,7 @@ int manifest_command(const Arguments& files, const Settings& overrides, Deployme
   const Verdict verdict = place(judged, scanned_blueprint(job), judged.hosts);
   if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
   if (deployment.run_folder.empty()) deployment.run_folder = default_folder(files.front());
+  if (!deployment.mount.empty()) check_mount(job, deployment);
   print_result(kubernetes_objects(job, *verdict.plan, deployment));
   return 0;
 }

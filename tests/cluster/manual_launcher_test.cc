@@ -154,6 +154,20 @@ TEST_F(ByHand, AnAgentThatWasGivenUpJoinsAgain) {
   EXPECT_EQ(agents.front().wait().status, 128 + SIGINT);
 }
 
+TEST_F(ByHand, AnAgentMayComeBackBeforeItsLossIsNoticed) {
+  Program scheduler(train(set({"train.steps=1000000", "cluster.timeout_seconds=3"})));
+  join(names);
+  ASSERT_TRUE(eventually([&] { return !events(run, "step").empty(); }));
+  ::kill(agents.front().pid(), SIGSTOP);
+  join({"a"});
+  EXPECT_TRUE(eventually([&] { return mentions(scheduler.errors(), {"host a gets 1 worker"}); }))
+      << scheduler.errors();
+  EXPECT_TRUE(mentions(agents.back().errors(), {"host a has an agent already"}));
+  agents.pop_front();
+  ::kill(scheduler.pid(), SIGINT);
+  EXPECT_EQ(agents.back().wait().status, 128 + SIGINT);
+}
+
 TEST_F(ByHand, AHostMayJoinAndLeaveARunningJob) {
   Program scheduler(train(set({"train.steps=1000000"})));
   join(names);

@@ -16,6 +16,12 @@ class Ssh(network.Hosts):
     def test_the_example_trains_the_full_layout(self):
         self.expect_whole_run(self.start(EXAMPLES / "ssh.sh", "hosts", "job.toml", "--out", self.out))
 
+    def test_the_example_of_the_manual_launcher_trains_and_leaves_no_agent(self):
+        self.expect_end(self.start(EXAMPLES / "manual.sh", self.out, "job.toml", "--set", "model.hiden=3"), 2)
+        self.assertEqual(self.congru_processes(), [])
+        self.expect_end(self.start(EXAMPLES / "manual.sh", self.out, "job.toml"), 0)
+        self.assertEqual(self.hosts_at_work(), {"one", "two"})
+
     def test_described_hosts_over_ipv6_within_their_ports_and_unencrypted(self):
         if not self.ipv6:
             self.skipTest("this kernel has no IPv6")

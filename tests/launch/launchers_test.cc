@@ -79,6 +79,9 @@ TEST(Manifest, AsksForGpusAndTurnsRulesIntoAffinities) {
   EXPECT_TRUE(mentions(ended.out, {R"("nvidia.com/gpu": "4")", "podAntiAffinity", R"("topologyKey": "rack")",
                                    "/$$(RUN)/secret"}));
 
+  EXPECT_TRUE(
+      mentions(congru(manifest + Words{"--mount", "/elsewhere"}).err, {"not under --mount /elsewhere"}));
+
   sandbox.write(
       "rules.toml",
       "[[rules]]\ntasks = 'server/*'\nplace = 'apart'\n[[rules]]\ntasks = '*'\nplace = 'together'\n");
