@@ -31,7 +31,14 @@ std::string checksum_of(nlohmann::json manifest) {
 
 nlohmann::json read_manifest(const Path& path) {
   if (!fs::exists(path)) throw Damaged("it has no {}, so it was never finished", kManifest);
-  auto manifest = nlohmann::json::parse(read_file(path));
+  // Copying and printing JSON recurse, so a deep one would overflow the stack.
+  const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/,
+                          const nlohmann::json& /*value*/) {
+    constexpr int kDeepest = 16;
+    if (depth > kDeepest) throw Damaged("{} cannot be read", kManifest);
+    return true;
+  };
+  auto manifest = nlohmann::json::parse(read_file(path), shallow);
   if (const int format = manifest.at("format"); format > kFormat) {
     throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", path.string(),
                      format, kFormat);

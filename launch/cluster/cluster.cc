@@ -134,9 +134,10 @@ std::vector<Host> Cluster::gather() {
     }
     warn_of_strangers();
     if (watch.seconds() > cluster_.start_seconds) {
-      throw Error(
-          "{} did not join within {} seconds; see the logs in the run folder, or raise cluster.start_seconds",
-          awaited, cluster_.start_seconds);
+      throw Error("{} did not join within {} seconds; {}, or raise cluster.start_seconds", awaited,
+                  cluster_.start_seconds,
+                  cluster_.launcher == Launcher::kManual ? "run the `congru join` lines above"
+                                                         : "see the logs in the run folder");
     }
     if (watch.seconds() > remark_at) {
       console_.say("waiting for " + awaited);

@@ -13,6 +13,32 @@ namespace {
 
 constexpr Index kLargestJobFile = 1 << 20;
 
+// toml++ limits how deeply values nest, but a key of very many parts would overflow its stack.
+toml::table parse_toml(std::string_view text) {
+  constexpr int kMostDots = 16;
+  toml::source_position place{1, 1};
+  int dots = 0;
+  char closer = 0;  // Of the string or comment that is open.
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '\n') {
+      ++place.line;
+      closer = 0;
+      dots = 0;
+    } else if (closer != 0) {
+      if (closer == '"' && letter == '\\') ++at;
+      if (letter == closer) closer = 0;
+    } else if (letter == '"' || letter == '\'' || letter == '#') {
+      closer = letter == '#' ? '\n' : letter;
+    } else if (letter == ',' || letter == '=') {
+      dots = 0;
+    } else if (letter == '.' && ++dots > kMostDots) {
+      throw toml::parse_error("a key has too many parts", place);
+    }
+  }
+  return toml::parse(text);
+}
+
 std::string spelling_of(const toml::node& node) {
   std::ostringstream text;
   text << toml::toml_formatter(
@@ -68,7 +94,7 @@ void Settings::add_text(std::string_view toml, const std::string& name, const Pa
   if (name_.empty()) name_ = name;
   toml::table document;
   try {
-    document = toml::parse(toml);
+    document = parse_toml(toml);
   } catch (const toml::parse_error& error) {
     throw UsageError(
         "{}:{}: this is not valid TOML ({}); a job file is UTF-8, has straight quotes around text, and has "
@@ -100,7 +126,7 @@ void Settings::add_override(std::string_view assignment, const std::string& orig
   const std::string text(trimmed(assignment.substr(equals + 1)));
   Value value{.content = text};
   try {
-    const toml::table document = toml::parse("value = " + text);
+    const toml::table document = parse_toml("value = " + text);
     // With a comment or a second line in it, the text would not all be the value.
     const bool whole =
         document.size() == 1 && (!document["value"].is_number() || text.find('#') == std::string::npos);

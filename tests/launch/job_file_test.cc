@@ -95,6 +95,17 @@ TEST_F(JobFile, AWrongValueIsRefusedWithItsLineAndWhatWouldDo) {
   EXPECT_TRUE(mentions(refusal("tokens = word"), {"job.toml:3:", "not valid TOML"}));
   EXPECT_TRUE(mentions(refusal("[train]\nsmoothing = 0.1"), {"job.toml:4:", "this version"}));
   EXPECT_TRUE(mentions(refusal("", {"cluster.gpus=[0,0]"}), {"different GPU numbers"}));
+  for (const char* ports : {"7100-7000", "7000-", "0", "7000-70000", "many"})
+    EXPECT_TRUE(mentions(refusal("", {std::string("cluster.ports=") + ports}), {"a range of ports"}))
+        << ports;
+}
+
+TEST_F(JobFile, AKeyOfEndlessPartsIsRefusedButDotsInTextAreNot) {
+  std::string key = "a";
+  while (key.size() < 800'000) key += ".'a,'";
+  EXPECT_TRUE(mentions(refusal(key + " = 1"), {"job.toml:3:", "too many parts"}));
+  const std::string dots(99, '.');
+  EXPECT_TRUE(mentions(refusal("valid = '" + dots + "' # " + dots), {"no file"}));
 }
 
 TEST_F(JobFile, KeysThatClashAreRefused) {

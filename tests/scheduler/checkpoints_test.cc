@@ -68,6 +68,11 @@ TEST_F(TwoCheckpoints, ATornManifestFallsBack) {
   expect_fallback("cannot be read");
 }
 
+TEST_F(TwoCheckpoints, AnEndlesslyNestedManifestFallsBack) {
+  edit_manifest("{", "{\"x\":" + std::string(500'000, '[') + std::string(500'000, ']') + ",");
+  expect_fallback("cannot be read");
+}
+
 TEST_F(TwoCheckpoints, AnAlteredManifestFallsBack) {
   edit_manifest("\"tokens\": 3", "\"tokens\": 4");
   expect_fallback("altered");
