@@ -27,7 +27,7 @@ void Decisions::record(TaskId holder, Summed summed) {
     throw Error("{} reported on pieces that it does not hold", holder.name());
   }
   auto& by_shard = sums_[{summed.step, summed.slice}];
-  by_shard.try_emplace(holder.rank, std::move(summed));
+  by_shard[holder.rank] = std::move(summed);
 }
 
 std::optional<Decisions::Made> Decisions::decide(Index step, Index slice, const Score& score) {

@@ -16,10 +16,8 @@ Words names_in(std::string_view host_file) {
 
 TEST(HostFile, ReadsAlikeHoweverItWasWritten) {
   for (const char* text :
-       {"a\nb\n",
-        "\xEF\xBB\xBF"
-        "a\r\n\r\nb",
-        "# mine\n  a slots=4 max_slots=8\nb\tslots = 2 # old\n", "a:4\nb:4\n", "a\na\nb\nA\n"}) {
+       {"a\nb\n", "\uFEFFa\r\n\r\nb", "# mine\n  a slots=4 max_slots=8\nb\tslots = 2 # old\n", "a:4\nb:4\n",
+        "a\na\nb\nA\n"}) {
     EXPECT_EQ(names_in(text), (Words{"a", "b"})) << text;
   }
   EXPECT_EQ(names_in("me@a\nfd00::1\n"), (Words{"me@a", "fd00::1"}));

@@ -78,6 +78,7 @@ Job random_job(Draw& draw) {
 
 class Exhaustive {
  public:
+  // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): it does not follow the members.
   explicit Exhaustive(const Job& job)
       : job_(job),
         blueprint_(language_blueprint(job, 3000)),
