@@ -105,6 +105,8 @@ class Hosts(unittest.TestCase):
         )
         config = cls.base / "sshd_config"
         config.write_text(f"HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\nUsePAM yes\n")
+        if options := os.environ.get("TSAN_OPTIONS"):
+            config.write_text(f'{config.read_text()}SetEnv "TSAN_OPTIONS={options}"\n')
         cls.sshd = {name: cls.add_host(name, number, names, config) for name, number in HOSTS.items()}
         for name in HOSTS:
             eventually(lambda host=name: subprocess.run(["ssh", "-q", host, "true"]).returncode == 0, f"sshd on {name}")
