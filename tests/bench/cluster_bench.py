@@ -73,9 +73,9 @@ def recovery():
             delays = []
             for _ in range(5):
                 time.sleep(1 + draw.random())
-                before = len(events("step"))
                 os.kill(pids()[f"{role}/{draw.randrange(2)}"], number)
                 began = time.monotonic()
+                before = len(events("step"))
                 # Two steps may still get through.
                 while len(events("step")) < before + 10:
                     time.sleep(0.01)
