@@ -6,6 +6,10 @@
 
 namespace congru {
 
+void Workload::need(Use use) {
+  if (std::ranges::find(uses, use) == uses.end()) uses.push_back(use);
+}
+
 ParameterId Blueprint::find(std::string_view name) const {
   const auto found = std::ranges::find(parameters, name, &ParameterSpec::name);
   if (found == parameters.end()) throw Error("the model has no parameter {}", name);

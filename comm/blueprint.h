@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,7 @@ struct ParameterSpec {
   Storage storage = Storage::kDense;
   float bound = 0;            // It starts uniform within this distance of zero...
   std::vector<float> values;  // ...unless these are given.
+  std::string alias;          // Under which a file of weights may hold a copy of it, as of a tied table.
 
   Index rows() const { return shape.front(); }
   Index cols() const { return shape.size() > 1 ? shape[1] : 1; }
@@ -36,6 +38,11 @@ struct ParameterSpec {
 struct Growth {
   Index each_token = 0;
   Index fixed = 0;
+
+  void operator+=(Growth more) {
+    each_token += more.each_token;
+    fixed += more.fixed;
+  }
 };
 
 // What computing a model takes, for the planner.
@@ -46,8 +53,11 @@ struct Workload {
   Index classes = 0;         // The logits of a token in training.
   Index gru_floats = 0;
   Index evaluation_floats = 0;
-  Index host_bytes = 0;  // For one replica's batches.
-  Index scan_bytes = 0;  // For reading the data.
+  Index host_bytes = 0;          // For one replica's batches.
+  Index scan_bytes = 0;          // For reading the data.
+  std::optional<Index> longest;  // Of the sequences in training, if that may be less than train.length.
+
+  void need(Use use);
 };
 
 // All that the scheduler and the servers know about a model and its data.

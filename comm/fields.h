@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 3;
+constexpr std::uint32_t kProtocolVersion = 4;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -52,7 +52,7 @@ void serialize(FrameArchive auto& archive, DataSpec& data) {
           data.lowercase, data.encoding, data.min_count, data.max_vocabulary);
 }
 void serialize(FrameArchive auto& archive, ModelSpec& model) {
-  archive(UpTo{model.kind, ModelKind::kLanguage}, model.embedding, model.hidden, model.layers,
+  archive(UpTo{model.kind, ModelKind::kTranslator}, model.embedding, model.hidden, model.layers,
           model.bidirectional, model.dropout, model.tied, model.sparse, model.samples, model.init);
 }
 void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
@@ -61,7 +61,8 @@ void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
 void serialize(FrameArchive auto& archive, TrainSpec& train) {
   archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay,
           train.decay_after, train.warmup, train.clip, train.seed, train.slices, train.staleness,
-          UpTo{train.precision, Precision::kBf16}, train.checkpoint_seconds, train.checkpoint_steps);
+          UpTo{train.precision, Precision::kBf16}, train.checkpoint_seconds, train.checkpoint_steps,
+          train.smoothing);
 }
 void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
@@ -73,7 +74,7 @@ void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
   archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
-  archive(UpTo{use.operation, Operation::kUpdate}, use.by_rows);
+  archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);
 }
 // The rest of the workload is for the planner only.
 void serialize(FrameArchive auto& archive, Blueprint& blueprint) {
@@ -91,7 +92,8 @@ void serialize(FrameArchive auto& archive, Start& start) {
 }
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
-  archive(computed.slice, computed.score.loss, computed.score.tokens, computed.seconds);
+  archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
+          computed.seconds);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }

@@ -1,22 +1,30 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "comm/hosts.h"
 #include "ops/optimizer.h"
 
 // A resolved job. docs/jobs.md explains each key. The values here are the defaults, which must never change.
+// Those of other kinds than the language model are in launch/job/kind_rules.cc.
 
 namespace congru {
 
 enum class TokenKind : std::uint8_t { kWord, kChar };
-enum class ModelKind : std::uint8_t { kLanguage };
+enum class ModelKind : std::uint8_t { kLanguage, kClassifier, kRecommender, kTranslator };
+enum class DateOrder : std::uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst };
+enum class Keep : std::uint8_t { kLast, kBest };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
 enum class Wire : std::uint8_t { kFp32, kBf16 };
 enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual };
+
+// A name in a table's header, or a number from 1.
+using Column = std::variant<std::string, Index>;
 
 struct DataSpec {
   std::vector<std::string> train;
@@ -28,6 +36,20 @@ struct DataSpec {
   std::string encoding = "utf-8";
   Index min_count = 1;
   std::optional<Index> max_vocabulary;
+
+  // These do not travel with the job.
+  std::vector<std::string> train_targets;  // For a translator, one for each file of `train`; none for tables.
+  std::vector<std::string> valid_targets;
+  std::vector<std::string> test_targets;
+  std::map<std::string, Column, std::less<>> columns;  // By what they hold, such as "label".
+  DateOrder date_order = DateOrder::kAuto;
+
+  std::vector<std::string> all_files() const {
+    std::vector<std::string> all;
+    for (const auto* files : {&train, &train_targets, &valid, &valid_targets, &test, &test_targets})
+      all.insert(all.end(), files->begin(), files->end());
+    return all;
+  }
 };
 
 struct ModelSpec {
@@ -60,6 +82,10 @@ struct TrainSpec {
   Precision precision = Precision::kFp32;
   double checkpoint_seconds = 300;
   std::optional<Index> checkpoint_steps;
+  double smoothing = 0;
+  // For the scheduler only.
+  Keep keep = Keep::kLast;
+  std::optional<Index> patience;
 };
 
 // Where the scheduler listens. An empty host is every interface, and port 0 is one of the job's ports.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "ops/matrix.h"
 
@@ -27,11 +28,15 @@ struct Slice {
 struct Score {
   double loss = 0;
   Index tokens = 0;
+  std::vector<double> tallies;  // Further sums of an evaluation, which only the model's kind can read.
 
+  double tally(Index at) const { return at < std::ssize(tallies) ? tallies[at] : 0; }
   double mean() const { return loss / static_cast<double>(tokens); }
   Score& operator+=(const Score& other) {
     loss += other.loss;
     tokens += other.tokens;
+    if (tallies.size() < other.tallies.size()) tallies.resize(other.tallies.size());
+    for (std::size_t at = 0; at < other.tallies.size(); ++at) tallies[at] += other.tallies[at];
     return *this;
   }
 };

@@ -7,10 +7,13 @@ add_library(congru_launch STATIC
   cluster/kubernetes.cc cluster/launchers.cc cluster/launches.cc cluster/task_process.cc cluster/this_machine.cc
   commands/devices.cc commands/evaluate.cc commands/init.cc commands/job_arguments.cc commands/join.cc
   commands/manifest.cc commands/plan.cc commands/plan_output.cc commands/predict.cc commands/train.cc
-  commands/trained_model.cc
-  job/cluster_tables.cc job/host_file.cc job/job_file.cc job/keys.cc job/settings.cc job/suggestion.cc job/values.cc
+  job/cluster_tables.cc job/example_choices.cc job/host_file.cc job/job_file.cc job/keys.cc job/kind_rules.cc
+  job/settings.cc job/suggestion.cc job/text_choices.cc job/values.cc
+  library/fixed_parameters.cc library/predictor.cc library/trained_model.cc
   run/assembly.cc run/equipment.cc run/in_process.cc run/metrics.cc run/plans.cc run/preparation.cc run/process.cc
-  run/progress.cc run/run_folder.cc run/signals.cc run/task.cc)
+  run/progress.cc run/run_folder.cc run/scorecard.cc run/signals.cc run/task.cc)
+# For <congru/predictor.h>.
+target_include_directories(congru_launch INTERFACE library)
 target_link_libraries(congru_launch
   PUBLIC congru_scheduler congru_server congru_worker
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)

@@ -22,7 +22,7 @@ struct Options {
   bool dot = false;
   Arguments assignments;
   std::map<std::string, std::string> shorthands;  // By key.
-  std::map<std::string, std::string> sampling;    // By flag.
+  std::map<std::string, std::string> predicting;  // By flag.
   JoinOptions join;
   Deployment deployment;
 };
@@ -59,9 +59,9 @@ void add_device_flags(CLI::App& command, Options& options) {
 void add_job(CLI::App& command, Options& options) {
   command
       .add_option("FILE", options.files,
-                  "Job files (.toml), of which later ones override earlier ones; or text")
+                  "Job files (.toml), of which later ones override earlier ones; or data")
       ->required();
-  add_shorthand(command, options, "model.kind", "KIND", "The kind of model");
+  add_shorthand(command, options, "model.kind", "KIND", "language, classifier, recommender or translator");
   add_shorthand(command, options, "cluster.workers", "N", "Worker processes");
   add_shorthand(command, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
   add_shorthand(command, options, "cluster.replicas", "N", "Devices for each worker");
@@ -71,7 +71,7 @@ void add_job(CLI::App& command, Options& options) {
 }
 
 void add_train(CLI::App& app, Options& options) {
-  CLI::App& train = *app.add_subcommand("train", "Train a job, or a text; the same command again resumes");
+  CLI::App& train = *app.add_subcommand("train", "Train a job, or on data; the same command again resumes");
   train.add_option("--out", options.out, "The run folder (default: runs/NAME, after the first file)")
       ->type_name("DIR");
   add_job(train, options);
@@ -85,31 +85,36 @@ void add_plan(CLI::App& app, Options& options) {
 }
 
 void add_init(CLI::App& app, Options& options) {
-  CLI::App& init = *app.add_subcommand("init", "Print a job with good settings for a text");
-  init.add_option("FILE", options.files, "The text to train on")->required();
-  add_shorthand(init, options, "model.kind", "KIND", "The kind of model");
+  CLI::App& init = *app.add_subcommand("init", "Print a job with good settings for some data");
+  init.add_option("FILE", options.files, "The data to train on; for a translator, source and target")
+      ->required();
+  add_shorthand(init, options, "model.kind", "KIND", "language, classifier, recommender or translator");
   add_set(init, options);
 }
 
 void add_eval(CLI::App& app, Options& options) {
-  CLI::App& eval = *app.add_subcommand("eval", "Score a trained model on a text");
+  CLI::App& eval = *app.add_subcommand("eval", "Score a trained model on some data");
   eval.add_option("RUN", options.run, "The run folder")->required();
-  eval.add_option("FILE", options.files, "The text to score")->required();
+  eval.add_option("FILE", options.files, "The data to score; for a translator, source and target")
+      ->required();
   eval.add_flag("--json", options.json, "Print one line of JSON");
   add_device_flags(eval, options);
 }
 
 void add_predict(CLI::App& app, Options& options) {
-  CLI::App& predict = *app.add_subcommand("predict", "Continue each line of the input");
+  CLI::App& predict = *app.add_subcommand(
+      "predict", "Answer each line of the input: a continuation, a label, items or a translation");
   predict.add_option("RUN", options.run, "The run folder")->required();
-  predict.add_option("FILE", options.file, "The lines to continue (default: standard input)");
+  predict.add_option("FILE", options.file, "The lines to answer (default: standard input)");
   const auto add = [&](const std::string& flag, const std::string& type, const std::string& help) {
-    add_text_option(predict, flag, options.sampling, flag, type, help);
+    add_text_option(predict, flag, options.predicting, flag, type, help);
   };
-  add("--temperature", "T", "Below 1 is safer, and 0 always takes the likeliest token (default: 1)");
-  add("--top", "K", "Draw among the K likeliest tokens only");
-  add("--length", "N", "The most tokens to add to a line (default: 100 words or 500 characters)");
-  add("--seed", "N", "Another seed gives other draws (default: 1)");
+  add("--temperature", "T",
+      "Language: below 1 is safer, and 0 always takes the likeliest token (default: 1)");
+  add("--top", "K", "The K likeliest labels, or items (default: 10); language: draw among that many tokens");
+  add("--beam", "N", "Translator: the beam's width (default: 5)");
+  add("--length", "N", "Language: the most tokens to add (default: 100 words or 500 characters)");
+  add("--seed", "N", "Language: another seed gives other draws (default: 1)");
   add_device_flags(predict, options);
 }
 
@@ -163,19 +168,20 @@ Settings overrides_in(const Options& options) {
   return overrides;
 }
 
-Sampling sampling_in(const Options& options) {
+PredictOptions predict_options_in(const Options& options) {
   Settings flags;
-  for (const auto& [flag, text] : options.sampling) {
+  for (const auto& [flag, text] : options.predicting) {
     flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text),
                        "congru predict");
   }
-  Sampling sampling;
-  if (const Setting* given = flags.find("--temperature"))
-    sampling.temperature = read_number(*given, {0, 100});
-  if (const Setting* given = flags.find("--top")) sampling.top = read_integer(*given, 1, 2'147'483'647);
-  if (const Setting* given = flags.find("--length")) sampling.length = read_integer(*given, 1, 1'000'000);
-  if (const Setting* given = flags.find("--seed")) sampling.seed = read_integer(*given, 0, 4'294'967'295);
-  return sampling;
+  PredictOptions chosen;
+  if (const Setting* given = flags.find("--temperature")) chosen.temperature = read_number(*given, {0, 100});
+  if (const Setting* given = flags.find("--top")) chosen.top = read_integer(*given, 1, 2'147'483'647);
+  if (const Setting* given = flags.find("--beam")) chosen.beam = read_integer(*given, 1, 2'147'483'647);
+  if (const Setting* given = flags.find("--length")) chosen.length = read_integer(*given, 1, 1'000'000);
+  if (const Setting* given = flags.find("--seed"))
+    chosen.seed = static_cast<std::uint32_t>(read_integer(*given, 0, 4'294'967'295));
+  return chosen;
 }
 
 int dispatch(const std::string& command, const Options& options) {
@@ -190,7 +196,7 @@ int dispatch(const std::string& command, const Options& options) {
   if (command == "init") return init_command(options.files, overrides);
   if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
   if (command == "predict")
-    return predict_command(options.run, options.file, overrides, sampling_in(options));
+    return predict_command(options.run, options.file, overrides, predict_options_in(options));
   if (command == "devices") return devices_command(options.json);
   if (command == "join") return join_command(options.join);
   if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);

@@ -7,7 +7,7 @@
 namespace congru {
 
 std::vector<Capability> capabilities() {
-  constexpr std::array<Use, 10> kUses{{{Operation::kGru},
+  constexpr std::array<Use, 14> kUses{{{Operation::kGru},
                                        {Operation::kSoftmax},
                                        {Operation::kSampledSoftmax},
                                        {Operation::kDropout},
@@ -16,14 +16,19 @@ std::vector<Capability> capabilities() {
                                        {Operation::kNorm},
                                        {Operation::kNorm, true},
                                        {Operation::kUpdate},
-                                       {Operation::kUpdate, true}}};
+                                       {Operation::kUpdate, true},
+                                       {Operation::kPooling},
+                                       {Operation::kAttention},
+                                       {Operation::kTanh},
+                                       {Operation::kRanking}}};
   constexpr int kTuring = 75;  // The oldest that CUDA 13 compiles for.
   constexpr int kAmpere = 80;  // The first with TF32 and bfloat16.
   std::vector<Capability> table;
   for (const Use use : kUses) {
     const bool gru = use.operation == Operation::kGru;
-    const bool multiplies =
-        gru || use.operation == Operation::kSoftmax || use.operation == Operation::kSampledSoftmax;
+    const bool multiplies = gru || use.operation == Operation::kSoftmax ||
+                            use.operation == Operation::kSampledSoftmax ||
+                            use.operation == Operation::kAttention;
     const int reduced = multiplies ? kAmpere : kTuring;
     table.push_back({Backend::kCpu, Precision::kFp32, use});
     table.push_back({Backend::kCuda, Precision::kFp32, use, kTuring, gru ? 90000 : 0});
@@ -41,7 +46,9 @@ std::optional<Capability> find_capability(Backend backend, Precision precision, 
 }
 
 std::string name_of(Use use) {
-  constexpr std::array kNames{"lookup", "GRU", "softmax", "sampled softmax", "dropout", "norm", "update"};
+  constexpr std::array kNames{"lookup",    "GRU",  "softmax", "sampled softmax",
+                              "dropout",   "norm", "update",  "pooling",
+                              "attention", "tanh", "ranking"};
   return fmt::format("the {}{}", use.by_rows ? "row-sparse " : "",
                      kNames.at(static_cast<std::size_t>(use.operation)));
 }

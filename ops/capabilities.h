@@ -12,7 +12,19 @@
 namespace congru {
 
 enum class Backend : std::uint8_t { kCpu, kCuda };
-enum class Operation : std::uint8_t { kLookup, kGru, kSoftmax, kSampledSoftmax, kDropout, kNorm, kUpdate };
+enum class Operation : std::uint8_t {
+  kLookup,
+  kGru,
+  kSoftmax,
+  kSampledSoftmax,
+  kDropout,
+  kNorm,
+  kUpdate,
+  kPooling,
+  kAttention,
+  kTanh,
+  kRanking
+};
 
 // An operation on one kind of storage.
 struct Use {

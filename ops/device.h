@@ -8,6 +8,7 @@
 #include "ops/gru.h"
 #include "ops/matrix.h"
 #include "ops/optimizer.h"
+#include "ops/pooling.h"
 
 namespace congru {
 
@@ -24,6 +25,10 @@ struct Product {
   const float* bias = nullptr;  // [out.cols]
 
   constexpr Index depth() const { return left_transposed ? left.rows : left.cols; }
+  constexpr Product lane(Index index, Index lanes) const {
+    return {left.lane(index, lanes), left_transposed,        right.lane(index, lanes),
+            right_transposed,        out.lane(index, lanes), write};
+  }
   constexpr bool well_formed() const {
     return out.rows == (left_transposed ? left.cols : left.rows) &&
            out.cols == (right_transposed ? right.rows : right.cols) &&
@@ -73,6 +78,8 @@ class Device {
   virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;
   virtual void round_to_bfloat16(Matrix values) = 0;
   virtual void multiply(const Product& product) = 0;
+  // A product for each lane of three time-major sequences, without a bias.
+  virtual void multiply_lanes(const Product& product, Index lanes) = 0;
   virtual void sum_columns(ConstMatrix in, float* sums, Write write) = 0;
   // The sum of each row's squares, whatever the other rows are.
   virtual void square_rows(ConstMatrix in, float* squares) = 0;
@@ -87,10 +94,26 @@ class Device {
   // `in` may be `out`.
   virtual void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) = 0;
 
+  virtual void tanh(Matrix values) = 0;
+  // Turns the gradient of what `tanh` left into that of what it was given.
+  virtual void tanh_backward(ConstMatrix output, Matrix gradient) = 0;
+
+  virtual void pool(const Pooling& pooling) = 0;
+  // Adds to `sequence_gradient`, and uses `pooled_gradient` up.
+  virtual void pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) = 0;
+
+  // In each row of a time-major sequence, over as many columns as its lane's length. The others become zero.
+  virtual void masked_softmax(Matrix scores, Ids lengths) = 0;
+  // Turns the gradient of those weights into that of the scores.
+  virtual void softmax_backward(ConstMatrix weights, Matrix gradient) = 0;
+
   // Writes each row's cross entropy, and replaces the logits by its gradient.
-  virtual void softmax_loss(Matrix logits, Ids targets, float* losses) = 0;
+  virtual void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) = 0;
   // A softmax over classes that come in consecutive ranges, from class 0 on. `folds` is [rows, kFoldColumns].
   virtual void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) = 0;
+  // Keeps each row's highest logits over ascending ranges of classes, of which the first is `fresh`. `top` is
+  // [rows, entries * kTopColumns].
+  virtual void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) = 0;
   virtual void sampled_loss(const SampledLoss& loss) = 0;
   virtual Index logit_budget() const = 0;
 

@@ -7,6 +7,9 @@
 
 CONGRU_FORMULA Real sigmoid(Real x) { return real(1) / (real(1) + exp_of(real(0) - x)); }
 CONGRU_FORMULA Real tanh_of(Real x) { return real(2) * sigmoid(x + x) - real(1); }
+CONGRU_FORMULA Real tanh_gradient(Real output, Real gradient) {
+  return gradient * (real(1) - output * output);
+}
 
 struct Gates {
   Real reset;

@@ -5,17 +5,20 @@
 #include <cmath>
 #include <deque>
 
+#include "ops/attention.h"
 #include "ops/devices.h"
 #include "ops/error.h"
 #include "ops/random.h"
 #include "ops/softmax.h"
 #include "ops/tensor.h"
+#include "ops/top_formulas.h"
 
 namespace congru {
 namespace {
 
 constexpr Index kRows = 12;
 constexpr Index kWidth = 24;
+constexpr std::array<Index, 3> kLengths{4, 1, 3};
 constexpr std::array<Index, kRows> kIds{7, 2, 11, 2, 0, 7, 7, 5, 9, 1, 2, 4};
 
 // Makes the same matrices on any device. All that it has made, as the operations leave them, is the answer.
@@ -45,6 +48,18 @@ class Exercise {
         break;
       case Operation::kUpdate:
         update(use.by_rows);
+        break;
+      case Operation::kPooling:
+        pooling();
+        break;
+      case Operation::kAttention:
+        attention();
+        break;
+      case Operation::kTanh:
+        tanh();
+        break;
+      case Operation::kRanking:
+        ranking();
         break;
     }
     std::vector<std::vector<float>> values{{total_}};
@@ -78,7 +93,6 @@ class Exercise {
 
   void gru() {
     constexpr GruShape kShape{kWidth, 16, 2};
-    constexpr std::array<Index, 3> kLengths{4, 1, 3};
     std::vector<GruCell<const float>> weights;
     std::vector<GruCell<float>> gradients;
     for (Index layer = 0; layer < kShape.layers; ++layer) {
@@ -95,7 +109,7 @@ class Exercise {
   }
 
   void softmax() {
-    Softmax loss(device_);
+    Softmax loss(device_, 0.1F);
     const std::array given{matrix(), matrix(), matrix(kRows, 1), matrix(), matrix(), matrix(kRows, 1)};
     loss.train(given[0], kIds, {given[1], given[2].data}, given[3], {given[4], given[5].data});
     total_ = static_cast<float>(loss.total_loss());
@@ -114,6 +128,34 @@ class Exercise {
   void dropout() {
     const Matrix values = matrix();
     device_.dropout({.rate = 0.5F, .seed = 1, .step = 2, .lanes = {1, 3}}, values, values);
+  }
+
+  void pooling() {
+    for (const Pool kind : {Pool::kMax, Pool::kMean}) {
+      const Pooling pass{kind, kLengths, matrix(), matrix(std::ssize(kLengths))};
+      const std::array gradients{matrix(std::ssize(kLengths)), matrix()};
+      device_.pool(pass);
+      device_.pool_backward(pass, gradients[0], gradients[1]);
+    }
+  }
+
+  void attention() {
+    Attention layer(device_);
+    const AttentionForward pass{kLengths, matrix(), matrix(), matrix(), matrix()};
+    layer.forward(pass);
+    layer.backward(pass, {matrix(), matrix(), matrix(), matrix()});
+  }
+
+  void tanh() {
+    const std::array given{matrix(), matrix()};
+    device_.tanh(given[0]);
+    device_.tanh_backward(given[0], given[1]);
+  }
+
+  void ranking() {
+    const Matrix top = matrix(kRows, Index{5} * kTopColumns);
+    device_.fold_top(matrix(), 0, true, top);
+    device_.fold_top(matrix(), kWidth, false, top);
   }
 
   void norm(bool by_rows) {

@@ -23,6 +23,11 @@ CONGRU_HOST_DEVICE inline float cross_entropy(Normalizer all, float target_logit
   return logf(all.sum) + (all.largest - target_logit);
 }
 
+// With label smoothing, that share of the target is spread evenly over all classes.
+CONGRU_HOST_DEVICE inline float smoothed_logit(float target_logit, float mean_logit, float smoothing) {
+  return target_logit + smoothing * (mean_logit - target_logit);
+}
+
 // The columns in which Device::fold_logits keeps each row's progress.
 enum FoldColumn { kFoldLargest, kFoldSum, kFoldTargetLogit, kFoldColumns };
 

@@ -55,6 +55,11 @@ struct MatrixView {
     return {data == nullptr ? nullptr : data + range.first, rows, range.count, stride};
   }
 
+  // One lane's rows of a time-major sequence.
+  constexpr MatrixView lane(Index index, Index lanes) const {
+    return {data == nullptr ? nullptr : row(index), rows / lanes, cols, stride * lanes};
+  }
+
   template <class Const, class = std::enable_if_t<std::is_same_v<Const, const T> && !std::is_const_v<T>>>
   constexpr operator MatrixView<Const>() const {  // NOLINT(google-explicit-constructor): as T* to const T*.
 

@@ -10,7 +10,7 @@
 
 namespace congru {
 
-enum class RandomUse : std::uint32_t { kWeights, kDropout, kNegatives, kPrediction };
+enum class RandomUse : std::uint32_t { kWeights, kDropout, kNegatives, kPrediction, kShuffle };
 
 using RandomBits = r123::Philox4x32::ctr_type;
 

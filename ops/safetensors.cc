@@ -1,6 +1,9 @@
 #include "ops/safetensors.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -16,6 +19,26 @@ static_assert(std::endian::native == std::endian::little,
 constexpr Index kLengthBytes = 8;
 constexpr Index kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kFormatVersion = "1";
+
+// In the order of FloatType.
+constexpr std::array<std::string_view, 4> kTypeNames{"F32", "F64", "F16", "BF16"};
+
+Index bytes_of(FloatType type) { return std::array{4, 8, 2, 2}.at(static_cast<std::size_t>(type)); }
+
+float from_half(std::uint16_t bits) {
+  const auto exponent = static_cast<int>(bits >> 10U & 31U);
+  const auto fraction = static_cast<float>(bits & 1023U);
+  float size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15U == 0 ? size : -size;
+}
+
+template <class Stored, class Widen>
+void read_converted(const File& file, Index offset, std::span<float> values, const Widen& widen) {
+  std::vector<Stored> stored(values.size());
+  file.read(offset, std::as_writable_bytes(std::span(stored)));
+  std::ranges::transform(stored, values.begin(), widen);
+}
 
 [[noreturn]] void malformed(const Path& path, std::string_view fault) {
   throw UsageError(
@@ -38,13 +61,18 @@ std::string read_header(const File& file) {
 // `data` is the part of the file after the header.
 SafetensorsReader::Entry parse_entry(const Path& path, const std::string& name, const nlohmann::json& entry,
                                      Range data) {
-  if (const auto type = entry.at("dtype").get<std::string>(); type != "F32") {
-    throw UsageError("{}: {} holds {} values, but Congru reads F32; convert it with .float() before saving",
-                     path.string(), name, type);
+  const auto type_name = entry.at("dtype").get<std::string>();
+  const auto* known = std::ranges::find(kTypeNames, type_name);
+  if (known == kTypeNames.end()) {
+    throw UsageError(
+        "{}: {} holds {} values, but Congru reads F32, F64, F16 and BF16; convert it with .float() before "
+        "saving",
+        path.string(), name, type_name);
   }
+  const auto type = static_cast<FloatType>(known - kTypeNames.begin());
   auto shape = entry.at("shape").get<Shape>();
   const auto [first, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
-  Index bytes = kFloatBytes;
+  Index bytes = bytes_of(type);
   for (const Index extent : shape) {
     if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes))
       malformed(path, name + " has a bad shape");
@@ -52,7 +80,7 @@ SafetensorsReader::Entry parse_entry(const Path& path, const std::string& name, 
   if (first < 0 || end < first || end > data.count || end - first != bytes) {
     malformed(path, "the values of " + name + " are not all there");
   }
-  return {std::move(shape), data.first + first};
+  return {std::move(shape), data.first + first, type};
 }
 
 }  // namespace
@@ -126,7 +154,19 @@ void SafetensorsReader::read(const std::string& name, Index first, std::span<flo
       first + std::ssize(values) > element_count(found->second.shape)) {
     throw Error("{} lacks values of {}", file_.path().string(), name);
   }
-  file_.read(found->second.offset + first * kFloatBytes, std::as_writable_bytes(values));
+  const Index offset = found->second.offset + first * bytes_of(found->second.type);
+  switch (found->second.type) {
+    case FloatType::kF32:
+      return file_.read(offset, std::as_writable_bytes(values));
+    case FloatType::kF64:
+      return read_converted<double>(file_, offset, values,
+                                    [](double value) { return static_cast<float>(value); });
+    case FloatType::kF16:
+      return read_converted<std::uint16_t>(file_, offset, values, from_half);
+    case FloatType::kBf16:
+      return read_converted<std::uint16_t>(
+          file_, offset, values, [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16U); });
+  }
 }
 
 }  // namespace congru

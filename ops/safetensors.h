@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <span>
 #include <string>
@@ -42,12 +43,16 @@ class SafetensorsWriter {
   Index values_left_ = 0;
 };
 
-// Reads parts of float32 tensors. A malformed file, or one with other types, is a UsageError.
+enum class FloatType : std::uint8_t { kF32, kF64, kF16, kBf16 };
+
+// Reads parts of floating-point tensors as float32. A malformed file, or one with other types, is a
+// UsageError.
 class SafetensorsReader {
  public:
   struct Entry {
     Shape shape;
     Index offset = 0;  // In bytes, from the start of the file.
+    FloatType type = FloatType::kF32;
   };
 
   explicit SafetensorsReader(const Path& path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/loss_formulas.h"
+#include "ops/top_formulas.h"
 
 namespace congru {
 namespace {
@@ -18,7 +19,25 @@ Write write_for(Range chunk) { return chunk.first == 0 ? Write::kAssign : Write:
 
 }  // namespace
 
-Softmax::Softmax(Device& device) : device_(device), logits_(device), results_(device) {}
+float TokenScore::target_logit() const { return fold_[kFoldTargetLogit]; }
+
+float TokenScore::log_probability(float logit) const {
+  return -cross_entropy({fold_[kFoldLargest], fold_[kFoldSum]}, logit);
+}
+
+Index TokenScore::ranks() const {
+  Index count = std::ssize(top_) / kTopColumns;
+  while (count > 0 && ranked(count - 1).logit == -INFINITY) --count;
+  return count;
+}
+
+Ranked TokenScore::ranked(Index rank) const {
+  const float* entry = &top_[rank * kTopColumns];
+  return {class_in_top(entry), entry[kTopLogit]};
+}
+
+Softmax::Softmax(Device& device, float smoothing)
+    : device_(device), smoothing_(smoothing), logits_(device), results_(device), top_(device) {}
 
 template <class Work>
 void Softmax::in_chunks(Index tokens, Index classes, Work work) {
@@ -41,7 +60,7 @@ void Softmax::train(ConstMatrix features, Ids targets, Linear<const float> class
   const Matrix losses = results_.resize(features.rows, 1);
   in_chunks(features.rows, classes.weight.rows, [&](Range rows, Matrix logits) {
     linear_forward(device_, classes, features.row_range(rows), logits);
-    device_.softmax_loss(logits, part(targets, rows), losses.row(rows.first));
+    device_.softmax_loss(logits, part(targets, rows), smoothing_, losses.row(rows.first));
     linear_backward(device_, classes.weight, logits, feature_gradient.row_range(rows), Write::kAssign);
     linear_gradients(device_, features.row_range(rows), logits, class_gradients, write_for(rows));
   });
@@ -70,25 +89,32 @@ void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Li
   });
 }
 
-void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class) {
+void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,
+                    Ranks ranks) {
   const Matrix folds = results_.resize(features.rows, kFoldColumns);
+  const Matrix top = top_.resize(features.rows, ranks.count * kTopColumns);
+  const Index unranked = std::clamp<Index>(ranks.first_class - first_class, 0, classes.weight.rows);
   in_chunks(features.rows, classes.weight.rows, [&](Range rows, Matrix logits) {
     linear_forward(device_, classes, features.row_range(rows), logits);
     device_.fold_logits(logits, first_class, part(targets, rows), folds.row_range(rows));
+    if (top.empty()) return;
+    device_.fold_top(logits.col_range({unranked, logits.cols - unranked}), first_class + unranked,
+                     first_class == 0, top.row_range(rows));
   });
 }
 
 double Softmax::total_loss() {
+  const bool scored = results_.cols() == kFoldColumns;
   results_.download(host_results_);
+  if (scored) top_.download(host_top_);
   device_.wait();
-  const ConstMatrix results{host_results_.data(), results_.rows(), results_.cols()};
   double total = 0;
-  for (Index token = 0; token < results.rows; ++token) {
-    const float* row = results.row(token);
-    total +=
-        results.cols == 1 ? *row : cross_entropy({row[kFoldLargest], row[kFoldSum]}, row[kFoldTargetLogit]);
-  }
+  for (Index row = 0; row < results_.rows(); ++row) total += scored ? token(row).loss() : host_results_[row];
   return total;
+}
+
+TokenScore Softmax::token(Index row) const {
+  return {&host_results_[row * kFoldColumns], std::span(host_top_).subspan(row * top_.cols(), top_.cols())};
 }
 
 }  // namespace congru

@@ -7,11 +7,41 @@
 
 namespace congru {
 
+// Which of each token's likeliest classes to note.
+struct Ranks {
+  Index count = 0;
+  Index first_class = 0;  // Lower ones count in the softmax, but are not ranked.
+};
+
+struct Ranked {
+  Index id = 0;
+  float logit = 0;
+};
+
+// What scoring found for one token, on the host.
+class TokenScore {
+ public:
+  TokenScore(const float* fold, std::span<const float> top) : fold_(fold), top_(top) {}
+
+  float target_logit() const;
+  float log_probability(float logit) const;
+  float loss() const { return -log_probability(target_logit()); }
+  // Fewer than were asked for, if there are no more classes.
+  Index ranks() const;
+  // From 0, the likeliest. Equals go by id.
+  Ranked ranked(Index rank) const;
+
+ private:
+  const float* fold_;
+  std::span<const float> top_;
+};
+
 // The output product, softmax and loss as one operation. It works through the tokens in chunks, so the logits
 // of a whole batch never exist at once. Gradients are those of the sum of the losses, and are overwritten.
 class Softmax {
  public:
-  explicit Softmax(Device& device);
+  // Only `train` smooths the labels.
+  explicit Softmax(Device& device, float smoothing = 0);
 
   // Over all classes, one a row of `classes`.
   void train(ConstMatrix features, Ids targets, Linear<const float> classes, Matrix feature_gradient,
@@ -23,10 +53,13 @@ class Softmax {
                      Matrix feature_gradient, Linear<float> candidate_gradients);
 
   // Forward only. The classes may come in consecutive ranges, from class 0 on.
-  void score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class);
+  void score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,
+             Ranks ranks = {});
 
   // The sum of the losses since the last `train`, or over all ranges of `score`. It waits for the device.
   double total_loss();
+  // Of the last `score`, once `total_loss` has been called.
+  TokenScore token(Index row) const;
 
  private:
   // Calls `work` with each chunk of the tokens and room for its logits.
@@ -34,9 +67,12 @@ class Softmax {
   void in_chunks(Index tokens, Index classes, Work work);
 
   Device& device_;
+  float smoothing_;
   Dense logits_;
   Dense results_;  // [tokens, 1] of losses, or [tokens, kFoldColumns] after `score`.
+  Dense top_;
   std::vector<float> host_results_;
+  std::vector<float> host_top_;
 };
 
 }  // namespace congru

@@ -47,6 +47,16 @@ nlohmann::json read_manifest(const Path& path) {
   return manifest;
 }
 
+nlohmann::json json_of(const Score& score) {
+  nlohmann::json fields = {{"loss", score.loss}, {"tokens", score.tokens}};
+  if (!score.tallies.empty()) fields["tallies"] = score.tallies;
+  return fields;
+}
+
+Score score_in(const nlohmann::json& fields) {
+  return {fields.at("loss"), fields.at("tokens"), fields.value("tallies", std::vector<double>{})};
+}
+
 }  // namespace
 
 Checkpoints::Checkpoints(Path folder, std::string job, std::string fingerprint)
@@ -70,7 +80,7 @@ std::vector<Index> Checkpoints::steps_newest_first() const {
   return steps;
 }
 
-Checkpoint Checkpoints::verified(Index step) const {
+Checkpoint Checkpoints::read(Index step) const {
   const nlohmann::json manifest = read_manifest(folder_of(step) / kManifest);
   if (manifest.at("step") != step) throw Damaged("it is of step {}", manifest.at("step").dump());
   if (manifest.at("fingerprint") != fingerprint_) throw Damaged("it was trained on other data");
@@ -79,9 +89,12 @@ Checkpoint Checkpoints::verified(Index step) const {
   for (const Split split : {Split::kValid, Split::kTest}) {
     const nlohmann::json& made = manifest.at("evaluations");
     if (const auto found = made.find(name_of(split)); found != made.end() && found->at("loss").is_number()) {
-      checkpoint.evaluations[split] = {found->at("loss"), found->at("tokens")};
+      checkpoint.evaluations[split] = score_in(*found);
     }
   }
+  if (const auto best = manifest.find("best"); best != manifest.end())
+    checkpoint.standing = {best->at("step"), score_in(best->at("valid")), best->at("without_gain"),
+                           best->at("kept")};
   for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
     const Path path = folder_of(step) / shard_name(shard);
     if (!fs::exists(path)) throw Damaged("{} is missing", shard_name(shard));
@@ -92,21 +105,39 @@ Checkpoint Checkpoints::verified(Index step) const {
   return checkpoint;
 }
 
+Checkpoint Checkpoints::verified(Index step) const {
+  std::string fault;
+  try {
+    return read(step);
+  } catch (const Damaged& damage) {
+    fault = damage.what();
+  } catch (const nlohmann::json::exception&) {
+    fault = fmt::format("{} cannot be read", kManifest);
+  }
+  throw Damaged("the checkpoint {} is damaged: {}", folder_of(step).string(), fault);
+}
+
 std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
   for (const Index step : steps_newest_first()) {
-    const auto skip = [&](std::string_view fault) {
-      warn(fmt::format("the checkpoint {} is damaged: {}; going back to the one before it, or to the start",
-                       folder_of(step).string(), fault));
-    };
     try {
       return verified(step);
     } catch (const Damaged& damage) {
-      skip(damage.what());
-    } catch (const nlohmann::json::exception&) {
-      skip(fmt::format("{} cannot be read", kManifest));
+      warn(fmt::format("{}; going back to the one before it, or to the start", damage.what()));
     }
   }
   return std::nullopt;
+}
+
+Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
+  if (!last.standing.kept || last.standing.best_step == last.step) return last;
+  try {
+    return verified(last.standing.best_step);
+  } catch (const Damaged& damage) {
+    throw UsageError(
+        "{}, and train.keep needs it, since it has the best weights so far; restore it, or delete {} to "
+        "train again from the start",
+        damage.what(), folder_.string());
+  }
 }
 
 std::optional<Index> Checkpoints::newest_step() const {
@@ -154,15 +185,21 @@ void Checkpoints::commit(const Checkpoint& checkpoint) const {
                              {"shards", checkpoint.checksums},
                              {"evaluations", nlohmann::json::object()}};
   for (const auto& [split, score] : checkpoint.evaluations) {
-    manifest["evaluations"][name_of(split)] = {{"loss", score.loss}, {"tokens", score.tokens}};
+    manifest["evaluations"][name_of(split)] = json_of(score);
+  }
+  if (const Standing& standing = checkpoint.standing; standing.best_step > 0) {
+    manifest["best"] = {{"step", standing.best_step},
+                        {"valid", json_of(standing.best)},
+                        {"without_gain", standing.without_gain},
+                        {"kept", standing.kept}};
   }
   manifest["checksum"] = checksum_of(manifest);
   write_atomically(folder_of(checkpoint.step) / kManifest, manifest.dump(2) + "\n");
 }
 
-void Checkpoints::keep_only(Index step, std::optional<Index> previous) const {
+void Checkpoints::keep_only(const std::set<Index>& steps) const {
   for (const Index other : steps_newest_first()) {
-    if (other != step && other != previous) remove(other);
+    if (!steps.contains(other)) remove(other);
   }
 }
 

@@ -3,11 +3,13 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "comm/slice.h"
 #include "ops/file.h"
+#include "scheduler/standing.h"
 
 namespace congru {
 
@@ -15,6 +17,10 @@ struct Checkpoint {
   Index step = 0;                      // The steps done, which also fixes the position in the data.
   std::vector<std::string> checksums;  // Of each shard's file.
   std::map<Split, Score> evaluations;  // Those made at this step. Any other that is due is still owed.
+  Standing standing;
+
+  // Its own step, and that of the best checkpoint, without which it could not end the run.
+  std::set<Index> steps_needed() const { return {step, standing.kept ? standing.best_step : step}; }
 };
 
 // The checkpoints of one run, each a folder of shard files and a manifest. The manifest is written last, so a
@@ -28,6 +34,8 @@ class Checkpoints {
 
   // The newest one whose files match their checksums. One in a later format is a UsageError.
   std::optional<Checkpoint> newest(const Warn& warn) const;
+  // The best one that it names, or itself. A damaged one is a UsageError.
+  Checkpoint best_of(const Checkpoint& last) const;
   // The step of the newest finished one, unverified.
   std::optional<Index> newest_step() const;
   std::vector<std::string> files(const Checkpoint& checkpoint) const;
@@ -41,11 +49,12 @@ class Checkpoints {
   void abandon(Index step) const noexcept;
   // Writes or rewrites the manifest.
   void commit(const Checkpoint& checkpoint) const;
-  void keep_only(Index step, std::optional<Index> previous) const;
+  void keep_only(const std::set<Index>& steps) const;
 
  private:
   Path folder_of(Index step) const;
   std::vector<Index> steps_newest_first() const;
+  Checkpoint read(Index step) const;
   Checkpoint verified(Index step) const;
   void remove(Index step) const;
 

@@ -9,7 +9,7 @@ namespace congru {
 
 // Saturated gates can keep a hopeless loss finite, so it is the perplexity that must be.
 void check_finite(Index step, const Score& score, double norm) {
-  if (std::isfinite(std::exp(score.mean())) && std::isfinite(norm)) return;
+  if ((score.tokens == 0 || std::isfinite(std::exp(score.mean()))) && std::isfinite(norm)) return;
   throw Error(
       "training diverged at step {}: the loss is {:.4g}, and its {} is not finite. Any earlier checkpoints "
       "are kept; lower train.rate or set train.clip, and start again with another --out",
@@ -40,7 +40,8 @@ std::optional<Decisions::Made> Decisions::decide(Index step, Index slice, const 
   double squares = 0;
   for (const Index shard : membership_.plan().shard_of_piece)
     squares += sums.at(shard).squares[taken[shard]++];
-  const auto tokens = static_cast<double>(score.tokens);
+  // With staleness, a slice of a short batch may be empty.
+  const auto tokens = static_cast<double>(std::max<Index>(1, score.tokens));
   Made made{.norm = std::sqrt(squares) / tokens};
   check_finite(step, score, made.norm);
 

@@ -7,18 +7,18 @@
 namespace congru {
 namespace {
 
-void export_dense(const Layout& layout, ParameterId id, const SavedPieces& saved, SafetensorsWriter& writer) {
+void export_dense(const Layout& layout, ParameterId id, const SavedPieces& saved, const WeightSink& sink) {
   const Range pieces = layout.pieces_of(id);
   std::vector<float> values;
   for (PieceId piece = pieces.first; piece < pieces.end(); ++piece) {
     values.resize(layout.piece(piece).size());
     saved.read(piece, kWeightSlot, 0, values);
-    writer.write(values);
+    sink(id, values);
   }
 }
 
 // Reads the same few rows of every piece, and deals them back into the order of their ids.
-void export_table(const Layout& layout, ParameterId id, const SavedPieces& saved, SafetensorsWriter& writer) {
+void export_table(const Layout& layout, ParameterId id, const SavedPieces& saved, const WeightSink& sink) {
   constexpr Index kFloatsHeld = 1 << 20;
   const ParameterSpec& table = layout.parameter(id);
   const Range pieces = layout.pieces_of(id);
@@ -36,24 +36,32 @@ void export_table(const Layout& layout, ParameterId id, const SavedPieces& saved
         std::copy_n(&part[row * cols], cols, &ordered[(row * pieces.count + number) * cols]);
       }
     }
-    writer.write(ordered);
+    sink(id, ordered);
   }
 }
 
 }  // namespace
 
-void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, Index step,
+void stream_weights(const Layout& layout, const std::vector<std::string>& checkpoint_files,
+                    const WeightSink& sink) {
+  const SavedPieces saved(layout, checkpoint_files);
+  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
+    const ParameterSpec& spec = layout.parameter(id);
+    if (spec.trained()) (spec.by_rows() ? export_table : export_dense)(layout, id, saved, sink);
+  }
+}
+
+void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, ExportedSteps steps,
                   const Path& path) {
   std::vector<NamedShape> tensors;
   for (const ParameterSpec& spec : layout.blueprint().parameters) {
     if (spec.trained()) tensors.push_back({spec.name, spec.shape});
   }
-  const SavedPieces saved(layout, checkpoint_files);
-  SafetensorsWriter writer(path, tensors, {{kStepMetadata, std::to_string(step)}});
-  for (const NamedShape& tensor : tensors) {
-    const ParameterId id = layout.blueprint().find(tensor.name);
-    (layout.parameter(id).by_rows() ? export_table : export_dense)(layout, id, saved, writer);
-  }
+  Metadata metadata{{kStepMetadata, std::to_string(steps.weights)}};
+  if (steps.last != steps.weights) metadata[kLastStepMetadata] = std::to_string(steps.last);
+  SafetensorsWriter writer(path, tensors, metadata);
+  stream_weights(layout, checkpoint_files,
+                 [&](ParameterId /*id*/, std::span<const float> values) { writer.write(values); });
   writer.finish();
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -7,11 +9,23 @@
 
 namespace congru {
 
-// The key in an exported model's metadata that holds its step.
+// Keys in an exported model's metadata: the step of its weights and, if later, that at which the run ended.
 constexpr const char* kStepMetadata = "step";
+constexpr const char* kLastStepMetadata = "last_step";
 
-// Writes a checkpoint's weights under PyTorch's names and shapes. It streams, and holds a few MiB at most.
-void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, Index step,
+struct ExportedSteps {
+  Index weights = 0;
+  Index last = weights;
+};
+
+using WeightSink = std::function<void(ParameterId, std::span<const float>)>;
+
+// Hands on a checkpoint's trained weights in order, a few MiB at a time.
+void stream_weights(const Layout& layout, const std::vector<std::string>& checkpoint_files,
+                    const WeightSink& sink);
+
+// Writes them under PyTorch's names and shapes.
+void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, ExportedSteps steps,
                   const Path& path);
 
 }  // namespace congru

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ class Observer {
   virtual void evaluating(Split /*split*/, Index /*slices_done*/, Index /*slices*/) {}
   virtual void evaluated(Index /*step*/, Split /*split*/, const Score& /*score*/) {}
   virtual void saving(Index /*step*/) {}
+  // The run is over, and the weights after `step` are its model.
+  virtual void finished(Index /*step*/, const std::map<Split, Score>& /*scores*/) {}
   virtual void lost(TaskId /*task*/) {}
   virtual void rolled_back(Index /*step*/) {}
   // A line for a person.

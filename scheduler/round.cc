@@ -42,7 +42,10 @@ void Round::record(Index worker, const Computed& computed) {
   }
   account.seconds += computed.seconds;
   scores_[computed.slice.index] = computed.score;
-  while (done_ < slices() && scores_[done_]) ++done_;
+  for (; done_ < slices() && scores_[done_]; ++done_) {
+    // An evaluation's slices are never done again, and their tallies may be long.
+    if (split_ != Split::kTrain) evaluated_ += std::exchange(*scores_[done_], {});
+  }
 }
 
 void Round::take_back(Index worker) {
@@ -56,7 +59,7 @@ void Round::take_back(Index worker) {
 }
 
 Score Round::total() const {
-  Score total;
+  Score total = evaluated_;
   for (const std::optional<Score>& score : scores_) total += score.value();
   return total;
 }

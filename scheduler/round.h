@@ -47,6 +47,7 @@ class Round {
   Split split_;
   Index step_;
   std::vector<std::optional<Score>> scores_;
+  Score evaluated_;
   std::set<Index> open_;
   std::map<Index, Account> accounts_;  // By worker.
   Index done_ = 0;

@@ -16,6 +16,7 @@ struct RunSpec {
   Path model_file;
   Checkpoints checkpoints;
   std::optional<Checkpoint> resumed;
+  Merit merit = [](const Score& score) { return -score.mean(); };
 };
 
 }  // namespace congru

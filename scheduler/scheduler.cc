@@ -119,6 +119,8 @@ void Scheduler::load_last_checkpoint() {
   const Checkpoint last = checkpoint_.value_or(Checkpoint{});
   step_ = last.step;
   evaluations_ = last.evaluations;
+  standing_ = last.standing;
+  tested_step_.reset();
   decisions_.restart(step_);
   membership_.begin_generation(step_, run_.checkpoints.files(last));
 }
@@ -127,19 +129,49 @@ void Scheduler::choose_next() {
   round_.reset();
   stale_steps_.reset();
   note_movement();
+  const bool last = step_ == timetable_.last_step() || out_of_patience();
+  const bool best = standing_.kept && standing_.best_step == step_;
   // Step 0 needs no checkpoint to come back to.
-  const bool save = (interrupted_ && step_ > 0) || timetable_.checkpoint_due(step_, now_ - saved_at_);
+  const bool save =
+      last || best || (interrupted_ && step_ > 0) || timetable_.checkpoint_due(step_, now_ - saved_at_);
   if (save && !saved_this_step()) return order_save();
   if (interrupted_) return stop();
+  if (owes(Split::kValid)) return open(Split::kValid);
+  last ? close_run() : open(Split::kTrain);
+}
 
-  const bool last = step_ == timetable_.last_step();
-  if (last && !std::exchange(exported_, true)) {
-    export_model(layout_, run_.checkpoints.files(*checkpoint_), step_, run_.model_file);
+bool Scheduler::out_of_patience() const {
+  return run_.job.train.patience && standing_.without_gain >= *run_.job.train.patience;
+}
+
+bool Scheduler::owes(Split split) const {
+  const std::vector<Split> due = timetable_.evaluations(step_, out_of_patience());
+  return std::ranges::find(due, split) != due.end() && !evaluations_.contains(split);
+}
+
+void Scheduler::close_run() {
+  const bool earlier = standing_.kept && standing_.best_step != step_ &&
+                       !standing_.beaten_by(evaluations_.at(Split::kValid), run_.merit);
+  const Index chosen = earlier ? standing_.best_step : step_;
+  const auto files = [&] {
+    return run_.checkpoints.files(earlier ? run_.checkpoints.best_of(*checkpoint_) : *checkpoint_);
+  };
+  if (!std::exchange(exported_, true)) {
+    if (step_ < timetable_.last_step()) {
+      observer_.noted(fmt::format("stopping early, after {} without a gain (train.patience)",
+                                  counted(standing_.without_gain, "evaluation")));
+    }
+    export_model(layout_, files(), {chosen, step_}, run_.model_file);
   }
-  for (const Split split : timetable_.evaluations(step_)) {
-    if (!evaluations_.contains(split)) return open(split);
+  if (owes(Split::kTest)) {
+    if (held_step() == chosen) return open(Split::kTest);
+    phase_ = Phase::kLoading;
+    tested_step_ = chosen;
+    return membership_.begin_generation(chosen, files());
   }
-  if (!last) return open(Split::kTrain);
+  std::map<Split, Score> scores = evaluations_;
+  if (earlier) scores[Split::kValid] = standing_.best;
+  observer_.finished(chosen, scores);
   finished_ = true;
   stop();
 }
@@ -150,7 +182,7 @@ void Scheduler::open(Split split) {
     stale_steps_.emplace(run_.job.train, step_, timetable_.next_pause(step_), paces_);
     return stale_steps_->hand_out(membership_.ready_workers(), outbox_);
   }
-  round_.emplace(split, step_ + 1, timetable_.slices(split), paces_);
+  round_.emplace(split, held_step() + 1, timetable_.slices(split), paces_);
   advance_round();
 }
 
@@ -202,9 +234,15 @@ void Scheduler::close_evaluation() {
   const Score score = round_->total();
   check_finite(step_, score);
   evaluations_[round_->split()] = score;
-  observer_.evaluated(step_, round_->split(), score);
+  observer_.evaluated(held_step(), round_->split(), score);
+  if (round_->split() == Split::kValid && timetable_.ends_epoch(step_)) {
+    standing_.without_gain = standing_.gains(score, run_.merit) ? 0 : standing_.without_gain + 1;
+    if (standing_.beaten_by(score, run_.merit))
+      standing_ = {step_, score, standing_.without_gain, run_.job.train.keep == Keep::kBest};
+  }
   if (saved_this_step()) {
     checkpoint_->evaluations = evaluations_;
+    checkpoint_->standing = standing_;
     run_.checkpoints.commit(*checkpoint_);
   }
   choose_next();
@@ -221,11 +259,13 @@ void Scheduler::order_save() {
 }
 
 void Scheduler::commit_save() {
-  Checkpoint fresh{.step = step_, .evaluations = evaluations_};
+  Checkpoint fresh{.step = step_, .evaluations = evaluations_, .standing = standing_};
   for (auto& entry : checksums_) fresh.checksums.push_back(std::move(entry.second));
   run_.checkpoints.finish(fresh, drafts_);
   unfinished_save_.reset();
-  run_.checkpoints.keep_only(step_, checkpoint_ ? std::optional(checkpoint_->step) : std::nullopt);
+  std::set<Index> kept = fresh.steps_needed();
+  if (checkpoint_) kept.merge(checkpoint_->steps_needed());
+  run_.checkpoints.keep_only(kept);
   checkpoint_ = std::move(fresh);
   saved_at_ = now_;
   choose_next();

@@ -43,6 +43,10 @@ class Scheduler final : public Role {
   void recover(const Membership::Losses& losses);
   // Between two rounds: does whatever is owed at this step, and otherwise begins the next.
   void choose_next();
+  // Exports and tests the weights that the job keeps.
+  void close_run();
+  bool out_of_patience() const;
+  bool owes(Split split) const;
   void open(Split split);
   void advance_round();
   void advance_stale_steps();
@@ -52,6 +56,8 @@ class Scheduler final : public Role {
   void commit_save();
   void abandon_save();
   void stop();
+  // The step whose weights the shards hold. It is an earlier one while the best are tested.
+  Index held_step() const { return tested_step_.value_or(step_); }
   bool saved_this_step() const { return checkpoint_ && checkpoint_->step == step_; }
 
   const RunSpec& run_;
@@ -65,12 +71,14 @@ class Scheduler final : public Role {
 
   Phase phase_ = Phase::kLoading;
   Index step_ = 0;  // The steps done.
+  std::optional<Index> tested_step_;
   Index highest_step_ = 0;
   std::optional<Round> round_;
   std::optional<StaleSteps> stale_steps_;
   std::vector<std::string> drafts_;         // By shard, for the save under way.
   std::map<Index, std::string> checksums_;  // Likewise.
   std::map<Split, Score> evaluations_;      // Made at this step.
+  Standing standing_;
   std::optional<Index> unfinished_save_;
   std::optional<Checkpoint> checkpoint_;
   bool interrupted_ = false;

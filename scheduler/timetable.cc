@@ -24,11 +24,10 @@ Index Timetable::slices(Split split) const {
   return split == Split::kValid ? valid_slices_ : test_slices_;
 }
 
-std::vector<Split> Timetable::evaluations(Index step) const {
-  const bool last = step == last_step_;
-  const bool ends_epoch = step > 0 && step % steps_per_epoch_ == 0;
+std::vector<Split> Timetable::evaluations(Index step, bool ends_early) const {
+  const bool last = ends_early || step == last_step_;
   std::vector<Split> splits;
-  if (valid_slices_ > 0 && (last || ends_epoch)) splits.push_back(Split::kValid);
+  if (valid_slices_ > 0 && (last || ends_epoch(step))) splits.push_back(Split::kValid);
   if (test_slices_ > 0 && last) splits.push_back(Split::kTest);
   return splits;
 }

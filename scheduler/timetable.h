@@ -18,8 +18,9 @@ class Timetable {
   double rate(Index step) const;
   Index slices(Split split) const;
 
+  bool ends_epoch(Index step) const { return step > 0 && step % steps_per_epoch_ == 0; }
   // After `step`, which may be 0.
-  std::vector<Split> evaluations(Index step) const;
+  std::vector<Split> evaluations(Index step, bool ends_early = false) const;
   bool checkpoint_due(Index step, double seconds_since_last) const;
   // The first step after `step` at which an evaluation or a checkpoint is certain to be due.
   Index next_pause(Index step) const;

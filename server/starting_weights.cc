@@ -54,6 +54,24 @@ void check_finite(const SafetensorsReader& file, const ParameterSpec& spec, cons
   }
 }
 
+void check_copy(const SafetensorsReader& file, const ParameterSpec& spec, const Path& path) {
+  bool same = file.tensors().at(spec.alias).shape == spec.shape;
+  std::vector<float> part;
+  std::vector<float> copy;
+  for (Index first = 0; same && first < spec.size(); first += Layout::kDensePieceFloats) {
+    part.resize(chunk(spec.size(), first, Layout::kDensePieceFloats).count);
+    copy.resize(part.size());
+    file.read(spec.name, first, part);
+    file.read(spec.alias, first, copy);
+    same = part == copy;
+  }
+  if (!same) {
+    throw UsageError(
+        "{} has an extra {}, which differs from {}, but this model ties them; set model.tied = false",
+        path.string(), spec.alias, spec.name);
+  }
+}
+
 }  // namespace
 
 void initialize_weights(Shard& shard, Index seed) {
@@ -72,12 +90,14 @@ void check_model_file(const Blueprint& blueprint, const Path& path) {
   }
   const auto wrong_name = [&](std::string_view fault, const std::string& name) {
     return UsageError(
-        "{} {} {}; this model's tensors are {}. Rename them, or set model.layers and model.tied to match the "
-        "file",
+        "{} {} {}; this model's tensors are {}. Rename them, or set model.kind, model.layers, "
+        "model.bidirectional and model.tied to match the file",
         path.string(), fault, name, fmt::join(wanted, ", "));
   };
   for (const auto& tensor : file.tensors()) {
-    if (std::ranges::find(wanted, tensor.first) == wanted.end())
+    const bool alias = !tensor.first.empty() &&
+                       std::ranges::count(blueprint.parameters, tensor.first, &ParameterSpec::alias) > 0;
+    if (!alias && std::ranges::find(wanted, tensor.first) == wanted.end())
       throw wrong_name("has an extra", tensor.first);
   }
   for (const std::string& name : wanted) {
@@ -91,6 +111,7 @@ void check_model_file(const Blueprint& blueprint, const Path& path) {
           path.string(), name, found->second.shape, spec.shape);
     }
     check_finite(file, spec, path);
+    if (file.tensors().contains(spec.alias)) check_copy(file, spec, path);
   }
 }
 

@@ -6,7 +6,8 @@ find_library(REFERENCE_BLAS blas REQUIRED)
 pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 include(GoogleTest)
 
-add_library(congru_test_support STATIC support/devices.cc support/grid.cc support/guarded_device.cc support/program.cc support/sandbox.cc)
+add_library(congru_test_support STATIC
+  support/devices.cc support/grid.cc support/guarded_device.cc support/kind_jobs.cc support/program.cc support/sandbox.cc)
 target_link_libraries(congru_test_support PUBLIC congru_launch GTest::gtest PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
 set_source_files_properties(support/devices.cc PROPERTIES
   COMPILE_DEFINITIONS "CONGRU_UNBUILT_TARGETS=${CONGRU_UNBUILT_TARGETS}")
@@ -28,15 +29,17 @@ endfunction()
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
   cluster/guarded_training_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
-  cluster/simulation.cc cluster/simulation_test.cc
+  cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation.cc cluster/simulation_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/station_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
+  launch/kind_commands_test.cc launch/predictor_test.cc
   ops/capabilities_test.cc ops/discovery_test.cc ops/dropout_test.cc
-  ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/softmax_test.cc
+  ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/rounds_test.cc
   server/server_test.cc
-  worker/batches_test.cc worker/corpus_test.cc)
+  worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
+  worker/tables_test.cc worker/times_test.cc)
 target_link_libraries(congru_tests PRIVATE PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru_test_data)
 

@@ -6,7 +6,7 @@
 #include "launch/cluster/join.h"
 #include "launch/cluster/kubernetes.h"
 #include "launch/job/settings.h"
-#include "worker/continuation.h"
+#include "launch/library/congru/predictor.h"
 
 // One function a command. Each returns the exit status, or throws.
 
@@ -21,7 +21,8 @@ int plan_command(const Arguments& files, const Settings& overrides, PlanFormat f
 int init_command(const Arguments& files, const Settings& overrides);
 int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json);
 // An empty `file`, or "-", means standard input.
-int predict_command(const Path& run, const std::string& file, const Settings& overrides, Sampling sampling);
+int predict_command(const Path& run, const std::string& file, const Settings& overrides,
+                    PredictOptions options);
 int devices_command(bool json);
 int join_command(const JoinOptions& options);
 int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment);
@@ -31,6 +32,8 @@ Path default_folder(Path first_file);
 // Reads the data without keeping it.
 Blueprint scanned_blueprint(const Job& job);
 bool is_job_file(const Path& path);
+// If the files look like one, and no kind is named.
+void warn_of_a_table(const Arguments& files, const Settings& settings);
 // What job files say, or what is suggested for text, with the overrides on top. A text that has a run already
 // keeps what that was `settled` with, whatever would be suggested now.
 Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled = {});

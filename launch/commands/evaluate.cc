@@ -1,25 +1,40 @@
 #include <fmt/core.h>
 
 #include "launch/commands/commands.h"
-#include "launch/commands/trained_model.h"
-#include "launch/run/metrics.h"
+#include "launch/job/keys.h"
+#include "launch/job/suggestion.h"
+#include "launch/library/trained_model.h"
 #include "launch/run/preparation.h"
-#include "launch/run/progress.h"
+#include "launch/run/scorecard.h"
 #include "launch/temporary_folder.h"
-#include "worker/data/windows.h"
 
 namespace congru {
+namespace {
+
+DataSpec data_with_test(Job job, const Arguments& files) {
+  // A language model's file may be a pipe, since it is read once.
+  job.data.test = job.model.kind == ModelKind::kLanguage ? files : Arguments{};
+  job.data.test_targets.clear();
+  if (!job.data.test.empty()) return job.data;
+  const Setting test = files_setting("data.test", files, job.model.kind);
+  key_for(test, keys_of(job)).read(test);
+  return job.data;
+}
+
+}  // namespace
 
 int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json) {
   Console console;
-  TrainedModel trained(RunFolder(run), overrides, console);
+  TrainedModel trained(RunFolder(run), overrides, [&](const std::string& line) { console.say(line); });
   const TemporaryFolder tokens;
-  const Index slices = evaluation_slices(
-      encode_split(files, trained.job().data, trained.vocabulary(), tokens.path(), Split::kTest));
-  warn_of_unknown_tokens(tokens.path(), Split::kTest, console);
-  const auto model = make_language_model(trained.device(), trained.job(), trained.blueprint(), tokens.path());
+  const Corpus corpus =
+      trained.kind().encode(data_with_test(trained.job(), files), trained.lexicon(), tokens.path());
+  pass_on(corpus.remarks, console);
+  const auto model =
+      trained.kind().model({trained.device(), trained.job(), trained.blueprint()}, tokens.path(), {});
 
   Score total;
+  const Index slices = corpus[Split::kTest].evaluation_slices;
   for (Index index = 0; index < slices; ++index) {
     console.show_status(fmt::format("evaluating: {}%", 100 * index / slices));
     model->begin(trained.parameters(), {Split::kTest, 1, index}, {Split::kTest, 1, (index + 1) % slices});
@@ -28,8 +43,11 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
     total += *score;
   }
   console.show_status("");
-  print_result(json ? evaluation_json(trained.step(), Split::kTest, total)
-                    : fmt::format("{}, over {}", describe_score(total), counted(total.tokens, "token")));
+  const Scorecard card(trained.job(), trained.lexicon());
+  print_result(json ? card.json(trained.step(), Split::kTest, total)
+                    : fmt::format("{}, over {}{}", card.line(total),
+                                  counted(total.tokens, corpus.unit == "token" ? "token" : "prediction"),
+                                  card.label_table(total)));
   return 0;
 }
 

@@ -11,16 +11,17 @@
 namespace congru {
 
 int init_command(const Arguments& files, const Settings& overrides) {
-  if (const auto job = std::ranges::find_if(files, is_job_file); job != files.end()) {
-    throw UsageError("{} is a job file already; give `congru init` the text to train on", *job);
+  if (const auto file = std::ranges::find_if(files, is_job_file); file != files.end()) {
+    throw UsageError("{} is a job file already; give `congru init` the data to train on", *file);
   }
+  warn_of_a_table(files, overrides);
   const Suggestion suggestion = suggest_job(files, overrides);
-  std::string text =
-      job_text(resolve_job(suggestion.settings), [&](std::string_view key) -> std::optional<std::string> {
-        if (!suggestion.settings.has(key)) return std::nullopt;
-        const auto reason = suggestion.reasons.find(key);
-        return reason == suggestion.reasons.end() ? "" : reason->second;
-      });
+  const Job job = resolve_job(suggestion.settings);
+  std::string text = job_text(job, [&](std::string_view key) -> std::optional<std::string> {
+    if (key == "data.columns" ? job.data.columns.empty() : !suggestion.settings.has(key)) return std::nullopt;
+    const auto reason = suggestion.reasons.find(key);
+    return reason == suggestion.reasons.end() ? "" : reason->second;
+  });
   text.pop_back();
   print_result(fmt::format("# {}\n# Save this as job.toml, and run: congru train job.toml\n\n{}",
                            suggestion.summary, text));

@@ -1,12 +1,13 @@
 #include <algorithm>
 
 #include "launch/commands/commands.h"
+#include "launch/console.h"
 #include "launch/job/suggestion.h"
 #include "launch/job/values.h"
 #include "launch/temporary_folder.h"
 #include "ops/error.h"
 #include "server/starting_weights.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 // What `train`, `plan` and `manifest` make of their files.
 
@@ -18,12 +19,20 @@ Path default_folder(Path first_file) {
 }
 
 Blueprint scanned_blueprint(const Job& job) {
-  Blueprint blueprint = language_blueprint(job, scan_corpus(job.data, TemporaryFolder().path()));
+  const std::unique_ptr<Kind> kind = kind_of(job);
+  Blueprint blueprint = kind->blueprint(job, kind->scan(job, TemporaryFolder().path()));
   if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
   return blueprint;
 }
 
 bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }
+
+void warn_of_a_table(const Arguments& files, const Settings& settings) {
+  if (settings.has("model.kind") || !is_named_as_table(files.front())) return;
+  Console().warn(files.front() +
+                 " is read as plain text, for a language model; for a table, add --kind classifier, "
+                 "recommender or translator");
+}
 
 Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled) {
   if (std::ranges::none_of(files, is_job_file)) {

@@ -37,11 +37,10 @@ void check_mount(const Job& job, const Deployment& deployment) {
         "the run folder {} is not under --mount {}, so the pods would not share it; change --out or --mount",
         absolute(deployment.run_folder).string(), mount.string());
   }
-  for (const auto& files : {job.data.train, job.data.valid, job.data.test}) {
-    if (const auto file = std::ranges::find_if(files, outside); file != files.end())
-      Console().warn(
-          fmt::format("{} is not under --mount {}, so it must be in the image", *file, mount.string()));
-  }
+  const std::vector<std::string> files = job.data.all_files();
+  if (const auto file = std::ranges::find_if(files, outside); file != files.end())
+    Console().warn(
+        fmt::format("{} is not under --mount {}, so it must be in the image", *file, mount.string()));
 }
 
 }  // namespace

@@ -1,52 +1,66 @@
 #include "launch/commands/commands.h"
-#include "launch/commands/trained_model.h"
+#include "launch/console.h"
+#include "launch/library/trained_model.h"
 #include "ops/error.h"
-#include "worker/data/text_reader.h"
+#include "worker/data/line_reader.h"
 
 namespace congru {
 namespace {
 
-constexpr std::size_t kLongestLine = 1 << 20;
+PredictorSetup setup_for(const ClusterSpec& cluster, Console& console) {
+  PredictorSetup setup{
+      .device = std::array{"auto", "cpu", "cuda"}.at(static_cast<std::size_t>(cluster.device)),
+      .threads = static_cast<int>(cluster.threads.value_or(0)),
+      .on_remark = [&](const std::string& line) { console.say(line); }};
+  if (!cluster.gpus.empty()) setup.gpu = static_cast<int>(cluster.gpus.front());
+  return setup;
+}
 
-// Calls answer(line, number) as soon as each line is whole.
-template <class Answer>
-void each_line(TextReader& reader, const Answer& answer) {
-  std::string line;
-  Index number = 1;
-  for (std::string_view text = reader.next(); !text.empty(); text = reader.next()) {
-    for (const char letter : text) {
-      if (letter == '\n') {
-        answer(std::exchange(line, {}), number++);
-      } else if ((line += letter).size() > kLongestLine) {
-        throw UsageError("{}:{}: the line is longer than {} KiB; break it up", reader.name(), number,
-                         kLongestLine >> 10U);
-      }
-    }
-  }
-  if (!line.empty()) answer(line, number);
+// Those that have arrived, so that a line from a terminal or a pipe is answered at once.
+std::vector<std::string> lines_at_hand(LineReader& reader, std::size_t most) {
+  std::vector<std::string> lines;
+  while (lines.size() < most && (lines.empty() || reader.has_line_at_hand()) && reader.next())
+    lines.push_back(reader.line());
+  return lines;
 }
 
 }  // namespace
 
-int predict_command(const Path& run, const std::string& file, const Settings& overrides, Sampling sampling) {
-  if (std::error_code ignored; !file.empty() && file != "-" && !std::filesystem::exists(file, ignored)) {
+int predict_command(const Path& run, const std::string& file, const Settings& overrides,
+                    PredictOptions options) {
+  const bool piped = file.empty() || file == "-";
+  if (std::error_code ignored; !piped && !std::filesystem::exists(file, ignored)) {
     throw UsageError(
-        "there is no file {}; to continue a line of text, pipe it in: echo TEXT | congru predict RUN", file);
+        "there is no file {}; to give a line of text, pipe it in: echo TEXT | congru predict RUN", file);
   }
   Console console;
-  TrainedModel trained(RunFolder(run), overrides, console);
-  const DataSpec& data = trained.job().data;
-  if (sampling.length == 0) sampling.length = data.tokens == TokenKind::kChar ? 500 : 100;
+  const Job job = trained_job(RunFolder(run), overrides);
+  const Predictor predictor(run, setup_for(job.cluster, console));
+  predictor.predict(std::span<const std::string>{}, options);  // Refuses wrong options before any input.
   // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
-  TextReader reader =
-      file.empty() || file == "-"
-          ? TextReader::standard_input(overrides.has("data.encoding") ? data.encoding : "utf-8")
-          : TextReader::open(file, data.encoding);
-  Continuation continuation(trained.device(), trained.job(), trained.blueprint(), trained.vocabulary(),
-                            trained.parameters());
-  each_line(reader, [&](const std::string& line, Index number) {
-    print_result(continuation.after(line, number, sampling));
-  });
+  LineReader reader(
+      piped ? TextReader::standard_input(overrides.has("data.encoding") ? job.data.encoding : "utf-8")
+            : TextReader::open(file, job.data.encoding));
+  options.source = reader.name();
+
+  // A language model takes its lines one by one anyway.
+  const std::size_t most = job.model.kind == ModelKind::kLanguage ? 1 : 1024;
+  Index tokens = 0;
+  Index unknown = 0;
+  for (auto lines = lines_at_hand(reader, most); !lines.empty(); lines = lines_at_hand(reader, most)) {
+    std::string text;
+    for (const Prediction& prediction : predictor.predict(lines, options)) {
+      (text += prediction.text) += '\n';
+      tokens += prediction.tokens;
+      unknown += prediction.unknown_tokens;
+    }
+    text.pop_back();
+    print_result(text);
+    options.first_line += std::ssize(lines);
+  }
+  if (2 * unknown > tokens)
+    console.warn(fmt::format("the model knows only {} of the input's {}", with_separators(tokens - unknown),
+                             counted(tokens, "token")));
   return 0;
 }
 

@@ -15,8 +15,8 @@ namespace {
 
 class Reporter final : public Observer {
  public:
-  Reporter(Metrics& metrics, Progress& progress, Console& console)
-      : metrics_(metrics), progress_(progress), console_(console) {}
+  Reporter(const Scorecard& scorecard, Metrics& metrics, Progress& progress, Console& console)
+      : scorecard_(scorecard), metrics_(metrics), progress_(progress), console_(console) {}
 
   void tasks_changed(const std::vector<RunningTask>& tasks) override { metrics_.list_tasks(tasks); }
   void stepped(const StepReport& report) override {
@@ -27,8 +27,12 @@ class Reporter final : public Observer {
     progress_.evaluating(split, slices_done, slices);
   }
   void evaluated(Index step, Split split, const Score& score) override {
-    metrics_.evaluation(step, split, score);
-    progress_.evaluation(step, split, score);
+    metrics_.evaluation(scorecard_.json(step, split, score));
+    progress_.evaluation(step, split, scorecard_.line(score));
+  }
+  void finished(Index step, const std::map<Split, Score>& scores) override {
+    model_step_ = step;
+    scores_ = scores;
   }
   void saving(Index step) override { progress_.saving(step); }
   void lost(TaskId task) override { metrics_.lost(task); }
@@ -39,19 +43,22 @@ class Reporter final : public Observer {
   }
   void noted(const std::string& line) override { console_.say(line); }
 
+  void print_results(const RunFolder& folder) const {
+    console_.show_status("");
+    for (const auto& [split, score] : scores_)
+      print_result(fmt::format("{} {}", name_of(split), scorecard_.line(score)));
+    print_result(
+        fmt::format("the model after {} is {}", counted(model_step_, "step"), folder.model().string()));
+  }
+
  private:
+  const Scorecard& scorecard_;
   Metrics& metrics_;
   Progress& progress_;
   Console& console_;
+  Index model_step_ = 0;
+  std::map<Split, Score> scores_;
 };
-
-void print_results(const Checkpoint& checkpoint, const RunFolder& folder) {
-  for (const auto& [split, score] : checkpoint.evaluations) {
-    print_result(fmt::format("{} {}", name_of(split), describe_score(score)));
-  }
-  print_result(
-      fmt::format("the model after {} is {}", counted(checkpoint.step, "step"), folder.model().string()));
-}
 
 Job job_in_allocation(const Settings& settings) {
   Job job = resolve_job(settings);
@@ -91,7 +98,8 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, Sign
     return plan_on_agents(placed, blueprint, settings,
                           cluster.emplace(placed.cluster, placed.hosts, folder, signals, console));
   };
-  const RunSpec run = prepare_run(job, settings, place_job, folder, claim, console);
+  const PreparedRun prepared = prepare_run(job, settings, place_job, folder, claim, console);
+  const RunSpec& run = prepared.spec;
   signals.defer();
   if (local && run.job.cluster.servers > 0)
     cluster.emplace(run.job.cluster, run.plan.hosts, folder, signals, console).gather();
@@ -102,15 +110,14 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, Sign
     metrics.resume(run.resumed->step);
   }
   Progress progress(console, Timetable(run.job.train, run.blueprint));
-  Reporter reporter(metrics, progress, console);
+  Reporter reporter(prepared.scorecard, metrics, progress, console);
   const Outcome outcome = cluster ? cluster->run(run, reporter) : run_in_process(run, reporter, signals);
   if (outcome.signal != 0) {
     console.say(fmt::format("stopped after step {}; the same command resumes from there",
                             outcome.checkpoint ? outcome.checkpoint->step : 0));
     return 128 + outcome.signal;
   }
-  console.show_status("");
-  print_results(outcome.checkpoint.value(), folder);
+  reporter.print_results(folder);
   return 0;
 }
 
@@ -125,6 +132,7 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   const std::optional<RunRecord> earlier = folder.read_record();
   const Settings settled = earlier ? settled_by(earlier->settings()) : Settings{};
+  if (!earlier) warn_of_a_table(files, overrides);
   Settings settings = settings_from(files, overrides, settled);
   if (const Setting* slices = settled.find("train.slices");
       slices != nullptr && !settings.has("train.slices"))

@@ -5,6 +5,7 @@
 #include "launch/job/cluster_tables.h"
 #include "launch/job/host_file.h"
 #include "launch/job/keys.h"
+#include "launch/job/kind_rules.h"
 #include "ops/error.h"
 
 namespace congru {
@@ -18,8 +19,7 @@ double default_rate(OptimizerKind kind) {
 
 // Those that depend on other keys.
 void fill_defaults(Job& job, const Settings& settings) {
-  if (job.model.tied && !settings.has("model.embedding")) job.model.embedding = job.model.hidden;
-  if (job.model.tied && !settings.has("model.hidden")) job.model.hidden = job.model.embedding;
+  fill_kind_defaults(job, settings);
   if (!settings.has("train.rate")) job.train.rate = default_rate(job.train.optimizer.kind);
   const Index hosts = std::max<Index>(1, std::ssize(job.hosts));
   if (!settings.has("cluster.workers")) job.cluster.workers = hosts;
@@ -39,15 +39,16 @@ void check_together(const Job& job, const Settings& settings) {
     throw UsageError("{}: data.train is missing; name the text under [data], as in train = \"corpus.txt\"",
                      settings.has("data.train") ? origin("data.train") : settings.name());
   }
-  if (job.model.tied && job.model.embedding != job.model.hidden) {
+  check_kind(job, settings);
+  if (job.train.smoothing > 0 && job.model.samples > 0)
+    refuse(*settings.find("train.smoothing"), "0 with a sampled softmax; set it or model.samples to 0");
+  if (job.data.valid.empty() && job.data.holdout == 0 &&
+      (job.train.keep == Keep::kBest || job.train.patience)) {
+    const char* key = job.train.patience ? "train.patience" : "train.keep";
     throw UsageError(
-        "{}: model.tied needs equal widths, but model.embedding is {} and model.hidden is {}; make them "
-        "equal, or set model.tied = false",
-        origin("model.tied"), job.model.embedding, job.model.hidden);
-  }
-  if (job.model.bidirectional) {
-    refuse(*settings.find("model.bidirectional"),
-           "false for a language model, which would otherwise read the token that it is to predict");
+        "{}: {} goes by the validation score, and there is none; name a data.valid, or set data.holdout = "
+        "0.05",
+        origin(key), key);
   }
   if (job.train.slices > job.train.batch) {
     if (origin("train.slices").starts_with(kRecordedJob) && settings.has("train.batch")) {
@@ -64,16 +65,10 @@ Job resolve_job(const Settings& settings, Files files, const std::vector<Host>& 
   std::vector<Key> keys = keys_of(job, files);
   keys.push_back({"hosts", [&](const Setting& setting) { job.hosts = read_hosts(setting); }});
   keys.push_back({"rules", [](const Setting& /*read last*/) {}});
-  std::vector<std::string> names;
-  for (const Key& key : keys) names.emplace_back(key.name);
-  const auto key_of = [&](const Setting& setting) {
-    const auto found = std::ranges::find(keys, setting.key, &Key::name);
-    if (found == keys.end()) refuse_unknown(setting, names);
-    return *found;
-  };
+  std::ranges::copy(column_keys(job.data), std::back_inserter(keys));
   // A misspelt key may be the reason why another is missing or wrong.
-  std::ranges::for_each(settings.all(), key_of);
-  for (const Setting& setting : settings.all()) key_of(setting).read(setting);
+  for (const Setting& setting : settings.all()) key_for(setting, keys);
+  for (const Setting& setting : settings.all()) key_for(setting, keys).read(setting);
   // From here on the job holds the file's hosts, and no longer depends on it.
   if (const std::string file = std::exchange(job.cluster.hostfile, "");
       !file.empty() && files == Files::kMustExist) {

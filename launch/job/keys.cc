@@ -9,6 +9,7 @@
 
 #include "comm/addresses.h"
 #include "comm/task_id.h"
+#include "comm/wording.h"
 #include "ops/error.h"
 #include "worker/data/text_reader.h"
 
@@ -52,18 +53,63 @@ Key choice(std::string_view name, Enum& value, const std::vector<std::string_vie
           [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
 }
 
-Key paths(std::string_view name, std::vector<std::string>& value, Files files) {
+std::string spell_paths(const std::vector<std::string>& paths) {
+  std::vector<std::string> spelt;
+  std::ranges::transform(paths, std::back_inserter(spelt), toml_string);
+  if (spelt.size() > 1) return fmt::format("[\n  {},\n]", fmt::join(spelt, ",\n  "));
+  return spelt.empty() ? kNone : spelt.front();
+}
+
+void read_pairs(const Setting& setting, Files files, std::vector<std::string>& sources,
+                std::vector<std::string>& targets) {
+  for (const Setting& field : fields_of(setting)) {
+    const std::vector<std::string> known{setting.key + ".source", setting.key + ".target"};
+    if (std::ranges::count(known, field.key) == 0) refuse_unknown(field, known);
+    (field.key == known[0] ? sources : targets) = read_paths(field, files);
+  }
+  if (sources.empty() || sources.size() != targets.size()) {
+    throw UsageError(
+        R"({}: {} has {} and {}; give one target for each source, as in {{ source = "a.en", target = "a.de" }})",
+        setting.origin, setting.key, counted(std::ssize(sources), "source file"),
+        counted(std::ssize(targets), "target file"));
+  }
+}
+
+Key split(std::string_view name, std::vector<std::string>& paths, std::vector<std::string>& targets,
+          Files files) {
   return {name,
-          [=, &value](const Setting& setting) {
-            value = is_none(setting) ? std::vector<std::string>{} : read_paths(setting, files);
+          [=, &paths, &targets](const Setting& setting) {
+            if (std::holds_alternative<std::vector<Setting>>(setting.value.content))
+              return read_pairs(setting, files, paths, targets);
+            if (!is_none(setting)) paths = read_paths(setting, files);
+          },
+          [&] {
+            if (targets.empty()) return spell_paths(paths);
+            return fmt::format("{{ source = {}, target = {} }}", spell_paths(paths), spell_paths(targets));
+          },
+          OnResume::kByContent};
+}
+
+Key columns(std::string_view name, DataSpec& data) {
+  return {name,
+          [&](const Setting& setting) {
+            data.columns.clear();
+            if (is_none(setting)) return;
+            if (!std::holds_alternative<std::vector<Setting>>(setting.value.content))
+              refuse(setting, R"(a table, such as { text = "review", label = 2 })");
+            const std::vector<Key> keys = column_keys(data);
+            for (const Setting& field : fields_of(setting)) key_for(field, keys).read(field);
           },
           [&]() -> std::string {
             std::vector<std::string> spelt;
-            std::ranges::transform(value, std::back_inserter(spelt), toml_string);
-            if (spelt.size() > 1) return fmt::format("[\n  {},\n]", fmt::join(spelt, ",\n  "));
-            return spelt.empty() ? kNone : spelt.front();
-          },
-          OnResume::kByContent};
+            for (const auto& [role, column] : data.columns) {
+              const auto* header = std::get_if<std::string>(&column);
+              spelt.push_back(fmt::format(
+                  "{} = {}", role,
+                  header != nullptr ? toml_string(*header) : std::to_string(std::get<Index>(column))));
+            }
+            return spelt.empty() ? kNone : fmt::format("{{ {} }}", fmt::join(spelt, ", "));
+          }};
 }
 
 Key path(std::string_view name, std::string& value, Files files) {
@@ -143,41 +189,27 @@ Key listen(std::string_view name, Listen& value) {
           }};
 }
 
-// A key of which this version has only one value.
-Key fixed(std::string_view name, const std::string& only) {
-  return {name,
-          [=](const Setting& setting) {
-            const auto* text = std::get_if<std::string>(&setting.value.content);
-            const auto* number = std::get_if<double>(&setting.value.content);
-            std::string given =
-                text != nullptr ? toml_string(ascii_lowercase(*text)) : setting.value.spelling;
-            if (number != nullptr) given = fmt::to_string(*number);
-            if (given != only)
-              refuse(setting, only + " or left out: this version of Congru has no other choice");
-          },
-          [=] { return only; }};
-}
-
 Key resumable(Key key) {
   key.on_resume = OnResume::kAllowed;
   return key;
 }
 
 std::vector<Key> data_keys(DataSpec& data, Files files) {
-  return {paths("data.train", data.train, files),
-          paths("data.valid", data.valid, files),
-          paths("data.test", data.test, files),
+  return {split("data.train", data.train, data.train_targets, files),
+          split("data.valid", data.valid, data.valid_targets, files),
+          split("data.test", data.test, data.test_targets, files),
           number("data.holdout", data.holdout, kShare),
           choice("data.tokens", data.tokens, {"word", "char"}),
           flag("data.lowercase", data.lowercase),
           encoding("data.encoding", data.encoding),
           integer("data.min_count", data.min_count, 1, kMostSteps),
           integer("data.max_vocabulary", data.max_vocabulary, 3, 2'147'483'647),
-          fixed("data.columns", kNone)};
+          columns("data.columns", data),
+          choice("data.date_order", data.date_order, {"auto", "dmy", "mdy", "ymd"})};
 }
 
 std::vector<Key> model_keys(ModelSpec& model, Files files) {
-  return {choice("model.kind", model.kind, {"language"}),
+  return {choice("model.kind", model.kind, {kKindNames.begin(), kKindNames.end()}),
           integer("model.embedding", model.embedding, 1, kWidest),
           integer("model.hidden", model.hidden, 1, kWidest),
           integer("model.layers", model.layers, 1, 64),
@@ -201,10 +233,10 @@ std::vector<Key> train_keys(TrainSpec& train) {
           number("train.decay", train.decay, {0, 1}),
           integer("train.decay_after", train.decay_after, 0, 1'000'000),
           integer("train.warmup", train.warmup, 0, kMostSteps),
-          fixed("train.keep", R"("last")"),
-          resumable(fixed("train.patience", kNone)),
+          choice("train.keep", train.keep, {"last", "best"}),
+          resumable(integer("train.patience", train.patience, 1, 1'000'000)),
           number("train.clip", train.clip, kNotNegative),
-          fixed("train.smoothing", "0"),
+          number("train.smoothing", train.smoothing, kShare),
           integer("train.seed", train.seed, 0, kMostSteps),
           integer("train.slices", train.slices, 1, 1 << 20),
           integer("train.staleness", train.staleness, 0, 1024),
@@ -278,6 +310,29 @@ std::vector<Key> keys_of(Job& job, Files files) {
     keys.insert(keys.end(), table.begin(), table.end());
   }
   return keys;
+}
+
+std::vector<Key> column_keys(DataSpec& data) {
+  std::vector<Key> keys;
+  for (const std::string_view name :
+       {"data.columns.text", "data.columns.label", "data.columns.session", "data.columns.item",
+        "data.columns.time", "data.columns.date", "data.columns.source", "data.columns.target"}) {
+    keys.push_back({name, [name, &data](const Setting& setting) {
+                      const bool numbered = std::holds_alternative<Index>(setting.value.content);
+                      data.columns[std::string(name.substr(name.rfind('.') + 1))] =
+                          numbered ? Column(read_integer(setting, 1, 1'000'000)) : Column(read_text(setting));
+                    }});
+  }
+  return keys;
+}
+
+const Key& key_for(const Setting& setting, const std::vector<Key>& keys) {
+  const auto found = std::ranges::find(keys, setting.key, &Key::name);
+  if (found != keys.end()) return *found;
+  std::vector<std::string> names;
+  names.reserve(keys.size());
+  for (const Key& key : keys) names.emplace_back(key.name);
+  refuse_unknown(setting, names);
 }
 
 void refuse_unknown(const Setting& setting, const std::vector<std::string>& known) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,11 @@
 #include "launch/job/values.h"
 
 namespace congru {
+
+// In the order of ModelKind.
+constexpr std::array<std::string_view, 4> kKindNames{"language", "classifier", "recommender", "translator"};
+
+inline std::string_view name_of(ModelKind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
 
 // What it means when a key differs from what a run began with.
 enum class OnResume {
@@ -28,6 +34,11 @@ struct Key {
 // Every key, in the order of the reference. They refer to `job`.
 std::vector<Key> keys_of(Job& job, Files files = Files::kMustExist);
 
+// "data.columns.text" and its like, each of which sets one entry of data.columns.
+std::vector<Key> column_keys(DataSpec& data);
+
+// The one of that name. Any other name is refused.
+const Key& key_for(const Setting& setting, const std::vector<Key>& keys);
 // A UsageError that suggests the nearest of `known`.
 [[noreturn]] void refuse_unknown(const Setting& setting, const std::vector<std::string>& known);
 

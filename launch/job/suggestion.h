@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "comm/job.h"
 #include "launch/job/settings.h"
 
 namespace congru {
@@ -14,7 +15,13 @@ struct Suggestion {
   std::map<std::string, std::string, std::less<>> reasons;  // By key.
 };
 
-// Reads the text files, and chooses settings that suit their size.
+bool is_named_as_table(const std::string& file);
+
+// The files of a command line as a split of the data. A translator's two are its source and its target,
+// unless they are tables.
+Setting files_setting(const std::string& key, const std::vector<std::string>& files, ModelKind kind);
+
+// Reads the data files, and chooses settings that suit their size.
 Suggestion suggest_job(const std::vector<std::string>& files, const Settings& overrides);
 
 }  // namespace congru

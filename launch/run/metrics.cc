@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "comm/sockets.h"
@@ -33,16 +32,6 @@ std::string endpoint_of(const Address& address) {
 }
 
 }  // namespace
-
-std::string evaluation_json(Index step, Split split, const Score& score) {
-  return Json{{"event", "eval"},
-              {"step", step},
-              {"split", name_of(split)},
-              {"loss", score.mean()},
-              {"perplexity", std::exp(score.mean())},
-              {"tokens", score.tokens}}
-      .dump();
-}
 
 Metrics::Metrics(const RunFolder& folder, Address of_scheduler)
     : of_scheduler_(std::move(of_scheduler)),
@@ -78,9 +67,7 @@ void Metrics::step(const StepReport& report) {
   file_.write(line.dump() + "\n");
 }
 
-void Metrics::evaluation(Index step, Split split, const Score& score) {
-  file_.write(evaluation_json(step, split, score) + "\n");
-}
+void Metrics::evaluation(const std::string& json) { file_.write(json + "\n"); }
 
 void Metrics::lost(TaskId task) { file_.write(Json{{"event", "lost"}, {"task", task.name()}}.dump() + "\n"); }
 

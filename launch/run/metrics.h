@@ -7,9 +7,6 @@
 
 namespace congru {
 
-// The `eval` line of metrics.jsonl.
-std::string evaluation_json(Index step, Split split, const Score& score);
-
 // Keeps metrics.jsonl and tasks.json, which scripts read while the run goes on.
 class Metrics {
  public:
@@ -19,7 +16,7 @@ class Metrics {
   void resume(Index step);
   void rollback(Index step);
   void step(const StepReport& report);
-  void evaluation(Index step, Split split, const Score& score);
+  void evaluation(const std::string& json);
   void lost(TaskId task);
 
  private:

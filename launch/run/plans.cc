@@ -4,7 +4,7 @@
 
 #include "comm/wording.h"
 #include "ops/error.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 namespace congru {
 namespace {
@@ -53,7 +53,7 @@ Plan plan_devices_here(Job job, Host here) {
   job.rules.clear();
   forget_memory(here);
   std::ranges::for_each(job.hosts, forget_memory);
-  return plan_here(job, language_blueprint(job, kEndOfLine + 1), here);
+  return plan_here(job, kind_of(job)->shapes(job, {}), here);
 }
 
 }  // namespace congru

@@ -5,7 +5,7 @@
 #include "ops/error.h"
 #include "scheduler/timetable.h"
 #include "server/starting_weights.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 namespace congru {
 namespace {
@@ -26,14 +26,16 @@ std::string hardware_of(const Job& job, const Plan& plan) {
 }
 
 void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
-  std::string data = counted(corpus.tokens_in(Split::kTrain), "token") + " to train on";
+  std::string data = counted(corpus[Split::kTrain].size, corpus.unit) + " to train on";
   for (const Split split : {Split::kValid, Split::kTest}) {
-    if (corpus.tokens_in(split) > 0) {
-      data += fmt::format(", {} {}", with_separators(corpus.tokens_in(split)), name_of(split));
-    }
+    if (corpus[split].size > 0)
+      data += fmt::format(", {} {}", with_separators(corpus[split].size), name_of(split));
   }
-  console.say(
-      fmt::format("data:    {}; a vocabulary of {}", data, with_separators(corpus.vocabulary.size())));
+  const Sizes sizes = corpus.lexicon.sizes();
+  console.say(fmt::format(
+      "data:    {}; a vocabulary of {}{}", data, with_separators(sizes.inputs),
+      corpus.lexicon.own_classes ? fmt::format(" in and {} out", with_separators(sizes.classes)) : ""));
+  for (const std::string& note : corpus.remarks.notes) console.say("         " + note);
   const ModelSpec& model = run.job.model;
   console.say(fmt::format("model:   {} of {}; {}", counted(model.layers, "GRU layer"),
                           counted(model.hidden, "unit"), counted(run.blueprint.trained_weights(), "weight")));
@@ -55,8 +57,7 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
   }
   for (const std::string& note : run.plan.notes) console.say("         " + note);
 
-  for (const Split split : {Split::kTrain, Split::kValid, Split::kTest})
-    warn_of_unknown_tokens(run.token_folder, split, console);
+  for (const std::string& warning : corpus.remarks.warnings) console.warn(warning);
   if (run.job.data.holdout > 0 && !run.job.data.valid.empty())
     console.warn("data.holdout has no effect, since there is a data.valid");
   if (cluster.workers > run.job.train.slices) {
@@ -70,25 +71,21 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
 
 }  // namespace
 
-void warn_of_unknown_tokens(const Path& token_folder, Split split, Console& console) {
-  constexpr Index kWorryingPercent = 25;
-  if (const Index percent = unknown_percent(token_folder, split); percent >= kWorryingPercent) {
-    console.warn(
-        fmt::format("{}% of the {} tokens are <unk>, so the loss says little; check data.encoding, "
-                    "data.min_count and data.tokens",
-                    percent, name_of(split)));
-  }
+void pass_on(const Remarks& remarks, Console& console) {
+  for (const std::string& note : remarks.notes) console.say(note);
+  for (const std::string& warning : remarks.warnings) console.warn(warning);
 }
 
-RunSpec prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
-                    FolderClaim& claim, Console& console) {
+PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
+                        FolderClaim& claim, Console& console) {
   const std::optional<RunRecord> earlier = folder.read_record();  // Again, now that the folder is locked.
   earlier ? check_resumable(resolve_job(earlier->settings(), Files::kMayBeGone), job, settings, folder.root())
           : folder.check_vacant();
 
   console.show_status("reading the data");
-  const Corpus corpus = scan_corpus(job.data, claim.new_tokens());
-  Blueprint blueprint = language_blueprint(job, corpus);
+  const std::shared_ptr<const Kind> kind = kind_of(job);
+  const Corpus corpus = kind->scan(job, claim.new_tokens());
+  Blueprint blueprint = kind->blueprint(job, corpus);
   if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
   const std::string fingerprint = fingerprint_of(job, corpus);
   if (earlier && earlier->fingerprint != fingerprint) {
@@ -110,7 +107,9 @@ RunSpec prepare_run(Job job, const Settings& settings, const Placer& place_job, 
               absolute(folder.tokens()),
               folder.model(),
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
+  run.merit = [kind](const Score& score) { return kind->merit(score); };
   run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
+  if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Now, and not when the run ends.
   if (const Index last = Timetable(job.train, run.blueprint).last_step();
       run.resumed && run.resumed->step > last) {
     throw UsageError(
@@ -122,7 +121,7 @@ RunSpec prepare_run(Job job, const Settings& settings, const Placer& place_job, 
   folder.write_record(record);
   claim.commit();
   write_atomically(folder.job(), record.job);
-  write_atomically(folder.vocabulary(), corpus.vocabulary.to_json());
+  write_atomically(folder.vocabulary(), corpus.lexicon.to_json(job.model.kind));
   std::filesystem::create_directories(folder.logs());
   console.copy_to(folder.logs() / "scheduler.log");
   describe(run, corpus, console);
@@ -134,7 +133,7 @@ RunSpec prepare_run(Job job, const Settings& settings, const Placer& place_job, 
     console.warn(fmt::format("the run moves from {} to {}, which rounds differently", earlier->hardware,
                              record.hardware));
   }
-  return run;
+  return {std::move(run), Scorecard(job, corpus.lexicon)};
 }
 
 }  // namespace congru

@@ -5,19 +5,24 @@
 #include "launch/console.h"
 #include "launch/job/settings.h"
 #include "launch/run/run_folder.h"
+#include "launch/run/scorecard.h"
 #include "scheduler/run_spec.h"
 
 namespace congru {
 
-// A text that is mostly unknown to a model scores well, for the wrong reason.
-void warn_of_unknown_tokens(const Path& token_folder, Split split, Console& console);
+void pass_on(const Remarks& remarks, Console& console);
+
+struct PreparedRun {
+  RunSpec spec;
+  Scorecard scorecard;
+};
 
 // Finds the hosts and plans on them. It may fill in what the job leaves to them.
 using Placer = std::function<Plan(Job& job, const Blueprint& blueprint)>;
 
 // Reads the data, and checks everything that can be checked before a task starts. Only then does it change
 // the folder. `job` is resolved from `settings`.
-RunSpec prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
-                    FolderClaim& claim, Console& console);
+PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
+                        FolderClaim& claim, Console& console);
 
 }  // namespace congru

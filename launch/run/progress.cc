@@ -28,11 +28,6 @@ std::string bar(Index done, Index total, Index width) {
 
 }  // namespace
 
-std::string describe_score(const Score& score) {
-  return fmt::format("loss {:.4f}, perplexity {:.{}f}", score.mean(), std::exp(score.mean()),
-                     score.mean() < std::log(10.0) ? 3 : 2);
-}
-
 std::string Progress::figures(Index step) const {
   const Index last = timetable_.last_step();
   return fmt::format("step {}/{}  loss {:.3f}  {} tokens/s  {} left", step, last, loss_ / tokens_,
@@ -71,9 +66,8 @@ void Progress::evaluating(Split split, Index slices_done, Index slices) {
       fmt::format("{}evaluating on the {} split", bar(slices_done, slices, 16), name_of(split)));
 }
 
-void Progress::evaluation(Index step, Split split, const Score& score) {
-  console_.say(fmt::format("epoch {}, step {}: {} {}", timetable_.epoch(step), step, name_of(split),
-                           describe_score(score)));
+void Progress::evaluation(Index step, Split split, const std::string& scores) {
+  console_.say(fmt::format("epoch {}, step {}: {} {}", timetable_.epoch(step), step, name_of(split), scores));
   since_paused_ = {};
 }
 

@@ -9,9 +9,6 @@
 
 namespace congru {
 
-// "loss 4.5912, perplexity 98.61"
-std::string describe_score(const Score& score);
-
 // Shows a person how a run is going: a bar on a terminal, and a plain line now and then elsewhere.
 class Progress {
  public:
@@ -19,7 +16,7 @@ class Progress {
 
   void step(const StepReport& report);
   void evaluating(Split split, Index slices_done, Index slices);
-  void evaluation(Index step, Split split, const Score& score);
+  void evaluation(Index step, Split split, const std::string& scores);
   void saving(Index step);
 
  private:

@@ -9,6 +9,8 @@
 #include "ops/cpu/gru.h"
 #include "ops/dropout_formula.h"
 #include "ops/error.h"
+#include "ops/pooling_formulas.h"
+#include "ops/top_formulas.h"
 
 namespace congru::cpu {
 namespace {
@@ -127,8 +129,51 @@ void CpuDevice::dropout(const Dropout& dropout, ConstMatrix in, Matrix out) {
   });
 }
 
-void CpuDevice::softmax_loss(Matrix logits, Ids targets, float* losses) {
-  share_rows(logits, [&](Range rows) { kernels_.softmax_loss(logits, targets, losses, rows); });
+void CpuDevice::tanh(Matrix values) {
+  each_row(values, [&](Index row) { kernels_.tanh(values.row(row), values.cols); });
+}
+
+void CpuDevice::tanh_backward(ConstMatrix output, Matrix gradient) {
+  each_row(output,
+           [&](Index row) { kernels_.tanh_backward(output.row(row), gradient.row(row), output.cols); });
+}
+
+void CpuDevice::pool(const Pooling& pooling) {
+  pool_.run(pooling.pooled.rows, [&](Index lane, int /*thread*/) {
+    pool_lane(pooling, lane, pooling.lengths[lane], {0, pooling.pooled.cols});
+  });
+}
+
+void CpuDevice::pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) {
+  pool_.run(pooling.pooled.rows, [&](Index lane, int /*thread*/) {
+    unpool_lane(pooling, lane, pooling.lengths[lane], {0, pooling.pooled.cols}, pooled_gradient,
+                sequence_gradient);
+  });
+}
+
+void CpuDevice::masked_softmax(Matrix scores, Ids lengths) {
+  each_row(scores, [&](Index row) {
+    const Index length = lengths[row % std::ssize(lengths)];
+    kernels_.softmax(scores.row(row), length);
+    std::fill(scores.row(row) + length, scores.row(row) + scores.cols, 0.0F);
+  });
+}
+
+void CpuDevice::softmax_backward(ConstMatrix weights, Matrix gradient) {
+  each_row(weights,
+           [&](Index row) { kernels_.softmax_backward(weights.row(row), gradient.row(row), weights.cols); });
+}
+
+void CpuDevice::softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) {
+  share_rows(logits, [&](Range rows) { kernels_.softmax_loss(logits, targets, smoothing, losses, rows); });
+}
+
+void CpuDevice::fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) {
+  const Index entries = top.cols / kTopColumns;
+  if (fresh) each_row(top, [&](Index row) { clear_top(top.row(row), entries); });
+  each_row(logits, [&](Index row) {
+    kernels_.fold_top(logits.row(row), {first_class, logits.cols}, top.row(row), entries);
+  });
 }
 
 void CpuDevice::fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) {

@@ -22,6 +22,9 @@ class CpuDevice : public Device {
   void copy(ConstMatrix in, Matrix out, Write write) override;
   void round_to_bfloat16(Matrix values) override;
   void multiply(const Product& product) override { multiplier_.multiply(product); }
+  void multiply_lanes(const Product& product, Index lanes) override {
+    multiplier_.multiply_lanes(product, lanes);
+  }
   void sum_columns(ConstMatrix in, float* sums, Write write) override;
   void square_rows(ConstMatrix in, float* squares) override;
 
@@ -31,8 +34,16 @@ class CpuDevice : public Device {
 
   void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override;
 
-  void softmax_loss(Matrix logits, Ids targets, float* losses) override;
+  void tanh(Matrix values) override;
+  void tanh_backward(ConstMatrix output, Matrix gradient) override;
+  void pool(const Pooling& pooling) override;
+  void pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) override;
+  void masked_softmax(Matrix scores, Ids lengths) override;
+  void softmax_backward(ConstMatrix weights, Matrix gradient) override;
+
+  void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) override;
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;
+  void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) override;
   void sampled_loss(const SampledLoss& loss) override;
   Index logit_budget() const override { return kCpuLogitBudget; }
 

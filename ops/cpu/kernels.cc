@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "ops/loss_formulas.h"
+#include "ops/top_formulas.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/kernels.cc"
@@ -40,7 +41,12 @@ Kernels kernels() {
           .add = add,
           .sum_of_squares = sum_of_squares,
           .update = update,
+          .tanh = apply_tanh,
+          .tanh_backward = tanh_backward,
+          .softmax = softmax,
+          .softmax_backward = softmax_backward,
           .softmax_loss = softmax_loss,
+          .fold_top = fold_top,
           .fold_logits = fold_logits,
           .sampled_loss = sampled_loss};
 }

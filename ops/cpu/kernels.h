@@ -49,7 +49,13 @@ struct Kernels {
   float (*sum_of_squares)(const float* values, Index count);
   void (*update)(const Update& update, Range rows);
 
-  void (*softmax_loss)(Matrix logits, Ids targets, float* losses, Range rows);
+  void (*tanh)(float* values, Index count);
+  void (*tanh_backward)(const float* output, float* gradient, Index count);
+  void (*softmax)(float* scores, Index count);
+  void (*softmax_backward)(const float* weights, float* gradient, Index count);
+
+  void (*softmax_loss)(Matrix logits, Ids targets, float smoothing, float* losses, Range rows);
+  void (*fold_top)(const float* logits, Range classes, float* top, Index entries);
   void (*fold_logits)(ConstMatrix logits, Index first_class, Ids targets, Matrix folds, Range rows);
   void (*sampled_loss)(const SampledLoss& loss, Range rows);
 };

@@ -18,6 +18,11 @@ Index depth_blocks(const Product& product) {
   return std::max<Index>(1, divide_up(product.depth(), kBlockDepth));
 }
 
+// How many panels of one block of the depth fit a thread's room.
+Index panels_that_fit(const Product& product, Index width) {
+  return kPanelFloats / (std::max<Index>(1, divide_up(product.depth(), depth_blocks(product))) * width);
+}
+
 // Like `share`, in whole units.
 Range share_units(Index total, Index unit, Index parts, Index part) {
   const Range units = share(divide_up(total, unit), parts, part);
@@ -37,8 +42,7 @@ void Multiplier::multiply(const Product& product) {
 
   const Index width = kernels_.panel_width;
   const Index panels = divide_up(out.cols, width);
-  const Index block_depth = std::max<Index>(1, divide_up(product.depth(), depth_blocks(product)));
-  Index col_blocks = divide_up(panels, kPanelFloats / (block_depth * width));
+  Index col_blocks = divide_up(panels, panels_that_fit(product, width));
   Index row_blocks = 1;
   const Index threads = std::clamp<Index>(out.size() * product.depth() / kSmallestTask, 1, pool_.threads());
   // Cut further until the threads get equal work, each time along the side that stays longer.
@@ -55,6 +59,18 @@ void Multiplier::multiply(const Product& product) {
   pool_.run(col_blocks * row_blocks, [&](Index task, int thread) {
     multiply_part(product, share_units(out.rows, kTileRows, row_blocks, task / col_blocks),
                   share_units(out.cols, width, col_blocks, task % col_blocks), scratch.row(thread));
+  });
+}
+
+void Multiplier::multiply_lanes(const Product& product, Index lanes) {
+  if (product.out.empty()) return;
+  expect(product.lane(0, lanes).well_formed(), "factors whose shapes match");
+  const Matrix scratch = panels_.resize(pool_.threads(), kPanelFloats);
+  pool_.run(lanes, [&](Index lane, int thread) {
+    const Product own = product.lane(lane, lanes);
+    const Index cols = panels_that_fit(own, kernels_.panel_width) * kernels_.panel_width;
+    for (Index first = 0; first < own.out.cols; first += cols)
+      multiply_part(own, {0, own.out.rows}, chunk(own.out.cols, first, cols), scratch.row(thread));
   });
 }
 

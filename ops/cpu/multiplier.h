@@ -13,6 +13,7 @@ class Multiplier {
   Multiplier(Device& device, const Kernels& kernels, ThreadPool& pool);
 
   void multiply(const Product& product);
+  void multiply_lanes(const Product& product, Index lanes);
 
  private:
   void multiply_part(const Product& product, Range rows, Range cols, float* panels) const;

@@ -1,4 +1,4 @@
-// Part of kernels.cc: sums and updates of rows.
+// Part of kernels.cc: sums, activations and updates of rows.
 
 void add(const float* term, float* sum, Index count) {
   each_vector(count, [&](Index at, auto access) {
@@ -23,6 +23,17 @@ float sum_of_squares(const float* values, Index count) { return dot(values, valu
 HWY_INLINE void scale(const float* in, float factor, float* out, Index count) {
   each_vector(count,
               [&](Index at, auto access) { access.store(access.load(in + at) * real(factor), out + at); });
+}
+
+void apply_tanh(float* values, Index count) {
+  each_vector(count,
+              [&](Index at, auto access) { access.store(tanh_of(access.load(values + at)), values + at); });
+}
+
+void tanh_backward(const float* output, float* gradient, Index count) {
+  each_vector(count, [&](Index at, auto access) {
+    access.store(tanh_gradient(access.load(output + at), access.load(gradient + at)), gradient + at);
+  });
 }
 
 void update(const Update& task, Range rows) {

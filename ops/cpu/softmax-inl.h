@@ -28,15 +28,55 @@ HWY_INLINE float exponentiate(const float* logits, Index count, float largest, f
   return sum_of(sum);
 }
 
-void softmax_loss(Matrix logits, Ids targets, float* losses, Range rows) {
+void softmax(float* scores, Index count) {
+  scale(scores, 1 / exponentiate(scores, count, largest_logit(scores, count), scores), scores, count);
+}
+
+void softmax_backward(const float* weights, float* gradient, Index count) {
+  const Real mean = real(dot(weights, gradient, count));
+  each_vector(count, [&](Index at, auto access) {
+    access.store(access.load(weights + at) * (access.load(gradient + at) - mean), gradient + at);
+  });
+}
+
+HWY_INLINE float mean_logit(const float* logits, Index count) {
+  // Two sums take turns, as in `dot`.
+  Real sum = real(0);
+  Real other = real(0);
+  each_vector(count, [&](Index at, auto access) {
+    const Real next = sum + access.load(logits + at);
+    sum = other;
+    other = next;
+  });
+  return sum_of(sum + other) / static_cast<float>(count);
+}
+
+void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses, Range rows) {
+  const Real spread = real(smoothing / static_cast<float>(logits.cols));
   for (Index row = rows.first; row < rows.end(); ++row) {
     float* values = logits.row(row);
-    const float target_logit = values[targets[row]];
+    float wanted = values[targets[row]];
+    if (smoothing > 0) wanted = smoothed_logit(wanted, mean_logit(values, logits.cols), smoothing);
     const float largest = largest_logit(values, logits.cols);
     const float sum = exponentiate(values, logits.cols, largest, values);
-    losses[row] = cross_entropy({largest, sum}, target_logit);
-    scale(values, 1 / sum, values, logits.cols);
-    values[targets[row]] -= 1;
+    losses[row] = cross_entropy({largest, sum}, wanted);
+    const Real share = real(1 / sum);
+    each_vector(logits.cols, [&](Index at, auto access) {
+      access.store(access.load(values + at) * share - spread, values + at);
+    });
+    values[targets[row]] -= 1 - smoothing;
+  }
+}
+
+void fold_top(const float* logits, Range classes, float* top, Index entries) {
+  constexpr Index kGroup = 8 * kLanes;
+  for (Index first = 0; first < classes.count; first += kGroup) {
+    const Range group = chunk(classes.count, first, kGroup);
+    if (largest_logit(logits + first, group.count) <= lowest_in_top(top, entries)) continue;
+    for (Index at = first; at < group.end(); ++at) {
+      if (logits[at] > lowest_in_top(top, entries))
+        insert_in_top(top, entries, logits[at], classes.first + at);
+    }
   }
 }
 

@@ -10,6 +10,8 @@ namespace {
 // What cuBLAS asks for on Hopper. With a workspace of its own, a handle repeats its results.
 constexpr Index kBlasWorkspaceFloats = 8 << 20;
 
+cublasOperation_t operation(bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+
 }  // namespace
 
 CudaDevice::CudaDevice(int ordinal, Precision precision)
@@ -61,7 +63,6 @@ void CudaDevice::multiply(const Product& product) {
     if (call.beta == 0) zero(product.out);
     return;
   }
-  const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const float one = 1;
   const bool narrow = precision_ == Precision::kBf16;
   const void* a = narrow ? narrowed(product.right, narrow_right_, call.lda) : call.a;
@@ -74,6 +75,24 @@ void CudaDevice::multiply(const Product& product) {
                      precision_ == Precision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                      CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
+}
+
+// These products are too small to repay a copy in bfloat16, so that precision uses TF32 here.
+void CudaDevice::multiply_lanes(const Product& product, Index lanes) {
+  if (product.out.empty()) return;
+  const Product first = product.lane(0, lanes);
+  expect(first.well_formed() && first.depth() > 0, "factors whose shapes match");
+  const BlasArguments call = blas_arguments(first);
+  const float one = 1;
+  stream_.make_current();
+  check(cublasGemmStridedBatchedEx(
+            blas_.get(), operation(call.a_transposed), operation(call.b_transposed), call.m, call.n, call.k,
+            &one, call.a, CUDA_R_32F, call.lda, product.right.stride, call.b, CUDA_R_32F, call.ldb,
+            product.left.stride, &call.beta, call.c, CUDA_R_32F, call.ldc, product.out.stride,
+            static_cast<int>(lanes),
+            precision_ == Precision::kFp32 ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_FAST_TF32,
+            CUBLAS_GEMM_DEFAULT),
+        "cublasGemmStridedBatchedEx");
 }
 
 const void* CudaDevice::narrowed(ConstMatrix factor, Dense& room, int& leading) {

@@ -24,6 +24,7 @@ class CudaDevice final : public Device {
   void copy(ConstMatrix in, Matrix out, Write write) override { cuda::copy(stream_, in, out, write); }
   void round_to_bfloat16(Matrix values) override { cuda::round_to_bfloat16(stream_, values); }
   void multiply(const Product& product) override;
+  void multiply_lanes(const Product& product, Index lanes) override;
   void sum_columns(ConstMatrix in, float* sums, Write write) override {
     cuda::sum_columns(stream_, in, sums, write);
   }
@@ -43,11 +44,27 @@ class CudaDevice final : public Device {
     cuda::dropout(stream_, dropout, in, out);
   }
 
-  void softmax_loss(Matrix logits, Ids targets, float* losses) override {
-    cuda::softmax_loss(stream_, logits, targets, losses);
+  void tanh(Matrix values) override { cuda::tanh(stream_, values); }
+  void tanh_backward(ConstMatrix output, Matrix gradient) override {
+    cuda::tanh_backward(stream_, output, gradient);
+  }
+  void pool(const Pooling& pooling) override { cuda::pool(stream_, pooling); }
+  void pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) override {
+    cuda::pool_backward(stream_, pooling, pooled_gradient, sequence_gradient);
+  }
+  void masked_softmax(Matrix scores, Ids lengths) override { cuda::masked_softmax(stream_, scores, lengths); }
+  void softmax_backward(ConstMatrix weights, Matrix gradient) override {
+    cuda::softmax_backward(stream_, weights, gradient);
+  }
+
+  void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) override {
+    cuda::softmax_loss(stream_, logits, targets, smoothing, losses);
   }
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override {
     cuda::fold_logits(stream_, logits, first_class, targets, folds);
+  }
+  void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) override {
+    cuda::fold_top(stream_, logits, first_class, fresh, top);
   }
   void sampled_loss(const SampledLoss& loss) override { cuda::sampled_loss(stream_, loss); }
   Index logit_budget() const override { return kGpuLogitBudget; }

@@ -23,7 +23,15 @@ void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix ou
 void narrow(Stream& stream, ConstMatrix in, void* out, Index out_stride);
 void widen(Stream& stream, const void* in, Matrix out);
 
-void softmax_loss(Stream& stream, Matrix logits, Ids targets, float* losses);
+void tanh(Stream& stream, Matrix values);
+void tanh_backward(Stream& stream, ConstMatrix output, Matrix gradient);
+void pool(Stream& stream, const Pooling& pooling);
+void pool_backward(Stream& stream, const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient);
+void masked_softmax(Stream& stream, Matrix scores, Ids lengths);
+void softmax_backward(Stream& stream, ConstMatrix weights, Matrix gradient);
+
+void softmax_loss(Stream& stream, Matrix logits, Ids targets, float smoothing, float* losses);
+void fold_top(Stream& stream, ConstMatrix logits, Index first_class, bool fresh, Matrix top);
 void fold_logits(Stream& stream, ConstMatrix logits, Index first_class, Ids targets, Matrix folds);
 void sampled_loss(Stream& stream, const SampledLoss& loss);
 

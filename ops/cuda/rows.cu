@@ -1,5 +1,6 @@
 #include "ops/cuda/kernels.h"
 #include "ops/cuda/loops.cuh"
+#include "ops/pooling_formulas.h"
 
 namespace congru::cuda {
 namespace {
@@ -78,6 +79,22 @@ void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix ou
     for (Index entry = firsts[row] + 1; entry < firsts[row + 1]; ++entry) sum += in.row(entries[entry])[col];
     out.row(row)[col] = sum;
   });
+}
+
+void pool(Stream& stream, const Pooling& pooling) {
+  const Index* lengths = stream.stage(pooling.lengths);
+  each_element(stream, pooling.pooled.rows, pooling.pooled.cols, "pool",
+               [=] __device__(Index lane, Index col) {
+                 pool_lane(pooling, lane, lengths[lane], {col, 1});
+               });
+}
+
+void pool_backward(Stream& stream, const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) {
+  const Index* lengths = stream.stage(pooling.lengths);
+  each_element(stream, pooling.pooled.rows, pooling.pooled.cols, "pool_backward",
+               [=] __device__(Index lane, Index col) {
+                 unpool_lane(pooling, lane, lengths[lane], {col, 1}, pooled_gradient, sequence_gradient);
+               });
 }
 
 }  // namespace congru::cuda

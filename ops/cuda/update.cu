@@ -18,6 +18,18 @@ void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out)
                [=] __device__(Index row, Index group) { drop_group(dropout, in, out, row, group); });
 }
 
+void tanh(Stream& stream, Matrix values) {
+  each_element(stream, values.rows, values.cols, "tanh", [=] __device__(Index row, Index col) {
+    values.row(row)[col] = tanh_of(values.row(row)[col]);
+  });
+}
+
+void tanh_backward(Stream& stream, ConstMatrix output, Matrix gradient) {
+  each_element(stream, output.rows, output.cols, "tanh_backward", [=] __device__(Index row, Index col) {
+    gradient.row(row)[col] = tanh_gradient(output.row(row)[col], gradient.row(row)[col]);
+  });
+}
+
 void update(Stream& stream, const Update& task) {
   const Index* rows = stream.stage(task.rows);
   each_element(

@@ -28,9 +28,9 @@ MemoryModel::MemoryModel(const Job& job, const Layout& layout, const std::vector
   for (const ParameterSpec& spec : layout.blueprint().parameters) starting_values_ += std::ssize(spec.values);
 }
 
-Index MemoryModel::slice_tokens() const {
-  return divide_up(job_.train.batch, job_.train.slices) * job_.train.length;
-}
+Index MemoryModel::length() const { return work_.longest.value_or(job_.train.length); }
+
+Index MemoryModel::slice_tokens() const { return divide_up(job_.train.batch, job_.train.slices) * length(); }
 
 Index MemoryModel::rows_of(Index tokens) const {
   return tokens * work_.row_floats.each_token + work_.row_floats.fixed;
@@ -58,7 +58,7 @@ Index MemoryModel::server(Index shard) const {
 }
 
 Index MemoryModel::replica(Backend backend, Index replicas) const {
-  const Index tokens = divide_up(slice_tokens() / job_.train.length, replicas) * job_.train.length;
+  const Index tokens = divide_up(slice_tokens() / length(), replicas) * length();
   const bool gpu = backend == Backend::kCuda;
   const Index logits = std::min(tokens * work_.classes, std::max(kFewestChunkTokens * work_.classes,
                                                                  gpu ? kGpuLogitBudget : kCpuLogitBudget));

@@ -26,6 +26,7 @@ class MemoryModel {
     Index tables = 0;
   };
 
+  Index length() const;
   Index slice_tokens() const;
   Index rows_of(Index tokens) const;
   Index shard_floats(const Share& share) const;

@@ -1,7 +1,7 @@
 #include <benchmark/benchmark.h>
 
 #include "scheduler/placement/plan.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 // 1,000 tasks on 256 hosts in 64 racks, under 100 rules.
 
@@ -51,7 +51,7 @@ Job large_job(Index servers_apart) {
 
 void placement(benchmark::State& state) {
   const Job job = large_job(state.range(0));
-  const Blueprint blueprint = language_blueprint(job, 4'000'000);
+  const Blueprint blueprint = kind_of(job)->shapes(job, {4'000'000});
   Verdict verdict;
   for ([[maybe_unused]] const auto pass : state) verdict = place(job, blueprint, job.hosts);
   const bool refused = verdict.problems.size() == 1 && verdict.problems[0].rules == std::vector<Index>{51};

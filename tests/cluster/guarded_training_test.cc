@@ -8,8 +8,8 @@
 #include "tests/cluster/simulation.h"
 #include "tests/support/grid.h"
 #include "tests/support/guarded_device.h"
-#include "tests/support/program.h"
-#include "worker/continuation.h"
+#include "tests/support/kind_jobs.h"
+#include "worker/kind.h"
 
 // The whole trainer, planned for GPUs and run on guarded devices.
 
@@ -46,7 +46,7 @@ class GuardedTraining : public testing::Test {
   // Resumes what an earlier call left under that name.
   std::vector<double> train(const std::string& name, const ClusterSpec& cluster) {
     job.cluster = cluster;
-    const Blueprint blueprint = language_blueprint(job, corpus);
+    const Blueprint blueprint = kind_of(job)->blueprint(job, corpus);
     const Host host{.name = "host", .gpus = {{0}, {1}, {2}, {3}, {4}, {5}}};
     const RunSpec run{job,
                       blueprint,
@@ -78,7 +78,7 @@ class GuardedTraining : public testing::Test {
                    .valid = {sandbox.write("valid", sample_text(300, 2))}},
           .model = {.embedding = 9, .hidden = 9, .layers = 2, .dropout = 0.2},
           .train = {.batch = 5, .length = 6, .steps = 8, .rate = 0.02, .clip = 0.1, .slices = 2}};
-  Corpus corpus = scan_corpus(job.data, sandbox.path());
+  Corpus corpus = kind_of(job)->scan(job, sandbox.path());
 };
 
 TEST_F(GuardedTraining, GlobalNormClippingOverAGruRunsOnEveryDevice) {
@@ -109,6 +109,25 @@ TEST_F(GuardedTraining, ReplicasAgreeWithOneDeviceAndRepeatTheirBitsOnAnyCluster
   }
 }
 
+TEST_F(GuardedTraining, EveryKindRunsOnEveryDeviceAndOnReplicas) {
+  for (const auto& [kind, name] : {std::pair{ModelKind::kClassifier, "classifier"},
+                                   {ModelKind::kRecommender, "recommender"},
+                                   {ModelKind::kTranslator, "translator"}}) {
+    job.data = {.train = {sandbox.write("train", sample_table(name, 21))},
+                .valid = {sandbox.write("valid", sample_table(name, 5, 2))}};
+    job.model = {kind, 6, 8, 2, kind != ModelKind::kRecommender, 0.2};
+    corpus = kind_of(job)->scan(job, sandbox.path());
+    for (const Index samples : {0, 4}) {
+      job.model.samples = samples;
+      const std::string run = name + std::to_string(samples);
+      const std::vector<double> expected = train("cpu" + run, {.device = kCpu});
+      EXPECT_EQ(train("one" + run, {.device = kCuda, .replicas = 1}), expected) << run;
+      expect_close(train("three" + run, {.workers = 2, .servers = 2, .device = kCuda, .replicas = 3}),
+                   expected);
+    }
+  }
+}
+
 TEST_F(GuardedTraining, GpusAloneAreTheWholeSetUp) {
   train("run", {.gpus = {0, 1, 2, 3}});
   EXPECT_EQ(rig.opened, 4);
@@ -123,13 +142,15 @@ TEST_F(GuardedTraining, AModelTrainedOnOneKindOfDeviceTrainsOnAndPredictsOnAnoth
   EXPECT_TRUE(read_file(sandbox / "moved/model") == read_file(sandbox / "whole/model"));
 
   const auto continued = [&](Device& device) {
-    const Blueprint blueprint = language_blueprint(job, corpus);
+    const Blueprint blueprint = kind_of(job)->blueprint(job, corpus);
     const Layout layout(blueprint);
     Shard shard(device, layout, layout.every_piece(), 0);
     import_weights(shard, sandbox / "moved/model");
     LocalParameters parameters(shard);
-    Continuation continuation(device, job, blueprint, corpus.vocabulary, parameters);
-    return continuation.after("w1", 1, {.length = 9}) + continuation.after("", 2, {.length = 9});
+    const std::vector<Answer> answers = kind_of(job)
+                                            ->answerer({device, job, blueprint}, corpus.lexicon, parameters)
+                                            ->answer(std::vector<std::string>{"w1", ""}, {.length = 9});
+    return answers.at(0).text + answers.at(1).text;
   };
   GuardedDevice guarded;
   EXPECT_NE(continued(guarded), "");

@@ -3,7 +3,7 @@
 #include "ops/devices.h"
 #include "tests/support/program.h"
 
-// Against values that tests/pytorch/make_expected.py made with PyTorch.
+// Against values that tests/pytorch/make_expected*.py made with PyTorch.
 
 namespace congru::test {
 namespace {
@@ -24,7 +24,9 @@ INSTANTIATE_TEST_SUITE_P(
     Jobs, AgreesWithPytorch,
     testing::Combine(testing::Values("adam", "adam_tied_dense", "sgd_characters", "sgd_momentum_dense",
                                      "adagrad_sampled", "adadelta_dropout", "adam_sampled_tied",
-                                     "sgd_sampled_dense"),
+                                     "sgd_sampled_dense", "classifier", "classifier_one_way", "recommender",
+                                     "recommender_sampled_tied", "translator", "translator_sampled",
+                                     "translator_characters"),
                      testing::Values("alone", "cluster", "two_replicas", "three_replicas_one_empty",
                                      "replicas_and_servers", "cuda")),
     [](const auto& tested) { return std::get<0>(tested.param) + "_" + std::get<1>(tested.param); });
@@ -45,7 +47,10 @@ TEST_P(AgreesWithPytorch, InEveryStepAndInTheEnd) {
   const Path run = sandbox / "run";
   ASSERT_TRUE(succeeded(congru(Words{"train", given / "job.toml", "--out", run} + flags.at(setting))));
 
-  for (const auto& [event, field] : {std::pair{"step", "loss"}, {"step", "norm"}, {"eval", "loss"}}) {
+  std::vector<std::pair<std::string, std::string>> fields{{"step", "loss"}, {"step", "norm"}};
+  const Record evaluation = events(given, "eval").at(0);
+  for (const auto& figure : evaluation.numbers) fields.emplace_back("eval", figure.first);
+  for (const auto& [event, field] : fields) {
     const std::vector<double> expected = series(events(given, event), field);
     const std::vector<double> actual = series(events(run, event), field);
     ASSERT_FALSE(expected.empty());

@@ -2,7 +2,7 @@
 
 #include "tests/cluster/simulation.h"
 #include "tests/support/sandbox.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 namespace congru::test {
 
@@ -33,7 +33,7 @@ class SimulatedJob : public testing::Test {
                    .launcher = Launcher::kSsh};
     std::vector<Host> all;
     while (std::ssize(all) < hosts) all.push_back(host(std::ssize(all)));
-    const Blueprint blueprint = language_blueprint(job, corpus);
+    const Blueprint blueprint = kind_of(job)->blueprint(job, corpus);
     return {job,
             blueprint,
             place(job, blueprint, all).plan.value(),
@@ -57,7 +57,7 @@ class SimulatedJob : public testing::Test {
 
   Sandbox sandbox;
   Job job;
-  Corpus corpus = scan_corpus(job.data, sandbox.path());
+  Corpus corpus = kind_of(job)->scan(job, sandbox.path());
 };
 
 }  // namespace congru::test

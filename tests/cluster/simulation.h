@@ -21,6 +21,7 @@ struct Diary final : Observer {
   void evaluating(Split /*split*/, Index /*slices_done*/, Index /*slices*/) override { in_evaluation = true; }
   void evaluated(Index step, Split split, const Score& score) override {
     by_step[{step, split}] = {score.loss};
+    by_step[{step, split}].insert(by_step[{step, split}].end(), score.tallies.begin(), score.tallies.end());
   }
   void lost(TaskId /*task*/) override { ++losses; }
   void rolled_back(Index /*step*/) override { ++rollbacks; }

@@ -171,7 +171,7 @@ TEST_F(SimulatedLargeTable, IsPulledInPartsForAnEvaluation) {
     return true;
   };
   simulation.run_to_the_end();
-  ASSERT_GT(corpus.vocabulary.size(), 3000);
+  ASSERT_GT(corpus.lexicon.inputs.size(), 3000);
   EXPECT_EQ(largest, 2048 * job.model.hidden);
 }
 

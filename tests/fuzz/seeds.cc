@@ -54,7 +54,7 @@ void seed_files(const Path& corpus) {
   const Path file = checkpoints.files(checkpoint)[0];
   put(corpus / "checkpoint",
       read_file(file.parent_path() / "manifest.json").append(kMark).append("+") + read_file(file));
-  export_model(layout, {file}, 1, folder.path() / "model");
+  export_model(layout, {file}, {1}, folder.path() / "model");
   put(corpus / "safetensors", read_file(folder.path() / "model"));
 
   Job job{.data = {.train = {"a", "b"}},

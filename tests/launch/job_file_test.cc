@@ -93,7 +93,21 @@ TEST_F(JobFile, AWrongValueIsRefusedWithItsLineAndWhatWouldDo) {
   EXPECT_TRUE(mentions(refusal("valid = 'gone.txt'"), {"job.toml:3:", "no file gone.txt"}));
   EXPECT_TRUE(mentions(refusal("valid = '.'"), {"job.toml:3:", "is a folder"}));
   EXPECT_TRUE(mentions(refusal("tokens = word"), {"job.toml:3:", "not valid TOML"}));
-  EXPECT_TRUE(mentions(refusal("[train]\nsmoothing = 0.1"), {"job.toml:4:", "this version"}));
+  EXPECT_TRUE(
+      mentions(refusal("[train]\nsmoothing = 0.1", {"model.samples=3"}), {"job.toml:4:", "sampled softmax"}));
+  EXPECT_TRUE(mentions(refusal("[train]\nkeep = 'best'"), {"job.toml:4:", "data.holdout"}));
+  EXPECT_TRUE(mentions(refusal("columns = { lable = 2 }"), {"job.toml:3:", "data.columns.label?"}));
+  EXPECT_TRUE(
+      mentions(refusal("columns = { item = 2 }", {"model.kind=classifier"}), {"job.toml:3:", "text, label"}));
+  EXPECT_TRUE(mentions(refusal("valid = { source = 'job.toml' }"), {"job.toml:3:", "0 target files"}));
+  EXPECT_TRUE(mentions(refusal("valid = { source = 'job.toml', target = 'job.toml' }"),
+                       {"job.toml:3:", "only a translator"}));
+  EXPECT_TRUE(
+      mentions(refusal("", {"model.kind=translator", "model.hidden=7"}), {"model.hidden is 7", "even"}));
+  EXPECT_TRUE(
+      mentions(refusal("", {"model.kind=classifier", "model.tied=true"}), {"false for a classifier"}));
+  EXPECT_TRUE(mentions(refusal("", {"model.kind=recommender", "model.bidirectional=true"}),
+                       {"false for a recommender"}));
   EXPECT_TRUE(mentions(refusal("", {"cluster.gpus=[0,0]"}), {"different GPU numbers"}));
   for (const char* ports : {"7100-7000", "7000-", "0", "7000-70000", "many"})
     EXPECT_TRUE(mentions(refusal("", {std::string("cluster.ports=") + ports}), {"a range of ports"}))

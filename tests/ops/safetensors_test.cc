@@ -26,6 +26,20 @@ TEST(Safetensors, ReadsBackWhatWasStreamed) {
   EXPECT_EQ(SafetensorsReader(sandbox / "file").metadata().at("note"), "text");
 }
 
+TEST(Safetensors, OtherFloatsAreReadAsFloat32) {
+  using namespace std::string_literals;
+  const Sandbox sandbox;
+  const auto read = [&](const std::string& type, int count, const std::string& bytes) {
+    const std::string header = fmt::format(R"({{"a":{{"dtype":"{}","shape":[{}],"data_offsets":[0,{}]}}}})",
+                                           type, count, bytes.size());
+    return read_tensors(sandbox.write("file", file_with(header, 0) + bytes)).at("a");
+  };
+  EXPECT_EQ(read("F16", 4, "\x00\x3C\x40\xC1\x01\x00\xFF\x7B"s),
+            (std::vector<float>{1, -2.625F, 0x1p-24F, 65504}));
+  EXPECT_EQ(read("BF16", 2, "\x80\x3F\x28\xC0"s), (std::vector<float>{1, -2.625F}));
+  EXPECT_EQ(read("F64", 1, "\0\0\0\0\0\0\x05\xC0"s), (std::vector<float>{-2.625F}));
+}
+
 TEST(Safetensors, AnUnfinishedFileLeavesNothingBehind) {
   const Sandbox sandbox;
   SafetensorsWriter(sandbox / "file", std::vector<NamedShape>{{"a", {2}}}).write(std::vector<float>{1});
@@ -39,7 +53,7 @@ TEST(Safetensors, MalformedFilesAreRefusedByName) {
         file_with(R"({"a":1})", 0), file_with(R"({"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})", 4),
         file_with(R"({"a":{"dtype":"F32","shape":[3],"data_offsets":[0,8]}})", 8),
         file_with(R"({"a":{"dtype":"F32","shape":[4611686018427387904,4],"data_offsets":[0,0]}})", 8),
-        file_with(R"({"a":{"dtype":"F16","shape":[2],"data_offsets":[0,4]}})", 4)}) {
+        file_with(R"({"a":{"dtype":"I16","shape":[2],"data_offsets":[0,4]}})", 4)}) {
     const std::string path = sandbox.write("bad", bytes);
     EXPECT_TRUE(mentions(message_of<UsageError>([&] { SafetensorsReader{path}; }), {path}));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tests/support/devices.h"
 #include "tests/support/grid.h"
@@ -38,7 +39,9 @@ struct PlainOutput {
     std::vector<double> logits(weight.rows);
     for (Index token = 0; token < features.rows; ++token) {
       for (Index row = 0; row < weight.rows; ++row) logits[row] = logit(token, row);
-      total += loss_of(logits, targets[token]);
+      total += (1 - smoothing) * loss_of(logits, targets[token]);
+      for (Index row = 0; smoothing > 0 && row < weight.rows; ++row)
+        total += smoothing * loss_of(logits, row) / static_cast<double>(weight.rows);
     }
     return total;
   }
@@ -58,11 +61,12 @@ struct PlainOutput {
 
   Grid features, weight, bias;
   std::vector<Index> targets;
+  double smoothing = 0;
 };
 
 struct OnDevice {
   OnDevice(Device& device, const PlainOutput& plain)
-      : softmax(device),
+      : softmax(device, static_cast<float>(plain.smoothing)),
         features(put(device, plain.features)),
         weight(put(device, plain.weight)),
         bias(put(device, plain.bias)),
@@ -93,6 +97,56 @@ TEST_P(Softmaxes, FullLossAndGradients) {
     on.train(plain.targets);
     on.check(plain, [&] { return plain.full_loss(); });
   }
+}
+
+TEST_P(Softmaxes, SmoothingSpreadsTheTargetInTrainingOnly) {
+  PlainOutput plain(5, 43, 3);
+  plain.smoothing = 0.25;
+  OnDevice on(device(), plain);
+  on.train(plain.targets);
+  on.check(plain, [&] { return plain.full_loss(); });
+  on.softmax.score(on.features.view(), plain.targets, {on.weight.view(), on.bias.data()}, 0);
+  plain.smoothing = 0;
+  EXPECT_NEAR(on.softmax.total_loss(), plain.full_loss(), 1e-4);
+}
+
+TEST_P(Softmaxes, RanksClassesAcrossRangesWithEqualsById) {
+  PlainOutput plain(3, 70'000, 1);
+  // Few values, whose sums are exact, so that many are equal.
+  for (Grid* grid : {&plain.features, &plain.weight, &plain.bias}) {
+    for (double& value : grid->values) value = std::round(value * 16);
+  }
+  plain.bias(0, 0) = plain.bias(1, 0) = plain.bias(69'999, 0) = 1000;
+  OnDevice on(device(), plain);
+  for (const Range classes : {Range{0, 1}, Range{1, 333}, Range{334, 69'666}}) {
+    on.softmax.score(on.features.view(), plain.targets,
+                     {on.weight.view().row_range(classes), on.bias.data() + classes.first}, classes.first,
+                     {.count = 21, .first_class = 2});
+  }
+  on.softmax.total_loss();
+  for (Index token = 0; token < 3; ++token) {
+    std::vector<Index> expected(plain.weight.rows - 2);
+    std::iota(expected.begin(), expected.end(), 2);
+    std::ranges::stable_sort(expected, std::greater{}, [&](Index row) { return plain.logit(token, row); });
+    const TokenScore score = on.softmax.token(token);
+    ASSERT_EQ(score.ranks(), 21);
+    for (Index rank = 0; rank < 21; ++rank) {
+      EXPECT_EQ(score.ranked(rank).id, expected[rank]);
+      EXPECT_EQ(score.ranked(rank).logit, plain.logit(token, expected[rank]));
+    }
+  }
+}
+
+TEST_P(Softmaxes, RanksNoMoreClassesThanThereAre) {
+  const PlainOutput plain(2, 3, 2);
+  OnDevice on(device(), plain);
+  on.softmax.score(on.features.view(), plain.targets, {on.weight.view(), on.bias.data()}, 0, {.count = 5});
+  on.softmax.total_loss();
+  const TokenScore score = on.softmax.token(1);
+  ASSERT_EQ(score.ranks(), 3);
+  double total = 0;
+  for (Index rank = 0; rank < 3; ++rank) total += std::exp(score.log_probability(score.ranked(rank).logit));
+  EXPECT_NEAR(total, 1, 1e-6);
 }
 
 TEST_P(Softmaxes, ChunksOfTokensAddUp) {

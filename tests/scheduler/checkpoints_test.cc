@@ -85,7 +85,7 @@ TEST_F(TwoCheckpoints, ALaterFormatIsRefusedAndNotSkipped) {
 
 TEST_F(TwoCheckpoints, PruningLeavesWhatIsNotACheckpoint) {
   sandbox.write("step-notes/readme", "mine");
-  checkpoints.keep_only(5, std::nullopt);
+  checkpoints.keep_only({5});
   EXPECT_EQ(newest_step(), 5);
   EXPECT_EQ(warnings, "");
   EXPECT_TRUE(fs::exists(sandbox / "step-notes/readme"));

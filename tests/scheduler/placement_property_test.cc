@@ -8,7 +8,7 @@
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/plan.h"
 #include "scheduler/placement/shards.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 // The planner against a search that tries every host for every task, and reads each rule as the manual does.
 
@@ -81,7 +81,7 @@ class Exhaustive {
   // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): it does not follow the members.
   explicit Exhaustive(const Job& job)
       : job_(job),
-        blueprint_(language_blueprint(job, 3000)),
+        blueprint_(kind_of(job)->shapes(job, {3000})),
         layout_(blueprint_),
         memory_(job, layout_, assign_pieces(layout_, job.cluster.servers)) {}
 
@@ -249,7 +249,7 @@ TEST(Placement, BacktracksToAnyPlanThatExists) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     Draw draw(seed);
     const Job job = colouring(40, 3, [&](Index a, Index b) { return a % 3 != b % 3 && draw.one_in(6); });
-    const Plan plan = place(job, language_blueprint(job, 100), job.hosts).plan.value();
+    const Plan plan = place(job, kind_of(job)->shapes(job, {100}), job.hosts).plan.value();
     for (const Rule& rule : job.rules) {
       const auto host_of = [&](const std::string& name) {
         return plan.tasks[1 + std::stoi(name.substr(name.find('/') + 1))].host;
@@ -261,7 +261,7 @@ TEST(Placement, BacktracksToAnyPlanThatExists) {
 
 TEST(Placement, AnOddRingConflictsAsAWholeAndALimitIsNotCalledImpossible) {
   const Job job = colouring(41, 2, [](Index a, Index b) { return b == a + 1 || b == a + 40; });
-  const Blueprint blueprint = language_blueprint(job, 100);
+  const Blueprint blueprint = kind_of(job)->shapes(job, {100});
   EXPECT_EQ(place(job, blueprint, job.hosts).problems.at(0).rules.size(), 41);
   const Problem limited = place(job, blueprint, job.hosts, 1000).problems.at(0);
   EXPECT_NE(limited.message.find("reached its limit"), std::string::npos) << limited.message;
@@ -270,7 +270,7 @@ TEST(Placement, AnOddRingConflictsAsAWholeAndALimitIsNotCalledImpossible) {
 
 TEST(Placement, ShardsAreBalanced) {
   const Blueprint blueprint =
-      language_blueprint({.model = {.embedding = 512, .hidden = 512, .layers = 2}}, 200'000);
+      kind_of({})->shapes({.model = {.embedding = 512, .hidden = 512, .layers = 2}}, {200'000});
   const Layout layout(blueprint);
   for (const Index servers : {2, 3, 5, 7}) {
     std::vector<Index> floats(servers);

@@ -80,11 +80,22 @@ void GuardedDevice::copy(ConstMatrix in, Matrix out, Write write) {
   defer(&Device::copy, real(in), real(out), write);
 }
 
+Product GuardedDevice::real(const Product& product) const {
+  return {real(product.left),
+          product.left_transposed,
+          real(product.right),
+          product.right_transposed,
+          real(product.out),
+          product.write,
+          real(product.bias, product.out.cols)};
+}
+
 void GuardedDevice::multiply(const Product& product) {
-  if (faults_.skips_products) return;
-  defer(&Device::multiply,
-        Product{real(product.left), product.left_transposed, real(product.right), product.right_transposed,
-                real(product.out), product.write, real(product.bias, product.out.cols)});
+  if (!faults_.skips_products) defer(&Device::multiply, real(product));
+}
+
+void GuardedDevice::multiply_lanes(const Product& product, Index lanes) {
+  defer(&Device::multiply_lanes, real(product), lanes);
 }
 
 void GuardedDevice::sum_columns(ConstMatrix in, float* sums, Write write) {
@@ -111,8 +122,36 @@ void GuardedDevice::dropout(const Dropout& dropout, ConstMatrix in, Matrix out) 
   defer(&Device::dropout, dropout, real(in), real(out));
 }
 
-void GuardedDevice::softmax_loss(Matrix logits, Ids targets, float* losses) {
-  defer(&Device::softmax_loss, real(logits), real(targets), real(losses, logits.rows));
+Pooling GuardedDevice::real(const Pooling& pooling) {
+  return {pooling.kind, real(pooling.lengths), real(pooling.sequence), real(pooling.pooled)};
+}
+
+void GuardedDevice::tanh(Matrix values) { defer(&Device::tanh, real(values)); }
+
+void GuardedDevice::tanh_backward(ConstMatrix output, Matrix gradient) {
+  defer(&Device::tanh_backward, real(output), real(gradient));
+}
+
+void GuardedDevice::pool(const Pooling& pooling) { defer(&Device::pool, real(pooling)); }
+
+void GuardedDevice::pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) {
+  defer(&Device::pool_backward, real(pooling), real(pooled_gradient), real(sequence_gradient));
+}
+
+void GuardedDevice::masked_softmax(Matrix scores, Ids lengths) {
+  defer(&Device::masked_softmax, real(scores), real(lengths));
+}
+
+void GuardedDevice::softmax_backward(ConstMatrix weights, Matrix gradient) {
+  defer(&Device::softmax_backward, real(weights), real(gradient));
+}
+
+void GuardedDevice::softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) {
+  defer(&Device::softmax_loss, real(logits), real(targets), smoothing, real(losses, logits.rows));
+}
+
+void GuardedDevice::fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) {
+  defer(&Device::fold_top, real(logits), first_class, fresh, real(top));
 }
 
 void GuardedDevice::fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) {

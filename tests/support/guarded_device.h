@@ -31,14 +31,23 @@ class GuardedDevice final : public Device {
   void copy(ConstMatrix in, Matrix out, Write write) override;
   void round_to_bfloat16(Matrix values) override;
   void multiply(const Product& product) override;
+  void multiply_lanes(const Product& product, Index lanes) override;
   void sum_columns(ConstMatrix in, float* sums, Write write) override;
   void square_rows(ConstMatrix in, float* squares) override;
   void gather_rows(ConstMatrix table, Ids ids, Matrix out) override;
   void scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) override;
   void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) override;
   void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override;
-  void softmax_loss(Matrix logits, Ids targets, float* losses) override;
+  void tanh(Matrix values) override;
+  void tanh_backward(ConstMatrix output, Matrix gradient) override;
+  void pool(const Pooling& pooling) override;
+  void pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) override;
+  void masked_softmax(Matrix scores, Ids lengths) override;
+  void softmax_backward(ConstMatrix weights, Matrix gradient) override;
+
+  void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) override;
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;
+  void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) override;
   void sampled_loss(const SampledLoss& loss) override;
   Index logit_budget() const override { return kCpuLogitBudget; }
   void update(const Update& update) override;
@@ -59,6 +68,8 @@ class GuardedDevice final : public Device {
             view.cols, view.stride};
   }
   Ids real(Ids ids);
+  Product real(const Product& product) const;
+  Pooling real(const Pooling& pooling);
   template <class... Arguments, class... Given>
   void defer(void (Device::*operation)(Arguments...), Given... arguments);
 

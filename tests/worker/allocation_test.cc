@@ -8,7 +8,7 @@
 #include "server/local_parameters.h"
 #include "server/starting_weights.h"
 #include "tests/support/sandbox.h"
-#include "worker/models/language.h"
+#include "worker/kind.h"
 
 namespace {
 
@@ -45,13 +45,13 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
   const Job job{.data = {.train = {sandbox.write("text", sample_text(3000, 1, 500))}},
                 .model = spec,
                 .train = {.batch = 16, .length = 20, .slices = 2}};
-  const Blueprint blueprint = language_blueprint(job, scan_corpus(job.data, sandbox.path()));
+  const Blueprint blueprint = kind_of(job)->blueprint(job, kind_of(job)->scan(job, sandbox.path()));
   const Layout layout(blueprint);
   CountingCpu cpu(2);
   Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
   LocalParameters parameters(shard, job, [](const Slice& /*slice*/) {});
-  const auto model = make_language_model(cpu, job, blueprint, sandbox.path());
+  const auto model = kind_of(job)->model({cpu, job, blueprint}, sandbox.path(), {});
 
   long before = 0;
   for (Index step = 1; step <= 2 * blueprint.steps_per_epoch; ++step) {

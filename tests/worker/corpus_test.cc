@@ -1,4 +1,4 @@
-#include "worker/data/corpus.h"
+#include "worker/data/text_corpus.h"
 
 #include <zlib.h>
 
@@ -16,12 +16,12 @@ class Scan : public testing::Test {
   std::string split(Split which) const {
     std::string text;
     const MappedArray<TokenId> ids(ids_file(sandbox.path(), which));
-    for (const TokenId id : ids.values()) (text += corpus.vocabulary.token(id)) += '|';
+    for (const TokenId id : ids.values()) (text += corpus.lexicon.inputs.token(id)) += '|';
     return text;
   }
   std::string tokens(std::string_view bytes, DataSpec data = {}) {
     data.train = {sandbox.write("text", bytes)};
-    corpus = scan_corpus(data, sandbox.path());
+    corpus = scan_text(data, sandbox.path());
     return split(Split::kTrain);
   }
   std::string refusal(std::string_view bytes, const DataSpec& data = {}) {
@@ -79,10 +79,13 @@ TEST_F(Scan, NothingBreaksAtTheEdgeOfAChunk) {
 
 TEST_F(Scan, VocabularyIsByFallingCountThenBytes) {
   tokens("z é b b <unk> a z <eos> b\n");
-  EXPECT_EQ(corpus.vocabulary.to_json(),
+  EXPECT_EQ(corpus.lexicon.to_json(ModelKind::kLanguage),
             "{\"tokens\": [\n\"<unk>\",\n\"<eos>\",\n\"b\",\n\"z\",\n\"a\",\n\"é\"\n]}\n");
   EXPECT_EQ(corpus.counts, (std::vector<Index>{1, 2, 3, 2, 1, 1}));
-  EXPECT_EQ(Vocabulary::load(sandbox.write("vocab.json", corpus.vocabulary.to_json())).find("é"), 5);
+  EXPECT_EQ(Lexicon::load(sandbox.write("vocab.json", corpus.lexicon.to_json(ModelKind::kLanguage)),
+                          ModelKind::kLanguage)
+                .inputs.find("é"),
+            5);
 }
 
 TEST_F(Scan, RareTokensBecomeUnknown) {

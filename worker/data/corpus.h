@@ -6,32 +6,42 @@
 
 #include "comm/slice.h"
 #include "worker/data/array_file.h"
-#include "worker/data/vocabulary.h"
+#include "worker/data/lexicon.h"
+#include "worker/data/remarks.h"
 
 namespace congru {
 
-// What one scan of a job's text found. The ids themselves are in the token folder.
+// What one scan of a job's data found. The ids themselves are in the token folder.
 struct Corpus {
-  Vocabulary vocabulary;
-  std::vector<Index> counts;      // Of each id in the training split.
-  std::array<Index, 3> tokens{};  // By split.
-  Index scan_bytes = 0;           // The most memory that the scan took, or more.
-  std::string fingerprint;        // Of the vocabulary and every split's ids.
+  struct Part {
+    Index size = 0;  // In the corpus's `unit`.
+    Index evaluation_slices = 0;
+    Index evaluation_tokens = 0;  // The most in one of those, with padding.
+    Index longest = 0;            // Of its examples, as a model meets them.
+  };
 
-  Index tokens_in(Split split) const { return tokens.at(static_cast<std::size_t>(split)); }
+  Lexicon lexicon;
+  std::vector<Index> counts;  // Of each class in the training split.
+  std::string unit = "token";
+  std::array<Part, 3> parts{};
+  Index scan_bytes = 0;     // The most memory that the scan took, or more.
+  std::string fingerprint;  // Of the lexicon and every split's ids.
+  Remarks remarks;
+
+  const Part& operator[](Split split) const { return parts.at(static_cast<std::size_t>(split)); }
+  Part& operator[](Split split) { return parts.at(static_cast<std::size_t>(split)); }
+
+  // A text that is mostly unknown to a model scores well, for the wrong reason.
+  void check_unknown(Split split, Index unknown, Index tokens);
+  // Writes the counts, and takes the fingerprint. `checksums` are those of the splits' files.
+  void seal(const Path& token_folder, const std::array<std::string, 3>& checksums);
 };
 
-// Reads each file once, and fills `token_folder`. Only the different tokens are held in memory.
-Corpus scan_corpus(const DataSpec& data, const Path& token_folder);
+// How many of the last `total` lines or examples data.holdout sets aside.
+Index held_out(const DataSpec& data, Index total, std::string_view unit);
+// The training split's tokens, ranked. It is a UsageError if none is left.
+Vocabulary ranked_or_refused(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data);
 
-// Writes one split under a vocabulary that is already fixed, and returns its tokens.
-Index encode_split(const std::vector<std::string>& files, const DataSpec& data, const Vocabulary& vocabulary,
-                   const Path& token_folder, Split split);
-
-// Among a split's first million tokens, which are enough to tell.
-Index unknown_percent(const Path& token_folder, Split split);
-
-Path ids_file(const Path& token_folder, Split split);
 Path counts_file(const Path& token_folder);
 
 }  // namespace congru

@@ -1,6 +1,7 @@
 #include "worker/data/text_reader.h"
 
 #include <unicode/ucnv.h>
+#include <unicode/ustring.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -30,6 +31,12 @@ std::string system_reason() { return std::generic_category().message(errno); }
 
 bool is_known_encoding(const std::string& encoding) {
   return !encoding.empty() && open_converter(encoding).isValid() != 0;
+}
+
+bool is_utf8(std::string_view text) {
+  UErrorCode status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, text.data(), static_cast<std::int32_t>(text.size()), &status);
+  return status != U_INVALID_CHAR_FOUND;
 }
 
 class TextReader::Decoder {

@@ -12,6 +12,7 @@
 namespace congru {
 
 bool is_known_encoding(const std::string& encoding);
+bool is_utf8(std::string_view text);
 
 // Streams a text as UTF-8, without a byte order mark and with every line ending as "\n". Anything that is not
 // text in the stated encoding is a UsageError with its line.

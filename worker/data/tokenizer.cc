@@ -97,6 +97,15 @@ std::string_view Tokenizer::lowercased(std::string_view word) {
   return lowered_;
 }
 
+void Splitter::split(std::string_view text, Index line, const Visit& visit) {
+  one_line_ = text;
+  std::ranges::replace(one_line_, '\n', ' ');
+  visit_ = &visit;
+  tokenizer_.set_line(line);
+  tokenizer_.feed(one_line_);
+  tokenizer_.finish();
+}
+
 void read_tokens(const Path& path, const DataSpec& data, TokenSink& sink) {
   TextReader reader = TextReader::open(path, data.encoding);
   Tokenizer tokenizer(data, reader.name(), sink);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -28,6 +29,8 @@ class Tokenizer {
   void feed(std::string_view text);
   // Ends a last line that has no line end.
   void finish();
+  // For errors, where the text fed is not a whole file.
+  void set_line(Index line) { line_ = line; }
   bool saw_text() const { return saw_text_; }
 
  private:
@@ -44,6 +47,24 @@ class Tokenizer {
   Index line_ = 1;
   bool line_has_tokens_ = false;
   bool saw_text_ = false;
+};
+
+// Splits single texts, in which a line break is a space.
+class Splitter final : private TokenSink {
+ public:
+  using Visit = std::function<void(std::string_view)>;
+
+  Splitter(const DataSpec& data, std::string source) : tokenizer_(data, std::move(source), *this) {}
+
+  void split(std::string_view text, Index line, const Visit& visit);
+
+ private:
+  void token(std::string_view text) override { (*visit_)(text); }
+  void end_line() override {}
+
+  Tokenizer tokenizer_;
+  const Visit* visit_ = nullptr;
+  std::string one_line_;
 };
 
 // A file with nothing but white space is a UsageError.

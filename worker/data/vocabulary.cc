@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "ops/error.h"
 
@@ -14,7 +13,9 @@ constexpr Index kMostTokens = std::numeric_limits<std::int32_t>::max();
 
 }  // namespace
 
-Vocabulary::Vocabulary() : slots_(1024, kFree) {
+Vocabulary::Vocabulary(Bare /*tag*/) : slots_(1024, kFree) {}
+
+Vocabulary::Vocabulary() : Vocabulary(Bare{}) {
   find_or_add("<unk>");
   find_or_add("<eos>");
 }
@@ -26,9 +27,9 @@ std::size_t Vocabulary::slot_of(std::string_view text) const {
   return slot;
 }
 
-TokenId Vocabulary::find(std::string_view text) const {
+TokenId Vocabulary::find(std::string_view text, TokenId otherwise) const {
   const TokenId id = slots_[slot_of(text)];
-  return id == kFree ? kUnknown : id;
+  return id == kFree ? otherwise : id;
 }
 
 TokenId Vocabulary::find_or_add(std::string_view text) {
@@ -45,48 +46,31 @@ TokenId Vocabulary::find_or_add(std::string_view text) {
   return added;
 }
 
-Vocabulary Vocabulary::ranked(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data) {
+void Vocabulary::add_by_count(const Vocabulary& seen, std::span<const Index> counts, Index fewest,
+                              std::optional<Index> most) {
   std::vector<TokenId> kept;
-  for (TokenId id = kEndOfLine + 1; id < seen.size(); ++id) {
-    if (counts[id] >= data.min_count) kept.push_back(id);
+  for (TokenId id = 0; id < seen.size(); ++id) {
+    if (counts[id] >= fewest) kept.push_back(id);
   }
   std::sort(kept.begin(), kept.end(), [&](TokenId a, TokenId b) {
     return counts[a] != counts[b] ? counts[a] > counts[b] : seen.token(a) < seen.token(b);
   });
-  Vocabulary vocabulary;
   for (const TokenId id : kept) {
-    if (vocabulary.size() == data.max_vocabulary) break;
-    vocabulary.find_or_add(seen.token(id));
+    if (size() == most) break;
+    find_or_add(seen.token(id));
   }
-  return vocabulary;
 }
 
-Vocabulary Vocabulary::load(const Path& path) {
-  const auto damaged = [&] {
-    return UsageError("{} is damaged; run the `congru train` command of this folder again to rewrite it",
-                      path.string());
-  };
+Vocabulary Vocabulary::ranked(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data) {
   Vocabulary vocabulary;
-  try {
-    const auto document = nlohmann::json::parse(read_file(path));
-    Index id = 0;
-    for (const auto& text : document.at("tokens")) {
-      if (vocabulary.find_or_add(text.get_ref<const std::string&>()) != id++) throw damaged();
-    }
-  } catch (const nlohmann::json::exception&) {
-    throw damaged();
-  }
+  vocabulary.add_by_count(seen, counts, data.min_count, data.max_vocabulary);
   return vocabulary;
 }
 
-std::string Vocabulary::to_json() const {
-  // Token by token: a whole JSON document of millions would take ten times their memory.
-  std::string text = "{\"tokens\": [";
-  for (Index id = 0; id < size(); ++id) {
-    text += id == 0 ? "\n" : ",\n";
-    text += nlohmann::json(token(id)).dump();
-  }
-  return text + "\n]}\n";
+Vocabulary Vocabulary::ranked_labels(const Vocabulary& seen, std::span<const Index> counts) {
+  Vocabulary labels = bare();
+  labels.add_by_count(seen, counts, 1, std::nullopt);
+  return labels;
 }
 
 }  // namespace congru

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "comm/job.h"
-#include "ops/file.h"
 
 namespace congru {
 
@@ -15,18 +15,21 @@ using TokenId = std::uint32_t;
 
 constexpr TokenId kUnknown = 0;
 constexpr TokenId kEndOfLine = 1;
+// A label that training never saw, or a word of a reference that no translation can match.
+constexpr TokenId kUnseen = std::numeric_limits<TokenId>::max();
 
 // Numbers tokens in the order in which they were added, after "<unk>" and "<eos>". A token costs its bytes
 // and about 24 more, which matters with millions of them.
 class Vocabulary {
  public:
   Vocabulary();
+  // Without those two, as for labels.
+  static Vocabulary bare() { return Vocabulary(Bare{}); }
 
   // Most frequent first, ties by bytes, without those that the limits in `data` drop.
   static Vocabulary ranked(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data);
-  // From vocab.json.
-  static Vocabulary load(const Path& path);
-  std::string to_json() const;
+  // Likewise, but bare, and with all that occur.
+  static Vocabulary ranked_labels(const Vocabulary& seen, std::span<const Index> counts);
 
   Index size() const { return std::ssize(starts_) - 1; }
   std::string_view token(Index id) const {
@@ -35,11 +38,15 @@ class Vocabulary {
   Index bytes_held() const {
     return static_cast<Index>(bytes_.capacity() + 8 * starts_.capacity() + 4 * slots_.size());
   }
-  // kUnknown for a token that it lacks.
-  TokenId find(std::string_view text) const;
+  TokenId find(std::string_view text, TokenId otherwise = kUnknown) const;
   TokenId find_or_add(std::string_view text);
 
  private:
+  struct Bare {};
+
+  explicit Vocabulary(Bare /*tag*/);
+  void add_by_count(const Vocabulary& seen, std::span<const Index> counts, Index fewest,
+                    std::optional<Index> most);
   std::size_t slot_of(std::string_view text) const;
 
   std::string bytes_;

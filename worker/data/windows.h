@@ -5,20 +5,10 @@
 
 #include "comm/job.h"
 #include "comm/slice.h"
+#include "worker/data/portion.h"
 #include "worker/data/vocabulary.h"
 
 namespace congru {
-
-// One replica's share of each slice's lanes. It may be empty.
-struct Portion {
-  Index replica = 0;
-  Index replicas = 1;
-
-  Range of(Range lanes) const {
-    const Range own = share(lanes.count, replicas, replica);
-    return {lanes.first + own.first, own.count};
-  }
-};
 
 // A slice of a stream of tokens, time-major: entry = time * lanes.count + lane.
 struct Window {

@@ -13,9 +13,16 @@ class Masks {
 
   bool active() const { return dropout_.rate > 0; }
 
+  // For a further layer, whose own sites count from 0.
+  Masks from_site(Index first) const {
+    Masks shifted = *this;
+    shifted.dropout_.site += static_cast<std::uint32_t>(first);
+    return shifted;
+  }
+
   void apply(Device& device, Index site, ConstMatrix in, Matrix out) const {
     Dropout dropout = dropout_;
-    dropout.site = static_cast<std::uint32_t>(site);
+    dropout.site += static_cast<std::uint32_t>(site);
     if (active()) device.dropout(dropout, in, out);
   }
 

@@ -4,23 +4,15 @@
 
 namespace congru {
 
-void Candidates::draw(Ids targets, const Negatives& negatives, Index samples, Index step) {
-  targets_ = targets.size();
-  ids_.assign(targets.begin(), targets.end());
-  for (Index number = 0; number < samples; ++number) ids_.push_back(negatives.draw(step, number));
-  index_.build(ids_);
-  corrections_.clear();
-  for (const Index id : ids_) corrections_.push_back(-negatives.log_chance(id));
-}
-
-Output::Output(Device& device, const Blueprint& blueprint, Table& vectors)
+Output::Output(Device& device, const Blueprint& blueprint, Table& vectors, double smoothing)
     : device_(device),
       vectors_(vectors),
       bias_(device, blueprint, "output.bias"),
-      softmax_(device),
+      softmax_(device, static_cast<float>(smoothing)),
       corrections_(device) {}
 
 void Output::train(Parameters& parameters, ConstMatrix features, Ids targets, Matrix feature_gradient) {
+  scored_loss_.reset();
   softmax_.train(features, targets, weights_of(parameters, {0, vectors_.rows()}), feature_gradient,
                  {parameters.gradient(vectors_.id()), parameters.gradient(bias_.id()).data});
   parameters.push(bias_.id());
@@ -32,6 +24,7 @@ void Output::request(const Candidates& candidates, std::vector<Lookup>& lookups)
 
 void Output::train(Parameters& parameters, ConstMatrix features, const Candidates& candidates,
                    ConstMatrix vectors, Matrix feature_gradient, Matrix vector_gradient) {
+  scored_loss_.reset();
   const Matrix offsets = bias_.look_up(parameters, candidates.index());
   corrections_.resize(offsets.rows, 1);
   corrections_.upload(candidates.corrections());
@@ -41,9 +34,9 @@ void Output::train(Parameters& parameters, ConstMatrix features, const Candidate
   bias_.push(parameters, candidates.index());
 }
 
-Range Output::classes_from(Index first, Index classes) {
+Range Output::classes_from(Index first) const {
   constexpr Index kClassesAtOnce = 2048;
-  return chunk(classes, first, kClassesAtOnce);
+  return chunk(vectors_.rows(), first, kClassesAtOnce);
 }
 
 void Output::request(Range classes, std::vector<Lookup>& lookups) {
@@ -63,12 +56,26 @@ Linear<const float> Output::weights_of(Parameters& parameters, Range classes) {
           parameters.dense(bias_.id()).row(classes.first)};
 }
 
-void Output::score(Parameters& parameters, ConstMatrix features, Ids targets, Range classes) {
-  softmax_.score(features, targets, weights_of(parameters, classes), classes.first);
+Stages Output::score(Pulls& pulls, ConstMatrix features, Ids targets, Ranks ranks) {
+  for (Range classes = classes_from(0); classes.count > 0; classes = classes_from(classes.end())) {
+    request(classes, pulls.lookups);
+    if (pulls.send()) co_await kNextStage;
+    softmax_.score(features, targets, weights_of(*pulls.parameters, classes), classes.first, ranks);
+  }
+  scored_loss_ = softmax_.total_loss();
 }
 
-void Output::logits(Parameters& parameters, ConstMatrix features, Range classes, Matrix out) {
-  linear_forward(device_, weights_of(parameters, classes), features, out);
+Stages Output::rank(Pulls& pulls, ConstMatrix features, Ranks ranks) {
+  no_targets_.resize(features.rows);
+  return score(pulls, features, no_targets_, ranks);
+}
+
+Stages Output::logits(Pulls& pulls, ConstMatrix features, Matrix out) {
+  for (Range classes = classes_from(0); classes.count > 0; classes = classes_from(classes.end())) {
+    request(classes, pulls.lookups);
+    if (pulls.send()) co_await kNextStage;
+    linear_forward(device_, weights_of(*pulls.parameters, classes), features, out.col_range(classes));
+  }
 }
 
 }  // namespace congru

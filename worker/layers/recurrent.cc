@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
+#include "worker/layers/usual_bound.h"
 
 namespace congru {
 namespace {
@@ -19,7 +19,7 @@ GruCell<T> cell_at(ParameterId first, const Find& find) {
 
 void Recurrent::declare(Blueprint& blueprint, const std::string& name, const GruShape& shape) {
   const Index width = kGates * shape.hidden;
-  const auto bound = static_cast<float>(1 / std::sqrt(static_cast<double>(shape.hidden)));
+  const float bound = usual_bound(shape.hidden);
   for (Index cell = 0; cell < shape.cells(); ++cell) {
     const Index layer = cell / shape.directions();
     const auto add = [&](std::string_view part, Shape extents) {
@@ -32,7 +32,12 @@ void Recurrent::declare(Blueprint& blueprint, const std::string& name, const Gru
     add("weight_hh", {width, shape.hidden});
     add("bias_ih", {width});
     add("bias_hh", {width});
+    blueprint.workload.gru_floats += width * (shape.input_of(layer) + shape.hidden);
   }
+  // A cell keeps both projections of its three gates, its states, its output before and after dropout, and a
+  // gradient.
+  blueprint.workload.activation_floats +=
+      {10 * shape.cells() * shape.hidden, shape.layers * width * shape.hidden};
 }
 
 Recurrent::Recurrent(Device& device, const Blueprint& blueprint, const std::string& name,
@@ -60,10 +65,11 @@ ConstMatrix Recurrent::forward(Parameters& parameters, const Input& input) {
                                           [&](ParameterId id) { return parameters.dense(id); });
   }
   masks_ = input.masks;
+  drops_output_ = input.drops_output;
   masks_.apply(device_, 0, input.values, input.values);
   ConstMatrix values = input.values;
   for (Stage& stage : stages_) {
-    const Range state{stage.cells.first * shape_.hidden, stage.cells.count * shape_.hidden};
+    const Range state = state_of(stage);
     stage.pass = {.weights = std::span(weights_).subspan(stage.cells.first, stage.cells.count),
                   .lanes = input.lanes,
                   .lengths = input.lengths,
@@ -74,7 +80,7 @@ ConstMatrix Recurrent::forward(Parameters& parameters, const Input& input) {
                   .training = input.training};
     stage.gru->forward(stage.pass);
     values = stage.pass.output;
-    if (masks_.active()) {
+    if (drops_after(stage)) {
       const Matrix dropped = stage.dropped.resize(values.rows, values.cols);
       masks_.apply(device_, stage.cells.end() / shape_.directions(), values, dropped);
       values = dropped;
@@ -88,11 +94,12 @@ Matrix Recurrent::output_gradient() {
   return last.output_gradient.resize(last.output.rows(), last.output.cols());
 }
 
-void Recurrent::backward(Parameters& parameters, Matrix input_gradient) {
+void Recurrent::backward(Parameters& parameters, Matrix input_gradient, Matrix initial_gradient) {
   for (Index index = std::ssize(stages_) - 1; index >= 0; --index) {
     Stage& stage = stages_[index];
     const Matrix gradient = stage.output_gradient.view();
-    masks_.apply(device_, stage.cells.end() / shape_.directions(), gradient, gradient);
+    if (drops_after(stage))
+      masks_.apply(device_, stage.cells.end() / shape_.directions(), gradient, gradient);
     for (Index cell = stage.cells.first; cell < stage.cells.end(); ++cell) {
       gradients_[cell] = cell_at<float>(first_parameter_ + cell * kCellParameters,
                                         [&](ParameterId id) { return parameters.gradient(id); });
@@ -103,6 +110,7 @@ void Recurrent::backward(Parameters& parameters, Matrix input_gradient) {
          .input_gradient = index == 0
                                ? input_gradient
                                : stages_[index - 1].output_gradient.resize(gradient.rows, gradient.cols),
+         .initial_gradient = initial_gradient.col_range(state_of(stage)),
          .weight_gradients = std::span(gradients_).subspan(stage.cells.first, stage.cells.count)});
     for (Index part = stage.cells.first * kCellParameters; part < stage.cells.end() * kCellParameters;
          ++part) {

@@ -9,8 +9,11 @@
 
 namespace congru {
 
-// A GRU under PyTorch's parameter names, with dropout on its input, between its layers and on its output.
-// Those are the sites 0 to `layers`.
+// One that reads the embedding, in one direction.
+inline GruShape forward_gru(const ModelSpec& spec) { return {spec.embedding, spec.hidden, spec.layers}; }
+
+// A GRU under PyTorch's parameter names, with dropout on its input, between its layers and, unless told
+// otherwise, on its output. Those are the sites 0 to `layers`.
 class Recurrent {
  public:
   struct Input {
@@ -21,6 +24,7 @@ class Recurrent {
     Matrix final_state;
     Masks masks;
     bool training = false;
+    bool drops_output = true;
   };
 
   static void declare(Blueprint& blueprint, const std::string& name, const GruShape& shape);
@@ -34,7 +38,7 @@ class Recurrent {
   // Room for the gradient of that result.
   Matrix output_gradient();
   // Pushes each stage's gradients as soon as it has them.
-  void backward(Parameters& parameters, Matrix input_gradient);
+  void backward(Parameters& parameters, Matrix input_gradient, Matrix initial_gradient = {});
 
  private:
   // Layers with no dropout between them, which a device runs in one call.
@@ -47,6 +51,13 @@ class Recurrent {
     Dense output_gradient;
   };
 
+  bool drops_after(const Stage& stage) const {
+    return masks_.active() && (drops_output_ || &stage != &stages_.back());
+  }
+  Range state_of(const Stage& stage) const {
+    return {stage.cells.first * shape_.hidden, stage.cells.count * shape_.hidden};
+  }
+
   Device& device_;
   GruShape shape_;
   ParameterId first_parameter_;
@@ -54,6 +65,7 @@ class Recurrent {
   std::vector<GruCell<const float>> weights_;
   std::vector<GruCell<float>> gradients_;
   Masks masks_;
+  bool drops_output_ = true;
 };
 
 }  // namespace congru

@@ -4,6 +4,17 @@
 
 namespace congru {
 
+void Table::declare(Blueprint& blueprint, ParameterSpec spec) {
+  Workload& work = blueprint.workload;
+  work.need({Operation::kLookup, spec.by_rows()});
+  work.need({Operation::kNorm, spec.by_rows()});
+  work.need({Operation::kUpdate, spec.by_rows()});
+  // A looked-up row has a gradient and a merged one.
+  work.activation_floats += {3 * spec.cols()};
+  if (spec.by_rows()) work.row_floats += {spec.cols()};
+  blueprint.parameters.push_back(std::move(spec));
+}
+
 Table::Table(Device& device, const Blueprint& blueprint, std::string_view name)
     : device_(device),
       id_(blueprint.find(name)),

@@ -10,6 +10,8 @@ namespace congru {
 // A parameter that is used by rows, such as an embedding, whichever way it is stored.
 class Table {
  public:
+  static void declare(Blueprint& blueprint, ParameterSpec spec);
+
   Table(Device& device, const Blueprint& blueprint, std::string_view name);
 
   ParameterId id() const { return id_; }

@@ -1,5 +1,7 @@
 #include "worker/replicas/mirrored_parameters.h"
 
+#include <algorithm>
+
 namespace congru {
 
 MirroredParameters::MirroredParameters(Parameters* source, const Blueprint& blueprint, Link& link)
@@ -17,11 +19,15 @@ void MirroredParameters::pull(const Slice& slice, std::span<const Lookup> lookup
 
 void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {
   joint_lookups_.clear();
-  for (std::size_t at = 0; at < lookups_.size(); ++at) {
-    const ParameterId table = lookups_[at].table;
+  const std::vector<Lookup>& wanted =
+      std::ranges::max(all, {}, [](MirroredParameters* one) { return one->lookups_.size(); })->lookups_;
+  for (MirroredParameters* replica : all) replica->tables_.clear();
+  for (std::size_t at = 0; at < wanted.size(); ++at) {
+    const ParameterId table = wanted[at].table;
     ids_.clear();
     for (MirroredParameters* replica : all) {
-      const Ids own = replica->lookups_.at(at).index->distinct();
+      const Ids own = replica->lookups_.empty() ? Ids{} : replica->lookups_.at(at).index->distinct();
+      replica->tables_.push_back(table);
       replica->copies_[table].own_rows = {std::ssize(ids_), std::ssize(own)};
       ids_.insert(ids_.end(), own.begin(), own.end());
     }
@@ -33,11 +39,11 @@ void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {
 }
 
 void MirroredParameters::distribute() {
-  for (const Lookup& lookup : lookups_) {
-    Copy& copy = copies_[lookup.table];
+  for (const ParameterId table : tables_) {
+    Copy& copy = copies_[table];
     copy.weights.grow_for(copy.row_count * copy.weights.cols());
     const Matrix rows = copy.weights.resize(copy.row_count, copy.weights.cols());
-    if (source_ != nullptr) source_->gather({lookup.table, &copy.all_rows}, rows);
+    if (source_ != nullptr) source_->gather({table, &copy.all_rows}, rows);
     link_.broadcast(rows, 0);
   }
   if (std::exchange(dense_for_, slice_) != slice_) {

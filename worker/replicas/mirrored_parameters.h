@@ -16,7 +16,9 @@ class MirroredParameters final : public Parameters {
 
   // Only notes what is wanted.
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
-  // On the first replica, once all have pulled.
+  // For a replica that has finished its share of a slice, while others go on pulling.
+  void rest() { lookups_.clear(); }
+  // On the first replica, once all have pulled from the same tables, or rest.
   void pull_for(std::span<MirroredParameters* const> all);
   // On every replica at once, when that has arrived.
   void distribute();
@@ -44,6 +46,7 @@ class MirroredParameters final : public Parameters {
   std::vector<Copy> copies_;
   Slice slice_;
   std::vector<Lookup> lookups_;
+  std::vector<ParameterId> tables_;  // That any replica looks up.
   std::vector<Lookup> joint_lookups_;
   std::vector<Index> ids_;
   std::optional<Slice> dense_for_;  // With staleness, even slices of one step see different weights.

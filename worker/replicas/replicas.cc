@@ -1,5 +1,7 @@
 #include "worker/replicas/replicas.h"
 
+#include <algorithm>
+
 namespace congru {
 
 Replicas::Replicas(const std::vector<Member>& members, const Blueprint& blueprint, ReplicaThreads& threads)
@@ -19,6 +21,7 @@ void Replicas::pull_from_servers() {
 }
 
 void Replicas::begin(Parameters& /*first*/, const Slice& slice, const Slice& likely_next) {
+  std::ranges::fill(scores_, std::nullopt);
   threads_.run([&](Index rank) { members_[rank].model->begin(reduced_[rank], slice, likely_next); });
   pull_from_servers();
 }
@@ -27,13 +30,15 @@ std::optional<Score> Replicas::advance(Parameters& /*first*/) {
   threads_.run([this](Index rank) {
     try {
       if (!mirrors_.empty()) mirrors_[rank].distribute();
-      scores_[rank] = members_[rank].model->advance(reduced_[rank]);
+      // Beam searches end after different numbers of stages.
+      if (!scores_[rank]) scores_[rank] = members_[rank].model->advance(reduced_[rank]);
+      if (scores_[rank] && !mirrors_.empty()) mirrors_[rank].rest();
     } catch (...) {
       members_[rank].link->abort();
       throw;
     }
   });
-  if (!scores_.front()) {
+  if (!std::ranges::all_of(scores_, &std::optional<Score>::has_value)) {
     pull_from_servers();
     return std::nullopt;
   }

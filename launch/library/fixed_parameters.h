@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "comm/parameters.h"
+
+namespace congru {
+
+// Weights that no longer change, each parameter whole on one device. Any number of threads may read them.
+class FixedParameters final : public Parameters {
+ public:
+  // No trained parameter of the blueprint may go by rows. It must outlive this.
+  FixedParameters(Device& device, const Blueprint& blueprint);
+
+  void load_model(const Path& file);
+  // `layout` is that of the run which saved them.
+  void load_checkpoint(const Layout& layout, const std::vector<std::string>& files);
+
+  void pull(const Slice& /*slice*/, std::span<const Lookup> /*lookups*/) override {}
+  void receive(TaskId /*from*/, const Message& /*message*/) override {}
+  PullState state() const override { return PullState::kArrived; }
+  ConstMatrix dense(ParameterId parameter) override { return weights_[parameter].view(); }
+
+  void gather(const Lookup& /*lookup*/, Matrix /*out*/) override { refuse(); }
+  Matrix gradient(ParameterId /*parameter*/) override { refuse(); }
+  void push(ParameterId /*parameter*/) override { refuse(); }
+  void push(ParameterId /*table*/, const RowSparse& /*rows*/) override { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse();
+  void append(ParameterId parameter, std::span<const float> values);
+
+  Device& device_;
+  const Blueprint& blueprint_;
+  std::vector<Dense> weights_;
+  std::vector<Index> filled_;
+};
+
+}  // namespace congru

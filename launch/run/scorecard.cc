@@ -1,0 +1,48 @@
+#include "launch/run/scorecard.h"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace congru {
+
+Scorecard::Scorecard(const Job& job, const Lexicon& lexicon) : kind_(kind_of(job)) {
+  for (Index id = 0; job.model.kind == ModelKind::kClassifier && id < lexicon.classes().size(); ++id)
+    labels_.emplace_back(lexicon.classes().token(id));
+}
+
+std::string Scorecard::line(const Score& score) const {
+  std::string text = fmt::format("loss {:.4f}", score.mean());
+  for (const Figure& figure : kind_->figures(score))
+    text += fmt::format(", {} {:.{}f}", figure.key, figure.value, figure.decimals);
+  return text;
+}
+
+std::string Scorecard::json(Index step, Split split, const Score& score) const {
+  nlohmann::ordered_json fields{
+      {"event", "eval"}, {"step", step}, {"split", name_of(split)}, {"loss", score.mean()}};
+  for (const Figure& figure : kind_->figures(score)) fields[figure.key] = figure.value;
+  fields["tokens"] = score.tokens;
+  const std::vector<LabelFigures> figures = kind_->figures_by_label(score);
+  for (std::size_t id = 0; id < figures.size(); ++id) {
+    fields["labels"].push_back({{"label", labels_.at(id)},
+                                {"precision", figures[id].precision},
+                                {"recall", figures[id].recall},
+                                {"texts", figures[id].texts}});
+  }
+  return fields.dump();
+}
+
+std::string Scorecard::label_table(const Score& score) const {
+  const std::vector<LabelFigures> figures = kind_->figures_by_label(score);
+  std::string text = figures.empty() ? "" : "\n\nprecision  recall    texts  label";
+  for (std::size_t id = 0; id < figures.size(); ++id) {
+    std::string label = labels_.at(id);
+    std::ranges::replace(label, '\n', ' ');
+    text += fmt::format("\n{:9.4f}  {:6.4f}  {:7}  {}", figures[id].precision, figures[id].recall,
+                        figures[id].texts, label);
+  }
+  return text;
+}
+
+}  // namespace congru

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/kind.h"
+
+namespace congru {
+
+// Puts a model's evaluations into words.
+class Scorecard {
+ public:
+  Scorecard(const Job& job, const Lexicon& lexicon);
+
+  // "loss 4.5912, perplexity 98.61"
+  std::string line(const Score& score) const;
+  // The `eval` line of metrics.jsonl.
+  std::string json(Index step, Split split, const Score& score) const;
+  // Each line follows a line break. It is empty but for a classifier.
+  std::string label_table(const Score& score) const;
+
+ private:
+  std::unique_ptr<Kind> kind_;
+  std::vector<std::string> labels_;
+};
+
+}  // namespace congru

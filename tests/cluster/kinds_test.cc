@@ -1,0 +1,69 @@
+#include <csignal>
+
+#include "tests/support/kind_jobs.h"
+
+namespace congru::test {
+namespace {
+
+class EveryKind : public testing::TestWithParam<std::string> {
+ protected:
+  Words command(const std::string& run, const Words& more) const {
+    return Words{"train", job, "--out", sandbox / run} + more;
+  }
+  // The weights, and every figure of every evaluation.
+  std::string result_of(const std::string& run) const {
+    std::string result = read_file(sandbox / run / "model.safetensors");
+    for (const Record& line : events(sandbox / run, "eval")) result += testing::PrintToString(line.numbers);
+    return result;
+  }
+  std::string result_after(const std::string& run, const Words& more) const {
+    EXPECT_TRUE(succeeded(congru(command(run, more))));
+    return result_of(run);
+  }
+
+  Sandbox sandbox;
+  std::string job = write_kind_job(sandbox, GetParam());
+};
+
+INSTANTIATE_TEST_SUITE_P(Kinds, EveryKind, example_kinds(), [](const auto& tested) { return tested.param; });
+
+TEST_P(EveryKind, GivesTheSameBitsOnAnyCluster) {
+  const std::string tied = GetParam() == "classifier" ? "model.tied=false" : "model.tied=true";
+  int runs = 0;
+  for (const Words& model :
+       {set({"train.smoothing=0.1"}), set({"model.samples=5"}), set({"model.samples=5", tied})}) {
+    const auto result = [&](const Words& cluster) {
+      return result_after(std::to_string(++runs), model + cluster);
+    };
+    const std::string expected = result({"--threads", "1"});
+    EXPECT_TRUE(result({"--workers", "3", "--servers", "2"}) == expected) << runs;
+    EXPECT_TRUE(result({"--workers", "1", "--servers", "1", "--threads", "2"}) == expected) << runs;
+  }
+}
+
+TEST_P(EveryKind, GivesTheSameBitsAfterAKilledWorker) {
+  const Words longer = set({"train.epochs=40"});
+  Program program(command("broken", longer + Words{"--workers", "3"}));
+  ASSERT_TRUE(eventually([&] { return events(sandbox / "broken", "step").size() > 5; }));
+  ::kill(task_pids(sandbox / "broken").at("worker/1"), SIGKILL);
+  ASSERT_TRUE(succeeded(program.wait()));
+  EXPECT_EQ(events(sandbox / "broken", "lost").size(), 1);
+  EXPECT_TRUE(result_of("broken") == result_after("whole", longer));
+}
+
+TEST_P(EveryKind, ResumesInMidEpoch) {
+  result_after("resumed", set({"train.steps=13"}) + Words{"--workers", "2"});
+  result_after("resumed", {});
+  result_after("whole", {});
+  EXPECT_TRUE(read_file(sandbox / "resumed/model.safetensors") ==
+              read_file(sandbox / "whole/model.safetensors"));
+}
+
+TEST_P(EveryKind, TrainsWithStalenessThoughAShortBatchLeavesSlicesEmpty) {
+  result_after("stale", set({"train.staleness=2", "train.epochs=4"}) + Words{"--workers", "2"});
+  const std::vector<double> losses = series(events(sandbox / "stale", "eval"), "loss");
+  EXPECT_LT(losses.at(3), losses.at(0));
+}
+
+}  // namespace
+}  // namespace congru::test

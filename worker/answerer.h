@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ops/matrix.h"
+
+namespace congru {
+
+// What is left out takes the kind's default.
+struct Asking {
+  std::optional<double> temperature;
+  std::optional<Index> top;
+  std::optional<Index> beam;
+  std::optional<Index> length;
+  Index seed = 1;
+  Index first_line = 1;  // Its number, for errors and for random draws.
+  std::string source = "input";
+};
+
+struct Answer {
+  std::string text;
+  std::vector<std::pair<std::string, double>> ranked;  // Labels or items with their probabilities.
+  Index tokens = 0;                                    // Of the line...
+  Index unknown_tokens = 0;                            // ...and those that the model lacks.
+};
+
+// Answers lines of UTF-8 with a model whose parameters are local. An answer depends on its line and on the
+// asking alone.
+class Answerer {
+ public:
+  virtual ~Answerer() = default;
+
+  virtual std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking) = 0;
+};
+
+}  // namespace congru

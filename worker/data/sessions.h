@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "worker/data/examples.h"
+#include "worker/data/remarks.h"
+#include "worker/data/times.h"
+
+namespace congru {
+
+// Gathers one split's events, whatever their order, into sessions. It holds them all in memory.
+class Sessions {
+ public:
+  // `date_order` carries what one file's dates showed to the next.
+  Sessions(const DataSpec& data, Vocabulary& items, DateOrder& date_order, Remarks& remarks)
+      : data_(data), items_(items), date_order_(date_order), remarks_(remarks) {}
+
+  void read(const std::string& file);
+  // Each in time order, and ordered by their first events, ties as in the files. Those of one item are
+  // dropped.
+  void write(std::string_view split, ExampleWriter& out);
+  // At most, while it writes.
+  Index bytes_held() const;
+
+ private:
+  struct Event {
+    TokenId session;
+    TokenId item;
+  };
+
+  const DataSpec& data_;
+  Vocabulary& items_;
+  DateOrder& date_order_;
+  Remarks& remarks_;
+  Vocabulary names_ = Vocabulary::bare();
+  std::vector<Event> events_;
+  std::vector<Time> times_;  // By event, unless there is no time column.
+  std::string first_file_;
+  std::optional<TimeForm> form_;
+};
+
+}  // namespace congru

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace congru {
+
+// Wide enough for the nanoseconds since 1970.
+using Time = long double;
+
+enum class TimeForm : std::uint8_t { kNumber, kDate, kClock };
+
+// A spelling can be read in up to three ways. A date's are day first, month first and year first. A number's
+// are with a decimal point and with a decimal comma.
+constexpr std::size_t kReadings = 3;
+
+struct SpeltTime {
+  TimeForm form = TimeForm::kNumber;
+  // None where that reading gives no time. A date is in seconds, in UTC if it names a zone.
+  std::array<std::optional<Time>, kReadings> readings;
+};
+
+// Nothing if no reading gives a time.
+std::optional<SpeltTime> parse_time(std::string_view text);
+
+}  // namespace congru

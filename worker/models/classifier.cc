@@ -1,0 +1,142 @@
+// An embedding, a GRU over the whole text, each feature's maximum over time, and a softmax over the labels.
+
+#include <fmt/core.h>
+
+#include "worker/layers/ragged_gru.h"
+#include "worker/layers/usual_bound.h"
+#include "worker/models/example_kind.h"
+#include "worker/models/kinds.h"
+
+namespace congru {
+namespace {
+
+// An evaluation's tallies. After the first two, each label has three.
+enum Tally : Index { kTexts, kRight, kFirstLabel };
+enum LabelTally : Index { kPredicted, kActual, kBoth, kLabelTallies };
+
+Index place_of(Index label, LabelTally tally) { return kFirstLabel + label * kLabelTallies + tally; }
+
+GruShape gru_shape(const ModelSpec& spec) {
+  return {spec.embedding, spec.hidden, spec.layers, spec.bidirectional};
+}
+
+class ClassifierLayers final : public Architecture {
+ public:
+  explicit ClassifierLayers(const Parts& parts)
+      : Architecture(parts),
+        shape_(gru_shape(parts.job.model)),
+        labels_(parts.blueprint.parameters[parts.blueprint.find("output.bias")].rows()),
+        gru_(device, parts.blueprint, "gru", shape_, parts.job.model.dropout > 0) {}
+
+  ConstMatrix forward(Parameters& parameters, const ExampleBatch& batch, const Pass& pass) override {
+    const Ragged& texts = batch.inputs;
+    const ConstMatrix states = gru_.forward(parameters, texts,
+                                            {.values = ends.embed(parameters, batch.rows),
+                                             .masks = pass.masks,
+                                             .training = pass.training,
+                                             .drops_output = false});
+    pooling_ = {Pool::kMax, texts.lengths, states, pooled_.resize(texts.lanes(), states.cols)};
+    device.pool(pooling_);
+    masks_ = pass.masks;
+    if (!masks_.active()) return pooled_.view();
+    masks_.apply(device, shape_.layers, pooled_.view(), dropped_.resize(texts.lanes(), states.cols));
+    return dropped_.view();
+  }
+
+  void backward(Parameters& parameters, const ExampleBatch& /*batch*/, Matrix feature_gradient) override {
+    masks_.apply(device, shape_.layers, feature_gradient, feature_gradient);
+    device.zero(gru_.output_gradient());
+    device.pool_backward(pooling_, feature_gradient, gru_.output_gradient());
+    gru_.backward(parameters, ends.input_gradient());
+  }
+
+  Stages score(Pulls& pulls, const ExampleBatch& batch, Tokens /*blanks*/, Score& score) override {
+    const ConstMatrix features = forward(*pulls.parameters, batch, {});
+    for (Stages sweep = ends.output().score(pulls, features, batch.targets.ids, {.count = 1});
+         sweep.resume();)
+      co_await kNextStage;
+    score.tallies.resize(place_of(labels_, kPredicted));
+    for (Index lane = 0; lane < features.rows; ++lane)
+      tally(ends.output().token(lane), batch.examples[lane].target[0], score);
+  }
+
+  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const Asking& asking,
+                             const Vocabulary& classes) override {
+    std::vector<Answer> answers =
+        ranked_answers(pulls, forward(*pulls.parameters, batch, {}), {asking.top.value_or(1)}, classes);
+    for (Answer& one : answers) {
+      for (const auto& [label, probability] : one.ranked) {
+        append_cell(one.text, label);
+        if (asking.top) append_cell(one.text, fmt::format("{:.6f}", probability));
+      }
+    }
+    return answers;
+  }
+
+ private:
+  static void tally(const TokenScore& text, TokenId label, Score& score) {
+    const Index predicted = text.ranked(0).id;
+    ++score.tallies[kTexts];
+    ++score.tallies[place_of(predicted, kPredicted)];
+    if (label == kUnseen) return;
+    score.loss += text.loss();
+    ++score.tokens;
+    ++score.tallies[place_of(label, kActual)];
+    if (predicted != label) return;
+    ++score.tallies[kRight];
+    ++score.tallies[place_of(label, kBoth)];
+  }
+
+  GruShape shape_;
+  Index labels_;
+  RaggedGru gru_;
+  Masks masks_;
+  Pooling pooling_;
+  Dense pooled_{device};
+  Dense dropped_{device};
+};
+
+class Classifier final : public ExampleKind {
+ public:
+  Classifier() : ExampleKind(ExampleForm::kLabelledText) {}
+
+  Blueprint shapes(const Job& job, Sizes sizes) const override {
+    const ModelSpec& spec = job.model;
+    const Index features = gru_shape(spec).output();
+    Blueprint blueprint = blank_blueprint(spec);
+    TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, usual_bound(spec.embedding));
+    Recurrent::declare(blueprint, "gru", gru_shape(spec));
+    TokenEnds::declare_output(blueprint, spec, {sizes.classes, features}, usual_bound(features),
+                              usual_bound(features));
+    blueprint.workload.need({Operation::kPooling});
+    blueprint.workload.need({Operation::kRanking});
+    return blueprint;
+  }
+
+  std::vector<std::string_view> options() const override { return {"top"}; }
+
+  std::vector<Figure> figures(const Score& score) const override {
+    return {{"accuracy", score.tally(kRight) / score.tally(kTexts)}};
+  }
+
+  std::vector<LabelFigures> figures_by_label(const Score& score) const override {
+    std::vector<LabelFigures> labels;
+    for (Index label = 0; place_of(label, kPredicted) < std::ssize(score.tallies); ++label) {
+      const auto count = [&](LabelTally tally) { return score.tally(place_of(label, tally)); };
+      labels.push_back({count(kBoth) / std::max(1.0, count(kPredicted)),
+                        count(kBoth) / std::max(1.0, count(kActual)), static_cast<Index>(count(kActual))});
+    }
+    return labels;
+  }
+
+ private:
+  std::unique_ptr<Architecture> architecture(const Parts& parts) const override {
+    return std::make_unique<ClassifierLayers>(parts);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Kind> classifier_kind() { return std::make_unique<Classifier>(); }
+
+}  // namespace congru

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "worker/data/example_batch.h"
+#include "worker/kind.h"
+#include "worker/layers/masks.h"
+#include "worker/layers/token_ends.h"
+
+namespace congru {
+
+// The layers of a kind that learns from separate examples, between the two ends that all such kinds have.
+class Architecture {
+ public:
+  struct Pass {
+    Masks masks;
+    bool training = false;
+  };
+
+  explicit Architecture(const Parts& parts)
+      : device(parts.device), ends(parts.device, parts.job, parts.blueprint) {}
+  virtual ~Architecture() = default;
+
+  virtual void request(const ExampleBatch& batch, std::vector<Lookup>& lookups) const {
+    ends.request(batch.rows, lookups);
+  }
+  // The features that the output layer reads: a row for each target.
+  virtual ConstMatrix forward(Parameters& parameters, const ExampleBatch& batch, const Pass& pass) = 0;
+  // It pushes its own parameters, and leaves the embedding's gradient with `ends`.
+  virtual void backward(Parameters& parameters, const ExampleBatch& batch, Matrix feature_gradient) = 0;
+
+  // `blanks` are the classes that are white space.
+  virtual Stages score(Pulls& pulls, const ExampleBatch& batch, Tokens blanks, Score& score) = 0;
+  // An answer for each lane. The batch has no targets.
+  virtual std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const Asking& asking,
+                                     const Vocabulary& classes) = 0;
+
+  Device& device;
+  TokenEnds ends;
+
+ protected:
+  // The likeliest classes for each row of features.
+  std::vector<Answer> ranked_answers(Pulls& pulls, ConstMatrix features, Ranks ranks,
+                                     const Vocabulary& classes);
+};
+
+// To a line of cells with tabs between them. A tab or a line break in the cell becomes a space.
+void append_cell(std::string& line, std::string_view cell);
+
+// Reading, batching, training and answering for those kinds.
+class ExampleKind : public Kind {
+ public:
+  explicit ExampleKind(ExampleForm form) : form_(form) {}
+
+  Corpus scan(const Job& job, const Path& token_folder) const override;
+  Corpus encode(const DataSpec& data, const Lexicon& lexicon, const Path& token_folder) const override;
+  std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder, Portion portion) const override;
+  std::unique_ptr<Answerer> answerer(const Parts& parts, const Lexicon& lexicon,
+                                     Parameters& parameters) const override;
+
+ protected:
+  virtual std::unique_ptr<Architecture> architecture(const Parts& parts) const = 0;
+  void fit(const Job& job, const Corpus& corpus, Blueprint& blueprint) const override;
+
+ private:
+  ExampleForm form_;
+};
+
+}  // namespace congru
