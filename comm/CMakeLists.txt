@@ -3,8 +3,8 @@ pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_library(congru_comm STATIC
-  addresses.cc blueprint.cc codec.cc gate.cc hosts.cc layout.cc links.cc ranges.cc remote_parameters.cc
-  saved_pieces.cc secret.cc sockets.cc station.cc task_id.cc wire.cc wording.cc)
+  addresses.cc blueprint.cc codec.cc gate.cc hosts.cc layout.cc links.cc pushes.cc ranges.cc
+  remote_parameters.cc saved_pieces.cc secret.cc sockets.cc station.cc task_id.cc wire.cc wording.cc)
 target_link_libraries(congru_comm PUBLIC congru_ops PRIVATE cereal::cereal PkgConfig::sodium PkgConfig::zeromq)
 target_compile_definitions(congru_comm PRIVATE CEREAL_THREAD_SAFE=1)
 

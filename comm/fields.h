@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 4;
+constexpr std::uint32_t kProtocolVersion = 5;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -88,12 +88,14 @@ void serialize(FrameArchive auto& archive, Hello& hello) { archive(hello.pid, he
 void serialize(FrameArchive auto& archive, Failed& failed) { archive(failed.reason); }
 void serialize(FrameArchive auto& archive, Start& start) {
   archive(start.job, start.blueprint, start.token_folder, start.steps_done, start.checkpoint_files,
-          start.shard_of_piece, start.servers, start.gpus, start.replicas, start.threads, start.generation);
+          start.shard_of_piece, start.servers, start.gpus, start.replicas, start.threads, start.generation,
+          UpTo{start.role, RoleKind::kAgent}, UpTo{start.reporting, Reporting::kMemoryAndSpans},
+          start.traffic_only);
 }
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
-          computed.seconds);
+          computed.effort.seconds, computed.effort.pull_seconds, computed.effort.bytes);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
@@ -105,15 +107,21 @@ void serialize(FrameArchive auto& archive, Weights& weights) {
   archive(weights.ticket, weights.pieces, weights.tables, weights.last);
 }
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
-void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.gradient); }
+void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.parts); }
 void serialize(FrameArchive auto& archive, Summed& summed) {
-  archive(summed.step, summed.squares, summed.seconds, summed.slice);
+  archive(summed.step, summed.squares, summed.norm_seconds, summed.update_seconds, summed.slice);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
   archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update);
 }
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
 void serialize(FrameArchive auto& archive, Saved& saved) { archive(saved.steps_done, saved.checksum); }
+void serialize(FrameArchive auto& archive, Span& span) {
+  archive(UpTo{span.activity, Activity::kUpdate}, span.begin, span.end);
+}
+void serialize(FrameArchive auto& archive, Timeline& timeline) {
+  archive(timeline.sent_at, timeline.peak_bytes, timeline.spans);
+}
 void serialize(FrameArchive auto& archive, Envelope& envelope) {
   archive(envelope.run, envelope.from, envelope.to, envelope.sequence, envelope.generation, envelope.progress,
           envelope.message);

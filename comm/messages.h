@@ -12,6 +12,7 @@
 #include "comm/payload.h"
 #include "comm/slice.h"
 #include "comm/task_id.h"
+#include "comm/timeline.h"
 
 // What tasks say to each other in training. A link keeps its order; nothing orders two links.
 
@@ -30,6 +31,9 @@ struct Start {
   Index replicas = 1;
   Index threads = 1;  // Over all replicas.
   Index generation = 0;
+  RoleKind role = RoleKind::kWorker;
+  Reporting reporting = Reporting::kNone;
+  bool traffic_only = false;  // Workers pull and push, but compute nothing.
 };
 struct Ready {};
 
@@ -38,10 +42,21 @@ struct Ready {};
 struct Compute {
   Slice slice;
 };
+struct Effort {
+  double seconds = 0;       // Of computing.
+  double pull_seconds = 0;  // The rest of the slice's time, in which weights were on their way.
+  Index bytes = 0;          // That the worker has sent and received since its last slice.
+
+  void operator+=(const Effort& more) {
+    seconds += more.seconds;
+    pull_seconds += more.pull_seconds;
+    bytes += more.bytes;
+  }
+};
 struct Computed {
   Slice slice;
   Score score;
-  double seconds = 0;
+  Effort effort;
 };
 
 // Between a worker and a server.
@@ -67,22 +82,24 @@ struct Pull {
   std::vector<RowIds> tables;
   std::optional<Index> slice;  // With staleness, only this slice's step before need be applied.
 };
-// An answer comes in parts of a few MiB, so that a slow link is not taken for a silent one.
+// An answer comes in parts, in the order in which a forward pass needs them: the rows, and then ascending
+// pieces. So a worker can begin early, and a slow link is not taken for a silent one.
 struct Weights {
   Index ticket = 0;
   std::vector<PieceValues> pieces;
-  std::vector<Payload> tables;  // In the order asked, and only in the last.
+  std::vector<Payload> tables;  // In the order asked, and only in the first.
   bool last = true;
 };
 // The step is already applied, so the slice is no longer needed.
 struct Passed {
   Index ticket = 0;
 };
-// Part of a slice's gradient. A server gets each of its dense pieces and tables once from every slice.
+using Gradient = std::variant<PieceValues, RowValues>;
+// Some of a slice's gradient. A server gets each of its dense pieces and tables once from every slice.
 struct Push {
   Index step = 0;
   Index slice = 0;
-  std::variant<PieceValues, RowValues> gradient;
+  std::vector<Gradient> parts;
 };
 
 // Between the scheduler and a shard. With staleness, each slice is summed and applied on its own; without,
@@ -91,7 +108,8 @@ struct Push {
 struct Summed {
   Index step = 0;
   std::vector<double> squares;  // For each of the shard's pieces, in order.
-  double seconds = 0;           // Spent on this, and on applying the step before.
+  double norm_seconds = 0;      // Spent on this once the last gradient was in.
+  double update_seconds = 0;    // Spent on applying the step before.
   Index slice = 0;
 };
 struct Apply {
@@ -113,7 +131,8 @@ struct Saved {
 using Message =
     std::variant<Heartbeat, Lost, Join, Offer, Exited, Signalled, Leave, Welcome, Spawn, Kill, Dismiss,
                  Assignment, Hello, Failed, Unreachable, Stop, Probe,  // Those of control.h.
-                 Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, Summed, Apply, Save, Saved>;
+                 Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, Summed, Apply, Save, Saved,
+                 Timeline>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

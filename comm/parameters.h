@@ -26,8 +26,10 @@ class Parameters {
   // Takes a server's answer.
   virtual void receive(TaskId from, const Message& message) = 0;
   virtual PullState state() const = 0;
+  // Whether the rows have arrived, and the dense parameters before this one.
+  virtual bool arrived_before(ParameterId /*parameter*/) const { return state() == PullState::kArrived; }
 
-  // Once the pull has arrived:
+  // Of what has arrived:
   virtual ConstMatrix dense(ParameterId parameter) = 0;
   // A row of `out` for each id of a lookup that was pulled.
   virtual void gather(const Lookup& lookup, Matrix out) = 0;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "ops/device.h"
+#include "ops/dense.h"
 
 namespace congru {
 
@@ -17,12 +17,14 @@ struct Payload {
   bool holds(Index floats) const { return std::ssize(bytes) == floats * kFloatBytes; }
 };
 
-// A snapshot of contiguous values, complete after the device's next `wait`.
-inline Payload download_payload(Device& device, ConstMatrix values) {
+// Of contiguous values inside `owner`. On the host it shares the memory, which the owner must then not change
+// while it is shared. Otherwise it is a copy, complete after the device's next `wait`.
+inline Payload payload_in(const Dense& owner, ConstMatrix values) {
+  if (owner.device().on_host()) return {owner.share(), std::as_bytes(std::span(values.data, values.size()))};
   const auto size = static_cast<std::size_t>(values.size() * kFloatBytes);
   auto memory = std::make_shared_for_overwrite<std::byte[]>(size);
   const std::span bytes(memory.get(), size);
-  device.download(values.data, bytes);
+  owner.device().download(values.data, bytes);
   return {std::move(memory), bytes};
 }
 

@@ -120,6 +120,7 @@ void check_ranges(const Envelope& envelope) {
                         [](const Compute& compute) { check(compute.slice); },
                         [](const Computed& computed) {
                           check(computed.score.tokens, 0, kMostCount >> 8, "a number of tokens");
+                          check(computed.effort.bytes, 0, kMostCount >> 8, "a number of bytes");
                         },
                         [](const Pull& pull) { check(pull.step, 1, kMostCount, "a step"); },
                         [](const Apply& apply) {

@@ -14,7 +14,8 @@ RemoteParameters::RemoteParameters(Device& device, const Layout& layout, const S
       servers_(start.job.cluster.servers),
       wire_(start.job.cluster.wire),
       stale_(start.job.train.staleness > 0),
-      outbox_(outbox) {
+      outbox_(outbox),
+      pushes_(device, servers_, outbox) {
   for (const ParameterSpec& spec : layout.blueprint().parameters) {
     copies_.push_back({Dense(device, spec.by_rows() ? 0 : spec.rows(), spec.cols()), Dense(device), {}});
   }
@@ -54,7 +55,7 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
   slice_ = slice;
   ++ticket_;
   state_ = PullState::kWaiting;
-  awaited_.assign(servers_, true);
+  answers_.assign(servers_, Answer::kAwaited);
   tables_pulled_.clear();
   for (const auto& [table, index] : lookups) {
     Copy& copy = copies_[table];
@@ -66,6 +67,8 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
   const bool own_pace = stale_ && slice.split == Split::kTrain;
   const bool dense = own_pace || dense_step_ != slice.step;
   if (dense) dense_step_ = 0;
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id)
+    copies_[id].pieces_awaited = dense && !layout_.parameter(id).by_rows() ? layout_.pieces_of(id).count : 0;
   for (Index server = 0; server < servers_; ++server) {
     Pull request{slice.step, ticket_, dense};
     if (own_pace) request.slice = slice.index;
@@ -82,15 +85,20 @@ void RemoteParameters::receive(TaskId from, const Message& message) {
     state_ = PullState::kPassed;
   }
   const auto* weights = std::get_if<Weights>(&message);
-  if (weights == nullptr || weights->ticket != ticket_ || from.rank >= servers_ || !awaited_[from.rank])
+  if (weights == nullptr || weights->ticket != ticket_ || from.rank >= servers_ ||
+      answers_[from.rank] == Answer::kWhole)
     return;
   store(from.rank, *weights);
-  if (!weights->last) return;
-  awaited_[from.rank] = false;
-  if (std::find(awaited_.begin(), awaited_.end(), true) == awaited_.end()) {
+  answers_[from.rank] = weights->last ? Answer::kWhole : Answer::kBegun;
+  if (weights->last && std::ranges::count(answers_, Answer::kWhole) == servers_) {
     state_ = PullState::kArrived;
     dense_step_ = slice_.step;
   }
+}
+
+bool RemoteParameters::arrived_before(ParameterId parameter) const {
+  return state_ != PullState::kPassed && std::ranges::count(answers_, Answer::kAwaited) == 0 &&
+         std::ranges::count(std::span(copies_).first(parameter), 0, &Copy::pieces_awaited) == parameter;
 }
 
 void RemoteParameters::store(Index server, const Weights& weights) {
@@ -102,8 +110,9 @@ void RemoteParameters::store(Index server, const Weights& weights) {
     const Piece& piece = layout_.piece(id);
     require(!layout_.parameter(piece).by_rows() && values.holds(piece.size()));
     device_.upload(values.bytes, copies_[piece.parameter].weights.data() + piece.first);
+    --copies_[piece.parameter].pieces_awaited;
   }
-  if (!weights.last) return;
+  if (answers_[server] != Answer::kAwaited) return;
   require(weights.tables.size() == tables_pulled_.size());
   for (std::size_t i = 0; i < tables_pulled_.size(); ++i) {
     Copy& copy = copies_[tables_pulled_[i]];
@@ -122,33 +131,40 @@ void RemoteParameters::gather(const Lookup& lookup, Matrix out) {
 
 Matrix RemoteParameters::gradient(ParameterId parameter) {
   const ParameterSpec& spec = layout_.parameter(parameter);
+  copies_[parameter].gradient.abandon_if_shared();
   return copies_[parameter].gradient.resize(spec.rows(), spec.cols());
 }
 
 void RemoteParameters::push(ParameterId parameter) {
+  Dense& gradient = copies_[parameter].gradient;
   const Range pieces = layout_.pieces_of(parameter);
   for (PieceId id = pieces.first; id < pieces.end(); ++id) {
     const Piece& piece = layout_.piece(id);
-    Payload values =
-        pack_gradient(wire_, device_, {copies_[parameter].gradient.data() + piece.first, 1, piece.cols});
-    outbox_.send(server_id(server_of_piece_[id]),
-                 Push{slice_.step, slice_.index, PieceValues{id, std::move(values)}});
+    pushes_.add(slice_, server_of_piece_[id], PieceValues{id}, wire_, gradient,
+                {gradient.data() + piece.first, 1, piece.cols});
   }
+  count_push();
 }
 
 void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
   route(table, rows.ids(), pushed_);
   Dense& regrouped = copies_[table].gradient;
+  regrouped.abandon_if_shared();
   regrouped.grow_for(rows.values().size());
   device_.gather_rows(rows.values(), pushed_.order, regrouped.resize(rows.values().rows, rows.cols()));
   for (Index server = 0; server < servers_; ++server) {
     if (!holds_part_of(server, table)) continue;
-    Payload values = pack_gradient(wire_of(layout_.parameter(table), wire_), device_,
-                                   regrouped.view().row_range(pushed_.ranges[server]));
-    outbox_.send(server_id(server),
-                 Push{slice_.step, slice_.index,
-                      RowValues{routed_ids(table, rows.ids(), pushed_, server), std::move(values)}});
+    pushes_.add(slice_, server, RowValues{routed_ids(table, rows.ids(), pushed_, server)},
+                wire_of(layout_.parameter(table), wire_), regrouped,
+                regrouped.view().row_range(pushed_.ranges[server]));
   }
+  count_push();
+}
+
+void RemoteParameters::count_push() {
+  if (++parameters_pushed_ < layout_.parameter_count()) return;
+  parameters_pushed_ = 0;
+  pushes_.finish();
 }
 
 }  // namespace congru

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "comm/parameters.h"
-#include "comm/role.h"
+#include "comm/pushes.h"
 
 namespace congru {
 
@@ -15,6 +15,7 @@ class RemoteParameters final : public Parameters {
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
   void receive(TaskId from, const Message& message) override;
   PullState state() const override { return state_; }
+  bool arrived_before(ParameterId parameter) const override;
 
   ConstMatrix dense(ParameterId parameter) override { return copies_[parameter].weights.view(); }
   void gather(const Lookup& lookup, Matrix out) override;
@@ -34,12 +35,15 @@ class RemoteParameters final : public Parameters {
     Dense weights;  // Of a table: the pulled rows, in the routing's order.
     Dense gradient;
     Routing pulled;
+    Index pieces_awaited = 0;
   };
+  enum class Answer : std::uint8_t { kAwaited, kBegun, kWhole };
 
   void route(ParameterId table, Ids ids, Routing& routing) const;
   static RowIds routed_ids(ParameterId table, Ids ids, const Routing& routing, Index server);
   bool holds_part_of(Index server, ParameterId table) const;
   void store(Index server, const Weights& weights);
+  void count_push();
 
   Device& device_;
   const Layout& layout_;
@@ -54,9 +58,11 @@ class RemoteParameters final : public Parameters {
   Slice slice_;
   Index ticket_ = 0;
   std::vector<ParameterId> tables_pulled_;
-  std::vector<bool> awaited_;  // By server.
+  std::vector<Answer> answers_;  // By server.
   PullState state_ = PullState::kWaiting;
   Routing pushed_;
+  Pushes pushes_;
+  Index parameters_pushed_ = 0;
   std::vector<Index> places_;
 };
 

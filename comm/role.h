@@ -15,6 +15,8 @@ class Outbox {
   virtual void send(TaskId to, Message message) = 0;
   // Says, from within a long stretch of work, that it is not stuck.
   virtual void progressed() {}
+  // Sent and received so far, where messages are bytes at all.
+  virtual Index bytes_moved() { return 0; }
 };
 
 // For the roles that also decide whom their process talks to. Inside one process there is nothing to decide.

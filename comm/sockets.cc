@@ -89,9 +89,20 @@ class Sockets::Open {
     handshakes.connect(kEvents);
   }
 
+  void count_bytes(const Parts& parts) {
+    for (const zmq::message_t& part : parts) bytes_moved += static_cast<Index>(part.size());
+  }
+
+  bool send(zmq::socket_t& socket, const std::string& routing_id, const Envelope& envelope) {
+    Parts parts = parts_of(routing_id, encode(envelope));
+    count_bytes(parts);
+    return send_parts(socket, parts);
+  }
+
   void read_listener(zmq::socket_t& listener, Links& links) {
     Parts parts;
     for (int count = 0; count < kMessagesEachTurn && !(parts = receive_parts(listener)).empty(); ++count) {
+      count_bytes(parts);
       std::string routing_id = parts.front().to_string();
       try {
         Envelope envelope = decode(frames_of(std::span(parts).subspan(1)));
@@ -110,6 +121,7 @@ class Sockets::Open {
     for (int count = 0; count < kMessagesEachTurn && callers.contains(peer); ++count) {
       Parts parts = receive_parts(callers.at(peer));
       if (parts.empty()) return;
+      count_bytes(parts);
       try {
         links.arrive(decode(frames_of(parts)));
       } catch (const Error& error) {
@@ -127,6 +139,7 @@ class Sockets::Open {
   std::optional<std::string> refusal;
   std::vector<zmq::pollitem_t> polled;
   std::vector<TaskId> readable;
+  Index bytes_moved = 0;
 };
 
 Sockets::Sockets(const Secret& secret, RunId run) : open_(std::make_unique<Open>(secret, run)) {}
@@ -183,15 +196,14 @@ void Sockets::dial(TaskId peer, const std::string& endpoint, bool encrypt) {
 }
 
 bool Sockets::transmit(const Envelope& envelope) {
-  if (const auto caller = open_->callers.find(envelope.to.task); caller != open_->callers.end()) {
-    Parts parts = parts_of({}, encode(envelope));
-    return send_parts(caller->second, parts);
-  }
+  if (const auto caller = open_->callers.find(envelope.to.task); caller != open_->callers.end())
+    return open_->send(caller->second, {}, envelope);
   const auto route = open_->routes.find(envelope.to.task);
-  if (route == open_->routes.end()) return false;
-  Parts parts = parts_of(route->second.routing_id, encode(envelope));
-  return send_parts(*route->second.listener, parts);
+  return route != open_->routes.end() &&
+         open_->send(*route->second.listener, route->second.routing_id, envelope);
 }
+
+Index Sockets::bytes_moved() const { return open_->bytes_moved; }
 
 void Sockets::hang_up(TaskId peer) {
   open_->routes.erase(peer);

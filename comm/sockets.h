@@ -33,6 +33,8 @@ class Sockets final : public Transport {
   void poll(std::chrono::milliseconds timeout, Links& links);
   // Why a caller was turned away, if one was since the last call.
   std::optional<std::string> take_refusal();
+  // Of all frames, sent and received.
+  Index bytes_moved() const;
 
  private:
   class Open;

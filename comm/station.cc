@@ -60,6 +60,11 @@ void Station::progressed() {
   links_.progressed();
 }
 
+Index Station::bytes_moved() {
+  const std::lock_guard lock(mutex_);
+  return sockets_.bytes_moved();
+}
+
 void Station::connect(const Contact& contact) {
   std::unique_lock lock(mutex_);
   if (links_.knows(contact.peer)) return;

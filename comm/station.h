@@ -29,6 +29,7 @@ class Station final : public Network {
 
   void send(TaskId to, Message message) override;
   void progressed() override;
+  Index bytes_moved() override;
   void connect(const Contact& contact) override;
   void disconnect(Peer peer) override;
   void enter(Index generation) override;

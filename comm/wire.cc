@@ -6,19 +6,19 @@
 
 namespace congru {
 
-Payload pack_gradient(Wire wire, Device& device, Matrix values) {
-  round_for(wire, device, values);
-  Payload whole = download_payload(device, values);
-  device.wait();
-  if (wire == Wire::kFp32) return whole;
-  auto memory = std::make_shared_for_overwrite<std::uint16_t[]>(values.size());
-  const std::span halves(memory.get(), values.size());
-  for (std::size_t at = 0; at < halves.size(); ++at) {
+void narrow_gradient(std::span<const std::byte> floats, std::span<std::byte> halves) {
+  for (std::size_t at = 0; at < halves.size() / 2; ++at) {
     std::uint32_t bits = 0;
-    std::memcpy(&bits, &whole.bytes[at * sizeof bits], sizeof bits);
-    halves[at] = static_cast<std::uint16_t>(bits >> 16U);
+    std::memcpy(&bits, &floats[at * sizeof bits], sizeof bits);
+    const auto half = static_cast<std::uint16_t>(bits >> 16U);
+    std::memcpy(&halves[at * sizeof half], &half, sizeof half);
   }
-  return {std::move(memory), std::as_bytes(halves)};
+}
+
+const float* gradient_in_place(Wire wire, const Payload& payload, const Device& device) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(payload.bytes.data()) % alignof(float) == 0;
+  const bool usable = wire == Wire::kFp32 && device.on_host() && aligned;
+  return usable ? reinterpret_cast<const float*>(payload.bytes.data()) : nullptr;
 }
 
 void unpack_gradient(Wire wire, const Payload& payload, Device& device, float* to) {

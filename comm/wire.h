@@ -22,8 +22,10 @@ inline void round_for(Wire wire, Device& device, Matrix values) {
   if (wire == Wire::kBf16) device.round_to_bfloat16(values);
 }
 
-// Of contiguous values, which it rounds in place. It waits for the device.
-Payload pack_gradient(Wire wire, Device& device, Matrix values);
+// Keeps the upper half of each float.
+void narrow_gradient(std::span<const std::byte> floats, std::span<std::byte> halves);
 void unpack_gradient(Wire wire, const Payload& payload, Device& device, float* to);
+// The floats where they lie, if the device can work on them there; else null.
+const float* gradient_in_place(Wire wire, const Payload& payload, const Device& device);
 
 }  // namespace congru

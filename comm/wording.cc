@@ -29,4 +29,20 @@ std::string listed(const std::vector<std::string>& items) {
                      count <= kMostShown ? items.back() : with_separators(count - before) + " more");
 }
 
+std::string aligned(const Cells& rows) {
+  std::vector<std::size_t> widths(rows.at(0).size());
+  for (const auto& row : rows) {
+    for (std::size_t col = 0; col < widths.size(); ++col)
+      widths[col] = std::max(widths[col], row.at(col).size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    if (!text.empty()) text += '\n';
+    for (std::size_t col = 0; col + 1 < widths.size(); ++col)
+      text += fmt::format("{:<{}}  ", row[col], widths[col]);
+    text += row.back();
+  }
+  return text;
+}
+
 }  // namespace congru

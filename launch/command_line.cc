@@ -18,6 +18,7 @@ struct Options {
   std::string run;
   std::string file;
   std::string out;
+  std::string trace;
   bool json = false;
   bool dot = false;
   Arguments assignments;
@@ -25,6 +26,7 @@ struct Options {
   std::map<std::string, std::string> predicting;  // By flag.
   JoinOptions join;
   Deployment deployment;
+  BenchOptions bench;
 };
 
 void add_text_option(CLI::App& command, const std::string& flag, std::map<std::string, std::string>& values,
@@ -56,6 +58,12 @@ void add_device_flags(CLI::App& command, Options& options) {
   add_set(command, options);
 }
 
+void add_launcher_flags(CLI::App& command, Options& options) {
+  add_shorthand(command, options, "cluster.launcher", "NAME", "local, ssh, slurm, mpi or manual");
+  add_shorthand(command, options, "cluster.hostfile", "FILE", "The hosts, one on each line");
+  add_device_flags(command, options);
+}
+
 void add_job(CLI::App& command, Options& options) {
   command
       .add_option("FILE", options.files,
@@ -65,15 +73,15 @@ void add_job(CLI::App& command, Options& options) {
   add_shorthand(command, options, "cluster.workers", "N", "Worker processes");
   add_shorthand(command, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
   add_shorthand(command, options, "cluster.replicas", "N", "Devices for each worker");
-  add_shorthand(command, options, "cluster.launcher", "NAME", "local, ssh, slurm, mpi or manual");
-  add_shorthand(command, options, "cluster.hostfile", "FILE", "The hosts, one on each line");
-  add_device_flags(command, options);
+  add_launcher_flags(command, options);
 }
 
 void add_train(CLI::App& app, Options& options) {
   CLI::App& train = *app.add_subcommand("train", "Train a job, or on data; the same command again resumes");
   train.add_option("--out", options.out, "The run folder (default: runs/NAME, after the first file)")
       ->type_name("DIR");
+  train.add_option("--trace", options.trace, "Write a timeline of all tasks, for Perfetto")
+      ->type_name("FILE");
   add_job(train, options);
 }
 
@@ -82,6 +90,48 @@ void add_plan(CLI::App& app, Options& options) {
   CLI::Option* json = plan.add_flag("--json", options.json, "Print one line of JSON");
   plan.add_flag("--dot", options.dot, "Print a graph for Graphviz")->excludes(json);
   add_job(plan, options);
+}
+
+void add_count(CLI::App& command, const std::string& flag, Index& count, Index most,
+               const std::string& help) {
+  command.add_option(flag, count, fmt::format("{} (default: {})", help, count))
+      ->type_name("N")
+      ->check(CLI::Range(Index{1}, most).description(""));
+}
+
+void add_bench_flags(CLI::App& command, Options& options) {
+  BenchOptions& bench = options.bench;
+  const auto add_list = [&](const std::string& flag, std::vector<Index>& counts, const std::string& help) {
+    command.add_option(flag, counts, help)->type_name("N,N,...")->delimiter(',')->allow_extra_args(false);
+  };
+  add_list("--workers", bench.workers, "The numbers of workers to try");
+  add_list("--servers", bench.servers, "The numbers of servers to try");
+  add_list("--replicas", bench.replicas, "The numbers of devices for each worker to try");
+  add_count(command, "--steps", bench.steps, 100'000, "The steps to time, after five more");
+  command
+      .add_option("--out", bench.out, "With a launcher, a folder that all hosts share (default: runs/bench)")
+      ->type_name("DIR");
+  command.add_flag("--json", bench.json, "Print one line of JSON");
+  add_launcher_flags(command, options);
+}
+
+void add_bench(CLI::App& app, Options& options) {
+  CLI::App& bench =
+      *app.add_subcommand("bench", "Measure a job, or the store alone, on clusters of several sizes");
+  bench.add_option("FILE", options.files, "Job files or data, as for train (default: a built-in job)");
+  add_shorthand(bench, options, "model.kind", "KIND", "language, classifier, recommender or translator");
+  add_count(bench, "--words", options.bench.words, 50'000'000, "The rows of the built-in job's tables");
+  add_bench_flags(bench, options);
+
+  CLI::App& store =
+      *bench.add_subcommand("store", "Measure push and pull alone, and the reduction between replicas");
+  store.add_option("FILE", options.files, "Job files that describe the cluster");
+  add_count(store, "--mebibytes", options.bench.mebibytes, 1 << 16, "The size of the dense parameter");
+  add_count(store, "--table-rows", options.bench.table_rows, Index{1} << 31, "The rows of the table");
+  add_count(store, "--width", options.bench.width, 1 << 16, "The floats in a row");
+  add_count(store, "--rows", options.bench.rows, 1 << 20,
+            "The rows that each worker pulls and pushes in a step");
+  add_bench_flags(store, options);
 }
 
 void add_init(CLI::App& app, Options& options) {
@@ -184,9 +234,13 @@ PredictOptions predict_options_in(const Options& options) {
   return chosen;
 }
 
-int dispatch(const std::string& command, const Options& options) {
+int dispatch(const CLI::App& parsed, const Options& options) {
+  const std::string& command = parsed.get_name();
   const Settings overrides = overrides_in(options);
-  if (command == "train") return train_command(options.files, overrides, options.out);
+  if (command == "train") return train_command(options.files, overrides, options.out, options.trace);
+  if (command == "bench")
+    return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,
+                                                                                  options.bench);
   if (command == "plan") {
     return plan_command(options.files, overrides,
                         options.json  ? PlanFormat::kJson
@@ -212,6 +266,7 @@ int run_command_line(int argc, const char* const* argv) {
   Options options;
   add_train(app, options);
   add_plan(app, options);
+  add_bench(app, options);
   add_init(app, options);
   add_eval(app, options);
   add_predict(app, options);
@@ -236,7 +291,7 @@ int run_command_line(int argc, const char* const* argv) {
                      commands[0]->get_name());
   }
   if (app.get_subcommands().empty()) throw UsageError("name a command\n\n{}", app.help());
-  return dispatch(app.get_subcommands().front()->get_name(), options);
+  return dispatch(*app.get_subcommands().front(), options);
 }
 
 }  // namespace congru

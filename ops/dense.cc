@@ -10,27 +10,40 @@ Dense::Dense(Device& device, Index rows, Index cols) : device_(&device) { resize
 
 Dense::Dense(Dense&& other) noexcept
     : device_(other.device_),
+      memory_(std::move(other.memory_)),
       view_(std::exchange(other.view_, {})),
       capacity_(std::exchange(other.capacity_, 0)) {}
 
 Dense& Dense::operator=(Dense&& other) noexcept {
   std::swap(device_, other.device_);
+  std::swap(memory_, other.memory_);
   std::swap(view_, other.view_);
   std::swap(capacity_, other.capacity_);
   return *this;
 }
 
-Dense::~Dense() {
-  if (capacity_ > 0) device_->release(view_.data, capacity_);
+void Dense::move_to_new_memory(Index count) {
+  const Memory old = std::exchange(memory_, device_->allocate(count));
+  view_.data = memory_.get();
+  capacity_ = count;
+  device_->copy({old.get(), view_.rows, view_.cols}, view_, Write::kAssign);
 }
 
 void Dense::reserve(Index count) {
-  if (count <= capacity_) return;
-  Dense larger(*device_);
-  larger.view_ = {device_->allocate(count), view_.rows, view_.cols};
-  larger.capacity_ = count;
-  device_->copy(view_, larger.view_, Write::kAssign);
-  *this = std::move(larger);
+  if (count > capacity_) move_to_new_memory(count);
+}
+
+// Taking a share, unlike reading the count, orders this after all that a former owner's thread did.
+bool Dense::shared() const { return share().use_count() > 2; }
+
+void Dense::unshare() {
+  if (shared()) move_to_new_memory(capacity_);
+}
+
+void Dense::abandon_if_shared() {
+  if (!shared()) return;
+  memory_ = device_->allocate(capacity_);
+  view_.data = memory_.get();
 }
 
 Matrix Dense::resize(Index rows, Index cols) {

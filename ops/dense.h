@@ -14,7 +14,6 @@ class Dense {
   explicit Dense(Device& device, Index rows = 0, Index cols = 0);
   Dense(Dense&& other) noexcept;
   Dense& operator=(Dense&& other) noexcept;
-  ~Dense();
 
   // Keeps the first values in memory order, as far as both shapes reach.
   Matrix resize(Index rows, Index cols);
@@ -30,6 +29,13 @@ class Dense {
   float* data() { return view_.data; }
   const float* data() const { return view_.data; }
 
+  // Keeps the memory alive, for a message that is sent without a copy.
+  Memory share() const { return memory_; }
+  bool shared() const;
+  // Leaves shared memory to its other owners, and goes on in new memory: with the same values, or with zeros.
+  void unshare();
+  void abandon_if_shared();
+
   void upload(std::span<const float> values);
   // `values` is complete after the device's next `wait`.
   void download(std::vector<float>& values) const;
@@ -37,7 +43,10 @@ class Dense {
   std::vector<float> to_host() const;
 
  private:
+  void move_to_new_memory(Index count);
+
   Device* device_;
+  Memory memory_;
   Matrix view_;
   Index capacity_ = 0;
 };

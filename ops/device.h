@@ -14,6 +14,9 @@ namespace congru {
 
 enum class Write : bool { kAssign, kAdd };
 
+// Its last owner gives it back.
+using Memory = std::shared_ptr<float>;
+
 // out = left * right + bias, or out += left * right. A transposed factor is given as it is stored.
 struct Product {
   ConstMatrix left;
@@ -66,13 +69,22 @@ class Device {
   virtual ~Device() = default;
 
   // Filled with zeros.
-  virtual float* allocate(Index count) = 0;
-  virtual void release(float* memory, Index count) noexcept = 0;
+  virtual Memory allocate(Index count) = 0;
+  // If so, work is done before a call returns, host memory may stand in for the device's, and the device's
+  // may be read by any thread and outlive it.
+  virtual bool on_host() const { return false; }
 
   // Host bytes need no alignment.
   virtual void upload(std::span<const std::byte> host, float* to) = 0;
   virtual void download(const float* from, std::span<std::byte> host) = 0;
   virtual void wait() = 0;
+  // A download that may run beside later work, which must therefore leave `from` as it is. It is complete,
+  // with all earlier ones, after `finish_download` of the number returned, or after `wait`.
+  virtual Index begin_download(const float* from, std::span<std::byte> host) {
+    download(from, host);
+    return 0;
+  }
+  virtual void finish_download(Index /*number*/) { wait(); }
 
   virtual void zero(Matrix out) = 0;
   virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;

@@ -61,7 +61,9 @@ GpuSurvey find_gpus_and_libraries() {
   }
 }
 
-std::unique_ptr<Device> open_cpu(int threads) { return std::make_unique<cpu::CpuDevice>(threads); }
+std::unique_ptr<Device> open_cpu(int threads, std::chrono::microseconds awake) {
+  return std::make_unique<cpu::CpuDevice>(threads, awake);
+}
 
 std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision) {
   const GpuSurvey survey = find_gpus();

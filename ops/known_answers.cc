@@ -92,20 +92,35 @@ class Exercise {
   }
 
   void gru() {
-    constexpr GruShape kShape{kWidth, 16, 2};
+    static constexpr GruShape kShape{kWidth, 16, 2};
     std::vector<GruCell<const float>> weights;
     std::vector<GruCell<float>> gradients;
-    for (Index layer = 0; layer < kShape.layers; ++layer) {
+    const auto add_layers = [&](auto& cells) {
       const auto part = [&](Index cols) { return matrix(kGates * kShape.hidden, cols).data; };
-      weights.push_back({part(kShape.input_of(layer)), part(kShape.hidden), part(1), part(1)});
-      gradients.push_back({part(kShape.input_of(layer)), part(kShape.hidden), part(1), part(1)});
-    }
+      for (Index layer = 0; layer < kShape.layers; ++layer)
+        cells.push_back({part(kShape.input_of(layer)), part(kShape.hidden), part(1), part(1)});
+    };
+    add_layers(weights);
+    add_layers(gradients);
+    add_layers(gradients);
     const auto state = [&] { return matrix(std::ssize(kLengths), kShape.cells() * kShape.hidden); };
     const GruForward pass{weights, std::ssize(kLengths),         kLengths, matrix(),
                           state(), matrix(kRows, kShape.hidden), state()};
     const auto layers = device_.make_gru(kShape);
     layers->forward(pass);
-    layers->backward(pass, {matrix(kRows, kShape.hidden), state(), matrix(), state(), gradients});
+    layers->backward(pass, {matrix(kRows, kShape.hidden), state(), matrix(), state(),
+                            std::span(gradients).first(kShape.layers)});
+
+    // On full lanes a GPU may take another algorithm, and from the second time on it replays a graph.
+    const Matrix input = matrix();
+    const GruForward full{weights, pass.lanes, {}, input, state(), matrix(kRows, kShape.hidden), state()};
+    const GruBackward results{matrix(kRows, kShape.hidden), state(), matrix(), state(),
+                              std::span(gradients).last(kShape.layers)};
+    for (int round = 0; round < 3; ++round) {
+      device_.copy(matrix(), input, Write::kAssign);
+      layers->forward(full);
+      layers->backward(full, results);
+    }
   }
 
   void softmax() {

@@ -14,7 +14,7 @@ void RowIndex::build(Ids ids) {
   ids_.assign(ids.begin(), ids.end());
   sorted_.resize(count);
   for (Index entry = 0; entry < count; ++entry) sorted_[entry] = {ids[entry], entry};
-  std::sort(sorted_.begin(), sorted_.end());
+  if (!std::ranges::is_sorted(ids)) std::sort(sorted_.begin(), sorted_.end());
 
   places_.resize(count);
   order_.resize(count);

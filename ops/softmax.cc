@@ -64,6 +64,7 @@ void Softmax::train(ConstMatrix features, Ids targets, Linear<const float> class
     linear_backward(device_, classes.weight, logits, feature_gradient.row_range(rows), Write::kAssign);
     linear_gradients(device_, features.row_range(rows), logits, class_gradients, write_for(rows));
   });
+  results_.download(host_results_);
 }
 
 void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Linear<const float> candidates,
@@ -87,6 +88,7 @@ void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Li
     linear_gradients(device_, features.row_range(rows), logits, part(candidate_gradients, drawn),
                      write_for(rows));
   });
+  results_.download(host_results_);
 }
 
 void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,
@@ -105,8 +107,11 @@ void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> class
 
 double Softmax::total_loss() {
   const bool scored = results_.cols() == kFoldColumns;
-  results_.download(host_results_);
-  if (scored) top_.download(host_top_);
+  // Training has asked for its losses already, so the step's one wait has usually brought them.
+  if (scored) {
+    results_.download(host_results_);
+    top_.download(host_top_);
+  }
   device_.wait();
   double total = 0;
   for (Index row = 0; row < results_.rows(); ++row) total += scored ? token(row).loss() : host_results_[row];

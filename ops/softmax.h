@@ -38,6 +38,7 @@ class TokenScore {
 
 // The output product, softmax and loss as one operation. It works through the tokens in chunks, so the logits
 // of a whole batch never exist at once. Gradients are those of the sum of the losses, and are overwritten.
+// Each `train` must be followed by `total_loss`.
 class Softmax {
  public:
   // Only `train` smooths the labels.

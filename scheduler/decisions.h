@@ -13,7 +13,11 @@ class Decisions {
  public:
   struct Made {
     double norm = 0;  // Before clipping.
-    double shard_seconds = 0;
+    // Of the slowest shard. The update is that of the step before.
+    double norm_seconds = 0;
+    double update_seconds = 0;
+
+    double shard_seconds() const { return norm_seconds + update_seconds; }
   };
 
   Decisions(const TrainSpec& train, const Timetable& timetable, const Membership& membership, Outbox& outbox)

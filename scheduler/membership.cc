@@ -20,7 +20,11 @@ Membership::Membership(const RunSpec& run, Roster& roster, Network& network, Obs
       network_(network),
       observer_(observer),
       staffing_(run, roster, observer),
-      start_{.job = run.job, .blueprint = run.blueprint, .token_folder = run.token_folder} {}
+      start_{.job = run.job,
+             .blueprint = run.blueprint,
+             .token_folder = run.token_folder,
+             .reporting = run.reporting,
+             .traffic_only = run.traffic_only} {}
 
 void Membership::begin_generation(Index steps_done, std::vector<std::string> checkpoint_files) {
   start_.steps_done = steps_done;
@@ -164,6 +168,8 @@ void Membership::tick(double now) {
   constexpr double kLongestTick = 0.25;
   const double unheeded = std::max(0.0, now - std::exchange(now_, now) - kLongestTick);
   staffing_.check_deadline(now);
+  // This runs for every message, so it must not take longer with more tasks.
+  if (all_present_ && !unsettled_) return;
   for (auto& [task, member] : members_) {
     member.due += unheeded;
     if (now < member.due) continue;
@@ -186,6 +192,8 @@ void Membership::settle() {
            (!holds_shard(task) && (ever_loaded_ || !roster_.agent_of(member.host)));
   });
   ever_loaded_ |= loaded_;
+  all_present_ =
+      std::ranges::all_of(members_, [](const auto& entry) { return entry.second.state >= State::kPresent; });
 }
 
 void Membership::follow_plan() {
@@ -210,7 +218,7 @@ void Membership::spawn_tasks() {
     const std::optional<TaskId> agent = roster_.agent_of(member.host);
     if (!agent) continue;
     member.state = State::kSpawned;
-    member.incarnation = ++incarnations_;
+    member.incarnation = roster_.next_incarnation();
     member.due = now_ + std::max(kLeastSpawnSeconds, cluster().timeout_seconds);
     network_.send(*agent, Spawn{{task, member.incarnation}});
   }
@@ -228,6 +236,7 @@ void Membership::start_tasks() {
   for (auto& [task, member] : members_) {
     if (member.state != State::kPresent) continue;
     member.state = State::kLoading;
+    start_.role = task.role;
     start_.gpus = member.placed.gpus;
     start_.replicas = task.role == RoleKind::kWorker ? plan().replicas : 1;
     start_.threads = member.placed.threads.value_or(1);
@@ -245,7 +254,10 @@ void Membership::publish() {
 }
 
 void Membership::stop_tasks() {
-  for (const auto& entry : members_) network_.send(entry.first, Stop{});
+  for (const auto& [task, member] : members_) {
+    network_.send(task, Stop{});
+    network_.disconnect({task, member.incarnation});
+  }
 }
 
 std::string Membership::awaited() const {

@@ -71,10 +71,10 @@ class Membership {
   std::set<Index> ready_workers_;
   Losses losses_;
   Start start_;
-  Index incarnations_ = 0;
   double now_ = 0;
   bool hosts_changed_ = true;
   bool unsettled_ = true;
+  bool all_present_ = false;
   bool loaded_ = false;
   bool ever_loaded_ = false;
   bool ever_published_ = false;

@@ -6,15 +6,33 @@
 
 #include "comm/control.h"
 #include "comm/slice.h"
+#include "comm/timeline.h"
 
 namespace congru {
+
+// Where a step's time went, for the average worker. In the rest of it, that one waited for slower workers and
+// for the scheduler.
+struct StepParts {
+  double compute_seconds = 0;
+  double update_seconds = 0;  // The shards' norm and optimizer.
+  double wire_seconds = 0;    // Weights and gradients on their way, where computing did not hide it.
+
+  double total() const { return compute_seconds + update_seconds + wire_seconds; }
+  void operator+=(const StepParts& more) {
+    compute_seconds += more.compute_seconds;
+    update_seconds += more.update_seconds;
+    wire_seconds += more.wire_seconds;
+  }
+};
 
 struct StepReport {
   Index step = 0;
   Score score;
-  double norm = 0;     // Before clipping. With staleness, the mean over the slices.
-  double seconds = 0;  // Since the step before.
-  double compute_seconds = 0;
+  double norm = 0;             // Before clipping. With staleness, the mean over the slices.
+  double seconds = 0;          // Since the step before.
+  double compute_seconds = 0;  // Of the busiest worker and the busiest shard.
+  StepParts parts;
+  Index bytes = 0;  // That all workers sent and received.
 };
 
 struct RunningTask {
@@ -29,10 +47,12 @@ class Observer {
   virtual ~Observer() = default;
 
   virtual void tasks_changed(const std::vector<RunningTask>& /*tasks*/) {}
+  // It lasts until the next one begins.
+  virtual void began(Activity /*activity*/, Index /*step*/) {}
+  virtual void reported(TaskId /*task*/, const Timeline& /*timeline*/) {}
   virtual void stepped(const StepReport& /*report*/) {}
   virtual void evaluating(Split /*split*/, Index /*slices_done*/, Index /*slices*/) {}
   virtual void evaluated(Index /*step*/, Split /*split*/, const Score& /*score*/) {}
-  virtual void saving(Index /*step*/) {}
   // The run is over, and the weights after `step` are its model.
   virtual void finished(Index /*step*/, const std::map<Split, Score>& /*scores*/) {}
   virtual void lost(TaskId /*task*/) {}

@@ -1,5 +1,6 @@
 #include "scheduler/paces.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace congru {
@@ -12,12 +13,15 @@ void Paces::finished(Index worker) {
   pace.seconds =
       pace.seconds == 0 || taken < pace.seconds ? taken : pace.seconds + kRise * (taken - pace.seconds);
   pace.fresh = true;
+  if (pace.seconds > 0) lowest_ = std::min(lowest_, pace.seconds);
 }
 
 void Paces::age() {
   constexpr double kFading = 0.97;
+  lowest_ = std::numeric_limits<double>::infinity();
   for (auto& [worker, pace] : workers_) {
     if (!std::exchange(pace.fresh, false)) pace.seconds *= kFading;
+    if (pace.seconds > 0) lowest_ = std::min(lowest_, pace.seconds);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 
 #include "ops/matrix.h"
@@ -18,6 +19,8 @@ class Paces {
 
   // 0 for one that is not known yet.
   double seconds(Index worker) const;
+  // No known worker is faster.
+  double lowest_seconds() const { return lowest_; }
 
  private:
   struct Pace {
@@ -27,6 +30,7 @@ class Paces {
   };
 
   double now_ = 0;
+  double lowest_ = std::numeric_limits<double>::infinity();
   std::map<Index, Pace> workers_;
 };
 

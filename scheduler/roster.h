@@ -29,6 +29,8 @@ class Roster {
   // For a host whose task needs no agent, since it is in this process.
   void admit(const Host& host) { agents_[{RoleKind::kAgent, 0}] = {host.name, host}; }
   void dismiss_all(const Dismiss& dismiss);
+  // It is counted here, since the same agents may serve one run after another.
+  Index next_incarnation() { return ++incarnations_; }
 
   std::optional<TaskId> agent_of(const std::string& host) const;
   // The expected ones first, in their order.
@@ -55,6 +57,7 @@ class Roster {
   std::map<TaskId, Entry> agents_;
   Index launched_ = 1;
   Index twins_ = 0;  // Of those launched, the ones on a host that had an agent already.
+  Index incarnations_ = 0;
   int signal_ = 0;
 };
 

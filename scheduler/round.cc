@@ -12,6 +12,7 @@ Round::Round(Split split, Index step, Index slices, Paces& paces)
 
 bool Round::better_left_to_others(Index worker, const std::set<Index>& workers) {
   const double own = paces_.seconds(worker);
+  if (own <= 2 * paces_.lowest_seconds()) return false;
   double meanwhile = 0;
   for (const Index other : workers) {
     const double theirs = paces_.seconds(other);
@@ -40,7 +41,8 @@ void Round::record(Index worker, const Computed& computed) {
     account.reported.push_back(computed.slice.index);
     paces_.finished(worker);
   }
-  account.seconds += computed.seconds;
+  account.seconds += computed.effort.seconds;
+  effort_ += computed.effort;
   scores_[computed.slice.index] = computed.score;
   for (; done_ < slices() && scores_[done_]; ++done_) {
     // An evaluation's slices are never done again, and their tallies may be long.

@@ -32,6 +32,7 @@ class Round {
   // In slice order, whatever order they finished in.
   Score total() const;
   double busiest_worker_seconds() const;
+  const Effort& effort() const { return effort_; }
   std::vector<Index> busy_workers() const;
 
  private:
@@ -48,6 +49,7 @@ class Round {
   Index step_;
   std::vector<std::optional<Score>> scores_;
   Score evaluated_;
+  Effort effort_;
   std::set<Index> open_;
   std::map<Index, Account> accounts_;  // By worker.
   Index done_ = 0;

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "comm/timeline.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/placement/plan.h"
 
@@ -17,6 +18,9 @@ struct RunSpec {
   Checkpoints checkpoints;
   std::optional<Checkpoint> resumed;
   Merit merit = [](const Score& score) { return -score.mean(); };
+  Reporting reporting = Reporting::kNone;
+  bool keeps_results = true;  // A benchmark saves and exports nothing.
+  bool traffic_only = false;  // See Start.
 };
 
 }  // namespace congru

@@ -8,6 +8,7 @@
 #include "comm/wording.h"
 #include "ops/error.h"
 #include "scheduler/export.h"
+#include "scheduler/step_parts.h"
 
 namespace congru {
 namespace {
@@ -45,6 +46,7 @@ void Scheduler::receive(TaskId from, Message message) {
                    if (from.role != RoleKind::kWorker) return;
                    if (round_) round_->record(from.rank, computed);
                    if (stale_steps_) stale_steps_->record(from.rank, computed);
+                   computed_at_ = now_;
                    note_movement();
                  },
                  [&](Summed& summed) { decisions_.record(from, std::move(summed)); },
@@ -52,7 +54,7 @@ void Scheduler::receive(TaskId from, Message message) {
                    if (phase_ == Phase::kSaving && saved.steps_done == step_ && membership_.holds_shard(from))
                      checksums_[from.rank] = saved.checksum;
                  },
-                 [](auto& /*other*/) {}},
+                 [&](Timeline& timeline) { observer_.reported(from, timeline); }, [](auto& /*other*/) {}},
       message);
   advance();
 }
@@ -122,6 +124,7 @@ void Scheduler::load_last_checkpoint() {
   standing_ = last.standing;
   tested_step_.reset();
   decisions_.restart(step_);
+  observer_.began(Activity::kLoad, step_);
   membership_.begin_generation(step_, run_.checkpoints.files(last));
 }
 
@@ -130,6 +133,10 @@ void Scheduler::choose_next() {
   stale_steps_.reset();
   note_movement();
   const bool last = step_ == timetable_.last_step() || out_of_patience();
+  if (!run_.keeps_results) {
+    finished_ = last;
+    return last || interrupted_ ? stop() : open(Split::kTrain);
+  }
   const bool best = standing_.kept && standing_.best_step == step_;
   // Step 0 needs no checkpoint to come back to.
   const bool save =
@@ -161,12 +168,14 @@ void Scheduler::close_run() {
       observer_.noted(fmt::format("stopping early, after {} without a gain (train.patience)",
                                   counted(standing_.without_gain, "evaluation")));
     }
+    observer_.began(Activity::kExport, chosen);
     export_model(layout_, files(), {chosen, step_}, run_.model_file);
   }
   if (owes(Split::kTest)) {
     if (held_step() == chosen) return open(Split::kTest);
     phase_ = Phase::kLoading;
     tested_step_ = chosen;
+    observer_.began(Activity::kLoad, chosen);
     return membership_.begin_generation(chosen, files());
   }
   std::map<Split, Score> scores = evaluations_;
@@ -178,6 +187,8 @@ void Scheduler::close_run() {
 
 void Scheduler::open(Split split) {
   phase_ = Phase::kComputing;
+  split == Split::kTrain ? observer_.began(Activity::kStep, step_ + 1)
+                         : observer_.began(Activity::kEvaluate, held_step());
   if (split == Split::kTrain && run_.job.train.staleness > 0) {
     stale_steps_.emplace(run_.job.train, step_, timetable_.next_pause(step_), paces_);
     return stale_steps_->hand_out(membership_.ready_workers(), outbox_);
@@ -200,13 +211,16 @@ void Scheduler::advance_round() {
     finish_step({.step = step_ + 1,
                  .score = score,
                  .norm = made->norm,
-                 .compute_seconds = round_->busiest_worker_seconds() + made->shard_seconds});
+                 .compute_seconds = round_->busiest_worker_seconds() + made->shard_seconds(),
+                 .parts = parts_of_step(round_->effort(), std::ssize(membership_.ready_workers()), *made,
+                                        now_ - computed_at_, membership_.cluster()),
+                 .bytes = round_->effort().bytes});
     choose_next();
   }
 }
 
 void Scheduler::advance_stale_steps() {
-  stale_steps_->decide(decisions_);
+  stale_steps_->decide(decisions_, membership_.cluster());
   bool save_due = false;
   while (const std::optional<StepReport> report = stale_steps_->take_step()) {
     finish_step(*report);
@@ -250,7 +264,7 @@ void Scheduler::close_evaluation() {
 
 void Scheduler::order_save() {
   phase_ = Phase::kSaving;
-  observer_.saving(step_);
+  observer_.began(Activity::kSave, step_);
   checksums_.clear();
   unfinished_save_ = step_;
   drafts_ = run_.checkpoints.begin(step_, membership_.cluster().shards());

@@ -87,6 +87,7 @@ class Scheduler final : public Role {
 
   double now_ = 0;
   double stepped_at_ = 0;
+  double computed_at_ = 0;
   double saved_at_ = 0;
   double moved_at_ = 0;
   double remark_at_ = 0;  // When to say what it is waiting for.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scheduler/step_parts.h"
+
 namespace congru {
 
 StaleSteps::StaleSteps(const TrainSpec& train, Index steps_done, Index meeting_step, Paces& paces)
@@ -46,10 +48,10 @@ void StaleSteps::take_back(Index worker) {
   }
 }
 
-void StaleSteps::decide(Decisions& decisions) {
+void StaleSteps::decide(Decisions& decisions, const ClusterSpec& cluster) {
   for (Track& track : tracks_) {
     if (!track.computed) continue;
-    const auto [slice, score, seconds] = *track.computed;
+    const auto [slice, score, effort] = *track.computed;
     const std::optional<Decisions::Made> made = decisions.decide(slice.step, slice.index, score);
     if (!made) continue;
     track = {slice.step};
@@ -57,7 +59,9 @@ void StaleSteps::decide(Decisions& decisions) {
     ++slices;
     report.score += score;
     report.norm += made->norm / static_cast<double>(tracks_.size());
-    report.compute_seconds = std::max(report.compute_seconds, seconds + made->shard_seconds);
+    report.compute_seconds = std::max(report.compute_seconds, effort.seconds + made->shard_seconds());
+    report.parts += parts_of_step(effort, cluster.workers, *made, 0, cluster);
+    report.bytes += effort.bytes;
   }
 }
 

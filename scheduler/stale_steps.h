@@ -21,7 +21,7 @@ class StaleSteps {
   void record(Index worker, const Computed& computed);
   void take_back(Index worker);
   // Decides each slice that is ready for it.
-  void decide(Decisions& decisions);
+  void decide(Decisions& decisions, const ClusterSpec& cluster);
   // The next step, once all its slices are applied. Its wall time is left for the caller.
   std::optional<StepReport> take_step();
   // Brings the meeting forward to the highest step that has begun.

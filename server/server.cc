@@ -1,5 +1,7 @@
 #include "server/server.h"
 
+#include <algorithm>
+
 #include "comm/wire.h"
 #include "ops/error.h"
 #include "server/shard_files.h"
@@ -23,8 +25,7 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
              [&outbox] { outbox.progressed(); }),
       slices_(start.job.train.slices),
       wire_(start.job.cluster.wire),
-      outbox_(outbox),
-      rows_(device) {
+      outbox_(outbox) {
   if (!start.checkpoint_files.empty()) {
     load_shard(shard_, start.checkpoint_files);
   } else if (!start.job.model.init.empty()) {
@@ -67,46 +68,53 @@ void Server::check_rows(TaskId from, const RowIds& rows) const {
   }
 }
 
-void Server::answer(TaskId to, const Pull& pull) {
-  constexpr Index kPiecesEachPart = 8;
-  Device& device = shard_.device();
-  const Layout& layout = shard_.layout();
-  Weights weights{pull.ticket};
-  if (pull.dense && snapshot_.empty()) {
-    for (const PieceId piece : shard_.pieces()) {
-      if (layout.parameter(layout.piece(piece)).by_rows()) continue;
-      snapshot_.push_back({piece, download_payload(device, shard_.values(piece, kWeightSlot))});
-    }
-  }
-  for (const auto& [table, ids] : pull.tables) {
-    const Index cols = layout.parameter(table).cols();
-    rows_.grow_for(std::ssize(ids) * cols);
-    const Matrix rows = rows_.resize(std::ssize(ids), cols);
-    shard_.gather(table, ids, rows);
-    weights.tables.push_back(download_payload(device, rows));
-  }
-  device.wait();
-  auto next = pull.dense ? snapshot_.begin() : snapshot_.end();
-  for (; snapshot_.end() - next > kPiecesEachPart; next += kPiecesEachPart)
-    outbox_.send(to, Weights{.ticket = pull.ticket, .pieces = {next, next + kPiecesEachPart}, .last = false});
-  weights.pieces.assign(next, snapshot_.end());
-  outbox_.send(to, std::move(weights));
+Payload Server::gathered(const RowIds& rows) {
+  std::vector<Dense>& rooms = answer_rooms_[rows.table];
+  const auto free = std::ranges::find(rooms, false, &Dense::shared);
+  Dense& room = free != rooms.end() ? *free : rooms.emplace_back(shard_.device());
+  const Index cols = shard_.layout().parameter(rows.table).cols();
+  room.grow_for(std::ssize(rows.ids) * cols);
+  shard_.gather(rows.table, rows.ids, room.resize(std::ssize(rows.ids), cols));
+  return payload_in(room, room.view());
 }
 
-PieceId Server::checked_stream(TaskId from, const Push& push) const {
+void Server::answer(TaskId to, const Pull& pull) {
+  // A worker copies each part out of its cache while the next one arrives.
+  constexpr std::size_t kFullPartBytes = 1 << 19;
+  const Layout& layout = shard_.layout();
+  if (pull.dense && snapshot_.empty()) {
+    for (const PieceId piece : shard_.pieces()) {
+      if (!layout.parameter(layout.piece(piece)).by_rows()) snapshot_.push_back({piece, shard_.lend(piece)});
+    }
+  }
+  Weights part{pull.ticket};
+  for (const RowIds& rows : pull.tables) part.tables.push_back(gathered(rows));
+  shard_.device().wait();
+  std::size_t bytes = 0;
+  for (const PieceValues& piece : std::span(snapshot_).first(pull.dense ? snapshot_.size() : 0)) {
+    if (bytes >= kFullPartBytes) {
+      part.last = false;
+      outbox_.send(to, std::exchange(part, {pull.ticket}));
+      bytes = 0;
+    }
+    part.pieces.push_back(piece);
+    bytes += piece.values.bytes.size();
+  }
+  outbox_.send(to, std::move(part));
+}
+
+PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
   const Layout& layout = shard_.layout();
   const auto require = [&](bool holds) {
     if (!holds) throw Error("{} pushed a gradient that does not fit this shard", from.name());
   };
-  // Its worker pulled from here first, so its step has opened.
-  require(push.step == sums_->open_step(push.slice));
-  if (const auto* part = std::get_if<PieceValues>(&push.gradient)) {
+  if (const auto* part = std::get_if<PieceValues>(&gradient)) {
     require(shard_.holds(part->piece));
     const Piece& piece = layout.piece(part->piece);
     require(!layout.parameter(piece).by_rows() && holds_gradient(part->values, piece.size(), wire_));
     return part->piece;
   }
-  const auto& [rows, values] = std::get<RowValues>(push.gradient);
+  const auto& [rows, values] = std::get<RowValues>(gradient);
   require(shard_.holds_table(rows.table));
   const ParameterSpec& table = layout.parameter(rows.table);
   require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, wire_)));
@@ -116,9 +124,15 @@ PieceId Server::checked_stream(TaskId from, const Push& push) const {
 
 void Server::on(TaskId from, Push push) {
   check_slice(from, push.slice);
-  if (push.step < sums_->open_step(push.slice)) return;
-  const PieceId stream = checked_stream(from, push);
-  sums_->add(stream, std::move(push));
+  const Index open = sums_->open_step(push.slice);
+  if (push.step < open) return;
+  // Its worker pulled from here first, so its step has opened.
+  if (push.step > open)
+    throw Error("{} pushed a gradient of step {} in step {}", from.name(), push.step, open);
+  for (Gradient& part : push.parts) {
+    const PieceId stream = checked_stream(from, part);
+    sums_->add(stream, push.slice, std::move(part));
+  }
 }
 
 void Server::slice_added(const Slice& slice) {
@@ -129,8 +143,8 @@ void Server::slice_added(const Slice& slice) {
 void Server::on(const Apply& apply) {
   check_slice(kScheduler, apply.slice);
   if (apply.step != sums_->open_step(apply.slice)) return;
-  sums_->apply(apply);
   snapshot_.clear();
+  sums_->apply(apply);
   for (auto& [from, pull] : std::exchange(waiting_, {})) on(from, std::move(pull));
 }
 

@@ -27,7 +27,8 @@ class Server final : public Role {
   void on(const Save& save);
 
   void answer(TaskId to, const Pull& pull);
-  PieceId checked_stream(TaskId from, const Push& push) const;
+  Payload gathered(const RowIds& rows);
+  PieceId checked_stream(TaskId from, const Gradient& gradient) const;
   void check_rows(TaskId from, const RowIds& rows) const;
   void check_slice(TaskId from, Index slice) const;
 
@@ -39,7 +40,8 @@ class Server final : public Role {
   std::map<TaskId, Pull>
       waiting_;  // For a step that has not opened here yet. A worker has one pull at a time.
   std::vector<PieceValues> snapshot_;  // Of the dense weights, shared by the pulls until the next update.
-  Dense rows_;
+  // By table: memory for answers, each part of which is free again once its message has left.
+  std::map<ParameterId, std::vector<Dense>> answer_rooms_;
 };
 
 }  // namespace congru

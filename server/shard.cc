@@ -1,6 +1,7 @@
 #include "server/shard.h"
 
 #include <numeric>
+#include <utility>
 
 namespace congru {
 
@@ -69,6 +70,8 @@ Matrix Shard::values(PieceId piece, int slot) {
   return {(table ? table->slots : dense_)[slot].view().row(first_row_[piece]), cut.rows, cut.cols};
 }
 
+Payload Shard::lend(PieceId piece) { return payload_in(dense_[kWeightSlot], values(piece, kWeightSlot)); }
+
 Range Shard::blocks(PieceId piece) const {
   return {first_row_[piece], divide_up(layout_.piece(piece).size(), kBlockFloats)};
 }
@@ -95,6 +98,13 @@ void Shard::gather(ParameterId table, Ids ids, Matrix out) {
     device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
 }
 
+void Shard::square(PieceId piece) {
+  const Matrix dense = dense_sum();
+  device_.square_rows(dense.row_range(blocks(piece)),
+                      row_squares_.resize(dense.rows, 1).row(blocks(piece).first));
+  dense_squared_ = true;
+}
+
 const std::vector<double>& Shard::finish_sums() {
   const auto each_gradient_table = [&](const auto& visit) {
     for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
@@ -109,7 +119,7 @@ const std::vector<double>& Shard::finish_sums() {
   });
   row_squares_.grow_for(rows);
   float* next = row_squares_.resize(rows, 1).data;
-  device_.square_rows(dense, next);
+  if (!std::exchange(dense_squared_, false)) device_.square_rows(dense, next);
   next += dense.rows;
   each_gradient_table([&](ParameterId /*id*/, RowSparse& sum) {
     device_.square_rows(sum.values(), next);
@@ -139,6 +149,7 @@ Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, 
 }
 
 void Shard::apply(const UpdateRule& rule) {
+  dense_[kWeightSlot].unshare();
   device_.update(update_of(rule, dense_sum(), {}, dense_));
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!tables_[id]) continue;

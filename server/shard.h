@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "comm/layout.h"
+#include "comm/payload.h"
 #include "comm/saved_pieces.h"
 #include "ops/row_sparse.h"
 
@@ -36,6 +37,8 @@ class Shard {
   int slots(PieceId piece) const;
   // Contiguous, in the piece's shape.
   Matrix values(PieceId piece, int slot);
+  // A dense piece's weights. While the payload lives, `apply` leaves its memory alone.
+  Payload lend(PieceId piece);
   void gather(ParameterId table, Ids ids, Matrix out);
 
   // The rows of the dense matrix that hold a dense piece.
@@ -46,6 +49,8 @@ class Shard {
   RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }
   void clear_row_sums();
 
+  // For a dense piece whose sum is whole, while it is still in the cache. Either all get this, or none.
+  void square(PieceId piece);
   // Closes the sums, and returns each piece's sum of squares. It waits for the device.
   const std::vector<double>& finish_sums();
   void apply(const UpdateRule& rule);
@@ -72,7 +77,8 @@ class Shard {
   std::vector<std::unique_ptr<Table>> tables_;  // By parameter; null where no rows are held.
 
   std::vector<Index> local_rows_;
-  Dense row_squares_;
+  Dense row_squares_;  // Of the dense sum's blocks, and then of the tables' summed rows.
+  bool dense_squared_ = false;
   std::vector<float> host_squares_;
   std::vector<double> squares_;
 };

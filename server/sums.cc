@@ -27,17 +27,19 @@ class ShardSums : public Sums {
   }
 
   // A table's rows are listed after the earlier ones either way.
-  void put(const Push& push, Write write) {
+  void put(const Gradient& gradient, Write write) {
     Device& device = shard_.device();
-    if (const auto* part = std::get_if<RowValues>(&push.gradient)) {
+    if (const auto* part = std::get_if<RowValues>(&gradient)) {
       const Wire wire = wire_of(shard_.layout().parameter(part->rows.table), wire_);
       return unpack_gradient(wire, part->values, device,
                              shard_.row_sum(part->rows.table).append(part->rows.ids).data);
     }
-    const auto& [piece, values] = std::get<PieceValues>(push.gradient);
+    const auto& [piece, values] = std::get<PieceValues>(gradient);
     const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,
                      shard_.layout().piece(piece).size()};
     if (write == Write::kAssign) return unpack_gradient(wire_, values, device, sum.data);
+    if (const float* floats = gradient_in_place(wire_, values, device))
+      return device.copy({floats, 1, sum.cols}, sum, Write::kAdd);
     const Matrix term = term_.resize(1, sum.cols);
     unpack_gradient(wire_, values, device, term.data);
     device.copy(term, sum, Write::kAdd);
@@ -46,14 +48,15 @@ class ShardSums : public Sums {
   void report(Index step, Index slice) {
     const Stopwatch watch;
     Summed summed{.step = step, .squares = shard_.finish_sums(), .slice = slice};
-    summed.seconds = std::exchange(busy_seconds_, 0) + watch.seconds();
+    summed.norm_seconds = watch.seconds();
+    summed.update_seconds = std::exchange(update_seconds_, 0);
     outbox_.send(kScheduler, std::move(summed));
   }
 
   void update(const Apply& apply) {
     const Stopwatch watch;
     shard_.apply(optimizer_.rule(apply.update, apply.rate, apply.scale));
-    busy_seconds_ += watch.seconds();
+    update_seconds_ += watch.seconds();
   }
 
   Shard& shard_;
@@ -65,7 +68,7 @@ class ShardSums : public Sums {
   Wire wire_;
   Outbox& outbox_;
   Dense term_;
-  double busy_seconds_ = 0;
+  double update_seconds_ = 0;
 };
 
 class StepSums final : public ShardSums {
@@ -77,14 +80,16 @@ class StepSums final : public ShardSums {
 
   Index open_step(std::optional<Index> /*slice*/) const override { return step_; }
 
-  void add(PieceId stream, Push push) override {
+  void add(PieceId stream, Index slice, Gradient part) override {
     Queue& queue = queues_.at(stream);
-    const Index slice = push.slice;
     if (slice < queue.slices_added) return;
-    queue.early.try_emplace(slice, std::move(push));
+    const bool dense = std::holds_alternative<PieceValues>(part);
+    queue.early.try_emplace(slice, std::move(part));
     while (const auto next = queue.early.extract(queue.slices_added))
       put(next.mapped(), queue.slices_added++ == 0 ? Write::kAssign : Write::kAdd);
-    if (queue.slices_added == slices_ && --streams_open_ == 0) report(step_, 0);
+    if (queue.slices_added < slices_) return;
+    if (dense) shard_.square(stream);
+    if (--streams_open_ == 0) report(step_, 0);
   }
 
   void added_in_place(Index slice) override {
@@ -99,7 +104,7 @@ class StepSums final : public ShardSums {
  private:
   struct Queue {
     Index slices_added = 0;
-    std::map<Index, Push> early;  // By slice.
+    std::map<Index, Gradient> early;  // By slice.
   };
 
   void open_next() {
@@ -126,9 +131,8 @@ class SliceSums final : public ShardSums {
     return (slice ? open_.at(*slice) : *std::ranges::min_element(open_, {}, &Open::step)).step;
   }
 
-  void add(PieceId stream, Push push) override {
-    const Index slice = push.slice;
-    if (open_[slice].pushes.try_emplace(stream, std::move(push)).second) report_if_whole(slice);
+  void add(PieceId stream, Index slice, Gradient part) override {
+    if (open_[slice].pushes.try_emplace(stream, std::move(part)).second) report_if_whole(slice);
   }
 
   void added_in_place(Index slice) override {
@@ -150,7 +154,7 @@ class SliceSums final : public ShardSums {
  private:
   struct Open {
     Index step = 0;
-    std::map<PieceId, Push> pushes;  // By stream.
+    std::map<PieceId, Gradient> pushes;  // By stream.
   };
 
   void load(Index slice) {

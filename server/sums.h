@@ -17,8 +17,8 @@ class Sums {
 
   // The first step that is not applied: of that slice, or of the slowest.
   virtual Index open_step(std::optional<Index> slice) const = 0;
-  // A push that fits the shard, for its slice's open step. A repeat is dropped.
-  virtual void add(PieceId stream, Push push) = 0;
+  // A part that fits the shard, for its slice's open step. A repeat is dropped.
+  virtual void add(PieceId stream, Index slice, Gradient part) = 0;
   // For a worker in this process, which has put its slice straight into the shard.
   virtual void added_in_place(Index slice) = 0;
   // For its slice's open step, which it ends.

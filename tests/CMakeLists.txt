@@ -31,8 +31,9 @@ congru_test_program(congru_tests
   cluster/guarded_training_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation.cc cluster/simulation_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/station_test.cc
+  comm/remote_parameters_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
-  launch/kind_commands_test.cc launch/predictor_test.cc
+  launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   ops/capabilities_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
@@ -40,7 +41,7 @@ congru_test_program(congru_tests
   server/server_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
   worker/tables_test.cc worker/times_test.cc)
-target_link_libraries(congru_tests PRIVATE PkgConfig::zeromq ZLIB::ZLIB)
+target_link_libraries(congru_tests PRIVATE nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru_test_data)
 
 congru_test_program(congru_allocation_tests worker/allocation_test.cc)
@@ -53,8 +54,9 @@ if(TARGET congru_cuda_host)
   target_link_libraries(congru_cuda_host_tests PRIVATE congru_cuda_host)
 endif()
 
-add_executable(congru_bench bench/kernels_bench.cc bench/placement_bench.cc bench/store_bench.cc)
-target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main)
+add_executable(congru_bench
+  bench/kernels_bench.cc bench/placement_bench.cc bench/scheduler_bench.cc bench/wire_bench.cc)
+target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main PkgConfig::zeromq)
 
 # Each file makes hosts of its own, and is skipped where it cannot.
 find_package(Python3 REQUIRED)

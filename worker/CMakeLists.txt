@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 add_library(congru_worker STATIC
-  kind.cc worker.cc
+  kind.cc traffic.cc worker.cc
   data/array_file.cc data/corpus.cc data/example_batch.cc data/example_corpus.cc data/example_reader.cc
   data/examples.cc data/lexicon.cc data/line_reader.cc data/negatives.cc data/sessions.cc data/shuffle.cc
   data/text_corpus.cc data/text_reader.cc data/token_rows.cc data/tokenizer.cc data/vocabulary.cc data/windows.cc

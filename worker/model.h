@@ -13,7 +13,11 @@ class Model {
 
   // Pulls what the first stage needs.
   virtual void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) = 0;
-  // Runs one stage, once the last pull has arrived. It either finishes the slice or pulls again.
+  // Whether all that the next stage needs has arrived.
+  virtual bool can_advance(const Parameters& parameters) const {
+    return parameters.state() == PullState::kArrived;
+  }
+  // Runs one stage, which finishes the slice, pulls again, or stops at weights that are still on their way.
   virtual std::optional<Score> advance(Parameters& parameters) = 0;
 };
 

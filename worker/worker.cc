@@ -11,7 +11,8 @@ Worker::Worker(const Start& start, Index rank, Model& model, Parameters& paramet
       slices_of_split_{slices_, start.blueprint.valid_slices, start.blueprint.test_slices},
       model_(model),
       parameters_(parameters),
-      outbox_(outbox) {}
+      outbox_(outbox),
+      bytes_reported_(outbox.bytes_moved()) {}
 
 void Worker::receive(TaskId from, Message message) {
   const auto* compute = std::get_if<Compute>(&message);
@@ -19,10 +20,10 @@ void Worker::receive(TaskId from, Message message) {
   const Slice& slice = compute->slice;
   if (slice.index >= slices_of_split_.at(static_cast<std::size_t>(slice.split)))
     throw Error("there is no slice {} of the {} split", slice.index, name_of(slice.split));
-  const Stopwatch watch;
+  since_begun_ = {};
   slice_ = slice;
   model_.begin(parameters_, slice, likely_after(slice));
-  seconds_ = watch.seconds();
+  seconds_ = since_begun_.seconds();
 }
 
 // Slices go out in ascending order to workers in rank order, so workers of equal speed take turns.
@@ -35,12 +36,15 @@ Slice Worker::likely_after(const Slice& slice) const {
 
 bool Worker::work() {
   if (slice_ && parameters_.state() == PullState::kPassed) slice_.reset();
-  if (!slice_ || parameters_.state() != PullState::kArrived) return false;
+  if (!slice_ || !model_.can_advance(parameters_)) return false;
   const Stopwatch watch;
   const std::optional<Score> score = model_.advance(parameters_);
   seconds_ += watch.seconds();
   if (score) {
-    outbox_.send(kScheduler, Computed{*slice_, *score, seconds_});
+    const Index moved = outbox_.bytes_moved();
+    const Effort effort{seconds_, since_begun_.seconds() - seconds_,
+                        moved - std::exchange(bytes_reported_, moved)};
+    outbox_.send(kScheduler, Computed{*slice_, *score, effort});
     slice_.reset();
   }
   return true;

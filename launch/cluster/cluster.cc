@@ -157,6 +157,7 @@ std::vector<Host> Cluster::gather() {
 }
 
 Outcome Cluster::run(const RunSpec& run, Observer& observer) {
+  farewell_ = failure();
   Scheduler scheduler(run, roster_, station_, observer);
   Stopwatch since_chores;
   launches_->revive(roster_);

@@ -32,6 +32,7 @@ class Cluster {
   const Address& address() const { return address_; }
 
  private:
+  static Dismiss failure() { return {1, "the run failed; the scheduler says why"}; }
   Address listen(const std::vector<Host>& hosts);
   int signal() const { return signals_.received() != 0 ? signals_.received() : roster_.signal(); }
   void warn_of_strangers();
@@ -49,7 +50,7 @@ class Cluster {
   std::optional<ContactFile> contact_file_;
   std::optional<Launches> launches_;
   std::optional<Stopwatch> since_stranger_;
-  Dismiss farewell_{1, "the run failed; the scheduler says why"};
+  Dismiss farewell_ = failure();
 };
 
 }  // namespace congru

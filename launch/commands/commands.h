@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/bench/options.h"
 #include "launch/cluster/join.h"
 #include "launch/cluster/kubernetes.h"
 #include "launch/job/settings.h"
@@ -14,8 +15,8 @@ namespace congru {
 
 using Arguments = std::vector<std::string>;
 
-// `files` are job files or text. An empty `out` means runs/NAME.
-int train_command(const Arguments& files, const Settings& overrides, const Path& out);
+// `files` are job files or text. An empty `out` means runs/NAME, and an empty `trace` none.
+int train_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace);
 enum class PlanFormat { kTable, kJson, kDot };
 int plan_command(const Arguments& files, const Settings& overrides, PlanFormat format);
 int init_command(const Arguments& files, const Settings& overrides);
@@ -23,6 +24,9 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
 // An empty `file`, or "-", means standard input.
 int predict_command(const Path& run, const std::string& file, const Settings& overrides,
                     PredictOptions options);
+// With no `files`, or none that names data, a built-in job.
+int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
+int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
 int devices_command(bool json);
 int join_command(const JoinOptions& options);
 int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "comm/layout.h"
@@ -45,23 +44,6 @@ std::vector<Holding> holdings(const Layout& layout, const Plan& plan, const Plac
   return held;
 }
 
-template <std::size_t kColumns>
-std::string aligned(const std::vector<std::array<std::string, kColumns>>& rows) {
-  std::array<std::size_t, kColumns> widths{};
-  for (const auto& row : rows) {
-    for (std::size_t col = 0; col < kColumns; ++col)
-      widths.at(col) = std::max(widths.at(col), row.at(col).size());
-  }
-  std::vector<std::string> lines;
-  for (const auto& row : rows) {
-    std::string& line = lines.emplace_back();
-    for (std::size_t col = 0; col + 1 < kColumns; ++col)
-      line += fmt::format("{:<{}}  ", row.at(col), widths.at(col));
-    line += row.back();
-  }
-  return fmt::to_string(fmt::join(lines, "\n"));
-}
-
 // Inside quotes, as plain text. Graphviz would otherwise read escapes and entities in it.
 std::string dot_text(std::string_view text) {
   std::string escaped;
@@ -85,11 +67,10 @@ std::string devices_of(const Plan& plan, const PlacedTask& task) {
 
 std::string plan_table(const Job& job, const Blueprint& blueprint, const Plan& plan) {
   const Layout layout(blueprint);
-  std::vector<std::array<std::string, 4>> tasks{
-      {"task", "host", "devices", "memory"},
-      {"scheduler", job.hosts.empty() ? host_name() : "(where you start it)", "cpu",
-       job.cluster.servers == 0 ? "in the process of worker/0" : in_units(plan.scheduler_bytes)}};
-  std::vector<std::array<std::string, 4>> shards{{"shard on", "parameter", "pieces", "weights"}};
+  Cells tasks{{"task", "host", "devices", "memory"},
+              {"scheduler", job.hosts.empty() ? host_name() : "(where you start it)", "cpu",
+               job.cluster.servers == 0 ? "in the process of worker/0" : in_units(plan.scheduler_bytes)}};
+  Cells shards{{"shard on", "parameter", "pieces", "weights"}};
   for (const PlacedTask& task : plan.tasks) {
     const std::string on_gpus =
         task.gpus.empty() ? "" : fmt::format(", and {} on each GPU", in_units(task.gpu_bytes));

@@ -3,7 +3,7 @@
 #include "comm/remote_parameters.h"
 #include "ops/known_answers.h"
 #include "server/local_parameters.h"
-#include "worker/kind.h"
+#include "worker/traffic.h"
 
 namespace congru {
 namespace {
@@ -74,9 +74,10 @@ void Assembly::fill_device(Index rank) {
   } else if (rank == 0) {
     replica.parameters = std::make_unique<RemoteParameters>(*replica.device, layout_, start_, outbox_);
   }
-  replica.model = kind_of(start_.job)
-                      ->model({*replica.device, start_.job, start_.blueprint}, start_.token_folder,
-                              {rank, start_.replicas});
+  const Parts parts{*replica.device, start_.job, start_.blueprint};
+  replica.model = start_.traffic_only
+                      ? traffic_model(parts)
+                      : kind_of(start_.job)->model(parts, start_.token_folder, {rank, start_.replicas});
 }
 
 }  // namespace congru

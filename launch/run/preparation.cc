@@ -25,6 +25,20 @@ std::string hardware_of(const Job& job, const Plan& plan) {
          (job.cluster.servers == 0 ? "" : " with servers on " + cpu) + wire;
 }
 
+// Rows go by their place, so weights from a run that numbered its tokens otherwise would stand for other
+// tokens.
+void warn_of_another_vocabulary(const Path& weights, const std::string& vocabulary, Console& console) {
+  const RunFolder source(weights.parent_path());
+  if (weights != source.model() || !std::filesystem::exists(source.vocabulary()) ||
+      read_file(source.vocabulary()) == vocabulary)
+    return;
+  console.warn(
+      fmt::format("model.init was trained with {}, which numbers tokens otherwise than this data does, so "
+                  "its rows now stand for other "
+                  "tokens; train on the same data, or reorder the rows to follow this run's vocab.json",
+                  source.vocabulary().string()));
+}
+
 void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
   std::string data = counted(corpus[Split::kTrain].size, corpus.unit) + " to train on";
   for (const Split split : {Split::kValid, Split::kTest}) {
@@ -96,8 +110,6 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
   }
 
   Plan plan = place_job(job, blueprint);
-  if (job.cluster.launcher == Launcher::kLocal) job.cluster.threads = plan.tasks.front().threads;
-  job.cluster.replicas = plan.replicas;
   const RunRecord record{job_text(job), fingerprint, hardware_of(job, plan)};
 
   using std::filesystem::absolute;
@@ -121,10 +133,12 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
   folder.write_record(record);
   claim.commit();
   write_atomically(folder.job(), record.job);
-  write_atomically(folder.vocabulary(), corpus.lexicon.to_json(job.model.kind));
+  const std::string vocabulary = corpus.lexicon.to_json(job.model.kind);
+  write_atomically(folder.vocabulary(), vocabulary);
   std::filesystem::create_directories(folder.logs());
   console.copy_to(folder.logs() / "scheduler.log");
   describe(run, corpus, console);
+  if (!job.model.init.empty()) warn_of_another_vocabulary(job.model.init, vocabulary, console);
   if (const Setting* epochs = settings.find("train.epochs");
       job.train.steps && epochs != nullptr && epochs->origin.starts_with("--set")) {
     console.warn("train.epochs has no effect, since train.steps is set; add --set train.steps=none");

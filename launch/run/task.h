@@ -4,6 +4,7 @@
 #include <set>
 
 #include "launch/run/assembly.h"
+#include "launch/run/recorder.h"
 
 namespace congru {
 
@@ -12,19 +13,21 @@ namespace congru {
 class Task final : public Role {
  public:
   Task(TaskId id, Network& network, Equip equip = assigned_equipment)
-      : id_(id), network_(network), equip_(std::move(equip)) {}
+      : id_(id), network_(network), outbox_(network), equip_(std::move(equip)) {}
 
   void receive(TaskId from, Message message) override;
-  bool work() override { return !end_ && assembly_ && assembly_->work(); }
+  bool work() override;
   // Empty if it was told to stop, or else how it lost the scheduler.
   const std::optional<std::string>& end() const { return end_; }
 
  private:
+  void handle(TaskId from, Message message);
   void begin(Start start);
   void on_probe(TaskId from);
 
   TaskId id_;
   Network& network_;
+  Recorder outbox_;
   Equip equip_;
   std::optional<std::string> end_;
   std::set<TaskId> unanswered_;  // The servers that a worker has probed.

@@ -20,12 +20,12 @@ constexpr Index kTaskFloats = 1 << 14;
 
 }  // namespace
 
-CpuDevice::CpuDevice(int threads)
-    : kernels_(best_kernels()), pool_(threads), multiplier_(*this, kernels_, pool_) {}
+CpuDevice::CpuDevice(int threads, std::chrono::microseconds awake)
+    : kernels_(best_kernels()), pool_(threads, awake), multiplier_(*this, kernels_, pool_) {}
 
 // Straight from the kernel: aligned, and zero without being touched. Huge pages spare a table's scattered
 // rows most of their address translations.
-float* CpuDevice::allocate(Index count) {
+Memory CpuDevice::allocate(Index count) {
   const Index bytes = count * kFloatBytes;
   void* const memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) {
@@ -35,10 +35,8 @@ float* CpuDevice::allocate(Index count) {
         divide_up(bytes, 1 << 20));
   }
   ::madvise(memory, bytes, MADV_HUGEPAGE);
-  return static_cast<float*>(memory);
+  return {static_cast<float*>(memory), [bytes](float* mapped) { ::munmap(mapped, bytes); }};
 }
-
-void CpuDevice::release(float* memory, Index count) noexcept { ::munmap(memory, count * kFloatBytes); }
 
 void CpuDevice::upload(std::span<const std::byte> host, float* to) {
   if (!host.empty()) std::memcpy(to, host.data(), host.size());
@@ -103,8 +101,11 @@ void CpuDevice::square_rows(ConstMatrix in, float* squares) {
 
 void CpuDevice::gather_rows(ConstMatrix table, Ids ids, Matrix out) {
   constexpr Index kRowsAhead = 8;
+  constexpr Index kFloatsAhead = 256;  // From there on, the processor sees by itself where a row is going.
   each_row(out, [&](Index row) {
-    if (row + kRowsAhead < out.rows) __builtin_prefetch(table.row(ids[row + kRowsAhead]));
+    for (Index col = 0; row + kRowsAhead < out.rows && col < std::min(out.cols, kFloatsAhead);
+         col += kLineFloats)
+      __builtin_prefetch(table.row(ids[row + kRowsAhead]) + col);
     std::copy_n(table.row(ids[row]), out.cols, out.row(row));
   });
 }

@@ -10,10 +10,11 @@ namespace congru::cpu {
 // Threads divide rows or columns that do not depend on each other, so their number never changes a result.
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(int threads);
+  // See ThreadPool.
+  CpuDevice(int threads, std::chrono::microseconds awake);
 
-  float* allocate(Index count) override;
-  void release(float* memory, Index count) noexcept override;
+  Memory allocate(Index count) override;
+  bool on_host() const override { return true; }
   void upload(std::span<const std::byte> host, float* to) override;
   void download(const float* from, std::span<std::byte> host) override;
   void wait() override {}

@@ -4,6 +4,8 @@
 
 namespace congru::cpu {
 
+constexpr Index kLineFloats = 16;  // In a cache line.
+
 // The most rows of a product that are summed in registers at once.
 constexpr Index kTileRows = 6;
 

@@ -1,6 +1,5 @@
 #include "ops/cpu/thread_pool.h"
 
-#include <chrono>
 #include <system_error>
 #include <utility>
 
@@ -10,11 +9,8 @@
 namespace congru::cpu {
 namespace {
 
-// Longer than the gaps inside a step, where waking a thread would cost more than the round it joins.
-constexpr std::chrono::microseconds kAwake{1000};
-
-void await_change(const std::atomic<unsigned>& value, unsigned old) {
-  const auto bedtime = std::chrono::steady_clock::now() + kAwake;
+void await_change(const std::atomic<unsigned>& value, unsigned old, std::chrono::microseconds awake) {
+  const auto bedtime = std::chrono::steady_clock::now() + awake;
   while (value == old) {
     if (std::chrono::steady_clock::now() > bedtime) value.wait(old);
     std::this_thread::yield();
@@ -23,7 +19,7 @@ void await_change(const std::atomic<unsigned>& value, unsigned old) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
+ThreadPool::ThreadPool(int threads, std::chrono::microseconds awake) : awake_(awake), shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
   } catch (const std::system_error& error) {
@@ -83,7 +79,7 @@ void ThreadPool::help(int thread) {
       if (round_ == round) take_tasks(thread);
       --helping_;
     }
-    await_change(round_, round);
+    await_change(round_, round, awake_);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -15,7 +16,8 @@ namespace congru::cpu {
 // So a round never waits for a helper that has not started.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  // After a round, helpers look out for the next one for `awake`, and then sleep.
+  ThreadPool(int threads, std::chrono::microseconds awake);
   ThreadPool(const ThreadPool&) = delete;
   ~ThreadPool();
 
@@ -42,6 +44,7 @@ class ThreadPool {
   void help(int thread);
   void stop();
 
+  std::chrono::microseconds awake_;
   std::vector<Share> shares_;
   const void* closure_ = nullptr;
   Call call_ = nullptr;

@@ -5,7 +5,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using Real = hn::Vec<Tag>;
 constexpr Index kLanes = hn::MaxLanes(Tag{});
-constexpr Index kLineFloats = 16;
 
 #undef CONGRU_FORMULA
 #define CONGRU_FORMULA HWY_INLINE HWY_MAYBE_UNUSED

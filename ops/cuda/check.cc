@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/error.h"
+#include "ops/cuda/unsupported.h"
 
 namespace congru::cuda {
 
@@ -18,7 +18,10 @@ void check(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   std::array<char, 512> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());
-  throw Error("{} failed: {} {}", call, cudnnGetErrorString(status), detail.data());
+  const std::string message =
+      fmt::format("{} failed: {} {}", call, cudnnGetErrorString(status), detail.data());
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) throw Unsupported("{}", message);
+  throw Error("{}", message);
 }
 
 }  // namespace congru::cuda

@@ -1,7 +1,7 @@
 #include "ops/cuda/cuda_device.h"
 
 #include "ops/cuda/blas_arguments.h"
-#include "ops/cuda/gru.h"
+#include "ops/cuda/quickest_gru.h"
 #include "ops/error.h"
 
 namespace congru::cuda {
@@ -27,7 +27,7 @@ CudaDevice::CudaDevice(int ordinal, Precision precision)
   check(cudnnSetStream(cudnn_.get(), stream_.get()), "cudnnSetStream");
 }
 
-float* CudaDevice::allocate(Index count) {
+Memory CudaDevice::allocate(Index count) {
   cudaStream_t stream = stream_.get();
   const Index bytes = count * kFloatBytes;
   void* memory = nullptr;
@@ -41,15 +41,13 @@ float* CudaDevice::allocate(Index count) {
         divide_up(bytes, 1 << 20));
   }
   check(status, "cudaMalloc");
-  Owned<float*, cudaFree> owned(static_cast<float*>(memory));
+  // cudaFree waits for the work that may still use the memory.
+  Memory owned(static_cast<float*>(memory), [ordinal = stream_.ordinal()](float* unused) {
+    static_cast<void>(cudaSetDevice(ordinal));
+    Destroy<cudaFree>{}(unused);
+  });
   check(cudaMemsetAsync(memory, 0, bytes, stream), "cudaMemsetAsync");
-  return owned.release();
-}
-
-// cudaFree waits for the work that may still use the memory.
-void CudaDevice::release(float* memory, Index /*count*/) noexcept {
-  static_cast<void>(cudaSetDevice(stream_.ordinal()));
-  Destroy<cudaFree>{}(memory);
+  return owned;
 }
 
 void CudaDevice::multiply(const Product& product) {
@@ -104,7 +102,7 @@ const void* CudaDevice::narrowed(ConstMatrix factor, Dense& room, int& leading) 
 }
 
 std::unique_ptr<Gru> CudaDevice::make_gru(const GruShape& shape) {
-  return std::make_unique<CudaGru>(*this, stream_, cudnn_.get(), shape, precision_);
+  return quickest_gru({*this, stream_, cudnn_.get(), shape, precision_});
 }
 
 }  // namespace congru::cuda

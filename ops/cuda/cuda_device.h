@@ -14,11 +14,14 @@ class CudaDevice final : public Device {
 
   Stream& stream() { return stream_; }
 
-  float* allocate(Index count) override;
-  void release(float* memory, Index count) noexcept override;
+  Memory allocate(Index count) override;
   void upload(std::span<const std::byte> host, float* to) override { stream_.upload(host, to); }
   void download(const float* from, std::span<std::byte> host) override { stream_.download(from, host); }
   void wait() override { stream_.wait(); }
+  Index begin_download(const float* from, std::span<std::byte> host) override {
+    return stream_.download_aside(from, host);
+  }
+  void finish_download(Index number) override { stream_.finish_download(number); }
 
   void zero(Matrix out) override { cuda::zero(stream_, out); }
   void copy(ConstMatrix in, Matrix out, Write write) override { cuda::copy(stream_, in, out, write); }
@@ -79,7 +82,7 @@ class CudaDevice final : public Device {
 
   Precision precision_;
   Stream stream_;
-  Owned<float*, cudaFree> blas_workspace_;
+  Memory blas_workspace_;
   Owned<cublasHandle_t, cublasDestroy_v2> blas_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Dense narrow_left_{*this};

@@ -18,6 +18,18 @@ T* part_of(const GruCell<T>& cell, int part) {
   return std::array{cell.input, cell.recurrent, cell.input_bias, cell.recurrent_bias}.at(part);
 }
 
+template <class T>
+void add_parts(std::span<const GruCell<T>> cells, Graphs::Key& key) {
+  for (const GruCell<T>& cell : cells) {
+    for (int part = 0; part < kCellParts; ++part) key.push_back(part_of(cell, part));
+  }
+}
+
+const float* second_row(ConstMatrix state) { return state.empty() ? nullptr : state.row(1); }
+
+// Ragged lanes differ from step to step, and their lengths would be frozen into a graph.
+bool recurs(const GruForward& pass) { return pass.training && pass.lanes > 0 && pass.lengths.empty(); }
+
 Index elements_in(const TensorDescriptor& tensor) {
   constexpr int kRank = 3;
   std::array<int, kRank> extents{};
@@ -38,24 +50,24 @@ Matrix room_of(Dense& room, std::size_t bytes) {
 
 }  // namespace
 
-CudaGru::CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape,
-                 Precision precision)
-    : device_(device),
-      stream_(stream),
-      cudnn_(cudnn),
-      shape_(shape),
-      precision_(precision),
+CudaGru::CudaGru(const GruSetup& setup, Algorithm algorithm)
+    : device_(setup.device),
+      stream_(setup.stream),
+      cudnn_(setup.cudnn),
+      shape_(setup.shape),
+      precision_(setup.precision),
+      algorithm_(algorithm),
       no_dropout_(created<DropoutDescriptor>(cudnnCreateDropoutDescriptor, "cudnnCreateDropoutDescriptor")),
-      weights_(device),
-      weight_gradients_(device),
-      work_(device),
-      reserve_(device),
-      initial_(device),
-      final_(device),
-      initial_gradient_(device) {
+      weights_(device_),
+      weight_gradients_(device_),
+      work_(device_),
+      reserve_(device_),
+      initial_(device_),
+      final_(device_),
+      initial_gradient_(device_) {
   stream_.make_current();
   check(cudnnSetDropoutDescriptor(no_dropout_.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
-  rnn_ = describe_gru(shape, precision, no_dropout_.get());
+  rnn_ = describe_gru(shape_, precision_, algorithm_, no_dropout_.get());
   check(cudnnGetRNNWeightSpaceSize(cudnn_, rnn_.get(), &weight_bytes_), "cudnnGetRNNWeightSpaceSize");
   room_of(weights_, weight_bytes_);
   map_weight_space();
@@ -97,9 +109,11 @@ void CudaGru::describe(const GruForward& pass) {
   lengths_.assign(pass.lanes, static_cast<int>(pass.steps()));
   std::ranges::transform(pass.lengths, lengths_.begin(),
                          [](Index length) { return static_cast<int>(length); });
-  if (sequences_.steps != pass.steps() || sequences_.lengths != lengths_) {
-    sequences_ = describe_sequences(shape_, precision_, pass.steps(), lengths_);
-  }
+  if (sequences_.steps == pass.steps() && sequences_.lengths == lengths_ && training_ == pass.training)
+    return;
+  graphs_.clear();
+  sequences_ = describe_sequences(shape_, precision_, algorithm_, pass.steps(), lengths_);
+  training_ = pass.training;
   // A smaller batch can need more, so this is asked for every shape.
   check(cudnnGetRNNTempSpaceSizes(cudnn_, rnn_.get(),
                                   pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
@@ -154,12 +168,36 @@ void CudaGru::unpack(const Dense& room, Matrix state) {
   }
 }
 
+void CudaGru::set_key(const GruForward& pass) {
+  // A state's second row tells its stride.
+  key_ = {pass.input.data,         pass.output.data,
+          pass.initial_state.data, second_row(pass.initial_state),
+          pass.final_state.data,   second_row(pass.final_state)};
+  add_parts(pass.weights, key_);
+}
+
 void CudaGru::forward(const GruForward& pass) {
   if (pass.lanes == 0) return;
+  describe(pass);
+  if (!recurs(pass)) return run_forward(pass);
+  set_key(pass);
+  graphs_.run(key_, [&] { run_forward(pass); });
+}
+
+void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
+  if (!recurs(pass)) return run_backward(pass, gradients);
+  set_key(pass);
+  key_.insert(key_.end(), {gradients.output_gradient.data, gradients.input_gradient.data,
+                           gradients.final_gradient.data, second_row(gradients.final_gradient),
+                           gradients.initial_gradient.data, second_row(gradients.initial_gradient)});
+  add_parts(gradients.weight_gradients, key_);
+  graphs_.run(key_, [&] { run_backward(pass, gradients); });
+}
+
+void CudaGru::run_forward(const GruForward& pass) {
   for (const auto& [cell, part, floats, in_space] : runs_) {
     store({part_of(pass.weights[cell], part) + floats.first, 1, floats.count}, weights_, in_space);
   }
-  describe(pass);
   const void* input = given(pass.input, input_);
   const void* initial = packed(pass.initial_state, initial_);
   void* output = target(pass.output, output_);
@@ -174,7 +212,7 @@ void CudaGru::forward(const GruForward& pass) {
   unpack(final_, pass.final_state);
 }
 
-void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
+void CudaGru::run_backward(const GruForward& pass, const GruBackward& gradients) {
   // cuDNN can only add to the weights' gradients.
   device_.zero(room_of(weight_gradients_, weight_bytes_));
   if (pass.lanes > 0) {

@@ -3,16 +3,25 @@
 #include <vector>
 
 #include "ops/cuda/descriptors.h"
-#include "ops/cuda/stream.h"
+#include "ops/cuda/graphs.h"
 #include "ops/dense.h"
 
 namespace congru::cuda {
 
+struct GruSetup {
+  Device& device;
+  Stream& stream;
+  cudnnHandle_t cudnn;
+  GruShape shape;
+  Precision precision;
+};
+
 // cuDNN's GRU. cuDNN wants all weights in one space of its own layout, and states cell by cell, so both are
 // copied on the way in and out. In bfloat16, so are the sequences, and the copies convert.
+// Training on full lanes replays all that as one graph forward and one backward.
 class CudaGru final : public Gru {
  public:
-  CudaGru(Device& device, Stream& stream, cudnnHandle_t cudnn, const GruShape& shape, Precision precision);
+  CudaGru(const GruSetup& setup, Algorithm algorithm);
 
   void forward(const GruForward& pass) override;
   void backward(const GruForward& pass, const GruBackward& gradients) override;
@@ -28,6 +37,9 @@ class CudaGru final : public Gru {
 
   void map_weight_space();
   void describe(const GruForward& pass);
+  void run_forward(const GruForward& pass);
+  void run_backward(const GruForward& pass, const GruBackward& gradients);
+  void set_key(const GruForward& pass);
   // Between floats and contiguous values of cuDNN's type, `offset` of those into `room`.
   void store(ConstMatrix from, Dense& room, Index offset);
   void fetch(const Dense& room, Index offset, Matrix to);
@@ -45,13 +57,16 @@ class CudaGru final : public Gru {
   cudnnHandle_t cudnn_;
   GruShape shape_;
   Precision precision_;
+  Algorithm algorithm_;
   bool narrow_ = precision_ == Precision::kBf16;
   Index value_bytes_ = narrow_ ? 2 : kFloatBytes;
   DropoutDescriptor no_dropout_;
   RnnDescriptor rnn_;
   Sequences sequences_;
   std::vector<int> lengths_;
+  bool training_ = false;  // With `sequences_`, what the work spaces and the graphs are for.
   std::vector<Run> runs_;
+  Graphs::Key key_;
 
   std::size_t weight_bytes_ = 0;
   std::size_t work_bytes_ = 0;
@@ -67,6 +82,7 @@ class CudaGru final : public Gru {
   Dense output_{device_};
   Dense input_gradient_{device_};
   Dense output_gradient_{device_};
+  Graphs graphs_{stream_};
 };
 
 }  // namespace congru::cuda

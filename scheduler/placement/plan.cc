@@ -222,6 +222,22 @@ class Planner {
     return "The workers use the CPU, because " + reason;
   }
 
+  // A server works while the workers wait for it, so it borrows their cores. Memory limits it beyond a few.
+  void give_servers_threads() {
+    constexpr Index kMostThreads = 8;
+    std::vector<Index> of_workers(plan_.hosts.size());
+    std::vector<Index> servers(plan_.hosts.size());
+    for (const PlacedTask& task : plan_.tasks)
+      task.id.role == RoleKind::kWorker ? of_workers[task.host] += task.threads.value_or(0)
+                                        : ++servers[task.host];
+    for (PlacedTask& task : std::span(plan_.tasks).subspan(cluster_.workers)) {
+      const std::optional<Index> cores = plan_.hosts[task.host].cores;
+      if (!cores) continue;
+      const Index usable = of_workers[task.host] > 0 ? std::min(*cores, of_workers[task.host]) : *cores;
+      task.threads = std::clamp<Index>(usable / servers[task.host], 1, kMostThreads);
+    }
+  }
+
   // Deals each host's cores and GPUs to its workers.
   void share_hosts(const Mode& mode) {
     const GpuDemand demand = demand_of(mode);
@@ -249,6 +265,7 @@ class Planner {
         if (!used[ordinal]) idle.push_back(fmt::format("cuda:{} on {}", ordinal, host.name));
       }
     }
+    give_servers_threads();
     if (!idle.empty()) plan_.notes.push_back(fmt::format("Idle GPUs: {}.", listed(idle)));
     std::ranges::sort(unlinked);
     std::vector<std::string> names;

@@ -42,7 +42,7 @@ class Trial {
     // A kind of message, and about how many of it a small run has.
     const std::vector<std::pair<Message, Index>> phases{
         {Offer{}, 2},     {Spawn{}, 3},    {Hello{}, 3}, {Start{}, 6},    {Probe{}, 4},
-        {Ready{}, 6},     {Compute{}, 31}, {Pull{}, 32}, {Weights{}, 32}, {Push{}, 350},
+        {Ready{}, 6},     {Compute{}, 31}, {Pull{}, 32}, {Weights{}, 32}, {Push{}, 32},
         {Computed{}, 31}, {Summed{}, 6},   {Apply{}, 6}, {Save{}, 2},     {Saved{}, 2}};
     for (Index count = 1 + below(3); count > 0; --count) {
       const auto& [message, usual] = phases[below(std::ssize(phases))];

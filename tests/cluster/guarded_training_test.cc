@@ -255,5 +255,22 @@ TEST(SeveralDevices, DenseAndRowSparseGradientsSumCorrectlyInEveryMix) {
   }
 }
 
+TEST_F(GuardedTraining, ALocalStepWaitsForItsDeviceOnce) {
+  job.train.slices = 1;
+  const Blueprint blueprint = kind_of(job)->blueprint(job, corpus);
+  const Layout layout(blueprint);
+  GuardedDevice device;
+  Shard shard(device, layout, layout.every_piece(), job.train.optimizer.moments());
+  LocalParameters parameters(shard, job, [&](const Slice& /*slice*/) { shard.finish_sums(); });
+  const auto model = kind_of(job)->model({device, job, blueprint}, sandbox.path(), {});
+  for (Index step = 1; step <= 3; ++step) {
+    const Index before = device.waits();
+    model->begin(parameters, {Split::kTrain, step}, {Split::kTrain, step + 1});
+    EXPECT_GT(model->advance(parameters).value().loss, 0);
+    shard.apply(job.train.optimizer.rule(step, 0.01, 0.01));
+    EXPECT_EQ(device.waits() - before, 1);
+  }
+}
+
 }  // namespace
 }  // namespace congru::test

@@ -41,8 +41,9 @@ TEST_F(Simulated, TheBfloat16WireRoundsAlikeOnAnyClusterAndHalvesTheGradients) {
     Simulation simulation(spec(3, 2), diary, 1);
     simulation.tap = [&](const Envelope& envelope) {
       const auto* push = std::get_if<Push>(&envelope.message);
-      const auto* piece = push != nullptr ? std::get_if<PieceValues>(&push->gradient) : nullptr;
-      bytes += piece != nullptr ? std::ssize(piece->values.bytes) : 0;
+      for (const Gradient& part : push != nullptr ? push->parts : std::vector<Gradient>{}) {
+        if (const auto* piece = std::get_if<PieceValues>(&part)) bytes += std::ssize(piece->values.bytes);
+      }
       return true;
     };
     simulation.run_to_the_end();
@@ -173,6 +174,28 @@ TEST_F(SimulatedLargeTable, IsPulledInPartsForAnEvaluation) {
   simulation.run_to_the_end();
   ASSERT_GT(corpus.lexicon.inputs.size(), 3000);
   EXPECT_EQ(largest, 2048 * job.model.hidden);
+}
+
+// Here weights and gradients take several messages, so a worker can go forward early, or be lost between two.
+TEST_F(SimulatedLargeTable, KeepsItsBitsWhenDenseAndOneOfASlicesPushesIsLost) {
+  job.model = {.embedding = 48, .hidden = 48, .dropout = 0.2, .sparse = false};
+  job.train.steps = 3;
+  const Result expected = undisturbed();
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    Diary diary;
+    Simulation simulation(spec(2, 1 + seed % 2), diary, seed);
+    Index pushes = 0;
+    Index early_parts = 0;
+    simulation.tap = [&](const Envelope& envelope) {
+      const auto* weights = std::get_if<Weights>(&envelope.message);
+      early_parts += weights != nullptr && !weights->last ? 1 : 0;
+      return !std::holds_alternative<Push>(envelope.message) || ++pushes != 8 + seed;
+    };
+    simulation.run_to_the_end();
+    EXPECT_TRUE(result_in(diary) == expected) << "seed " << seed;
+    EXPECT_GT(early_parts, 0);
+    EXPECT_EQ(diary.losses, 1);
+  }
 }
 
 }  // namespace

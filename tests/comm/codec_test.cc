@@ -9,14 +9,14 @@ namespace {
 
 Frames frames_of(Message message) { return encode({.from = {worker_id(2)}, .message = std::move(message)}); }
 
-Frames sample_push() { return frames_of(Push{7, 1, RowValues{{3, {5, 1}}, payload_of({1.5F, -2})}}); }
+Frames sample_push() { return frames_of(Push{7, 1, {RowValues{{3, {5, 1}}, payload_of({1.5F, -2})}}}); }
 
 TEST(Codec, APushComesBackWithItsValuesUncopied) {
   const Frames frames = sample_push();
   const Envelope envelope = decode(frames);
   EXPECT_EQ(envelope.from.task, worker_id(2));
   const auto& push = std::get<Push>(envelope.message);
-  const auto& [rows, values] = std::get<RowValues>(push.gradient);
+  const auto& [rows, values] = std::get<RowValues>(push.parts.at(0));
   EXPECT_EQ(push.step, 7);
   EXPECT_EQ(rows.ids, (std::vector<Index>{5, 1}));
   EXPECT_EQ(floats_in(values), (std::vector<float>{1.5F, -2}));

@@ -26,8 +26,8 @@ void seed_messages(const Path& folder) {
   std::string step;
   for (const Index slice : {0, 1}) {
     step += from(worker_id(0), Pull{1, 1, true, {{1, {1}}}}) +
-            from(worker_id(0), Push{1, slice, PieceValues{0, payload_of({1, 2})}}) +
-            from(worker_id(0), Push{1, slice, RowValues{{1, {0}}, payload_of({3})}}) +
+            from(worker_id(0), Push{1, slice, {PieceValues{0, payload_of({1, 2})}}}) +
+            from(worker_id(0), Push{1, slice, {RowValues{{1, {0}}, payload_of({3})}}}) +
             from(worker_id(0), Computed{{Split::kTrain, 1, slice}, {1, 1}});
   }
   put(folder, step + from(server_id(0), Summed{1, {1, 2, 3}}) + from(kScheduler, Apply{1, 0.1, 1}));

@@ -225,6 +225,13 @@ class Hosts(unittest.TestCase):
         self.assertEqual(self.events("lost"), [], self.log.read_text())
         self.assertTrue((self.out / f"checkpoints/step-{self.events('step')[-1]['step']:08}/manifest.json").exists())
 
+    def expect_bench(self, *before, launcher):
+        sizes = ("--workers", "1,3", "--servers", "2", "--steps", "3", "--json")
+        self.expect_end(self.start(*before, CONGRU, "bench", "job.toml", "--out", self.out, *sizes, *launcher), 0)
+        (line,) = (line for line in self.log.read_text().splitlines() if line.startswith('{"rows"'))
+        rows = json.loads(line)["rows"]
+        self.assertEqual([(row["workers"], row["bytes_per_step"] > 0) for row in rows], [(1, True), (3, True)])
+
     def expect_whole_run(self, process):
         self.expect_end(process, 0)
         self.assertEqual(self.hosts_at_work(), set(HOSTS))

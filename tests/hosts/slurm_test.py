@@ -76,6 +76,9 @@ class Slurm(network.Hosts):
         train = (CONGRU, "train", "job.toml", "--launcher", "slurm", "--out", self.out)
         self.expect_whole_run(self.start("srun", "--nodes=3", *train))
 
+    def test_bench_works_in_salloc(self):
+        self.expect_bench("salloc", "--nodes=3", launcher=("--launcher", "slurm"))
+
     def expect_save_after(self, stop):
         process = self.sbatch("--set", "train.steps=1000000", "--set", "train.checkpoint_steps=none")
         self.await_progress()

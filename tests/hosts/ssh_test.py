@@ -33,6 +33,9 @@ class Ssh(network.Hosts):
             self.assertRegex(task["address"], "^$" if "worker" in name else r"^tcp://\[fd77::\d\]:700[0-3]$")
         self.expect_bits_of_one_process()
 
+    def test_bench_works(self):
+        self.expect_bench(launcher=SSH)
+
     def test_partitions_that_heal_and_the_loss_of_a_host(self):
         scheduler = self.train(*SSH, *ENDLESS)
         self.await_progress()

@@ -141,6 +141,18 @@ TEST_F(KindCommands, ATiedModelStartsFromAStateDictWithBothNames) {
   EXPECT_EQ(last("loss"), trained);
 }
 
+TEST_F(KindCommands, WeightsFromARunWithAnotherVocabularyGetAWarning) {
+  ASSERT_TRUE(succeeded(train_small_job("recommender")));
+  const Path first = std::exchange(run, sandbox / "same");
+  const Words keys = set({"train.steps=0", "model.init=" + (first / "model.safetensors").string()});
+  EXPECT_FALSE(mentions(train_small_job("recommender", keys).err, {"numbers tokens otherwise"}));
+  sandbox.write(first / "vocab.json", R"({"tokens": ["<unk>", "<eos>", "other"]})");
+  run = sandbox / "other";
+  const Ended ended = train_small_job("recommender", keys);
+  EXPECT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(ended.err, {"numbers tokens otherwise"}));
+}
+
 TEST_F(KindCommands, PredictAnswersALineOfAPipeBeforeTheNextComes) {
   ASSERT_TRUE(succeeded(train_small_job("classifier")));
   const Path pipe = sandbox / "pipe";

@@ -23,8 +23,8 @@ class OneServer : public testing::Test {
   }
 
   void push(Index step, Index slice, float dense, std::vector<Index> ids = {}, std::vector<float> rows = {}) {
-    server.receive(kWorker, Push{step, slice, PieceValues{0, payload_of({dense})}});
-    server.receive(kWorker, Push{step, slice, RowValues{{1, std::move(ids)}, payload_of(std::move(rows))}});
+    server.receive(kWorker, Push{step, slice, {PieceValues{0, payload_of({dense})}}});
+    server.receive(kWorker, Push{step, slice, {RowValues{{1, std::move(ids)}, payload_of(std::move(rows))}}});
   }
   void pull(Index step) { server.receive(kWorker, Pull{step, 42, true, {{1, {1, 0}}}}); }
 
@@ -65,6 +65,19 @@ TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
   EXPECT_EQ(mail.take<Passed>().at(0).second.ticket, 42);
 }
 
+TEST_F(OneServer, SendsItsWeightsWithoutACopyAndLeavesAnUnsentAnswerAsItWas) {
+  pull(1);
+  const Weights unsent = mail.take<Weights>().at(0).second;
+  EXPECT_EQ(static_cast<const void*>(unsent.pieces.at(0).values.bytes.data()),
+            server.shard().values(0, kWeightSlot).data);
+  for (const Index slice : {0, 1, 2}) push(1, slice, 2, {1}, {4});
+  server.receive(kScheduler, Apply{.step = 1, .rate = 0.5, .scale = 0.25});
+  pull(2);
+  EXPECT_EQ(floats_in(mail.take<Weights>().at(0).second.pieces.at(0).values), std::vector<float>{0.25F});
+  EXPECT_EQ(floats_in(unsent.pieces.at(0).values), std::vector<float>{1});
+  EXPECT_EQ(floats_in(unsent.tables.at(0)), (std::vector<float>{1, 1}));
+}
+
 TEST_F(OneServer, DoesNotAnswerALostWorkersPullToItsSuccessor) {
   for (const Index slice : {0, 1, 2}) push(1, slice, 2);
   pull(2);
@@ -78,8 +91,8 @@ TEST_F(OneServer, AppliesStaleSlicesEachOnItsOwnInTheOrderDecided) {
   Server stale(*cpu, layout, given, 0, mail);
   for (const Index slice : {2, 0, 2}) {
     const auto gradient = static_cast<float>(slice + 1);
-    stale.receive(kWorker, Push{1, slice, PieceValues{0, payload_of({gradient})}});
-    stale.receive(kWorker, Push{1, slice, RowValues{{1, {1}}, payload_of({2 * gradient})}});
+    stale.receive(kWorker, Push{1, slice, {PieceValues{0, payload_of({gradient})}}});
+    stale.receive(kWorker, Push{1, slice, {RowValues{{1, {1}}, payload_of({2 * gradient})}}});
   }
   const auto reports = mail.take<Summed>();
   ASSERT_EQ(reports.size(), 2);
@@ -97,7 +110,7 @@ TEST_F(OneServer, RefusesWhatDoesNotFitItsShard) {
   EXPECT_THROW(push(1, 3, 0), Error);
   EXPECT_THROW(push(1, 0, 0, {2}, {1}), Error);
   EXPECT_THROW(push(1, 0, 0, {0}, {1, 2}), Error);
-  EXPECT_THROW(server.receive(kWorker, Push{1, 0, PieceValues{1, payload_of({1})}}), Error);
+  EXPECT_THROW(server.receive(kWorker, Push{1, 0, {PieceValues{1, payload_of({1})}}}), Error);
   EXPECT_THROW(server.receive(kWorker, Pull{1, 1, false, {{1, {-1}}}}), Error);
 }
 

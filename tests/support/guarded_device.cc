@@ -14,15 +14,14 @@ std::size_t guard_bytes(Index count) { return count * kFloatBytes + 4096; }
 
 }  // namespace
 
-float* GuardedDevice::allocate(Index count) {
+Memory GuardedDevice::allocate(Index count) {
   if (count * kFloatBytes > faults_.memory_bytes - bytes_) throw Error("out of memory");
   bytes_ += count * kFloatBytes;
   void* guard =
       ::mmap(nullptr, guard_bytes(count), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   expect(guard != MAP_FAILED, "room for a guard");
-  const auto give_back = [cpu = cpu_.get(), count](float* memory) { cpu->release(memory, count); };
-  blocks_[static_cast<float*>(guard)] = {count, {cpu_->allocate(count), give_back}};
-  return static_cast<float*>(guard);
+  blocks_[static_cast<float*>(guard)] = {count, cpu_->allocate(count)};
+  return {static_cast<float*>(guard), [this, count](float* memory) { release(memory, count); }};
 }
 
 void GuardedDevice::release(float* memory, Index count) noexcept {
@@ -56,6 +55,7 @@ void GuardedDevice::defer(void (Device::*operation)(Arguments...), Given... argu
 
 void GuardedDevice::wait() {
   const auto kept = std::exchange(kept_, {});
+  waits_ += queue_.empty() ? 0 : 1;
   for (const auto& work : std::exchange(queue_, {})) {
     if (operations_++ == faults_.failing_operation) throw Error("an injected fault");
     work();

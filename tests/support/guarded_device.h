@@ -21,11 +21,12 @@ class GuardedDevice final : public Device {
  public:
   explicit GuardedDevice(DeviceFaults faults = {}) : faults_(faults) {}
 
-  float* allocate(Index count) override;
-  void release(float* memory, Index count) noexcept override;
+  Memory allocate(Index count) override;
   void upload(std::span<const std::byte> host, float* to) override;
   void download(const float* from, std::span<std::byte> host) override;
   void wait() override;
+  // Those that had work to wait for.
+  Index waits() const { return waits_; }
 
   void zero(Matrix out) override;
   void copy(ConstMatrix in, Matrix out, Write write) override;
@@ -57,9 +58,10 @@ class GuardedDevice final : public Device {
   class DeferredGru;
   struct Block {
     Index count;
-    std::shared_ptr<float> real;
+    Memory real;
   };
 
+  void release(float* memory, Index count) noexcept;
   // What an argument is when the work is finally done.
   float* real(const float* pointer, Index count = 0) const;
   template <class T>
@@ -78,6 +80,7 @@ class GuardedDevice final : public Device {
   std::map<const float*, Block> blocks_;
   Index bytes_ = 0;
   Index operations_ = 0;
+  Index waits_ = 0;
   std::vector<std::function<void()>> queue_;
   std::vector<std::shared_ptr<const void>> kept_;  // Until the next wait.
 };

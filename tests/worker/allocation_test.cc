@@ -5,6 +5,7 @@
 #include <new>
 
 #include "ops/cpu/cpu_device.h"
+#include "ops/devices.h"
 #include "server/local_parameters.h"
 #include "server/starting_weights.h"
 #include "tests/support/sandbox.h"
@@ -34,7 +35,7 @@ class CountingCpu final : public cpu::CpuDevice {
  public:
   using CpuDevice::CpuDevice;
 
-  float* allocate(Index count) override {
+  Memory allocate(Index count) override {
     ++allocations();
     return CpuDevice::allocate(count);
   }
@@ -47,7 +48,7 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
                 .train = {.batch = 16, .length = 20, .slices = 2}};
   const Blueprint blueprint = kind_of(job)->blueprint(job, kind_of(job)->scan(job, sandbox.path()));
   const Layout layout(blueprint);
-  CountingCpu cpu(2);
+  CountingCpu cpu(2, kAwakeThroughSteps);
   Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
   LocalParameters parameters(shard, job, [](const Slice& /*slice*/) {});

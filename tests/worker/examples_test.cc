@@ -42,6 +42,34 @@ class ExampleData : public testing::Test {
   Corpus corpus;
 };
 
+TEST_F(ExampleData, TimesUnderAnUnusualNameAreNotPassedOver) {
+  for (const char* table : {"session,item,clicked\ns,b,2024-03-26\ns,a,2024-03-25\n",
+                            "session,item,Timestamp (ms)\ns,b,2\ns,a,1\n"}) {
+    job.data = {.train = file("train", table)};
+    EXPECT_TRUE(mentions(refusal(ExampleForm::kSession),
+                         {"train:2:", "may hold the events' times", "data.columns.time"}));
+    job.data.columns["time"] = 3;
+    EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a | b"});
+    job.data.columns["time"] = "none";
+    EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"b | a"});
+  }
+  job.data = {.train = file("train", "session,item,price\ns,b,2\ns,a,1\n")};
+  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"b | a"});
+}
+
+TEST_F(ExampleData, LabelsThatLookAlikeGetAWarning) {
+  for (const std::string other : {"cafe\u0301", "CAF\u00C9", "caf\u00E9.", "\uFF43af\u00E9"}) {
+    job.data = {.train = file("train", "text,label\na,caf\u00E9\nb," + other + "\n")};
+    scanned(ExampleForm::kLabelledText);
+    EXPECT_TRUE(mentions(remarks(), {"are two labels"})) << other;
+  }
+}
+
+TEST_F(ExampleData, OnePlainFileForATranslatorIsToldOfTheSecond) {
+  job.data = {.train = file("train.en", "a man , a plan\nthe end\n")};
+  EXPECT_TRUE(mentions(refusal(ExampleForm::kPair), {"give two files"}));
+}
+
 TEST_F(ExampleData, TextsAreCutForTrainingOnlyAndLabelsRankedByCount) {
   job.data = {.train = file("train", "text,label\nA b c d,z\n\"a\nb\",<unk>\n,z\nb,Z\n"),
               .test = file("test", "label\ttext\nnew\ta b c e\nz\tb\n"),

@@ -35,7 +35,9 @@ TEST(Times, TheUsualSpellingsOfAMomentAgree) {
        {"2024-03-25 14:05:00", "2024-03-25T14:05", "2024-03-25T14:05:00.000Z", "2024-03-25 14:05:00 UTC",
         "2024-03-25T19:35:00+05:30", "2024-03-25 09:05:00-05", "2024-03-26T00:05:00+1000", "20240325T140500Z",
         "3/25/2024 2:05 PM", "25.03.2024, 14:05:00,0", "March 25, 2024 at 2:05\u202Fp.m.",
-        "Mon, 25 Mar 2024 15:05:00 CET", "Mon Mar 25 14:05:00 2024", "25/Mar/2024:07:05:00 -0700"})
+        "Mon, 25 Mar 2024 15:05:00 CET", "Mon Mar 25 14:05:00 2024", "25/Mar/2024:07:05:00 -0700",
+        "2024-03-25 15:05:00 +0100 CET", "2024-03-25 15:05 BST",
+        "Mon Mar 25 2024 15:05:00 GMT+0100 (Central European Standard Time)"})
     EXPECT_EQ(times_of({text}).at(0), kMarch25 + 14 * 3600 + 300) << text;
   EXPECT_EQ(times_of({"12:30 AM", "12:30:00.5 pm"}), (std::vector<Time>{1800, 45'000.5}));
 }
@@ -66,6 +68,8 @@ TEST(Times, WhatIsAmbiguousOrBrokenNamesItsLineAndTheFix) {
   EXPECT_TRUE(mentions(refusal({"25/03/2024"}, DateOrder::kMonthFirst), {"log.csv:2:", "data.date_order"}));
   EXPECT_TRUE(mentions(refusal({"17", "2024-03-25"}), {"log.csv:3:", "on line 2"}));
   EXPECT_TRUE(mentions(refusal({"999", "1.234"}), {"log.csv:3:", "thousands"}));
+  EXPECT_TRUE(mentions(refusal({"25032024", "1042024"}), {"log.csv:2:", "end in the year"}));
+  EXPECT_EQ(times_of({"25032024", "25032124"}).at(0), 25'032'024);
   for (const char* text : {"NA", "nan", "inf", "2023-02-29", "2024-03-25 25:00", "2024-03-25 10:00 XYZ",
                            "13:00 pm", "yesterday", "-", "1.2.3.4"})
     EXPECT_TRUE(mentions(refusal({text}), {"log.csv:2:", "is not a time"})) << text;

@@ -23,6 +23,11 @@ class ArrayWriter {
     ++size_;
     if (buffer_.size() == kBuffered) flush();
   }
+  void append(std::span<const T> values) {
+    flush();
+    write(values);
+    size_ += std::ssize(values);
+  }
   Index size() const { return size_; }
   // Returns the checksum of the values.
   std::string finish() {
@@ -33,9 +38,12 @@ class ArrayWriter {
  private:
   static constexpr std::size_t kBuffered = 1 << 16;
 
+  void write(std::span<const T> values) {
+    file_.write(std::as_bytes(values));
+    checksum_.add(std::as_bytes(values));
+  }
   void flush() {
-    file_.write(std::as_bytes(std::span(buffer_)));
-    checksum_.add(std::as_bytes(std::span(buffer_)));
+    write(buffer_);
     buffer_.clear();
   }
 

@@ -9,7 +9,8 @@ void Corpus::check_unknown(Split split, Index unknown, Index tokens) {
   constexpr Index kWorryingPercent = 25;
   if (const Index percent = 100 * unknown / std::max<Index>(1, tokens); percent >= kWorryingPercent) {
     remarks.warnings.push_back(
-        fmt::format("{}% of the {} tokens are <unk>, so the loss says little; check data.encoding, "
+        fmt::format("{}% of the {} tokens are <unk>, so the loss says little; unless so many are new, check "
+                    "data.encoding, "
                     "data.min_count and data.tokens",
                     percent, name_of(split)));
   }
@@ -44,6 +45,9 @@ Index held_out(const DataSpec& data, Index total, std::string_view unit) {
 Vocabulary ranked_or_refused(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data) {
   Vocabulary vocabulary = Vocabulary::ranked(seen, counts, data);
   if (vocabulary.size() == kEndOfLine + 1) {
+    if (data.min_count == 1)
+      throw UsageError("{}: there is no text to train on; check that the right column is read",
+                       data.train.front());
     throw UsageError("{}: no token occurs {} times, so all would be <unk>; lower data.min_count, or add text",
                      data.train.front(), data.min_count);
   }

@@ -1,7 +1,6 @@
 #include "worker/data/example_corpus.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "comm/wording.h"
@@ -46,12 +45,6 @@ class FirstPass {
   std::optional<Examples> examples_;
 };
 
-std::vector<TokenId> renumbering(const Vocabulary& seen, const Vocabulary& ranked, TokenId otherwise) {
-  std::vector<TokenId> ids(seen.size());
-  for (Index id = 0; id < seen.size(); ++id) ids[id] = ranked.find(seen.token(id), otherwise);
-  return ids;
-}
-
 // Writes splits under the final ids, and says what there is to say about each.
 class SecondPass {
  public:
@@ -61,8 +54,8 @@ class SecondPass {
         lexicon_(lexicon),
         token_folder_(std::move(token_folder)),
         corpus_(corpus),
-        inputs_(renumbering(seen.inputs, lexicon.inputs, kUnknown)) {
-    if (seen.own_classes) targets_ = renumbering(*seen.own_classes, lexicon.classes(), kUnseen);
+        inputs_(lexicon.inputs.find_all(seen.inputs)) {
+    if (seen.own_classes) targets_ = lexicon.classes().find_all(*seen.own_classes, kUnseen);
     corpus.unit = unit_of(form);
     if (form == ExampleForm::kPair) write_blanks();
   }
@@ -148,8 +141,8 @@ void check_labels(const Vocabulary& labels, const DataSpec& data, Remarks& remar
   }
   std::map<std::string, Index> by_letters;
   for (Index id = 0; id < labels.size(); ++id) {
-    std::string small(labels.token(id));
-    for (char& letter : small) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    std::string small = folded(labels.token(id));
+    if (small.ends_with('.')) small.pop_back();
     if (const auto [other, added] = by_letters.emplace(small, id); !added) {
       return remarks.warnings.push_back(
           fmt::format("{} and {} are two labels; spell them alike if they are one",
@@ -218,9 +211,9 @@ Corpus scan_examples(ExampleForm form, const Job& job, const Path& token_folder)
                              held > 0 ? pass.write(train, {training.end(), held}, Split::kValid)
                                       : pass.write(valid, valid.all(), Split::kValid),
                              pass.write(test, test.all(), Split::kTest)});
-  // Both lexicons with their growth, the counts, and the renumberings.
+  // Both lexicons with their growth, the counts, the ranking, and the renumberings.
   corpus.scan_bytes = reader.bytes_held() + 3 * (seen.inputs.bytes_held() + seen.classes().bytes_held()) +
-                      24 * (seen.inputs.size() + seen.classes().size());
+                      56 * (seen.inputs.size() + seen.classes().size());
   return corpus;
 }
 

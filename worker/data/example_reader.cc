@@ -117,7 +117,13 @@ void ExampleReader::read_pair_table(const std::string& file, ExampleWriter& out)
       {"target",
        {"target", "tgt", "trg", "targettext"},
        {"output", "translation", "response", "answer", "comment"}}};
-  TableReader table(file, data_, roles);
+  TableReader table = [&] {
+    try {
+      return TableReader(file, data_, roles);
+    } catch (const UsageError& error) {
+      throw UsageError("{}. If this is no table, give two files: the source and the target", error.what());
+    }
+  }();
   Side sources(data_, file, seen_.inputs);
   Side targets(data_, file, *seen_.own_classes);
   while (table.next()) {

@@ -7,6 +7,7 @@
 #include "ops/error.h"
 #include "worker/data/table_reader.h"
 #include "worker/data/time_column.h"
+#include "worker/data/tokenizer.h"
 
 namespace congru {
 
@@ -29,11 +30,28 @@ std::vector<ColumnRole> session_roles() {
           {"date", {"date"}, {"eventdate"}, false}};
 }
 
+// To go by the rows' order while a column under an unusual name has the times could train a session
+// backwards.
+void refuse_unused_times(const TableReader& table) {
+  for (const auto& [name, cell] : table.unused_cells()) {
+    const std::optional<SpeltTime> time = parse_time(cell);
+    const std::string small = folded(name);
+    const bool named_so = small.find("time") != std::string::npos ||
+                          small.find("date") != std::string::npos || small.ends_with("_at");
+    if (!time || (time->form == TimeForm::kNumber && !named_so)) continue;
+    throw UsageError(
+        "{}:{}: the column {} may hold the events' times; say so with --set data.columns.time=NAME, or set "
+        "that to \"none\" for the order of the rows",
+        table.name(), table.line(), excerpt(name));
+  }
+}
+
 // By the first row. A date counts alone, or with a time of day, and any other time leaves it out.
 void choose_time_columns(TableReader& table, const DataSpec& data) {
   constexpr Time kFirstUnixTime = 1e8;
   const bool chosen = data.columns.contains("time");
   if (chosen && !table.has(kTime) && !data.columns.contains("date")) table.ignore(kDate);
+  if (!chosen && !table.has(kTime) && !table.has(kDate)) refuse_unused_times(table);
   if (!table.has(kTime) || !table.has(kDate)) return;
   const std::optional<SpeltTime> time = parse_time(table.cell(kTime));
   if (time && time->form == TimeForm::kClock) return;

@@ -119,6 +119,16 @@ std::string_view TableReader::filled_cell(std::size_t role) const {
                    roles_[role].key, header_.columns[role].value() + 1);
 }
 
+std::vector<std::pair<std::string_view, std::string_view>> TableReader::unused_cells() const {
+  std::vector<std::pair<std::string_view, std::string_view>> unused;
+  for (Index column = 0; column < std::min(std::ssize(parser_.cells()), std::ssize(header_.names));
+       ++column) {
+    if (std::ranges::count(header_.columns, std::optional(column)) == 0)
+      unused.emplace_back(header_.names[column], parser_.cells()[column]);
+  }
+  return unused;
+}
+
 std::string TableReader::heading(std::size_t role) const {
   return excerpt(header_.names[header_.columns[role].value()]);
 }

@@ -24,6 +24,9 @@ class TableReader {
   // It may not.
   std::string_view filled_cell(std::size_t role) const;
 
+  // Of the present row, those that no role reads: each column's name and its cell.
+  std::vector<std::pair<std::string_view, std::string_view>> unused_cells() const;
+
   const std::string& name() const { return lines_.name(); }
   // Where the row begins.
   Index line() const { return line_; }

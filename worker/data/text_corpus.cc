@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "worker/data/tokenizer.h"
@@ -16,15 +17,33 @@ constexpr TokenId kLineEnd = std::numeric_limits<TokenId>::max();
 
 constexpr Index kTokensHeld = 1 << 22;
 
-// Writes the id that `number` gives each token.
+// Writes the id that `number` gives each token, out of `vocabulary`.
 template <class Number>
 class IdSink final : public TokenSink {
  public:
-  IdSink(ArrayWriter<TokenId>& ids, TokenId line_end, Number number)
-      : ids_(ids), line_end_(line_end), number_(number) {}
+  IdSink(ArrayWriter<TokenId>& ids, TokenId line_end, const Vocabulary& vocabulary, Number number)
+      : ids_(ids), line_end_(line_end), vocabulary_(vocabulary), number_(number) {
+    letter_ids_.fill(kUnseen);
+  }
 
-  void token(std::string_view text) override { ids_.push_back(number_(text)); }
+  void token(std::string_view text) override {
+    constexpr Index kCachedTokens = 1 << 15;
+    constexpr std::size_t kMostWaiting = 64;
+    if (vocabulary_.size() < kCachedTokens) return ids_.push_back(number_(text));
+    vocabulary_.prefetch(text);
+    waiting_ends_.push_back((waiting_ += text).size());
+    if (waiting_ends_.size() == kMostWaiting) catch_up();
+  }
+  void letters(std::string_view text) override {
+    catch_up();
+    for (const char& letter : text) {
+      TokenId& id = letter_ids_[static_cast<unsigned char>(letter)];
+      if (id == kUnseen) id = number_({&letter, 1});
+      ids_.push_back(id);
+    }
+  }
   void end_line() override {
+    catch_up();
     ids_.push_back(line_end_);
     ++lines_;
   }
@@ -36,54 +55,88 @@ class IdSink final : public TokenSink {
   }
 
  private:
+  void catch_up() {
+    std::size_t start = 0;
+    for (const std::size_t end : waiting_ends_) {
+      ids_.push_back(number_({&waiting_[start], end - start}));
+      start = end;
+    }
+    waiting_.clear();
+    waiting_ends_.clear();
+  }
+
   ArrayWriter<TokenId>& ids_;
   TokenId line_end_;
+  const Vocabulary& vocabulary_;
   Number number_;
   Index lines_ = 0;
+  std::array<TokenId, 128> letter_ids_{};
+  // Tokens whose places in a large vocabulary are on their way into the cache.
+  std::string waiting_;
+  std::vector<std::size_t> waiting_ends_;
 };
 
-// Calls visit(id, line) for each token of the first pass.
+// Calls `visit` with consecutive blocks of these tokens of the first pass, which it may change.
 template <class Visit>
-void each_token(const Path& path, const Visit& visit) {
-  const MappedArray<TokenId> ids(path);
-  Index line = 0;
-  Index read = 0;
-  for (const TokenId id : ids.values()) {
-    visit(id == kLineEnd ? kEndOfLine : id, line);
-    line += id == kLineEnd ? 1 : 0;
-    if (++read % kTokensHeld == 0) ids.drop_pages();
+void in_blocks(const MappedArray<TokenId>& ids, Range tokens, const Visit& visit) {
+  constexpr Index kBlockTokens = 1 << 16;
+  std::vector<TokenId> block;
+  for (Index done = 0; done < tokens.count; done += kBlockTokens) {
+    block.resize(chunk(tokens.count, done, kBlockTokens).count);
+    std::ranges::replace_copy(ids.values().subspan(tokens.first + done, block.size()), block.begin(),
+                              kLineEnd, kEndOfLine);
+    visit(block);
+    if (done % kTokensHeld == 0) ids.drop_pages();
   }
+}
+
+Index tokens_before_last_lines(const MappedArray<TokenId>& ids, Index lines) {
+  const std::span<const TokenId> all = ids.values();
+  Index tokens = std::ssize(all);
+  for (; tokens > 0 && (all[tokens - 1] != kLineEnd || lines-- > 0); --tokens) {
+    if (tokens % kTokensHeld == 0) ids.drop_pages();
+  }
+  return tokens;
 }
 
 void encode(const std::vector<std::string>& files, const DataSpec& data, const Vocabulary& vocabulary,
             ArrayWriter<TokenId>& ids) {
-  IdSink(ids, kEndOfLine, [&](std::string_view text) { return vocabulary.find(text); }).read(files, data);
+  IdSink(ids, kEndOfLine, vocabulary, [&](std::string_view text) {
+    return vocabulary.find(text);
+  }).read(files, data);
 }
 
 // Ids by rank are known only after the last token, so a first pass numbers tokens as they come.
 void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& corpus,
                         ArrayWriter<TokenId>& train, ArrayWriter<TokenId>& valid) {
   Vocabulary seen;
-  ArrayWriter<TokenId> unranked(first_pass);
-  const Index lines = IdSink(unranked, kLineEnd, [&](std::string_view text) {
+  ArrayWriter<TokenId> writer(first_pass);
+  const Index lines = IdSink(writer, kLineEnd, seen, [&](std::string_view text) {
                         return seen.find_or_add(text);
                       }).read(data.train, data);
-  unranked.finish();
-  const Index training_lines = lines - held_out(data, lines, "line");
+  writer.finish();
+  const MappedArray<TokenId> unranked(first_pass);
+  const Range training{0, tokens_before_last_lines(unranked, held_out(data, lines, "line"))};
 
   std::vector<Index> counts(seen.size());
-  each_token(first_pass, [&](TokenId id, Index line) { counts[id] += line < training_lines ? 1 : 0; });
+  in_blocks(unranked, training, [&](const std::vector<TokenId>& block) {
+    for (const TokenId id : block) ++counts[id];
+  });
   const Vocabulary& vocabulary = corpus.lexicon.inputs = ranked_or_refused(seen, counts, data);
+  const std::vector<TokenId> ranked = vocabulary.find_all(seen);
   corpus.counts.resize(vocabulary.size());
-  std::vector<TokenId> ranked(seen.size());
-  for (Index id = 0; id < seen.size(); ++id) {
-    ranked[id] = vocabulary.find(seen.token(id));
-    corpus.counts[ranked[id]] += counts[id];
-  }
-  each_token(first_pass,
-             [&](TokenId id, Index line) { (line < training_lines ? train : valid).push_back(ranked[id]); });
-  // Two vocabularies with their growth, the counts, and the part of the first pass that is mapped.
-  corpus.scan_bytes = 3 * seen.bytes_held() + 24 * seen.size() + 4 * std::min(kTokensHeld, unranked.size());
+  for (Index id = 0; id < seen.size(); ++id) corpus.counts[ranked[id]] += counts[id];
+  const auto write = [&](Range tokens, ArrayWriter<TokenId>& out) {
+    in_blocks(unranked, tokens, [&](std::vector<TokenId>& block) {
+      for (TokenId& id : block) id = ranked[id];
+      out.append(block);
+    });
+  };
+  write(training, train);
+  write({training.end(), writer.size() - training.end()}, valid);
+  // Two vocabularies with their growth, the counts, the ranking, and the part of the first pass that is
+  // mapped.
+  corpus.scan_bytes = 3 * seen.bytes_held() + 56 * seen.size() + 4 * std::min(kTokensHeld, writer.size());
   std::filesystem::remove(first_pass);
 }
 

@@ -31,6 +31,7 @@ void TimeColumn::add(std::string_view text, Index line) {
                        file_, line, excerpt(text));
   }
   if (times_.empty()) form_ = spelt->form;
+  all_end_in_years_ = all_end_in_years_ && could_be_date_with_year_last(text);
   if (spelt->form != form_ || (possible_ & valid).none()) {
     throw UsageError(
         "{}:{}: the time {} does not go with {} on line {}; spell all times alike, as numbers or as in "
@@ -96,6 +97,12 @@ std::size_t TimeColumn::choose_reading() {
 }
 
 std::vector<Time> TimeColumn::finish() {
+  if (all_end_in_years_ && !times_.empty()) {
+    throw UsageError(
+        "{}:{}: {} and all other times look like dates that end in the year; write them with separators, as "
+        "in 25.03.2024",
+        file_, narrowed_by_.line, excerpt(narrowed_by_.text));
+  }
   const std::size_t reading = choose_reading();
   for (const Doubt& doubt : doubts_) times_[doubt.at] = doubt.readings.at(reading);
   return std::move(times_);

@@ -40,6 +40,7 @@ class TimeColumn {
   DateOrder order_;
   TimeForm form_ = TimeForm::kNumber;
   std::bitset<kReadings> possible_ = ~0U;
+  bool all_end_in_years_ = true;
   std::vector<Time> times_;
   std::vector<Doubt> doubts_;
   Witness narrowed_by_;  // The first time, or the last that ruled a reading out.

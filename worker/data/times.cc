@@ -118,9 +118,10 @@ class Clock {
   }
 
   int take_zone_minutes() {
-    constexpr std::array<std::pair<std::string_view, int>, 13> kZones{{{"z", 0},
+    constexpr std::array<std::pair<std::string_view, int>, 14> kZones{{{"z", 0},
                                                                        {"utc", 0},
                                                                        {"gmt", 0},
+                                                                       {"bst", 1},
                                                                        {"cet", 1},
                                                                        {"cest", 2},
                                                                        {"est", -5},
@@ -139,6 +140,8 @@ class Clock {
     int minutes =
         offset.text.size() > 2 ? offset.number() / 100 * 60 + offset.number() % 100 : offset.number() * 60;
     if (next_follows(":") && parts_[at_].text.size() == 2) minutes += pop().number();
+    // Go repeats the zone by its name.
+    if (std::ranges::any_of(kZones, [&](const auto& entry) { return next_is(entry.first); })) pop();
     return offset.mark == '-' ? -minutes : minutes;
   }
 
@@ -198,11 +201,20 @@ bool any(const Readings& readings) { return std::ranges::any_of(readings, &std::
 
 }  // namespace
 
+bool could_be_date_with_year_last(std::string_view text) {
+  const std::optional<Time> number =
+      text.size() == 7 || text.size() == 8 ? whole_of<Index>(text) : std::nullopt;
+  const auto digits = static_cast<Index>(number.value_or(0));
+  const auto [low, high] = std::minmax({digits / 1'000'000, digits / 10'000 % 100});
+  return low >= 1 && low <= 12 && high <= 31 && digits % 10'000 >= 1970 && digits % 10'000 < 2070;
+}
+
 std::optional<SpeltTime> parse_time(std::string_view text) {
   constexpr std::size_t kLongest = 100;
   if (const auto count = whole_of<Index>(text)) return SpeltTime{TimeForm::kNumber, {count, count}};
   if (text.empty() || text.size() > kLongest) return std::nullopt;
-  std::string small(text);
+  // JavaScript spells the zone out after its offset.
+  std::string small(text.ends_with(')') ? text.substr(0, text.find(" (")) : text);
   for (const std::string_view space : {"\u00A0", "\u202F"}) {
     for (std::size_t at = small.find(space); at != std::string::npos; at = small.find(space))
       std::fill_n(&small[at], space.size(), ' ');

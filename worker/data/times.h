@@ -22,6 +22,9 @@ struct SpeltTime {
   std::array<std::optional<Time>, kReadings> readings;
 };
 
+// As 25032024 could, which does not sort as a number.
+bool could_be_date_with_year_last(std::string_view text);
+
 // Nothing if no reading gives a time.
 std::optional<SpeltTime> parse_time(std::string_view text);
 

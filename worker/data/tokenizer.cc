@@ -2,6 +2,7 @@
 
 #include <unicode/bytestream.h>
 #include <unicode/casemap.h>
+#include <unicode/normalizer2.h>
 #include <unicode/uchar.h>
 #include <unicode/utf8.h>
 
@@ -33,9 +34,12 @@ Tokenizer::Tokenizer(const DataSpec& data, std::string source, TokenSink& sink)
 void Tokenizer::feed(std::string_view text) {
   std::size_t word_start = 0;
   for (std::size_t at = 0; at < text.size();) {
+    // Where spaces are tokens too and no word is lowercased, a run of ASCII need not be cut at them.
+    const signed char lowest = characters_ && !lowercase_ ? ' ' : ' ' + 1;
+    while (at < text.size() && static_cast<signed char>(text[at]) >= lowest) ++at;
+    if (at == text.size()) break;
     const std::size_t start = at;
     const UChar32 character = next_character(text, at);
-    if (character > ' ' && character < 0x80) continue;
     if (character != ' ' && u_isspace(character) == 0) continue;
     end_word(text.substr(word_start, start - word_start));
     word_start = at;
@@ -70,7 +74,9 @@ void Tokenizer::end_word(std::string_view rest) {
         source_, line_, kLongestWord);
   }
   if (lowercase_) word = lowercased(word);
-  if (characters_) {
+  if (characters_ && std::ranges::all_of(word, is_ascii)) {
+    sink_.letters(word);
+  } else if (characters_) {
     for (std::size_t at = 0; at < word.size();) {
       const std::size_t start = at;
       next_character(word, at);
@@ -81,7 +87,7 @@ void Tokenizer::end_word(std::string_view rest) {
   }
   started_word_.clear();
   line_has_tokens_ = true;
-  saw_text_ = true;
+  saw_text_ = saw_text_ || word.find_first_not_of(' ') != std::string_view::npos;
 }
 
 std::string_view Tokenizer::lowercased(std::string_view word) {
@@ -104,6 +110,16 @@ void Splitter::split(std::string_view text, Index line, const Visit& visit) {
   tokenizer_.set_line(line);
   tokenizer_.feed(one_line_);
   tokenizer_.finish();
+}
+
+std::string folded(std::string_view text) {
+  std::string result;
+  icu::StringByteSink<std::string> bytes(&result);
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::Normalizer2* normalizer = icu::Normalizer2::getNFKCCasefoldInstance(status);
+  expect(U_SUCCESS(status) != 0, "ICU to have its data");
+  normalizer->normalizeUTF8(0, {text.data(), static_cast<std::int32_t>(text.size())}, bytes, nullptr, status);
+  return result;
 }
 
 void read_tokens(const Path& path, const DataSpec& data, TokenSink& sink) {

@@ -13,11 +13,15 @@ class TokenSink {
  public:
   virtual ~TokenSink() = default;
   virtual void token(std::string_view text) = 0;
+  // Each of these ASCII characters is a token.
+  virtual void letters(std::string_view text) {
+    for (const char& letter : text) token({&letter, 1});
+  }
   virtual void end_line() = 0;
 };
 
-// Splits a stream of UTF-8 into words or characters, as Python's str.lower and str.split would. It holds one
-// word at most, so a line may be of any length. In words, a blank line is no line.
+// Splits a stream of UTF-8 into words or characters, as Python's str.lower and str.split would. It holds
+// little more than a word, so a line may be of any length. In words, a blank line is no line.
 class Tokenizer {
  public:
   static constexpr std::size_t kLongestWord = 1 << 16;
@@ -66,6 +70,9 @@ class Splitter final : private TokenSink {
   const Visit* visit_ = nullptr;
   std::string one_line_;
 };
+
+// Equal for texts that differ only in case, or in how Unicode spells their letters.
+std::string folded(std::string_view text);
 
 // A file with nothing but white space is a UsageError.
 void read_tokens(const Path& path, const DataSpec& data, TokenSink& sink);

@@ -49,7 +49,8 @@ TokenEnds::TokenEnds(Device& device, const Job& job, const Blueprint& blueprint)
     : embedding_(device, blueprint, "embedding.weight"),
       untied_vectors_(job.model.tied ? std::nullopt
                                      : std::make_optional<Table>(device, blueprint, "output.weight")),
-      output_(device, blueprint, untied_vectors_ ? *untied_vectors_ : embedding_, job.train.smoothing) {}
+      output_(device, blueprint, untied_vectors_ ? *untied_vectors_ : embedding_, job.train.smoothing),
+      first_of_output_(blueprint.find(job.model.tied ? "output.bias" : "output.weight")) {}
 
 void TokenEnds::request(const TokenRows& rows, std::vector<Lookup>& lookups) const {
   embedding_.request(rows.embedded, lookups);

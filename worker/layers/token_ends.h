@@ -31,12 +31,18 @@ class TokenEnds {
   // ...and the embedding's push.
   void push(Parameters& parameters);
 
+  // A training slice can go forward up to the output layer, whose weights come last, while those still
+  // travel.
+  bool can_go_forward(const Parameters& parameters) const {
+    return parameters.arrived_before(first_of_output_);
+  }
   Output& output() { return output_; }
 
  private:
   Table embedding_;
   std::optional<Table> untied_vectors_;
   Output output_;
+  ParameterId first_of_output_;
   const TokenRows* rows_ = nullptr;
   Matrix embedded_;
 };

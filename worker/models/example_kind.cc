@@ -28,16 +28,25 @@ class ExampleModel final : public Model {
     layers_->request(*batch_, pulls_.lookups);
     pulls_.open(parameters, slice);
     score_ = {};
+    features_.reset();
     if (slice.split != Split::kTrain)
       evaluation_ = layers_->score(pulls_, *batch_, blanks_ ? blanks_->values() : Tokens{}, score_);
+  }
+
+  bool can_advance(const Parameters& parameters) const override {
+    const bool opening = pulls_.slice.split == Split::kTrain && !features_;
+    return opening ? layers_->ends.can_go_forward(parameters) : Model::can_advance(parameters);
   }
 
   std::optional<Score> advance(Parameters& parameters) override {
     if (pulls_.slice.split != Split::kTrain)
       return evaluation_.resume() ? std::nullopt : std::optional(score_);
     TokenEnds& ends = layers_->ends;
-    const ConstMatrix features =
-        layers_->forward(parameters, *batch_, {{dropout_, seed_, pulls_.slice.step, batch_->lanes}, true});
+    if (!features_)
+      features_ =
+          layers_->forward(parameters, *batch_, {{dropout_, seed_, pulls_.slice.step, batch_->lanes}, true});
+    if (!can_advance(parameters)) return std::nullopt;
+    const ConstMatrix features = *features_;
     ends.train_output(parameters, features, batch_->targets.ids,
                       feature_gradient_.resize(features.rows, features.cols));
     layers_->backward(parameters, *batch_, feature_gradient_.view());
@@ -53,6 +62,7 @@ class ExampleModel final : public Model {
   Dense feature_gradient_;
   Pulls pulls_;
   const ExampleBatch* batch_ = nullptr;
+  std::optional<ConstMatrix> features_;  // Once a training slice has gone forward.
   Score score_;
   Stages evaluation_;
   ExampleBatches batches_;

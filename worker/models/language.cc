@@ -67,6 +67,7 @@ class LanguageModel final : public Model {
 
   void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) override {
     batch_ = &prefetcher_.take(slice, likely_next);
+    top_outputs_.reset();
     ends_.request(batch_->rows, pulls_.lookups);
     if (slice.split == Split::kTrain) {
       carried_state_.request(batch_->lanes, pulls_.lookups);
@@ -76,9 +77,16 @@ class LanguageModel final : public Model {
     pulls_.open(parameters, slice);
   }
 
+  bool can_advance(const Parameters& parameters) const override {
+    const bool opening = pulls_.slice.split == Split::kTrain && !top_outputs_;
+    return opening ? ends_.can_go_forward(parameters) : Model::can_advance(parameters);
+  }
+
   std::optional<Score> advance(Parameters& parameters) override {
     if (pulls_.slice.split == Split::kTrain) {
-      train(parameters);
+      if (!top_outputs_) top_outputs_ = forward(parameters);
+      if (!can_advance(parameters)) return std::nullopt;
+      backward(parameters);
     } else if (evaluation_.resume()) {
       return std::nullopt;
     }
@@ -86,18 +94,21 @@ class LanguageModel final : public Model {
   }
 
  private:
-  void train(Parameters& parameters) {
+  ConstMatrix forward(Parameters& parameters) {
     const Window& window = batch_->window;
     const Matrix carried = carried_state_.look_up(parameters, batch_->lanes);
-    const ConstMatrix features = gru_.forward(
-        parameters, {.lanes = window.lanes.count,
-                     .values = ends_.embed(parameters, batch_->rows),
-                     .initial_state = window.continues ? carried : Matrix{},
-                     .final_state = carried_state_.gradient(),
-                     .masks = {job_.model.dropout, job_.train.seed, pulls_.slice.step, window.lanes},
-                     .training = true});
+    return gru_.forward(parameters,
+                        {.lanes = window.lanes.count,
+                         .values = ends_.embed(parameters, batch_->rows),
+                         .initial_state = window.continues ? carried : Matrix{},
+                         .final_state = carried_state_.gradient(),
+                         .masks = {job_.model.dropout, job_.train.seed, pulls_.slice.step, window.lanes},
+                         .training = true});
+  }
+
+  void backward(Parameters& parameters) {
     carried_state_.push(parameters, batch_->lanes);
-    ends_.train_output(parameters, features, window.targets, gru_.output_gradient());
+    ends_.train_output(parameters, *top_outputs_, batch_->window.targets, gru_.output_gradient());
     gru_.backward(parameters, ends_.input_gradient());
     ends_.push(parameters);
   }
@@ -132,6 +143,7 @@ class LanguageModel final : public Model {
   Table carried_state_;
   Pulls pulls_;
   const Batch* batch_ = nullptr;
+  std::optional<ConstMatrix> top_outputs_;  // Once a training slice has gone forward.
 
   Stages evaluation_;
   Dense outputs_;

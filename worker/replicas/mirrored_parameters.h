@@ -24,7 +24,8 @@ class MirroredParameters final : public Parameters {
   void distribute();
 
   void receive(TaskId from, const Message& message) override { source_->receive(from, message); }
-  PullState state() const override { return source_->state(); }
+  // The others run only once the first has everything.
+  PullState state() const override { return source_ != nullptr ? source_->state() : PullState::kArrived; }
   ConstMatrix dense(ParameterId parameter) override;
   void gather(const Lookup& lookup, Matrix out) override;
   Matrix gradient(ParameterId parameter) override;

@@ -1,0 +1,166 @@
+#include "launch/bench/series.h"
+
+#include <algorithm>
+
+#include "launch/cluster/venue.h"
+#include "launch/run/peak_memory.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+constexpr Index kWarmUpSteps = 5;
+
+double median(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+class Timekeeper final : public Observer {
+ public:
+  Timekeeper(std::string title, Console& console) : title_(std::move(title)), console_(console) {
+    console_.width() ? console_.show_status(title_) : console_.say(title_);
+  }
+
+  void stepped(const StepReport& report) override {
+    if (report.step > kWarmUpSteps) steps_[report.step] = report;
+    if (since_shown_.seconds() < 0.2) return;
+    since_shown_ = {};
+    console_.show_status(fmt::format("{}: step {}", title_, report.step));
+  }
+  void reported(TaskId task, const Timeline& timeline) override {
+    Index& peak = task.role == RoleKind::kServer ? server_peak_ : worker_peak_;
+    peak = std::max(peak, timeline.peak_bytes);
+  }
+  void noted(const std::string& line) override { console_.say(line); }
+
+  // Speeds are medians, which one hiccup of the machine does not move. The rest are means.
+  Measurement measurement(const Trial& trial, const RunSpec& run) const {
+    std::vector<double> seconds;
+    std::vector<double> rates;
+    StepParts parts;
+    double total = 0;
+    Index bytes = 0;
+    for (const auto& [step, report] : steps_) {
+      seconds.push_back(report.seconds);
+      rates.push_back(trial.units_each_token * static_cast<double>(report.score.tokens) / report.seconds);
+      parts += report.parts;
+      total += report.seconds;
+      bytes += report.bytes;
+    }
+    total = std::max(total, parts.total());
+    ClusterSpec cluster = run.job.cluster;
+    cluster.threads = run.plan.tasks.front().threads.value_or(1);
+    return {trial.measure,
+            cluster,
+            run.plan.backend == Backend::kCuda,
+            median(rates),
+            median(seconds),
+            {parts.compute_seconds / total, parts.update_seconds / total, parts.wire_seconds / total},
+            bytes / std::ssize(steps_),
+            worker_peak_,
+            server_peak_};
+  }
+
+ private:
+  std::string title_;
+  Console& console_;
+  Stopwatch since_shown_;
+  std::map<Index, StepReport> steps_;
+  Index worker_peak_ = 0;
+  Index server_peak_ = 0;
+};
+
+std::vector<Settings> varied(const std::vector<Settings>& all, std::string_view name,
+                             const std::vector<Index>& counts) {
+  if (counts.empty()) return all;
+  std::vector<Settings> more;
+  for (const Settings& settings : all) {
+    for (const Index count : counts)
+      more.emplace_back(settings).add_override(fmt::format("cluster.{}={}", name, count),
+                                               fmt::format("--{} {}", name, count));
+  }
+  return more;
+}
+
+void shorten(Settings& settings, Index steps) {
+  settings.add_override(fmt::format("train.steps={}", kWarmUpSteps + steps), "--steps");
+  for (const char* assignment : {"train.keep=last", "train.patience=none", "train.checkpoint_steps=none"})
+    settings.add_override(assignment, "congru bench");
+}
+
+std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit, Files files,
+                                 const RunFolder& folder, Signals& signals, Console& console) {
+  const FolderClaim claim(folder);
+  Venue venue(job_in_allocation(trials.front().settings, files), folder, signals, console);
+  std::vector<RunSpec> runs;
+  for (const Trial& trial : trials) {
+    Job job = job_in_allocation(trial.settings, files);
+    Blueprint blueprint = trial.blueprint(job, claim.new_tokens());
+    blueprint.valid_slices = blueprint.test_slices = 0;
+    Plan plan = venue.place(job, blueprint, trial.settings, files);
+    runs.push_back({.job = std::move(job),
+                    .blueprint = std::move(blueprint),
+                    .plan = std::move(plan),
+                    .token_folder = std::filesystem::absolute(claim.new_tokens()),
+                    .checkpoints = {folder.checkpoints(), "", ""},
+                    .reporting = Reporting::kMemory,
+                    .keeps_results = false,
+                    .traffic_only = unit == RateUnit::kBytes});
+  }
+  std::vector<Measurement> rows;
+  for (const RunSpec& run : runs) {
+    const Trial& trial = trials[rows.size()];
+    const ClusterSpec& cluster = run.job.cluster;
+    Timekeeper keeper(
+        fmt::format("measuring {} on {} of {} and {}", trial.measure, counted(cluster.workers, "worker"),
+                    counted(run.plan.replicas, "replica"), counted(cluster.servers, "server")),
+        console);
+    forget_peak_memory();
+    venue.open(run);
+    if (const int signal = venue.run(run, keeper).signal; signal != 0) throw Interrupted{signal};
+    rows.push_back(keeper.measurement(trial, run));
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<Index>& workers,
+                                    const std::vector<Index>& replicas, const std::vector<Index>& servers) {
+  std::vector<Settings> sizes;
+  for (const Settings& size : varied(varied({settings}, "workers", workers), "replicas", replicas)) {
+    std::vector<Index> possible = servers;
+    // Asked for alone, it is left for the planner to refuse.
+    if (servers.size() > 1 && resolve_job(size, Files::kMayBeGone).cluster.workers > 1)
+      std::erase(possible, 0);
+    for (Settings& one : varied({size}, "servers", possible)) sizes.push_back(std::move(one));
+  }
+  return sizes;
+}
+
+int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options) {
+  Signals signals;
+  Console console;
+  for (Trial& trial : trials) shorten(trial.settings, options.steps);
+  const Files files = unit == RateUnit::kTokens ? Files::kMustExist : Files::kMayBeGone;
+  const Job first = job_in_allocation(trials.front().settings, files);
+  std::optional<TemporaryFolder> scratch;
+  if (options.out.empty() && first.cluster.launcher == Launcher::kLocal) scratch.emplace();
+  const RunFolder folder(scratch ? scratch->path() : Path(options.out.empty() ? "runs/bench" : options.out));
+  if (const std::optional<int> status = serve_unless_first(first, folder, signals, console)) return *status;
+  if (folder.read_record())
+    throw UsageError("{} holds a run, whose logs a benchmark would write into; choose another --out",
+                     folder.root().string());
+  try {
+    const std::vector<Measurement> rows = measure(trials, unit, files, folder, signals, console);
+    console.show_status("");
+    print_result(options.json ? measurements_json(rows, unit) : measurements_table(rows, unit));
+    return 0;
+  } catch (const Interrupted& interrupted) {
+    return 128 + interrupted.signal;
+  }
+}
+
+}  // namespace congru

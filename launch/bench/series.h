@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "comm/blueprint.h"
+#include "launch/bench/measurement.h"
+#include "launch/bench/options.h"
+#include "launch/job/job_file.h"
+
+namespace congru {
+
+// One short run, which keeps nothing.
+struct Trial {
+  std::string measure;
+  Settings settings;
+  // It may read the job's data into the token folder, which all trials share.
+  std::function<Blueprint(const Job& job, const Path& token_folder)> blueprint;
+  double units_each_token = 1;
+};
+
+// `settings` with each combination of the counts that can run at all.
+std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<Index>& workers,
+                                    const std::vector<Index>& replicas, const std::vector<Index>& servers);
+
+// Places every trial, runs one after the other on the same hosts, and prints what they measured. It returns
+// the exit status. With bytes as the unit, workers only pull and push.
+int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options);
+
+}  // namespace congru

@@ -1,0 +1,73 @@
+#include "launch/cluster/venue.h"
+
+#include "launch/cluster/allocation.h"
+#include "launch/cluster/join.h"
+#include "launch/run/plans.h"
+#include "launch/this_host.h"
+#include "ops/error.h"
+
+namespace congru {
+
+Job job_in_allocation(const Settings& settings, Files files) {
+  Job job = resolve_job(settings, files);
+  if (job.cluster.launcher == Launcher::kSsh && job.hosts.empty())
+    throw UsageError("the ssh launcher needs hosts; describe them under [[hosts]], or give --hostfile FILE");
+  if (job.cluster.launcher != Launcher::kSlurm) return job;
+  const std::vector<Host> allocation = slurm_hosts();
+  if (allocation.empty())
+    throw UsageError("the slurm launcher needs an allocation; run this inside sbatch or salloc");
+  return resolve_job(settings, files, allocation);
+}
+
+std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, Signals& signals,
+                                      Console& console) {
+  // The first reads all the data before it listens.
+  constexpr double kWaitSeconds = 3600;
+  const std::optional<Rank> rank = train_rank(job.cluster.launcher);
+  if (!rank || rank->rank == 0) return std::nullopt;
+  return run_agent({.address = std::filesystem::absolute(folder.root()), .wait_seconds = kWaitSeconds},
+                   signals, console);
+}
+
+Venue::Venue(const Job& job, const RunFolder& folder, Signals& signals, Console& console)
+    : folder_(folder), signals_(signals), console_(console) {
+  if (job.cluster.launcher == Launcher::kLocal)
+    plan_devices_here(job, here_.emplace(this_host(job.cluster.device)));
+}
+
+std::vector<Host> Venue::gather(const ClusterSpec& cluster, const std::vector<Host>& hosts) {
+  signals_.defer();
+  if (!cluster_) cluster_.emplace(cluster, hosts, folder_, signals_, console_);
+  return cluster_->gather();
+}
+
+Plan Venue::place(Job& job, const Blueprint& blueprint, const Settings& settings, Files files) {
+  Plan plan;
+  if (here_) {
+    plan = plan_here(job, blueprint, *here_);
+    job.cluster.threads = plan.tasks.front().threads;
+  } else {
+    check_described_hosts(job, blueprint);
+    std::vector<Host> found = gather(job.cluster, job.hosts);
+    // Where the hosts are not described, they decide the job's defaults, such as one worker a host.
+    if (job.hosts.empty()) job = resolve_job(settings, files, found);
+    for (Host& host : job.hosts) host.only_named = !settings.has("hosts");
+    plan = plan_on_found_hosts(job, blueprint, std::move(found));
+    if (job.hosts.front().only_named) job.hosts = plan.hosts;
+  }
+  job.cluster.replicas = plan.replicas;
+  return plan;
+}
+
+Address Venue::open(const RunSpec& run) {
+  signals_.defer();
+  if (in_process(run)) return {};
+  if (here_) gather(run.job.cluster, run.plan.hosts);
+  return cluster_->address();
+}
+
+Outcome Venue::run(const RunSpec& run, Observer& observer) {
+  return in_process(run) ? run_in_process(run, observer, signals_) : cluster_->run(run, observer);
+}
+
+}  // namespace congru

@@ -1,0 +1,66 @@
+#include "launch/run/reporter.h"
+
+#include <fmt/core.h>
+
+namespace congru {
+
+Reporter::Reporter(const PreparedRun& prepared, const RunFolder& folder, Address of_scheduler,
+                   const Path& trace, Console& console)
+    : prepared_(prepared),
+      console_(console),
+      model_file_(folder.model()),
+      metrics_(folder, std::move(of_scheduler)),
+      progress_(console, Timetable(prepared.spec.job.train, prepared.spec.blueprint)) {
+  if (!trace.empty()) trace_.emplace(trace, console);
+  if (const std::optional<Checkpoint>& resumed = prepared.spec.resumed) {
+    console.say(fmt::format("resuming {} after step {}", folder.root().string(), resumed->step));
+    metrics_.resume(resumed->step);
+  }
+}
+
+void Reporter::began(Activity activity, Index step) {
+  bottleneck_.began(activity, clock_.seconds());
+  if (trace_) trace_->began(activity, step);
+  if (activity == Activity::kSave) progress_.saving(step);
+}
+
+void Reporter::reported(TaskId task, const Timeline& timeline) {
+  if (trace_) trace_->add(task, timeline);
+}
+
+void Reporter::stepped(const StepReport& report) {
+  bottleneck_.stepped(report.parts, clock_.seconds());
+  metrics_.step(report);
+  progress_.step(report);
+}
+
+void Reporter::evaluated(Index step, Split split, const Score& score) {
+  metrics_.evaluation(prepared_.scorecard.json(step, split, score));
+  progress_.evaluation(step, split, prepared_.scorecard.line(score));
+}
+
+void Reporter::finished(Index step, const std::map<Split, Score>& scores) {
+  model_step_ = step;
+  scores_ = scores;
+}
+
+void Reporter::rolled_back(Index step) {
+  metrics_.rollback(step);
+  console_.say(step == 0 ? "going back to the start"
+                         : fmt::format("going back to the checkpoint of step {}", step));
+}
+
+void Reporter::conclude() {
+  if (trace_) trace_->finish();
+  const std::string verdict = bottleneck_.verdict(prepared_.spec.job, prepared_.spec.plan);
+  if (!verdict.empty()) console_.say(verdict);
+}
+
+void Reporter::print_results() const {
+  console_.show_status("");
+  for (const auto& [split, score] : scores_)
+    print_result(fmt::format("{} {}", name_of(split), prepared_.scorecard.line(score)));
+  print_result(fmt::format("the model after {} is {}", counted(model_step_, "step"), model_file_.string()));
+}
+
+}  // namespace congru

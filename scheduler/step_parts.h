@@ -1,0 +1,22 @@
+#pragma once
+
+#include <algorithm>
+
+#include "scheduler/decisions.h"
+
+namespace congru {
+
+// Splits the time of a step, or with staleness of one slice. `effort` is summed over its slices, and
+// `drain_seconds` passed between the last one's report and the decision.
+inline StepParts parts_of_step(const Effort& effort, Index workers, const Decisions::Made& made,
+                               double drain_seconds, const ClusterSpec& cluster) {
+  // Without servers, the norm is taken inside the worker's last push.
+  if (cluster.servers == 0) return {effort.seconds - made.norm_seconds, made.shard_seconds()};
+  const auto count = static_cast<double>(std::max<Index>(1, workers));
+  // A pull waits for the update, and the decision for the norm. Either may be over before anyone waits.
+  const double update = std::min(made.update_seconds, effort.pull_seconds / count);
+  const double norm = std::min(made.norm_seconds, drain_seconds);
+  return {effort.seconds / count, update + norm, effort.pull_seconds / count - update + drain_seconds - norm};
+}
+
+}  // namespace congru

@@ -1,0 +1,184 @@
+"""Prints the tables of docs/performance.md. Each figure is the median of pairs of runs that take turns."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from pathlib import Path
+
+from bar_chart import bar_chart
+
+HERE = Path(__file__).resolve().parent
+UNTIMED_STEPS = 5
+# The different tokens and all tokens of each job's text.
+TEXTS = {"char": (63, 1_000_000), "word": (10_000, 1_000_000), "sparse": (10**6, 5 * 10**6), "large": (32_000, 5 * 10**6)}
+# Cores, Congru's flags and PyTorch's.
+CPU_SETUPS = {
+    "1 thread": (1, ["--threads=1"], ["--threads=1"]),
+    "2 threads": (2, ["--threads=2"], ["--threads=2"]),
+    "2 workers, 1 server": (2, ["--threads=1", "--workers=2", "--servers=1"], ["--threads=1", "--ranks=2"]),
+}
+TWO_HOSTS = """hosts = [{ name = "a" }, { name = "b" }]
+rules = [{ tasks = ["worker/*"], hosts = ["a"] }, { tasks = ["server/*"], hosts = ["b"] }]
+cluster = { launcher = "manual", listen = "127.0.0.1", encrypt = false, workers = 1, device = "cpu" }
+"""
+
+
+def write_text(path, words, tokens):
+    """Each word at least once, and otherwise with Zipf's counts."""
+    draw = random.Random(1)
+    stream = [*range(words), *(int((words + 1) ** draw.random()) - 1 for _ in range(tokens - words))]
+    draw.shuffle(stream)
+    spelt = [chr(ord("0") + word) for word in stream] if path.stem == "char" else [f"w{word} " for word in stream]
+    path.write_text("".join("".join(spelt[first : first + 50]) + "\n" for first in range(0, tokens, 50)))
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row), "|", flush=True)
+    print()
+
+
+def spread(values, form=".2f"):
+    return f"**{statistics.median(values):{form}}** ({min(values):{form}} to {max(values):{form}})"
+
+
+class Comparison:
+    def __init__(self, options):
+        self.options = options
+        self.congru = options.build / "congru"
+
+    def job(self, name):
+        job = self.options.folder / f"{name}.toml"
+        self.options.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(HERE / "jobs" / job.name, job)
+        if not job.with_suffix(".txt").exists():
+            write_text(job.with_suffix(".txt"), *TEXTS[name])
+        return job
+
+    def run(self, *words, cores=None):
+        allowed = sorted(os.sched_getaffinity(0))[:cores]
+        ended = subprocess.run(
+            list(map(str, words)), capture_output=True, text=True, preexec_fn=lambda: os.sched_setaffinity(0, allowed)
+        )
+        if ended.returncode != 0:
+            sys.exit(f"{' '.join(ended.args)} failed:\n{ended.stderr}")
+        return ended.stdout
+
+    def bench(self, *words, cores=None):
+        return json.loads(self.run(self.congru, "bench", *words, "--json", cores=cores))["rows"]
+
+    def pairs(self, ours, theirs):
+        return [(ours(), theirs()) for _ in range(self.options.pairs)]
+
+    def race(self, name, setup, cores, our_flags, their_flags):
+        job = self.job(name)
+        steps = tomllib.loads(job.read_text())["train"]["steps"] - UNTIMED_STEPS
+        pairs = self.pairs(
+            lambda: self.bench(job, f"--steps={steps}", *our_flags, cores=cores)[0],
+            lambda: json.loads(self.run(sys.executable, "-B", self.options.peer, job, *their_flags, cores=cores)),
+        )
+        ratios = [ours["tokens_per_second"] / theirs["tokens_per_second"] for ours, theirs in pairs]
+        speeds = (statistics.median(run["tokens_per_second"] for run in side) for side in zip(*pairs, strict=True))
+        ours, theirs = pairs[-1]
+        peaks = f"{ours['worker_peak_bytes'] / 2**20:,.0f} / {theirs['peak_mib']:,.0f}"
+        row = [name, setup, *(f"{speed:,.0f}" for speed in speeds), spread(ratios), peaks]
+        return statistics.median(ratios), row
+
+    def races(self, names, setups):
+        results = {name: {setup: self.race(name, setup, *how) for setup, how in setups.items()} for name in names}
+        header = ["Job", "On", "Congru, tokens/s", "PyTorch, tokens/s", "Ratio (lowest to highest)", "Peak MiB"]
+        table(header, [row for by_setup in results.values() for _, row in by_setup.values()])
+        return {name: {setup: ratio for setup, (ratio, _) in by.items()} for name, by in results.items()}
+
+    def cpu(self):
+        setups = {name: (cores, ["--device=cpu", *ours], theirs) for name, (cores, ours, theirs) in CPU_SETUPS.items()}
+        chart = bar_chart("Tokens a second, as a multiple of PyTorch's", self.races(("char", "word", "sparse"), setups))
+        (self.options.folder / "speed.svg").write_text(chart)
+
+    def gpu(self):
+        setups = {
+            name: (None, ["--gpus=0", f"--set=train.precision={name}"], ["--device=cuda", f"--precision={name}"])
+            for name in ("fp32", "tf32", "bf16")
+        }
+        self.races(TEXTS, setups)
+
+    def store_over_tcp(self):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "hosts.toml").write_text(TWO_HOSTS)
+            joins = ([self.congru, "join", folder, "--name", host, "--wait", "30"] for host in "ab")
+            agents = [subprocess.Popen(words, stderr=subprocess.DEVNULL) for words in joins]
+            try:
+                return self.bench("store", folder / "hosts.toml", "--out", folder, "--replicas=1", "--steps=60", cores=2)
+            finally:
+                for agent in agents:
+                    agent.wait()
+
+    def echo(self):
+        flags = ("--benchmark_filter=zeromq_echo", "--benchmark_format=json", "--benchmark_min_time=1")
+        return json.loads(self.run(self.options.build / "congru_bench", *flags, cores=2))["benchmarks"][0]
+
+    def store(self):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # For the agents.
+        pairs = self.pairs(self.store_over_tcp, self.echo)
+        echoes = [echo["bytes_per_second"] for _, echo in pairs]
+        rows = []
+        for index, name in enumerate(("64 MiB, dense", "4,096 rows of 128 floats, of a million")):
+            rates = [ours[index]["bytes_per_second"] for ours, _ in pairs]
+            shares = [rate / echo for rate, echo in zip(rates, echoes, strict=True)]
+            milliseconds = 1e3 * statistics.median(ours[index]["step_seconds"] for ours, _ in pairs)
+            speeds = (f"{statistics.median(side) / 1e9:.2f}" for side in (rates, echoes))
+            rows.append([name, f"{milliseconds:.1f}", *speeds, spread(shares, ".0%")])
+        table(["Pull, push and SGD", "ms", "GB/s", "The echo's GB/s", "Share (lowest to highest)"], rows)
+
+    def tables(self):
+        rows = []
+        for setup in ("1 thread", "2 workers, 1 server"):
+            cores, flags, _ = CPU_SETUPS[setup]
+
+            def seconds(words, cores=cores, flags=flags):
+                return self.bench(f"--words={words}", "--steps=75", "--device=cpu", *flags, cores=cores)[0]["step_seconds"]
+
+            pairs = self.pairs(lambda: seconds(10**6), lambda: seconds(10**5))
+            rows.append([setup, spread([large / small for large, small in pairs])])
+        table(["On", "A step with 1,000,000 rows, over one with 100,000"], rows)
+
+    def reading(self):
+        rows = []
+        for name in ("char", "word", "sparse"):
+            job = self.job(name)
+            text = job.with_suffix(".txt").read_bytes()
+            with tempfile.NamedTemporaryFile() as long:
+                size = long.write(text * (100_000_000 // len(text) + 1))
+                long.flush()
+                speeds = []
+                for _ in range(self.options.pairs):
+                    began = time.perf_counter()
+                    self.run(self.congru, "plan", job, f"--set=data.train={long.name}", "--device=cpu", cores=1)
+                    speeds.append(size / 1e6 / (time.perf_counter() - began))
+            rows.append([name, spread(speeds, ".0f")])
+        table(["Text", "MB a second"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parts = ["cpu", "tables", "reading", "store"]
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default) and gpu")
+    parser.add_argument("--pairs", type=int, default=3)
+    parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
+    parser.add_argument("--folder", type=Path, help="for the texts, which are made if missing, and the plot")
+    parser.add_argument("--peer", type=Path, default=HERE / "pytorch_peer.py", help="another script like this one")
+    given = parser.parse_args()
+    given.folder = given.folder or given.build / "bench"
+    if unknown := set(given.parts) - {*parts, "gpu"}:
+        parser.error(f"there is no part {unknown.pop()}")
+    for part in given.parts or parts:
+        getattr(Comparison(given), part)()

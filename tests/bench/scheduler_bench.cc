@@ -1,0 +1,83 @@
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <deque>
+#include <random>
+
+#include "comm/codec.h"
+#include "comm/links.h"
+#include "scheduler/scheduler.h"
+
+// The real scheduler's own time for a step, with its messages encoded and decoded, among simulated tasks.
+
+namespace congru {
+namespace {
+
+class Crowd final : public Network {
+ public:
+  explicit Crowd(const RunSpec& run) : run_(run) {}
+
+  void send(TaskId to, Message message) override {
+    if (const auto* spawn = std::get_if<Spawn>(&message)) return answer(spawn->peer.task, Hello{});
+    if (std::holds_alternative<Start>(message)) return answer(to, Ready{});
+    benchmark::DoNotOptimize(encode({.message = message}));
+    if (const auto* compute = std::get_if<Compute>(&message)) begun_.emplace_back(to, compute->slice);
+  }
+
+  // Workers finish in any order, within a tenth of a step of each other.
+  void run_round(Scheduler& scheduler) {
+    std::ranges::shuffle(begun_, random_);
+    for (const auto& [worker, slice] : std::exchange(begun_, {})) {
+      answer(worker, Computed{slice, {1, 1}});
+      if (++computed_ % run_.job.train.slices != 0) continue;
+      for (Index server = 0; server < run_.job.cluster.servers; ++server)
+        answer(server_id(server),
+               Summed{slice.step, std::vector<double>(std::ranges::count(run_.plan.shard_of_piece, server))});
+    }
+    now_ += 0.1;
+    for (const double gap = 0.01 / static_cast<double>(1 + letters_.size()); !letters_.empty();
+         letters_.pop_front()) {
+      scheduler.tick(now_ += gap);
+      scheduler.receive(letters_.front().from, decode(encode({.message = letters_.front().message})).message);
+    }
+  }
+
+ private:
+  void answer(TaskId from, Message message) { letters_.push_back({from, std::move(message)}); }
+
+  const RunSpec& run_;
+  std::vector<std::pair<TaskId, Slice>> begun_;
+  std::deque<Letter> letters_;
+  Index computed_ = 0;
+  double now_ = 0;
+  std::minstd_rand random_;
+};
+
+void scheduler_step(benchmark::State& state) {
+  const Index workers = state.range(0);
+  const Job job{.train = {.batch = workers, .steps = Index{1} << 40, .slices = workers},
+                .cluster = {.workers = workers, .servers = workers / 4, .device = DeviceChoice::kCpu}};
+  const Blueprint blueprint{{{"table", {1'000'000, 256}, Storage::kRows}}, 1000};
+  const Host host{"host"};
+  const RunSpec run{.job = job,
+                    .blueprint = blueprint,
+                    .plan = place(job, blueprint, {host}).plan.value(),
+                    .checkpoints = {"", "", ""},
+                    .keeps_results = false};
+  Crowd crowd(run);
+  Roster roster({}, crowd);
+  roster.admit(host);
+  Observer nobody;
+  Scheduler scheduler(run, roster, crowd, nobody);
+  scheduler.tick(0);
+  const auto step = [&] {
+    for (const Index before = scheduler.steps_done(); scheduler.steps_done() == before;)
+      crowd.run_round(scheduler);
+  };
+  step();
+  for ([[maybe_unused]] const auto pass : state) step();
+}
+BENCHMARK(scheduler_step)->Arg(4)->Arg(64)->Arg(256)->Unit(benchmark::kMicrosecond);
+
+}  // namespace
+}  // namespace congru

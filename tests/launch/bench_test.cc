@@ -1,0 +1,87 @@
+#include <nlohmann/json.hpp>
+
+#include "tests/support/program.h"
+
+// No test here depends on how long anything takes.
+
+namespace congru::test {
+namespace {
+
+using Json = nlohmann::json;
+
+Json rows_of(const Words& arguments) {
+  const Ended ended = congru(Words{"bench"} + arguments + Words{"--json", "--steps", "3", "--device", "cpu"});
+  EXPECT_TRUE(succeeded(ended));
+  return Json::parse(ended.out).at("rows");
+}
+
+TEST(Bench, MeasuresEverySizeThatCanRunAndLeavesNothingBehind) {
+  const Sandbox sandbox;
+  const Json rows =
+      rows_of({write_small_job(sandbox), "--workers", "1,2", "--servers", "0,2", "--out", sandbox / "out"});
+  std::vector<std::pair<int, int>> sizes;
+  for (const Json& row : rows) {
+    sizes.emplace_back(row["workers"], row["servers"]);
+    EXPECT_GT(row["tokens_per_second"], 0);
+    EXPECT_GT(row["worker_peak_bytes"], 1 << 20);
+    EXPECT_EQ(row["server_peak_bytes"] > 0, row["servers"] > 0);
+    EXPECT_EQ(row["bytes_per_step"] > 0, row["servers"] > 0);
+    double whole = 0;
+    for (const char* part : {"compute", "update", "wire", "waiting"}) {
+      EXPECT_GE(row[part], 0) << part;
+      whole += row[part].get<double>();
+    }
+    EXPECT_NEAR(whole, 1, 1e-9);
+  }
+  EXPECT_EQ(sizes, (std::vector<std::pair<int, int>>{{1, 0}, {1, 2}, {2, 2}}));
+  EXPECT_EQ(rows[0]["efficiency"], 1);
+  EXPECT_FALSE(std::filesystem::exists(sandbox / "out/checkpoints"));
+}
+
+TEST(Bench, PrintsATableForTheBuiltInJob) {
+  const Ended ended =
+      congru(Words{"bench", "--words", "500", "--steps", "1", "--replicas", "1,2", "--device", "cpu"} +
+             set({"train.batch=4", "model.samples=8"}));
+  ASSERT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(ended.out, {"tokens/s", "efficiency", "100%"}));
+  EXPECT_EQ(std::ranges::count(ended.out, '\n'), 3);
+}
+
+TEST(Bench, TheStoreMovesItsValuesAndAtMostATwentiethMore) {
+  const Json rows = rows_of({"store", "--mebibytes", "3", "--rows", "1000", "--table-rows", "50000",
+                             "--workers", "2", "--servers", "2"});
+  ASSERT_EQ(rows.size(), 3);
+  for (const auto& [row, floats] : {std::pair{0, 3 << 18}, {1, 1000 * 128}}) {
+    const double needed = 2.0 * 2 * floats * sizeof(float);
+    EXPECT_GE(rows[row]["bytes_per_step"], needed);
+    EXPECT_LE(rows[row]["bytes_per_step"], 1.05 * needed);
+  }
+  EXPECT_EQ(rows[2]["measure"], "reduce");
+  EXPECT_EQ(rows[2]["replicas"], 2);
+}
+
+TEST(Bench, RefusesAnImpossibleSizeBeforeItMeasuresAny) {
+  const Sandbox sandbox;
+  const std::string job = write_small_job(sandbox);
+  const Ended ended = congru({"bench", job, "--workers", "1,2", "--servers", "0"});
+  EXPECT_EQ(ended.status, 3);
+  EXPECT_FALSE(mentions(ended.err, {"measuring"}));
+  EXPECT_EQ(congru({"bench", job, "--workers", "1,0"}).status, 2);
+  EXPECT_EQ(congru({"bench", "store", "--rows", "9", "--table-rows", "8"}).status, 2);
+}
+
+TEST(Bench, KeepsTheSameAgentsForEverySize) {
+  const Sandbox sandbox;
+  const std::string hosts = sandbox.write("hosts.toml", "[[hosts]]\nname = 'a'\n[[hosts]]\nname = 'b'\n");
+  Program first({"join", sandbox / "out", "--name", "a"});
+  Program second({"join", sandbox / "out", "--name", "b"});
+  const Json rows = rows_of(Words{write_small_job(sandbox), hosts, "--launcher", "manual", "--workers",
+                                  "3,1,2", "--out", sandbox / "out"} +
+                            set({"cluster.listen=127.0.0.1"}));
+  EXPECT_EQ(rows.size(), 3);
+  EXPECT_TRUE(succeeded(first.wait()));
+  EXPECT_TRUE(succeeded(second.wait()));
+}
+
+}  // namespace
+}  // namespace congru::test

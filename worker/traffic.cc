@@ -1,0 +1,61 @@
+#include "worker/traffic.h"
+
+#include <random>
+
+namespace congru {
+namespace {
+
+class Traffic final : public Model {
+ public:
+  explicit Traffic(const Parts& parts)
+      : device_(parts.device), specs_(parts.blueprint.parameters), ids_(parts.job.model.samples) {
+    for (const ParameterSpec& spec : specs_)
+      tables_.push_back({{}, RowSparse(device_, spec.rows(), spec.cols())});
+  }
+
+  void begin(Parameters& parameters, const Slice& slice, const Slice& /*likely_next*/) override {
+    std::minstd_rand random(slice.step * kMostTasks + slice.index);
+    lookups_.clear();
+    for (ParameterId id = 0; id < std::ssize(specs_); ++id) {
+      if (!specs_[id].by_rows()) continue;
+      const Index stripe = specs_[id].rows() / std::ssize(ids_);
+      for (Index row = 0; row < std::ssize(ids_); ++row)
+        ids_[row] = row * stripe + static_cast<Index>(random()) % stripe;
+      tables_[id].index.build(ids_);
+      lookups_.push_back({id, &tables_[id].index});
+    }
+    parameters.pull(slice, lookups_);
+  }
+
+  std::optional<Score> advance(Parameters& parameters) override {
+    for (ParameterId id = 0; id < std::ssize(specs_); ++id) {
+      auto& [index, rows] = tables_[id];
+      rows.clear();
+      const Matrix gradient = specs_[id].by_rows() ? rows.append(index.ids()) : parameters.gradient(id);
+      // Pages that were never written are all one page, which would be read much too quickly.
+      if (!written_) device_.zero(gradient);
+      specs_[id].by_rows() ? parameters.push(id, rows) : parameters.push(id);
+    }
+    written_ = true;
+    return Score{0, 1};
+  }
+
+ private:
+  struct Rows {
+    RowIndex index;
+    RowSparse gradient;
+  };
+
+  Device& device_;
+  const std::vector<ParameterSpec>& specs_;
+  std::vector<Index> ids_;
+  std::vector<Rows> tables_;  // By parameter.
+  std::vector<Lookup> lookups_;
+  bool written_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> traffic_model(const Parts& parts) { return std::make_unique<Traffic>(parts); }
+
+}  // namespace congru
