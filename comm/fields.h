@@ -99,7 +99,9 @@ void serialize(FrameArchive auto& archive, Computed& computed) {
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
-void serialize(FrameArchive auto& archive, RowValues& part) { archive(part.rows, part.values); }
+void serialize(FrameArchive auto& archive, RowValues& part) {
+  archive(part.rows, part.values, part.part, part.last);
+}
 void serialize(FrameArchive auto& archive, Pull& pull) {
   archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice);
 }

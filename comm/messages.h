@@ -72,7 +72,12 @@ struct RowIds {
 struct RowValues {
   RowIds rows;
   Payload values;
+  // A table's rows travel in parts, so that both ends work while the wire does.
+  Index part = 0;
+  bool last = true;
 };
+
+constexpr Index rows_each_part(Index cols) { return divide_up(Layout::kDensePieceFloats, cols); }
 
 // Answered once the step before `step` is applied.
 struct Pull {
@@ -87,7 +92,7 @@ struct Pull {
 struct Weights {
   Index ticket = 0;
   std::vector<PieceValues> pieces;
-  std::vector<Payload> tables;  // In the order asked, and only in the first.
+  std::vector<Payload> tables;  // The next rows, in the order asked. None mixes two tables.
   bool last = true;
 };
 // The step is already applied, so the slice is no longer needed.
@@ -95,7 +100,7 @@ struct Passed {
   Index ticket = 0;
 };
 using Gradient = std::variant<PieceValues, RowValues>;
-// Some of a slice's gradient. A server gets each of its dense pieces and tables once from every slice.
+// Some of a slice's gradient. A server gets each of its dense pieces and tables' parts once from every slice.
 struct Push {
   Index step = 0;
   Index slice = 0;

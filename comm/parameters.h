@@ -37,8 +37,8 @@ class Parameters {
   // A training slice pushes every parameter once. A dense one's gradient is written here first.
   virtual Matrix gradient(ParameterId parameter) = 0;
   virtual void push(ParameterId parameter) = 0;
-  // A table's gradient, or a carried table's new rows. They must be merged, and stay as they are until the
-  // slice's last push.
+  // A table's gradient, or a carried table's new rows. They must be merged, stay as they are until the
+  // slice's last push, and be cleared before they change.
   virtual void push(ParameterId table, const RowSparse& rows) = 0;
 };
 

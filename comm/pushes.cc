@@ -24,12 +24,11 @@ std::shared_ptr<Pushes::Buffer> Pushes::next_buffer(std::size_t bytes) {
 }
 
 void Pushes::add(const Slice& slice, Index server, Gradient part, Wire wire, const Dense& owner,
-                 Matrix values) {
+                 ConstMatrix values) {
   Bundle& bundle = open_[server];
   bundle.server = server;
   bundle.push.step = slice.step;
   bundle.push.slice = slice.index;
-  round_for(wire, device_, values);
   if (device_.on_host()) {
     payload_of(part) = payload_in(owner, values);
   } else {

@@ -13,8 +13,9 @@ class Pushes {
  public:
   Pushes(Device& device, Index servers, Outbox& outbox) : device_(device), outbox_(outbox), open_(servers) {}
 
-  // `part` gets `values` as its payload. They are contiguous, inside `owner`, and rounded in place.
-  void add(const Slice& slice, Index server, Gradient part, Wire wire, const Dense& owner, Matrix values);
+  // `part` gets `values` as its payload. They are contiguous, inside `owner`, and rounded for the wire.
+  void add(const Slice& slice, Index server, Gradient part, Wire wire, const Dense& owner,
+           ConstMatrix values);
   // After the slice's last part.
   void finish();
 

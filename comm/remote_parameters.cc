@@ -1,6 +1,7 @@
 #include "comm/remote_parameters.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "comm/wire.h"
 #include "ops/error.h"
@@ -21,27 +22,33 @@ RemoteParameters::RemoteParameters(Device& device, const Layout& layout, const S
   }
 }
 
-void RemoteParameters::route(ParameterId table, Ids ids, Routing& routing) const {
-  const auto server_of = [&](Index id) { return server_of_piece_[layout_.piece_of_row(table, id)]; };
+void RemoteParameters::route(ParameterId table, Ids ids, Routing& routing) {
+  routing.ids.assign(ids.begin(), ids.end());
+  routing.order.resize(ids.size());
+  routing.places.resize(ids.size());
+  if (servers_ == 1) {
+    routing.ranges.assign(1, {0, std::ssize(ids)});
+    for (auto* list : {&routing.order, &routing.places}) std::iota(list->begin(), list->end(), 0);
+    return;
+  }
   routing.ranges.assign(servers_, {});
-  for (const Index id : ids) ++routing.ranges[server_of(id)].count;
+  server_of_entry_.clear();
+  for (const Index id : ids)
+    ++routing.ranges[server_of_entry_.emplace_back(server_of_piece_[layout_.piece_of_row(table, id)])].count;
   Index first = 0;
   for (Range& range : routing.ranges) first += std::exchange(range, {first, 0}).count;
 
-  routing.order.resize(ids.size());
-  routing.places.resize(ids.size());
   for (Index entry = 0; entry < std::ssize(ids); ++entry) {
-    Range& range = routing.ranges[server_of(ids[entry])];
+    Range& range = routing.ranges[server_of_entry_[entry]];
     routing.places[entry] = range.end();
     routing.order[range.end()] = entry;
     ++range.count;
   }
 }
 
-RowIds RemoteParameters::routed_ids(ParameterId table, Ids ids, const Routing& routing, Index server) {
-  const Range range = routing.ranges[server];
+RowIds RemoteParameters::routed_ids(ParameterId table, const Routing& routing, Range range) {
   RowIds rows{table, std::vector<Index>(range.count)};
-  for (Index i = 0; i < range.count; ++i) rows.ids[i] = ids[routing.order[range.first + i]];
+  for (Index i = 0; i < range.count; ++i) rows.ids[i] = routing.ids[routing.order[range.first + i]];
   return rows;
 }
 
@@ -57,11 +64,14 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
   state_ = PullState::kWaiting;
   answers_.assign(servers_, Answer::kAwaited);
   tables_pulled_.clear();
+  rows_awaited_ = 0;
   for (const auto& [table, index] : lookups) {
     Copy& copy = copies_[table];
     route(table, index->distinct(), copy.pulled);
     copy.weights.reserve(std::ssize(index->ids()) * copy.weights.cols());
     copy.weights.resize(std::ssize(index->distinct()), copy.weights.cols());
+    copy.rows_awaited = copy.pulled.ranges;
+    rows_awaited_ += copy.weights.rows();
     tables_pulled_.push_back(table);
   }
   const bool own_pace = stale_ && slice.split == Split::kTrain;
@@ -72,9 +82,9 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
   for (Index server = 0; server < servers_; ++server) {
     Pull request{slice.step, ticket_, dense};
     if (own_pace) request.slice = slice.index;
-    for (const auto& [table, index] : lookups) {
-      request.tables.push_back(routed_ids(table, index->distinct(), copies_[table].pulled, server));
-    }
+    for (const ParameterId table : tables_pulled_)
+      request.tables.push_back(
+          routed_ids(table, copies_[table].pulled, copies_[table].pulled.ranges[server]));
     outbox_.send(server_id(server), std::move(request));
   }
 }
@@ -97,7 +107,8 @@ void RemoteParameters::receive(TaskId from, const Message& message) {
 }
 
 bool RemoteParameters::arrived_before(ParameterId parameter) const {
-  return state_ != PullState::kPassed && std::ranges::count(answers_, Answer::kAwaited) == 0 &&
+  return state_ != PullState::kPassed && rows_awaited_ == 0 &&
+         std::ranges::count(answers_, Answer::kAwaited) == 0 &&
          std::ranges::count(std::span(copies_).first(parameter), 0, &Copy::pieces_awaited) == parameter;
 }
 
@@ -112,14 +123,22 @@ void RemoteParameters::store(Index server, const Weights& weights) {
     device_.upload(values.bytes, copies_[piece.parameter].weights.data() + piece.first);
     --copies_[piece.parameter].pieces_awaited;
   }
-  if (answers_[server] != Answer::kAwaited) return;
-  require(weights.tables.size() == tables_pulled_.size());
-  for (std::size_t i = 0; i < tables_pulled_.size(); ++i) {
-    Copy& copy = copies_[tables_pulled_[i]];
-    const Matrix rows = copy.weights.view().row_range(copy.pulled.ranges[server]);
-    require(weights.tables[i].holds(rows.size()));
-    device_.upload(weights.tables[i].bytes, rows.data);
+  const auto incomplete_table = [&] {
+    return std::ranges::find_if(tables_pulled_,
+                                [&](ParameterId id) { return copies_[id].rows_awaited[server].count > 0; });
+  };
+  for (const Payload& values : weights.tables) {
+    const auto table = incomplete_table();
+    require(table != tables_pulled_.end());
+    Dense& rows = copies_[*table].weights;
+    Range& awaited = copies_[*table].rows_awaited[server];
+    const Index count = std::min(awaited.count, rows_each_part(rows.cols()));
+    require(values.holds(count * rows.cols()));
+    device_.upload(values.bytes, rows.view().row(awaited.first));
+    awaited = {awaited.first + count, awaited.count - count};
+    rows_awaited_ -= count;
   }
+  require(!weights.last || incomplete_table() == tables_pulled_.end());
 }
 
 void RemoteParameters::gather(const Lookup& lookup, Matrix out) {
@@ -137,6 +156,7 @@ Matrix RemoteParameters::gradient(ParameterId parameter) {
 
 void RemoteParameters::push(ParameterId parameter) {
   Dense& gradient = copies_[parameter].gradient;
+  round_for(wire_, device_, gradient.view());
   const Range pieces = layout_.pieces_of(parameter);
   for (PieceId id = pieces.first; id < pieces.end(); ++id) {
     const Piece& piece = layout_.piece(id);
@@ -147,16 +167,30 @@ void RemoteParameters::push(ParameterId parameter) {
 }
 
 void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
-  route(table, rows.ids(), pushed_);
-  Dense& regrouped = copies_[table].gradient;
-  regrouped.abandon_if_shared();
-  regrouped.grow_for(rows.values().size());
-  device_.gather_rows(rows.values(), pushed_.order, regrouped.resize(rows.values().rows, rows.cols()));
+  Copy& copy = copies_[table];
+  const bool as_pulled = std::ranges::equal(rows.ids(), copy.pulled.ids) && !copy.pulled.ranges.empty();
+  if (!as_pulled) route(table, rows.ids(), pushed_);
+  const Routing& routing = as_pulled ? copy.pulled : pushed_;
+  const Wire wire = wire_of(layout_.parameter(table), wire_);
+  const bool as_given = servers_ == 1 && wire == Wire::kFp32;
+  if (!as_given) {
+    copy.gradient.abandon_if_shared();
+    copy.gradient.grow_for(rows.values().size());
+    device_.gather_rows(rows.values(), routing.order, copy.gradient.resize(rows.values().rows, rows.cols()));
+    round_for(wire, device_, copy.gradient.view());
+  }
+  const Dense& regrouped = as_given ? rows.owner() : copy.gradient;
   for (Index server = 0; server < servers_; ++server) {
     if (!holds_part_of(server, table)) continue;
-    pushes_.add(slice_, server, RowValues{routed_ids(table, rows.ids(), pushed_, server)},
-                wire_of(layout_.parameter(table), wire_), regrouped,
-                regrouped.view().row_range(pushed_.ranges[server]));
+    const Range all = routing.ranges[server];
+    const Index each = rows_each_part(rows.cols());
+    // No rows still make one part.
+    const Index parts = std::max<Index>(1, divide_up(all.count, each));
+    for (Index part = 0; part < parts; ++part) {
+      const Range range = chunk(all.end(), all.first + part * each, each);
+      pushes_.add(slice_, server, RowValues{routed_ids(table, routing, range), {}, part, part + 1 == parts},
+                  wire, regrouped, regrouped.view().row_range(range));
+    }
   }
   count_push();
 }

@@ -27,6 +27,7 @@ class RemoteParameters final : public Parameters {
  private:
   // Some rows of a table, regrouped so that each server's lie together.
   struct Routing {
+    std::vector<Index> ids;     // The original list.
     std::vector<Index> order;   // The rows' places in the original list, server by server.
     std::vector<Index> places;  // The inverse.
     std::vector<Range> ranges;  // Each server's part of `order`.
@@ -35,12 +36,13 @@ class RemoteParameters final : public Parameters {
     Dense weights;  // Of a table: the pulled rows, in the routing's order.
     Dense gradient;
     Routing pulled;
+    std::vector<Range> rows_awaited;  // By server.
     Index pieces_awaited = 0;
   };
   enum class Answer : std::uint8_t { kAwaited, kBegun, kWhole };
 
-  void route(ParameterId table, Ids ids, Routing& routing) const;
-  static RowIds routed_ids(ParameterId table, Ids ids, const Routing& routing, Index server);
+  void route(ParameterId table, Ids ids, Routing& routing);
+  static RowIds routed_ids(ParameterId table, const Routing& routing, Range range);
   bool holds_part_of(Index server, ParameterId table) const;
   void store(Index server, const Weights& weights);
   void count_push();
@@ -59,8 +61,10 @@ class RemoteParameters final : public Parameters {
   Index ticket_ = 0;
   std::vector<ParameterId> tables_pulled_;
   std::vector<Answer> answers_;  // By server.
+  Index rows_awaited_ = 0;
   PullState state_ = PullState::kWaiting;
   Routing pushed_;
+  std::vector<Index> server_of_entry_;
   Pushes pushes_;
   Index parameters_pushed_ = 0;
   std::vector<Index> places_;

@@ -14,7 +14,7 @@ namespace congru {
 // in silence. Queues have no limit, since the protocol bounds what is under way.
 class Sockets final : public Transport {
  public:
-  // Of one frame: a message's fields, a piece, or one table's rows.
+  // Of one frame: a message's fields, with any row ids, or a part's values.
   static constexpr Index kLargestFrame = Index{2} << 30;
 
   Sockets(const Secret& secret, RunId run);

@@ -61,8 +61,8 @@ GpuSurvey find_gpus_and_libraries() {
   }
 }
 
-std::unique_ptr<Device> open_cpu(int threads, std::chrono::microseconds awake) {
-  return std::make_unique<cpu::CpuDevice>(threads, awake);
+std::unique_ptr<Device> open_cpu(int threads, Duty duty) {
+  return std::make_unique<cpu::CpuDevice>(threads, duty);
 }
 
 std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision) {

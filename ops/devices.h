@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <string>
 
+#include "ops/cpu/duty.h"
 #include "ops/cuda_module.h"
 
 namespace congru {
@@ -22,13 +22,7 @@ GpuSurvey find_gpus();
 // Also reports the libraries' versions where there is no driver.
 GpuSurvey find_gpus_and_libraries();
 
-// How long idle threads stay awake. The first is longer than the gaps inside a step, where waking a thread
-// would cost more than the work that it joins. The second suits work that comes in bursts, on cores that
-// others need.
-constexpr std::chrono::microseconds kAwakeThroughSteps{1000};
-constexpr std::chrono::microseconds kAwakeThroughBursts{20};
-
-std::unique_ptr<Device> open_cpu(int threads, std::chrono::microseconds awake = kAwakeThroughSteps);
+std::unique_ptr<Device> open_cpu(int threads, Duty duty = Duty::kSteady);
 // An ordinal that a survey does not find is a PlacementError, before anything is allocated.
 std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision = Precision::kFp32);
 

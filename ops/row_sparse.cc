@@ -13,6 +13,7 @@ RowSparse::RowSparse(Device& device, Index rows, Index cols)
 void RowSparse::clear() {
   ids_.clear();
   values_.resize(0, cols());
+  values_.abandon_if_shared();
 }
 
 void RowSparse::reserve(Index count) {

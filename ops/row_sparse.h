@@ -19,6 +19,9 @@ class RowSparse {
   // One row for each id.
   ConstMatrix values() const { return values_.view(); }
 
+  // For a message that shares the values' memory, which `clear` then leaves to it.
+  const Dense& owner() const { return values_; }
+
   void clear();
   // Makes room for this many ids.
   void reserve(Index count);

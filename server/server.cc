@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "comm/wire.h"
 #include "ops/error.h"
@@ -18,6 +19,12 @@ std::vector<PieceId> pieces_of_shard(const std::vector<Index>& shard_of_piece, I
   return pieces;
 }
 
+// A MiB for each thread. A worker's own shard has nobody to send to, and takes one call.
+Index blocks_each_stretch(const Start& start) {
+  return start.job.cluster.servers == 0 ? std::numeric_limits<Index>::max()
+                                        : start.threads * (1 << 18) / Shard::kBlockFloats;
+}
+
 }  // namespace
 
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox)
@@ -25,6 +32,7 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
              [&outbox] { outbox.progressed(); }),
       slices_(start.job.train.slices),
       wire_(start.job.cluster.wire),
+      blocks_each_stretch_(blocks_each_stretch(start)),
       outbox_(outbox) {
   if (!start.checkpoint_files.empty()) {
     load_shard(shard_, start.checkpoint_files);
@@ -43,6 +51,12 @@ void Server::receive(TaskId from, Message message) {
                         // The answer would go to its next incarnation.
                         [&](Lost& /*lost*/) { waiting_.erase(from); }, [](auto& /*other*/) {}},
              message);
+}
+
+bool Server::work() {
+  if (shard_.update_left() == 0) return false;
+  sums_->continue_update(blocks_each_stretch_);
+  return true;
 }
 
 void Server::on(TaskId from, Pull pull) {
@@ -68,39 +82,48 @@ void Server::check_rows(TaskId from, const RowIds& rows) const {
   }
 }
 
-Payload Server::gathered(const RowIds& rows) {
+Dense& Server::room_for(const RowIds& rows) {
   std::vector<Dense>& rooms = answer_rooms_[rows.table];
   const auto free = std::ranges::find(rooms, false, &Dense::shared);
   Dense& room = free != rooms.end() ? *free : rooms.emplace_back(shard_.device());
   const Index cols = shard_.layout().parameter(rows.table).cols();
   room.grow_for(std::ssize(rows.ids) * cols);
-  shard_.gather(rows.table, rows.ids, room.resize(std::ssize(rows.ids), cols));
-  return payload_in(room, room.view());
+  room.resize(std::ssize(rows.ids), cols);
+  return room;
 }
 
 void Server::answer(TaskId to, const Pull& pull) {
-  // A worker copies each part out of its cache while the next one arrives.
-  constexpr std::size_t kFullPartBytes = 1 << 19;
-  const Layout& layout = shard_.layout();
-  if (pull.dense && snapshot_.empty()) {
-    for (const PieceId piece : shard_.pieces()) {
-      if (!layout.parameter(layout.piece(piece)).by_rows()) snapshot_.push_back({piece, shard_.lend(piece)});
-    }
-  }
   Weights part{pull.ticket};
-  for (const RowIds& rows : pull.tables) part.tables.push_back(gathered(rows));
-  shard_.device().wait();
-  std::size_t bytes = 0;
-  for (const PieceValues& piece : std::span(snapshot_).first(pull.dense ? snapshot_.size() : 0)) {
-    if (bytes >= kFullPartBytes) {
-      part.last = false;
-      outbox_.send(to, std::exchange(part, {pull.ticket}));
-      bytes = 0;
+  Index floats = 0;
+  const auto send = [&](bool last) {
+    shard_.device().wait();
+    part.last = last;
+    outbox_.send(to, std::exchange(part, {pull.ticket}));
+    floats = 0;
+  };
+  // A worker copies each part out of its cache while the next one arrives.
+  const auto begin_adding = [&](Index more_floats) {
+    if (floats >= Layout::kDensePieceFloats) send(false);
+    floats += more_floats;
+  };
+  for (const RowIds& rows : pull.tables) {
+    Dense& room = room_for(rows);
+    for (Index first = 0; first < room.rows(); first += rows_each_part(room.cols())) {
+      const Range range = chunk(room.rows(), first, rows_each_part(room.cols()));
+      begin_adding(range.count * room.cols());
+      shard_.gather(rows.table, Ids(rows.ids).subspan(range.first, range.count),
+                    room.view().row_range(range));
+      part.tables.push_back(payload_in(room, room.view().row_range(range)));
     }
-    part.pieces.push_back(piece);
-    bytes += piece.values.bytes.size();
   }
-  outbox_.send(to, std::move(part));
+  const Layout& layout = shard_.layout();
+  for (const PieceId piece : std::span(shard_.pieces()).first(pull.dense ? shard_.pieces().size() : 0)) {
+    if (layout.parameter(layout.piece(piece)).by_rows()) continue;
+    begin_adding(layout.piece(piece).size());
+    while (!shard_.is_updated(piece)) work();
+    part.pieces.push_back({piece, shard_.lend(piece)});
+  }
+  send(true);
 }
 
 PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
@@ -114,7 +137,7 @@ PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
     require(!layout.parameter(piece).by_rows() && holds_gradient(part->values, piece.size(), wire_));
     return part->piece;
   }
-  const auto& [rows, values] = std::get<RowValues>(gradient);
+  const auto& [rows, values, part, last] = std::get<RowValues>(gradient);
   require(shard_.holds_table(rows.table));
   const ParameterSpec& table = layout.parameter(rows.table);
   require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, wire_)));
@@ -129,6 +152,7 @@ void Server::on(TaskId from, Push push) {
   // Its worker pulled from here first, so its step has opened.
   if (push.step > open)
     throw Error("{} pushed a gradient of step {} in step {}", from.name(), push.step, open);
+  finish_update();
   for (Gradient& part : push.parts) {
     const PieceId stream = checked_stream(from, part);
     sums_->add(stream, push.slice, std::move(part));
@@ -143,13 +167,15 @@ void Server::slice_added(const Slice& slice) {
 void Server::on(const Apply& apply) {
   check_slice(kScheduler, apply.slice);
   if (apply.step != sums_->open_step(apply.slice)) return;
-  snapshot_.clear();
+  finish_update();
   sums_->apply(apply);
+  work();
   for (auto& [from, pull] : std::exchange(waiting_, {})) on(from, std::move(pull));
 }
 
 void Server::on(const Save& save) {
   if (save.steps_done + 1 != sums_->open_step(std::nullopt)) return;
+  finish_update();
   try {
     outbox_.send(kScheduler, Saved{save.steps_done, save_shard(shard_, save.path)});
   } catch (const Error& error) {

@@ -143,20 +143,34 @@ const std::vector<double>& Shard::finish_sums() {
   return squares_;
 }
 
-Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots) {
-  const auto slot = [&](std::size_t index) { return index < slots.size() ? slots[index].view() : Matrix{}; };
+Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots, Range part) {
+  const auto slot = [&](std::size_t index) {
+    return index < slots.size() ? slots[index].view().row_range(part) : Matrix{};
+  };
   return {rule, gradient, rows, slot(0), slot(1), slot(2)};
 }
 
 void Shard::apply(const UpdateRule& rule) {
+  begin_update(rule);
+  update_blocks(update_left());
+}
+
+void Shard::update_blocks(Index count) {
+  const Range part = chunk(unupdated_.end(), unupdated_.first, count);
+  device_.update(update_of(rule_, dense_sum().row_range(part), {}, dense_, part));
+  unupdated_ = {part.end(), unupdated_.count - part.count};
+}
+
+void Shard::begin_update(const UpdateRule& rule) {
   dense_[kWeightSlot].unshare();
-  device_.update(update_of(rule, dense_sum(), {}, dense_));
+  rule_ = rule;
+  unupdated_ = {0, dense_[kWeightSlot].rows()};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!tables_[id]) continue;
     auto& [slots, sum] = *tables_[id];
     const Ids rows = local_rows(id, sum.ids());
     if (layout_.parameter(id).trained()) {
-      device_.update(update_of(rule, sum.values(), rows, slots));
+      device_.update(update_of(rule, sum.values(), rows, slots, {0, slots[kWeightSlot].rows()}));
     } else {
       device_.scatter_rows(sum.values(), rows, slots[kWeightSlot].view(), Write::kAssign);
     }

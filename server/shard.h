@@ -37,7 +37,7 @@ class Shard {
   int slots(PieceId piece) const;
   // Contiguous, in the piece's shape.
   Matrix values(PieceId piece, int slot);
-  // A dense piece's weights. While the payload lives, `apply` leaves its memory alone.
+  // A dense piece's weights. While the payload lives, later updates leave its memory alone.
   Payload lend(PieceId piece);
   void gather(ParameterId table, Ids ids, Matrix out);
 
@@ -54,6 +54,14 @@ class Shard {
   // Closes the sums, and returns each piece's sum of squares. It waits for the device.
   const std::vector<double>& finish_sums();
   void apply(const UpdateRule& rule);
+  // The same in parts: the tables at once, and then the dense matrix from its start. Until `update_left` is
+  // 0, nothing but lending an updated piece, and gathering, may come between.
+  void begin_update(const UpdateRule& rule);
+  void update_blocks(Index count);
+  Index update_left() const { return unupdated_.count; }
+  bool is_updated(PieceId piece) const {
+    return update_left() == 0 || blocks(piece).end() <= unupdated_.first;
+  }
 
  private:
   using Slots = std::vector<Dense>;
@@ -64,7 +72,7 @@ class Shard {
 
   Slots make_slots(Index rows, Index cols, int count) const;
   Ids local_rows(ParameterId table, Ids ids);
-  static Update update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots);
+  static Update update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots, Range part);
 
   Device& device_;
   const Layout& layout_;
@@ -75,6 +83,9 @@ class Shard {
   Slots dense_;
   Dense dense_sum_;
   std::vector<std::unique_ptr<Table>> tables_;  // By parameter; null where no rows are held.
+
+  UpdateRule rule_;
+  Range unupdated_;  // Of the dense blocks.
 
   std::vector<Index> local_rows_;
   Dense row_squares_;  // Of the dense sum's blocks, and then of the tables' summed rows.

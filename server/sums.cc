@@ -13,8 +13,26 @@ PieceId stream_of(const Layout& layout, PieceId piece) {
   return layout.parameter(parameter).by_rows() ? layout.pieces_of(parameter).first : piece;
 }
 
+Index number_of(const Gradient& part) {
+  const auto* rows = std::get_if<RowValues>(&part);
+  return rows != nullptr ? rows->part : 0;
+}
+
+bool ends_stream(const Gradient& part) {
+  const auto* rows = std::get_if<RowValues>(&part);
+  return rows == nullptr || rows->last;
+}
+
 // What both kinds do with the shard.
 class ShardSums : public Sums {
+ public:
+  void continue_update(Index blocks) override {
+    if (shard_.update_left() == 0) return;
+    const Stopwatch watch;
+    shard_.update_blocks(blocks);
+    update_seconds_ += watch.seconds();
+  }
+
  protected:
   ShardSums(Shard& shard, const Start& start, Outbox& outbox)
       : shard_(shard),
@@ -55,7 +73,7 @@ class ShardSums : public Sums {
 
   void update(const Apply& apply) {
     const Stopwatch watch;
-    shard_.apply(optimizer_.rule(apply.update, apply.rate, apply.scale));
+    shard_.begin_update(optimizer_.rule(apply.update, apply.rate, apply.scale));
     update_seconds_ += watch.seconds();
   }
 
@@ -82,12 +100,16 @@ class StepSums final : public ShardSums {
 
   void add(PieceId stream, Index slice, Gradient part) override {
     Queue& queue = queues_.at(stream);
-    if (slice < queue.slices_added) return;
+    const Turn turn{slice, number_of(part)};
+    if (turn < queue.next) return;
     const bool dense = std::holds_alternative<PieceValues>(part);
-    queue.early.try_emplace(slice, std::move(part));
-    while (const auto next = queue.early.extract(queue.slices_added))
-      put(next.mapped(), queue.slices_added++ == 0 ? Write::kAssign : Write::kAdd);
-    if (queue.slices_added < slices_) return;
+    queue.early.try_emplace(turn, std::move(part));
+    while (const auto due = queue.early.extract(queue.next)) {
+      put(due.mapped(), queue.next.slice == 0 ? Write::kAssign : Write::kAdd);
+      queue.next = ends_stream(due.mapped()) ? Turn{queue.next.slice + 1, 0}
+                                             : Turn{queue.next.slice, queue.next.part + 1};
+    }
+    if (queue.next.slice < slices_) return;
     if (dense) shard_.square(stream);
     if (--streams_open_ == 0) report(step_, 0);
   }
@@ -102,9 +124,15 @@ class StepSums final : public ShardSums {
   }
 
  private:
+  struct Turn {
+    Index slice = 0;
+    Index part = 0;
+
+    std::strong_ordering operator<=>(const Turn&) const = default;
+  };
   struct Queue {
-    Index slices_added = 0;
-    std::map<Index, Gradient> early;  // By slice.
+    Turn next;
+    std::map<Turn, Gradient> early;
   };
 
   void open_next() {
@@ -132,7 +160,10 @@ class SliceSums final : public ShardSums {
   }
 
   void add(PieceId stream, Index slice, Gradient part) override {
-    if (open_[slice].pushes.try_emplace(stream, std::move(part)).second) report_if_whole(slice);
+    const bool ends = ends_stream(part);
+    if (!open_[slice].pushes.try_emplace({stream, number_of(part)}, std::move(part)).second || !ends) return;
+    ++open_[slice].streams_ended;
+    report_if_whole(slice);
   }
 
   void added_in_place(Index slice) override {
@@ -154,7 +185,8 @@ class SliceSums final : public ShardSums {
  private:
   struct Open {
     Index step = 0;
-    std::map<PieceId, Gradient> pushes;  // By stream.
+    std::map<std::pair<PieceId, Index>, Gradient> pushes;  // By stream and part.
+    std::size_t streams_ended = 0;
   };
 
   void load(Index slice) {
@@ -164,7 +196,7 @@ class SliceSums final : public ShardSums {
   }
 
   void report_if_whole(Index slice) {
-    if (open_[slice].pushes.size() < streams_.size()) return;
+    if (open_[slice].streams_ended < streams_.size()) return;
     load(slice);
     report(open_[slice].step, slice);
   }

@@ -10,7 +10,7 @@
 namespace congru {
 
 // Turns a shard's pushes into the sums that the scheduler decides on, and reports each. Every slice pushes
-// each stream once: a dense piece, or a table under the name of its first piece.
+// each stream once: a dense piece, or a table under the name of its first piece, in parts.
 class Sums {
  public:
   virtual ~Sums() = default;
@@ -21,8 +21,10 @@ class Sums {
   virtual void add(PieceId stream, Index slice, Gradient part) = 0;
   // For a worker in this process, which has put its slice straight into the shard.
   virtual void added_in_place(Index slice) = 0;
-  // For its slice's open step, which it ends.
+  // For its slice's open step, which it ends. It only begins the shard's update, which must be continued to
+  // its end before any call but `open_step`.
   virtual void apply(const Apply& apply) = 0;
+  virtual void continue_update(Index blocks) = 0;
 };
 
 // All slices of a step as one sum, in slice order; or, with staleness, each slice on its own.

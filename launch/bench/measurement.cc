@@ -32,8 +32,8 @@ std::string measurements_table(const std::vector<Measurement>& rows, RateUnit un
   const bool tokens = unit == RateUnit::kTokens;
   // The store's rows differ in what they measure, and a job's in how well they use their devices.
   Cells cells{{"workers", "replicas", "servers", "threads", tokens ? "tokens/s" : "measure",
-               tokens ? "efficiency" : "GB/s", "step ms", "compute", "update", "wire", "waiting",
-               "bytes/step", "worker peak", "server peak"}};
+               tokens ? "efficiency" : "GB/s", "step ms", "compute", "update", "wire", "waiting", "MB/step",
+               "worker peak", "server peak"}};
   for (const Measurement& row : rows) {
     const ClusterSpec& cluster = row.cluster;
     cells.push_back({std::to_string(cluster.workers), std::to_string(*cluster.replicas),
@@ -42,8 +42,9 @@ std::string measurements_table(const std::vector<Measurement>& rows, RateUnit un
                      tokens ? percent(efficiency(row, rows)) : fmt::format("{:.2f}", row.rate / 1e9),
                      fmt::format("{:.2f}", 1e3 * row.step_seconds), percent(row.shares.compute_seconds),
                      percent(row.shares.update_seconds), percent(row.shares.wire_seconds),
-                     percent(waiting(row)), size(row.bytes_each_step), size(row.worker_peak_bytes),
-                     size(row.server_peak_bytes)});
+                     percent(waiting(row)),
+                     fmt::format("{:.2f}", static_cast<double>(row.bytes_each_step) / 1e6),
+                     size(row.worker_peak_bytes), size(row.server_peak_bytes)});
   }
   return aligned(cells);
 }

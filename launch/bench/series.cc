@@ -44,7 +44,9 @@ class Timekeeper final : public Observer {
     Index bytes = 0;
     for (const auto& [step, report] : steps_) {
       seconds.push_back(report.seconds);
-      rates.push_back(trial.units_each_token * static_cast<double>(report.score.tokens) / report.seconds);
+      const Index units =
+          run.traffic_only ? trial.bytes_each_slice * run.job.train.slices : report.score.tokens;
+      rates.push_back(static_cast<double>(units) / report.seconds);
       parts += report.parts;
       total += report.seconds;
       bytes += report.bytes;

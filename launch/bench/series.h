@@ -15,7 +15,7 @@ struct Trial {
   Settings settings;
   // It may read the job's data into the token folder, which all trials share.
   std::function<Blueprint(const Job& job, const Path& token_folder)> blueprint;
-  double units_each_token = 1;
+  Index bytes_each_slice = 0;  // Where bytes are the unit.
 };
 
 // `settings` with each combination of the counts that can run at all.

@@ -67,7 +67,7 @@ int bench_store_command(const Arguments& files, const Settings& overrides, const
       return blueprint_of_one(parameter, rows);
     };
     for (const Settings& size : sizes)
-      trials.push_back({measure, size, blueprint, static_cast<double>(passes * floats * kFloatBytes)});
+      trials.push_back({measure, size, blueprint, passes * floats * kFloatBytes});
   };
   const ParameterSpec dense{"dense", {options.mebibytes, (1 << 20) / kFloatBytes}, Storage::kDense, 1};
   const bool has_servers = !options.servers.empty() || settings.has("cluster.servers");

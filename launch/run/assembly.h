@@ -23,7 +23,7 @@ class Assembly final : public Role {
   void build(const Equip& equip);
 
   void receive(TaskId from, Message message) override;
-  bool work() override { return worker_ && worker_->work(); }
+  bool work() override { return worker_ ? worker_->work() : replicas_[0].server->work(); }
 
  private:
   // For the copies of a shard, which have nothing to add to what the first one reports.

@@ -12,11 +12,11 @@ class Processors final : public Equipment {
  public:
   explicit Processors(const Start& start)
       : threads_(std::max<Index>(1, start.threads / start.replicas)),
-        awake_(start.role == RoleKind::kServer ? kAwakeThroughBursts : kAwakeThroughSteps),
+        duty_(start.role == RoleKind::kServer ? Duty::kBursts : Duty::kSteady),
         board_(std::make_shared<CopyingCollective::Board>(start.replicas)) {}
 
   std::unique_ptr<Device> open(Index /*replica*/) override {
-    return open_cpu(static_cast<int>(threads_), awake_);
+    return open_cpu(static_cast<int>(threads_), duty_);
   }
   std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) override {
     return std::make_unique<CopyingCollective>(device, replica, board_, rendezvous);
@@ -24,7 +24,7 @@ class Processors final : public Equipment {
 
  private:
   Index threads_;
-  std::chrono::microseconds awake_;
+  Duty duty_;
   std::shared_ptr<CopyingCollective::Board> board_;
 };
 

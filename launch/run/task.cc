@@ -12,7 +12,7 @@ void Task::receive(TaskId from, Message message) {
 bool Task::work() {
   outbox_.begin_span();
   if (end_ || !assembly_ || !assembly_->work()) return false;
-  outbox_.end_span(Activity::kCompute);
+  outbox_.end_span(id_.role == RoleKind::kWorker ? Activity::kCompute : Activity::kUpdate);
   return true;
 }
 

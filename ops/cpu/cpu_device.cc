@@ -15,13 +15,20 @@
 namespace congru::cpu {
 namespace {
 
-// Enough for a task to outweigh its hand-over.
-constexpr Index kTaskFloats = 1 << 14;
+using namespace std::chrono_literals;
+
+// Longer than the gaps inside a step, where waking a thread would cost more than the round it joins.
+std::chrono::microseconds awake_for(Duty duty) { return duty == Duty::kSteady ? 1000us : 20us; }
+// Enough for a task to outweigh its hand-over, or the waking of a thread.
+Index task_floats_for(Duty duty) { return duty == Duty::kSteady ? 1 << 14 : 1 << 18; }
 
 }  // namespace
 
-CpuDevice::CpuDevice(int threads, std::chrono::microseconds awake)
-    : kernels_(best_kernels()), pool_(threads, awake), multiplier_(*this, kernels_, pool_) {}
+CpuDevice::CpuDevice(int threads, Duty duty)
+    : task_floats_(task_floats_for(duty)),
+      kernels_(best_kernels()),
+      pool_(threads, awake_for(duty)),
+      multiplier_(*this, kernels_, pool_) {}
 
 // Straight from the kernel: aligned, and zero without being touched. Huge pages spare a table's scattered
 // rows most of their address translations.
@@ -49,7 +56,7 @@ void CpuDevice::download(const float* from, std::span<std::byte> host) {
 template <class Work>
 void CpuDevice::share_rows(ConstMatrix shape, const Work& work) {
   if (shape.empty()) return;
-  const Index rows = divide_up(kTaskFloats, shape.cols);
+  const Index rows = divide_up(task_floats_, shape.cols);
   pool_.run(divide_up(shape.rows, rows),
             [&](Index task, int /*thread*/) { work(chunk(shape.rows, task * rows, rows)); });
 }

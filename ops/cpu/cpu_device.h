@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/cpu/duty.h"
 #include "ops/cpu/kernels.h"
 #include "ops/cpu/multiplier.h"
 #include "ops/cpu/thread_pool.h"
@@ -10,8 +11,7 @@ namespace congru::cpu {
 // Threads divide rows or columns that do not depend on each other, so their number never changes a result.
 class CpuDevice : public Device {
  public:
-  // See ThreadPool.
-  CpuDevice(int threads, std::chrono::microseconds awake);
+  CpuDevice(int threads, Duty duty);
 
   Memory allocate(Index count) override;
   bool on_host() const override { return true; }
@@ -60,6 +60,7 @@ class CpuDevice : public Device {
   void each_row(ConstMatrix shape, const Work& work);
   void write_row(const float* in, float* out, Index count, Write write) const;
 
+  Index task_floats_;
   Kernels kernels_;
   ThreadPool pool_;
   Multiplier multiplier_;

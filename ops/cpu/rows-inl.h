@@ -37,7 +37,7 @@ void tanh_backward(const float* output, float* gradient, Index count) {
 }
 
 void update(const Update& task, Range rows) {
-  constexpr Index kRowsAhead = 4;
+  constexpr Index kRowsAhead = 8;
   const UpdateRule rule = task.rule;
   const Index width = task.weights.cols;
   for (Index row = rows.first; row < rows.end(); ++row) {

@@ -176,6 +176,25 @@ TEST_F(SimulatedLargeTable, IsPulledInPartsForAnEvaluation) {
   EXPECT_EQ(largest, 2048 * job.model.hidden);
 }
 
+TEST_F(SimulatedLargeTable, KeepsItsBitsWhenItsRowsTravelInParts) {
+  job.model = {.embedding = 600, .hidden = 4, .samples = 6};
+  job.train = {.batch = 40, .length = 60, .steps = 2, .rate = 0.1, .slices = 2};
+  const Result expected = undisturbed();
+  for (const Index servers : {1, 2}) {
+    Diary diary;
+    Simulation simulation(spec(2, servers), diary, 1);
+    Index later_parts = 0;
+    simulation.tap = [&](const Envelope& envelope) {
+      const auto* push = std::get_if<Push>(&envelope.message);
+      const auto* rows = push != nullptr ? std::get_if<RowValues>(&push->parts.front()) : nullptr;
+      return rows == nullptr || rows->part == 0 || ++later_parts != 1;
+    };
+    simulation.run_to_the_end();
+    EXPECT_TRUE(result_in(diary) == expected) << servers;
+    EXPECT_EQ(diary.losses, 1);
+  }
+}
+
 // Here weights and gradients take several messages, so a worker can go forward early, or be lost between two.
 TEST_F(SimulatedLargeTable, KeepsItsBitsWhenDenseAndOneOfASlicesPushesIsLost) {
   job.model = {.embedding = 48, .hidden = 48, .dropout = 0.2, .sparse = false};

@@ -6,13 +6,11 @@
 
 #include "ops/error.h"
 
-#include "ops/devices.h"
-
 namespace congru::cpu {
 namespace {
 
 TEST(ThreadPool, RunsEveryTaskOnceInEveryRound) {
-  ThreadPool pool(4, kAwakeThroughSteps);
+  ThreadPool pool(4, std::chrono::milliseconds(1));
   for (Index round = 0; round < 3000; ++round) {
     std::vector<int> runs(round % 23);
     pool.run(std::ssize(runs), [&](Index task, int /*thread*/) { ++runs[task]; });
@@ -21,7 +19,7 @@ TEST(ThreadPool, RunsEveryTaskOnceInEveryRound) {
 }
 
 TEST(ThreadPool, AnErrorOnAHelperReachesTheCaller) {
-  ThreadPool pool(2, kAwakeThroughBursts);
+  ThreadPool pool(2, {});
   std::atomic<bool> helper_came = false;
   const auto fail_on_helper = [&](Index /*task*/, int thread) {
     if (thread == 0) return helper_came.wait(false);
@@ -38,7 +36,7 @@ TEST(ThreadPool, FlushesDenormalsOnlyInsideARound) {
     const volatile float smallest = std::numeric_limits<float>::min();
     return smallest / 2;
   };
-  ThreadPool pool(2, kAwakeThroughBursts);
+  ThreadPool pool(2, {});
   std::vector<float> inside(64, 1);
   pool.run(64, [&](Index task, int /*thread*/) { inside[task] = half_of_smallest(); });
   EXPECT_EQ(inside, std::vector<float>(64, 0));

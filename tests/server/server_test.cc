@@ -49,6 +49,19 @@ TEST_F(OneServer, AddsSlicesInTheirOrderAndEachOnce) {
   EXPECT_EQ(reports[0].second.squares, (std::vector<double>{0, 9, 0}));
 }
 
+TEST_F(OneServer, TakesTheRestOfATableFromWhoeverDoesItsSliceAgain) {
+  const auto part = [&](Index number, float value) {
+    server.receive(kWorker, Push{1, 0, {RowValues{{1, {number}}, payload_of({value}), number, number == 1}}});
+  };
+  server.receive(kWorker, Push{1, 0, {PieceValues{0, payload_of({0})}}});
+  for (const Index slice : {1, 2}) push(1, slice, 0, {0}, {1});
+  part(0, 3);
+  part(0, 3);
+  EXPECT_TRUE(mail.take<Summed>().empty());
+  part(1, 4);
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{0, 25, 16}));
+}
+
 TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
   for (const Index slice : {0, 1, 2}) push(1, slice, 2, {1}, {4});
   pull(2);
@@ -76,6 +89,36 @@ TEST_F(OneServer, SendsItsWeightsWithoutACopyAndLeavesAnUnsentAnswerAsItWas) {
   EXPECT_EQ(floats_in(mail.take<Weights>().at(0).second.pieces.at(0).values), std::vector<float>{0.25F});
   EXPECT_EQ(floats_in(unsent.pieces.at(0).values), std::vector<float>{1});
   EXPECT_EQ(floats_in(unsent.tables.at(0)), (std::vector<float>{1, 1}));
+}
+
+TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
+  constexpr Index kPieces = 7;
+  const Start large{.job = {.train = {.optimizer = {OptimizerKind::kSgd}}, .cluster = {.servers = 1}},
+                    .blueprint = {{{"dense", {kPieces * Layout::kDensePieceFloats}}}},
+                    .shard_of_piece = std::vector<Index>(kPieces)};
+  const Layout pieces(large.blueprint);
+  Server own(*cpu, pieces, large, 0, mail);
+  const auto step = [&](Index number) {
+    for (PieceId piece = kPieces - 1; piece >= 0; --piece)
+      own.receive(kWorker, Push{number,
+                                0,
+                                {PieceValues{piece, payload_of(std::vector(Layout::kDensePieceFloats,
+                                                                           static_cast<float>(number)))}}});
+    own.receive(kScheduler, Apply{.step = number, .rate = 1, .scale = 1});
+    EXPECT_GT(own.shard().update_left(), 0);
+  };
+  step(1);
+  step(2);
+  own.receive(kWorker, Pull{3, 1, true});
+  const auto parts = mail.take<Weights>();
+  EXPECT_EQ(parts.size(), kPieces);
+  for (const auto& part : parts)
+    EXPECT_EQ(floats_in(part.second.pieces.at(0).values), std::vector<float>(Layout::kDensePieceFloats, -3));
+
+  step(3);
+  const Sandbox sandbox;
+  own.receive(kScheduler, Save{3, sandbox / "shard"});
+  EXPECT_EQ(own.shard().values(kPieces - 1, kWeightSlot).data[0], -6);
 }
 
 TEST_F(OneServer, DoesNotAnswerALostWorkersPullToItsSuccessor) {

@@ -5,7 +5,6 @@
 #include <new>
 
 #include "ops/cpu/cpu_device.h"
-#include "ops/devices.h"
 #include "server/local_parameters.h"
 #include "server/starting_weights.h"
 #include "tests/support/sandbox.h"
@@ -48,7 +47,7 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
                 .train = {.batch = 16, .length = 20, .slices = 2}};
   const Blueprint blueprint = kind_of(job)->blueprint(job, kind_of(job)->scan(job, sandbox.path()));
   const Layout layout(blueprint);
-  CountingCpu cpu(2, kAwakeThroughSteps);
+  CountingCpu cpu(2, Duty::kSteady);
   Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
   LocalParameters parameters(shard, job, [](const Slice& /*slice*/) {});
