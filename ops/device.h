@@ -57,7 +57,7 @@ struct SampledLoss {
 
 // How many logits each back end best holds at once. Each chunk of tokens reads all the classes' weights, so a
 // chunk of fewer than kFewestChunkTokens would be bound by memory whatever its size.
-constexpr Index kCpuLogitBudget = Index{1} << 21;
+constexpr Index kCpuLogitBudget = Index{1} << 22;
 constexpr Index kGpuLogitBudget = Index{1} << 26;
 constexpr Index kFewestChunkTokens = 96;
 

@@ -16,7 +16,7 @@ TEST(Codec, APushComesBackWithItsValuesUncopied) {
   const Envelope envelope = decode(frames);
   EXPECT_EQ(envelope.from.task, worker_id(2));
   const auto& push = std::get<Push>(envelope.message);
-  const auto& [rows, values] = std::get<RowValues>(push.parts.at(0));
+  const auto& [rows, values, part, last] = std::get<RowValues>(push.parts.at(0));
   EXPECT_EQ(push.step, 7);
   EXPECT_EQ(rows.ids, (std::vector<Index>{5, 1}));
   EXPECT_EQ(floats_in(values), (std::vector<float>{1.5F, -2}));
