@@ -111,7 +111,7 @@ void serialize(FrameArchive auto& archive, Weights& weights) {
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.parts); }
 void serialize(FrameArchive auto& archive, Summed& summed) {
-  archive(summed.step, summed.squares, summed.norm_seconds, summed.update_seconds, summed.slice);
+  archive(summed.step, summed.squares, summed.sum_seconds, summed.update_seconds, summed.slice);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
   archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update);

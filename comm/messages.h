@@ -113,7 +113,7 @@ struct Push {
 struct Summed {
   Index step = 0;
   std::vector<double> squares;  // For each of the shard's pieces, in order.
-  double norm_seconds = 0;      // Spent on this once the last gradient was in.
+  double sum_seconds = 0;       // Spent on adding and squaring.
   double update_seconds = 0;    // Spent on applying the step before.
   Index slice = 0;
 };

@@ -16,9 +16,8 @@ Payload& payload_of(Gradient& part) {
 
 std::shared_ptr<Pushes::Buffer> Pushes::next_buffer(std::size_t bytes) {
   if (buffers_used_ == buffers_.size()) buffers_.push_back(std::make_shared<Buffer>());
-  std::shared_ptr<Buffer>& kept = buffers_[buffers_used_++];
-  std::shared_ptr<Buffer> buffer = kept;
-  if (buffer.use_count() > 2) buffer = kept = std::make_shared<Buffer>();
+  std::shared_ptr<Buffer>& buffer = buffers_[buffers_used_++];
+  if (!is_sole_owner(buffer)) buffer = std::make_shared<Buffer>();
   buffer->resize(bytes);
   return buffer;
 }

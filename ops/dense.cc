@@ -33,8 +33,7 @@ void Dense::reserve(Index count) {
   if (count > capacity_) move_to_new_memory(count);
 }
 
-// Taking a share, unlike reading the count, orders this after all that a former owner's thread did.
-bool Dense::shared() const { return share().use_count() > 2; }
+bool Dense::shared() const { return memory_ && !is_sole_owner(memory_); }
 
 void Dense::unshare() {
   if (shared()) move_to_new_memory(capacity_);

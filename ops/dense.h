@@ -7,6 +7,13 @@
 
 namespace congru {
 
+// If so, all that a former owner's thread did comes before this. Reading the count does not ensure that, but
+// changing it afterwards does.
+template <class T>
+bool is_sole_owner(const std::shared_ptr<T>& pointer) {
+  return pointer.use_count() == 1 && std::shared_ptr<T>(pointer) != nullptr;
+}
+
 // A contiguous matrix that owns its memory on one device. It starts as zeros and never gives memory back, so
 // reshaping it within a size that it once had costs nothing.
 class Dense {

@@ -32,7 +32,8 @@ class Exercise {
         lookup();
         break;
       case Operation::kGru:
-        gru();
+        // A GPU has one algorithm for narrow layers, and another for wide ones.
+        for (const Index hidden : {16, 136}) gru({kWidth, hidden, 2});
         break;
       case Operation::kSoftmax:
         softmax();
@@ -62,16 +63,22 @@ class Exercise {
         ranking();
         break;
     }
-    std::vector<std::vector<float>> values{{total_}};
-    for (const Dense& made : matrices_) values.push_back(made.to_host());
+    std::vector<std::vector<float>> values = values_from(0);
+    values.push_back({total_});
     return values;
   }
 
  private:
-  Matrix matrix(Index rows = kRows, Index cols = kWidth, double lowest = -0.3) {
+  std::vector<std::vector<float>> values_from(std::size_t first) const {
+    std::vector<std::vector<float>> values;
+    for (std::size_t at = first; at < matrices_.size(); ++at) values.push_back(matrices_[at].to_host());
+    return values;
+  }
+
+  Matrix matrix(Index rows = kRows, Index cols = kWidth, double lowest = -0.3, double spread = 0.6) {
     std::vector<float> values(rows * cols);
     for (float& value : values) {
-      value = static_cast<float>(lowest + 0.6 * random_fraction(1, RandomUse::kWeights, 0, drawn_++));
+      value = static_cast<float>(lowest + spread * random_fraction(1, RandomUse::kWeights, 0, drawn_++));
     }
     matrices_.emplace_back(device_, rows, cols).upload(values);
     return matrices_.back().view();
@@ -91,35 +98,41 @@ class Exercise {
     add(table, gradient);
   }
 
-  void gru() {
-    static constexpr GruShape kShape{kWidth, 16, 2};
-    std::vector<GruCell<const float>> weights;
-    std::vector<GruCell<float>> gradients;
-    const auto add_layers = [&](auto& cells) {
-      const auto part = [&](Index cols) { return matrix(kGates * kShape.hidden, cols).data; };
-      for (Index layer = 0; layer < kShape.layers; ++layer)
-        cells.push_back({part(kShape.input_of(layer)), part(kShape.hidden), part(1), part(1)});
-    };
-    add_layers(weights);
-    add_layers(gradients);
-    add_layers(gradients);
-    const auto state = [&] { return matrix(std::ssize(kLengths), kShape.cells() * kShape.hidden); };
-    const GruForward pass{weights, std::ssize(kLengths),         kLengths, matrix(),
-                          state(), matrix(kRows, kShape.hidden), state()};
-    const auto layers = device_.make_gru(kShape);
-    layers->forward(pass);
-    layers->backward(pass, {matrix(kRows, kShape.hidden), state(), matrix(), state(),
-                            std::span(gradients).first(kShape.layers)});
+  template <class T>
+  std::vector<GruCell<T>> cells(const GruShape& shape) {
+    const double bound = 1 / std::sqrt(static_cast<double>(shape.hidden));
+    const auto part = [&](Index cols) { return matrix(kGates * shape.hidden, cols, -bound, 2 * bound).data; };
+    std::vector<GruCell<T>> made(shape.layers);
+    for (Index layer = 0; layer < shape.layers; ++layer)
+      made[layer] = {part(shape.input_of(layer)), part(shape.hidden), part(1), part(1)};
+    return made;
+  }
 
-    // On full lanes a GPU may take another algorithm, and from the second time on it replays a graph.
-    const Matrix input = matrix();
-    const GruForward full{weights, pass.lanes, {}, input, state(), matrix(kRows, kShape.hidden), state()};
-    const GruBackward results{matrix(kRows, kShape.hidden), state(), matrix(), state(),
-                              std::span(gradients).last(kShape.layers)};
-    for (int round = 0; round < 3; ++round) {
-      device_.copy(matrix(), input, Write::kAssign);
-      layers->forward(full);
-      layers->backward(full, results);
+  void gru(const GruShape& shape) {
+    constexpr Index kLanes = kLengths.size();
+    const auto weights = cells<const float>(shape);
+    const auto state = [&] { return matrix(kLanes, shape.cells() * shape.hidden); };
+    const auto layers = device_.make_gru(shape);
+    for (const Ids lengths : {Ids(kLengths), Ids()}) {
+      const std::array inputs{matrix(), matrix()};
+      const Matrix input = matrix();
+      const std::size_t first_result = matrices_.size();
+      const auto gradients = cells<float>(shape);
+      const GruForward pass{weights, kLanes, lengths, input, state(), matrix(kRows, shape.hidden), state()};
+      const GruBackward results{matrix(kRows, shape.hidden), state(), matrix(), state(), gradients};
+      const auto run = [&](ConstMatrix given) {
+        device_.copy(given, input, Write::kAssign);
+        layers->forward(pass);
+        layers->backward(pass, results);
+        return values_from(first_result);
+      };
+      // From its second time on, a GPU may replay a graph. A worker that starts again must get the same bits.
+      const auto direct = run(inputs[0]);
+      run(inputs[1]);
+      if (run(inputs[0]) != direct)
+        throw Error(
+            "the check at start failed: the GRU does not repeat its results; try another GPU or --device "
+            "cpu, and check the driver and libraries that `congru devices` lists");
     }
   }
 

@@ -173,8 +173,10 @@ void Checkpoints::finish(const Checkpoint& checkpoint, const std::vector<std::st
 }
 
 void Checkpoints::abandon(Index step) const noexcept {
-  std::error_code ignored;
-  fs::remove_all(folder_of(step), ignored);
+  // A server that is still saving may add or remove its file meanwhile.
+  std::error_code error;
+  for (int attempt = 0; attempt == 0 || (error && attempt < 4); ++attempt)
+    fs::remove_all(folder_of(step), error);
 }
 
 void Checkpoints::commit(const Checkpoint& checkpoint) const {

@@ -48,7 +48,7 @@ std::optional<Decisions::Made> Decisions::decide(Index step, Index slice, const 
   const double clipping = train_.clip > 0 ? std::min(1.0, train_.clip / (made.norm + 1e-6)) : 1;
   const Apply apply{step, timetable_.rate(step), clipping / tokens, slice, ++updates_};
   for (const auto& [shard, summed] : sums) {
-    made.norm_seconds = std::max(made.norm_seconds, summed.norm_seconds);
+    made.sum_seconds = std::max(made.sum_seconds, summed.sum_seconds);
     made.update_seconds = std::max(made.update_seconds, summed.update_seconds);
     outbox_.send(holder_of_shard(membership_.cluster(), shard), apply);
   }

@@ -14,10 +14,10 @@ class Decisions {
   struct Made {
     double norm = 0;  // Before clipping.
     // Of the slowest shard. The update is that of the step before.
-    double norm_seconds = 0;
+    double sum_seconds = 0;
     double update_seconds = 0;
 
-    double shard_seconds() const { return norm_seconds + update_seconds; }
+    double shard_seconds() const { return sum_seconds + update_seconds; }
   };
 
   Decisions(const TrainSpec& train, const Timetable& timetable, const Membership& membership, Outbox& outbox)

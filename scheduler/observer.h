@@ -14,7 +14,7 @@ namespace congru {
 // for the scheduler.
 struct StepParts {
   double compute_seconds = 0;
-  double update_seconds = 0;  // The shards' norm and optimizer.
+  double update_seconds = 0;  // The shards' sums, norm and optimizer.
   double wire_seconds = 0;    // Weights and gradients on their way, where computing did not hide it.
 
   double total() const { return compute_seconds + update_seconds + wire_seconds; }

@@ -11,12 +11,12 @@ namespace congru {
 inline StepParts parts_of_step(const Effort& effort, Index workers, const Decisions::Made& made,
                                double drain_seconds, const ClusterSpec& cluster) {
   // Without servers, the norm is taken inside the worker's last push.
-  if (cluster.servers == 0) return {effort.seconds - made.norm_seconds, made.shard_seconds()};
+  if (cluster.servers == 0) return {effort.seconds - made.sum_seconds, made.shard_seconds()};
   const auto count = static_cast<double>(std::max<Index>(1, workers));
-  // A pull waits for the update, and the decision for the norm. Either may be over before anyone waits.
+  // A pull waits for the update, and the decision for the sums. Either may be over before anyone waits.
   const double update = std::min(made.update_seconds, effort.pull_seconds / count);
-  const double norm = std::min(made.norm_seconds, drain_seconds);
-  return {effort.seconds / count, update + norm, effort.pull_seconds / count - update + drain_seconds - norm};
+  const double sums = std::min(made.sum_seconds, drain_seconds);
+  return {effort.seconds / count, update + sums, effort.pull_seconds / count - update + drain_seconds - sums};
 }
 
 }  // namespace congru

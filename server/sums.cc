@@ -66,7 +66,7 @@ class ShardSums : public Sums {
   void report(Index step, Index slice) {
     const Stopwatch watch;
     Summed summed{.step = step, .squares = shard_.finish_sums(), .slice = slice};
-    summed.norm_seconds = watch.seconds();
+    summed.sum_seconds = std::exchange(sum_seconds_, 0) + watch.seconds();
     summed.update_seconds = std::exchange(update_seconds_, 0);
     outbox_.send(kScheduler, std::move(summed));
   }
@@ -80,6 +80,7 @@ class ShardSums : public Sums {
   Shard& shard_;
   Index slices_;
   std::set<PieceId> streams_;
+  double sum_seconds_ = 0;
 
  private:
   Optimizer optimizer_;
@@ -102,6 +103,7 @@ class StepSums final : public ShardSums {
     Queue& queue = queues_.at(stream);
     const Turn turn{slice, number_of(part)};
     if (turn < queue.next) return;
+    const Stopwatch watch;
     const bool dense = std::holds_alternative<PieceValues>(part);
     queue.early.try_emplace(turn, std::move(part));
     while (const auto due = queue.early.extract(queue.next)) {
@@ -109,9 +111,10 @@ class StepSums final : public ShardSums {
       queue.next = ends_stream(due.mapped()) ? Turn{queue.next.slice + 1, 0}
                                              : Turn{queue.next.slice, queue.next.part + 1};
     }
-    if (queue.next.slice < slices_) return;
-    if (dense) shard_.square(stream);
-    if (--streams_open_ == 0) report(step_, 0);
+    const bool whole = queue.next.slice == slices_;
+    if (whole && dense) shard_.square(stream);
+    sum_seconds_ += watch.seconds();
+    if (whole && --streams_open_ == 0) report(step_, 0);
   }
 
   void added_in_place(Index slice) override {

@@ -44,8 +44,9 @@ class Timekeeper final : public Observer {
     Index bytes = 0;
     for (const auto& [step, report] : steps_) {
       seconds.push_back(report.seconds);
-      const Index units =
-          run.traffic_only ? trial.bytes_each_slice * run.job.train.slices : report.score.tokens;
+      Index units = run.traffic_only ? trial.bytes_each_slice * run.job.train.slices : report.score.tokens;
+      // Slices of one worker share a pull of dense weights, and bf16 halves a push.
+      if (run.traffic_only && report.bytes > 0) units = std::min(units, report.bytes);
       rates.push_back(static_cast<double>(units) / report.seconds);
       parts += report.parts;
       total += report.seconds;

@@ -27,7 +27,7 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
 
   Reporter reporter(prepared, folder, venue.open(prepared.spec), trace, console);
   const Outcome outcome = venue.run(prepared.spec, reporter);
-  reporter.conclude();
+  reporter.say_what_limited();
   if (outcome.signal != 0) {
     console.say(fmt::format("stopped after step {}; the same command resumes from there",
                             outcome.checkpoint ? outcome.checkpoint->step : 0));

@@ -58,7 +58,7 @@ std::string Bottleneck::verdict(const Job& job, const Plan& plan) const {
   };
   const std::array causes{
       Cause{parts_.compute_seconds, "computing", for_computing(job, plan)},
-      Cause{parts_.update_seconds, "the optimizer's update", for_updating(job)},
+      Cause{parts_.update_seconds, "summing and updating", for_updating(job)},
       Cause{parts_.wire_seconds, "the wire", for_the_wire(job, plan)},
       Cause{std::max(0.0, spent(Activity::kStep) - parts_.total()), "waiting", for_waiting(job)},
       Cause{spent(Activity::kEvaluate), "evaluating", "validate on less data (data.valid, data.holdout)"},

@@ -50,8 +50,7 @@ void Reporter::rolled_back(Index step) {
                          : fmt::format("going back to the checkpoint of step {}", step));
 }
 
-void Reporter::conclude() {
-  if (trace_) trace_->finish();
+void Reporter::say_what_limited() {
   const std::string verdict = bottleneck_.verdict(prepared_.spec.job, prepared_.spec.plan);
   if (!verdict.empty()) console_.say(verdict);
 }

@@ -29,7 +29,7 @@ class Reporter final : public Observer {
   void noted(const std::string& line) override { console_.say(line); }
 
   // Once the run is finished or interrupted.
-  void conclude();
+  void say_what_limited();
   void print_results() const;
 
  private:

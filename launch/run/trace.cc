@@ -85,9 +85,13 @@ void Trace::write(const std::string& event) {
   if (unwritten_.size() >= kBytesEachWrite) file_.write(std::exchange(unwritten_, {}));
 }
 
-void Trace::finish() {
-  end_present();
-  file_.write(unwritten_ + "\n]\n");
+Trace::~Trace() {
+  try {
+    end_present();
+    file_.write(unwritten_ + "\n]\n");
+  } catch (const std::exception& error) {
+    console_.warn(fmt::format("the trace is not whole: {}", error.what()));
+  }
 }
 
 }  // namespace congru

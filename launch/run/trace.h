@@ -16,11 +16,13 @@ class Trace {
   static void check_path(const Path& path, const std::vector<std::string>& inputs);
 
   Trace(const Path& path, Console& console);
+  Trace(const Trace&) = delete;
+  // Ends the file, also when the run has failed.
+  ~Trace();
 
   // Of the scheduler.
   void began(Activity activity, Index step);
   void add(TaskId task, const Timeline& timeline);
-  void finish();
 
  private:
   struct Track {

@@ -20,7 +20,9 @@ void check(cudnnStatus_t status, const char* call) {
   cudnnGetLastErrorString(detail.data(), detail.size());
   const std::string message =
       fmt::format("{} failed: {} {}", call, cudnnGetErrorString(status), detail.data());
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) throw Unsupported("{}", message);
+  const auto category = CUDNN_STATUS_CATEGORY(status);
+  if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM)
+    throw Unsupported("{}", message);
   throw Error("{}", message);
 }
 

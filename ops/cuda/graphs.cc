@@ -12,6 +12,8 @@ void Graphs::run(const Key& key, const std::function<void()>& work) {
   if (!fresh && !graph && capturable_) {
     graph = capture(work);
     capturable_ = graph != nullptr;
+    if (!capturable_)
+      fmt::print(stderr, "warning: cuDNN's GRU cannot be captured as a CUDA graph, so it runs more slowly\n");
   }
   if (!graph) return work();
   check(cudaGraphLaunch(graph.get(), stream_.get()), "cudaGraphLaunch");

@@ -1,5 +1,8 @@
 #include "ops/cuda/quickest_gru.h"
 
+#include <map>
+#include <optional>
+
 #include "ops/cuda/unsupported.h"
 
 namespace congru::cuda {
@@ -8,15 +11,12 @@ namespace {
 // Beyond this, the persistent kernel has no backward pass.
 constexpr Index kWidestPersistent = 128;
 
-// Whether cuDNN takes it is found on a small case, before any real one. So every step of a run, in every
-// process, takes the same algorithm.
-bool persistent_works(const GruSetup& setup) {
+// Tried on zeros, so that a refusal of the backward pass does not come after a real forward one.
+bool persistent_works(const GruSetup& setup, Index lanes, Index rows) {
   const GruShape& shape = setup.shape;
-  constexpr Index kLanes = 2;
-  constexpr Index kRows = 2 * kLanes;
   std::vector<Dense> held;
-  const auto zeros = [&](Index rows, Index cols) {
-    return held.emplace_back(setup.device, rows, cols).view();
+  const auto zeros = [&](Index count, Index cols) {
+    return held.emplace_back(setup.device, count, cols).view();
   };
   std::vector<GruCell<const float>> weights;
   std::vector<GruCell<float>> gradients;
@@ -26,15 +26,18 @@ bool persistent_works(const GruSetup& setup) {
     weights.push_back({part(inputs), part(shape.hidden), part(1), part(1)});
     gradients.push_back({part(inputs), part(shape.hidden), part(1), part(1)});
   }
+  const auto state = [&] { return zeros(lanes, shape.cells() * shape.hidden); };
   const GruForward pass{.weights = weights,
-                        .lanes = kLanes,
-                        .input = zeros(kRows, shape.input),
-                        .output = zeros(kRows, shape.output())};
+                        .lanes = lanes,
+                        .input = zeros(rows, shape.input),
+                        .initial_state = state(),
+                        .output = zeros(rows, shape.output()),
+                        .final_state = state()};
   try {
     CudaGru gru(setup, Algorithm::kPersistent);
     gru.forward(pass);
-    gru.backward(pass, {.output_gradient = zeros(kRows, shape.output()),
-                        .input_gradient = zeros(kRows, shape.input),
+    gru.backward(pass, {.output_gradient = zeros(rows, shape.output()),
+                        .input_gradient = zeros(rows, shape.input),
                         .weight_gradients = gradients});
     setup.device.wait();
     return true;
@@ -43,10 +46,10 @@ bool persistent_works(const GruSetup& setup) {
   }
 }
 
-class PersistentForFullLanes final : public Gru {
+class PersistentWherePossible final : public Gru {
  public:
-  explicit PersistentForFullLanes(const GruSetup& setup)
-      : standard_(setup, Algorithm::kStandard), persistent_(setup, Algorithm::kPersistent) {}
+  explicit PersistentWherePossible(const GruSetup& setup)
+      : setup_(setup), standard_(setup, Algorithm::kStandard) {}
 
   void forward(const GruForward& pass) override { gru_for(pass).forward(pass); }
   void backward(const GruForward& pass, const GruBackward& gradients) override {
@@ -55,18 +58,23 @@ class PersistentForFullLanes final : public Gru {
 
  private:
   CudaGru& gru_for(const GruForward& pass) {
-    return pass.training && pass.lengths.empty() ? persistent_ : standard_;
+    if (!pass.training || pass.lanes == 0 || !pass.lengths.empty()) return standard_;
+    const auto [known, fresh] = works_.try_emplace({pass.lanes, pass.input.rows});
+    if (fresh) known->second = persistent_works(setup_, pass.lanes, pass.input.rows);
+    if (known->second && !persistent_) persistent_.emplace(setup_, Algorithm::kPersistent);
+    return known->second ? *persistent_ : standard_;
   }
 
+  GruSetup setup_;
   CudaGru standard_;
-  CudaGru persistent_;
+  std::optional<CudaGru> persistent_;
+  std::map<std::pair<Index, Index>, bool> works_;  // By lanes and rows.
 };
 
 }  // namespace
 
 std::unique_ptr<Gru> quickest_gru(const GruSetup& setup) {
-  if (setup.shape.hidden <= kWidestPersistent && persistent_works(setup))
-    return std::make_unique<PersistentForFullLanes>(setup);
+  if (setup.shape.hidden <= kWidestPersistent) return std::make_unique<PersistentWherePossible>(setup);
   return std::make_unique<CudaGru>(setup, Algorithm::kStandard);
 }
 

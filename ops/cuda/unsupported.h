@@ -4,7 +4,7 @@
 
 namespace congru::cuda {
 
-// cuDNN cannot do this, though the call was right.
+// cuDNN refused a call, and did nothing.
 class Unsupported : public Error {
  public:
   using Error::Error;

@@ -36,6 +36,17 @@ TEST(Trace, ShowsEveryTaskWithoutOverlapsAndChangesNoBit) {
   EXPECT_GE(spans["worker/0 compute"] + spans["worker/1 compute"], 3 * 7);
 }
 
+TEST(Trace, IsWholeAfterARunThatFailed) {
+  const Sandbox sandbox;
+  const Words diverging = set({"train.optimizer=sgd", "train.rate=1e30", "train.clip=0"});
+  EXPECT_EQ(congru(Words{"train", write_small_job(sandbox), "--out", sandbox / "run", "--trace",
+                         sandbox / "trace"} +
+                   diverging)
+                .status,
+            1);
+  EXPECT_GT(nlohmann::json::parse(read_file(sandbox / "trace")).size(), 3);
+}
+
 TEST(Trace, RefusesAFileThatItCannotOrMustNotWrite) {
   const Sandbox sandbox;
   const std::string job = write_small_job(sandbox);
@@ -65,7 +76,7 @@ std::string verdict_on(const StepParts& parts, Activity pause, double pause_seco
 
 TEST(Bottleneck, NamesTheLargestPartWithItsShareAndARemedy) {
   EXPECT_TRUE(mentions(verdict_on({9, 0, 0}, Activity::kSave, 0), {"computing", "90%", "cores"}));
-  EXPECT_TRUE(mentions(verdict_on({1, 7, 1}, Activity::kSave, 0), {"update", "70%", "add servers"}));
+  EXPECT_TRUE(mentions(verdict_on({1, 7, 1}, Activity::kSave, 0), {"updating", "70%", "add servers"}));
   EXPECT_TRUE(mentions(verdict_on({1, 1, 6}, Activity::kSave, 0), {"wire", "60%", "bf16"}));
   EXPECT_TRUE(mentions(verdict_on({2, 1, 2}, Activity::kSave, 0), {"waiting", "50%", "train.slices"}));
   EXPECT_TRUE(mentions(verdict_on({9, 0, 0}, Activity::kSave, 60), {"saving", "75%", "checkpoint_seconds"}));
