@@ -8,10 +8,12 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-# The program looks for its CUDA module beside itself.
+# The program and the library find the CUDA module through their run path.
+set(CMAKE_BUILD_RPATH $ORIGIN)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
@@ -23,6 +25,8 @@ target_link_libraries(congru_options INTERFACE fmt::fmt Threads::Threads)
 # Without contraction, a formula rounds alike wherever the compiler inlines it.
 target_compile_options(congru_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wno-missing-field-initializers;-ffp-contract=off>")
+# Inside a project that names no build type, Congru would be some twenty times as slow.
+target_compile_options(congru_options INTERFACE "$<$<CONFIG:>:-O3>")
 # Marks the formulas that both the processor and GPU kernels call.
 target_compile_definitions(congru_options INTERFACE
   "CONGRU_HOST_DEVICE=$<$<COMPILE_LANGUAGE:CUDA>:__host__ __device__>")

@@ -37,9 +37,9 @@ install_python_tools() {
 # Builds these CMake targets. It says nothing if they are up to date.
 build_targets() {
   install_packages g++ cmake ninja-build ccache pkg-config python3 \
-    cppzmq-dev libcereal-dev libcli11-dev libcsv-dev libfmt-dev libhwy-dev libicu-dev librandom123-dev \
-    libsodium-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev nlohmann-json3-dev zlib1g-dev \
-    libbenchmark-dev libblas-dev libgtest-dev
+    cppzmq-dev libcereal-dev libcli11-dev libcsv-dev libfmt-dev libhwy-dev libicu-dev libisal-dev \
+    libprotozero-dev librandom123-dev libsodium-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev \
+    nlohmann-json3-dev zlib1g-dev libbenchmark-dev libblas-dev libgtest-dev
   [[ -f $build/build.ninja ]] || cmake -S "$root" --preset release >&2 </dev/null
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null
 }

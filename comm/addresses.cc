@@ -62,16 +62,16 @@ Addresses interface_addresses() {
 }
 
 // A connection that is being made.
-class Call {
+class Attempt {
  public:
-  Call(const std::string& host, Index port, int type) {
+  Attempt(const std::string& host, Index port, int type) {
     const Answers target = look_up(host, port, type);
     if (!target) return;
     descriptor_ = ::socket(target->ai_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     error_ = descriptor_ >= 0 && ::connect(descriptor_, target->ai_addr, target->ai_addrlen) == 0 ? 0 : errno;
   }
-  Call(const Call&) = delete;
-  ~Call() {
+  Attempt(const Attempt&) = delete;
+  ~Attempt() {
     if (descriptor_ >= 0) ::close(descriptor_);
   }
 
@@ -158,7 +158,7 @@ Addresses own_addresses(const std::vector<std::string>& names) {
 
 std::string address_towards(const std::string& host) {
   constexpr Index kAnyPort = 9;
-  return Call(host, kAnyPort, SOCK_DGRAM).own_end();
+  return Attempt(host, kAnyPort, SOCK_DGRAM).own_end();
 }
 
 Reach reach(const std::vector<std::string>& hosts, Index port, double seconds) {
@@ -172,14 +172,14 @@ Reach reach(const std::vector<std::string>& hosts, Index port, double seconds) {
     for (const std::string& address : found) add_new(addresses, address);
   }
   drop_own_unless_all_are(addresses);
-  std::deque<Call> calls;
+  std::deque<Attempt> calls;
   for (const std::string& address : addresses) calls.emplace_back(address, port, SOCK_STREAM);
 
   for (const Stopwatch watch; watch.seconds() < seconds;) {
     const auto best = std::ranges::find_if(
-        calls, [](Call& call) { return call.state() == 0 || call.state() == EINPROGRESS; });
+        calls, [](Attempt& call) { return call.state() == 0 || call.state() == EINPROGRESS; });
     if (best == calls.end() || best->state(10) == 0) break;
-    if (std::ranges::any_of(calls, [](Call& call) { return call.state() == 0; }))
+    if (std::ranges::any_of(calls, [](Attempt& call) { return call.state() == 0; }))
       seconds = std::min(seconds, watch.seconds() + kGraceSeconds);
   }
   Reach result;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct Contact {
   Peer peer;
   Address address;
 };
+
+// After a longer gap it is this process that was not listening, as after Ctrl-Z, which counts against nobody.
+constexpr double kLongestTick = 0.25;
 
 struct Deadlines {
   double silence_seconds = 10;
@@ -61,6 +65,13 @@ struct Offer {
 struct Exited {
   Peer peer;
   std::string how;
+  bool succeeded = false;
+};
+// Whole lines that a user's program has printed.
+struct Printed {
+  TaskId task;
+  bool to_errors = false;
+  std::string lines;
 };
 struct Signalled {
   Index signal = 0;
@@ -75,11 +86,20 @@ struct Welcome {
   DeviceChoice device = DeviceChoice::kAuto;
   Wiring wiring;
 };
+// For a worker that is the user's own program. Which program, only the agent's command line says.
+struct RankSetup {
+  Index workers = 1;
+  std::vector<Index> gpus;
+  Index threads = 1;
+  std::string working_folder;
+};
 struct Spawn {
   Peer peer;
+  std::optional<RankSetup> rank;
 };
 struct Kill {
   TaskId task;
+  std::optional<Index> signal;  // Instead, for a user's program to handle.
 };
 struct Dismiss {
   Index status = 0;  // To exit with.
@@ -93,6 +113,7 @@ struct Assignment {
   std::string socket_folder;
   Index agent_pid = 0;
   Wiring wiring;
+  std::optional<RankSetup> rank;
 };
 
 // Between a task and the scheduler.

@@ -34,17 +34,25 @@ void serialize(FrameArchive auto& archive, Host& host) {
 void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnation, lost.how); }
 void serialize(FrameArchive auto& archive, Join& join) { archive(join.host, join.version, join.agents); }
 void serialize(FrameArchive auto& archive, Offer& offer) { archive(offer.found, offer.problem); }
-void serialize(FrameArchive auto& archive, Exited& exited) { archive(exited.peer, exited.how); }
+void serialize(FrameArchive auto& archive, Exited& exited) {
+  archive(exited.peer, exited.how, exited.succeeded);
+}
+void serialize(FrameArchive auto& archive, Printed& printed) {
+  archive(printed.task, printed.to_errors, printed.lines);
+}
 void serialize(FrameArchive auto& archive, Signalled& signalled) { archive(signalled.signal); }
 void serialize(FrameArchive auto& archive, Welcome& welcome) {
   archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.wiring);
 }
-void serialize(FrameArchive auto& archive, Spawn& spawn) { archive(spawn.peer); }
-void serialize(FrameArchive auto& archive, Kill& order) { archive(order.task); }
+void serialize(FrameArchive auto& archive, RankSetup& rank) {
+  archive(rank.workers, rank.gpus, rank.threads, rank.working_folder);
+}
+void serialize(FrameArchive auto& archive, Spawn& spawn) { archive(spawn.peer, spawn.rank); }
+void serialize(FrameArchive auto& archive, Kill& order) { archive(order.task, order.signal); }
 void serialize(FrameArchive auto& archive, Dismiss& dismiss) { archive(dismiss.status, dismiss.reason); }
 void serialize(FrameArchive auto& archive, Assignment& assignment) {
   archive(assignment.secret, assignment.scheduler, assignment.socket_folder, assignment.agent_pid,
-          assignment.wiring);
+          assignment.wiring, assignment.rank);
 }
 void serialize(FrameArchive auto& archive, Unreachable& report) { archive(report.peer, report.how); }
 void serialize(FrameArchive auto& archive, DataSpec& data) {
@@ -56,7 +64,7 @@ void serialize(FrameArchive auto& archive, ModelSpec& model) {
           model.bidirectional, model.dropout, model.tied, model.sparse, model.samples, model.init);
 }
 void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
-  archive(UpTo{optimizer.kind, OptimizerKind::kAdadelta}, optimizer.momentum, optimizer.weight_decay);
+  archive(UpTo{optimizer.kind, OptimizerKind::kAssign}, optimizer.momentum, optimizer.weight_decay);
 }
 void serialize(FrameArchive auto& archive, TrainSpec& train) {
   archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay,
@@ -124,6 +132,16 @@ void serialize(FrameArchive auto& archive, Span& span) {
 void serialize(FrameArchive auto& archive, Timeline& timeline) {
   archive(timeline.sent_at, timeline.peak_bytes, timeline.spans);
 }
+void serialize(FrameArchive auto& archive, Declare& declare) { archive(declare.blueprint, declare.train); }
+void serialize(FrameArchive auto& archive, Assign& assign) {
+  archive(assign.piece, assign.first, assign.values);
+}
+void serialize(FrameArchive auto& archive, Rest& rest) { archive(rest.step, rest.slice); }
+void serialize(FrameArchive auto& archive, Stepped& stepped) {
+  archive(stepped.step, stepped.count, stepped.new_rate);
+}
+void serialize(FrameArchive auto& archive, Call& call) { archive(UpTo{call.kind, Call::kFinish}, call.path); }
+void serialize(FrameArchive auto& archive, Reply& reply) { archive(reply.steps_done, reply.refusal); }
 void serialize(FrameArchive auto& archive, Envelope& envelope) {
   archive(envelope.run, envelope.from, envelope.to, envelope.sequence, envelope.generation, envelope.progress,
           envelope.message);

@@ -114,6 +114,7 @@ struct ClusterSpec {
   Listen listen;
   bool encrypt = true;
   double start_seconds = 60;
+  std::vector<std::string> rank_command;  // The user's own program, if that is what the workers are.
 
   // Without servers, the one worker holds the one shard.
   Index shards() const { return servers == 0 ? 1 : servers; }

@@ -7,8 +7,6 @@
 namespace congru {
 namespace {
 
-// After a longer gap it is this process that was not listening, as after Ctrl-Z.
-constexpr double kLongestTick = 0.25;
 constexpr double kDoomSeconds = 0.4;
 // Of a server's end, the scheduler must hear before its workers complain, or they would take the blame.
 constexpr double kDoomSecondsBetweenTasks = 1.5;

@@ -133,11 +133,45 @@ struct Saved {
   std::string checksum;
 };
 
+// For a user's own program, whose every rank is a worker with one fixed slice.
+
+// To the scheduler, which answers with a Start once all ranks agree and the servers are ready.
+struct Declare {
+  Blueprint blueprint;
+  TrainSpec train;
+};
+// From rank 0 to a server, before the first step: a piece's weights, from one of its elements on.
+struct Assign {
+  PieceId piece = 0;
+  Index first = 0;
+  Payload values;
+};
+// To a server: the slice has nothing for the parameters that it has not pushed.
+struct Rest {
+  Index step = 0;
+  Index slice = 0;
+};
+// To the scheduler, after a step's pushes.
+struct Stepped {
+  Index step = 0;
+  Index count = 0;
+  std::optional<double> new_rate;
+};
+// The scheduler answers once the rank's steps are decided, and what it asks for is done.
+struct Call {
+  enum Kind : std::uint8_t { kBarrier, kSave, kLoad, kFinish } kind = kBarrier;
+  std::string path;
+};
+struct Reply {
+  Index steps_done = 0;
+  std::string refusal;  // Also of a Declare.
+};
+
 using Message =
-    std::variant<Heartbeat, Lost, Join, Offer, Exited, Signalled, Leave, Welcome, Spawn, Kill, Dismiss,
-                 Assignment, Hello, Failed, Unreachable, Stop, Probe,  // Those of control.h.
+    std::variant<Heartbeat, Lost, Join, Offer, Exited, Printed, Signalled, Leave, Welcome, Spawn, Kill,
+                 Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Probe,  // Those of control.h.
                  Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, Summed, Apply, Save, Saved,
-                 Timeline>;
+                 Timeline, Declare, Assign, Rest, Stepped, Call, Reply>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

@@ -128,6 +128,10 @@ void check_ranges(const Envelope& envelope) {
                           check(apply.rate, 0, 1e38, "a rate");
                           check(apply.scale, 0, 1, "a scale");
                         },
+                        [](const Kill& order) { check(order.signal.value_or(1), 1, 64, "a signal"); },
+                        [](const Declare& declare) { count_pieces(declare.blueprint); },
+                        [](const Stepped& stepped) { check(stepped.count, 0, kMostCount, "a count"); },
+                        [](const Reply& reply) { check(reply.steps_done, 0, kMostCount, "a step"); },
                         [](const Save& save) { check(save.steps_done, 0, kMostCount, "a step"); },
                         [](const auto& /*only compared, or checked by its role*/) {}},
              envelope.message);

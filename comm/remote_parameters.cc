@@ -59,7 +59,13 @@ bool RemoteParameters::holds_part_of(Index server, ParameterId table) const {
 }
 
 void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
+  request(slice, lookups, (stale_ && slice.split == Split::kTrain) || dense_step_ != slice.step);
+}
+
+void RemoteParameters::request(const Slice& slice, std::span<const Lookup> lookups, bool dense) {
   slice_ = slice;
+  pulling_dense_ = dense;
+  parameters_pushed_ = 0;
   ++ticket_;
   state_ = PullState::kWaiting;
   answers_.assign(servers_, Answer::kAwaited);
@@ -74,18 +80,15 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
     rows_awaited_ += copy.weights.rows();
     tables_pulled_.push_back(table);
   }
-  const bool own_pace = stale_ && slice.split == Split::kTrain;
-  const bool dense = own_pace || dense_step_ != slice.step;
   if (dense) dense_step_ = 0;
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id)
     copies_[id].pieces_awaited = dense && !layout_.parameter(id).by_rows() ? layout_.pieces_of(id).count : 0;
   for (Index server = 0; server < servers_; ++server) {
-    Pull request{slice.step, ticket_, dense};
-    if (own_pace) request.slice = slice.index;
+    Pull pull{slice.step, ticket_, dense};
+    if (stale_ && slice.split == Split::kTrain) pull.slice = slice.index;
     for (const ParameterId table : tables_pulled_)
-      request.tables.push_back(
-          routed_ids(table, copies_[table].pulled, copies_[table].pulled.ranges[server]));
-    outbox_.send(server_id(server), std::move(request));
+      pull.tables.push_back(routed_ids(table, copies_[table].pulled, copies_[table].pulled.ranges[server]));
+    outbox_.send(server_id(server), std::move(pull));
   }
 }
 
@@ -102,7 +105,7 @@ void RemoteParameters::receive(TaskId from, const Message& message) {
   answers_[from.rank] = weights->last ? Answer::kWhole : Answer::kBegun;
   if (weights->last && std::ranges::count(answers_, Answer::kWhole) == servers_) {
     state_ = PullState::kArrived;
-    dense_step_ = slice_.step;
+    if (pulling_dense_) dense_step_ = slice_.step;
   }
 }
 
@@ -196,9 +199,14 @@ void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
 }
 
 void RemoteParameters::count_push() {
-  if (++parameters_pushed_ < layout_.parameter_count()) return;
-  parameters_pushed_ = 0;
+  if (++parameters_pushed_ == layout_.parameter_count()) pushes_.finish();
+}
+
+void RemoteParameters::push_no_more() {
+  if (parameters_pushed_ == layout_.parameter_count()) return;
   pushes_.finish();
+  for (Index server = 0; server < servers_; ++server)
+    outbox_.send(server_id(server), Rest{slice_.step, slice_.index});
 }
 
 }  // namespace congru

@@ -13,6 +13,8 @@ class RemoteParameters final : public Parameters {
   RemoteParameters(Device& device, const Layout& layout, const Start& start, Outbox& outbox);
 
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
+  // For a caller that knows itself whether it needs the dense weights.
+  void request(const Slice& slice, std::span<const Lookup> lookups, bool dense);
   void receive(TaskId from, const Message& message) override;
   PullState state() const override { return state_; }
   bool arrived_before(ParameterId parameter) const override;
@@ -23,6 +25,8 @@ class RemoteParameters final : public Parameters {
   Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;
+  // Ends a slice that may have left some parameters out.
+  void push_no_more();
 
  private:
   // Some rows of a table, regrouped so that each server's lie together.
@@ -57,6 +61,7 @@ class RemoteParameters final : public Parameters {
 
   std::vector<Copy> copies_;
   Index dense_step_ = 0;  // Whose dense weights the copies hold.
+  bool pulling_dense_ = false;
   Slice slice_;
   Index ticket_ = 0;
   std::vector<ParameterId> tables_pulled_;

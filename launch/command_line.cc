@@ -3,8 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "launch/cluster/launchers.h"
 #include "launch/cluster/task_process.h"
 #include "launch/commands/commands.h"
+#include "launch/completion.h"
 #include "launch/job/values.h"
 #include "launch/version.h"
 #include "ops/error.h"
@@ -27,6 +29,7 @@ struct Options {
   JoinOptions join;
   Deployment deployment;
   BenchOptions bench;
+  Arguments program;  // With its arguments.
 };
 
 void add_text_option(CLI::App& command, const std::string& flag, std::map<std::string, std::string>& values,
@@ -64,16 +67,20 @@ void add_launcher_flags(CLI::App& command, Options& options) {
   add_device_flags(command, options);
 }
 
+void add_cluster_flags(CLI::App& command, Options& options) {
+  add_shorthand(command, options, "cluster.workers", "N", "Worker processes");
+  add_shorthand(command, options, "cluster.servers", "N", "Parameter servers");
+  add_shorthand(command, options, "cluster.replicas", "N", "Devices for each worker");
+  add_launcher_flags(command, options);
+}
+
 void add_job(CLI::App& command, Options& options) {
   command
       .add_option("FILE", options.files,
                   "Job files (.toml), of which later ones override earlier ones; or data")
       ->required();
   add_shorthand(command, options, "model.kind", "KIND", "language, classifier, recommender or translator");
-  add_shorthand(command, options, "cluster.workers", "N", "Worker processes");
-  add_shorthand(command, options, "cluster.servers", "N", "Parameter servers; 0 trains in one process");
-  add_shorthand(command, options, "cluster.replicas", "N", "Devices for each worker");
-  add_launcher_flags(command, options);
+  add_cluster_flags(command, options);
 }
 
 void add_train(CLI::App& app, Options& options) {
@@ -134,6 +141,15 @@ void add_bench(CLI::App& app, Options& options) {
   add_bench_flags(store, options);
 }
 
+void add_run(CLI::App& app, Options& options) {
+  CLI::App& run = *app.add_subcommand("run", "Run your own program as the workers, against the store");
+  run.add_option("FILE", options.files, "Job files that describe the cluster");
+  run.add_option("--out", options.out, "A folder for the logs, which all hosts share (default: runs/PROGRAM)")
+      ->type_name("DIR");
+  add_cluster_flags(run, options);
+  run.footer("The program and its arguments come last: congru run --workers 2 -- ./my-program data");
+}
+
 void add_init(CLI::App& app, Options& options) {
   CLI::App& init = *app.add_subcommand("init", "Print a job with good settings for some data");
   init.add_option("FILE", options.files, "The data to train on; for a translator, source and target")
@@ -176,6 +192,14 @@ void add_join(CLI::App& app, JoinOptions& options) {
   join.add_option("--secret-file", options.secret_file,
                   "The job's secret (default: CONGRU_SECRET, or the run folder's)")
       ->type_name("FILE");
+  join.add_option_function<Arguments>(kRankWordFlag,
+                                      [&options](const Arguments& words) {
+                                        for (const std::string& word : words)
+                                          options.rank_command.push_back(word.substr(1));
+                                      })
+      ->group("")
+      ->allow_extra_args(false);
+  join.footer("For `congru run`, the program and its arguments come last, after --.");
   join.add_option("--wait", options.wait_seconds, "How long to wait for the scheduler (default: 600)")
       ->type_name("SECONDS")
       ->check([](const std::string& text) {
@@ -254,7 +278,22 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   if (command == "devices") return devices_command(options.json);
   if (command == "join") return join_command(options.join);
   if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);
-  return run_task();
+  if (command == "run") return run_command(options.files, overrides, options.out, options.program);
+  if (command == "completion") {
+    print_result(bash_completion(*parsed.get_parent()));
+    return 0;
+  }
+  return run_task(options.program);
+}
+
+// What follows "--" is the user's program, which no parser of ours may touch. Returns the words before it.
+int split_off_program(int argc, const char* const* argv, Options& options) {
+  const Arguments words(argv, argv + argc);
+  const auto mark = std::ranges::find(words, "--");
+  if (mark == words.end() || (words[1] != "run" && words[1] != "join" && words[1] != kTaskCommand))
+    return argc;
+  options.join.rank_command = options.program = {mark + 1, words.end()};
+  return static_cast<int>(mark - words.begin());
 }
 
 }  // namespace
@@ -274,11 +313,13 @@ int run_command_line(int argc, const char* const* argv) {
       ->add_flag("--json", options.json, "Print one line of JSON");
   add_join(app, options.join);
   add_manifest(app, options);
+  add_run(app, options);
+  app.add_subcommand("completion", "Print a script that completes commands and flags in bash and zsh");
   // The name is only for `ps`.
   app.add_subcommand(kTaskCommand)->group("")->add_option("NAME");
   app.footer("Start with `congru train some-text.txt`. Each command has its own --help.");
   try {
-    app.parse(argc, argv);
+    app.parse(split_off_program(argc, argv, options), argv);
   } catch (const CLI::Success& done) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "ops/cpu/cpu_device.h"
 #include "ops/error.h"
@@ -16,6 +15,7 @@ namespace {
 
 // Empty if the build has the module.
 constexpr const char* kWhyNoCuda = CONGRU_WHY_NO_CUDA;
+constexpr const char* kModule = "libcongru_cuda.so";
 constexpr const char* kNoDriver = "no NVIDIA driver is installed (libcuda.so.1 is not found)";
 
 bool has_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
@@ -23,14 +23,14 @@ bool has_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 // The module stays loaded: the devices that it makes, and the errors that they throw, point into it.
 const CudaModule& load_cuda_module() {
   if (*kWhyNoCuda != '\0') throw PlacementError("this congru was built without CUDA ({})", kWhyNoCuda);
-  const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "libcongru_cuda.so";
-  void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  // The run path of the program or library that this is in leads to it, wherever both are moved.
+  void* const library = ::dlopen(kModule, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     throw PlacementError(
         "the CUDA module does not load ({}); put the library that it names on LD_LIBRARY_PATH", ::dlerror());
   }
   void* const entry = ::dlsym(library, kCudaModuleEntry);
-  if (entry == nullptr) throw PlacementError("{} is from another build of Congru", path.string());
+  if (entry == nullptr) throw PlacementError("{} is from another build of Congru", kModule);
   return *reinterpret_cast<const CudaModule* (*)()>(entry)();
 }
 

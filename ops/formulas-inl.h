@@ -55,6 +55,8 @@ CONGRU_FORMULA Trained updated(const UpdateRule& rule, Trained old, Real raw_gra
     const Real decayed = old.weight * real(1 - rule.rate * rule.weight_decay);
     return {decayed - real(rule.adam_step_size) * mean / spread, mean, square};
   }
+  if (rule.kind == OptimizerKind::kAdd) return {old.weight + scaled, old.first_moment, old.second_moment};
+  if (rule.kind == OptimizerKind::kAssign) return {scaled, old.first_moment, old.second_moment};
   const Real gradient = scaled + real(rule.weight_decay) * old.weight;
   if (rule.kind == OptimizerKind::kAdagrad) {
     const Real squares = old.first_moment + gradient * gradient;

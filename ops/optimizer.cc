@@ -5,6 +5,7 @@
 namespace congru {
 
 int Optimizer::moments() const {
+  if (is_plain_sum()) return 0;
   if (kind == OptimizerKind::kSgd) return momentum == 0 ? 0 : 1;
   return kind == OptimizerKind::kAdagrad ? 1 : 2;
 }

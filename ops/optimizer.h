@@ -6,7 +6,8 @@
 
 namespace congru {
 
-enum class OptimizerKind : std::uint8_t { kSgd, kAdam, kAdagrad, kAdadelta };
+// The last two are for the store's plain sums, which are added to the weights or take their place.
+enum class OptimizerKind : std::uint8_t { kSgd, kAdam, kAdagrad, kAdadelta, kAdd, kAssign };
 
 // PyTorch's defaults.
 constexpr double kAdamBeta1 = 0.9;
@@ -33,6 +34,7 @@ struct Optimizer {
   double momentum = 0;
   double weight_decay = 0;
 
+  bool is_plain_sum() const { return kind == OptimizerKind::kAdd || kind == OptimizerKind::kAssign; }
   // The floats of state for each weight: 0, 1 or 2.
   int moments() const;
   // `step` counts from 1.

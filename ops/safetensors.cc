@@ -136,12 +136,16 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path))
   try {
     const auto header = nlohmann::json::parse(text);
     if (!header.is_object()) malformed(path, "its header is not a JSON object");
+    if (const auto found = header.find("__metadata__"); found != header.end() && !found->is_null())
+      found->get_to(metadata_);
+    if (const auto format = metadata_.find("congru_format");
+        format != metadata_.end() && format->second != kFormatVersion) {
+      throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", path.string(),
+                       format->second, kFormatVersion);
+    }
     for (const auto& [name, entry] : header.items()) {
-      if (name == "__metadata__") {
-        if (!entry.is_null()) entry.get_to(metadata_);
-      } else {
+      if (name != "__metadata__")
         tensors_[name] = parse_entry(path, name, entry, {data_start, file_.size() - data_start});
-      }
     }
   } catch (const nlohmann::json::exception&) {
     malformed(path, "its header does not describe tensors");

@@ -85,6 +85,7 @@ Checkpoint Checkpoints::read(Index step) const {
   if (manifest.at("step") != step) throw Damaged("it is of step {}", manifest.at("step").dump());
   if (manifest.at("fingerprint") != fingerprint_) throw Damaged("it was trained on other data");
   Checkpoint checkpoint{step, manifest.at("shards")};
+  checkpoint.job = manifest.at("job");
   if (checkpoint.checksums.empty()) throw Damaged("it lists no shard");
   for (const Split split : {Split::kValid, Split::kTest}) {
     const nlohmann::json& made = manifest.at("evaluations");

@@ -18,6 +18,7 @@ struct Checkpoint {
   std::vector<std::string> checksums;  // Of each shard's file.
   std::map<Split, Score> evaluations;  // Those made at this step. Any other that is due is still owed.
   Standing standing;
+  std::string job;  // Of one that was read.
 
   // Its own step, and that of the best checkpoint, without which it could not end the run.
   std::set<Index> steps_needed() const { return {step, standing.kept ? standing.best_step : step}; }

@@ -17,41 +17,28 @@ void check_finite(Index step, const Score& score, double norm) {
 }
 
 void Decisions::restart(Index steps_done) {
-  sums_.clear();
+  reports_.clear();
   updates_ = steps_done * (train_.staleness > 0 ? train_.slices : 1);
 }
 
 void Decisions::record(TaskId holder, Summed summed) {
-  if (!membership_.holds_shard(holder) ||
-      std::ranges::count(membership_.plan().shard_of_piece, holder.rank) != std::ssize(summed.squares)) {
-    throw Error("{} reported on pieces that it does not hold", holder.name());
-  }
-  auto& by_shard = sums_[{summed.step, summed.slice}];
-  by_shard[holder.rank] = std::move(summed);
+  reports_.record(holder, std::move(summed), membership_.cluster(), membership_.plan().shard_of_piece);
 }
 
 std::optional<Decisions::Made> Decisions::decide(Index step, Index slice, const Score& score) {
-  const auto found = sums_.find({step, slice});
-  if (found == sums_.end() || std::ssize(found->second) < membership_.cluster().shards()) return std::nullopt;
-  const std::map<Index, Summed> sums = std::move(sums_.extract(found).mapped());
-
-  // In piece order, which no cluster changes.
-  std::vector<std::size_t> taken(sums.size());
-  double squares = 0;
-  for (const Index shard : membership_.plan().shard_of_piece)
-    squares += sums.at(shard).squares[taken[shard]++];
+  const ClusterSpec& cluster = membership_.cluster();
+  const std::optional<ShardReports::Total> total =
+      reports_.take(step, slice, cluster, membership_.plan().shard_of_piece);
+  if (!total) return std::nullopt;
   // With staleness, a slice of a short batch may be empty.
   const auto tokens = static_cast<double>(std::max<Index>(1, score.tokens));
-  Made made{.norm = std::sqrt(squares) / tokens};
+  const Made made{std::sqrt(total->squares) / tokens, total->sum_seconds, total->update_seconds};
   check_finite(step, score, made.norm);
 
-  const double clipping = train_.clip > 0 ? std::min(1.0, train_.clip / (made.norm + 1e-6)) : 1;
-  const Apply apply{step, timetable_.rate(step), clipping / tokens, slice, ++updates_};
-  for (const auto& [shard, summed] : sums) {
-    made.sum_seconds = std::max(made.sum_seconds, summed.sum_seconds);
-    made.update_seconds = std::max(made.update_seconds, summed.update_seconds);
-    outbox_.send(holder_of_shard(membership_.cluster(), shard), apply);
-  }
+  const Apply apply{step, timetable_.rate(step), clipping(made.norm, train_.clip) / tokens, slice,
+                    ++updates_};
+  for (Index shard = 0; shard < cluster.shards(); ++shard)
+    outbox_.send(holder_of_shard(cluster, shard), apply);
   return made;
 }
 

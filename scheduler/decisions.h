@@ -1,14 +1,14 @@
 #pragma once
 
-#include <map>
 #include <optional>
 
 #include "scheduler/membership.h"
+#include "scheduler/shard_reports.h"
 #include "scheduler/timetable.h"
 
 namespace congru {
 
-// Collects what the shards have summed, and tells them all how to apply it.
+// Tells all shards how to apply what they have summed.
 class Decisions {
  public:
   struct Made {
@@ -33,7 +33,7 @@ class Decisions {
   const Timetable& timetable_;
   const Membership& membership_;
   Outbox& outbox_;
-  std::map<std::pair<Index, Index>, std::map<Index, Summed>> sums_;  // By step and slice, then by shard.
+  ShardReports reports_;
   Index updates_ = 0;
 };
 

@@ -164,8 +164,6 @@ void Membership::forgive() {
 }
 
 void Membership::tick(double now) {
-  // Time in which the scheduler was not listening, as after Ctrl-Z, counts against nobody.
-  constexpr double kLongestTick = 0.25;
   const double unheeded = std::max(0.0, now - std::exchange(now_, now) - kLongestTick);
   staffing_.check_deadline(now);
   // This runs for every message, so it must not take longer with more tasks.

@@ -57,6 +57,7 @@ class Observer {
   virtual void finished(Index /*step*/, const std::map<Split, Score>& /*scores*/) {}
   virtual void lost(TaskId /*task*/) {}
   virtual void rolled_back(Index /*step*/) {}
+  virtual void printed(const Printed& /*printed*/) {}
   // A line for a person.
   virtual void noted(const std::string& /*line*/) {}
 };

@@ -83,7 +83,7 @@ void Scheduler::note_movement() {
   remark_at_ = now_ + kRemarkSeconds;
 }
 
-void Scheduler::interrupt() {
+void Scheduler::interrupt(int /*signal*/) {
   if (!std::exchange(interrupted_, true) && !stopped()) advance();
 }
 

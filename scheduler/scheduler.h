@@ -6,28 +6,27 @@
 #include <vector>
 
 #include "scheduler/decisions.h"
+#include "scheduler/leader.h"
 #include "scheduler/round.h"
 #include "scheduler/stale_steps.h"
 
 namespace congru {
 
 // Leads a run through its steps, evaluations and checkpoints, and back to the last checkpoint when a shard is
-// lost. A run that cannot go on is an Error from any of its calls.
-class Scheduler final : public Role {
+// lost.
+class Scheduler final : public Leader {
  public:
-  // All four must outlive it. Nothing happens before the first tick.
+  // All four must outlive it.
   Scheduler(const RunSpec& run, Roster& roster, Network& network, Observer& observer);
   Scheduler(const Scheduler&) = delete;
   ~Scheduler() override;
 
   void receive(TaskId from, Message message) override;
-  // Sets the time, in seconds since it was made.
-  void tick(double now);
+  void tick(double now) override;
   // Ends the run with a checkpoint of the steps that are decided or, with staleness, begun.
-  void interrupt();
+  void interrupt(int /*signal*/) override;
 
-  // Every task has been told to stop.
-  bool stopped() const { return phase_ == Phase::kStopped; }
+  bool stopped() const override { return phase_ == Phase::kStopped; }
   bool finished() const { return finished_; }
   Index steps_done() const { return step_; }
   const std::optional<Checkpoint>& last_checkpoint() const { return checkpoint_; }

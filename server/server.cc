@@ -47,7 +47,8 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
 void Server::receive(TaskId from, Message message) {
   std::visit(Overloaded{[&](Pull& pull) { on(from, std::move(pull)); },
                         [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
-                        [&](Save& save) { on(save); },
+                        [&](Save& save) { on(save); }, [&](Rest& rest) { on(from, rest); },
+                        [&](Assign& assign) { on(from, assign); },
                         // The answer would go to its next incarnation.
                         [&](Lost& /*lost*/) { waiting_.erase(from); }, [](auto& /*other*/) {}},
              message);
@@ -145,14 +146,30 @@ PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
   return layout.pieces_of(rows.table).first;
 }
 
-void Server::on(TaskId from, Push push) {
-  check_slice(from, push.slice);
-  const Index open = sums_->open_step(push.slice);
-  if (push.step < open) return;
+bool Server::admit(TaskId from, Index step, Index slice) {
+  check_slice(from, slice);
+  const Index open = sums_->open_step(slice);
+  if (step < open) return false;
   // Its worker pulled from here first, so its step has opened.
-  if (push.step > open)
-    throw Error("{} pushed a gradient of step {} in step {}", from.name(), push.step, open);
+  if (step > open) throw Error("{} pushed a gradient of step {} in step {}", from.name(), step, open);
   finish_update();
+  return true;
+}
+
+void Server::on(TaskId from, const Rest& rest) {
+  if (admit(from, rest.step, rest.slice)) sums_->rest(rest.slice);
+}
+
+void Server::on(TaskId from, const Assign& assign) {
+  const Index floats = std::ssize(assign.values.bytes) / kFloatBytes;
+  if (!shard_.holds(assign.piece) || !assign.values.holds(floats) || assign.first < 0 ||
+      assign.first > shard_.layout().piece(assign.piece).size() - floats)
+    throw Error("{} sent starting weights that do not fit this shard", from.name());
+  shard_.device().upload(assign.values.bytes, shard_.values(assign.piece, kWeightSlot).data + assign.first);
+}
+
+void Server::on(TaskId from, Push push) {
+  if (!admit(from, push.step, push.slice)) return;
   for (Gradient& part : push.parts) {
     const PieceId stream = checked_stream(from, part);
     sums_->add(stream, push.slice, std::move(part));

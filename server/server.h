@@ -24,9 +24,13 @@ class Server final : public Role {
  private:
   void on(TaskId from, Pull pull);
   void on(TaskId from, Push push);
+  void on(TaskId from, const Rest& rest);
+  void on(TaskId from, const Assign& assign);
   void on(const Apply& apply);
   void on(const Save& save);
 
+  // Whether that step of the slice is still to be summed. If so, the shard is ready for it.
+  bool admit(TaskId from, Index step, Index slice);
   void finish_update() { sums_->continue_update(shard_.update_left()); }
   void answer(TaskId to, const Pull& pull);
   Dense& room_for(const RowIds& rows);

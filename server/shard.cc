@@ -1,5 +1,6 @@
 #include "server/shard.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -98,6 +99,14 @@ void Shard::gather(ParameterId table, Ids ids, Matrix out) {
     device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
 }
 
+void Shard::set_left_out(PieceId piece, bool left_out) {
+  if (left_out) {
+    left_out_.insert(piece);
+  } else {
+    left_out_.erase(piece);
+  }
+}
+
 void Shard::square(PieceId piece) {
   const Matrix dense = dense_sum();
   device_.square_rows(dense.row_range(blocks(piece)),
@@ -130,7 +139,7 @@ const std::vector<double>& Shard::finish_sums() {
 
   squares_.assign(pieces_.size(), 0);
   for (const PieceId piece : pieces_) {
-    if (layout_.parameter(layout_.piece(piece)).by_rows()) continue;
+    if (layout_.parameter(layout_.piece(piece)).by_rows() || left_out_.contains(piece)) continue;
     const auto own = std::span(host_squares_).subspan(blocks(piece).first, blocks(piece).count);
     squares_[rank_of_piece_[piece]] = std::accumulate(own.begin(), own.end(), 0.0);
   }
@@ -156,9 +165,20 @@ void Shard::apply(const UpdateRule& rule) {
 }
 
 void Shard::update_blocks(Index count) {
-  const Range part = chunk(unupdated_.end(), unupdated_.first, count);
-  device_.update(update_of(rule_, dense_sum().row_range(part), {}, dense_, part));
-  unupdated_ = {part.end(), unupdated_.count - part.count};
+  Index next = unupdated_.first;
+  const Index end = chunk(unupdated_.end(), next, count).end();
+  const auto update_up_to = [&](Index block) {
+    const Range part{next, std::min(block, end) - next};
+    if (part.count > 0) device_.update(update_of(rule_, dense_sum().row_range(part), {}, dense_, part));
+  };
+  for (auto piece = left_out_.begin(); piece != left_out_.end() && blocks(*piece).first < end;
+       piece = left_out_.erase(piece)) {
+    update_up_to(blocks(*piece).first);
+    next = blocks(*piece).end();
+  }
+  update_up_to(end);
+  next = std::max(next, end);
+  unupdated_ = {next, unupdated_.end() - next};
 }
 
 void Shard::begin_update(const UpdateRule& rule) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "comm/layout.h"
@@ -49,6 +50,8 @@ class Shard {
   RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }
   void clear_row_sums();
 
+  // A dense piece that nothing was pushed for counts neither in the norm nor in the update.
+  void set_left_out(PieceId piece, bool left_out);
   // For a dense piece whose sum is whole, while it is still in the cache. Either all get this, or none.
   void square(PieceId piece);
   // Closes the sums, and returns each piece's sum of squares. It waits for the device.
@@ -84,6 +87,7 @@ class Shard {
   Dense dense_sum_;
   std::vector<std::unique_ptr<Table>> tables_;  // By parameter; null where no rows are held.
 
+  std::set<PieceId> left_out_;
   UpdateRule rule_;
   Range unupdated_;  // Of the dense blocks.
 

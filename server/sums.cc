@@ -23,9 +23,24 @@ bool ends_stream(const Gradient& part) {
   return rows == nullptr || rows->last;
 }
 
+bool is_left_out(const Gradient& part) {
+  const auto* piece = std::get_if<PieceValues>(&part);
+  return piece != nullptr && piece->values.bytes.empty();
+}
+
 // What both kinds do with the shard.
 class ShardSums : public Sums {
  public:
+  // For those that it has pushed, these are repeats.
+  void rest(Index slice) override {
+    for (const PieceId stream : streams_) {
+      const ParameterId parameter = shard_.layout().piece(stream).parameter;
+      add(stream, slice,
+          shard_.layout().parameter(parameter).by_rows() ? Gradient(RowValues{{parameter}})
+                                                         : PieceValues{stream});
+    }
+  }
+
   void continue_update(Index blocks) override {
     if (shard_.update_left() == 0) return;
     const Stopwatch watch;
@@ -53,6 +68,8 @@ class ShardSums : public Sums {
                              shard_.row_sum(part->rows.table).append(part->rows.ids).data);
     }
     const auto& [piece, values] = std::get<PieceValues>(gradient);
+    if (write == Write::kAssign) shard_.set_left_out(piece, is_left_out(gradient));
+    if (is_left_out(gradient)) return;
     const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,
                      shard_.layout().piece(piece).size()};
     if (write == Write::kAssign) return unpack_gradient(wire_, values, device, sum.data);
@@ -107,12 +124,13 @@ class StepSums final : public ShardSums {
     const bool dense = std::holds_alternative<PieceValues>(part);
     queue.early.try_emplace(turn, std::move(part));
     while (const auto due = queue.early.extract(queue.next)) {
-      put(due.mapped(), queue.next.slice == 0 ? Write::kAssign : Write::kAdd);
+      put(due.mapped(), queue.has_terms ? Write::kAdd : Write::kAssign);
+      queue.has_terms |= !is_left_out(due.mapped());
       queue.next = ends_stream(due.mapped()) ? Turn{queue.next.slice + 1, 0}
                                              : Turn{queue.next.slice, queue.next.part + 1};
     }
     const bool whole = queue.next.slice == slices_;
-    if (whole && dense) shard_.square(stream);
+    if (whole && dense && queue.has_terms) shard_.square(stream);
     sum_seconds_ += watch.seconds();
     if (whole && --streams_open_ == 0) report(step_, 0);
   }
@@ -135,6 +153,7 @@ class StepSums final : public ShardSums {
   };
   struct Queue {
     Turn next;
+    bool has_terms = false;
     std::map<Turn, Gradient> early;
   };
 

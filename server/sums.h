@@ -19,6 +19,8 @@ class Sums {
   virtual Index open_step(std::optional<Index> slice) const = 0;
   // A part that fits the shard, for its slice's open step. A repeat is dropped.
   virtual void add(PieceId stream, Index slice, Gradient part) = 0;
+  // Ends the streams of the slice's open step that it has not pushed.
+  virtual void rest(Index slice) = 0;
   // For a worker in this process, which has put its slice straight into the shard.
   virtual void added_in_place(Index slice) = 0;
   // For its slice's open step, which it ends. It only begins the shard's update, which must be continued to

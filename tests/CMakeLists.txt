@@ -15,6 +15,7 @@ set_source_files_properties(support/devices.cc PROPERTIES
 # Tests find their data beside themselves, so that gpu-check can pack both for another host.
 add_custom_target(congru_test_data
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/pytorch test-data
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/formats/1 test-data/formats/1
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/docs test-data/docs
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 
@@ -38,11 +39,15 @@ congru_test_program(congru_tests
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/rounds_test.cc
-  server/server_test.cc
+  formats/formats_test.cc launch/reference_test.cc server/server_test.cc store/store_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
   worker/tables_test.cc worker/times_test.cc)
 target_link_libraries(congru_tests PRIVATE nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
-add_dependencies(congru_tests congru congru_test_data)
+add_dependencies(congru_tests congru congru-factorize congru_ranks congru_test_data)
+
+add_executable(congru_ranks store/ranks.cc)
+target_link_libraries(congru_ranks PRIVATE congru::congru congru_options GTest::gtest_main)
+target_compile_options(congru_ranks PRIVATE -O1)
 
 congru_test_program(congru_allocation_tests worker/allocation_test.cc)
 
@@ -58,11 +63,20 @@ add_executable(congru_bench
   bench/kernels_bench.cc bench/placement_bench.cc bench/scheduler_bench.cc bench/wire_bench.cc)
 target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main PkgConfig::zeromq)
 
-# Each file makes hosts of its own, and is skipped where it cannot.
 find_package(Python3 REQUIRED)
+function(congru_python_test name file)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CONGRU=$<TARGET_FILE:congru>)
+endfunction()
+
+# Each file makes hosts of its own, and is skipped where it cannot.
 foreach(launcher manifest mpi slurm ssh)
-  add_test(NAME Hosts.${launcher} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/hosts/${launcher}_test.py)
-  set_tests_properties(Hosts.${launcher} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CONGRU=$<TARGET_FILE:congru>)
+  congru_python_test(Hosts.${launcher} hosts/${launcher}_test.py)
 endforeach()
+congru_python_test(TensorBoard launch/tensorboard_test.py)
+# A user's project is not built with sanitizers, and cannot load a library that is.
+if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
+  congru_python_test(Installed install/install_test.py)
+endif()
 
 add_subdirectory(fuzz)

@@ -1,10 +1,11 @@
 #include "launch/bench/series.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "launch/cluster/venue.h"
 #include "launch/run/peak_memory.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {
@@ -93,16 +94,16 @@ void shorten(Settings& settings, Index steps) {
     settings.add_override(assignment, "congru bench");
 }
 
-std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit, Files files,
-                                 const RunFolder& folder, Signals& signals, Console& console) {
+std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit, const RunFolder& folder,
+                                 Signals& signals, Console& console) {
   const FolderClaim claim(folder);
-  Venue venue(job_in_allocation(trials.front().settings, files), folder, signals, console);
+  Venue venue(job_in_allocation(trials.front().settings), folder, signals, console);
   std::vector<RunSpec> runs;
   for (const Trial& trial : trials) {
-    Job job = job_in_allocation(trial.settings, files);
+    Job job = job_in_allocation(trial.settings);
     Blueprint blueprint = trial.blueprint(job, claim.new_tokens());
     blueprint.valid_slices = blueprint.test_slices = 0;
-    Plan plan = venue.place(job, blueprint, trial.settings, files);
+    Plan plan = venue.place(job, blueprint, trial.settings);
     runs.push_back({.job = std::move(job),
                     .blueprint = std::move(blueprint),
                     .plan = std::move(plan),
@@ -136,8 +137,7 @@ std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<
   for (const Settings& size : varied(varied({settings}, "workers", workers), "replicas", replicas)) {
     std::vector<Index> possible = servers;
     // Asked for alone, it is left for the planner to refuse.
-    if (servers.size() > 1 && resolve_job(size, Files::kMayBeGone).cluster.workers > 1)
-      std::erase(possible, 0);
+    if (servers.size() > 1 && resolve_job(size).cluster.workers > 1) std::erase(possible, 0);
     for (Settings& one : varied({size}, "servers", possible)) sizes.push_back(std::move(one));
   }
   return sizes;
@@ -147,17 +147,12 @@ int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& opt
   Signals signals;
   Console console;
   for (Trial& trial : trials) shorten(trial.settings, options.steps);
-  const Files files = unit == RateUnit::kTokens ? Files::kMustExist : Files::kMayBeGone;
-  const Job first = job_in_allocation(trials.front().settings, files);
-  std::optional<TemporaryFolder> scratch;
-  if (options.out.empty() && first.cluster.launcher == Launcher::kLocal) scratch.emplace();
-  const RunFolder folder(scratch ? scratch->path() : Path(options.out.empty() ? "runs/bench" : options.out));
+  const Job first = job_in_allocation(trials.front().settings);
+  const WorkFolder work(options.out, "bench", first.cluster.launcher);
+  const RunFolder& folder = work.get();
   if (const std::optional<int> status = serve_unless_first(first, folder, signals, console)) return *status;
-  if (folder.read_record())
-    throw UsageError("{} holds a run, whose logs a benchmark would write into; choose another --out",
-                     folder.root().string());
   try {
-    const std::vector<Measurement> rows = measure(trials, unit, files, folder, signals, console);
+    const std::vector<Measurement> rows = measure(trials, unit, folder, signals, console);
     console.show_status("");
     print_result(options.json ? measurements_json(rows, unit) : measurements_table(rows, unit));
     return 0;

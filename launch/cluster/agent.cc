@@ -14,9 +14,12 @@ void Agent::receive(TaskId /*from*/, Message message) {
                           network_.send(kScheduler, machine_.inspect(welcome));
                         },
                         [&](const Spawn& spawn) {
-                          if (welcomed_) machine_.start(spawn.peer);
+                          if (welcomed_) machine_.start(spawn);
                         },
-                        [&](const Kill& order) { machine_.kill(order.task); },
+                        [&](const Kill& order) {
+                          order.signal ? machine_.signal(order.task, static_cast<int>(*order.signal))
+                                       : machine_.kill(order.task);
+                        },
                         [&](const Dismiss& dismiss) { end_ = dismiss; },
                         [&](const Lost& lost) {
                           loss_ = lost.how;
@@ -27,7 +30,10 @@ void Agent::receive(TaskId /*from*/, Message message) {
 }
 
 bool Agent::work() {
-  for (Exited& exited : machine_.reap()) network_.send(kScheduler, std::move(exited));
+  std::vector<Exited> ended = machine_.reap();
+  // Last words come before the news of the end.
+  for (Printed& printed : machine_.printed()) network_.send(kScheduler, std::move(printed));
+  for (Exited& exited : ended) network_.send(kScheduler, std::move(exited));
   return false;
 }
 

@@ -13,9 +13,12 @@ class Machine {
   virtual ~Machine() = default;
 
   virtual Offer inspect(const Welcome& welcome) = 0;
-  // Only ever this program's own worker or server.
-  virtual void start(Peer task) = 0;
+  // Only ever Congru's own worker or server, or the program on the agent's command line.
+  virtual void start(const Spawn& spawn) = 0;
   virtual void kill(TaskId task) = 0;
+  virtual void signal(TaskId /*task*/, int /*number*/) {}
+  // By that program, since the last call.
+  virtual std::vector<Printed> printed() { return {}; }
   // Those that have ended by themselves since the last call.
   virtual std::vector<Exited> reap() = 0;
 };

@@ -7,6 +7,7 @@
 #include "launch/version.h"
 #include "ops/error.h"
 #include "scheduler/scheduler.h"
+#include "scheduler/store/crew.h"
 
 namespace congru {
 namespace {
@@ -156,26 +157,38 @@ std::vector<Host> Cluster::gather() {
   return roster_.hosts();
 }
 
-Outcome Cluster::run(const RunSpec& run, Observer& observer) {
+void Cluster::drive(Leader& leader) {
   farewell_ = failure();
-  Scheduler scheduler(run, roster_, station_, observer);
   Stopwatch since_chores;
   launches_->revive(roster_);
-  scheduler.tick(0);
-  for (const Stopwatch clock; !scheduler.stopped();) {
+  leader.tick(0);
+  for (const Stopwatch clock; !leader.stopped();) {
     if (since_chores.seconds() > kChoreSeconds) {
       since_chores = {};
       if (signal() == 0) launches_->revive(roster_);
       warn_of_strangers();
     }
     std::optional<Letter> letter = station_.receive(kTick);
-    scheduler.tick(clock.seconds());
-    if (letter) scheduler.receive(letter->from, std::move(letter->message));
-    if (signal() != 0) scheduler.interrupt();
+    // First, so that what the same signal did to a task is not taken for a failure.
+    if (signal() != 0) leader.interrupt(signal());
+    leader.tick(clock.seconds());
+    if (letter) leader.receive(letter->from, std::move(letter->message));
   }
+}
+
+Outcome Cluster::run(const RunSpec& run, Observer& observer) {
+  Scheduler scheduler(run, roster_, station_, observer);
+  drive(scheduler);
   Outcome outcome{scheduler.finished() ? 0 : signal(), scheduler.last_checkpoint()};
-  farewell_ = {outcome.signal == 0 ? 0 : 128 + outcome.signal};
+  farewell_ = {status_after(outcome.signal)};
   return outcome;
+}
+
+int Cluster::run_program(const Job& job, const Plan& plan, Observer& observer) {
+  Crew crew(job, plan, roster_, station_, observer, fs::current_path());
+  drive(crew);
+  farewell_ = {status_after(signal())};
+  return signal();
 }
 
 }  // namespace congru

@@ -8,6 +8,7 @@
 #include "launch/console.h"
 #include "launch/run/in_process.h"
 #include "launch/temporary_folder.h"
+#include "scheduler/leader.h"
 
 namespace congru {
 
@@ -29,12 +30,15 @@ class Cluster {
   // Waits for the agents, and returns the hosts as they found them. The expected ones come first.
   std::vector<Host> gather();
   Outcome run(const RunSpec& run, Observer& observer);
+  // The workers are the user's own program. It returns the signal that ended the run, or 0.
+  int run_program(const Job& job, const Plan& plan, Observer& observer);
   const Address& address() const { return address_; }
 
  private:
   static Dismiss failure() { return {1, "the run failed; the scheduler says why"}; }
   Address listen(const std::vector<Host>& hosts);
   int signal() const { return signals_.received() != 0 ? signals_.received() : roster_.signal(); }
+  void drive(Leader& leader);
   void warn_of_strangers();
   void see_off();
 

@@ -123,7 +123,7 @@ class Joining {
     Station station(secret, 0, {{RoleKind::kAgent, random_id()}});
     if (since_loss_) station.set_deadlines({std::min(timeout_seconds_, kCallSeconds)});
     station.call_scheduler(endpoint);
-    ThisMachine machine(name_, secret, endpoint, route);
+    ThisMachine machine(name_, secret, endpoint, route, options_.rank_command);
     const Rank launch = mpi_rank().value_or(slurm_rank().value_or(Rank{}));
     Agent agent({name_, version(), since_loss_ ? 1 : launch.count}, station, machine);
     signals_.defer();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "launch/console.h"
 #include "launch/run/signals.h"
@@ -12,6 +13,7 @@ struct JoinOptions {
   std::string name;         // Empty means this host's.
   std::string secret_file;  // "-" is standard input. Empty means the environment, or the run folder's.
   double wait_seconds = 600;
+  std::vector<std::string> rank_command;  // The one program of the user's that it may start.
 };
 
 // The whole life of an agent. Returns its exit status.

@@ -38,6 +38,8 @@ Words join_words(const std::string& program, const ClusterSpec& cluster, const I
   Words words{program, "join", invitation.address,
               fmt::format("--wait={}", std::min(cluster.timeout_seconds, cluster.start_seconds / 2))};
   if (!name.empty()) words.push_back("--name=" + name);
+  for (const std::string& word : cluster.rank_command)
+    words.push_back(fmt::format("{}=+{}", kRankWordFlag, word));
   return words;
 }
 
@@ -147,6 +149,8 @@ std::vector<std::string> join_lines(const ClusterSpec& cluster, const std::vecto
     Words words{program_of(cluster), "join", address};
     if (!host.name.empty()) words.push_back("--name=" + host.name);
     if (!secret_file.empty()) words.push_back("--secret-file=" + secret_file.string());
+    if (!cluster.rank_command.empty()) words.emplace_back("--");
+    append(words, cluster.rank_command);
     lines.push_back(shell_line(words));
   }
   return lines;

@@ -11,6 +11,10 @@
 
 namespace congru {
 
+// A hidden flag of `congru join`, for each word of the user's program after a "+". As plain words, mpirun
+// would take some of them for its own.
+constexpr const char* kRankWordFlag = "--rank-word";
+
 struct Invitation {
   std::string address;
   Secret secret;

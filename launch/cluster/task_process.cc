@@ -9,6 +9,7 @@
 
 #include "comm/codec.h"
 #include "comm/station.h"
+#include "launch/cluster/rank_process.h"
 #include "launch/console.h"
 #include "launch/run/signals.h"
 #include "launch/run/task.h"
@@ -57,7 +58,7 @@ std::string file_stem(TaskId task) {
   return stem;
 }
 
-int run_task() {
+int run_task(const std::vector<std::string>& rank_command) {
   const Envelope envelope = decode({read_file("/dev/stdin")});
   const auto& assignment = std::get<Assignment>(envelope.message);
   const Peer self = envelope.to;
@@ -65,6 +66,7 @@ int run_task() {
   block_stop_signals();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != assignment.agent_pid) return 1;
+  if (assignment.rank) become_rank(self.task.rank, *assignment.rank, rank_command);
   keep_freed_memory();
 
   Console log;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "comm/task_id.h"
 
@@ -12,7 +13,7 @@ constexpr const char* kTaskCommand = "task";
 // "worker-0", for a file's name.
 std::string file_stem(TaskId task);
 
-// The whole life of such a process. Returns its exit status.
-int run_task();
+// The whole life of such a process. Returns its exit status. A rank becomes `rank_command`.
+int run_task(const std::vector<std::string>& rank_command);
 
 }  // namespace congru

@@ -37,9 +37,10 @@ std::string folder_problem(const RunFolder& folder, RunId run) {
 }  // namespace
 
 ThisMachine::ThisMachine(std::string name, const Secret& secret, const std::string& scheduler,
-                         std::string route)
+                         std::string route, std::vector<std::string> rank_command)
     : name_(std::move(name)),
       route_(std::move(route)),
+      rank_command_(std::move(rank_command)),
       assignment_{secret.text(), scheduler, socket_folder_.path(), ::getpid()} {}
 
 Offer ThisMachine::inspect(const Welcome& welcome) {
@@ -58,13 +59,37 @@ Path ThisMachine::log_of(TaskId task) const {
   return RunFolder(welcome_.run_folder).logs() / (file_stem(task) + ".log");
 }
 
-void ThisMachine::start(Peer task) {
-  kill(task.task);
-  tasks_.try_emplace(
-      task.task, task.incarnation,
-      Command{.arguments = {own_program(), kTaskCommand, task.task.name()},
-              .output = log_of(task.task),
-              .input = encode({.run = welcome_.run, .to = task, .message = assignment_}).fields});
+void ThisMachine::start(const Spawn& spawn) {
+  const TaskId task = spawn.peer.task;
+  kill(task);
+  assignment_.rank = spawn.rank;
+  Command command{.arguments = {own_program(), kTaskCommand, task.name()},
+                  .output = log_of(task),
+                  .input = encode({.run = welcome_.run, .to = spawn.peer, .message = assignment_}).fields};
+  if (spawn.rank) {
+    command.arguments.emplace_back("--");
+    command.arguments.insert(command.arguments.end(), rank_command_.begin(), rank_command_.end());
+    command.output.replace_extension(".out");
+    streams_.push_back({task, false, FollowedLog(command.output)});
+    streams_.push_back({task, true, FollowedLog(command.errors)});
+  }
+  tasks_.try_emplace(task, spawn.peer.incarnation, std::move(command));
+}
+
+void ThisMachine::signal(TaskId task, int number) {
+  if (const auto found = tasks_.find(task); found != tasks_.end()) found->second.process.signal(number);
+}
+
+std::vector<Printed> ThisMachine::printed() {
+  std::vector<Printed> all;
+  streams_.remove_if([&](Stream& stream) {
+    const bool ended = !tasks_.contains(stream.rank);
+    for (std::string lines = stream.log.take(ended); !lines.empty();
+         lines = ended ? stream.log.take(ended) : "")
+      all.push_back({stream.rank, stream.errors, lines});
+    return ended;
+  });
+  return all;
 }
 
 void ThisMachine::kill(TaskId task) {
@@ -82,8 +107,9 @@ std::vector<Exited> ThisMachine::reap() {
   std::vector<Exited> ended;
   for (auto& [task, running] : tasks_) {
     if (const std::optional<int> status = running.process.status()) {
-      ended.push_back({{task, running.incarnation},
-                       fmt::format("{}; its log is {}", describe_end(*status), log_of(task).string())});
+      // The scheduler shows what a user's program prints.
+      const std::string log = rank_command_.empty() ? "; its log is " + log_of(task).string() : "";
+      ended.push_back({{task, running.incarnation}, describe_end(*status) + log, *status == 0});
     }
   }
   for (const Exited& exited : ended) tasks_.erase(exited.peer.task);

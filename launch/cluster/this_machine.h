@@ -1,9 +1,11 @@
 #pragma once
 
+#include <list>
 #include <map>
 
 #include "comm/secret.h"
 #include "launch/cluster/agent.h"
+#include "launch/cluster/followed_log.h"
 #include "launch/run/process.h"
 #include "launch/temporary_folder.h"
 
@@ -13,11 +15,14 @@ namespace congru {
 class ThisMachine final : public Machine {
  public:
   // `scheduler` is the endpoint at which the agent reached it, and `route` this host's address on that way.
-  ThisMachine(std::string name, const Secret& secret, const std::string& scheduler, std::string route);
+  ThisMachine(std::string name, const Secret& secret, const std::string& scheduler, std::string route,
+              std::vector<std::string> rank_command);
 
   Offer inspect(const Welcome& welcome) override;
-  void start(Peer task) override;
+  void start(const Spawn& spawn) override;
   void kill(TaskId task) override;
+  void signal(TaskId task, int number) override;
+  std::vector<Printed> printed() override;
   std::vector<Exited> reap() override;
 
   double timeout_seconds() const { return welcome_.wiring.deadlines.silence_seconds; }
@@ -33,10 +38,18 @@ class ThisMachine final : public Machine {
     Process process;
   };
 
+  struct Stream {
+    TaskId rank;
+    bool errors;
+    FollowedLog log;
+  };
+
   Path log_of(TaskId task) const;
 
   std::string name_;
   std::string route_;
+  std::vector<std::string> rank_command_;
+  std::list<Stream> streams_;
   // Not under TMPDIR, which can be longer than the 107 bytes that a socket's path may have.
   TemporaryFolder socket_folder_{"/tmp"};
   Assignment assignment_;

@@ -8,15 +8,15 @@
 
 namespace congru {
 
-Job job_in_allocation(const Settings& settings, Files files) {
-  Job job = resolve_job(settings, files);
+Job job_in_allocation(const Settings& settings) {
+  Job job = resolve_job(settings);
   if (job.cluster.launcher == Launcher::kSsh && job.hosts.empty())
     throw UsageError("the ssh launcher needs hosts; describe them under [[hosts]], or give --hostfile FILE");
   if (job.cluster.launcher != Launcher::kSlurm) return job;
   const std::vector<Host> allocation = slurm_hosts();
   if (allocation.empty())
     throw UsageError("the slurm launcher needs an allocation; run this inside sbatch or salloc");
-  return resolve_job(settings, files, allocation);
+  return resolve_job(settings, Files::kMustExist, allocation);
 }
 
 std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, Signals& signals,
@@ -25,8 +25,20 @@ std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, S
   constexpr double kWaitSeconds = 3600;
   const std::optional<Rank> rank = train_rank(job.cluster.launcher);
   if (!rank || rank->rank == 0) return std::nullopt;
-  return run_agent({.address = std::filesystem::absolute(folder.root()), .wait_seconds = kWaitSeconds},
+  return run_agent({.address = std::filesystem::absolute(folder.root()),
+                    .wait_seconds = kWaitSeconds,
+                    .rank_command = job.cluster.rank_command},
                    signals, console);
+}
+
+WorkFolder::WorkFolder(const Path& out, const Path& name, Launcher launcher)
+    : temporary_(out.empty() && launcher == Launcher::kLocal ? std::make_unique<TemporaryFolder>() : nullptr),
+      folder_(temporary_    ? temporary_->path()
+              : out.empty() ? "runs" / name
+                            : out) {
+  if (folder_.read_record())
+    throw UsageError("{} holds a training run, whose logs this would write into; choose another --out",
+                     folder_.root().string());
 }
 
 Venue::Venue(const Job& job, const RunFolder& folder, Signals& signals, Console& console)
@@ -41,7 +53,7 @@ std::vector<Host> Venue::gather(const ClusterSpec& cluster, const std::vector<Ho
   return cluster_->gather();
 }
 
-Plan Venue::place(Job& job, const Blueprint& blueprint, const Settings& settings, Files files) {
+Plan Venue::place(Job& job, const Blueprint& blueprint, const Settings& settings) {
   Plan plan;
   if (here_) {
     plan = plan_here(job, blueprint, *here_);
@@ -50,7 +62,7 @@ Plan Venue::place(Job& job, const Blueprint& blueprint, const Settings& settings
     check_described_hosts(job, blueprint);
     std::vector<Host> found = gather(job.cluster, job.hosts);
     // Where the hosts are not described, they decide the job's defaults, such as one worker a host.
-    if (job.hosts.empty()) job = resolve_job(settings, files, found);
+    if (job.hosts.empty()) job = resolve_job(settings, Files::kMustExist, found);
     for (Host& host : job.hosts) host.only_named = !settings.has("hosts");
     plan = plan_on_found_hosts(job, blueprint, std::move(found));
     if (job.hosts.front().only_named) job.hosts = plan.hosts;
@@ -61,9 +73,12 @@ Plan Venue::place(Job& job, const Blueprint& blueprint, const Settings& settings
 
 Address Venue::open(const RunSpec& run) {
   signals_.defer();
-  if (in_process(run)) return {};
-  if (here_) gather(run.job.cluster, run.plan.hosts);
-  return cluster_->address();
+  return in_process(run) ? Address{} : cluster_for(run.job, run.plan).address();
+}
+
+Cluster& Venue::cluster_for(const Job& job, const Plan& plan) {
+  if (here_) gather(job.cluster, plan.hosts);
+  return *cluster_;
 }
 
 Outcome Venue::run(const RunSpec& run, Observer& observer) {

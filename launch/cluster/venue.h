@@ -8,11 +8,25 @@
 namespace congru {
 
 // With the hosts of Slurm's allocation, if that is the launcher.
-Job job_in_allocation(const Settings& settings, Files files = Files::kMustExist);
+Job job_in_allocation(const Settings& settings);
 // Where a launcher has started this command on every host, all but the first serve as agents. The exit status
 // of one that has; else nothing.
 std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, Signals& signals,
                                       Console& console);
+
+// For a command that keeps no run: `out` if it is given, a temporary folder on one machine, or else
+// runs/NAME.
+class WorkFolder {
+ public:
+  // One that holds a run is a UsageError.
+  WorkFolder(const Path& out, const Path& name, Launcher launcher);
+
+  const RunFolder& get() const { return folder_; }
+
+ private:
+  std::unique_ptr<TemporaryFolder> temporary_;
+  RunFolder folder_;
+};
 
 // Where jobs run: in this process, on this machine, or on a launcher's hosts. It starts agents when they are
 // first needed, and keeps them for later jobs.
@@ -22,10 +36,12 @@ class Venue {
   Venue(const Job& job, const RunFolder& folder, Signals& signals, Console& console);
 
   // Fills in what the job, which is resolved from `settings`, leaves to the hosts.
-  Plan place(Job& job, const Blueprint& blueprint, const Settings& settings, Files files = Files::kMustExist);
+  Plan place(Job& job, const Blueprint& blueprint, const Settings& settings);
   // Before `run`. It returns where the scheduler listens, if anywhere.
   Address open(const RunSpec& run);
   Outcome run(const RunSpec& run, Observer& observer);
+  // The agents for a plan with servers.
+  Cluster& cluster_for(const Job& job, const Plan& plan);
 
  private:
   bool in_process(const RunSpec& run) const { return here_ && run.job.cluster.servers == 0; }

@@ -51,10 +51,7 @@ int bench_store_command(const Arguments& files, const Settings& overrides, const
                      options.table_rows);
   if (std::ranges::count(options.servers, 0) > 0)
     throw UsageError("the store needs a server; leave 0 out of --servers");
-  Settings settings;
-  settings.add_text(
-      fmt::format("data.train = 'unread'\ntrain = {{ optimizer = 'sgd', batch = {} }}", kMostTasks),
-      "congru bench store", "/");
+  Settings settings = settings_without_a_model();
   settings.add(given(files, overrides));
   settings.add_override(fmt::format("model.samples={}", options.rows), "--rows");
 

@@ -27,6 +27,8 @@ int predict_command(const Path& run, const std::string& file, const Settings& ov
 // With no `files`, or none that names data, a built-in job.
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
 int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
+// `files` describe the cluster.
+int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program);
 int devices_command(bool json);
 int join_command(const JoinOptions& options);
 int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment);

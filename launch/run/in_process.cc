@@ -47,7 +47,7 @@ Outcome run_in_process(const RunSpec& run, Observer& observer, const Signals& si
   from_worker.send(kScheduler, Hello{.pid = ::getpid()});
   for (const Stopwatch clock; !scheduler.stopped();) {
     scheduler.tick(clock.seconds());
-    if (signals.received() != 0) scheduler.interrupt();
+    if (signals.received() != 0) scheduler.interrupt(signals.received());
     const bool moved = from_scheduler.deliver_one(kScheduler, task) ||
                        from_worker.deliver_one(worker_id(0), scheduler) || task.work();
     expect(moved, "the scheduler or the worker to have something to do");

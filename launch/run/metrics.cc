@@ -33,12 +33,8 @@ std::string endpoint_of(const Address& address) {
 
 }  // namespace
 
-Metrics::Metrics(const RunFolder& folder, Address of_scheduler)
-    : of_scheduler_(std::move(of_scheduler)),
-      tasks_(folder.tasks()),
-      file_(without_torn_line(folder.metrics())) {}
-
-void Metrics::list_tasks(const std::vector<RunningTask>& running) const {
+void list_tasks(const RunFolder& folder, const Address& of_scheduler,
+                const std::vector<RunningTask>& running) {
   Json tasks = Json::array();
   const auto add = [&](const RunningTask& task) {
     tasks.push_back({{"name", task.id.name()},
@@ -46,10 +42,12 @@ void Metrics::list_tasks(const std::vector<RunningTask>& running) const {
                      {"pid", task.hello.pid},
                      {"address", endpoint_of(task.hello.address)}});
   };
-  add({kScheduler, host_name(), {::getpid(), of_scheduler_}});
+  add({kScheduler, host_name(), {::getpid(), of_scheduler}});
   for (const RunningTask& task : running) add(task);
-  write_atomically(tasks_, tasks.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_atomically(folder.tasks(), tasks.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
+
+Metrics::Metrics(const RunFolder& folder) : file_(without_torn_line(folder.metrics())) {}
 
 void Metrics::rollback(Index step) { file_.write(Json{{"event", "rollback"}, {"step", step}}.dump() + "\n"); }
 

@@ -7,12 +7,15 @@
 
 namespace congru {
 
-// Keeps metrics.jsonl and tasks.json, which scripts read while the run goes on.
+// Writes tasks.json.
+void list_tasks(const RunFolder& folder, const Address& of_scheduler,
+                const std::vector<RunningTask>& running);
+
+// Keeps metrics.jsonl, which scripts read while the run goes on.
 class Metrics {
  public:
-  Metrics(const RunFolder& folder, Address of_scheduler);
+  explicit Metrics(const RunFolder& folder);
 
-  void list_tasks(const std::vector<RunningTask>& running) const;
   void resume(Index step);
   void rollback(Index step);
   void step(const StepReport& report);
@@ -20,8 +23,6 @@ class Metrics {
   void lost(TaskId task);
 
  private:
-  Address of_scheduler_;
-  Path tasks_;
   File file_;
 };
 

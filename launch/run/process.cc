@@ -20,13 +20,6 @@ namespace congru {
 
 namespace {
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 void inherit_environment(std::vector<std::string>& variables) {
   const std::vector<std::string> own = variables;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -37,6 +30,13 @@ void inherit_environment(std::vector<std::string>& variables) {
 }
 
 }  // namespace
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 Process::Process(Command command) : own_group_(command.own_group) {
   // In memory, since it may hold the job's secret.
@@ -72,8 +72,10 @@ Process::~Process() {
   wait(kDyingSeconds);
 }
 
-void Process::kill() {
-  if (!status()) ::kill(own_group_ ? -pid_ : pid_, SIGKILL);
+void Process::kill() { signal(SIGKILL); }
+
+void Process::signal(int number) {
+  if (!status()) ::kill(own_group_ ? -pid_ : pid_, number);
 }
 
 std::optional<int> Process::status() {

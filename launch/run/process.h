@@ -29,6 +29,7 @@ class Process {
   pid_t pid() const { return pid_; }
   // It does not wait.
   void kill();
+  void signal(int number);
   // As waitpid gives it, once the process has ended. It does not wait.
   std::optional<int> status();
   // Waits this long at most.
@@ -42,6 +43,9 @@ class Process {
 
 // Such as "it was killed by signal 9 (Killed)".
 std::string describe_end(int status);
+
+// As exec wants them.
+std::vector<char*> pointers_to(std::vector<std::string>& texts);
 
 Path own_program();
 // The variable's value, or an empty text.

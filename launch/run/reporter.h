@@ -4,6 +4,7 @@
 #include "launch/run/metrics.h"
 #include "launch/run/preparation.h"
 #include "launch/run/progress.h"
+#include "launch/run/tensorboard.h"
 #include "launch/run/trace.h"
 
 namespace congru {
@@ -15,7 +16,9 @@ class Reporter final : public Observer {
   Reporter(const PreparedRun& prepared, const RunFolder& folder, Address of_scheduler, const Path& trace,
            Console& console);
 
-  void tasks_changed(const std::vector<RunningTask>& tasks) override { metrics_.list_tasks(tasks); }
+  void tasks_changed(const std::vector<RunningTask>& tasks) override {
+    list_tasks(folder_, of_scheduler_, tasks);
+  }
   void began(Activity activity, Index step) override;
   void reported(TaskId task, const Timeline& timeline) override;
   void stepped(const StepReport& report) override;
@@ -35,8 +38,11 @@ class Reporter final : public Observer {
  private:
   const PreparedRun& prepared_;
   Console& console_;
-  Path model_file_;
+  const RunFolder& folder_;
+  Address of_scheduler_;
+  Timetable timetable_;
   Metrics metrics_;
+  TensorBoard board_;
   Progress progress_;
   std::optional<Trace> trace_;
   Stopwatch clock_;

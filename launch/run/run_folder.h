@@ -31,6 +31,7 @@ class RunFolder {
   Path tasks() const { return root_ / "tasks.json"; }
   Path checkpoints() const { return root_ / "checkpoints"; }
   Path logs() const { return root_ / "logs"; }
+  Path tensorboard() const { return root_ / "tensorboard"; }
   Path secret() const { return root_ / "secret"; }
   Path contact() const { return root_ / "scheduler.json"; }
   Path tokens() const { return root_ / "token-ids"; }

@@ -11,36 +11,41 @@ Scorecard::Scorecard(const Job& job, const Lexicon& lexicon) : kind_(kind_of(job
     labels_.emplace_back(lexicon.classes().token(id));
 }
 
+std::vector<Figure> Scorecard::figures(const Score& score) const {
+  std::vector<Figure> all = kind_->figures(score);
+  all.insert(all.begin(), {"loss", score.mean()});
+  return all;
+}
+
 std::string Scorecard::line(const Score& score) const {
-  std::string text = fmt::format("loss {:.4f}", score.mean());
-  for (const Figure& figure : kind_->figures(score))
-    text += fmt::format(", {} {:.{}f}", figure.key, figure.value, figure.decimals);
+  std::string text;
+  for (const Figure& figure : figures(score))
+    text += fmt::format("{}{} {:.{}f}", text.empty() ? "" : ", ", figure.key, figure.value, figure.decimals);
   return text;
 }
 
 std::string Scorecard::json(Index step, Split split, const Score& score) const {
-  nlohmann::ordered_json fields{
-      {"event", "eval"}, {"step", step}, {"split", name_of(split)}, {"loss", score.mean()}};
-  for (const Figure& figure : kind_->figures(score)) fields[figure.key] = figure.value;
+  nlohmann::ordered_json fields{{"event", "eval"}, {"step", step}, {"split", name_of(split)}};
+  for (const Figure& figure : figures(score)) fields[figure.key] = figure.value;
   fields["tokens"] = score.tokens;
-  const std::vector<LabelFigures> figures = kind_->figures_by_label(score);
-  for (std::size_t id = 0; id < figures.size(); ++id) {
+  const std::vector<LabelFigures> by_label = kind_->figures_by_label(score);
+  for (std::size_t id = 0; id < by_label.size(); ++id) {
     fields["labels"].push_back({{"label", labels_.at(id)},
-                                {"precision", figures[id].precision},
-                                {"recall", figures[id].recall},
-                                {"texts", figures[id].texts}});
+                                {"precision", by_label[id].precision},
+                                {"recall", by_label[id].recall},
+                                {"texts", by_label[id].texts}});
   }
   return fields.dump();
 }
 
 std::string Scorecard::label_table(const Score& score) const {
-  const std::vector<LabelFigures> figures = kind_->figures_by_label(score);
-  std::string text = figures.empty() ? "" : "\n\nprecision  recall    texts  label";
-  for (std::size_t id = 0; id < figures.size(); ++id) {
+  const std::vector<LabelFigures> by_label = kind_->figures_by_label(score);
+  std::string text = by_label.empty() ? "" : "\n\nprecision  recall    texts  label";
+  for (std::size_t id = 0; id < by_label.size(); ++id) {
     std::string label = labels_.at(id);
     std::ranges::replace(label, '\n', ' ');
-    text += fmt::format("\n{:9.4f}  {:6.4f}  {:7}  {}", figures[id].precision, figures[id].recall,
-                        figures[id].texts, label);
+    text += fmt::format("\n{:9.4f}  {:6.4f}  {:7}  {}", by_label[id].precision, by_label[id].recall,
+                        by_label[id].texts, label);
   }
   return text;
 }

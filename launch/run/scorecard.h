@@ -13,6 +13,8 @@ class Scorecard {
  public:
   Scorecard(const Job& job, const Lexicon& lexicon);
 
+  // The loss, and the kind's scores.
+  std::vector<Figure> figures(const Score& score) const;
   // "loss 4.5912, perplexity 98.61"
   std::string line(const Score& score) const;
   // The `eval` line of metrics.jsonl.

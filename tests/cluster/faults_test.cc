@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "launch/run/process.h"
 #include "ops/error.h"
@@ -112,7 +113,7 @@ class Trial {
       case Fault::kFreezeScheduler:
         return simulation_.freeze(kScheduler, seconds);
       case Fault::kInterrupt:
-        if (Scheduler* scheduler = simulation_.scheduler()) scheduler->interrupt();
+        if (Scheduler* scheduler = simulation_.scheduler()) scheduler->interrupt(SIGINT);
         return;
       case Fault::kKillHost: {
         const std::string host = any_host();

@@ -38,7 +38,8 @@ class Simulation::Node final : public Transport, public Machine {
   Offer inspect(const Welcome& /*welcome*/) override {
     return {std::ranges::find(world_.sites_, host, [](const Site& site) { return site.host.name; })->host};
   }
-  void start(Peer child) override {
+  void start(const Spawn& spawn) override {
+    const Peer child = spawn.peer;
     Node& node = world_.add_node(run, child, host);
     node.parent = this;
     node.task.emplace(child.task, node.links, world_.equip_);

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "ops/error.h"
 #include "tests/cluster/simulated_job.h"
 
@@ -70,7 +72,7 @@ TEST_F(Simulated, OneStaleSliceIsSynchronousTraining) {
 TEST_F(Simulated, AnInterruptedEvaluationIsOwedOnResuming) {
   Simulation simulation(spec(2, 2), diary, 1);
   while (!diary.in_evaluation) simulation.step();
-  simulation.scheduler()->interrupt();
+  simulation.scheduler()->interrupt(SIGINT);
   simulation.run_to_the_end();
   EXPECT_FALSE(simulation.scheduler()->finished());
   EXPECT_EQ(diary.figures().size(), 2 * 6);

@@ -27,6 +27,9 @@ class Mpi(network.Hosts):
     def test_bench_works_under_mpirun(self):
         self.expect_bench("mpirun", "--host", "a,b,c", launcher=("--launcher", "mpi"))
 
+    def test_run_starts_a_users_program_through_mpirun(self):
+        self.expect_own_program(launcher=("--launcher", "mpi", "--hostfile", "hosts"))
+
     def test_a_signal_to_mpirun_too_saves(self):
         endless = ("--set", "train.steps=1000000", "--set", "train.checkpoint_steps=none")
         process = self.train("--launcher", "mpi", "--hostfile", "hosts", *endless)

@@ -36,6 +36,9 @@ class Ssh(network.Hosts):
     def test_bench_works(self):
         self.expect_bench(launcher=SSH)
 
+    def test_run_starts_a_users_program(self):
+        self.expect_own_program(launcher=SSH)
+
     def test_partitions_that_heal_and_the_loss_of_a_host(self):
         scheduler = self.train(*SSH, *ENDLESS)
         self.await_progress()

@@ -1,0 +1,89 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "launch/cluster/venue.h"
+#include "launch/commands/commands.h"
+#include "launch/run/metrics.h"
+#include "ops/error.h"
+
+namespace congru {
+namespace {
+
+class Labeller final : public Observer {
+ public:
+  Labeller(const RunFolder& folder, Address of_scheduler, Console& console)
+      : folder_(folder), of_scheduler_(std::move(of_scheduler)), console_(console) {}
+
+  void tasks_changed(const std::vector<RunningTask>& tasks) override {
+    list_tasks(folder_, of_scheduler_, tasks);
+  }
+  void printed(const Printed& printed) override {
+    std::istringstream lines(printed.lines);
+    for (std::string line; std::getline(lines, line);) {
+      const std::string labelled = fmt::format("[{}] {}", printed.task.name(), line);
+      printed.to_errors ? console_.say(labelled) : print_result(labelled);
+    }
+  }
+  void noted(const std::string& line) override { console_.say(line); }
+
+ private:
+  const RunFolder& folder_;
+  Address of_scheduler_;
+  Console& console_;
+};
+
+void check_program(const std::string& program) {
+  std::istringstream folders(program.find('/') == std::string::npos ? environment("PATH") : ".");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const Path path = Path(folder) / program;
+    if (::access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path)) return;
+  }
+  throw UsageError("there is no program {}; name it by its path, as in congru run -- ./my-program", program);
+}
+
+int lead(Job job, Settings settings, const RunFolder& folder, Signals& signals, Console& console) {
+  const FolderClaim claim(folder);
+  Venue venue(job, folder, signals, console);
+  const Arguments command = job.cluster.rank_command;
+  Plan plan = venue.place(job, {}, settings);
+  if (job.cluster.servers == 0) {
+    settings.add_override("cluster.servers=1", "congru run");
+    job.cluster.servers = 1;
+    plan = venue.place(job, {}, settings);
+  }
+  job.cluster.rank_command = command;
+  Cluster& cluster = venue.cluster_for(job, plan);
+  Labeller labeller(folder, cluster.address(), console);
+  return status_after(cluster.run_program(job, plan, labeller));
+}
+
+}  // namespace
+
+int run_command(const Arguments& files, const Settings& overrides, const Path& out,
+                const Arguments& program) {
+  if (program.empty() || !std::ranges::all_of(files, is_job_file))
+    throw UsageError(
+        "put the program after two hyphens, as in: congru run --workers 2 -- ./my-program its-arguments");
+  Signals signals;
+  Console console;
+  Settings settings = settings_without_a_model();
+  settings.add(files.empty() ? overrides : settings_from(files, overrides));
+  Job job = job_in_allocation(settings);
+  if (job.cluster.servers == 0 && settings.has("cluster.servers"))
+    throw UsageError(
+        "`congru run` needs a server; for a store inside its process, start the program by itself");
+  if (job.cluster.launcher == Launcher::kLocal) check_program(program.front());
+  job.cluster.rank_command = program;
+  const WorkFolder folder(out, Path(program.front()).filename(), job.cluster.launcher);
+  if (const std::optional<int> status = serve_unless_first(job, folder.get(), signals, console))
+    return *status;
+  try {
+    return lead(job, settings, folder.get(), signals, console);
+  } catch (const Interrupted& interrupted) {
+    return status_after(interrupted.signal);
+  }
+}
+
+}  // namespace congru

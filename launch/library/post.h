@@ -1,0 +1,26 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "comm/links.h"
+
+namespace congru {
+
+// A rank's way to the scheduler and the servers, wherever they are.
+class Post {
+ public:
+  virtual ~Post() = default;
+
+  virtual Network& network() = 0;
+  // Nothing, if no message came within the timeout.
+  virtual std::optional<Letter> receive(std::chrono::milliseconds timeout) = 0;
+
+  Index rank = 0;
+  RankSetup setup;
+};
+
+// To the job that has started this process, or else to a server inside it.
+std::unique_ptr<Post> open_post();
+
+}  // namespace congru

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "comm/messages.h"
+
+namespace congru {
+
+// Collects what the shards have summed.
+class ShardReports {
+ public:
+  struct Total {
+    double squares = 0;
+    // Of the slowest shard. The update is that of the step before.
+    double sum_seconds = 0;
+    double update_seconds = 0;
+  };
+
+  void clear() { sums_.clear(); }
+  void record(TaskId holder, Summed summed, const ClusterSpec& cluster, Ids shard_of_piece);
+  // Nothing while a shard has yet to report.
+  std::optional<Total> take(Index step, Index slice, const ClusterSpec& cluster, Ids shard_of_piece);
+
+ private:
+  std::map<std::pair<Index, Index>, std::map<Index, Summed>> sums_;  // By step and slice, then by shard.
+};
+
+// What a gradient of that norm is scaled by. A limit of 0 is none.
+inline double clipping(double norm, double limit) {
+  return limit > 0 ? std::min(1.0, limit / (norm + 1e-6)) : 1;
+}
+
+}  // namespace congru

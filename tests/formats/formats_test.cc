@@ -1,0 +1,63 @@
+#include "tests/support/program.h"
+
+// The folders beside this file were written by earlier versions, and never change. A new format gets a new
+// one. Each run has ended in the middle of an epoch, on two servers, and `expected.txt` has what it predicted
+// then. `unbroken/` has the metrics of the same job, run four steps further.
+
+namespace congru::test {
+namespace {
+
+class StoredRun : public testing::TestWithParam<std::string> {
+ protected:
+  StoredRun() {
+    std::filesystem::copy(beside_tests("test-data/formats") / GetParam(), sandbox.path(),
+                          std::filesystem::copy_options::recursive);
+  }
+  Ended resume() const {
+    return congru(Words{"train", sandbox / "job.toml", "--out", run} + set({"train.steps=14"}));
+  }
+  Ended predict() const { return congru({"predict", run, sandbox / "input.txt", "--top", "1"}); }
+  void raise_format(const Path& path, const std::string& field) const {
+    std::string bytes = read_file(path);
+    bytes.at(bytes.find(field) + field.size()) = '9';
+    sandbox.write(path, bytes);
+  }
+
+  Sandbox sandbox;
+  Path run = sandbox / "run";
+};
+
+INSTANTIATE_TEST_SUITE_P(Formats, StoredRun, testing::Values("1/language", "1/recommender"));
+
+TEST_P(StoredRun, PredictsAsItDidFromItsModelAndFromItsCheckpoint) {
+  EXPECT_EQ(predict().out, read_file(sandbox / "expected.txt"));
+  std::filesystem::remove(run / "model.safetensors");
+  EXPECT_EQ(predict().out, read_file(sandbox / "expected.txt"));
+}
+
+TEST_P(StoredRun, ResumesWithTheLossesThatItWouldHaveHad) {
+  const Ended ended = resume();
+  ASSERT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(ended.err, {"after step 10"}));
+  const std::vector<double> losses = series(events(run, "step"), "loss");
+  const std::vector<double> expected = series(events(sandbox / "unbroken", "step"), "loss");
+  ASSERT_EQ(losses.size(), 14);
+  for (std::size_t step = 0; step < losses.size(); ++step)
+    EXPECT_NEAR(losses[step], expected.at(step), 1e-4) << step + 1;
+}
+
+TEST_P(StoredRun, InALaterFormatIsRefusedByName) {
+  const auto expect_refusal = [](const Ended& ended, const std::string& file) {
+    EXPECT_EQ(ended.status, 2);
+    EXPECT_TRUE(mentions(ended.err, {file + " has format 9", "newer congru"}));
+  };
+  raise_format(run / "model.safetensors", R"("congru_format":")");
+  expect_refusal(predict(), "model.safetensors");
+  raise_format(run / "checkpoints/step-00000010/manifest.json", R"("format": )");
+  expect_refusal(resume(), "manifest.json");
+  raise_format(run / "run.json", R"("format": )");
+  expect_refusal(resume(), "run.json");
+}
+
+}  // namespace
+}  // namespace congru::test

@@ -1,0 +1,332 @@
+// Each of these tests is the whole life of one rank, and uses only the installed header. store_test.cc runs
+// them on three ranks and two servers. Every expected value is worked out by hand.
+
+#include <congru/store.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <numeric>
+#include <thread>
+
+namespace {
+
+using congru::Store;
+using congru::StoreError;
+using Rule = congru::StoreOptions::Rule;
+using Floats = std::vector<float>;
+using Ids = std::vector<std::int64_t>;
+
+Floats pulled(Store& store, std::string_view name, std::size_t size) {
+  Floats values(size, -99);
+  store.pull(name, values);
+  return values;
+}
+
+Floats pulled(Store& store, std::string_view name, const Ids& rows, std::size_t columns) {
+  Floats values(rows.size() * columns, -99);
+  store.pull(name, rows, values);
+  return values;
+}
+
+// 1, 2 and 3, which add up to 6.
+float share_of(const Store& store) { return static_cast<float>(store.rank() + 1); }
+
+std::filesystem::path scratch(const char* name) {
+  return std::filesystem::path(std::getenv("SCRATCH")) / name;
+}
+
+template <class Exception>
+void expect_refusal(const std::function<void()>& call, const std::vector<std::string>& parts) {
+  try {
+    call();
+    ADD_FAILURE() << "nothing was thrown, with " << parts.front();
+  } catch (const Exception& error) {
+    for (const std::string& part : parts)
+      EXPECT_NE(std::string(error.what()).find(part), std::string::npos) << error.what();
+  }
+}
+
+TEST(Ranks, StartFromRankZerosValuesOrFromAnInitializer) {
+  Store store;
+  EXPECT_EQ(store.workers(), 3);
+  Floats counting(300'000);
+  std::iota(counting.begin(), counting.end(), 0);
+  const Floats own = store.rank() == 0 ? counting : Floats{7};
+  // In any order.
+  if (store.rank() == 1) store.declare_dense("zeros", 2);
+  store.declare_dense("dense", 100'000, 3, {.values = own});
+  store.declare_table("table", 100'000, 3, {.values = own});
+  store.declare_table("uniform", 500, 2, {.bound = 0.5F});
+  if (store.rank() != 1) store.declare_dense("zeros", 2);
+
+  EXPECT_TRUE(pulled(store, "dense", 300'000) == counting);
+  EXPECT_TRUE(pulled(store, "table", 300'000) == counting);
+  for (const char* name : {"dense", "table"}) {
+    EXPECT_EQ(pulled(store, name, {99'999, 1, 99'999}, 3),
+              (Floats{299'997, 299'998, 299'999, 3, 4, 5, 299'997, 299'998, 299'999}));
+    EXPECT_EQ(pulled(store, name, {}, 3), Floats{});
+  }
+  EXPECT_EQ(pulled(store, "zeros", 2), (Floats{0, 0}));
+  const auto [least, most] = std::ranges::minmax(pulled(store, "uniform", 1000));
+  EXPECT_NEAR(least, -0.49, 0.01);
+  EXPECT_NEAR(most, 0.49, 0.01);
+}
+
+TEST(Ranks, SumDenseAndRowSparseGradientsInAnyMix) {
+  Store store({.rule = Rule::kAdd});
+  store.declare_dense("dense", 3, 2);
+  store.declare_table("table", 3, 2);
+  const Floats whole(6, 1);
+  const Ids rows{2, 0, 2};
+  const Floats by_rows{10, 20, 30, 40, 50, 60};
+  for (const char* name : {"dense", "table"}) {
+    if (store.rank() == 0) store.push(name, whole);
+    if (store.rank() == 1) store.push(name, rows, by_rows);
+    if (store.rank() == 2)
+      store.push_all(name, {{by_rows, rows}, {whole, {}}, {{}, Store::Rows{}}, {whole, {}}});
+  }
+  EXPECT_EQ(pulled(store, "table", 6), Floats(6, 0));
+  store.step();
+  // Three wholes, and twice the rows.
+  for (const char* name : {"dense", "table"})
+    EXPECT_EQ(pulled(store, name, 6), (Floats{63, 83, 3, 3, 123, 163})) << name;
+}
+
+TEST(Ranks, AssignWhatIsPushedAndLeaveTheRest) {
+  Store store({.rule = Rule::kAssign});
+  const Floats start{5, 5};
+  for (const char* name : {"first", "last", "middle"}) store.declare_dense(name, 2, 1, {.values = start});
+  store.declare_table("table", 2, 1, {.values = start});
+  store.push("last", Floats{share_of(store), 1});
+  store.push("table", Ids{1}, Floats{share_of(store)});
+  store.step();
+  if (store.rank() == 1) store.push("middle", Floats{8, 9});
+  store.step();
+  EXPECT_EQ(pulled(store, "first", 2), start);
+  EXPECT_EQ(pulled(store, "middle", 2), (Floats{8, 9}));
+  EXPECT_EQ(pulled(store, "last", 2), (Floats{6, 3}));
+  EXPECT_EQ(pulled(store, "table", 2), (Floats{5, 6}));
+}
+
+TEST(Ranks, KeepRowsApartThatAFloatCouldNotTellApart) {
+  constexpr std::int64_t kHigh = (1 << 25) + 1;
+  Store store({.rule = Rule::kAdd});
+  store.declare_table("table", kHigh + 3, 1);
+  store.push("table", Ids{kHigh + store.rank(), 0, kHigh}, Floats{share_of(store), 1, 100});
+  store.step();
+  EXPECT_EQ(pulled(store, "table", {kHigh + 2, kHigh - 1, kHigh, kHigh + 1, 0}, 1),
+            (Floats{3, 0, 301, 2, 3}));
+}
+
+TEST(Ranks, AverageClipAndChangeTheRate) {
+  Store store({.rate = 1, .momentum = 0.5, .clip = 10});
+  store.declare_dense("dense", 1);
+  store.declare_table("table", 4, 1);
+  const auto step = [&](float size) {
+    store.push("dense", Floats{3 * size * share_of(store)});
+    store.push("table", Ids{2}, Floats{4 * size * share_of(store)});
+    store.step(2);
+  };
+  // The sums over 6 examples are 3 and 4, with a norm of 5.
+  step(1);
+  EXPECT_NEAR(pulled(store, "dense", 1)[0], -3, 1e-5);
+  // 30 and 40 are clipped to 6 and 8. With half of the first, the velocities are 7.5 and 10.
+  if (store.rank() == 2) store.set_rate(0.1);
+  step(10);
+  EXPECT_NEAR(pulled(store, "dense", 1)[0], -3.75, 1e-5);
+  EXPECT_NEAR(pulled(store, "table", {2}, 1)[0], -5, 1e-5);
+}
+
+TEST(Ranks, TakeCallsInOrderFromManyThreadsAndWithoutWaiting) {
+  Store store({.rule = Rule::kAdd});
+  store.declare_table("table", 4, 1);
+  std::vector<std::jthread> threads;
+  for (std::int64_t row = 0; row < 4; ++row) {
+    threads.emplace_back([&store, row] {
+      for (int time = 0; time < 50; ++time) store.push("table", Ids{row}, Floats{static_cast<float>(row)});
+    });
+  }
+  threads.clear();
+  const Floats ones(4, 1);
+  Floats before(4, -1);
+  Floats after(4, -1);
+  std::vector<std::future<void>> calls;
+  calls.push_back(store.pull_async("table", before));
+  calls.push_back(store.step_async());
+  calls.push_back(store.push_async("table", ones));
+  calls.push_back(store.step_async());
+  calls.push_back(store.pull_async("table", after));
+  for (std::future<void>& call : calls) call.get();
+  EXPECT_EQ(before, Floats(4, 0));
+  EXPECT_EQ(after, (Floats{3, 153, 303, 453}));
+}
+
+void run_out_of_data(int staleness) {
+  Store store({.rule = Rule::kAdd, .staleness = staleness});
+  store.declare_dense("dense", 1);
+  store.declare_table("table", 1, 1);
+  const auto steps = [&](int count) {
+    for (int step = 0; step < count; ++step) {
+      for (const char* name : {"dense", "table"}) store.push(name, Floats{share_of(store)});
+      store.step();
+    }
+  };
+  steps(5 * store.rank());
+  store.barrier();
+  EXPECT_EQ(pulled(store, "dense", 1), Floats{5 * 2 + 10 * 3});
+  EXPECT_EQ(store.steps_done(), staleness == 0 ? 10 : 5 * store.rank());
+  store.barrier();
+  steps(store.rank() == 1 ? 9 : 1);
+  if (store.rank() != 1) return;
+  store.barrier();
+  EXPECT_EQ(pulled(store, "table", 1), Floats{40 + 1 + 9 * 2 + 3});
+}
+
+TEST(Ranks, ThatRunOutOfDataHoldNoOtherUp) { run_out_of_data(0); }
+TEST(Ranks, ThatRunOutOfDataHoldNoOtherUpWithStaleness) { run_out_of_data(2); }
+
+TEST(Ranks, RunAheadAsFarAsTheStalenessAndNoFurther) {
+  Store store({.rule = Rule::kAdd, .staleness = 2});
+  store.declare_table("steps", 3, 1);
+  store.barrier();
+  // Rank 0 begins only when rank 1 is two steps ahead.
+  while (store.rank() == 0 && pulled(store, "steps", {1}, 1)[0] < 2) std::this_thread::yield();
+  for (int step = 1; step <= 20; ++step) {
+    store.push("steps", Ids{store.rank()}, Floats{1});
+    store.step();
+    const Floats seen = pulled(store, "steps", 3);
+    EXPECT_EQ(seen[store.rank()], step);
+    EXPECT_GE(std::ranges::min(seen), step - 2);
+  }
+}
+
+TEST(Ranks, MeetAtABarrier) {
+  Store store;
+  std::this_thread::sleep_for(std::chrono::milliseconds(100) * store.rank());
+  std::ofstream(scratch("arrivals"), std::ios::app) << 'x';
+  store.barrier();
+  EXPECT_EQ(std::filesystem::file_size(scratch("arrivals")), 3);
+}
+
+// Adagrad moves a weight by the gradient over the root of all squares so far: 3 / 3, and then 4 / 5.
+Store adagrad_store() {
+  Store store({.rule = Rule::kAdagrad, .rate = 1});
+  store.declare_dense("dense", 1);
+  store.declare_table("table", 40, 1);
+  return store;
+}
+
+void adagrad_step(Store& store, float gradient) {
+  if (store.rank() == 0) store.push("dense", Floats{gradient});
+  if (store.rank() == 0) store.push("table", Ids{7, 32}, Floats{gradient, -gradient});
+  store.step();
+}
+
+TEST(Ranks, Save) {
+  Store store = adagrad_store();
+  store.set_rate(10);
+  store.save(scratch("store"));
+  adagrad_step(store, 3);
+  if (store.rank() == 1) store.save(scratch("store"));
+  adagrad_step(store, 100);
+  expect_refusal<StoreError>([&] { store.save("/proc/nowhere"); }, {"cannot save to /proc/nowhere"});
+}
+
+TEST(Ranks, Load) {
+  Store store = adagrad_store();
+  adagrad_step(store, 50);
+  adagrad_step(store, 50);
+  expect_refusal<StoreError>([&] { store.load(scratch("nothing")); }, {"nothing holds no saved store"});
+  store.load(scratch("store"));
+  EXPECT_EQ(store.steps_done(), 1);
+  EXPECT_EQ(pulled(store, "dense", 1), Floats{-10});
+  adagrad_step(store, 4);
+  EXPECT_EQ(pulled(store, "dense", 1), Floats{-18});
+  EXPECT_EQ(pulled(store, "table", {32, 8, 7}, 1), (Floats{18, 0, -18}));
+}
+
+TEST(Ranks, LoadNothingThatWasDeclaredOtherwise) {
+  Store store({.rule = Rule::kAdagrad});
+  store.declare_dense("dense", 1);
+  store.declare_table("table", 41, 1);
+  expect_refusal<StoreError>([&] { store.load(scratch("store")); }, {"\"table\"", "40 x 1", "41 x 1"});
+}
+
+TEST(Ranks, AreToldOfAWrongCallAndGoOn) {
+  expect_refusal<StoreError>([] { Store({.rule = Rule::kAdam, .momentum = 0.9}); }, {"momentum"});
+  Store store({.rule = Rule::kAdd});
+  expect_refusal<StoreError>([] { Store(); }, {"one Store only"});
+  store.declare_table("table", 4, 2);
+  Floats two(2);
+  expect_refusal<StoreError>([&] { store.declare_dense("table", 1); }, {"\"table\"", "twice"});
+  expect_refusal<StoreError>([&] { store.declare_dense("flat", 0); }, {"\"flat\"", "0 x 1"});
+  expect_refusal<StoreError>([&] { store.pull_async("tabel", two); }, {"\"tabel\"", "\"table\""});
+  expect_refusal<StoreError>([&] { store.push_async("table", two); }, {"\"table\"", "4 x 2", "2 were given"});
+  expect_refusal<StoreError>([&] { store.pull("table", Ids{4}, two); }, {"\"table\"", "no row 4"});
+  expect_refusal<StoreError>([&] { store.push("table", Ids{-1}, two); }, {"no row -1"});
+  expect_refusal<StoreError>([&] { store.push("table", Ids{0}, {two.data(), 2, 4096}); }, {"cuda:4096"});
+  expect_refusal<StoreError>([&] { store.rank() == 0 ? store.load("saved") : store.barrier(); },
+                             {"rank 0 called load", "rank 1 called barrier"});
+  expect_refusal<StoreError>([&] { store.declare_dense("late", 1); }, {"\"late\"", "before any other call"});
+  store.push("table", Ids{3}, Floats{1, 2});
+  store.step();
+  EXPECT_EQ(pulled(store, "table", {3, 0}, 2), (Floats{3, 6, 0, 0}));
+}
+
+TEST(Ranks, AreAllToldIfOneDeclaresOtherwise) {
+  Store store;
+  store.declare_table("table", store.rank() == 2 ? 5 : 4, 2);
+  expect_refusal<StoreError>([&] { store.barrier(); }, {"\"table\"", "4 x 2 in rank 0", "5 x 2 in rank 2"});
+}
+
+TEST(Ranks, AreToldIfTheServersCannotHoldTheParameters) {
+  Store store;
+  store.declare_table("table", std::int64_t{1} << 32, 256);
+  expect_refusal<StoreError>([&] { store.barrier(); }, {"the parameters need", "add servers"});
+}
+
+// It steps until something is lost, which rank 1 brings about itself if SIGNAL is set.
+TEST(Ranks, Endless) {
+  Store store;
+  store.declare_dense("dense", 1);
+  try {
+    for (int step = 1;; ++step) {
+      store.step();
+      if (step == 3 && store.rank() == 0) std::cout << "under way" << std::endl;
+      if (const char* signal = std::getenv("SIGNAL"); step == 3 && store.rank() == 1 && signal != nullptr)
+        std::raise(std::atoi(signal));
+    }
+  } catch (const congru::PeerLost& lost) {
+    std::cerr << "PeerLost: " << lost.what() << std::endl;
+    EXPECT_THROW(store.barrier(), congru::PeerLost);
+    std::_Exit(7);
+  }
+}
+
+TEST(Ranks, ExitWithTheStoreOpen) {
+  Store store;
+  store.barrier();
+  if (store.rank() == 2) std::_Exit(0);
+  EXPECT_THROW(store.barrier(), congru::PeerLost);
+}
+
+// It needs some 16 GiB, so no other test runs it: congru run -- congru_ranks --gtest_filter=*Gibibytes
+TEST(Ranks, MoveADenseParameterOfTwoAndAHalfGibibytes) {
+  constexpr std::int64_t kSize = std::int64_t{5} << 27;
+  Store store({.rule = Rule::kAdd});
+  store.declare_dense("large", kSize);
+  Floats values(kSize);
+  for (std::int64_t at = 0; at < kSize; ++at) values[at] = static_cast<float>(at % 1'000'003);
+  store.push("large", values);
+  store.step();
+  std::ranges::fill(values, -1);
+  store.pull("large", values);
+  std::int64_t wrong = 0;
+  for (std::int64_t at = 0; at < kSize; ++at)
+    wrong += values[at] == static_cast<float>(at % 1'000'003 * store.workers()) ? 0 : 1;
+  EXPECT_EQ(wrong, 0);
+}
+
+}  // namespace

@@ -1,0 +1,140 @@
+#include <csignal>
+#include <cstdlib>
+
+#include "tests/support/program.h"
+
+namespace congru::test {
+namespace {
+
+class UsersProgram : public testing::Test {
+ protected:
+  Words command(const std::string& test, const Words& flags = {}, const Words& variables = {}) const {
+    return Words{"run", "--workers", "3", "--servers", "2", "--device", "cpu", "--out", sandbox / "out"} +
+           flags + Words{"--", "env", "SCRATCH=" + sandbox.path().string()} + variables +
+           Words{beside_tests("congru_ranks"), "--gtest_filter=Ranks." + test};
+  }
+  void expect_pass(const std::string& test, const Words& flags = {}) const {
+    const Ended ended = congru(command(test, flags));
+    EXPECT_TRUE(succeeded(ended)) << ended.out;
+    EXPECT_TRUE(mentions(ended.out, {"[worker/0] [  PASSED  ] 1 test."}));
+  }
+  // It has taken three steps.
+  pid_t await_task(const std::string& name) const {
+    const Path printed = sandbox / "out/logs/worker-0.out";
+    EXPECT_TRUE(eventually(
+        [&] { return std::filesystem::exists(printed) && mentions(read_file(printed), {"under way"}); }));
+    return task_pids(sandbox / "out").at(name);
+  }
+
+  Sandbox sandbox;
+};
+
+class OnThreeRanks : public UsersProgram, public testing::WithParamInterface<const char*> {};
+
+TEST_P(OnThreeRanks, Passes) { expect_pass(GetParam()); }
+
+INSTANTIATE_TEST_SUITE_P(
+    Ranks, OnThreeRanks,
+    testing::Values("StartFromRankZerosValuesOrFromAnInitializer", "SumDenseAndRowSparseGradientsInAnyMix",
+                    "AssignWhatIsPushedAndLeaveTheRest", "KeepRowsApartThatAFloatCouldNotTellApart",
+                    "AverageClipAndChangeTheRate", "TakeCallsInOrderFromManyThreadsAndWithoutWaiting",
+                    "ThatRunOutOfDataHoldNoOtherUp", "ThatRunOutOfDataHoldNoOtherUpWithStaleness",
+                    "RunAheadAsFarAsTheStalenessAndNoFurther", "MeetAtABarrier", "AreToldOfAWrongCallAndGoOn",
+                    "AreAllToldIfOneDeclaresOtherwise", "AreToldIfTheServersCannotHoldTheParameters"),
+    [](const auto& tested) { return tested.param; });
+
+TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
+  expect_pass("Save");
+  for (const char* servers : {"1", "2", "5"}) expect_pass("Load", {"--servers", servers});
+  expect_pass("LoadNothingThatWasDeclaredOtherwise");
+}
+
+TEST_F(UsersProgram, LoadsASaveOfTheFirstFormat) {
+  std::filesystem::copy(beside_tests("test-data/formats/1/store"), sandbox / "store",
+                        std::filesystem::copy_options::recursive);
+  expect_pass("Load", {"--workers", "1", "--servers", "3"});
+}
+
+TEST_F(UsersProgram, TheRankThatFailsFirstEndsTheRestAndIsTheOneReported) {
+  for (const int signal : {SIGKILL, SIGSTOP}) {
+    const Ended ended =
+        congru(command("Endless", set({"cluster.timeout_seconds=3"}), {"SIGNAL=" + std::to_string(signal)}));
+    EXPECT_EQ(ended.status, 1);
+    EXPECT_TRUE(mentions(ended.err, {"[worker/0] PeerLost: worker/1", "[worker/2] PeerLost: worker/1",
+                                     "\nerror: worker/1", signal == SIGKILL ? "signal 9" : "silent"}));
+    for (const auto& task : task_pids(sandbox / "out")) EXPECT_FALSE(is_running(task.second)) << task.first;
+  }
+}
+
+TEST_F(UsersProgram, ALostServerIsAnExceptionInEveryRank) {
+  Program run(command("Endless"));
+  ::kill(await_task("server/1"), SIGKILL);
+  const Ended ended = run.wait();
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_TRUE(mentions(
+      ended.err, {"[worker/0] PeerLost: server/1", "[worker/2] PeerLost: server/1", "\nerror: server/1"}));
+}
+
+TEST_F(UsersProgram, NoRankOutlivesASignalOrTheScheduler) {
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    std::filesystem::remove_all(sandbox / "out");
+    Program run(command("Endless"));
+    const pid_t rank = await_task("worker/2");
+    ::kill(run.pid(), signal);
+    EXPECT_EQ(run.wait().status, signal == SIGKILL ? -signal : 128 + signal);
+    EXPECT_TRUE(eventually([&] { return !is_running(rank); }));
+  }
+}
+
+TEST_F(UsersProgram, ExitingWithAnOpenStoreIsAFailure) {
+  const Ended ended = congru(command("ExitWithTheStoreOpen"));
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_TRUE(mentions(ended.err, {"worker/2 exited while its Store was open"}));
+}
+
+TEST_F(UsersProgram, GetsItsWordsAsTheyAreAndItsLinesLabelled) {
+  const Ended ended = congru({"run", "--workers", "2", "--", "sh", "-c",
+                              R"(echo "$CONGRU_RANK of $CONGRU_WORKERS" >&2; printf '<%s>' "$@")", "sh",
+                              "--workers", "", "[a,b]", "$HOME", "--"});
+  ASSERT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(ended.err, {"[worker/0] 0 of 2\n", "[worker/1] 1 of 2\n"}));
+  EXPECT_TRUE(mentions(ended.out, {"[worker/1] <--workers><><[a,b]><$HOME><-->\n"}));
+}
+
+TEST_F(UsersProgram, IsRefusedBeforeItStartsIfItCannotRun) {
+  const std::string rules = sandbox.write("rules.toml", "[[rules]]\ntasks = ['worker/*']\nplace = 'apart'\n");
+  EXPECT_EQ(congru({"run", rules, "--workers", "2", "--", "touch", sandbox / "ran"}).status, 3);
+  EXPECT_FALSE(std::filesystem::exists(sandbox / "ran"));
+  for (const Words& words :
+       {Words{"--", "./no-such-program"}, {"true"}, {"--"}, {"--servers", "0", "--", "true"}})
+    EXPECT_EQ(congru(Words{"run"} + words).status, 2) << words.back();
+}
+
+TEST_F(UsersProgram, RunsOnlyWhatTheAgentsOwnCommandLineNames) {
+  const Words run = Words{"run", "--launcher", "manual", "--out", sandbox / "out"} +
+                    set({"cluster.listen=127.0.0.1"}) + Words{"--", "echo", "asked"};
+  Program willing({"join", sandbox / "out", "--", "echo", "allowed"});
+  EXPECT_EQ(congru(run).out, "[worker/0] allowed\n");
+  EXPECT_TRUE(succeeded(willing.wait()));
+  const Program unwilling({"join", sandbox / "out"});
+  EXPECT_TRUE(mentions(congru(run).err, {"no program to run", "-- PROGRAM"}));
+}
+
+TEST_F(UsersProgram, TheExampleLearnsTheSameByItselfAndOnAnyNumberOfServers) {
+  const std::string example = beside_tests("congru-factorize");
+  const std::string on_one = congru({"run", "--workers", "3", "--servers", "1", "--", example}).out;
+  EXPECT_EQ(congru({"run", "--workers", "3", "--servers", "2", "--", example}).out, on_one);
+  const auto loss_at = [&](const std::string& step) {
+    return std::stod(on_one.substr(on_one.find(step) + step.size()));
+  };
+  EXPECT_GT(loss_at("step 0: loss"), 1.5);
+  EXPECT_LT(loss_at("step 400: loss"), 0.1);
+
+  ASSERT_EQ(Process({{example}, sandbox / "alone"}).wait(200), 0);
+  const std::string alone = read_file(sandbox / "alone");
+  EXPECT_TRUE(
+      mentions(congru({"run", "--servers", "2", "--", example}).out, {alone.substr(alone.find("step 400"))}));
+}
+
+}  // namespace
+}  // namespace congru::test
