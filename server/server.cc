@@ -32,6 +32,7 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
              [&outbox] { outbox.progressed(); }),
       slices_(start.job.train.slices),
       wire_(start.job.cluster.wire),
+      plain_sums_(start.job.train.optimizer.is_plain_sum()),
       blocks_each_stretch_(blocks_each_stretch(start)),
       outbox_(outbox) {
   if (!start.checkpoint_files.empty()) {
@@ -194,7 +195,7 @@ void Server::on(const Save& save) {
   if (save.steps_done + 1 != sums_->open_step(std::nullopt)) return;
   finish_update();
   try {
-    outbox_.send(kScheduler, Saved{save.steps_done, save_shard(shard_, save.path)});
+    outbox_.send(kScheduler, Saved{save.steps_done, save_shard(shard_, save.path, !plain_sums_)});
   } catch (const Error& error) {
     throw Error("the checkpoint of step {} failed, and any earlier ones are whole: {}", save.steps_done,
                 error.what());

@@ -41,6 +41,7 @@ class Server final : public Role {
   Shard shard_;
   Index slices_;
   Wire wire_;
+  bool plain_sums_;  // Which may be infinite.
   Index blocks_each_stretch_;
   Outbox& outbox_;
   std::unique_ptr<Sums> sums_;

@@ -13,7 +13,7 @@ bool all_finite(std::span<const float> values) {
   return bad == 0;
 }
 
-std::string save_shard(Shard& shard, const Path& path) {
+std::string save_shard(Shard& shard, const Path& path, bool only_finite) {
   std::vector<NamedShape> tensors;
   for (const PieceId piece : shard.pieces()) {
     for (int slot = 0; slot < shard.slots(piece); ++slot) {
@@ -29,7 +29,7 @@ std::string save_shard(Shard& shard, const Path& path) {
         part.resize(chunk(values.size(), first, Layout::kDensePieceFloats).count);
         shard.device().download(values.data + first, std::as_writable_bytes(std::span(part)));
         shard.device().wait();
-        if (!all_finite(part)) {
+        if (only_finite && !all_finite(part)) {
           throw Error("{} is no longer finite, so it was not saved; lower train.rate or set train.clip",
                       shard.layout().parameter(shard.layout().piece(piece)).name);
         }

@@ -12,9 +12,9 @@ namespace congru {
 // Runs calls on a thread of its own, in the order in which they come. It finishes them all before it goes.
 class CallQueue {
  public:
-  // `idle` runs there too, whenever no call has come for a tenth of a second.
-  explicit CallQueue(std::function<void()> idle)
-      : idle_(std::move(idle)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+  // `chore` runs there too, between calls, about ten times a second.
+  explicit CallQueue(std::function<void()> chore)
+      : chore_(std::move(chore)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
   std::future<void> add(std::packaged_task<void()> call) {
     std::future<void> result = call.get_future();
@@ -26,21 +26,25 @@ class CallQueue {
 
  private:
   void run(const std::stop_token& stop) {
-    while (true) {
+    constexpr std::chrono::milliseconds kPeriod{100};
+    for (auto due = std::chrono::steady_clock::now() + kPeriod;;) {
       std::unique_lock lock(mutex_);
       std::packaged_task<void()> call;
-      if (added_.wait_for(lock, stop, std::chrono::milliseconds(100), [&] { return !calls_.empty(); })) {
+      if (added_.wait_until(lock, stop, due, [&] { return !calls_.empty(); })) {
         call = std::move(calls_.front());
         calls_.pop_front();
       } else if (stop.stop_requested()) {
         return;
       }
       lock.unlock();
-      call.valid() ? call() : idle_();
+      if (call.valid()) call();
+      if (std::chrono::steady_clock::now() < due) continue;
+      chore_();
+      due = std::chrono::steady_clock::now() + kPeriod;
     }
   }
 
-  std::function<void()> idle_;
+  std::function<void()> chore_;
   std::mutex mutex_;
   std::condition_variable_any added_;
   std::deque<std::packaged_task<void()>> calls_;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdio>
 #include <deque>
 
 #include "comm/station.h"
@@ -19,6 +20,8 @@ class ToCluster final : public Post {
       : station_(Secret(assignment.secret, "the assignment"), envelope.run, envelope.to) {
     rank = envelope.to.task.rank;
     setup = assignment.rank.value();
+    // It is a file, but a person may be watching, and a rank may be killed.
+    ::setlinebuf(stdout);
     station_.set_wiring(assignment.wiring, assignment.socket_folder);
     station_.call_scheduler(assignment.scheduler);
     station_.send(kScheduler, Hello{.pid = ::getpid()});

@@ -13,8 +13,13 @@ class Store::State {
       : declarations_(options), post_(open_post()), queue_([this] { attend(); }) {}
   State(const State&) = delete;
   ~State() {
-    // A rank without any data has still to tell the others what it declares.
-    if (!declarations_.empty() && std::uncaught_exceptions() == 0) enqueue([](StoreClient& /*client*/) {});
+    if (std::uncaught_exceptions() > exceptions_at_start_) {
+      queue_.add(std::packaged_task<void()>(
+          [this] { post_->network().send(kScheduler, Failed{"an exception has destroyed its Store"}); }));
+      return;
+    }
+    // Even a rank without any data has to tell the others what it declares.
+    if (!declarations_.empty()) enqueue([](StoreClient& client) { client.await_own_steps(); });
     queue_.add(std::packaged_task<void()>([this] {
       if (!lost_) ask_scheduler(*post_, {Call::kFinish});
     }));
@@ -25,30 +30,36 @@ class Store::State {
   void declare(std::string_view name, const Shape& shape, Storage storage, const Initial& initial) {
     const ParameterSpec spec{std::string(name), shape, storage, initial.bound};
     declarations_.add(spec, [&]() -> std::shared_ptr<const std::vector<float>> {
-      if (post_->rank != 0 || initial.values.size == 0) return nullptr;
-      require(static_cast<Index>(initial.values.size) == spec.size(),
+      if (post_->rank != 0 || !initial.values) return nullptr;
+      require(static_cast<Index>(initial.values->size) == spec.size(),
               "\"{}\" is {} x {}, but {} starting values were given", name, spec.rows(), spec.cols(),
-              initial.values.size);
-      gpus_.check(initial.values.gpu);
+              initial.values->size);
+      check(*initial.values);
       const auto copy = std::make_shared<std::vector<float>>();
-      const float* values = gpus_.on_host(initial.values, *copy);
+      const float* values = gpus_.on_host(*initial.values, *copy);
       if (copy->empty()) copy->assign(values, values + spec.size());
       return copy;
     });
   }
 
   std::future<void> pull(std::string_view name, const std::optional<Rows>& rows, Buffer out) {
-    gpus_.check(out.gpu);
+    check(out);
     return enqueue([=, this, id = declarations_.checked(name, rows, out.size)](StoreClient& client) {
       gpus_.write(out, room_, [&](float* values) { client.pull(id, rows, values); });
     });
   }
 
   std::future<void> push(std::string_view name, const std::vector<Gradient>& gradients) {
-    ParameterId id = declarations_.checked(name, Rows{}, 0);
+    const ParameterId id = declarations_.checked(name, Rows{}, 0);
     for (const auto& [values, rows] : gradients) {
-      gpus_.check(values.gpu);
-      id = declarations_.checked(name, rows, values.size);
+      check(values);
+      declarations_.checked(name, rows, values.size);
+      const Declare& declared = declarations_.message();
+      require(
+          !rows || rows->empty() || declared.blueprint.parameters[id].by_rows() ||
+              declared.train.optimizer.kind != OptimizerKind::kAssign,
+          "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
+          name);
     }
     return enqueue([=, this](StoreClient& client) {
       for (const auto& [values, rows] : gradients) client.add(id, rows, gpus_.on_host(values, room_));
@@ -73,6 +84,13 @@ class Store::State {
   }
 
  private:
+  template <class Float>
+  void check(Memory<Float> memory) {
+    require(memory.data != nullptr || memory.size == 0, "{} floats were given at a null pointer",
+            memory.size);
+    gpus_.check(memory.gpu);
+  }
+
   template <class Work>
   void translating_errors(const Work& work) {
     if (lost_) throw PeerLost(*lost_);
@@ -95,6 +113,7 @@ class Store::State {
     }
   }
 
+  int exceptions_at_start_ = std::uncaught_exceptions();
   Declarations declarations_;
   GpuCopies gpus_;
   // For the queue's thread only.
@@ -138,34 +157,34 @@ void Store::declare_table(std::string_view name, std::int64_t rows, std::int64_t
   declare_table(name, rows, columns, {});
 }
 
-void Store::pull(std::string_view name, Buffer out) { pull_async(name, out).get(); }
-void Store::pull(std::string_view name, Rows rows, Buffer out) { pull_async(name, rows, out).get(); }
-std::future<void> Store::pull_async(std::string_view name, Buffer out) {
-  return state_->pull(name, std::nullopt, out);
+void Store::pull(std::string_view name, Buffer out) { pull_async(name, out).wait(); }
+void Store::pull(std::string_view name, Rows rows, Buffer out) { pull_async(name, rows, out).wait(); }
+Store::Pending Store::pull_async(std::string_view name, Buffer out) {
+  return Pending(state_->pull(name, std::nullopt, out));
 }
-std::future<void> Store::pull_async(std::string_view name, Rows rows, Buffer out) {
-  return state_->pull(name, rows, out);
+Store::Pending Store::pull_async(std::string_view name, Rows rows, Buffer out) {
+  return Pending(state_->pull(name, rows, out));
 }
 
-void Store::push(std::string_view name, Values whole) { push_async(name, whole).get(); }
-void Store::push(std::string_view name, Rows rows, Values values) { push_async(name, rows, values).get(); }
+void Store::push(std::string_view name, Values whole) { push_async(name, whole).wait(); }
+void Store::push(std::string_view name, Rows rows, Values values) { push_async(name, rows, values).wait(); }
 void Store::push_all(std::string_view name, const std::vector<Gradient>& gradients) {
-  push_all_async(name, gradients).get();
+  push_all_async(name, gradients).wait();
 }
-std::future<void> Store::push_async(std::string_view name, Values whole) {
-  return state_->push(name, {{whole, std::nullopt}});
+Store::Pending Store::push_async(std::string_view name, Values whole) {
+  return Pending(state_->push(name, {{whole, std::nullopt}}));
 }
-std::future<void> Store::push_async(std::string_view name, Rows rows, Values values) {
-  return state_->push(name, {{values, rows}});
+Store::Pending Store::push_async(std::string_view name, Rows rows, Values values) {
+  return Pending(state_->push(name, {{values, rows}}));
 }
-std::future<void> Store::push_all_async(std::string_view name, const std::vector<Gradient>& gradients) {
-  return state_->push(name, gradients);
+Store::Pending Store::push_all_async(std::string_view name, const std::vector<Gradient>& gradients) {
+  return Pending(state_->push(name, gradients));
 }
 
-void Store::step(std::int64_t count) { step_async(count).get(); }
-std::future<void> Store::step_async(std::int64_t count) {
+void Store::step(std::int64_t count) { step_async(count).wait(); }
+Store::Pending Store::step_async(std::int64_t count) {
   require(count >= 0 && count <= Index{1} << 48, "a step's count is {}, but must be from 0 to 2^48", count);
-  return state_->enqueue([count](StoreClient& client) { client.step(count); });
+  return Pending(state_->enqueue([count](StoreClient& client) { client.step(count); }));
 }
 
 void Store::set_rate(double rate) {

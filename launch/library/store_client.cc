@@ -52,7 +52,7 @@ StoreClient::StoreClient(Post& post, const Declare& declare, const StartingValue
   for (const Contact& server : start_.servers) post.network().connect(server);
   for (const auto& [parameter, given] : values) assign(parameter, given);
   // A link keeps its order, so the answers show that the values have arrived.
-  request({}, false);
+  await_own_steps();
   call({Call::kBarrier});
 }
 
@@ -138,8 +138,12 @@ void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const floa
   }
 }
 
-void StoreClient::step(Index count) {
+void StoreClient::await_own_steps() {
   if (!step_is_open_) request({}, false);
+}
+
+void StoreClient::step(Index count) {
+  await_own_steps();
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!pushed_[id]) continue;
     pushed_[id] = false;
@@ -156,11 +160,15 @@ void StoreClient::step(Index count) {
 }
 
 void StoreClient::call(const Call& call) {
+  if (call.kind == Call::kLoad) await_own_steps();
   step_is_open_ = has_dense_ = false;
   // Even a refused call may have had this rank sit steps out.
   const Reply reply = ask_scheduler(post_, call);
   steps_done_ = reply.steps_done;
   if (!reply.refusal.empty()) throw UsageError("{}", reply.refusal);
+  if (call.kind != Call::kLoad) return;
+  pushed_.assign(pushed_.size(), false);
+  new_rate_.reset();
 }
 
 }  // namespace congru

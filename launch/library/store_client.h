@@ -21,6 +21,8 @@ class StoreClient {
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
   void step(Index count);
   void set_rate(double rate) { new_rate_ = rate; }
+  // Until they are applied, by when every server has all that this rank has sent.
+  void await_own_steps();
   void call(const Call& call);
   Index steps_done() const { return steps_done_; }
 

@@ -70,26 +70,28 @@ void Crew::on(const Exited& exited) {
   if (!members_.contains(task) || std::exchange(members_.at(task).ended, true)) return;
   if (task.role == RoleKind::kWorker) --ranks_running_;
   if (task.role == RoleKind::kServer || !exited.succeeded)
-    return fail(fmt::format("{} failed: {}", name_of(task), exited.how));
-  if (!failure_) store_.on_exit(task.rank);
+    return lose(task, fmt::format("{} failed: {}", name_of(task), exited.how));
+  if (!failure_) signalled_ ? store_.let_go(task.rank) : store_.on_exit(task.rank);
 }
 
 void Crew::from_task(TaskId task, Message message) {
   silent_seconds_ = 0;
   remark_after_ = kRemarkSeconds;
-  std::visit(
-      Overloaded{[&](const Hello& hello) { on_hello(task, hello); },
-                 [&](const Failed& failed) { fail(fmt::format("{}: {}", name_of(task), failed.reason)); },
-                 [&](const Lost& lost) {
-                   if (!is_done(task)) fail(fmt::format("{} was lost: {}", name_of(task), lost.how));
-                 },
-                 [&](const Unreachable& report) {
-                   if (!members_.contains(report.peer.task) || is_done(report.peer.task)) return;
-                   fail(fmt::format("{} has lost {}: {}", name_of(task), name_of(report.peer.task),
-                                    report.how));
-                 },
-                 [](const auto& /*other*/) {}},
-      std::as_const(message));
+  std::visit(Overloaded{[&](const Hello& hello) { on_hello(task, hello); },
+                        [&](const Failed& failed) {
+                          lose(task, fmt::format("{}: {}", name_of(task), failed.reason));
+                        },
+                        [&](const Lost& lost) {
+                          if (!is_done(task))
+                            lose(task, fmt::format("{} was lost: {}", name_of(task), lost.how));
+                        },
+                        [&](const Unreachable& report) {
+                          if (!members_.contains(report.peer.task) || is_done(report.peer.task)) return;
+                          lose(report.peer.task, fmt::format("{} has lost {}: {}", name_of(task),
+                                                             name_of(report.peer.task), report.how));
+                        },
+                        [](const auto& /*other*/) {}},
+             std::as_const(message));
   if (!failure_) store_.receive(task, std::move(message));
 }
 
@@ -134,6 +136,10 @@ void Crew::interrupt(int signal) {
   }
 }
 
+void Crew::lose(TaskId task, const std::string& reason) {
+  signalled_&& task.role == RoleKind::kWorker && !failure_ ? store_.let_go(task.rank) : fail(reason);
+}
+
 void Crew::fail(const std::string& reason) {
   if (failure_) return;
   failure_ = reason;
@@ -146,6 +152,7 @@ void Crew::stop_if_over() {
   stopped_ = true;
   for (Index server = 0; server < cluster_.servers; ++server) network_.send(server_id(server), Stop{});
   if (failure_ && !signalled_) throw Error("{}", *failure_);
+  if (failure_) observer_.noted("error: " + *failure_);
 }
 
 }  // namespace congru

@@ -35,6 +35,8 @@ class Crew final : public Leader {
   void on_hello(TaskId task, const Hello& hello);
   std::string name_of(TaskId task) const;
   bool is_done(TaskId task) const;
+  // After a signal a rank may go, so that another can still save.
+  void lose(TaskId task, const std::string& reason);
   void fail(const std::string& reason);
   void stop_if_over();
 

@@ -25,13 +25,13 @@ std::string record_of(const Facts& facts, const StoreProgress& progress) {
 
 }  // namespace
 
-StoreSave::StoreSave(const Path& folder, const Facts& facts, const StoreProgress& progress, Index servers,
+StoreSave::StoreSave(const Path& folder, const Facts& facts, const StoreSteps& steps, Index servers,
                      Outbox& outbox)
-    : checkpoints_(saves_in(folder, record_of(facts, progress))),
+    : checkpoints_(saves_in(folder, record_of(facts, steps.progress()))),
       number_(checkpoints_.newest_step().value_or(0) + 1),
       drafts_(checkpoints_.begin(number_, servers)) {
   for (Index server = 0; server < servers; ++server)
-    outbox.send(server_id(server), Save{progress.steps, drafts_[server]});
+    outbox.send(server_id(server), Save{steps.slowest_steps(), drafts_[server]});
 }
 
 StoreSave::~StoreSave() {

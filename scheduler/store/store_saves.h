@@ -9,8 +9,7 @@ namespace congru {
 // One save of a store, from its order to its manifest. Until then, the folder's earlier save stays whole.
 class StoreSave {
  public:
-  StoreSave(const Path& folder, const Facts& facts, const StoreProgress& progress, Index servers,
-            Outbox& outbox);
+  StoreSave(const Path& folder, const Facts& facts, const StoreSteps& steps, Index servers, Outbox& outbox);
   StoreSave(const StoreSave&) = delete;
   ~StoreSave();
 

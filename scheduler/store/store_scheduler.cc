@@ -43,7 +43,8 @@ void StoreScheduler::set_servers(std::vector<Contact> servers) {
 
 void StoreScheduler::receive(TaskId from, Message message) {
   if (from.role == RoleKind::kServer && steps_) {
-    std::visit(Overloaded{[&](Ready& /*ready*/) { --servers_loading_; },
+    std::visit(Overloaded{[&](Ready& /*ready*/) { --servers_awaited_; },
+                          [&](Probe& /*probe*/) { --servers_awaited_; },
                           [&](Summed& summed) { steps_->record(from, std::move(summed)); },
                           [&](Saved& saved) {
                             if (!save_ || !save_->record(from.rank, saved)) return;
@@ -71,6 +72,12 @@ void StoreScheduler::on_exit(Index rank) {
         "{} exited while its Store was open, so its last pushes may be lost; let the Store go out of scope "
         "first",
         worker_id(rank).name());
+  let_go(rank);
+}
+
+void StoreScheduler::let_go(Index rank) {
+  if (steps_) steps_->rest(rank);
+  calls_.erase(rank);
   declarations_.erase(rank);
   finished_.insert(rank);
   advance();
@@ -82,12 +89,12 @@ void StoreScheduler::advance() {
   if (phase_ == Phase::kRefused) {
     for (const auto& entry : std::exchange(declarations_, {})) reply(entry.first, refusal_);
   }
-  if (phase_ == Phase::kStarting && servers_loading_ == 0) {
+  if (phase_ == Phase::kStarting && servers_awaited_ == 0) {
     start_.role = RoleKind::kWorker;
     for (Index rank = 0; rank < workers(); ++rank) outbox_.send(worker_id(rank), start_);
     phase_ = Phase::kServing;
   }
-  if (phase_ == Phase::kLoading && servers_loading_ == 0) {
+  if (phase_ == Phase::kMeeting && servers_awaited_ == 0) {
     phase_ = Phase::kServing;
     reply_to_all();
   }
@@ -129,7 +136,7 @@ void StoreScheduler::start_servers(const SavedStore& from) {
   start_.role = RoleKind::kServer;
   steps_.emplace(start_, from.progress, outbox_);
   for (const Index rank : finished_) steps_->rest(rank);
-  servers_loading_ = start_.job.cluster.servers;
+  servers_awaited_ = start_.job.cluster.servers;
   for (const PlacedTask& task : std::span(plan_.tasks).subspan(workers())) {
     start_.threads = task.threads.value_or(1);
     outbox_.send(task.id, start_);
@@ -155,8 +162,7 @@ void StoreScheduler::serve() {
 
 void StoreScheduler::begin_save(Index rank) {
   try {
-    save_.emplace(calls_.at(rank).path, stored_facts_, steps_.value().progress(), start_.job.cluster.servers,
-                  outbox_);
+    save_.emplace(calls_.at(rank).path, stored_facts_, steps_.value(), start_.job.cluster.servers, outbox_);
     saver_ = rank;
   } catch (const std::runtime_error& error) {
     reply(rank, fmt::format("cannot save to {}: {}", calls_.at(rank).path, error.what()));
@@ -171,10 +177,16 @@ void StoreScheduler::meet() {
         fmt::format("{} called {} while {} called {}; all ranks must make these calls in the same order",
                     rank_name(first_rank), words_for(first), rank_name(rank), words_for(call)));
   }
-  if (first.kind == Call::kBarrier) return reply_to_all();
+  if (first.kind == Call::kBarrier) {
+    // With staleness, a rank's next pull could otherwise overtake the order to apply another's last step.
+    for (const Contact& server : start_.servers) outbox_.send(server.peer.task, Probe{});
+    servers_awaited_ = std::ssize(start_.servers);
+    phase_ = Phase::kMeeting;
+    return;
+  }
   try {
     start_servers(find_saved_store(first.path, stored_facts_));
-    phase_ = Phase::kLoading;
+    phase_ = Phase::kMeeting;
   } catch (const std::exception& error) {
     reply_to_all(error.what());
   }
@@ -194,7 +206,7 @@ void StoreScheduler::reply_to_all(const std::string& refusal) {
 
 std::string StoreScheduler::awaited() const {
   // The links watch over the servers' work.
-  if (save_ || servers_loading_ > 0) return "";
+  if (save_ || servers_awaited_ > 0) return "";
   std::vector<std::string> others;
   bool some_wait = false;
   for (Index rank = 0; rank < workers(); ++rank) {

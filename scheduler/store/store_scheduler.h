@@ -18,13 +18,15 @@ class StoreScheduler final : public Role {
   void receive(TaskId from, Message message) override;
   // Its process has ended well. If it had an open store, that is an Error.
   void on_exit(Index rank);
+  // The others go on without it, whatever it was doing.
+  void let_go(Index rank);
 
   bool is_finished(Index rank) const { return finished_.contains(rank); }
   // Whom some rank is waiting for, and to do what. Empty if none waits.
   std::string awaited() const;
 
  private:
-  enum class Phase { kDeclaring, kRefused, kStarting, kServing, kLoading };
+  enum class Phase { kDeclaring, kRefused, kStarting, kServing, kMeeting };
 
   void advance();
   void compare_declarations();
@@ -43,7 +45,7 @@ class StoreScheduler final : public Role {
   std::map<Index, Declare> declarations_;
   std::string refusal_;
   Facts stored_facts_;
-  Index servers_loading_ = 0;
+  Index servers_awaited_ = 0;
   std::optional<StoreSteps> steps_;
   std::map<Index, Call> calls_;  // By rank, until they are answered.
   std::set<Index> finished_;

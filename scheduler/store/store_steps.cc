@@ -27,7 +27,7 @@ void StoreSteps::wake(Index rank) {
 }
 
 StoreProgress StoreSteps::progress() const {
-  return {std::ranges::min(ranks_, {}, &Rank::steps).steps, updates_, rate_};
+  return {std::ranges::max(ranks_, {}, &Rank::steps).steps, updates_, rate_};
 }
 
 void StoreSteps::tell_servers(const Message& message) {

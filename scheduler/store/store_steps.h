@@ -31,8 +31,9 @@ class StoreSteps {
 
   bool is_decided(Index rank) const { return !ranks_[rank].undecided; }
   Index steps_done(Index rank) const { return ranks_[rank].steps; }
-  // With staleness, the steps are the slowest rank's.
+  // With staleness, the steps are the foremost rank's.
   StoreProgress progress() const;
+  Index slowest_steps() const { return std::ranges::min(ranks_, {}, &Rank::steps).steps; }
 
  private:
   struct Rank {

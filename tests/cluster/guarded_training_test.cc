@@ -183,7 +183,7 @@ TEST_F(GuardedTraining, AGpuThatComputesWronglyIsRefusedAtTheStart) {
 TEST_F(GuardedTraining, AFaultAtAnyMomentNamesItsGpuAndHangsNoOther) {
   const std::vector<double> sound = train("sound", {.gpus = {0, 1, 2}});
   Index survived = 0;
-  for (Index operation = 0; operation < 700; operation += 23) {
+  for (Index operation = 0; operation < 1000; operation += 35) {
     // It strikes every new worker again, so only one that comes late lets the run get further.
     rig.faults = {{operation % 3, {.failing_operation = operation}}};
     const std::string error = message_of<Error>([&] {

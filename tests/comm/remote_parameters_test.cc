@@ -14,6 +14,7 @@ constexpr Index kLarge = Layout::kDensePieceFloats;
 class OneWorker : public testing::Test {
  protected:
   void push_all(RemoteParameters& from, Device& device, float value) {
+    from.pull({}, {});
     for (const ParameterId id : {2, 1, 0}) {
       const Matrix gradient = from.gradient(id);
       device.upload(std::as_bytes(std::span<const float>(std::vector(gradient.size(), value))),

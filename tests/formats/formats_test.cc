@@ -16,7 +16,7 @@ class StoredRun : public testing::TestWithParam<std::string> {
   Ended resume() const {
     return congru(Words{"train", sandbox / "job.toml", "--out", run} + set({"train.steps=14"}));
   }
-  Ended predict() const { return congru({"predict", run, sandbox / "input.txt", "--top", "1"}); }
+  Ended predict() const { return congru({"predict", run, sandbox / "input.txt", "--top", "9"}); }
   void raise_format(const Path& path, const std::string& field) const {
     std::string bytes = read_file(path);
     bytes.at(bytes.find(field) + field.size()) = '9';

@@ -232,13 +232,13 @@ class Hosts(unittest.TestCase):
         rows = json.loads(line)["rows"]
         self.assertEqual([(row["workers"], row["bytes_per_step"] > 0) for row in rows], [(1, True), (3, True)])
 
-    def expect_own_program(self, *before, launcher):
+    def expect_own_program(self, *before, launcher, words=(":", "--mca", "a b", "$c")):
         """The script gets words that a launcher or a shell might take for its own."""
-        script = ("sh", "-c", 'echo "$(hostname) $*"; exec congru-factorize', "sh", ":", "--mca", "a b", "$c")
+        script = ("sh", "-c", 'echo "$(hostname) $*"; exec congru-factorize', "sh", *words)
         path = f"PATH={CONGRU.parent}:{os.environ['PATH']}"
         self.expect_end(self.start(*before, CONGRU, "run", "--out", self.out, *launcher, "--", "env", path, *script), 0)
         said = self.log.read_text()
-        self.assertEqual({host for host in HOSTS if f"] {host} : --mca a b $c\n" in said}, set(HOSTS), said)
+        self.assertEqual({host for host in HOSTS if f"] {host} {' '.join(words)}\n" in said}, set(HOSTS), said)
         here = run(CONGRU, "run", "--workers=3", "--", CONGRU.parent / "congru-factorize", capture_output=True, text=True)
         self.assertIn(here.stdout.splitlines()[-1], said)
 

@@ -80,8 +80,8 @@ class Slurm(network.Hosts):
         self.expect_bench("salloc", "--nodes=3", launcher=("--launcher", "slurm"))
 
     def test_run_starts_a_users_program_in_salloc_and_under_srun(self):
-        for command in ("salloc", "srun"):
-            self.expect_own_program(command, "--nodes=3", launcher=("--launcher", "slurm"))
+        self.expect_own_program("salloc", "--nodes=3", launcher=("--launcher", "slurm"))
+        self.expect_own_program("srun", "--nodes=3", launcher=("--launcher", "slurm"), words=["plain"])
 
     def expect_save_after(self, stop):
         process = self.sbatch("--set", "train.steps=1000000", "--set", "train.checkpoint_steps=none")

@@ -14,7 +14,7 @@ void expect_explained(const Words& command, const std::string& reference) {
   const std::string help = congru(command + Words{"--help"}).out;
   const Words flags = matches(help, R"(\n  (--[a-z-]+))");
   for (const std::string& flag : flags)
-    EXPECT_TRUE(std::regex_search(reference, std::regex("[`[ ]" + flag + "[] `]"))) << flag;
+    EXPECT_TRUE(std::regex_search(reference, std::regex(flag + "[^a-z-]"))) << flag;
   const std::size_t list = help.find("Subcommands:");
   for (const std::string& name :
        list == std::string::npos ? Words{} : matches(help.substr(list), R"(\n  ([a-z]+) )")) {

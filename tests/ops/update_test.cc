@@ -32,6 +32,12 @@ void plain_update(const Optimizer& optimizer, Index step, double gradient, doubl
       first += decayed * decayed;
       weight -= kRate * decayed / (std::sqrt(first) + 1e-10);
       break;
+    case OptimizerKind::kAdd:
+      weight += gradient;
+      break;
+    case OptimizerKind::kAssign:
+      weight = gradient;
+      break;
     case OptimizerKind::kAdadelta:
       first = 0.9 * first + 0.1 * decayed * decayed;
       const double delta = std::sqrt(second + 1e-6) / std::sqrt(first + 1e-6) * decayed;
@@ -67,7 +73,9 @@ void check_steps(Device& device, const Optimizer& optimizer, Index cols,
   }
 }
 
-constexpr std::array<Optimizer, 7> kOptimizers{{{OptimizerKind::kSgd},
+constexpr std::array<Optimizer, 9> kOptimizers{{{OptimizerKind::kAdd},
+                                                {OptimizerKind::kAssign},
+                                                {OptimizerKind::kSgd},
                                                 {OptimizerKind::kSgd, 0.9, 0.1},
                                                 {OptimizerKind::kAdam},
                                                 {OptimizerKind::kAdam, 0, 0.1},

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <fstream>
 #include <numeric>
@@ -102,6 +103,7 @@ TEST(Ranks, AssignWhatIsPushedAndLeaveTheRest) {
   store.push("last", Floats{share_of(store), 1});
   store.push("table", Ids{1}, Floats{share_of(store)});
   store.step();
+  expect_refusal<StoreError>([&] { store.push("first", Ids{0}, Floats{1}); }, {"\"first\"", "kAssign"});
   if (store.rank() == 1) store.push("middle", Floats{8, 9});
   store.step();
   EXPECT_EQ(pulled(store, "first", 2), start);
@@ -152,13 +154,14 @@ TEST(Ranks, TakeCallsInOrderFromManyThreadsAndWithoutWaiting) {
   const Floats ones(4, 1);
   Floats before(4, -1);
   Floats after(4, -1);
-  std::vector<std::future<void>> calls;
+  std::vector<Store::Pending> calls;
   calls.push_back(store.pull_async("table", before));
   calls.push_back(store.step_async());
   calls.push_back(store.push_async("table", ones));
   calls.push_back(store.step_async());
   calls.push_back(store.pull_async("table", after));
-  for (std::future<void>& call : calls) call.get();
+  calls.back().wait();
+  EXPECT_TRUE(calls.front().ready());
   EXPECT_EQ(before, Floats(4, 0));
   EXPECT_EQ(after, (Floats{3, 153, 303, 453}));
 }
@@ -202,6 +205,47 @@ TEST(Ranks, RunAheadAsFarAsTheStalenessAndNoFurther) {
   }
 }
 
+TEST(Ranks, SaveInfiniteSumsAndTheForemostStepWithStaleness) {
+  Store store({.rule = Rule::kAdd, .staleness = 1});
+  store.declare_dense("dense", 1);
+  for (int step = 0; step < 2 * store.rank(); ++step) {
+    store.push("dense", Floats{3e38F});
+    store.step();
+  }
+  store.barrier();
+  store.save(scratch("store"));
+  store.load(scratch("store"));
+  EXPECT_EQ(store.steps_done(), 4);
+  EXPECT_EQ(pulled(store, "dense", 1), Floats{INFINITY});
+}
+
+TEST(Ranks, ThatThrowLetNoOtherPassABarrier) {
+  try {
+    Store store;
+    store.barrier();
+    if (store.rank() == 1) throw std::runtime_error("bad data");
+    expect_refusal<congru::PeerLost>([&] { store.barrier(); }, {"worker/1", "exception"});
+  } catch (const std::runtime_error& error) {
+    EXPECT_STREQ(error.what(), "bad data");
+  }
+}
+
+// The other ranks die of the signal.
+TEST(Ranks, SaveOnASignal) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  if (std::string_view(std::getenv("CONGRU_RANK")) == "0") pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  Store store;
+  store.declare_dense("dense", 1);
+  for (const timespec at_once{}; store.rank() != 0 || sigtimedwait(&signals, nullptr, &at_once) != SIGTERM;) {
+    store.step();
+    if (store.steps_done() == 3) std::cout << "under way\n";
+  }
+  store.barrier();
+  store.save(scratch("store"));
+}
+
 TEST(Ranks, MeetAtABarrier) {
   Store store;
   std::this_thread::sleep_for(std::chrono::milliseconds(100) * store.rank());
@@ -239,6 +283,8 @@ TEST(Ranks, Load) {
   adagrad_step(store, 50);
   adagrad_step(store, 50);
   expect_refusal<StoreError>([&] { store.load(scratch("nothing")); }, {"nothing holds no saved store"});
+  store.push("dense", Floats{1000});
+  store.set_rate(1000);
   store.load(scratch("store"));
   EXPECT_EQ(store.steps_done(), 1);
   EXPECT_EQ(pulled(store, "dense", 1), Floats{-10});
@@ -261,9 +307,14 @@ TEST(Ranks, AreToldOfAWrongCallAndGoOn) {
   store.declare_table("table", 4, 2);
   Floats two(2);
   expect_refusal<StoreError>([&] { store.declare_dense("table", 1); }, {"\"table\"", "twice"});
+  if (store.rank() == 0)
+    expect_refusal<StoreError>([&] { store.declare_dense("unread", 2, 1, {.values = Floats{}}); },
+                               {"0 starting values"});
   expect_refusal<StoreError>([&] { store.declare_dense("flat", 0); }, {"\"flat\"", "0 x 1"});
-  expect_refusal<StoreError>([&] { store.pull_async("tabel", two); }, {"\"tabel\"", "\"table\""});
-  expect_refusal<StoreError>([&] { store.push_async("table", two); }, {"\"table\"", "4 x 2", "2 were given"});
+  expect_refusal<StoreError>([&] { const auto unawaited = store.pull_async("tabel", two); },
+                             {"\"tabel\"", "\"table\""});
+  expect_refusal<StoreError>([&] { const auto unawaited = store.push_async("table", two); },
+                             {"\"table\"", "4 x 2", "2 were given"});
   expect_refusal<StoreError>([&] { store.pull("table", Ids{4}, two); }, {"\"table\"", "no row 4"});
   expect_refusal<StoreError>([&] { store.push("table", Ids{-1}, two); }, {"no row -1"});
   expect_refusal<StoreError>([&] { store.push("table", Ids{0}, {two.data(), 2, 4096}); }, {"cuda:4096"});

@@ -39,8 +39,10 @@ INSTANTIATE_TEST_SUITE_P(
                     "AssignWhatIsPushedAndLeaveTheRest", "KeepRowsApartThatAFloatCouldNotTellApart",
                     "AverageClipAndChangeTheRate", "TakeCallsInOrderFromManyThreadsAndWithoutWaiting",
                     "ThatRunOutOfDataHoldNoOtherUp", "ThatRunOutOfDataHoldNoOtherUpWithStaleness",
-                    "RunAheadAsFarAsTheStalenessAndNoFurther", "MeetAtABarrier", "AreToldOfAWrongCallAndGoOn",
-                    "AreAllToldIfOneDeclaresOtherwise", "AreToldIfTheServersCannotHoldTheParameters"),
+                    "RunAheadAsFarAsTheStalenessAndNoFurther",
+                    "SaveInfiniteSumsAndTheForemostStepWithStaleness", "MeetAtABarrier",
+                    "AreToldOfAWrongCallAndGoOn", "AreAllToldIfOneDeclaresOtherwise",
+                    "AreToldIfTheServersCannotHoldTheParameters"),
     [](const auto& tested) { return tested.param; });
 
 TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
@@ -84,6 +86,23 @@ TEST_F(UsersProgram, NoRankOutlivesASignalOrTheScheduler) {
     EXPECT_EQ(run.wait().status, signal == SIGKILL ? -signal : 128 + signal);
     EXPECT_TRUE(eventually([&] { return !is_running(rank); }));
   }
+}
+
+TEST_F(UsersProgram, ARankMaySaveAfterASignalThatEndsTheOthers) {
+  Program run(command("SaveOnASignal"));
+  await_task("worker/0");
+  ::kill(run.pid(), SIGTERM);
+  const Ended ended = run.wait();
+  EXPECT_EQ(ended.status, 128 + SIGTERM);
+  EXPECT_TRUE(std::filesystem::exists(sandbox / "store/saves/step-00000001/manifest.json"))
+      << ended.out << ended.err;
+}
+
+TEST_F(UsersProgram, AnExceptionThatDestroysAStoreIsAFailure) {
+  const Ended ended = congru(command("ThatThrowLetNoOtherPassABarrier"));
+  EXPECT_EQ(ended.status, 1);
+  EXPECT_TRUE(mentions(ended.err, {"error: worker/1: an exception"}));
+  EXPECT_TRUE(mentions(ended.out, {"[worker/0] [  PASSED  ]", "[worker/1] [  PASSED  ]"}));
 }
 
 TEST_F(UsersProgram, ExitingWithAnOpenStoreIsAFailure) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -12,6 +13,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace congru {
@@ -53,7 +55,7 @@ struct StoreOptions {
 //
 // Any thread may make any call at any time, but for moving and destroying. Calls take effect one after the
 // other, in the order in which they are made. An `_async` one checks its arguments and returns; the memory
-// that they point to must stay as it is until the future is ready. Failures are StoreError and PeerLost.
+// that they point to must stay as it is until the call is done. Failures are StoreError and PeerLost.
 class Store {
  public:
   // Values, row after row. A vector, array or span of floats converts to this.
@@ -66,10 +68,9 @@ class Store {
     Memory() = default;
     Memory(Float* first, std::size_t count, std::optional<int> on_gpu = {})
         : data(first), size(count), gpu(on_gpu) {}
-    template <class Range>
-    requires std::is_constructible_v<std::span<Float>, Range &&> Memory(
-        Range&& range)  // NOLINT(google-explicit-constructor,bugprone-forwarding-reference-overload):
-                        // like a span.
+    Memory(std::nullptr_t, std::size_t, std::optional<int> = {}) = delete;  // As {0, 2} would be.
+    template <class Range, class = std::enable_if_t<std::is_constructible_v<std::span<Float>, Range&&>>>
+    Memory(Range&& range)  // NOLINT(google-explicit-constructor): as a span's.
         : data(std::data(range)), size(std::size(range)) {}
   };
   using Values = Memory<const float>;
@@ -79,20 +80,48 @@ class Store {
 
   struct Gradient {
     Values values;
-    std::optional<Rows> rows;  // Without them, it is of the whole parameter.
+    std::optional<Rows> rows = std::nullopt;  // Without them, it is of the whole parameter.
+  };
+
+  // An `_async` call. If it goes before the call is done, it waits, and drops any error.
+  class [[nodiscard]] Pending {
+   public:
+    Pending() = default;
+    explicit Pending(std::future<void> call) : call_(std::move(call)) {}
+    Pending(Pending&& other) noexcept = default;
+    Pending& operator=(Pending other) noexcept {
+      std::swap(call_, other.call_);
+      return *this;
+    }
+    ~Pending() {
+      if (call_.valid()) call_.wait();
+    }
+
+    bool ready() const {
+      return !call_.valid() || call_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    }
+    // Throws what the call has thrown.
+    void wait() {
+      if (call_.valid()) call_.get();
+    }
+
+   private:
+    std::future<void> call_;
   };
 
   // By default, zeros.
   struct Initial {
-    float bound = 0;  // Uniform within this distance of zero...
-    Values
-        values;  // ...unless rank 0 gives these. They are copied at once. Those of other ranks are ignored.
+    // Uniform within this distance of zero, unless rank 0 gives values.
+    float bound = 0;
+    // They are copied at once. Those of other ranks are ignored.
+    std::optional<Values> values = std::nullopt;
   };
 
   explicit Store(const StoreOptions& options = {});
   Store(Store&& other) noexcept;
   Store& operator=(Store&& other) noexcept;
-  // Waits until this rank's steps are applied. The others then go on without it.
+  // Waits until this rank's steps are applied, and drops any pushes after the last. The others then go on
+  // without it. If an exception destroys it, the rank has failed, and the run ends.
   ~Store();
 
   int rank() const;
@@ -111,26 +140,32 @@ class Store {
   // asked.
   void pull(std::string_view name, Buffer out);
   void pull(std::string_view name, Rows rows, Buffer out);
-  std::future<void> pull_async(std::string_view name, Buffer out);
-  std::future<void> pull_async(std::string_view name, Rows rows, Buffer out);
+  Pending pull_async(std::string_view name, Buffer out);
+  Pending pull_async(std::string_view name, Rows rows, Buffer out);
 
-  // Adds to this rank's gradient for the step.
+  // Adds to this rank's gradient for the step. Under `kAssign`, a dense parameter takes only whole ones.
   void push(std::string_view name, Values whole);
   void push(std::string_view name, Rows rows, Values values);
   void push_all(std::string_view name, const std::vector<Gradient>& gradients);
-  std::future<void> push_async(std::string_view name, Values whole);
-  std::future<void> push_async(std::string_view name, Rows rows, Values values);
-  std::future<void> push_all_async(std::string_view name, const std::vector<Gradient>& gradients);
+  Pending push_async(std::string_view name, Values whole);
+  Pending push_async(std::string_view name, Rows rows, Values values);
+  Pending push_all_async(std::string_view name, const std::vector<Gradient>& gradients);
 
-  // Sends what was pushed, without waiting for the other ranks. If they give counts, such as of their
-  // examples, the sum is divided by the total. What no rank has pushed stays as it is, with its optimizer
-  // state.
+  // A temporary would be gone too soon.
+  Pending pull_async(std::string_view, std::vector<std::int64_t>&&, Buffer) = delete;
+  Pending push_async(std::string_view, std::vector<float>&&) = delete;
+  Pending push_async(std::string_view, Rows, std::vector<float>&&) = delete;
+  Pending push_async(std::string_view, std::vector<std::int64_t>&&, Values) = delete;
+
+  // Sends what was pushed. It waits for the step before to be applied, but not for this one. If the ranks
+  // give counts, such as of their examples, the sum is divided by the total. A dense parameter or a table's
+  // row that no rank has pushed stays as it is, with its optimizer state.
   void step(std::int64_t count = 0);
-  std::future<void> step_async(std::int64_t count = 0);
-  // For the whole store, from this rank's next `step` on. If several ranks set it for one step, the lowest
+  Pending step_async(std::int64_t count = 0);
+  // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest rank
   // wins.
   void set_rate(double rate);
-  // With those that this rank sat out, and those of a loaded save.
+  // With those of a loaded save and, without staleness, those that this rank sat out.
   std::int64_t steps_done();
 
   // Waits for every rank that has not ended. Meanwhile this one sits out the others' steps, so a rank that
@@ -139,7 +174,8 @@ class Store {
   // Saves the values, the optimizer's state, the rate and the step, as of this rank's last step, in place of
   // the folder's earlier save. One rank's call is enough. All servers must have the folder at one path.
   void save(const std::filesystem::path& folder);
-  // Every rank calls this, as it would `barrier`. Any number of ranks and servers may load a save.
+  // Every rank calls this, as it would `barrier`. Any number of ranks and servers may load a save. Pushes
+  // since the last step are dropped.
   void load(const std::filesystem::path& folder);
 
  private:
