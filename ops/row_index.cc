@@ -1,6 +1,8 @@
 #include "ops/row_index.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 namespace congru {
 
@@ -12,9 +14,17 @@ void RowIndex::build(Ids ids) {
     sorted_.reserve(2 * count);
   }
   ids_.assign(ids.begin(), ids.end());
+  // Ids that ascend already are common, and would spend most of their time below.
+  if (std::ranges::adjacent_find(ids, std::greater_equal{}) == ids.end()) {
+    distinct_ = ids_;
+    starts_.resize(count + 1);
+    std::iota(starts_.begin(), starts_.end(), 0);
+    for (auto* list : {&places_, &order_}) list->assign(starts_.begin(), starts_.end() - 1);
+    return;
+  }
   sorted_.resize(count);
   for (Index entry = 0; entry < count; ++entry) sorted_[entry] = {ids[entry], entry};
-  if (!std::ranges::is_sorted(ids)) std::sort(sorted_.begin(), sorted_.end());
+  std::sort(sorted_.begin(), sorted_.end());
 
   places_.resize(count);
   order_.resize(count);

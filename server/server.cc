@@ -77,11 +77,10 @@ void Server::check_slice(TaskId from, Index slice) const {
 void Server::check_rows(TaskId from, const RowIds& rows) const {
   if (rows.table < 0 || rows.table >= shard_.layout().parameter_count())
     throw Error("{} named parameter {}, which does not exist", from.name(), rows.table);
-  for (const Index id : rows.ids) {
-    if (!shard_.holds_row(rows.table, id)) {
-      throw Error("{} named row {} of parameter {}, which is not here", from.name(), id, rows.table);
-    }
-  }
+  if (!shard_.layout().parameter(rows.table).by_rows())
+    throw Error("{} named rows of parameter {}, which is dense", from.name(), rows.table);
+  if (const std::optional<Index> row = shard_.missing_row(rows.table, rows.ids))
+    throw Error("{} named row {} of parameter {}, which is not here", from.name(), *row, rows.table);
 }
 
 Dense& Server::room_for(const RowIds& rows) {

@@ -55,9 +55,12 @@ bool Shard::holds_table(ParameterId table) const {
   return table >= 0 && table < layout_.parameter_count() && tables_[table] != nullptr;
 }
 
-bool Shard::holds_row(ParameterId table, Index row) const {
-  return holds_table(table) && row >= 0 && row < layout_.parameter(table).rows() &&
-         holds(layout_.piece_of_row(table, row));
+std::optional<Index> Shard::missing_row(ParameterId table, Ids rows) const {
+  const auto count = static_cast<std::size_t>(layout_.parameter(table).rows());
+  const auto found = std::ranges::find_if(rows, [&](Index row) {
+    return static_cast<std::size_t>(row) >= count || rank_of_piece_[layout_.piece_of_row(table, row)] < 0;
+  });
+  return found == rows.end() ? std::nullopt : std::optional(*found);
 }
 
 int Shard::slots(PieceId piece) const {
@@ -87,10 +90,10 @@ void Shard::clear_row_sums() {
 
 Ids Shard::local_rows(ParameterId table, Ids ids) {
   if (local_rows_.capacity() < ids.size()) local_rows_.reserve(2 * ids.size());
-  local_rows_.clear();
-  for (const Index id : ids) {
-    local_rows_.push_back(first_row_[layout_.piece_of_row(table, id)] + layout_.place_in_piece(table, id));
-  }
+  local_rows_.resize(ids.size());
+  std::ranges::transform(ids, local_rows_.begin(), [&](Index id) {
+    return first_row_[layout_.piece_of_row(table, id)] + layout_.place_in_piece(table, id);
+  });
   return local_rows_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -33,7 +34,8 @@ class Shard {
   const std::vector<PieceId>& pieces() const { return pieces_; }
   bool holds(PieceId piece) const;
   bool holds_table(ParameterId table) const;
-  bool holds_row(ParameterId table, Index row) const;
+  // One of them that is not here, if there is any.
+  std::optional<Index> missing_row(ParameterId table, Ids rows) const;
 
   int slots(PieceId piece) const;
   // Contiguous, in the piece's shape.

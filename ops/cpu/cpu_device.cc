@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "ops/bfloat16.h"
 #include "ops/cpu/gru.h"
@@ -69,7 +70,9 @@ void CpuDevice::each_row(ConstMatrix shape, const Work& work) {
 }
 
 void CpuDevice::write_row(const float* in, float* out, Index count, Write write) const {
-  if (write == Write::kAdd) {
+  if (count < kNarrowRow) {
+    for (Index at = 0; at < count; ++at) out[at] = write == Write::kAdd ? out[at] + in[at] : in[at];
+  } else if (write == Write::kAdd) {
     kernels_.add(in, out, count);
   } else {
     std::copy_n(in, count, out);
@@ -103,10 +106,26 @@ void CpuDevice::sum_columns(ConstMatrix in, float* sums, Write write) {
 }
 
 void CpuDevice::square_rows(ConstMatrix in, float* squares) {
-  each_row(in, [&](Index row) { squares[row] = kernels_.sum_of_squares(in.row(row), in.cols); });
+  each_row(in, [&](Index row) {
+    const float* values = in.row(row);
+    squares[row] = in.cols < kNarrowRow ? std::inner_product(values, values + in.cols, values, 0.0F)
+                                        : kernels_.sum_of_squares(values, in.cols);
+  });
 }
 
 void CpuDevice::gather_rows(ConstMatrix table, Ids ids, Matrix out) {
+  if (out.cols < kNarrowRow) {
+    return share_rows(out, [&](Range rows) {
+      // So short a loop has many cache misses under way at once.
+      constexpr Index kRowsAtOnce = 64;
+      for (Index first = rows.first; first < rows.end(); first += kRowsAtOnce) {
+        const Index end = chunk(rows.end(), first, kRowsAtOnce).end();
+        for (Index col = 0; col < out.cols; ++col) {
+          for (Index row = first; row < end; ++row) out.row(row)[col] = table.row(ids[row])[col];
+        }
+      }
+    });
+  }
   constexpr Index kRowsAhead = 8;
   constexpr Index kFloatsAhead = 256;  // From there on, the processor sees by itself where a row is going.
   each_row(out, [&](Index row) {

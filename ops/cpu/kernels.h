@@ -6,6 +6,9 @@ namespace congru::cpu {
 
 constexpr Index kLineFloats = 16;  // In a cache line.
 
+// A row of fewer floats does not repay a call, or a vector, of its own.
+constexpr Index kNarrowRow = 8;
+
 // The most rows of a product that are summed in registers at once.
 constexpr Index kTileRows = 6;
 

@@ -36,10 +36,47 @@ void tanh_backward(const float* output, float* gradient, Index count) {
   });
 }
 
+HWY_INLINE void update_run(const UpdateRule& rule, const float* gradient, float* weight, float* first,
+                           float* second, Index count) {
+  each_vector(count, [&](Index at, auto access) {
+    const Trained old{access.load(weight + at), rule.moments > 0 ? access.load(first + at) : real(0),
+                      rule.moments > 1 ? access.load(second + at) : real(0)};
+    const Trained next = updated(rule, old, access.load(gradient + at));
+    access.store(next.weight, weight + at);
+    if (rule.moments > 0) access.store(next.first_moment, first + at);
+    if (rule.moments > 1) access.store(next.second_moment, second + at);
+  });
+}
+
+// Many rows are laid side by side, so that they fill the vectors and their cache misses overlap.
+void update_narrow_rows(const Update& task, Range rows) {
+  constexpr Index kRowsAtOnce = 64;
+  const Index width = task.weights.cols;
+  const std::array tables{task.weights, task.first_moment, task.second_moment};
+  std::array<std::array<float, kRowsAtOnce * kNarrowRow>, 3> runs;
+  for (Index first = rows.first; first < rows.end(); first += kRowsAtOnce) {
+    const Range group = chunk(rows.end(), first, kRowsAtOnce);
+    const auto each_value = [&](const auto& visit) {
+      for (int slot = 0; slot <= task.rule.moments; ++slot) {
+        for (Index col = 0; col < width; ++col) {
+          for (Index row = 0; row < group.count; ++row)
+            visit(tables[slot].row(task.rows[first + row])[col], runs[slot][row * width + col]);
+        }
+      }
+    };
+    each_value([](float in_table, float& in_run) { in_run = in_table; });
+    update_run(task.rule, task.gradient.row(first), runs[0].data(), runs[1].data(), runs[2].data(),
+               group.count * width);
+    each_value([](float& in_table, float in_run) { in_table = in_run; });
+  }
+}
+
 void update(const Update& task, Range rows) {
   constexpr Index kRowsAhead = 8;
   const UpdateRule rule = task.rule;
   const Index width = task.weights.cols;
+  if (width < kNarrowRow && !task.rows.empty() && task.gradient.contiguous())
+    return update_narrow_rows(task, rows);
   for (Index row = rows.first; row < rows.end(); ++row) {
     if (!task.rows.empty() && row + kRowsAhead < rows.end()) {
       for (const Matrix& table : {task.weights, task.first_moment, task.second_moment}) {
@@ -47,17 +84,7 @@ void update(const Update& task, Range rows) {
       }
     }
     const Index target = task.rows.empty() ? row : task.rows[row];
-    const float* gradient = task.gradient.row(row);
-    float* weight = task.weights.row(target);
-    float* first = task.first_moment.row(target);
-    float* second = task.second_moment.row(target);
-    each_vector(width, [&](Index at, auto access) {
-      const Trained old{access.load(weight + at), rule.moments > 0 ? access.load(first + at) : real(0),
-                        rule.moments > 1 ? access.load(second + at) : real(0)};
-      const Trained next = updated(rule, old, access.load(gradient + at));
-      access.store(next.weight, weight + at);
-      if (rule.moments > 0) access.store(next.first_moment, first + at);
-      if (rule.moments > 1) access.store(next.second_moment, second + at);
-    });
+    update_run(rule, task.gradient.row(row), task.weights.row(target), task.first_moment.row(target),
+               task.second_moment.row(target), width);
   }
 }

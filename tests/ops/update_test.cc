@@ -89,7 +89,7 @@ TEST_P(Updates, Dense) {
 
 TEST_P(Updates, LazyOnesLeaveOtherRowsAlone) {
   for (const Optimizer& optimizer : kOptimizers) {
-    for (const Index cols : {1, 37})
+    for (const Index cols : {1, 3, 37})
       check_steps(device(), optimizer, cols, {{11, 0, 4}, {4}, {1, 2, 3, 4, 5, 11}});
   }
 }
