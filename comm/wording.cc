@@ -29,6 +29,12 @@ std::string listed(const std::vector<std::string>& items) {
                      count <= kMostShown ? items.back() : with_separators(count - before) + " more");
 }
 
+std::string replaced(const std::string& text, char letter, std::string_view with) {
+  std::string result;
+  for (const char one : text) result += one == letter ? with : std::string_view(&one, 1);
+  return result;
+}
+
 std::string aligned(const Cells& rows) {
   std::vector<std::size_t> widths(rows.at(0).size());
   for (const auto& row : rows) {

@@ -18,6 +18,8 @@ std::string in_units(Index bytes);
 // "a", "a and b", "a, b and c", or the first few "and 9 more".
 std::string listed(const std::vector<std::string>& items);
 
+std::string replaced(const std::string& text, char letter, std::string_view with);
+
 using Cells = std::vector<std::vector<std::string>>;
 // Rows of equal length, in columns.
 std::string aligned(const Cells& rows);

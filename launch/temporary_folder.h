@@ -4,6 +4,9 @@
 
 namespace congru {
 
+// Not TMPDIR, which can be longer than the 107 bytes that a socket's path may have.
+constexpr const char* kParentOfSockets = "/tmp";
+
 // A new folder that only this user can enter, removed with all that it holds.
 class TemporaryFolder {
  public:

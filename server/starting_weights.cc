@@ -31,6 +31,7 @@ void fill_weights(Shard& shard, const Source& source) {
 }
 
 void draw_uniform(Index seed, ParameterId parameter, float bound, Index element, std::span<float> values) {
+  if (bound == 0) return std::fill(values.begin(), values.end(), 0.0F);
   RandomBits bits{};
   for (float& value : values) {
     if (&value == values.data() || element % 4 == 0) {

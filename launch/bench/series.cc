@@ -46,7 +46,7 @@ class Timekeeper final : public Observer {
     for (const auto& [step, report] : steps_) {
       seconds.push_back(report.seconds);
       Index units = run.traffic_only ? trial.bytes_each_slice * run.job.train.slices : report.score.tokens;
-      // Slices of one worker share a pull of dense weights, and bf16 halves a push.
+      // bf16 halves a push.
       if (run.traffic_only && report.bytes > 0) units = std::min(units, report.bytes);
       rates.push_back(static_cast<double>(units) / report.seconds);
       parts += report.parts;
@@ -157,7 +157,7 @@ int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& opt
     print_result(options.json ? measurements_json(rows, unit) : measurements_table(rows, unit));
     return 0;
   } catch (const Interrupted& interrupted) {
-    return 128 + interrupted.signal;
+    return status_after(interrupted.signal);
   }
 }
 

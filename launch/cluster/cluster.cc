@@ -82,8 +82,7 @@ Cluster::Cluster(const ClusterSpec& cluster, const std::vector<Host>& hosts, con
 
 Address Cluster::listen(const std::vector<Host>& hosts) {
   if (cluster_.launcher == Launcher::kLocal) {
-    // Not under TMPDIR, which can be longer than the 107 bytes that a socket's path may have.
-    const std::string socket = socket_folder_.emplace("/tmp").path() / "scheduler";
+    const std::string socket = socket_folder_.emplace(kParentOfSockets).path() / "scheduler";
     station_.listen_locally(socket);
     return {socket};
   }
@@ -130,7 +129,7 @@ std::vector<Host> Cluster::gather() {
   const Stopwatch watch;
   for (std::string awaited; !(awaited = roster_.awaited()).empty();) {
     if (signal() != 0) {
-      farewell_ = {128 + signal()};
+      farewell_ = {status_after(signal())};
       throw Interrupted{signal()};
     }
     warn_of_strangers();

@@ -133,7 +133,7 @@ class Joining {
         agent.receive(letter->from, std::move(letter->message));
       if (agent.welcomed() && !welcomed)
         console_.say(fmt::format("host {} has reached the scheduler at {}", name_, endpoint));
-      if (signals_.received() != 0 && !agent.welcomed()) return 128 + signals_.received();
+      if (signals_.received() != 0 && !agent.welcomed()) return status_after(signals_.received());
       if (signals_.received() != 0) agent.pass_on(signals_.received());
       agent.work();
     }
@@ -209,7 +209,7 @@ int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
     console.say(fmt::format("waiting for the scheduler ({})", joining.cause()));
     remark_at = watch.seconds() + kRemarkSeconds;
   }
-  return 128 + signals.received();
+  return status_after(signals.received());
 }
 
 }  // namespace congru

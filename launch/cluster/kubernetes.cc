@@ -4,6 +4,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
+#include "comm/wording.h"
 #include "launch/cluster/task_process.h"
 #include "launch/job/job_file.h"
 #include "launch/run/run_folder.h"
@@ -68,7 +69,7 @@ Job job_of_pods(Job job, const Plan& plan) {
   cluster.listen = {"", kSchedulerPort};
   cluster.ports = {kSchedulerPort + 1, 1};
   cluster.start_seconds = std::max(cluster.start_seconds, 3600.0);
-  cluster.device = plan.backend == Backend::kCpu ? DeviceChoice::kCpu : DeviceChoice::kCuda;
+  cluster.device = plan.device();
   cluster.replicas = plan.replicas;
   cluster.gpus.clear();
   cluster.nvlink = false;
@@ -87,11 +88,7 @@ Job job_of_pods(Job job, const Plan& plan) {
 // Kubernetes would expand $(NAME).
 Json literal(const std::vector<std::string>& words) {
   Json list = Json::array();
-  for (const std::string& word : words) {
-    std::string text;
-    for (const char letter : word) text.append(letter == '$' ? 2 : 1, letter);
-    list.push_back(text);
-  }
+  for (const std::string& word : words) list.push_back(replaced(word, '$', "$$"));
   return list;
 }
 
@@ -226,7 +223,7 @@ class Objects {
 std::string kubernetes_objects(const Job& job, const Plan& plan, Deployment deployment) {
   fill_defaults(deployment, job);
   Job on_devices = job;
-  on_devices.cluster.device = plan.backend == Backend::kCpu ? DeviceChoice::kCpu : DeviceChoice::kCuda;
+  on_devices.cluster.device = plan.device();
   const Objects objects(on_devices, deployment);
   std::vector<Json> all{objects.job_file(plan), objects.service(), objects.scheduler(plan)};
   for (const PlacedTask& task : plan.tasks) all.push_back(objects.task(task));

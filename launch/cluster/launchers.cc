@@ -7,6 +7,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "comm/wording.h"
 #include "launch/cluster/allocation.h"
 #include "launch/cluster/contact_files.h"
 
@@ -16,12 +17,6 @@ namespace {
 using Words = std::vector<std::string>;
 
 void append(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
-
-std::string replaced(const std::string& text, char letter, std::string_view with) {
-  std::string result;
-  for (const char one : text) result += one == letter ? with : std::string_view(&one, 1);
-  return result;
-}
 
 std::string shell_line(Words words) {
   std::ranges::transform(words, words.begin(), shell_word);

@@ -50,8 +50,7 @@ class ThisMachine final : public Machine {
   std::string route_;
   std::vector<std::string> rank_command_;
   std::list<Stream> streams_;
-  // Not under TMPDIR, which can be longer than the 107 bytes that a socket's path may have.
-  TemporaryFolder socket_folder_{"/tmp"};
+  TemporaryFolder socket_folder_{kParentOfSockets};
   Assignment assignment_;
   Welcome welcome_;
   std::map<TaskId, Running> tasks_;

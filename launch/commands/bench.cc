@@ -11,10 +11,6 @@
 namespace congru {
 namespace {
 
-Settings given(const Arguments& files, const Settings& overrides) {
-  return files.empty() ? overrides : settings_from(files, overrides);
-}
-
 Blueprint blueprint_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
   Blueprint blueprint{.parameters = {parameter}, .steps_per_epoch = 1};
   Workload& work = blueprint.workload;
@@ -27,7 +23,7 @@ Blueprint blueprint_of_one(const ParameterSpec& parameter, Index rows_each_slice
 }  // namespace
 
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options) {
-  Settings settings = given(files, overrides);
+  Settings settings = files.empty() ? overrides : settings_from(files, overrides);
   const TemporaryFolder folder;
   if (!settings.has("data.train")) {
     const Settings own = std::exchange(settings, built_in_job(options.words, folder.path()));
@@ -51,8 +47,7 @@ int bench_store_command(const Arguments& files, const Settings& overrides, const
                      options.table_rows);
   if (std::ranges::count(options.servers, 0) > 0)
     throw UsageError("the store needs a server; leave 0 out of --servers");
-  Settings settings = settings_without_a_model();
-  settings.add(given(files, overrides));
+  Settings settings = cluster_settings_from(files, overrides);
   settings.add_override(fmt::format("model.samples={}", options.rows), "--rows");
 
   std::vector<Trial> trials;

@@ -43,5 +43,7 @@ void warn_of_a_table(const Arguments& files, const Settings& settings);
 // What job files say, or what is suggested for text, with the overrides on top. A text that has a run already
 // keeps what that was `settled` with, whatever would be suggested now.
 Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled = {});
+// For a command without a model: only what the job files say of the cluster, over a stand-in for the rest.
+Settings cluster_settings_from(const Arguments& files, const Settings& overrides);
 
 }  // namespace congru

@@ -50,4 +50,28 @@ Settings settings_from(const Arguments& files, const Settings& overrides, Settin
   return settings;
 }
 
+Settings cluster_settings_from(const Arguments& files, const Settings& overrides) {
+  const auto is_of_a_model = [](const Setting& setting) {
+    return setting.key.starts_with("data.") || setting.key.starts_with("model.") ||
+           setting.key.starts_with("train.");
+  };
+  if (const auto other = std::ranges::find_if_not(files, is_job_file); other != files.end())
+    throw UsageError(
+        "{} is not a job file; this command reads only the cluster's keys, from files that end in .toml",
+        *other);
+  if (const auto other = std::ranges::find_if(overrides.all(), is_of_a_model); other != overrides.all().end())
+    throw UsageError("{}: this command has no model or data, and takes only the cluster's keys",
+                     other->origin);
+  Settings settings;
+  // The data is never read, but must be a file.
+  settings.add_text(
+      fmt::format("data.train = '/proc/self/exe'\ntrain = {{ optimizer = 'sgd', batch = {} }}", kMostTasks),
+      "the defaults", "/");
+  const Settings given = files.empty() ? overrides : settings_from(files, overrides);
+  for (const Setting& setting : given.all()) {
+    if (!is_of_a_model(setting)) settings.add(setting);
+  }
+  return settings;
+}
+
 }  // namespace congru

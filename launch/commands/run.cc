@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include <algorithm>
 #include <sstream>
 
 #include "launch/cluster/venue.h"
@@ -63,13 +62,12 @@ int lead(Job job, Settings settings, const RunFolder& folder, Signals& signals, 
 
 int run_command(const Arguments& files, const Settings& overrides, const Path& out,
                 const Arguments& program) {
-  if (program.empty() || !std::ranges::all_of(files, is_job_file))
+  if (program.empty())
     throw UsageError(
         "put the program after two hyphens, as in: congru run --workers 2 -- ./my-program its-arguments");
   Signals signals;
   Console console;
-  Settings settings = settings_without_a_model();
-  settings.add(files.empty() ? overrides : settings_from(files, overrides));
+  Settings settings = cluster_settings_from(files, overrides);
   Job job = job_in_allocation(settings);
   if (job.cluster.servers == 0 && settings.has("cluster.servers"))
     throw UsageError(

@@ -31,7 +31,7 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
   if (outcome.signal != 0) {
     console.say(fmt::format("stopped after step {}; the same command resumes from there",
                             outcome.checkpoint ? outcome.checkpoint->step : 0));
-    return 128 + outcome.signal;
+    return status_after(outcome.signal);
   }
   reporter.print_results();
   return 0;
@@ -58,7 +58,7 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   try {
     return lead(job, settings, folder, files, trace, signals, console);
   } catch (const Interrupted& interrupted) {
-    return 128 + interrupted.signal;
+    return status_after(interrupted.signal);
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "comm/task_id.h"
 #include "launch/job/cluster_tables.h"
 #include "launch/job/host_file.h"
 #include "launch/job/keys.h"
@@ -60,15 +59,6 @@ void check_together(const Job& job, const Settings& settings) {
 }
 
 }  // namespace
-
-Settings settings_without_a_model() {
-  Settings settings;
-  // The data is never read, but must be a file.
-  settings.add_text(
-      fmt::format("data.train = '/proc/self/exe'\ntrain = {{ optimizer = 'sgd', batch = {} }}", kMostTasks),
-      "the defaults", "/");
-  return settings;
-}
 
 Job resolve_job(const Settings& settings, Files files, const std::vector<Host>& allocation) {
   Job job;

@@ -18,9 +18,6 @@ constexpr const char* kRecordedJob = "the job in run.json";
 Job resolve_job(const Settings& settings, Files files = Files::kMustExist,
                 const std::vector<Host>& allocation = {});
 
-// For a command that needs only the cluster's keys of a job: what stands in for the rest.
-Settings settings_without_a_model();
-
 // For each key, nothing to leave it out, or else a comment for its line, which may be empty.
 using Annotate = std::function<std::optional<std::string>(std::string_view key)>;
 

@@ -67,7 +67,7 @@ class Predictor::State {
   State(const Path& run_folder, const PredictorSetup& setup)
       : model_(RunFolder(run_folder), settings_of(setup), setup.on_remark),
         desks_(model_.on_gpu() ? 1 : find_cpu().cores) {
-    for (auto desk = desks_.rbegin(); desk != desks_.rend(); ++desk) free_.push_back(&*desk);
+    for (Desk& desk : desks_) free_.insert(free_.begin(), &desk);
   }
 
   const TrainedModel& model() const { return model_; }

@@ -18,11 +18,8 @@ class Store::State {
           [this] { post_->network().send(kScheduler, Failed{"an exception has destroyed its Store"}); }));
       return;
     }
-    // Even a rank without any data has to tell the others what it declares.
-    if (!declarations_.empty()) enqueue([](StoreClient& client) { client.await_own_steps(); });
-    queue_.add(std::packaged_task<void()>([this] {
-      if (!lost_) ask_scheduler(*post_, {Call::kFinish});
-    }));
+    declarations_.close();
+    queue_.add(std::packaged_task<void()>([this] { finish(); }));
   }
 
   const Post& post() const { return *post_; }
@@ -75,15 +72,33 @@ class Store::State {
   template <class Work>
   std::future<void> enqueue(Work work) {
     declarations_.close();
-    return queue_.add(std::packaged_task<void()>([this, work] {
-      translating_errors([&] {
-        if (!client_) client_.emplace(*post_, declarations_.message(), declarations_.take_values());
-        work(*client_);
-      });
-    }));
+    return queue_.add(
+        std::packaged_task<void()>([this, work] { translating_errors([&] { work(client()); }); }));
   }
 
  private:
+  StoreClient& client() {
+    if (!client_) client_.emplace(*post_, declarations_.message(), declarations_.take_values());
+    return *client_;
+  }
+
+  // A destructor cannot throw, so what the program has not been told is printed.
+  void finish() {
+    if (loss_thrown_) return;
+    try {
+      translating_errors([&] {
+        // Even a rank without any data has to tell the others what it declares.
+        if (!declarations_.empty()) client().await_own_steps();
+      });
+    } catch (const std::runtime_error& error) {
+      fmt::print(stderr, "error: {}\n", error.what());
+    }
+    if (lost_) return;
+    if (client_ && client_->has_unsent_pushes())
+      fmt::print(stderr, "warning: the Store ends with pushes that no step() has sent, and drops them\n");
+    ask_scheduler(*post_, {Call::kFinish});
+  }
+
   template <class Float>
   void check(Memory<Float> memory) {
     require(memory.data != nullptr || memory.size == 0, "{} floats were given at a null pointer",
@@ -93,12 +108,14 @@ class Store::State {
 
   template <class Work>
   void translating_errors(const Work& work) {
+    loss_thrown_ = lost_.has_value();
     if (lost_) throw PeerLost(*lost_);
     try {
       work();
     } catch (const UsageError& error) {
       throw StoreError(error.what());
     } catch (const std::exception& error) {
+      loss_thrown_ = true;
       throw PeerLost(lost_.emplace(error.what()));
     }
   }
@@ -120,6 +137,7 @@ class Store::State {
   std::unique_ptr<Post> post_;
   std::optional<StoreClient> client_;
   std::optional<std::string> lost_;
+  bool loss_thrown_ = false;
   std::vector<float> room_;
   CallQueue queue_;
 };

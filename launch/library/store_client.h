@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include "comm/remote_parameters.h"
@@ -24,6 +25,7 @@ class StoreClient {
   // Until they are applied, by when every server has all that this rank has sent.
   void await_own_steps();
   void call(const Call& call);
+  bool has_unsent_pushes() const { return std::ranges::count(pushed_, true) > 0; }
   Index steps_done() const { return steps_done_; }
 
  private:

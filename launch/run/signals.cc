@@ -49,7 +49,7 @@ void Signals::listen() {
       received_ = signal;
       since_first = {};
     } else if (!deferring_ || since_first.seconds() > kSameOrderSeconds) {
-      std::_Exit(128 + signal);
+      std::_Exit(status_after(signal));
     }
   }
 }

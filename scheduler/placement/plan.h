@@ -28,6 +28,8 @@ struct Plan {
   Index scheduler_bytes = 0;
   std::vector<Index> rules_not_kept;  // Preferences, numbered from 1.
   std::vector<std::string> notes;     // What was chosen and why, and what stays idle.
+
+  DeviceChoice device() const { return backend == Backend::kCpu ? DeviceChoice::kCpu : DeviceChoice::kCuda; }
 };
 
 struct Problem {

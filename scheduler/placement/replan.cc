@@ -9,7 +9,7 @@ namespace {
 constexpr Index kShortSearch = kSearchLimit / 20;
 
 Job resized(Job job, const Plan& plan, Index workers, Index servers) {
-  job.cluster.device = plan.backend == Backend::kCpu ? DeviceChoice::kCpu : DeviceChoice::kCuda;
+  job.cluster.device = plan.device();
   job.cluster.replicas = plan.replicas;
   job.cluster.workers = workers;
   job.cluster.servers = servers;

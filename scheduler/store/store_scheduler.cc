@@ -135,7 +135,6 @@ void StoreScheduler::start_servers(const SavedStore& from) {
   start_.checkpoint_files = from.files;
   start_.role = RoleKind::kServer;
   steps_.emplace(start_, from.progress, outbox_);
-  for (const Index rank : finished_) steps_->rest(rank);
   servers_awaited_ = start_.job.cluster.servers;
   for (const PlacedTask& task : std::span(plan_.tasks).subspan(workers())) {
     start_.threads = task.threads.value_or(1);
@@ -162,6 +161,7 @@ void StoreScheduler::serve() {
 
 void StoreScheduler::begin_save(Index rank) {
   try {
+    if (std::filesystem::is_regular_file(calls_.at(rank).path)) throw Error("it is a file; name a folder");
     save_.emplace(calls_.at(rank).path, stored_facts_, steps_.value(), start_.job.cluster.servers, outbox_);
     saver_ = rank;
   } catch (const std::runtime_error& error) {
@@ -184,6 +184,9 @@ void StoreScheduler::meet() {
     phase_ = Phase::kMeeting;
     return;
   }
+  if (!finished_.empty())
+    return reply_to_all(fmt::format("{} has ended without calling {}; every rank must call it",
+                                    rank_name(*finished_.begin()), words_for(first)));
   try {
     start_servers(find_saved_store(first.path, stored_facts_));
     phase_ = Phase::kMeeting;

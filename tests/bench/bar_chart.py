@@ -19,7 +19,10 @@ def bar_chart(title, ratios):
         for index, (series, ratio) in enumerate(group.items()):
             x, height = LEFT + place * room + index * width, ratio * scale
             shape = f'x="{x:.0f}" y="{FLOOR - height:.0f}" width="{width - 3:.0f}" height="{height:.0f}"'
-            marks += [f'<rect {shape} fill="{COLOURS[index]}"/>', text(x + width / 2, FLOOR - height - 5, f"{ratio:.2f}")]
+            marks += [
+                f'<rect {shape} fill="{COLOURS[index]}"/>',
+                text(x + width / 2, FLOOR - height - 5, f"{ratio:.2f}"),
+            ]
             if place == 0:
                 key = LEFT + 150 * index
                 marks.append(f'<rect x="{key}" y="35" width="12" height="12" fill="{COLOURS[index]}"/>')

@@ -10,15 +10,20 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from pathlib import Path
 
+import tomllib
 from bar_chart import bar_chart
 
 HERE = Path(__file__).resolve().parent
 UNTIMED_STEPS = 5
 # The different tokens and all tokens of each job's text.
-TEXTS = {"char": (63, 1_000_000), "word": (10_000, 1_000_000), "sparse": (10**6, 5 * 10**6), "large": (32_000, 5 * 10**6)}
+TEXTS = {
+    "char": (63, 1_000_000),
+    "word": (10_000, 1_000_000),
+    "sparse": (10**6, 5 * 10**6),
+    "large": (32_000, 5 * 10**6),
+}
 # Cores, Congru's flags and PyTorch's.
 CPU_SETUPS = {
     "1 thread": (1, ["--threads=1"], ["--threads=1"]),
@@ -117,7 +122,9 @@ class Comparison:
             joins = ([self.congru, "join", folder, "--name", host, "--wait", "30"] for host in "ab")
             agents = [subprocess.Popen(words, stderr=subprocess.DEVNULL) for words in joins]
             try:
-                return self.bench("store", folder / "hosts.toml", "--out", folder, "--replicas=1", "--steps=60", cores=2)
+                return self.bench(
+                    "store", folder / "hosts.toml", "--out", folder, "--replicas=1", "--steps=60", cores=2
+                )
             finally:
                 for agent in agents:
                     agent.wait()
@@ -145,7 +152,9 @@ class Comparison:
             cores, flags, _ = CPU_SETUPS[setup]
 
             def seconds(words, cores=cores, flags=flags):
-                return self.bench(f"--words={words}", "--steps=75", "--device=cpu", *flags, cores=cores)[0]["step_seconds"]
+                return self.bench(f"--words={words}", "--steps=75", "--device=cpu", *flags, cores=cores)[0][
+                    "step_seconds"
+                ]
 
             pairs = self.pairs(lambda: seconds(10**6), lambda: seconds(10**5))
             rows.append([setup, spread([large / small for large, small in pairs])])

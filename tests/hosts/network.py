@@ -239,7 +239,9 @@ class Hosts(unittest.TestCase):
         self.expect_end(self.start(*before, CONGRU, "run", "--out", self.out, *launcher, "--", "env", path, *script), 0)
         said = self.log.read_text()
         self.assertEqual({host for host in HOSTS if f"] {host} {' '.join(words)}\n" in said}, set(HOSTS), said)
-        here = run(CONGRU, "run", "--workers=3", "--", CONGRU.parent / "congru-factorize", capture_output=True, text=True)
+        here = run(
+            CONGRU, "run", "--workers=3", "--", CONGRU.parent / "congru-factorize", capture_output=True, text=True
+        )
         self.assertIn(here.stdout.splitlines()[-1], said)
 
     def expect_whole_run(self, process):

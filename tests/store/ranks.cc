@@ -82,11 +82,14 @@ TEST(Ranks, SumDenseAndRowSparseGradientsInAnyMix) {
   const Floats whole(6, 1);
   const Ids rows{2, 0, 2};
   const Floats by_rows{10, 20, 30, 40, 50, 60};
+  std::vector<Store::Gradient> several(4);
+  several[0] = {by_rows, rows};
+  several[1].values = several[3].values = whole;
+  several[2].rows.emplace();
   for (const char* name : {"dense", "table"}) {
     if (store.rank() == 0) store.push(name, whole);
     if (store.rank() == 1) store.push(name, rows, by_rows);
-    if (store.rank() == 2)
-      store.push_all(name, {{by_rows, rows}, {whole, {}}, {{}, Store::Rows{}}, {whole, {}}});
+    if (store.rank() == 2) store.push_all(name, several);
   }
   EXPECT_EQ(pulled(store, "table", 6), Floats(6, 0));
   store.step();
@@ -235,7 +238,8 @@ TEST(Ranks, SaveOnASignal) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
-  if (std::string_view(std::getenv("CONGRU_RANK")) == "0") pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  if (const char* rank = std::getenv("CONGRU_RANK"); rank != nullptr && *rank == '0')
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Store store;
   store.declare_dense("dense", 1);
   for (const timespec at_once{}; store.rank() != 0 || sigtimedwait(&signals, nullptr, &at_once) != SIGTERM;) {
@@ -291,6 +295,19 @@ TEST(Ranks, Load) {
   adagrad_step(store, 4);
   EXPECT_EQ(pulled(store, "dense", 1), Floats{-18});
   EXPECT_EQ(pulled(store, "table", {32, 8, 7}, 1), (Floats{18, 0, -18}));
+}
+
+TEST(Ranks, LoadNothingUnlessAllDo) {
+  Store store = adagrad_store();
+  if (store.rank() == 0)
+    expect_refusal<StoreError>([&] { store.load(scratch("store")); }, {"without calling load"});
+}
+
+TEST(Ranks, ForgetToStep) { adagrad_store().push("dense", Floats{1}); }
+
+TEST(Ranks, EndOnAGradientThatIsNotFinite) {
+  Store store = adagrad_store();
+  adagrad_step(store, NAN);
 }
 
 TEST(Ranks, LoadNothingThatWasDeclaredOtherwise) {

@@ -49,6 +49,16 @@ TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
   expect_pass("Save");
   for (const char* servers : {"1", "2", "5"}) expect_pass("Load", {"--servers", servers});
   expect_pass("LoadNothingThatWasDeclaredOtherwise");
+  expect_pass("LoadNothingUnlessAllDo");
+}
+
+TEST_F(UsersProgram, IsToldWhatNoExceptionCanTellIt) {
+  for (const auto& [test, words] :
+       {std::pair{"ForgetToStep", "no step() has sent"}, {"EndOnAGradientThatIsNotFinite", "not finite"}}) {
+    Process({{beside_tests("congru_ranks"), std::string("--gtest_filter=Ranks.") + test}, sandbox / test})
+        .wait(60);
+    EXPECT_TRUE(mentions(read_file(sandbox / test), {words, "PASSED"}));
+  }
 }
 
 TEST_F(UsersProgram, LoadsASaveOfTheFirstFormat) {
@@ -124,8 +134,12 @@ TEST_F(UsersProgram, IsRefusedBeforeItStartsIfItCannotRun) {
   const std::string rules = sandbox.write("rules.toml", "[[rules]]\ntasks = ['worker/*']\nplace = 'apart'\n");
   EXPECT_EQ(congru({"run", rules, "--workers", "2", "--", "touch", sandbox / "ran"}).status, 3);
   EXPECT_FALSE(std::filesystem::exists(sandbox / "ran"));
-  for (const Words& words :
-       {Words{"--", "./no-such-program"}, {"true"}, {"--"}, {"--servers", "0", "--", "true"}})
+  for (const Words& words : {Words{"--", "./no-such-program"},
+                             {"true"},
+                             {"--"},
+                             {"--servers", "0", "--", "true"},
+                             {"data.txt", "--", "true"},
+                             {"--set", "train.rate=5", "--", "true"}})
     EXPECT_EQ(congru(Words{"run"} + words).status, 2) << words.back();
 }
 

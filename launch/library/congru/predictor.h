@@ -14,18 +14,18 @@ namespace congru {
 
 struct PredictorSetup {
   std::string device = "auto";  // Or "cpu" or "cuda". "auto" takes a GPU if there is one.
-  std::optional<int> gpu;       // Its ordinal, which implies "cuda".
+  std::optional<int> gpu{};     // Its ordinal, which implies "cuda".
   int threads = 1;              // That one call may use on the CPU. 0 means all cores.
   // Is told if the run is unfinished, or a checkpoint damaged.
-  std::function<void(const std::string&)> on_remark;
+  std::function<void(const std::string&)> on_remark{};
 };
 
 // One that the model's kind has no use for is an error.
 struct PredictOptions {
-  std::optional<double> temperature;   // Language: 1 by default, and 0 always takes the likeliest token.
-  std::optional<std::int64_t> top;     // Language: draw among this many. Otherwise: how many labels or items.
-  std::optional<std::int64_t> beam;    // Translator: 5 by default.
-  std::optional<std::int64_t> length;  // Language: the most tokens to add.
+  std::optional<double> temperature{};  // Language: 1 by default, and 0 always takes the likeliest token.
+  std::optional<std::int64_t> top{};   // Language: draw among this many. Otherwise: how many labels or items.
+  std::optional<std::int64_t> beam{};  // Translator: 5 by default.
+  std::optional<std::int64_t> length{};  // Language: the most tokens to add.
   // With a line's number, it decides a language model's random draws.
   std::uint32_t seed = 1;
   std::int64_t first_line = 1;

@@ -120,8 +120,8 @@ class Store {
   explicit Store(const StoreOptions& options = {});
   Store(Store&& other) noexcept;
   Store& operator=(Store&& other) noexcept;
-  // Waits until this rank's steps are applied, and drops any pushes after the last. The others then go on
-  // without it. If an exception destroys it, the rank has failed, and the run ends.
+  // Waits until this rank's steps are applied, and drops any later pushes with a warning. The others then go
+  // on without it. If an exception destroys it, the rank has failed, and the run ends.
   ~Store();
 
   int rank() const;
