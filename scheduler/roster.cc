@@ -33,7 +33,7 @@ Roster::News Roster::on(TaskId agent, const Join& join) {
   if (std::ssize(agents_) >= kMostHosts)
     return turn_away(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
   launched_ = std::max(launched_, join.agents);
-  if (std::ranges::any_of(agents_, [&](const auto& entry) { return entry.second.name == join.host; })) {
+  if (knows(join.host)) {
     if (join.agents > 1) ++twins_;
     // The first may be dead without our knowing yet, so the second is to try again.
     const Dismiss by_hand{EX_TEMPFAIL,
@@ -86,6 +86,10 @@ void Roster::dismiss_all(const Dismiss& dismiss) {
 const Host* Roster::description_of(const std::string& name) const {
   const auto found = std::ranges::find(terms_.expected, name, &Host::name);
   return found == terms_.expected.end() ? nullptr : &*found;
+}
+
+bool Roster::knows(const std::string& host) const {
+  return std::ranges::any_of(agents_, [&](const auto& entry) { return entry.second.name == host; });
 }
 
 std::optional<TaskId> Roster::agent_of(const std::string& host) const {

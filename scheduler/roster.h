@@ -32,6 +32,8 @@ class Roster {
   // It is counted here, since the same agents may serve one run after another.
   Index next_incarnation() { return ++incarnations_; }
 
+  // Whether an agent has joined under this name, even if it has made no offer yet.
+  bool knows(const std::string& host) const;
   std::optional<TaskId> agent_of(const std::string& host) const;
   // The expected ones first, in their order.
   std::vector<Host> hosts() const;

@@ -144,7 +144,7 @@ std::vector<Host> Cluster::gather() {
       remark_at += std::max(kRemarkSeconds, remark_at / 2);
     }
     const std::optional<Letter> letter = station_.receive(kTick);
-    if (!letter) launches_->check();
+    if (!letter) launches_->check(roster_);
     if (!letter || letter->from.role != RoleKind::kAgent) continue;
     const auto [kind, host, remark] = roster_.receive(letter->from, letter->message);
     if (kind == Roster::News::kRefused) throw Error("{}", remark);

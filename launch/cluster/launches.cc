@@ -30,9 +30,11 @@ std::string Launches::last_words(const Running& running) {
   return text.empty() ? "(nothing)" : text;
 }
 
-void Launches::check() {
+void Launches::check(const Roster& roster) {
   for (Running& running : running_) {
-    if (const std::optional<int> status = running.process->status())
+    const std::optional<int> status = running.process->status();
+    // An agent ends well if another rank on its host has joined before it.
+    if (status && !(*status == 0 && roster.knows(running.launch.host)))
       throw Error("{}", explain_failure(cluster_, running.launch, *status, last_words(running)));
   }
 }

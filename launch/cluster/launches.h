@@ -13,8 +13,8 @@ class Launches {
  public:
   Launches(const ClusterSpec& cluster, std::vector<Launch> launches);
 
-  // At start-up: throws an Error that names the cause if one has ended.
-  void check();
+  // At start-up: throws an Error that names the cause if one has ended and left its host without an agent.
+  void check(const Roster& roster);
   // Later: starts the agents of lost hosts again, for as long as the job runs. Throws an Error if no agent is
   // left and none can come.
   void revive(const Roster& roster);

@@ -1,5 +1,6 @@
 #include "launch/cluster/launchers.h"
 
+#include "launch/cluster/launches.h"
 #include "launch/job/host_file.h"
 #include "ops/error.h"
 #include "tests/support/program.h"
@@ -54,6 +55,24 @@ TEST(Launchers, KeepNamesAndPathsAsTextInTheRemoteShell) {
   ASSERT_EQ(Process({{"sh", "-c", "printf '%s\\n' " + ssh.back()}, sandbox / "words"}).wait(60), 0);
   EXPECT_EQ(read_file(sandbox / "words"),
             "/my apps/$congru\njoin\n[::1]:7\n--wait=10\n--name=" + name + "\n--secret-file=-\n");
+}
+
+TEST(Launchers, MayEndAtTheStartOnlyIfTheirHostHasAnotherAgent) {
+  struct Nowhere final : Network {
+    void send(TaskId /*to*/, Message /*message*/) override {}
+  } network;
+  Roster roster({}, network);
+  roster.receive({RoleKind::kAgent, 1}, Join{.host = "a", .agents = 4});
+  const Sandbox sandbox;
+  const auto verdict = [&](const std::string& program, const std::string& host) {
+    const ClusterSpec cluster;
+    Launches launches(cluster, {{{{program}, sandbox / "log"}, host}});
+    launches.wait(60);
+    return message_of<Error>([&] { launches.check(roster); });
+  };
+  EXPECT_EQ(verdict("true", "a"), "(nothing was thrown)");
+  EXPECT_TRUE(mentions(verdict("true", "b"), {"the agent of host b ended"}));
+  EXPECT_TRUE(mentions(verdict("false", "a"), {"the agent of host a ended"}));
 }
 
 TEST(Launchers, ThatLackTheirHostsSayHowToGiveThem) {
