@@ -1,5 +1,7 @@
 #include "comm/sockets.h"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <list>
 #include <map>
@@ -47,6 +49,19 @@ Frames frames_of(std::span<zmq::message_t> parts) {
     frames.payloads.push_back({owner, {owner->data<std::byte>(), owner->size()}});
   }
   return frames;
+}
+
+// A Unix socket's buffer does not grow as TCP's does, and ZeroMQ's option for it reaches TCP alone. So its
+// writer would sleep several times in each piece. A connection that brings large parts will take some too.
+void widen_if_local(const zmq::message_t& arrived) {
+  constexpr std::size_t kLargePart = 1 << 16;
+  constexpr int kBufferBytes = 1 << 20;
+  if (arrived.size() < kLargePart) return;
+  const int connection = zmq_msg_get(arrived.handle(), ZMQ_SRCFD);
+  int domain = AF_UNSPEC;
+  socklen_t size = sizeof domain;
+  if (::getsockopt(connection, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX)
+    ::setsockopt(connection, SOL_SOCKET, SO_SNDBUF, &kBufferBytes, sizeof kBufferBytes);
 }
 
 }  // namespace
@@ -103,6 +118,7 @@ class Sockets::Open {
     Parts parts;
     for (int count = 0; count < kMessagesEachTurn && !(parts = receive_parts(listener)).empty(); ++count) {
       count_bytes(parts);
+      std::ranges::for_each(parts, widen_if_local);
       std::string routing_id = parts.front().to_string();
       try {
         Envelope envelope = decode(frames_of(std::span(parts).subspan(1)));
@@ -122,6 +138,7 @@ class Sockets::Open {
       Parts parts = receive_parts(callers.at(peer));
       if (parts.empty()) return;
       count_bytes(parts);
+      std::ranges::for_each(parts, widen_if_local);
       try {
         links.arrive(decode(frames_of(parts)));
       } catch (const Error& error) {

@@ -1,5 +1,8 @@
 #include "comm/station.h"
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include <zmq.hpp>
 
 #include "comm/addresses.h"
@@ -7,7 +10,7 @@
 #include "ops/error.h"
 #include "tests/support/sandbox.h"
 
-// Real sockets, on loopback.
+// Real sockets, on loopback or in a folder.
 
 namespace congru::test {
 namespace {
@@ -105,6 +108,45 @@ TEST(Station, KeepsBeatingWhileItsRoleComputes) {
   EXPECT_TRUE(await(scheduler));
   EXPECT_FALSE(await(scheduler, 3));
   EXPECT_FALSE(await(busy, 0.05));
+}
+
+// How many of this process's sockets have more room for sending than a new Unix socket has.
+Index widened_sockets() {
+  const auto room = [](int socket) {
+    int bytes = 0;
+    socklen_t size = sizeof bytes;
+    return ::getsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, &size) == 0 ? bytes : 0;
+  };
+  const int fresh = ::socket(AF_UNIX, SOCK_STREAM, 0);
+  const int usual = room(fresh);
+  ::close(fresh);
+  Index count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    count += room(std::stoi(entry.path().filename())) > usual ? 1 : 0;
+  return count;
+}
+
+TEST(Station, WidensEachEndOfALocalLinkThatBringsLargeParts) {
+  const Sandbox sandbox;
+  const Secret secret = Secret::draw();
+  Station server(secret, kRun, kServer);
+  server.listen_locally(sandbox / "server");
+  Station worker(secret, kRun, kWorker);
+  worker.set_wiring({.deadlines = {30}}, sandbox.path());
+  worker.connect({kServer, {sandbox / "server"}});
+  const auto bytes = std::make_shared<std::vector<std::byte>>(1 << 19);
+  const Weights large{.tables = {{bytes, *bytes}}};
+  const Index before = widened_sockets();
+
+  worker.send(kServer.task, Probe{});
+  ASSERT_TRUE(await(server));
+  EXPECT_EQ(widened_sockets(), before);
+  server.send(kWorker.task, large);
+  ASSERT_TRUE(await(worker));
+  EXPECT_EQ(widened_sockets(), before + 1);
+  worker.send(kServer.task, large);
+  ASSERT_TRUE(await(server));
+  EXPECT_EQ(widened_sockets(), before + 2);
 }
 
 TEST(Station, NamesAPortThatIsInUse) {
