@@ -54,6 +54,13 @@ def ip(line):
     run("ip", *line.split())
 
 
+def signal_each(pids, number):
+    """One process may take others with it before their turn."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(int(pid), number)
+
+
 def eventually(holds, what):
     deadline = time.monotonic() + 90
     while not holds():
@@ -217,9 +224,7 @@ class Hosts(unittest.TestCase):
     def signal_everything(self, number):
         """The scheduler's children, which are its launchers, come first."""
         listing = run("pgrep", "--parent", self.tasks()["scheduler"]["pid"], capture_output=True, text=True).stdout
-        for line in listing.splitlines() + self.congru_processes():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(int(line.split()[0]), number)
+        signal_each([line.split()[0] for line in listing.splitlines() + self.congru_processes()], number)
 
     def expect_saved(self):
         self.assertEqual(self.events("lost"), [], self.log.read_text())

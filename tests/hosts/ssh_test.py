@@ -1,12 +1,11 @@
 """The ssh launcher on three real hosts."""
 
-import os
 import signal
 import subprocess
 import time
 
 import network
-from network import EXAMPLES, HOSTS, eventually, ip, run
+from network import EXAMPLES, HOSTS, eventually, ip, run, signal_each
 
 SSH = ("--launcher", "ssh", "--hostfile", "hosts")
 ENDLESS = ("--set", "train.steps=1000000")
@@ -58,9 +57,8 @@ class Ssh(network.Hosts):
 
         ip("link set to-c nomaster")
         self.addCleanup(ip, "link set to-c master hub")
-        for pid in map(int, run("ip", "netns", "pids", "c", capture_output=True).stdout.split()):
-            if pid != self.sshd["c"].pid:
-                os.kill(pid, signal.SIGKILL)
+        pids = map(int, run("ip", "netns", "pids", "c", capture_output=True).stdout.split())
+        signal_each([pid for pid in pids if pid != self.sshd["c"].pid], signal.SIGKILL)
         eventually(lambda: "host c was lost" in self.log.read_text(), self.log.read_text)
         self.await_progress()
         scheduler.send_signal(signal.SIGINT)
