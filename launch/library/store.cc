@@ -100,7 +100,7 @@ class Store::State {
   }
 
   template <class Float>
-  void check(Memory<Float> memory) {
+  void check(StoreMemory<Float> memory) {
     require(memory.data != nullptr || memory.size == 0, "{} floats were given at a null pointer",
             memory.size);
     gpus_.check(memory.gpu);

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <numeric>
 #include <thread>
+#include <type_traits>
 
 namespace {
 
@@ -18,6 +19,9 @@ using congru::StoreError;
 using Rule = congru::StoreOptions::Rule;
 using Floats = std::vector<float>;
 using Ids = std::vector<std::int64_t>;
+
+// Clang denies this, and breaks the type without a word, if it is examined before Store is complete.
+static_assert(std::is_default_constructible_v<Store::Values>);
 
 Floats pulled(Store& store, std::string_view name, std::size_t size) {
   Floats values(size, -99);

@@ -47,6 +47,23 @@ struct StoreOptions {
   std::uint32_t seed = 1;  // For uniform starting values.
 };
 
+// Values, row after row. A vector, array or span of floats converts to this. It is not nested in
+// Store, where std::optional would examine it before its fields have their defaults, which Clang cannot bear.
+template <class Float>
+struct StoreMemory {
+  Float* data = nullptr;
+  std::size_t size = 0;
+  std::optional<int> gpu;  // If they are in that GPU's memory. The work that writes them must be finished.
+
+  StoreMemory() = default;
+  StoreMemory(Float* first, std::size_t count, std::optional<int> on_gpu = {})
+      : data(first), size(count), gpu(on_gpu) {}
+  StoreMemory(std::nullptr_t, std::size_t, std::optional<int> = {}) = delete;  // As {0, 2} would be.
+  template <class Range, class = std::enable_if_t<std::is_constructible_v<std::span<Float>, Range&&>>>
+  StoreMemory(Range&& range)  // NOLINT(google-explicit-constructor): as a span's.
+      : data(std::data(range)), size(std::size(range)) {}
+};
+
 // One rank's way to the parameters. Under `congru run` they are on the job's servers, and a process may make
 // one Store. In a program that is started by itself, they are in its own process.
 //
@@ -58,23 +75,8 @@ struct StoreOptions {
 // that they point to must stay as it is until the call is done. Failures are StoreError and PeerLost.
 class Store {
  public:
-  // Values, row after row. A vector, array or span of floats converts to this.
-  template <class Float>
-  struct Memory {
-    Float* data = nullptr;
-    std::size_t size = 0;
-    std::optional<int> gpu;  // If they are in that GPU's memory. The work that writes them must be finished.
-
-    Memory() = default;
-    Memory(Float* first, std::size_t count, std::optional<int> on_gpu = {})
-        : data(first), size(count), gpu(on_gpu) {}
-    Memory(std::nullptr_t, std::size_t, std::optional<int> = {}) = delete;  // As {0, 2} would be.
-    template <class Range, class = std::enable_if_t<std::is_constructible_v<std::span<Float>, Range&&>>>
-    Memory(Range&& range)  // NOLINT(google-explicit-constructor): as a span's.
-        : data(std::data(range)), size(std::size(range)) {}
-  };
-  using Values = Memory<const float>;
-  using Buffer = Memory<float>;
+  using Values = StoreMemory<const float>;
+  using Buffer = StoreMemory<float>;
   // They may be unsorted or repeated, and there may be none.
   using Rows = std::span<const std::int64_t>;
 
