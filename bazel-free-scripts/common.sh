@@ -39,7 +39,39 @@ build_targets() {
   install_packages g++ cmake ninja-build ccache pkg-config python3 \
     cppzmq-dev libcereal-dev libcli11-dev libcsv-dev libfmt-dev libhwy-dev libicu-dev libisal-dev \
     libprotozero-dev librandom123-dev libsodium-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev \
-    nlohmann-json3-dev zlib1g-dev libbenchmark-dev libblas-dev libgtest-dev
+    nlohmann-json3-dev zlib1g-dev \
+    libbenchmark-dev libblas-dev libboost-context-dev libgtest-dev libopenblas0-serial
   [[ -f $build/build.ninja ]] || cmake -S "$root" --preset release >&2 </dev/null
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null
+}
+
+# Makes the text that launch/examples/fortunes.toml trains on, unless it is there.
+make_fortunes() {
+  [[ -s $build/fortunes.txt ]] && return
+  install_packages fortunes fortunes-min
+  # One saying a line, from the tamer collections, without the long ones and their authors' names.
+  (cd /usr/share/games/fortunes &&
+    awk '/^%$/ { if (saying != "" && length(saying) < 300) print saying; saying = ""; signed = 0; next }
+         /^[ \t]+--/ { signed = 1 }
+         !signed && NF { gsub(/[^ -~]/, " "); $1 = $1; saying = saying (saying == "" ? "" : " ") $0 }' \
+      art computers cookie definitions education food fortunes humorists kids literature love miscellaneous \
+      people pets platitudes science sports wisdom work) >"$build/fortunes.part"
+  mv "$build/fortunes.part" "$build/fortunes.txt"
+}
+
+# Builds these targets and the emulator, and gives all programs that start from here on that many emulated
+# GPUs: use_emulated_gpus COUNT TARGET...
+use_emulated_gpus() {
+  if [[ ! $1 =~ ^[0-9]+$ ]]; then
+    say "error: \"$1\" is not a number of GPUs"
+    exit 2
+  fi
+  build_targets "${@:2}"
+  if [[ $(ninja -C "$build" -t targets all) != *congru_emulated_module:* ]]; then
+    say "error: emulated GPUs need GCC and the headers of CUDA, cuDNN and NCCL; see docs/gpus.md"
+    exit 3
+  fi
+  build_targets congru_emulated_module
+  export LD_LIBRARY_PATH=$build/emulated${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  export CONGRU_EMULATOR="${CONGRU_EMULATOR:-} gpus=$1"
 }

@@ -2,7 +2,7 @@ find_package(benchmark REQUIRED)
 find_package(GTest REQUIRED)
 find_package(hwy REQUIRED)
 find_package(ZLIB REQUIRED)
-find_library(REFERENCE_BLAS blas REQUIRED)
+find_library(SYSTEM_BLAS blas REQUIRED)
 pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 include(GoogleTest)
 
@@ -53,10 +53,15 @@ congru_test_program(congru_allocation_tests worker/allocation_test.cc)
 
 # What can be checked of the CUDA back end without a GPU.
 congru_test_program(congru_cuda_host_tests ops/blas_arguments_test.cc)
-target_link_libraries(congru_cuda_host_tests PRIVATE ${REFERENCE_BLAS})
+target_link_libraries(congru_cuda_host_tests PRIVATE ${SYSTEM_BLAS})
 if(TARGET congru_cuda_host)
   target_sources(congru_cuda_host_tests PRIVATE ops/cudnn_descriptors_test.cc)
   target_link_libraries(congru_cuda_host_tests PRIVATE congru_cuda_host)
+endif()
+
+# The emulator needs NVIDIA's headers, and GCC's instrumentation of loads and stores.
+if(TARGET congru_cuda AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_subdirectory(emulator)
 endif()
 
 add_executable(congru_bench

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda_runtime.h>
+
 #include <algorithm>
 
 #include "ops/cuda/stream.h"
@@ -11,6 +13,14 @@ namespace congru::cuda {
 constexpr int kWarp = 32;
 constexpr int kBlock = 256;
 constexpr Index kMostBlocks = 1 << 16;
+
+// In place of the <<<...>>> syntax, which only nvcc can read.
+template <class... Parameters>
+void launch(Stream& stream, const char* name, Index blocks, dim3 threads, void (*kernel)(Parameters...),
+            std::type_identity_t<Parameters>... arguments) {
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), threads, 0, stream.get(), nullptr, 0};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), name);
+}
 
 template <class Body>
 __global__ void element_loop(Index rows, Index cols, Body body) {
@@ -24,9 +34,8 @@ __global__ void element_loop(Index rows, Index cols, Body body) {
 template <class Body>
 void each_element(Stream& stream, Index rows, Index cols, const char* name, Body body) {
   if (rows * cols == 0) return;
-  const auto blocks = static_cast<unsigned>(std::min(kMostBlocks, divide_up(rows * cols, kBlock)));
-  element_loop<<<blocks, kBlock, 0, stream.get()>>>(rows, cols, body);
-  check(cudaGetLastError(), name);
+  const Index blocks = std::min(kMostBlocks, divide_up(rows * cols, kBlock));
+  launch(stream, name, blocks, kBlock, element_loop<Body>, rows, cols, body);
 }
 
 template <class Body>
@@ -38,8 +47,7 @@ __global__ void row_loop(Index rows, Body body) {
 template <class Body>
 void block_per_row(Stream& stream, Index rows, const char* name, Body body) {
   if (rows == 0) return;
-  row_loop<<<static_cast<unsigned>(std::min(kMostBlocks, rows)), kBlock, 0, stream.get()>>>(rows, body);
-  check(cudaGetLastError(), name);
+  launch(stream, name, std::min(kMostBlocks, rows), kBlock, row_loop<Body>, rows, body);
 }
 
 // Combines one value from each thread of the block, and gives all of them the result. It is also a barrier.

@@ -43,9 +43,7 @@ void copy(Stream& stream, ConstMatrix in, Matrix out, Write write) {
 
 void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write) {
   if (in.cols == 0) return;
-  const auto blocks = static_cast<unsigned>(divide_up(in.cols, kWarp));
-  column_sums<<<blocks, dim3(kWarp, kWarp), 0, stream.get()>>>(in, sums, write);
-  check(cudaGetLastError(), "sum_columns");
+  launch(stream, "sum_columns", divide_up(in.cols, kWarp), dim3(kWarp, kWarp), column_sums, in, sums, write);
 }
 
 void square_rows(Stream& stream, ConstMatrix in, float* squares) {

@@ -1,0 +1,111 @@
+#include "tests/emulator/block_runner.h"
+
+#include <bit>
+
+#include "tests/emulator/memory.h"
+#include "tests/emulator/misuse.h"
+
+namespace congru::emulator {
+
+void BlockRunner::run(const ThreadPlace& block, std::uint64_t order, const std::function<void()>& body) {
+  const uint3 size = block.block_size;
+  const unsigned count = size.x * size.y * size.z;
+  const unsigned warps = (count + kWarp - 1) / kWarp;
+  for (unsigned turn = 0; turn < warps * kWarp; ++turn) {
+    const unsigned warp = (turn / kWarp + (order >> 8U)) % warps;
+    const unsigned number =
+        ((order & 1U) == 0 ? warp : warps - 1 - warp) * kWarp + (turn ^ order >> 1U) % kWarp;
+    if (number >= count) continue;
+    Thread& thread = threads_[number];
+    thread.number = number;
+    thread.index = {number % size.x, number / size.x % size.y, number / size.x / size.y};
+    ready_.push_back(&thread);
+  }
+  body_ = &body;
+  block_ = block;
+  unfinished_ = count;
+  switch_away(caller_);
+  require(unfinished_ == 0,
+          "{} threads wait for ever: a shuffle's lanes, or a barrier's threads, went other ways",
+          unfinished_);
+}
+
+ThreadPlace BlockRunner::place() const {
+  return {current_->index, block_.block, block_.block_size, block_.grid_size};
+}
+
+// Most threads never wait, so one fiber runs as many as it can.
+BlockRunner::Fiber BlockRunner::run_threads(Fiber previous) {
+  *slot_for_previous_ = std::move(previous);
+  while (true) {
+    current_->stack_top = address_of(__builtin_frame_address(0));
+    (*body_)();
+    --unfinished_;
+    release_barrier_if_complete();
+    if (!ready_.empty() && !ready_.back()->suspended) {
+      current_ = ready_.back();
+      ready_.pop_back();
+    } else {
+      switch_away(idle_.emplace_back());
+    }
+  }
+}
+
+void BlockRunner::switch_away(Fiber& slot) {
+  Fiber next;
+  if (ready_.empty()) {
+    next = std::move(caller_);
+  } else {
+    current_ = ready_.back();
+    ready_.pop_back();
+    if (current_->suspended) {
+      next = std::move(current_->suspended);
+    } else if (!idle_.empty()) {
+      next = std::move(idle_.back());
+      idle_.pop_back();
+    } else {
+      // Stacks of one size would all compete for the same lines of the cache.
+      next =
+          Fiber(std::allocator_arg, boost::context::fixedsize_stack(kStackBytes + ++fibers_made_ % 16 * 256),
+                [this](Fiber previous) { return run_threads(std::move(previous)); });
+    }
+  }
+  slot_for_previous_ = &slot;
+  Fiber previous = std::move(next).resume();
+  *slot_for_previous_ = std::move(previous);
+}
+
+// As on a GPU, threads that have ended are not waited for.
+void BlockRunner::release_barrier_if_complete() {
+  if (at_barrier_.size() < unfinished_) return;
+  ready_.insert(ready_.end(), at_barrier_.begin(), at_barrier_.end());
+  at_barrier_.clear();
+}
+
+void BlockRunner::barrier() {
+  Thread* const self = current_;
+  at_barrier_.push_back(self);
+  release_barrier_if_complete();
+  if (!ready_.empty() && ready_.back() == self) return ready_.pop_back();
+  switch_away(self->suspended);
+}
+
+std::uint64_t BlockRunner::exchange(unsigned members, std::uint64_t value, int lane_mask) {
+  Thread* const self = current_;
+  self->offered = value;
+  self->source = self->number ^ static_cast<unsigned>(lane_mask) % kWarp;
+  if ((members >> self->number % kWarp & members >> self->source % kWarp & 1U) == 0)
+    misuse("a shuffle uses a lane that is not in its mask");
+  std::vector<Thread*>& waiting = at_exchange_[self->number / kWarp];
+  if (std::ssize(waiting) + 1 < std::popcount(members)) {
+    waiting.push_back(self);
+    switch_away(self->suspended);
+    return self->received;
+  }
+  for (Thread* const thread : waiting) thread->received = threads_[thread->source].offered;
+  ready_.insert(ready_.end(), waiting.begin(), waiting.end());
+  waiting.clear();
+  return threads_[self->source].offered;
+}
+
+}  // namespace congru::emulator

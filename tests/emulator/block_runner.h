@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <boost/context/fiber.hpp>
+#include <functional>
+#include <vector>
+
+#include "tests/emulator/kernels.h"
+
+namespace congru::emulator {
+
+// Runs the threads of one block as fibers. A warp goes on until all its threads wait at the block's barrier
+// or have ended, and only then does another warp start. So a missing barrier always shows.
+class BlockRunner {
+ public:
+  // Calls `body` for each thread of the block. `order` decides the order of the warps and of their lanes.
+  void run(const ThreadPlace& block, std::uint64_t order, const std::function<void()>& body);
+
+  // These are for the running thread.
+  ThreadPlace place() const;
+  bool is_on_own_stack(std::uintptr_t address) const {
+    return current_->stack_top - address < kStackBytes / 2;
+  }
+  void barrier();
+  std::uint64_t exchange(unsigned members, std::uint64_t value, int lane_mask);
+
+ private:
+  using Fiber = boost::context::fiber;
+  static constexpr std::size_t kStackBytes = 1 << 17;
+  static constexpr unsigned kWarp = 32;
+  static constexpr unsigned kMostThreads = 1024;
+
+  struct Thread {
+    unsigned number = 0;
+    uint3 index{};
+    Fiber suspended;
+    std::uintptr_t stack_top = 0;
+    std::uint64_t offered = 0;
+    std::uint64_t received = 0;
+    unsigned source = 0;  // The thread whose offer it wants.
+  };
+
+  Fiber run_threads(Fiber previous);
+  void release_barrier_if_complete();
+  // Goes on with the next thread that is ready, and leaves the present fiber in `slot`.
+  void switch_away(Fiber& slot);
+
+  const std::function<void()>* body_ = nullptr;
+  ThreadPlace block_{};
+  std::array<Thread, kMostThreads> threads_;
+  Thread* current_ = nullptr;
+  std::size_t unfinished_ = 0;
+  std::vector<Thread*> ready_;  // The last runs next.
+  std::vector<Thread*> at_barrier_;
+  std::array<std::vector<Thread*>, kMostThreads / kWarp> at_exchange_;  // By warp.
+
+  Fiber caller_;
+  std::vector<Fiber> idle_;
+  std::size_t fibers_made_ = 0;
+  Fiber* slot_for_previous_ = nullptr;
+};
+
+}  // namespace congru::emulator

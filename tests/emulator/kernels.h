@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <typeinfo>
+#include <vector>
+
+// What kernel_language.h calls in the emulator.
+
+namespace congru::emulator {
+
+struct Kernel {
+  const std::type_info* signature;  // Its lambda's type tells where it comes from.
+  void (*function)();
+  // Calls `function` with the arguments.
+  void (*invoke)(void (*function)(), const void* arguments);
+  std::vector<std::byte> arguments;  // With zeros in all padding.
+};
+
+cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel);
+
+// The rest is for a thread of a running kernel.
+
+struct ThreadPlace {
+  uint3 thread;
+  uint3 block;
+  uint3 block_size;
+  uint3 grid_size;
+};
+ThreadPlace thread_place();
+
+void block_barrier();
+// Offers a value to the warp, and returns the one that the lane `own lane ^ lane_mask` offers.
+std::uint64_t warp_exchange(unsigned members, std::uint64_t value, int lane_mask);
+// Before each load and store. Outside a kernel it does nothing.
+void check_access(std::uintptr_t address, std::size_t size);
+
+}  // namespace congru::emulator
