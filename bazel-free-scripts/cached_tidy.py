@@ -53,11 +53,12 @@ def included_files(build: Path) -> dict[Path, list[Path]]:
 def sources_of(build: Path) -> list[Source]:
     included = included_files(build)
     version = output_of("clang-tidy", "--version").splitlines()[0]
-    sources = []
+    sources: list[Source] = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["file"])
         # clang-tidy cannot parse this CUDA's headers in kernel sources, so those hold nothing but kernels.
-        if path.suffix != ".cc":
+        # The emulated module compiles the CUDA module's sources a second time.
+        if path.suffix != ".cc" or any(source.path == path for source in sources):
             continue
         settings = [folder / ".clang-tidy" for folder in path.parents if (folder / ".clang-tidy").exists()]
         key = " ".join([version, entry["command"], *map(digest_of, settings + included[path])])

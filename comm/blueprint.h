@@ -48,6 +48,7 @@ struct Growth {
 // What computing a model takes, for the planner.
 struct Workload {
   std::vector<Use> uses;
+  GruUses grus;
   Growth activation_floats;  // Of one replica in training, without the logits.
   Growth row_floats;         // What a slice looks up in tables that go by rows.
   Index classes = 0;         // The logits of a token in training.

@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 5;
+constexpr std::uint32_t kProtocolVersion = 6;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -84,10 +84,13 @@ void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
 void serialize(FrameArchive auto& archive, Use& use) {
   archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);
 }
+void serialize(FrameArchive auto& archive, GruShape& shape) {
+  archive(shape.input, shape.hidden, shape.layers, shape.bidirectional);
+}
 // The rest of the workload is for the planner only.
 void serialize(FrameArchive auto& archive, Blueprint& blueprint) {
   archive(blueprint.parameters, blueprint.steps_per_epoch, blueprint.valid_slices, blueprint.test_slices,
-          blueprint.workload.uses);
+          blueprint.workload.uses, blueprint.workload.grus.shapes, blueprint.workload.grus.full_lanes);
 }
 void serialize(FrameArchive auto& archive, Slice& slice) {
   archive(UpTo{slice.split, Split::kTest}, slice.step, slice.index);
@@ -100,6 +103,7 @@ void serialize(FrameArchive auto& archive, Start& start) {
           UpTo{start.role, RoleKind::kAgent}, UpTo{start.reporting, Reporting::kMemoryAndSpans},
           start.traffic_only);
 }
+void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes); }
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
@@ -124,6 +128,7 @@ void serialize(FrameArchive auto& archive, Summed& summed) {
 void serialize(FrameArchive auto& archive, Apply& apply) {
   archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update);
 }
+void serialize(FrameArchive auto& archive, ApplyWhenSummed& order) { archive(order.step, order.rate); }
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
 void serialize(FrameArchive auto& archive, Saved& saved) { archive(saved.steps_done, saved.checksum); }
 void serialize(FrameArchive auto& archive, Span& span) {

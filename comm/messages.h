@@ -35,7 +35,9 @@ struct Start {
   Reporting reporting = Reporting::kNone;
   bool traffic_only = false;  // Workers pull and push, but compute nothing.
 };
-struct Ready {};
+struct Ready {
+  std::vector<std::string> notes;  // For the user, about the task's devices.
+};
 
 // Between the scheduler and a worker.
 
@@ -124,6 +126,12 @@ struct Apply {
   Index slice = 0;
   Index update = step;  // Counted from 1, for Adam's bias correction.
 };
+// In place of Apply, and before the step's slices, for a shard on the worker's own GPU. It has the whole
+// gradient, so it can clip and apply that without waiting for the host.
+struct ApplyWhenSummed {
+  Index step = 0;
+  double rate = 0;
+};
 struct Save {
   Index steps_done = 0;
   std::string path;
@@ -171,7 +179,7 @@ using Message =
     std::variant<Heartbeat, Lost, Join, Offer, Exited, Printed, Signalled, Leave, Welcome, Spawn, Kill,
                  Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Probe,  // Those of control.h.
                  Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, Summed, Apply, Save, Saved,
-                 Timeline, Declare, Assign, Rest, Stepped, Call, Reply>;
+                 Timeline, Declare, Assign, Rest, Stepped, Call, Reply, ApplyWhenSummed>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

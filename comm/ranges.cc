@@ -81,6 +81,10 @@ Index count_pieces(const Blueprint& blueprint) {
 void check(const Start& start) {
   check(start.job);
   const Index pieces = count_pieces(start.blueprint);
+  for (const GruShape& shape : start.blueprint.workload.grus.shapes) {
+    for (const Index width : {shape.input, shape.hidden}) check(width, 1, 2 * kWidest, "a GRU's width");
+    check(shape.layers, 1, 64, "a number of layers");
+  }
   check(std::ssize(start.shard_of_piece), pieces, pieces, "a number of pieces");
   for (const Index shard : start.shard_of_piece) check(shard, 0, start.job.cluster.shards() - 1, "a shard");
   check(start.steps_done, 0, kMostCount, "a step");
@@ -128,6 +132,7 @@ void check_ranges(const Envelope& envelope) {
                           check(apply.rate, 0, 1e38, "a rate");
                           check(apply.scale, 0, 1, "a scale");
                         },
+                        [](const ApplyWhenSummed& order) { check(order.rate, 0, 1e38, "a rate"); },
                         [](const Kill& order) { check(order.signal.value_or(1), 1, 64, "a signal"); },
                         [](const Declare& declare) { count_pieces(declare.blueprint); },
                         [](const Stepped& stepped) { check(stepped.count, 0, kMostCount, "a count"); },

@@ -5,6 +5,7 @@
 
 #include "comm/wire.h"
 #include "ops/error.h"
+#include "ops/upload_ahead.h"
 
 namespace congru {
 
@@ -60,6 +61,11 @@ bool RemoteParameters::holds_part_of(Index server, ParameterId table) const {
 
 void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
   request(slice, lookups, (stale_ && slice.split == Split::kTrain) || dense_step_ != slice.step);
+  if (device_.on_host() || slice.split != Split::kTrain) return;
+  for (const Lookup& lookup : lookups) {
+    upload_ahead(device_, places_of(lookup));
+    upload_ahead(device_, copies_[lookup.table].pulled.order);
+  }
 }
 
 void RemoteParameters::request(const Slice& slice, std::span<const Lookup> lookups, bool dense) {
@@ -74,7 +80,7 @@ void RemoteParameters::request(const Slice& slice, std::span<const Lookup> looku
   for (const auto& [table, index] : lookups) {
     Copy& copy = copies_[table];
     route(table, index->distinct(), copy.pulled);
-    copy.weights.reserve(std::ssize(index->ids()) * copy.weights.cols());
+    copy.weights.grow_for(std::ssize(index->distinct()) * copy.weights.cols());
     copy.weights.resize(std::ssize(index->distinct()), copy.weights.cols());
     copy.rows_awaited = copy.pulled.ranges;
     rows_awaited_ += copy.weights.rows();
@@ -144,11 +150,15 @@ void RemoteParameters::store(Index server, const Weights& weights) {
   require(!weights.last || incomplete_table() == tables_pulled_.end());
 }
 
-void RemoteParameters::gather(const Lookup& lookup, Matrix out) {
-  const Copy& copy = copies_[lookup.table];
+Ids RemoteParameters::places_of(const Lookup& lookup) {
+  const Routing& routing = copies_[lookup.table].pulled;
   places_.clear();
-  for (const Index place : lookup.index->places()) places_.push_back(copy.pulled.places[place]);
-  device_.gather_rows(copy.weights.view(), places_, out);
+  for (const Index place : lookup.index->places()) places_.push_back(routing.places[place]);
+  return places_;
+}
+
+void RemoteParameters::gather(const Lookup& lookup, Matrix out) {
+  device_.gather_rows(copies_[lookup.table].weights.view(), places_of(lookup), out);
 }
 
 Matrix RemoteParameters::gradient(ParameterId parameter) {

@@ -49,6 +49,8 @@ class RemoteParameters final : public Parameters {
   static RowIds routed_ids(ParameterId table, const Routing& routing, Range range);
   bool holds_part_of(Index server, ParameterId table) const;
   void store(Index server, const Weights& weights);
+  // For each of its ids, the row among those that were pulled. It is valid until the next call.
+  Ids places_of(const Lookup& lookup);
   void count_push();
 
   Device& device_;

@@ -9,6 +9,7 @@
 #include "launch/completion.h"
 #include "launch/job/values.h"
 #include "launch/version.h"
+#include "ops/devices.h"
 #include "ops/error.h"
 
 namespace congru {
@@ -261,6 +262,8 @@ PredictOptions predict_options_in(const Options& options) {
 int dispatch(const CLI::App& parsed, const Options& options) {
   const std::string& command = parsed.get_name();
   const Settings overrides = overrides_in(options);
+  // A user's program, which these may start, keeps the environment that the user gave it.
+  if (command != "run" && command != "join" && options.program.empty()) set_gpu_environment();
   if (command == "train") return train_command(options.files, overrides, options.out, options.trace);
   if (command == "bench")
     return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,

@@ -8,8 +8,9 @@ else()
 endif()
 
 add_library(congru_ops STATIC
-  attention.cc capabilities.cc checksum.cc copying_collective.cc dense.cc devices.cc file.cc host_limits.cc
-  known_answers.cc linear.cc optimizer.cc row_index.cc row_sparse.cc safetensors.cc softmax.cc tensor.cc
+  attention.cc capabilities.cc check_values.cc checksum.cc copying_collective.cc dense.cc devices.cc file.cc
+  gru_check.cc host_limits.cc known_answers.cc linear.cc optimizer.cc row_index.cc row_sparse.cc safetensors.cc
+  softmax.cc tensor.cc
   cpu/cpu_device.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc ${denormals})
 target_link_libraries(congru_ops
   PUBLIC congru_options

@@ -53,6 +53,10 @@ std::string name_of(Use use) {
                      kNames.at(static_cast<std::size_t>(use.operation)));
 }
 
+std::string_view name_of(FastPath path) {
+  return path == FastPath::kGraphs ? "CUDA graph replay" : "cuDNN's persistent GRU kernel";
+}
+
 std::string_view name_of(Precision precision) {
   return std::array{"fp32", "tf32", "bf16"}.at(static_cast<std::size_t>(precision));
 }

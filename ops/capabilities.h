@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/gpu.h"
+#include "ops/gru.h"
 
 // What each back end can run. The planner reads this table and the conformance tests walk it.
 
@@ -34,6 +35,12 @@ struct Use {
   bool operator==(const Use&) const = default;
 };
 
+// What a model asks `Device::make_gru` for.
+struct GruUses {
+  std::vector<GruShape> shapes;
+  bool full_lanes = false;  // In training. Otherwise the lanes have different lengths.
+};
+
 struct Capability {
   Backend backend;
   Precision precision;
@@ -48,5 +55,6 @@ std::optional<Capability> find_capability(Backend backend, Precision precision, 
 // Such as "the row-sparse update".
 std::string name_of(Use use);
 std::string_view name_of(Precision precision);
+std::string_view name_of(FastPath path);
 
 }  // namespace congru

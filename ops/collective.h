@@ -6,6 +6,11 @@
 
 namespace congru {
 
+struct Broadcast {
+  Matrix values;
+  Index root = 0;
+};
+
 // One rank's part in operations over several devices. All ranks make the same calls in the same order, each
 // from its own thread, on contiguous matrices of equal sizes.
 //
@@ -17,7 +22,7 @@ class Collective {
 
   // Every rank ends with the same bits.
   virtual void all_reduce(std::span<const Matrix> sums) = 0;
-  virtual void broadcast(Matrix values, Index root) = 0;
+  virtual void broadcast(std::span<const Broadcast> broadcasts) = 0;
   // Waits for all that was started. An error or a missed deadline throws, and ends the collective for good.
   virtual void finish() = 0;
   // Ends it for good, and with it whatever still waits on the device for a rank that has failed.

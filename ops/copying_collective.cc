@@ -10,6 +10,10 @@ void CopyingCollective::all_reduce(std::span<const Matrix> sums) {
   for (const Matrix& sum : sums) pending_.push_back({sum, std::nullopt});
 }
 
+void CopyingCollective::broadcast(std::span<const Broadcast> broadcasts) {
+  for (const auto& [values, root] : broadcasts) pending_.push_back({values, root});
+}
+
 void CopyingCollective::finish() {
   constexpr Index kFloatsAtOnce = 1 << 18;
   for (const auto& [whole, root] : pending_) {

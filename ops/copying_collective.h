@@ -20,7 +20,7 @@ class CopyingCollective final : public Collective {
   CopyingCollective(Device& device, Index rank, std::shared_ptr<Board> board, Rendezvous& rendezvous);
 
   void all_reduce(std::span<const Matrix> sums) override;
-  void broadcast(Matrix values, Index root) override { pending_.push_back({values, root}); }
+  void broadcast(std::span<const Broadcast> broadcasts) override;
   void finish() override;
   void abort() noexcept override { pending_.clear(); }
 

@@ -41,10 +41,12 @@ struct CudaModule {
   std::string (*new_group)();
   // `device` comes from `open`. It returns when all ranks have joined.
   std::unique_ptr<Collective> (*join)(Device& device, const Seat& seat);
+  // Makes the device's later work wait for what a cudaStream_t of the same GPU has so far.
+  void (*follow)(Device& device, void* stream);
 };
 
 // The module's one symbol, a `const CudaModule* ()`. The number rises with every change to this header or to
 // Device, so that a module from another build is refused.
-constexpr const char* kCudaModuleEntry = "congru_cuda_module_5";
+constexpr const char* kCudaModuleEntry = "congru_cuda_module_6";
 
 }  // namespace congru

@@ -56,10 +56,18 @@ void Dense::upload(std::span<const float> values) {
   device_->upload(std::as_bytes(values), view_.data);
 }
 
-void Dense::download(std::vector<float>& values) const {
+std::span<std::byte> Dense::sized_like_this(std::vector<float>& values) const {
   values.reserve(capacity_);
   values.resize(view_.size());
-  device_->download(view_.data, std::as_writable_bytes(std::span(values)));
+  return std::as_writable_bytes(std::span(values));
+}
+
+void Dense::download(std::vector<float>& values) const {
+  device_->download(view_.data, sized_like_this(values));
+}
+
+Index Dense::begin_download(std::vector<float>& values) const {
+  return device_->begin_download(view_.data, sized_like_this(values));
 }
 
 std::vector<float> Dense::to_host() const {

@@ -46,11 +46,14 @@ class Dense {
   void upload(std::span<const float> values);
   // `values` is complete after the device's next `wait`.
   void download(std::vector<float>& values) const;
+  // `values` is complete after the device's `finish_download` of the number returned.
+  Index begin_download(std::vector<float>& values) const;
   // Downloads and waits.
   std::vector<float> to_host() const;
 
  private:
   void move_to_new_memory(Index count);
+  std::span<std::byte> sized_like_this(std::vector<float>& values) const;
 
   Device* device_;
   Memory memory_;

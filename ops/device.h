@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "ops/dropout.h"
 #include "ops/gru.h"
@@ -40,17 +41,32 @@ struct Product {
   }
 };
 
-// Tokens' losses against their own target and the negatives that all share. An offset is a class's bias less
-// the log of its chance to be drawn.
+// The weights of out = in * weight^T + bias, or their gradients.
+template <class T>
+struct Linear {
+  MatrixView<T> weight;  // [outputs, inputs]
+  T* bias = nullptr;     // [outputs], or absent
+};
+
+// The output layer over some tokens, forward and backward. Gradients are those of the sum of the losses.
+struct OutputLayer {
+  ConstMatrix features;         // [tokens, width]
+  Linear<const float> classes;  // With a bias.
+  Matrix logits;                // [tokens, classes], to work in.
+  float* losses = nullptr;
+  Matrix feature_gradient;
+  Linear<float> class_gradients;
+  Write class_write = Write::kAssign;
+};
+
+// Tokens' losses against their own target and the negatives that all share, which are the layer's classes. An
+// offset, like the layer's bias, is a class's bias less the log of its chance to be drawn.
 struct SampledLoss {
+  OutputLayer layer;
   Ids targets;                 // [tokens]
   Ids negatives;               // [samples]; one that equals a token's target is left out for that token.
-  ConstMatrix features;        // [tokens, width]
   ConstMatrix target_vectors;  // [tokens, width]
   const float* target_offsets = nullptr;
-  Matrix logits;  // [tokens, samples], offsets included. Replaced by their gradient.
-  float* losses = nullptr;
-  Matrix feature_gradient;  // Only the part that comes through the target.
   Matrix target_vector_gradient;
   float* target_offset_gradient = nullptr;
 };
@@ -78,6 +94,9 @@ class Device {
   virtual void upload(std::span<const std::byte> host, float* to) = 0;
   virtual void download(const float* from, std::span<std::byte> host) = 0;
   virtual void wait() = 0;
+  // Names ids or bytes that later calls will be given, whole or in parts. A GPU then fetches all that was
+  // named in one copy, where each call would have made its own. It changes no result.
+  virtual void upload_ahead(std::span<const std::byte> /*host*/) {}
   // A download that may run beside later work, which must therefore leave `from` as it is. It is complete,
   // with all earlier ones, after `finish_download` of the number returned, or after `wait`.
   virtual Index begin_download(const float* from, std::span<std::byte> host) {
@@ -119,19 +138,24 @@ class Device {
   // Turns the gradient of those weights into that of the scores.
   virtual void softmax_backward(ConstMatrix weights, Matrix gradient) = 0;
 
-  // Writes each row's cross entropy, and replaces the logits by its gradient.
-  virtual void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) = 0;
+  // The product, each token's cross entropy, and all gradients.
+  virtual void softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) = 0;
+  virtual void sampled_loss(const SampledLoss& loss) = 0;
   // A softmax over classes that come in consecutive ranges, from class 0 on. `folds` is [rows, kFoldColumns].
   virtual void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) = 0;
   // Keeps each row's highest logits over ascending ranges of classes, of which the first is `fresh`. `top` is
   // [rows, entries * kTopColumns].
   virtual void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) = 0;
-  virtual void sampled_loss(const SampledLoss& loss) = 0;
   virtual Index logit_budget() const = 0;
 
+  // Writes to `scale` what `gradient_scale` gives for the sum of `squares`, which is one row.
+  virtual void clipping_scale(ConstMatrix squares, Clipping clipping, float* scale) = 0;
   virtual void update(const Update& update) = 0;
 
   virtual std::unique_ptr<Gru> make_gru(const GruShape& shape) = 0;
+  // Those that it has for that shape. All are off until they are set, which only later GRUs heed.
+  virtual std::vector<FastPath> fast_paths(const GruShape& /*shape*/) const { return {}; }
+  virtual void set_fast_path(FastPath /*path*/, FastPathMode /*mode*/) {}
 };
 
 }  // namespace congru

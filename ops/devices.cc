@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "ops/cpu/cpu_device.h"
 #include "ops/error.h"
@@ -74,6 +75,11 @@ std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision) {
   }
   return load_cuda_module().open(static_cast<int>(ordinal), precision);
 }
+
+// cuDNN's GRU runs cuBLAS on streams of its own, which otherwise compete for workspaces of different sizes.
+void set_gpu_environment() { ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2", 0); }
+
+void follow_stream(Device& gpu, void* stream) { load_cuda_module().follow(gpu, stream); }
 
 std::string new_gpu_group() { return load_cuda_module().new_group(); }
 

@@ -26,7 +26,12 @@ std::unique_ptr<Device> open_cpu(int threads, Duty duty = Duty::kSteady);
 // An ordinal that a survey does not find is a PlacementError, before anything is allocated.
 std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision = Precision::kFp32);
 
-// For collectives between GPUs. See CudaModule.
+// Sets what NVIDIA's libraries need in the environment in order to repeat their results. Call it before the
+// process has a second thread, which might be reading the environment.
+void set_gpu_environment();
+
+// See CudaModule for these three.
+void follow_stream(Device& gpu, void* stream);
 std::string new_gpu_group();
 std::unique_ptr<Collective> join_gpu_group(Device& gpu, const Seat& seat);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include "ops/matrix.h"
@@ -19,7 +20,14 @@ struct GruShape {
   constexpr Index cells() const { return layers * directions(); }
   constexpr Index output() const { return hidden * directions(); }
   constexpr Index input_of(Index layer) const { return layer == 0 ? input : output(); }
+  constexpr bool operator==(const GruShape&) const = default;
 };
+
+// An optional, quicker way to train a GRU on full lanes.
+enum class FastPath : std::uint8_t { kGraphs, kPersistentKernel };
+// If a library refuses a fast path that is on trial, that is an Error. If it refuses one that is on, the
+// standard path takes over, with a warning.
+enum class FastPathMode : std::uint8_t { kOff, kOnTrial, kOn };
 
 // In PyTorch's layout: the gates reset, update and candidate, one after the other.
 template <class T>

@@ -1,14 +1,11 @@
 #include "ops/known_answers.h"
 
-#include <algorithm>
 #include <array>
-#include <cmath>
-#include <deque>
 
 #include "ops/attention.h"
+#include "ops/check_values.h"
 #include "ops/devices.h"
-#include "ops/error.h"
-#include "ops/random.h"
+#include "ops/gru_check.h"
 #include "ops/softmax.h"
 #include "ops/tensor.h"
 #include "ops/top_formulas.h"
@@ -24,16 +21,15 @@ constexpr std::array<Index, kRows> kIds{7, 2, 11, 2, 0, 7, 7, 5, 9, 1, 2, 4};
 // Makes the same matrices on any device. All that it has made, as the operations leave them, is the answer.
 class Exercise {
  public:
-  explicit Exercise(Device& device) : device_(device) {}
+  explicit Exercise(Device& device) : device_(device), matrices_(device) {}
 
-  std::vector<std::vector<float>> answer(Use use) {
+  CheckValues answer(Use use) {
     switch (use.operation) {
       case Operation::kLookup:
         lookup();
         break;
       case Operation::kGru:
-        // A GPU has one algorithm for narrow layers, and another for wide ones.
-        for (const Index hidden : {16, 136}) gru({kWidth, hidden, 2});
+        // Its widths decide what a GPU does, so check_grus tries the model's own.
         break;
       case Operation::kSoftmax:
         softmax();
@@ -63,25 +59,14 @@ class Exercise {
         ranking();
         break;
     }
-    std::vector<std::vector<float>> values = values_from(0);
+    CheckValues values = matrices_.values();
     values.push_back({total_});
     return values;
   }
 
  private:
-  std::vector<std::vector<float>> values_from(std::size_t first) const {
-    std::vector<std::vector<float>> values;
-    for (std::size_t at = first; at < matrices_.size(); ++at) values.push_back(matrices_[at].to_host());
-    return values;
-  }
-
-  Matrix matrix(Index rows = kRows, Index cols = kWidth, double lowest = -0.3, double spread = 0.6) {
-    std::vector<float> values(rows * cols);
-    for (float& value : values) {
-      value = static_cast<float>(lowest + spread * random_fraction(1, RandomUse::kWeights, 0, drawn_++));
-    }
-    matrices_.emplace_back(device_, rows, cols).upload(values);
-    return matrices_.back().view();
+  Matrix matrix(Index rows = kRows, Index cols = kWidth, double lowest = -0.3) {
+    return matrices_.random(rows, cols, lowest);
   }
 
   RowSparse repeated_rows() {
@@ -96,44 +81,6 @@ class Exercise {
     device_.gather_rows(table, kIds, matrix());
     RowSparse gradient = repeated_rows();
     add(table, gradient);
-  }
-
-  template <class T>
-  std::vector<GruCell<T>> cells(const GruShape& shape) {
-    const double bound = 1 / std::sqrt(static_cast<double>(shape.hidden));
-    const auto part = [&](Index cols) { return matrix(kGates * shape.hidden, cols, -bound, 2 * bound).data; };
-    std::vector<GruCell<T>> made(shape.layers);
-    for (Index layer = 0; layer < shape.layers; ++layer)
-      made[layer] = {part(shape.input_of(layer)), part(shape.hidden), part(1), part(1)};
-    return made;
-  }
-
-  void gru(const GruShape& shape) {
-    constexpr Index kLanes = kLengths.size();
-    const auto weights = cells<const float>(shape);
-    const auto state = [&] { return matrix(kLanes, shape.cells() * shape.hidden); };
-    const auto layers = device_.make_gru(shape);
-    for (const Ids lengths : {Ids(kLengths), Ids()}) {
-      const std::array inputs{matrix(), matrix()};
-      const Matrix input = matrix();
-      const std::size_t first_result = matrices_.size();
-      const auto gradients = cells<float>(shape);
-      const GruForward pass{weights, kLanes, lengths, input, state(), matrix(kRows, shape.hidden), state()};
-      const GruBackward results{matrix(kRows, shape.hidden), state(), matrix(), state(), gradients};
-      const auto run = [&](ConstMatrix given) {
-        device_.copy(given, input, Write::kAssign);
-        layers->forward(pass);
-        layers->backward(pass, results);
-        return values_from(first_result);
-      };
-      // From its second time on, a GPU may replay a graph. A worker that starts again must get the same bits.
-      const auto direct = run(inputs[0]);
-      run(inputs[1]);
-      if (run(inputs[0]) != direct)
-        throw Error(
-            "the check at start failed: the GRU does not repeat its results; try another GPU or --device "
-            "cpu, and check the driver and libraries that `congru devices` lists");
-    }
   }
 
   void softmax() {
@@ -192,6 +139,8 @@ class Exercise {
     Tensor term = repeated_rows();
     add(tensor, term);
     total_ = static_cast<float>(sum_of_squares(tensor));
+    const ConstMatrix squares = matrix(1, kWidth, 0);
+    device_.clipping_scale(squares, {.limit = 0.5, .divisor = 2}, matrix(1, 1).data);
   }
 
   void update(bool by_rows) {
@@ -205,48 +154,35 @@ class Exercise {
   }
 
   Device& device_;
-  std::deque<Dense> matrices_;
-  Index drawn_ = 0;
+  CheckMatrices matrices_;
   float total_ = 0;
 };
 
-// Of the largest value in a matrix. TF32 keeps 10 bits of each factor, and bfloat16 keeps 7.
-float tolerance_of(Precision precision) {
-  return std::array{1e-4F, 1e-2F, 6e-2F}.at(static_cast<std::size_t>(precision));
-}
-
 }  // namespace
 
-void check_known_answers(Device& device, Precision precision, std::span<const Use> uses) {
+std::vector<std::string> check_known_answers(Device& device, Precision precision, std::span<const Use> uses,
+                                             const GruUses& grus) {
   const auto cpu = open_cpu(1);
   for (const Use use : uses) {
-    const auto expected = Exercise(*cpu).answer(use);
-    const auto actual = Exercise(device).answer(use);
-    for (std::size_t part = 0; part < expected.size(); ++part) {
-      const float scale =
-          std::abs(std::ranges::max(expected[part], {}, [](float value) { return std::abs(value); }));
-      for (std::size_t at = 0; at < expected[part].size(); ++at) {
-        if (std::abs(actual[part][at] - expected[part][at]) <= tolerance_of(precision) * scale) continue;
-        throw Error(
-            "the check at start failed: {} in {} gives {} where the CPU gives {}; try another GPU or "
-            "--device cpu, and check the driver and libraries that `congru devices` lists",
-            name_of(use), name_of(precision), actual[part][at], expected[part][at]);
-      }
-    }
+    if (const auto fault = disagreement(Exercise(device).answer(use), Exercise(*cpu).answer(use), precision))
+      throw failed_check(fmt::format("{} in {} {}", name_of(use), name_of(precision), *fault));
   }
+  return check_grus(device, precision, grus);
 }
 
-void check_all_reduce(Device& device, Collective& collective, Index rank, Index ranks) {
-  constexpr Index kCount = 4096;
-  Dense values(device, 1, kCount);
-  values.upload(std::vector(kCount, static_cast<float>(rank + 1)));
-  collective.all_reduce(std::array{values.view()});
-  collective.finish();
-  const Index total = ranks * (ranks + 1) / 2;
-  if (values.to_host() != std::vector(kCount, static_cast<float>(total))) {
-    throw Error(
-        "the check at start failed: a sum over {} devices is wrong; NCCL_DEBUG=INFO shows their links",
-        ranks);
+void check_collective(Device& device, Collective& collective, Index rank, Index ranks) {
+  // NCCL sends small and large messages in different ways.
+  for (const Index count : {64, 1 << 18}) {
+    std::array values{Dense(device, 1, count), Dense(device, 1, count)};
+    for (Dense& own : values) own.upload(std::vector(count, static_cast<float>(rank + 1)));
+    collective.all_reduce(std::array{values[0].view()});
+    collective.broadcast(std::array{Broadcast{values[1].view(), ranks - 1}});
+    collective.finish();
+    const Index total = ranks * (ranks + 1) / 2;
+    if (values[0].to_host() != std::vector(count, static_cast<float>(total)))
+      throw Error("their sum is wrong");
+    if (values[1].to_host() != std::vector(count, static_cast<float>(ranks)))
+      throw Error("their broadcast is wrong");
   }
 }
 

@@ -6,15 +6,16 @@
 #include "ops/collective.h"
 #include "ops/device.h"
 
-// Checks that take milliseconds, for a device that is about to be trusted with a run. Each throws an Error
-// that names what came out wrong.
+// Quick checks of a device that is about to be trusted with a run. Each throws an Error that names what came
+// out wrong.
 
 namespace congru {
 
-// Runs a small case of each use on the device and on the CPU.
-void check_known_answers(Device& device, Precision precision, std::span<const Use> uses);
+// Runs a small case of each use on the device and on the CPU. See check_grus for what it returns.
+std::vector<std::string> check_known_answers(Device& device, Precision precision, std::span<const Use> uses,
+                                             const GruUses& grus);
 
 // On every rank at once.
-void check_all_reduce(Device& device, Collective& collective, Index rank, Index ranks);
+void check_collective(Device& device, Collective& collective, Index rank, Index ranks);
 
 }  // namespace congru

@@ -4,13 +4,6 @@
 
 namespace congru {
 
-// The weights of out = in * weight^T + bias, or their gradients.
-template <class T>
-struct Linear {
-  MatrixView<T> weight;  // [outputs, inputs]
-  T* bias = nullptr;     // [outputs], or absent
-};
-
 void linear_forward(Device& device, Linear<const float> layer, ConstMatrix in, Matrix out);
 
 // The gradient of the input.

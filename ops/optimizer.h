@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "ops/matrix.h"
@@ -41,6 +42,27 @@ struct Optimizer {
   UpdateRule rule(Index step, double rate, double scale) const;
 };
 
+// How the sum of a step's gradients becomes what the optimizer gets.
+struct Clipping {
+  double limit = 0;    // On the norm after the division. 0 is none.
+  double divisor = 1;  // Such as the number of tokens.
+};
+
+// A count of 0, as of an empty slice, leaves the sum as it is.
+inline Clipping mean_over(Index count, double limit) {
+  return {limit, static_cast<double>(count > 0 ? count : 1)};
+}
+
+CONGRU_HOST_DEVICE inline double gradient_norm(Clipping clipping, double squares) {
+  return sqrt(squares) / clipping.divisor;
+}
+
+// What the sum is multiplied by, given the sum of its squares.
+CONGRU_HOST_DEVICE inline double gradient_scale(Clipping clipping, double squares) {
+  const double shrinking = clipping.limit / (gradient_norm(clipping, squares) + 1e-6);
+  return (clipping.limit > 0 && shrinking < 1 ? shrinking : 1) / clipping.divisor;
+}
+
 // Row i of the gradient updates row rows[i] of the weights and moments; the others stay as they are. Without
 // `rows` it updates row i. Moments that the rule does not use are absent.
 struct Update {
@@ -50,6 +72,7 @@ struct Update {
   Matrix weights;
   Matrix first_moment;
   Matrix second_moment;
+  const float* scale = nullptr;  // On the device. If given, it replaces the rule's.
 };
 
 }  // namespace congru

@@ -36,15 +36,20 @@ Ranked TokenScore::ranked(Index rank) const {
   return {class_in_top(entry), entry[kTopLogit]};
 }
 
-Softmax::Softmax(Device& device, float smoothing)
-    : device_(device), smoothing_(smoothing), logits_(device), results_(device), top_(device) {}
+Softmax::Softmax(Device& device, float smoothing, std::optional<Index> logit_budget)
+    : device_(device),
+      smoothing_(smoothing),
+      logit_budget_(logit_budget.value_or(device.logit_budget())),
+      logits_(device),
+      results_(device),
+      top_(device) {}
 
 template <class Work>
 void Softmax::in_chunks(Index tokens, Index classes, Work work) {
   // Rows start on a cache line, and an odd count of lines keeps a column from falling into a few cache sets.
   constexpr Index kLine = 16;
   const Index stride = (divide_up(classes, kLine) | 1) * kLine;
-  const Index most = std::max(kFewestChunkTokens, device_.logit_budget() / stride);
+  const Index most = std::max(kFewestChunkTokens, logit_budget_ / stride);
   // No tokens still make one chunk, which zeroes the gradients.
   const Index chunks = std::max<Index>(1, divide_up(tokens, most));
   logits_.resize(0, 0);
@@ -59,12 +64,11 @@ void Softmax::train(ConstMatrix features, Ids targets, Linear<const float> class
                     Linear<float> class_gradients) {
   const Matrix losses = results_.resize(features.rows, 1);
   in_chunks(features.rows, classes.weight.rows, [&](Range rows, Matrix logits) {
-    linear_forward(device_, classes, features.row_range(rows), logits);
-    device_.softmax_loss(logits, part(targets, rows), smoothing_, losses.row(rows.first));
-    linear_backward(device_, classes.weight, logits, feature_gradient.row_range(rows), Write::kAssign);
-    linear_gradients(device_, features.row_range(rows), logits, class_gradients, write_for(rows));
+    device_.softmax_loss({features.row_range(rows), classes, logits, losses.row(rows.first),
+                          feature_gradient.row_range(rows), class_gradients, write_for(rows)},
+                         part(targets, rows), smoothing_);
   });
-  results_.download(host_results_);
+  losses_download_ = results_.begin_download(host_results_);
 }
 
 void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Linear<const float> candidates,
@@ -72,23 +76,17 @@ void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Li
   const Matrix losses = results_.resize(features.rows, 1);
   const Range drawn{features.rows, std::ssize(negatives)};
   in_chunks(features.rows, drawn.count, [&](Range rows, Matrix logits) {
-    linear_forward(device_, part(candidates, drawn), features.row_range(rows), logits);
-    device_.sampled_loss({.targets = part(targets, rows),
-                          .negatives = negatives,
-                          .features = features.row_range(rows),
-                          .target_vectors = candidates.weight.row_range(rows),
-                          .target_offsets = candidates.bias + rows.first,
-                          .logits = logits,
-                          .losses = losses.row(rows.first),
-                          .feature_gradient = feature_gradient.row_range(rows),
-                          .target_vector_gradient = candidate_gradients.weight.row_range(rows),
-                          .target_offset_gradient = candidate_gradients.bias + rows.first});
-    linear_backward(device_, candidates.weight.row_range(drawn), logits, feature_gradient.row_range(rows),
-                    Write::kAdd);
-    linear_gradients(device_, features.row_range(rows), logits, part(candidate_gradients, drawn),
-                     write_for(rows));
+    device_.sampled_loss(
+        {.layer = {features.row_range(rows), part(candidates, drawn), logits, losses.row(rows.first),
+                   feature_gradient.row_range(rows), part(candidate_gradients, drawn), write_for(rows)},
+         .targets = part(targets, rows),
+         .negatives = negatives,
+         .target_vectors = candidates.weight.row_range(rows),
+         .target_offsets = candidates.bias + rows.first,
+         .target_vector_gradient = candidate_gradients.weight.row_range(rows),
+         .target_offset_gradient = candidate_gradients.bias + rows.first});
   });
-  results_.download(host_results_);
+  losses_download_ = results_.begin_download(host_results_);
 }
 
 void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,
@@ -107,12 +105,13 @@ void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> class
 
 double Softmax::total_loss() {
   const bool scored = results_.cols() == kFoldColumns;
-  // Training has asked for its losses already, so the step's one wait has usually brought them.
   if (scored) {
     results_.download(host_results_);
     top_.download(host_top_);
+    device_.wait();
+  } else {
+    device_.finish_download(losses_download_);
   }
-  device_.wait();
   double total = 0;
   for (Index row = 0; row < results_.rows(); ++row) total += scored ? token(row).loss() : host_results_[row];
   return total;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ops/dense.h"
@@ -41,8 +42,8 @@ class TokenScore {
 // Each `train` must be followed by `total_loss`.
 class Softmax {
  public:
-  // Only `train` smooths the labels.
-  explicit Softmax(Device& device, float smoothing = 0);
+  // Only `train` smooths the labels. The budget is for the logits of one chunk, and by default the device's.
+  explicit Softmax(Device& device, float smoothing = 0, std::optional<Index> logit_budget = {});
 
   // Over all classes, one a row of `classes`.
   void train(ConstMatrix features, Ids targets, Linear<const float> classes, Matrix feature_gradient,
@@ -57,7 +58,8 @@ class Softmax {
   void score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,
              Ranks ranks = {});
 
-  // The sum of the losses since the last `train`, or over all ranges of `score`. It waits for the device.
+  // The sum of the losses since the last `train`, or over all ranges of `score`. It waits for those, but not
+  // for work that came after them.
   double total_loss();
   // Of the last `score`, once `total_loss` has been called.
   TokenScore token(Index row) const;
@@ -69,6 +71,8 @@ class Softmax {
 
   Device& device_;
   float smoothing_;
+  Index logit_budget_;
+  Index losses_download_ = 0;
   Dense logits_;
   Dense results_;  // [tokens, 1] of losses, or [tokens, kFoldColumns] after `score`.
   Dense top_;

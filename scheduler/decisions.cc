@@ -21,6 +21,16 @@ void Decisions::restart(Index steps_done) {
   updates_ = steps_done * (train_.staleness > 0 ? train_.slices : 1);
 }
 
+bool Decisions::left_to_the_gpu() const {
+  return membership_.plan().backend == Backend::kCuda && membership_.cluster().servers == 0 &&
+         train_.staleness == 0;
+}
+
+void Decisions::begin_step(Index step) {
+  if (left_to_the_gpu())
+    outbox_.send(holder_of_shard(membership_.cluster(), 0), ApplyWhenSummed{step, timetable_.rate(step)});
+}
+
 void Decisions::record(TaskId holder, Summed summed) {
   reports_.record(holder, std::move(summed), membership_.cluster(), membership_.plan().shard_of_piece);
 }
@@ -30,13 +40,12 @@ std::optional<Decisions::Made> Decisions::decide(Index step, Index slice, const 
   const std::optional<ShardReports::Total> total =
       reports_.take(step, slice, cluster, membership_.plan().shard_of_piece);
   if (!total) return std::nullopt;
-  // With staleness, a slice of a short batch may be empty.
-  const auto tokens = static_cast<double>(std::max<Index>(1, score.tokens));
-  const Made made{std::sqrt(total->squares) / tokens, total->sum_seconds, total->update_seconds};
+  const Clipping clipping = mean_over(score.tokens, train_.clip);
+  const Made made{gradient_norm(clipping, total->squares), total->sum_seconds, total->update_seconds};
   check_finite(step, score, made.norm);
+  if (left_to_the_gpu()) return made;
 
-  const Apply apply{step, timetable_.rate(step), clipping(made.norm, train_.clip) / tokens, slice,
-                    ++updates_};
+  const Apply apply{step, timetable_.rate(step), gradient_scale(clipping, total->squares), slice, ++updates_};
   for (Index shard = 0; shard < cluster.shards(); ++shard)
     outbox_.send(holder_of_shard(cluster, shard), apply);
   return made;

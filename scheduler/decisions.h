@@ -24,6 +24,10 @@ class Decisions {
       : train_(train), timetable_(timetable), membership_(membership), outbox_(outbox) {}
 
   void restart(Index steps_done);
+  // Whether the worker's own GPU clips and applies each step, before the scheduler hears that it is summed.
+  bool left_to_the_gpu() const;
+  // Before any slice of the step is handed out.
+  void begin_step(Index step);
   void record(TaskId holder, Summed summed);
   // Nothing while a shard has yet to report. A loss or a norm that is not finite is an Error.
   std::optional<Made> decide(Index step, Index slice, const Score& score);

@@ -48,6 +48,14 @@ std::string Membership::name_of(const Member& member) const {
   return member.placed.id.name() + (one_machine ? "" : " on " + member.host);
 }
 
+// A task says the same again in each generation.
+void Membership::pass_on_notes(const Member& member, const Ready& ready) {
+  for (const std::string& note : ready.notes) {
+    const auto [line, fresh] = notes_passed_on_.insert(fmt::format("{}: {}", name_of(member), note));
+    if (fresh) observer_.noted(*line);
+  }
+}
+
 void Membership::receive(TaskId from, const Message& message) {
   if (from.role == RoleKind::kAgent) {
     const auto* exited = std::get_if<Exited>(&message);
@@ -65,8 +73,9 @@ void Membership::receive(TaskId from, const Message& message) {
                           unsettled_ = true;
                           publish();
                         },
-                        [&](const Ready& /*ready*/) {
+                        [&](const Ready& ready) {
                           if (member.state != State::kLoading) return;
+                          pass_on_notes(member, ready);
                           member.state = State::kReady;
                           member.false_starts = 0;
                           if (from.role == RoleKind::kWorker) ready_workers_.insert(from.rank);

@@ -55,6 +55,7 @@ class Membership {
   void on(TaskId from, const Unreachable& report);
   Member* find(Peer peer);
   std::string name_of(const Member& member) const;
+  void pass_on_notes(const Member& member, const Ready& ready);
   void lose(Member& member, const std::string& how);
   void take_down(Member& member);
   void follow_plan();
@@ -69,6 +70,7 @@ class Membership {
 
   std::map<TaskId, Member> members_;
   std::set<Index> ready_workers_;
+  std::set<std::string> notes_passed_on_;
   Losses losses_;
   Start start_;
   double now_ = 0;

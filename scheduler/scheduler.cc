@@ -193,13 +193,16 @@ void Scheduler::open(Split split) {
     stale_steps_.emplace(run_.job.train, step_, timetable_.next_pause(step_), paces_);
     return stale_steps_->hand_out(membership_.ready_workers(), outbox_);
   }
+  if (split == Split::kTrain) decisions_.begin_step(step_ + 1);
   round_.emplace(split, held_step() + 1, timetable_.slices(split), paces_);
   advance_round();
 }
 
 void Scheduler::advance_round() {
-  // The shards have applied nothing of an undecided step, so they can be saved as they are.
-  if (interrupted_) return choose_next();
+  // The shards have applied nothing of an undecided step, so they can be saved as they are. A GPU that
+  // decides by itself must finish the step first.
+  const bool must_finish = round_->split() == Split::kTrain && decisions_.left_to_the_gpu();
+  if (interrupted_ && !must_finish) return choose_next();
   round_->hand_out(membership_.ready_workers(), outbox_);
   if (round_->split() != Split::kTrain) {
     if (round_->complete()) return close_evaluation();

@@ -27,9 +27,4 @@ class ShardReports {
   std::map<std::pair<Index, Index>, std::map<Index, Summed>> sums_;  // By step and slice, then by shard.
 };
 
-// What a gradient of that norm is scaled by. A limit of 0 is none.
-inline double clipping(double norm, double limit) {
-  return limit > 0 ? std::min(1.0, limit / (norm + 1e-6)) : 1;
-}
-
 }  // namespace congru

@@ -5,7 +5,7 @@
 
 namespace congru {
 
-LocalParameters::LocalParameters(Shard& shard, const Job& job, std::function<void(const Slice&)> slice_added)
+LocalParameters::LocalParameters(Shard& shard, const Job& job, SliceAdded slice_added)
     : shard_(shard),
       wire_(job.cluster.wire),
       stale_(job.train.staleness > 0),
@@ -14,9 +14,13 @@ LocalParameters::LocalParameters(Shard& shard, const Job& job, std::function<voi
   expect(std::ssize(shard.pieces()) == shard.layout().piece_count(), "a local shard with every piece");
 }
 
-void LocalParameters::pull(const Slice& slice, std::span<const Lookup> /*lookups*/) {
+void LocalParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
   slice_ = slice;
   pushed_ = 0;
+  if (shard_.device().on_host() || slice.split != Split::kTrain) return;
+  for (const auto& [table, index] : lookups) {
+    for (const Ids ids : {index->ids(), index->distinct()}) shard_.upload_rows_ahead(table, ids);
+  }
 }
 
 ConstMatrix LocalParameters::dense(ParameterId parameter) {
@@ -59,7 +63,7 @@ void LocalParameters::push(ParameterId table, const RowSparse& rows) {
 }
 
 void LocalParameters::count_push() {
-  if (++pushed_ == shard_.layout().parameter_count()) slice_added_(slice_);
+  if (++pushed_ == shard_.layout().parameter_count()) slice_added_(slice_, tokens_);
 }
 
 }  // namespace congru

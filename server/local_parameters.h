@@ -11,8 +11,11 @@ namespace congru {
 // weights, and writes a step's first slice straight into the sum. Slices must come in order.
 class LocalParameters final : public Parameters {
  public:
-  // For training. `slice_added` is called when a slice has pushed every parameter.
-  LocalParameters(Shard& shard, const Job& job, std::function<void(const Slice&)> slice_added);
+  // Called when a slice has pushed every parameter.
+  using SliceAdded = std::function<void(const Slice&, Index tokens)>;
+
+  // For training.
+  LocalParameters(Shard& shard, const Job& job, SliceAdded slice_added);
   // For reading only.
   explicit LocalParameters(Shard& shard) : LocalParameters(shard, {}, {}) {}
 
@@ -23,6 +26,7 @@ class LocalParameters final : public Parameters {
   ConstMatrix dense(ParameterId parameter) override;
   void gather(const Lookup& lookup, Matrix out) override;
 
+  void set_tokens(Index tokens) override { tokens_ = tokens; }
   Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;
@@ -35,8 +39,9 @@ class LocalParameters final : public Parameters {
   Shard& shard_;
   Wire wire_;
   bool stale_;
-  std::function<void(const Slice&)> slice_added_;
+  SliceAdded slice_added_;
   Slice slice_;
+  Index tokens_ = 0;
   Index pushed_ = 0;
   Dense later_slice_;  // Laid out as the dense sum is.
 };

@@ -50,6 +50,7 @@ void Server::receive(TaskId from, Message message) {
                         [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
                         [&](Save& save) { on(save); }, [&](Rest& rest) { on(from, rest); },
                         [&](Assign& assign) { on(from, assign); },
+                        [&](ApplyWhenSummed& order) { sums_->apply_when_summed(order); },
                         // The answer would go to its next incarnation.
                         [&](Lost& /*lost*/) { waiting_.erase(from); }, [](auto& /*other*/) {}},
              message);
@@ -176,9 +177,9 @@ void Server::on(TaskId from, Push push) {
   }
 }
 
-void Server::slice_added(const Slice& slice) {
+void Server::slice_added(const Slice& slice, Index tokens) {
   expect(slice.step == sums_->open_step(slice.index), "a local slice of the open step");
-  sums_->added_in_place(slice.index);
+  sums_->added_in_place(slice.index, tokens);
 }
 
 void Server::on(const Apply& apply) {

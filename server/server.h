@@ -19,7 +19,7 @@ class Server final : public Role {
 
   // For a worker in this process, which adds its gradients straight into the shard, and then says so.
   Shard& shard() { return shard_; }
-  void slice_added(const Slice& slice);
+  void slice_added(const Slice& slice, Index tokens);
 
  private:
   void on(TaskId from, Pull pull);

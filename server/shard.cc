@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "ops/upload_ahead.h"
+
 namespace congru {
 
 static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0,
@@ -102,6 +104,8 @@ void Shard::gather(ParameterId table, Ids ids, Matrix out) {
     device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
 }
 
+void Shard::upload_rows_ahead(ParameterId table, Ids ids) { upload_ahead(device_, local_rows(table, ids)); }
+
 void Shard::set_left_out(PieceId piece, bool left_out) {
   if (left_out) {
     left_out_.insert(piece);
@@ -117,7 +121,7 @@ void Shard::square(PieceId piece) {
   dense_squared_ = true;
 }
 
-const std::vector<double>& Shard::finish_sums() {
+void Shard::square_sums() {
   const auto each_gradient_table = [&](const auto& visit) {
     for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
       if (tables_[id] && layout_.parameter(id).trained()) visit(id, tables_[id]->sum);
@@ -133,33 +137,51 @@ const std::vector<double>& Shard::finish_sums() {
   float* next = row_squares_.resize(rows, 1).data;
   if (!std::exchange(dense_squared_, false)) device_.square_rows(dense, next);
   next += dense.rows;
-  each_gradient_table([&](ParameterId /*id*/, RowSparse& sum) {
+  if (std::cmp_less(rank_of_row_.capacity(), rows - dense.rows))
+    rank_of_row_.reserve(2 * (rows - dense.rows));
+  rank_of_row_.clear();
+  each_gradient_table([&](ParameterId table, RowSparse& sum) {
     device_.square_rows(sum.values(), next);
     next += sum.values().rows;
+    for (const Index id : sum.ids()) rank_of_row_.push_back(rank_of_piece_[layout_.piece_of_row(table, id)]);
   });
-  row_squares_.download(host_squares_);
-  device_.wait();
+}
 
+const std::vector<double>& Shard::squares_by_piece() {
   squares_.assign(pieces_.size(), 0);
   for (const PieceId piece : pieces_) {
     if (layout_.parameter(layout_.piece(piece)).by_rows() || left_out_.contains(piece)) continue;
     const auto own = std::span(host_squares_).subspan(blocks(piece).first, blocks(piece).count);
     squares_[rank_of_piece_[piece]] = std::accumulate(own.begin(), own.end(), 0.0);
   }
-  Index row = dense.rows;
-  each_gradient_table([&](ParameterId table, RowSparse& sum) {
-    for (const Index id : sum.ids()) {
-      squares_[rank_of_piece_[layout_.piece_of_row(table, id)]] += host_squares_[row++];
-    }
-  });
+  Index row = dense_[kWeightSlot].rows();
+  for (const Index rank : rank_of_row_) squares_[rank] += host_squares_[row++];
   return squares_;
 }
 
-Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots, Range part) {
+const std::vector<double>& Shard::finish_sums() {
+  square_sums();
+  row_squares_.download(host_squares_);
+  device_.wait();
+  return squares_by_piece();
+}
+
+const std::vector<double>& Shard::finish_and_apply(const UpdateRule& rule, Clipping clipping) {
+  square_sums();
+  const Index download = row_squares_.begin_download(host_squares_);
+  float* const scale = decided_scale_.resize(1, 1).data;
+  device_.clipping_scale({row_squares_.data(), 1, row_squares_.rows()}, clipping, scale);
+  begin_update(rule, scale);
+  update_blocks(update_left());
+  device_.finish_download(download);
+  return squares_by_piece();
+}
+
+Update Shard::update_of(ConstMatrix gradient, Ids rows, Slots& slots, Range part) const {
   const auto slot = [&](std::size_t index) {
     return index < slots.size() ? slots[index].view().row_range(part) : Matrix{};
   };
-  return {rule, gradient, rows, slot(0), slot(1), slot(2)};
+  return {rule_, gradient, rows, slot(0), slot(1), slot(2), scale_};
 }
 
 void Shard::apply(const UpdateRule& rule) {
@@ -172,7 +194,7 @@ void Shard::update_blocks(Index count) {
   const Index end = chunk(unupdated_.end(), next, count).end();
   const auto update_up_to = [&](Index block) {
     const Range part{next, std::min(block, end) - next};
-    if (part.count > 0) device_.update(update_of(rule_, dense_sum().row_range(part), {}, dense_, part));
+    if (part.count > 0) device_.update(update_of(dense_sum().row_range(part), {}, dense_, part));
   };
   for (auto piece = left_out_.begin(); piece != left_out_.end() && blocks(*piece).first < end;
        piece = left_out_.erase(piece)) {
@@ -184,16 +206,17 @@ void Shard::update_blocks(Index count) {
   unupdated_ = {next, unupdated_.end() - next};
 }
 
-void Shard::begin_update(const UpdateRule& rule) {
+void Shard::begin_update(const UpdateRule& rule, const float* scale) {
   dense_[kWeightSlot].unshare();
   rule_ = rule;
+  scale_ = scale;
   unupdated_ = {0, dense_[kWeightSlot].rows()};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!tables_[id]) continue;
     auto& [slots, sum] = *tables_[id];
     const Ids rows = local_rows(id, sum.ids());
     if (layout_.parameter(id).trained()) {
-      device_.update(update_of(rule, sum.values(), rows, slots, {0, slots[kWeightSlot].rows()}));
+      device_.update(update_of(sum.values(), rows, slots, {0, slots[kWeightSlot].rows()}));
     } else {
       device_.scatter_rows(sum.values(), rows, slots[kWeightSlot].view(), Write::kAssign);
     }

@@ -43,6 +43,8 @@ class Shard {
   // A dense piece's weights. While the payload lives, later updates leave its memory alone.
   Payload lend(PieceId piece);
   void gather(ParameterId table, Ids ids, Matrix out);
+  // For rows that will be gathered or updated. See Device::upload_ahead.
+  void upload_rows_ahead(ParameterId table, Ids ids);
 
   // The rows of the dense matrix that hold a dense piece.
   Range blocks(PieceId piece) const;
@@ -58,10 +60,12 @@ class Shard {
   void square(PieceId piece);
   // Closes the sums, and returns each piece's sum of squares. It waits for the device.
   const std::vector<double>& finish_sums();
+  // The same, but the device also decides the rule's scale and applies the sums, and nothing waits for that.
+  const std::vector<double>& finish_and_apply(const UpdateRule& rule, Clipping clipping);
   void apply(const UpdateRule& rule);
   // The same in parts: the tables at once, and then the dense matrix from its start. Until `update_left` is
   // 0, nothing but lending an updated piece, and gathering, may come between.
-  void begin_update(const UpdateRule& rule);
+  void begin_update(const UpdateRule& rule, const float* scale = nullptr);
   void update_blocks(Index count);
   Index update_left() const { return unupdated_.count; }
   bool is_updated(PieceId piece) const {
@@ -77,7 +81,10 @@ class Shard {
 
   Slots make_slots(Index rows, Index cols, int count) const;
   Ids local_rows(ParameterId table, Ids ids);
-  static Update update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots, Range part);
+  void square_sums();
+  // Once the squares are on the host.
+  const std::vector<double>& squares_by_piece();
+  Update update_of(ConstMatrix gradient, Ids rows, Slots& slots, Range part) const;
 
   Device& device_;
   const Layout& layout_;
@@ -91,10 +98,13 @@ class Shard {
 
   std::set<PieceId> left_out_;
   UpdateRule rule_;
+  const float* scale_ = nullptr;  // See Update::scale.
+  Dense decided_scale_{device_};
   Range unupdated_;  // Of the dense blocks.
 
   std::vector<Index> local_rows_;
-  Dense row_squares_;  // Of the dense sum's blocks, and then of the tables' summed rows.
+  Dense row_squares_;               // Of the dense sum's blocks, and then of the tables' summed rows.
+  std::vector<Index> rank_of_row_;  // In `pieces_`, for each of those summed rows.
   bool dense_squared_ = false;
   std::vector<float> host_squares_;
   std::vector<double> squares_;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "comm/wire.h"
+#include "ops/error.h"
 
 namespace congru {
 namespace {
@@ -82,7 +83,16 @@ class ShardSums : public Sums {
 
   void report(Index step, Index slice) {
     const Stopwatch watch;
-    Summed summed{.step = step, .squares = shard_.finish_sums(), .slice = slice};
+    send_report({.step = step, .squares = shard_.finish_sums(), .slice = slice}, watch);
+  }
+
+  void apply_and_report(const ApplyWhenSummed& order, Clipping clipping) {
+    const Stopwatch watch;
+    const UpdateRule rule = optimizer_.rule(order.step, order.rate, 1);
+    send_report({.step = order.step, .squares = shard_.finish_and_apply(rule, clipping)}, watch);
+  }
+
+  void send_report(Summed summed, const Stopwatch& watch) {
     summed.sum_seconds = std::exchange(sum_seconds_, 0) + watch.seconds();
     summed.update_seconds = std::exchange(update_seconds_, 0);
     outbox_.send(kScheduler, std::move(summed));
@@ -110,7 +120,7 @@ class ShardSums : public Sums {
 class StepSums final : public ShardSums {
  public:
   StepSums(Shard& shard, const Start& start, Outbox& outbox)
-      : ShardSums(shard, start, outbox), step_(start.steps_done) {
+      : ShardSums(shard, start, outbox), clip_(start.job.train.clip), step_(start.steps_done) {
     open_next();
   }
 
@@ -135,9 +145,16 @@ class StepSums final : public ShardSums {
     if (whole && --streams_open_ == 0) report(step_, 0);
   }
 
-  void added_in_place(Index slice) override {
-    if (slice + 1 == slices_) report(step_, 0);
+  void added_in_place(Index slice, Index tokens) override {
+    tokens_ = (slice == 0 ? 0 : tokens_) + tokens;
+    if (slice + 1 < slices_) return;
+    if (order_.step != step_) return report(step_, 0);
+    expect(tokens_ > 0, "a model that calls Parameters::set_tokens");
+    apply_and_report(order_, mean_over(tokens_, clip_));
+    open_next();
   }
+
+  void apply_when_summed(const ApplyWhenSummed& order) override { order_ = order; }
 
   void apply(const Apply& apply) override {
     update(apply);
@@ -164,7 +181,10 @@ class StepSums final : public ShardSums {
     if (streams_open_ == 0) report(step_, 0);
   }
 
+  double clip_;
   Index step_;
+  ApplyWhenSummed order_;
+  Index tokens_ = 0;  // Of the slices that were added in place.
   std::map<PieceId, Queue> queues_;
   Index streams_open_ = 0;
 };
@@ -188,7 +208,7 @@ class SliceSums final : public ShardSums {
     report_if_whole(slice);
   }
 
-  void added_in_place(Index slice) override {
+  void added_in_place(Index slice, Index /*tokens*/) override {
     in_shard_ = slice;
     report(open_[slice].step, slice);
   }

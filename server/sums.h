@@ -22,7 +22,9 @@ class Sums {
   // Ends the streams of the slice's open step that it has not pushed.
   virtual void rest(Index slice) = 0;
   // For a worker in this process, which has put its slice straight into the shard.
-  virtual void added_in_place(Index slice) = 0;
+  virtual void added_in_place(Index slice, Index tokens) = 0;
+  // For that step, if all its slices are added in place and there is no staleness.
+  virtual void apply_when_summed(const ApplyWhenSummed& /*order*/) {}
   // For its slice's open step, which it ends. It only begins the shard's update, which must be continued to
   // its end before any call but `open_step`.
   virtual void apply(const Apply& apply) = 0;

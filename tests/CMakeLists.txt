@@ -1,13 +1,14 @@
 find_package(benchmark REQUIRED)
 find_package(GTest REQUIRED)
 find_package(hwy REQUIRED)
+find_package(Python3 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(SYSTEM_BLAS blas REQUIRED)
 pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 include(GoogleTest)
 
 add_library(congru_test_support STATIC
-  support/devices.cc support/grid.cc support/guarded_device.cc support/kind_jobs.cc support/program.cc support/sandbox.cc)
+  cluster/simulation.cc support/devices.cc support/grid.cc support/kind_jobs.cc support/program.cc support/sandbox.cc)
 target_link_libraries(congru_test_support PUBLIC congru_launch GTest::gtest PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
 set_source_files_properties(support/devices.cc PROPERTIES
   COMPILE_DEFINITIONS "CONGRU_UNBUILT_TARGETS=${CONGRU_UNBUILT_TARGETS}")
@@ -29,13 +30,13 @@ endfunction()
 
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
-  cluster/guarded_training_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
-  cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation.cc cluster/simulation_test.cc
+  cluster/pytorch_test.cc cluster/same_bits_test.cc
+  cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/station_test.cc
   comm/remote_parameters_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
-  ops/capabilities_test.cc ops/discovery_test.cc ops/dropout_test.cc
+  ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/rounds_test.cc
@@ -62,13 +63,13 @@ endif()
 # The emulator needs NVIDIA's headers, and GCC's instrumentation of loads and stores.
 if(TARGET congru_cuda AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_subdirectory(emulator)
+  add_subdirectory(gpu)
 endif()
 
 add_executable(congru_bench
   bench/kernels_bench.cc bench/placement_bench.cc bench/scheduler_bench.cc bench/wire_bench.cc)
 target_link_libraries(congru_bench PRIVATE congru_test_support benchmark::benchmark_main PkgConfig::zeromq)
 
-find_package(Python3 REQUIRED)
 function(congru_python_test name file)
   add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CONGRU=$<TARGET_FILE:congru>)

@@ -28,6 +28,7 @@ class Traffic final : public Model {
   }
 
   std::optional<Score> advance(Parameters& parameters) override {
+    parameters.set_tokens(1);
     for (ParameterId id = 0; id < std::ssize(specs_); ++id) {
       auto& [index, rows] = tables_[id];
       rows.clear();

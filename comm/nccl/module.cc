@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "comm/nccl/nccl_collective.h"
 #include "ops/cuda/cuda_device.h"
 #include "ops/cuda/survey.h"
@@ -15,8 +13,6 @@ GpuSurvey survey_with_nccl() {
 }
 
 std::unique_ptr<Device> open(int ordinal, Precision precision) {
-  // cuDNN's GRU runs cuBLAS on streams of its own, and repeats its results only with this.
-  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2", 0);
   return std::make_unique<CudaDevice>(ordinal, precision);
 }
 
@@ -24,9 +20,13 @@ std::unique_ptr<Collective> join(Device& device, const Seat& seat) {
   return std::make_unique<NcclCollective>(dynamic_cast<CudaDevice&>(device).stream(), seat);
 }
 
-constexpr CudaModule kModule{survey_with_nccl, open, NcclCollective::new_group, join};
+void follow(Device& device, void* stream) {
+  dynamic_cast<CudaDevice&>(device).stream().follow(static_cast<cudaStream_t>(stream));
+}
+
+constexpr CudaModule kModule{survey_with_nccl, open, NcclCollective::new_group, join, follow};
 
 }  // namespace
 }  // namespace congru::cuda
 
-extern "C" const congru::CudaModule* congru_cuda_module_5() { return &congru::cuda::kModule; }
+extern "C" const congru::CudaModule* congru_cuda_module_6() { return &congru::cuda::kModule; }

@@ -45,42 +45,55 @@ NcclCollective::NcclCollective(Stream& compute, const Seat& seat)
   await("ncclCommInitRankConfig", false, kSetUpSeconds);
 }
 
-void NcclCollective::follow_compute() {
+void NcclCollective::abort() noexcept {
+  compute_.make_current_for_cleanup();
+  communicator_.reset();
+  compute_.set_collective_under_way(false);
+}
+
+template <class Calls>
+void NcclCollective::start_group(const char* name, const Calls& calls) {
   expect(communicator_ != nullptr, "no collective after one has failed");
   check(cudaEventRecord(event_.get(), compute_.get()), "cudaEventRecord");
   check(cudaStreamWaitEvent(stream_.get(), event_.get()), "cudaStreamWaitEvent");
+  compute_.set_collective_under_way(true);
+  accept(ncclGroupStart(), "ncclGroupStart");
+  // A failure inside a group comes back from its end, and the group must be ended in any case.
+  calls();
+  accept(ncclGroupEnd(), name);
+  await(name, false, kSetUpSeconds);
 }
 
 void NcclCollective::all_reduce(std::span<const Matrix> sums) {
-  follow_compute();
-  accept(ncclGroupStart(), "ncclGroupStart");
-  // A failure inside a group comes back from its end, and the group must be ended in any case.
-  for (const Matrix& sum : sums) {
-    static_cast<void>(ncclAllReduce(sum.data, sum.data, sum.size(), ncclFloat, ncclSum, communicator_.get(),
-                                    stream_.get()));
-  }
-  accept(ncclGroupEnd(), "ncclAllReduce");
-  await("ncclAllReduce", false, kSetUpSeconds);
+  start_group("ncclAllReduce", [&] {
+    for (const Matrix& sum : sums) {
+      static_cast<void>(ncclAllReduce(sum.data, sum.data, sum.size(), ncclFloat, ncclSum, communicator_.get(),
+                                      stream_.get()));
+    }
+  });
 }
 
-void NcclCollective::broadcast(Matrix values, Index root) {
-  if (values.empty()) return;
-  follow_compute();
-  accept(ncclBroadcast(values.data, values.data, values.size(), ncclFloat, static_cast<int>(root),
-                       communicator_.get(), stream_.get()),
-         "ncclBroadcast");
-  await("ncclBroadcast", false, kSetUpSeconds);
+void NcclCollective::broadcast(std::span<const Broadcast> broadcasts) {
+  start_group("ncclBroadcast", [&] {
+    for (const auto& [values, root] : broadcasts) {
+      if (values.empty()) continue;
+      static_cast<void>(ncclBroadcast(values.data, values.data, values.size(), ncclFloat,
+                                      static_cast<int>(root), communicator_.get(), stream_.get()));
+    }
+  });
 }
 
 void NcclCollective::finish() {
   expect(communicator_ != nullptr, "no collective after one has failed");
   compute_.make_current();
   await("a collective", true, timeout_seconds_);
+  compute_.set_collective_under_way(false);
 }
 
 void NcclCollective::accept(ncclResult_t status, const char* call) {
   if (status == ncclSuccess || status == ncclInProgress) return;
-  fail(call, fmt::format("{} {}", ncclGetErrorString(status), ncclGetLastError(communicator_.get())));
+  const std::string detail = ncclGetLastError(communicator_.get());
+  fail(call, fmt::format("{}{}{}", ncclGetErrorString(status), detail.empty() ? "" : ": ", detail));
 }
 
 void NcclCollective::await(const char* call, bool drain, double seconds) {
@@ -95,14 +108,14 @@ void NcclCollective::await(const char* call, bool drain, double seconds) {
       if (status != cudaErrorNotReady) fail(call, cudaGetErrorString(status));
     }
     if (std::chrono::steady_clock::now() > deadline)
-      fail(call, fmt::format("it is stuck, after {} seconds", seconds));
+      fail(call, fmt::format("it is still stuck after {} seconds", seconds));
     std::this_thread::yield();
   }
 }
 
 void NcclCollective::fail(const char* call, const std::string& reason) {
-  communicator_.reset();
-  throw Error("{} failed on GPU {}: {}; NCCL_DEBUG=INFO tells more", call, compute_.ordinal(), reason);
+  abort();
+  throw Error("{} failed: {} (NCCL_DEBUG=INFO tells more)", call, reason);
 }
 
 }  // namespace congru::cuda

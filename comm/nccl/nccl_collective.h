@@ -16,14 +16,17 @@ class NcclCollective final : public Collective {
   static std::string new_group();
 
   NcclCollective(Stream& compute, const Seat& seat);
+  ~NcclCollective() override { NcclCollective::abort(); }
 
   void all_reduce(std::span<const Matrix> sums) override;
-  void broadcast(Matrix values, Index root) override;
+  void broadcast(std::span<const Broadcast> broadcasts) override;
   void finish() override;
-  void abort() noexcept override { communicator_.reset(); }
+  void abort() noexcept override;
 
  private:
-  void follow_compute();
+  // Has NCCL launch all that `calls` asks for at once, after the work that the device has so far.
+  template <class Calls>
+  void start_group(const char* name, const Calls& calls);
   void accept(ncclResult_t status, const char* call);
   // Until NCCL has issued all that it was given and, with `drain`, the GPU has done it.
   void await(const char* call, bool drain, double seconds);

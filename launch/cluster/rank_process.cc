@@ -17,7 +17,6 @@ namespace {
 
 // It names a file, since the Assignment holds the job's secret.
 constexpr const char* kAssignmentVariable = "CONGRU_ASSIGNMENT";
-constexpr const char* kTaken = "taken";
 
 void set_variable(const char* name, const auto& value, bool overwrite = true) {
   ::setenv(name, fmt::format("{}", value).c_str(), overwrite ? 1 : 0);
@@ -51,12 +50,14 @@ void become_rank(Index rank, const RankSetup& setup, std::vector<std::string> co
 std::optional<Envelope> take_rank_assignment() {
   const std::string path = environment(kAssignmentVariable);
   if (path.empty()) return std::nullopt;
-  if (path == kTaken)
+  const std::string assignment = read_file(path);
+  if (assignment.empty())
     throw UsageError(
-        "under `congru run`, a process may make one Store only; keep the first, and declare all parameters "
+        "under `congru run`, a rank may make one Store only; keep the first, and declare all parameters "
         "in it");
-  set_variable(kAssignmentVariable, kTaken);
-  return decode({read_file(path)});
+  // The environment cannot note that it is taken, since the program's other threads may be reading that.
+  std::filesystem::resize_file(path, 0);
+  return decode({assignment});
 }
 
 }  // namespace congru

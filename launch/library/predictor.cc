@@ -5,6 +5,7 @@
 
 #include "launch/job/keys.h"
 #include "launch/library/congru/predictor.h"
+#include "launch/library/own_thread.h"
 #include "launch/library/trained_model.h"
 #include "ops/devices.h"
 #include "ops/error.h"
@@ -51,6 +52,24 @@ void check_lines(std::span<const std::string> lines, const PredictOptions& optio
   }
 }
 
+// The remarks are passed on from the caller's thread, whose locks its callback may rely on.
+std::unique_ptr<TrainedModel> load(const Path& run_folder, const PredictorSetup& setup) {
+  std::vector<std::string> remarks;
+  std::unique_ptr<TrainedModel> model;
+  std::exception_ptr error;
+  try {
+    model = on_own_thread([&] {
+      return std::make_unique<TrainedModel>(RunFolder(run_folder), settings_of(setup),
+                                            [&](const std::string& remark) { remarks.push_back(remark); });
+    });
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (setup.on_remark) std::ranges::for_each(remarks, setup.on_remark);
+  if (error) std::rethrow_exception(error);
+  return model;
+}
+
 Prediction prediction_of(Answer answer) {
   Prediction prediction{
       .text = std::move(answer.text), .tokens = answer.tokens, .unknown_tokens = answer.unknown_tokens};
@@ -65,14 +84,32 @@ Prediction prediction_of(Answer answer) {
 class Predictor::State {
  public:
   State(const Path& run_folder, const PredictorSetup& setup)
-      : model_(RunFolder(run_folder), settings_of(setup), setup.on_remark),
-        desks_(model_.on_gpu() ? 1 : find_cpu().cores) {
+      : model_(load(run_folder, setup)), desks_(model_->on_gpu() ? 1 : find_cpu().cores) {
     for (Desk& desk : desks_) free_.insert(free_.begin(), &desk);
   }
+  State(const State&) = delete;
+  ~State() {
+    if (!model_->on_gpu()) return;
+    on_own_thread([this] {
+      desks_.clear();
+      model_.reset();
+    });
+  }
 
-  const TrainedModel& model() const { return model_; }
+  const TrainedModel& model() const { return *model_; }
 
   std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking) {
+    const auto work = [&] { return answer_at_a_desk(lines, asking); };
+    return model_->on_gpu() ? on_own_thread(work) : work();
+  }
+
+ private:
+  struct Desk {
+    std::unique_ptr<Device> device;  // The first desk uses the model's.
+    std::unique_ptr<Answerer> answerer;
+  };
+
+  std::vector<Answer> answer_at_a_desk(std::span<const std::string> lines, const Asking& asking) {
     const auto give_back = [this](Desk* desk) {
       const std::lock_guard lock(mutex_);
       free_.push_back(desk);
@@ -86,12 +123,6 @@ class Predictor::State {
     return answers;
   }
 
- private:
-  struct Desk {
-    std::unique_ptr<Device> device;  // The first desk uses the model's.
-    std::unique_ptr<Answerer> answerer;
-  };
-
   Desk* take() {
     std::unique_lock lock(mutex_);
     freed_.wait(lock, [&] { return !free_.empty(); });
@@ -101,13 +132,13 @@ class Predictor::State {
   }
 
   std::unique_ptr<Answerer> furnish(Desk& desk) {
-    if (&desk != desks_.data() && !desk.device) desk.device = open_cpu(model_.threads());
-    return model_.kind().answerer(
-        {desk.device ? *desk.device : model_.device(), model_.job(), model_.blueprint()}, model_.lexicon(),
-        model_.parameters());
+    if (&desk != desks_.data() && !desk.device) desk.device = open_cpu(model_->threads());
+    return model_->kind().answerer(
+        {desk.device ? *desk.device : model_->device(), model_->job(), model_->blueprint()},
+        model_->lexicon(), model_->parameters());
   }
 
-  TrainedModel model_;
+  std::unique_ptr<TrainedModel> model_;
   std::vector<Desk> desks_;
   std::mutex mutex_;
   std::condition_variable freed_;

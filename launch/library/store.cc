@@ -33,10 +33,22 @@ class Store::State {
               initial.values->size);
       check(*initial.values);
       const auto copy = std::make_shared<std::vector<float>>();
-      const float* values = gpus_.on_host(*initial.values, *copy);
-      if (copy->empty()) copy->assign(values, values + spec.size());
+      if (initial.values->gpu) {
+        read_from_gpu(*initial.values, *copy);
+      } else {
+        copy->assign(initial.values->data, initial.values->data + spec.size());
+      }
       return copy;
     });
+  }
+
+  void set_stream(int gpu, void* stream) {
+    constexpr std::uintptr_t kCudaStreamPerThread = 2;
+    require(
+        reinterpret_cast<std::uintptr_t>(stream) != kCudaStreamPerThread,
+        "the store's own thread cannot wait for cudaStreamPerThread; name a stream from cudaStreamCreate");
+    gpus_.check(gpu);
+    queue_.add(std::packaged_task<void()>([=, this] { gpus_.set_stream(gpu, stream); }));
   }
 
   std::future<void> pull(std::string_view name, const std::optional<Rows>& rows, Buffer out) {
@@ -80,6 +92,14 @@ class Store::State {
   StoreClient& client() {
     if (!client_) client_.emplace(*post_, declarations_.message(), declarations_.take_values());
     return *client_;
+  }
+
+  void read_from_gpu(Values values, std::vector<float>& copy) {
+    try {
+      queue_.add(std::packaged_task<void()>([&] { gpus_.on_host(values, copy); })).get();
+    } catch (const Error& error) {
+      throw StoreError(error.what());
+    }
   }
 
   // A destructor cannot throw, so what the program has not been told is printed.
@@ -159,6 +179,8 @@ int Store::workers() const { return static_cast<int>(state_->post().setup.worker
 std::vector<int> Store::gpus() const {
   return {state_->post().setup.gpus.begin(), state_->post().setup.gpus.end()};
 }
+
+void Store::set_stream(int gpu, void* stream) { state_->set_stream(gpu, stream); }
 
 void Store::declare_dense(std::string_view name, std::int64_t rows, std::int64_t columns,
                           const Initial& initial) {

@@ -20,10 +20,12 @@ class Assembly final : public Role {
       : id_(id), outbox_(outbox), start_(std::move(start)), layout_(start_.blueprint) {}
 
   // Not in the constructor, so that its errors are reported before any device is closed.
-  void build(const Equip& equip);
+  void build();
+  // What the user should know of the devices, once they are built.
+  std::vector<std::string> notes() const { return threads_->with_names(notes_); }
 
   void receive(TaskId from, Message message) override;
-  bool work() override { return worker_ ? worker_->work() : replicas_[0].server->work(); }
+  bool work() override;
 
  private:
   // For the copies of a shard, which have nothing to add to what the first one reports.
@@ -41,6 +43,7 @@ class Assembly final : public Role {
   };
 
   void open_device(Index rank, Equipment& equipment);
+  void connect_device(Index rank, Equipment& equipment);
   void fill_device(Index rank);
 
   TaskId id_;
@@ -50,6 +53,7 @@ class Assembly final : public Role {
   Silence silence_;
   std::optional<ReplicaThreads> threads_;
   std::vector<Replica> replicas_;
+  std::vector<std::vector<std::string>> notes_;  // By replica.
   std::optional<Replicas> together_;
   std::optional<Worker> worker_;
 };

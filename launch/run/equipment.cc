@@ -33,7 +33,6 @@ class Gpus final : public Equipment {
   explicit Gpus(const Start& start) : start_(start) {}
 
   std::unique_ptr<Device> open(Index replica) override {
-    const std::lock_guard lock(mutex_);
     return open_gpu(start_.gpus.at(replica), start_.job.train.precision);
   }
   std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) override {
@@ -44,7 +43,6 @@ class Gpus final : public Equipment {
 
  private:
   const Start& start_;
-  std::mutex mutex_;  // Opening sets the environment, which no other thread may read meanwhile.
   std::string group_;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "comm/messages.h"
@@ -9,7 +8,7 @@
 
 namespace congru {
 
-// Where a task gets its devices, and the collective between them. Tests have their own.
+// Where a task gets its devices, and the collective between them.
 class Equipment {
  public:
   virtual ~Equipment() = default;
@@ -18,8 +17,6 @@ class Equipment {
   virtual std::unique_ptr<Device> open(Index replica) = 0;
   virtual std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) = 0;
 };
-
-using Equip = std::function<std::unique_ptr<Equipment>(const Start&)>;
 
 // What the scheduler assigned: GPUs with NCCL, or shares of the CPU's threads with a copying collective.
 std::unique_ptr<Equipment> assigned_equipment(const Start& start);

@@ -38,13 +38,13 @@ void Task::begin(Start start) {
       unanswered_.insert(server.peer.task);
     }
   }
-  assembly_.emplace(id_, outbox_, std::move(start)).build(equip_);
-  if (unanswered_.empty()) outbox_.send(kScheduler, Ready{});
+  assembly_.emplace(id_, outbox_, std::move(start)).build();
+  if (unanswered_.empty()) outbox_.send(kScheduler, Ready{assembly_->notes()});
 }
 
 void Task::on_probe(TaskId from) {
   if (id_.role == RoleKind::kServer) return outbox_.send(from, Probe{});
-  if (unanswered_.erase(from) > 0 && unanswered_.empty()) outbox_.send(kScheduler, Ready{});
+  if (unanswered_.erase(from) > 0 && unanswered_.empty()) outbox_.send(kScheduler, Ready{assembly_->notes()});
 }
 
 }  // namespace congru

@@ -12,8 +12,7 @@ namespace congru {
 // when it is ready and when it has lost a link.
 class Task final : public Role {
  public:
-  Task(TaskId id, Network& network, Equip equip = assigned_equipment)
-      : id_(id), network_(network), outbox_(network), equip_(std::move(equip)) {}
+  Task(TaskId id, Network& network) : id_(id), network_(network), outbox_(network) {}
 
   void receive(TaskId from, Message message) override;
   bool work() override;
@@ -28,7 +27,6 @@ class Task final : public Role {
   TaskId id_;
   Network& network_;
   Recorder outbox_;
-  Equip equip_;
   std::optional<std::string> end_;
   std::set<TaskId> unanswered_;  // The servers that a worker has probed.
   std::optional<Assembly> assembly_;

@@ -10,6 +10,7 @@
 #include "ops/cpu/gru.h"
 #include "ops/dropout_formula.h"
 #include "ops/error.h"
+#include "ops/linear.h"
 #include "ops/pooling_formulas.h"
 #include "ops/top_formulas.h"
 
@@ -191,8 +192,17 @@ void CpuDevice::softmax_backward(ConstMatrix weights, Matrix gradient) {
            [&](Index row) { kernels_.softmax_backward(weights.row(row), gradient.row(row), weights.cols); });
 }
 
-void CpuDevice::softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) {
-  share_rows(logits, [&](Range rows) { kernels_.softmax_loss(logits, targets, smoothing, losses, rows); });
+void CpuDevice::output_backward(const OutputLayer& layer, Write feature_write) {
+  linear_backward(*this, layer.classes.weight, layer.logits, layer.feature_gradient, feature_write);
+  linear_gradients(*this, layer.features, layer.logits, layer.class_gradients, layer.class_write);
+}
+
+void CpuDevice::softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) {
+  linear_forward(*this, layer.classes, layer.features, layer.logits);
+  share_rows(layer.logits, [&](Range rows) {
+    kernels_.softmax_loss(layer.logits, targets, smoothing, layer.losses, rows);
+  });
+  output_backward(layer, Write::kAssign);
 }
 
 void CpuDevice::fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) {
@@ -208,11 +218,21 @@ void CpuDevice::fold_logits(ConstMatrix logits, Index first_class, Ids targets, 
 }
 
 void CpuDevice::sampled_loss(const SampledLoss& loss) {
-  share_rows(loss.logits, [&](Range rows) { kernels_.sampled_loss(loss, rows); });
+  linear_forward(*this, loss.layer.classes, loss.layer.features, loss.layer.logits);
+  // It leaves the part of the features' gradient that comes through the target.
+  share_rows(loss.layer.logits, [&](Range rows) { kernels_.sampled_loss(loss, rows); });
+  output_backward(loss.layer, Write::kAdd);
+}
+
+void CpuDevice::clipping_scale(ConstMatrix squares, Clipping clipping, float* scale) {
+  *scale = static_cast<float>(
+      gradient_scale(clipping, std::accumulate(squares.data, squares.data + squares.cols, 0.0)));
 }
 
 void CpuDevice::update(const Update& update) {
-  share_rows(update.gradient, [&](Range rows) { kernels_.update(update, rows); });
+  Update scaled = update;
+  if (update.scale != nullptr) scaled.rule.scale = *update.scale;
+  share_rows(update.gradient, [&](Range rows) { kernels_.update(scaled, rows); });
 }
 
 std::unique_ptr<Gru> CpuDevice::make_gru(const GruShape& shape) {

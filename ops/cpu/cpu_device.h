@@ -42,12 +42,13 @@ class CpuDevice : public Device {
   void masked_softmax(Matrix scores, Ids lengths) override;
   void softmax_backward(ConstMatrix weights, Matrix gradient) override;
 
-  void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) override;
+  void softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) override;
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;
   void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) override;
   void sampled_loss(const SampledLoss& loss) override;
   Index logit_budget() const override { return kCpuLogitBudget; }
 
+  void clipping_scale(ConstMatrix squares, Clipping clipping, float* scale) override;
   void update(const Update& update) override;
 
   std::unique_ptr<Gru> make_gru(const GruShape& shape) override;
@@ -59,6 +60,8 @@ class CpuDevice : public Device {
   template <class Work>
   void each_row(ConstMatrix shape, const Work& work);
   void write_row(const float* in, float* out, Index count, Write write) const;
+  // From the logits' gradient, which has taken their place.
+  void output_backward(const OutputLayer& layer, Write feature_write);
 
   Index task_floats_;
   Kernels kernels_;

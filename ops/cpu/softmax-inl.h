@@ -103,22 +103,22 @@ HWY_INLINE void exclude_hits(Ids negatives, Index target, float* logits) {
 }
 
 void sampled_loss(const SampledLoss& loss, Range rows) {
-  const Index width = loss.features.cols;
-  const Index samples = loss.logits.cols;
+  const Index width = loss.layer.features.cols;
+  const Index samples = loss.layer.logits.cols;
   for (Index row = rows.first; row < rows.end(); ++row) {
-    float* values = loss.logits.row(row);
+    float* values = loss.layer.logits.row(row);
     exclude_hits(loss.negatives, loss.targets[row], values);
     const float target_logit =
-        dot(loss.features.row(row), loss.target_vectors.row(row), width) + loss.target_offsets[row];
+        dot(loss.layer.features.row(row), loss.target_vectors.row(row), width) + loss.target_offsets[row];
     const float largest = std::max(target_logit, largest_logit(values, samples));
     const float others = exponentiate(values, samples, largest, values);
     const float sum = others + expf(target_logit - largest);
-    loss.losses[row] = cross_entropy({largest, sum}, target_logit);
+    loss.layer.losses[row] = cross_entropy({largest, sum}, target_logit);
     scale(values, 1 / sum, values, samples);
 
     const float gradient = -others / sum;
     loss.target_offset_gradient[row] = gradient;
-    scale(loss.target_vectors.row(row), gradient, loss.feature_gradient.row(row), width);
-    scale(loss.features.row(row), gradient, loss.target_vector_gradient.row(row), width);
+    scale(loss.target_vectors.row(row), gradient, loss.layer.feature_gradient.row(row), width);
+    scale(loss.layer.features.row(row), gradient, loss.target_vector_gradient.row(row), width);
   }
 }

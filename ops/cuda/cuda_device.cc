@@ -1,6 +1,7 @@
 #include "ops/cuda/cuda_device.h"
 
 #include "ops/cuda/blas_arguments.h"
+#include "ops/cuda/long_sequences.h"
 #include "ops/cuda/quickest_gru.h"
 #include "ops/error.h"
 
@@ -11,6 +12,13 @@ namespace {
 constexpr Index kBlasWorkspaceFloats = 8 << 20;
 
 cublasOperation_t operation(bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+
+// For a copy of the matrix in bfloat16, with the aligned rows that cuBLAS's quick kernels want.
+Bfloat16Rows bfloat16_room(ConstMatrix matrix, Dense& room) {
+  const Index stride = round_up(matrix.cols, 8);
+  room.resize(0, 0);
+  return {room.resize(matrix.rows, stride / 2).data, stride};
+}
 
 }  // namespace
 
@@ -42,34 +50,40 @@ Memory CudaDevice::allocate(Index count) {
   }
   check(status, "cudaMalloc");
   // cudaFree waits for the work that may still use the memory.
-  Memory owned(static_cast<float*>(memory), [ordinal = stream_.ordinal()](float* unused) {
-    static_cast<void>(cudaSetDevice(ordinal));
-    Destroy<cudaFree>{}(unused);
-  });
+  Memory owned(static_cast<float*>(memory),
+               [this](float* unused) { stream_.discard(Owned<float*, cudaFree>(unused)); });
   check(cudaMemsetAsync(memory, 0, bytes, stream), "cudaMemsetAsync");
   return owned;
 }
 
+CudaDevice::Factor CudaDevice::factor_of(ConstMatrix matrix, Dense& room) {
+  if (precision_ != Precision::kBf16) return {matrix.data, std::max(matrix.stride, matrix.cols)};
+  const Bfloat16Rows copy = bfloat16_room(matrix, room);
+  cuda::narrow(stream_, matrix, copy.data, copy.stride);
+  return {copy.data, copy.stride};
+}
+
 void CudaDevice::multiply(const Product& product) {
+  if (product.bias != nullptr)
+    copy({product.bias, product.out.rows, product.out.cols, 0}, product.out, Write::kAssign);
+  const Factor left = factor_of(product.left, narrow_left_);
+  multiply(product, left, factor_of(product.right, narrow_right_));
+}
+
+void CudaDevice::multiply(const Product& product, Factor left, Factor right) {
   expect(product.well_formed(), "factors whose shapes match");
   if (product.out.empty()) return;
-  BlasArguments call = blas_arguments(product);
-  if (product.bias != nullptr) {
-    copy({product.bias, product.out.rows, product.out.cols, 0}, product.out, Write::kAssign);
-  }
+  const BlasArguments call = blas_arguments(product);
   if (call.k == 0) {
     if (call.beta == 0) zero(product.out);
     return;
   }
   const float one = 1;
-  const bool narrow = precision_ == Precision::kBf16;
-  const void* a = narrow ? narrowed(product.right, narrow_right_, call.lda) : call.a;
-  const void* b = narrow ? narrowed(product.left, narrow_left_, call.ldb) : call.b;
-  const cudaDataType type = narrow ? CUDA_R_16BF : CUDA_R_32F;
+  const cudaDataType type = precision_ == Precision::kBf16 ? CUDA_R_16BF : CUDA_R_32F;
   stream_.make_current();
   check(cublasGemmEx(blas_.get(), operation(call.a_transposed), operation(call.b_transposed), call.m, call.n,
-                     call.k, &one, a, type, call.lda, b, type, call.ldb, &call.beta, call.c, CUDA_R_32F,
-                     call.ldc,
+                     call.k, &one, right.data, type, static_cast<int>(right.stride), left.data, type,
+                     static_cast<int>(left.stride), &call.beta, call.c, CUDA_R_32F, call.ldc,
                      precision_ == Precision::kTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                      CUBLAS_GEMM_DEFAULT),
         "cublasGemmEx");
@@ -93,16 +107,56 @@ void CudaDevice::multiply_lanes(const Product& product, Index lanes) {
         "cublasGemmStridedBatchedEx");
 }
 
-const void* CudaDevice::narrowed(ConstMatrix factor, Dense& room, int& leading) {
-  const Index stride = round_up(factor.cols, 8);
-  room.resize(0, 0);
-  cuda::narrow(stream_, factor, room.resize(factor.rows, stride / 2).data, stride);
-  leading = static_cast<int>(stride);
-  return room.data();
+// The logits are far larger than all else here, so only four launches touch them. The softmax adds the bias,
+// sums the bias's gradient, and writes the logits' gradient in the type that the products read.
+template <class Softmax>
+void CudaDevice::train_output(const OutputLayer& layer, Write feature_write, const Softmax& softmax) {
+  const Matrix logits = layer.logits;
+  const ConstMatrix weight = layer.classes.weight;
+  const Factor features = factor_of(layer.features, narrow_left_);
+  const Factor weights = factor_of(weight, narrow_right_);
+  multiply({.left = layer.features, .right = weight, .right_transposed = true, .out = logits}, features,
+           weights);
+
+  bias_parts_.resize(0, 0);
+  LogitGradient results{.bias_parts = bias_parts_.resize(bias_part_count(logits), logits.cols)};
+  Factor gradient{logits.data, logits.stride};
+  if (precision_ == Precision::kBf16) {
+    results.narrow = bfloat16_room(logits, narrow_logit_gradient_);
+    gradient = {results.narrow.data, results.narrow.stride};
+  }
+  softmax(results);
+
+  sum_columns(results.bias_parts, layer.class_gradients.bias, layer.class_write);
+  multiply({.left = logits, .right = weight, .out = layer.feature_gradient, .write = feature_write}, gradient,
+           weights);
+  multiply({.left = logits,
+            .left_transposed = true,
+            .right = layer.features,
+            .out = layer.class_gradients.weight,
+            .write = layer.class_write},
+           gradient, features);
+}
+
+void CudaDevice::softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) {
+  train_output(layer, Write::kAssign, [&](const LogitGradient& results) {
+    cuda::softmax_loss(stream_, layer, targets, smoothing, results);
+  });
+}
+
+void CudaDevice::sampled_loss(const SampledLoss& loss) {
+  train_output(loss.layer, Write::kAdd,
+               [&](const LogitGradient& results) { cuda::sampled_loss(stream_, loss, results); });
 }
 
 std::unique_ptr<Gru> CudaDevice::make_gru(const GruShape& shape) {
-  return quickest_gru({*this, stream_, cudnn_.get(), shape, precision_});
+  return std::make_unique<LongSequences>(
+      *this, shape, quickest_gru({*this, stream_, fast_paths_, cudnn_.get(), shape, precision_}));
+}
+
+std::vector<FastPath> CudaDevice::fast_paths(const GruShape& shape) const {
+  if (!has_persistent_kernel(shape, precision_)) return {FastPath::kGraphs};
+  return {FastPath::kGraphs, FastPath::kPersistentKernel};
 }
 
 }  // namespace congru::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/cuda/fast_paths.h"
 #include "ops/cuda/kernels.h"
 #include "ops/cuda/stream.h"
 #include "ops/dense.h"
@@ -11,11 +12,13 @@ namespace congru::cuda {
 class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, Precision precision);
+  ~CudaDevice() override { stream_.make_current_for_cleanup(); }
 
   Stream& stream() { return stream_; }
 
   Memory allocate(Index count) override;
   void upload(std::span<const std::byte> host, float* to) override { stream_.upload(host, to); }
+  void upload_ahead(std::span<const std::byte> host) override { stream_.upload_ahead(host); }
   void download(const float* from, std::span<std::byte> host) override { stream_.download(from, host); }
   void wait() override { stream_.wait(); }
   Index begin_download(const float* from, std::span<std::byte> host) override {
@@ -60,25 +63,38 @@ class CudaDevice final : public Device {
     cuda::softmax_backward(stream_, weights, gradient);
   }
 
-  void softmax_loss(Matrix logits, Ids targets, float smoothing, float* losses) override {
-    cuda::softmax_loss(stream_, logits, targets, smoothing, losses);
-  }
+  void softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) override;
+  void sampled_loss(const SampledLoss& loss) override;
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override {
     cuda::fold_logits(stream_, logits, first_class, targets, folds);
   }
   void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) override {
     cuda::fold_top(stream_, logits, first_class, fresh, top);
   }
-  void sampled_loss(const SampledLoss& loss) override { cuda::sampled_loss(stream_, loss); }
   Index logit_budget() const override { return kGpuLogitBudget; }
 
+  void clipping_scale(ConstMatrix squares, Clipping clipping, float* scale) override {
+    cuda::clipping_scale(stream_, squares, clipping, scale);
+  }
   void update(const Update& update) override { cuda::update(stream_, update); }
 
   std::unique_ptr<Gru> make_gru(const GruShape& shape) override;
+  std::vector<FastPath> fast_paths(const GruShape& shape) const override;
+  void set_fast_path(FastPath path, FastPathMode mode) override { fast_paths_.set(path, mode); }
 
  private:
-  // Replaces a factor by a copy in bfloat16, with the aligned rows that the quick kernels want.
-  const void* narrowed(ConstMatrix factor, Dense& room, int& leading);
+  // A matrix as cuBLAS reads it: itself, or a copy in bfloat16.
+  struct Factor {
+    const void* data;
+    Index stride;
+  };
+
+  Factor factor_of(ConstMatrix matrix, Dense& room);
+  // Without the product's bias, which must be in its result already.
+  void multiply(const Product& product, Factor left, Factor right);
+  // `softmax` launches the kernel that turns the logits into their gradient.
+  template <class Softmax>
+  void train_output(const OutputLayer& layer, Write feature_write, const Softmax& softmax);
 
   Precision precision_;
   Stream stream_;
@@ -87,6 +103,9 @@ class CudaDevice final : public Device {
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   Dense narrow_left_{*this};
   Dense narrow_right_{*this};
+  Dense narrow_logit_gradient_{*this};
+  Dense bias_parts_{*this};
+  FastPaths fast_paths_;
 };
 
 }  // namespace congru::cuda

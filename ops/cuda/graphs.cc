@@ -5,16 +5,13 @@
 namespace congru::cuda {
 
 void Graphs::run(const Key& key, const std::function<void()>& work) {
-  constexpr std::size_t kMostGraphs = 16;
-  if (graphs_.size() == kMostGraphs && !graphs_.contains(key)) clear();
+  // A model needs a few dozen: slices and steps have two sizes each, with or without a state to start from,
+  // and gradients have two destinations. The limit only drops those of buffers that have moved since.
+  constexpr std::size_t kMostGraphs = 256;
+  if (graphs_.size() == kMostGraphs && !graphs_.contains(key)) graphs_.clear();
   const auto [found, fresh] = graphs_.try_emplace(key);
   Graph& graph = found->second;
-  if (!fresh && !graph && capturable_) {
-    graph = capture(work);
-    capturable_ = graph != nullptr;
-    if (!capturable_)
-      fmt::print(stderr, "warning: cuDNN's GRU cannot be captured as a CUDA graph, so it runs more slowly\n");
-  }
+  if (!fresh && !graph && capturing_) graph = capture(work);
   if (!graph) return work();
   check(cudaGraphLaunch(graph.get(), stream_.get()), "cudaGraphLaunch");
 }
@@ -25,18 +22,21 @@ Graphs::Graph Graphs::capture(const std::function<void()>& work) {
   cudaStream_t stream = stream_.get();
   // Other replicas' threads may allocate meanwhile.
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
-  bool whole = true;
+  std::string refusal;
   try {
     work();
-  } catch (const Error&) {
-    whole = false;
+  } catch (const Error& error) {
+    refusal = error.what();
   }
   cudaGraph_t captured = nullptr;
-  whole &= cudaStreamEndCapture(stream, &captured) == cudaSuccess;
+  cudaError_t status = cudaStreamEndCapture(stream, &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> recipe(captured);
   cudaGraphExec_t graph = nullptr;
-  if (whole && cudaGraphInstantiate(&graph, captured) == cudaSuccess) return Graph(graph);
+  if (refusal.empty() && status == cudaSuccess) status = cudaGraphInstantiate(&graph, captured);
+  if (graph != nullptr) return Graph(graph);
   static_cast<void>(cudaGetLastError());
+  capturing_ = false;
+  fast_paths_.report_refusal(FastPath::kGraphs, refusal.empty() ? cudaGetErrorString(status) : refusal);
   return nullptr;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "ops/cuda/fast_paths.h"
 #include "ops/cuda/stream.h"
 
 namespace congru::cuda {
@@ -12,15 +13,14 @@ namespace congru::cuda {
 // launches. The work must not wait, copy to or from the host, or allocate after its first time.
 class Graphs {
  public:
-  // All addresses that the work depends on.
-  using Key = std::vector<const void*>;
+  // All addresses and sizes that the work depends on.
+  using Key = std::vector<std::uintptr_t>;
 
-  explicit Graphs(Stream& stream) : stream_(stream) {}
+  Graphs(Stream& stream, FastPaths& fast_paths)
+      : stream_(stream), fast_paths_(fast_paths), capturing_(fast_paths.allows(FastPath::kGraphs)) {}
 
   // Directly the first time, and where the libraries cannot be captured.
   void run(const Key& key, const std::function<void()>& work);
-  // For when anything changes that the keys do not tell apart.
-  void clear() { graphs_.clear(); }
 
  private:
   using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
@@ -28,8 +28,9 @@ class Graphs {
   Graph capture(const std::function<void()>& work);
 
   Stream& stream_;
+  FastPaths& fast_paths_;
+  bool capturing_;
   std::map<Key, Graph> graphs_;  // Null for work that has come once.
-  bool capturable_ = true;
 };
 
 }  // namespace congru::cuda

@@ -18,14 +18,23 @@ T* part_of(const GruCell<T>& cell, int part) {
   return std::array{cell.input, cell.recurrent, cell.input_bias, cell.recurrent_bias}.at(part);
 }
 
+std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
+
 template <class T>
-void add_parts(std::span<const GruCell<T>> cells, Graphs::Key& key) {
+void add_to_key(std::span<const GruCell<T>> cells, Graphs::Key& key) {
   for (const GruCell<T>& cell : cells) {
-    for (int part = 0; part < kCellParts; ++part) key.push_back(part_of(cell, part));
+    for (int part = 0; part < kCellParts; ++part) key.push_back(number_of(part_of(cell, part)));
   }
 }
 
-const float* second_row(ConstMatrix state) { return state.empty() ? nullptr : state.row(1); }
+void add_to_key(std::initializer_list<ConstMatrix> matrices, Graphs::Key& key) {
+  for (const ConstMatrix matrix : matrices) {
+    key.insert(key.end(), {number_of(matrix.data), static_cast<std::uintptr_t>(matrix.rows),
+                           static_cast<std::uintptr_t>(matrix.stride)});
+  }
+}
+
+void* room_for(ConstMatrix state, Dense& room) { return state.empty() ? nullptr : room.data(); }
 
 // Ragged lanes differ from step to step, and their lengths would be frozen into a graph.
 bool recurs(const GruForward& pass) { return pass.training && pass.lanes > 0 && pass.lengths.empty(); }
@@ -64,7 +73,8 @@ CudaGru::CudaGru(const GruSetup& setup, Algorithm algorithm)
       reserve_(device_),
       initial_(device_),
       final_(device_),
-      initial_gradient_(device_) {
+      initial_gradient_(device_),
+      graphs_(stream_, setup.fast_paths) {
   stream_.make_current();
   check(cudnnSetDropoutDescriptor(no_dropout_.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
   rnn_ = describe_gru(shape_, precision_, algorithm_, no_dropout_.get());
@@ -109,18 +119,32 @@ void CudaGru::describe(const GruForward& pass) {
   lengths_.assign(pass.lanes, static_cast<int>(pass.steps()));
   std::ranges::transform(pass.lengths, lengths_.begin(),
                          [](Index length) { return static_cast<int>(length); });
-  if (sequences_.steps == pass.steps() && sequences_.lengths == lengths_ && training_ == pass.training)
+  Batch& batch = recurs(pass) ? full_batches_[{pass.input.rows, pass.lanes}] : other_batch_;
+  batch_ = &batch;
+  if (batch.sequences.steps == pass.steps() && batch.sequences.lengths == lengths_ &&
+      batch.training == pass.training)
     return;
-  graphs_.clear();
-  sequences_ = describe_sequences(shape_, precision_, algorithm_, pass.steps(), lengths_);
-  training_ = pass.training;
+  Batch made{describe_sequences(shape_, precision_, algorithm_, pass.steps(), lengths_), pass.training};
   // A smaller batch can need more, so this is asked for every shape.
   check(cudnnGetRNNTempSpaceSizes(cudnn_, rnn_.get(),
                                   pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
-                                  sequences_.input.get(), &work_bytes_, &reserve_bytes_),
+                                  made.sequences.input.get(), &made.work_bytes, &made.reserve_bytes),
         "cudnnGetRNNTempSpaceSizes");
-  room_of(work_, work_bytes_);
-  room_of(reserve_, reserve_bytes_);
+  batch = std::move(made);
+}
+
+void CudaGru::make_room(const GruForward& pass) {
+  room_of(work_, batch_->work_bytes);
+  room_of(reserve_, batch_->reserve_bytes);
+  for (Dense* state : {&initial_, &final_, &initial_gradient_})
+    room_of(*state, shape_.cells() * pass.lanes * shape_.hidden * value_bytes_);
+  if (pass.training) room_of(weight_gradients_, weight_bytes_);
+  if (!narrow_) return;
+  room_of(input_, pass.input.size() * value_bytes_);
+  room_of(output_, pass.output.size() * value_bytes_);
+  if (!pass.training) return;
+  room_of(input_gradient_, pass.input.size() * value_bytes_);
+  room_of(output_gradient_, pass.output.size() * value_bytes_);
 }
 
 void CudaGru::store(ConstMatrix from, Dense& room, Index offset) {
@@ -134,32 +158,18 @@ void CudaGru::fetch(const Dense& room, Index offset, Matrix to) {
   device_.copy({room.data() + offset, to.rows, to.cols}, to, Write::kAssign);
 }
 
-void* CudaGru::room_for_values(Index count, Dense& room) const {
-  return room_of(room, count * value_bytes_).data;
-}
-
 const void* CudaGru::given(ConstMatrix sequence, Dense& room) {
   if (!narrow_) return sequence.data;
-  room_for_values(sequence.size(), room);
   store(sequence, room, 0);
   return room.data();
 }
 
-void* CudaGru::target(Matrix sequence, Dense& room) const {
-  return narrow_ ? room_for_values(sequence.size(), room) : sequence.data;
-}
-
 void* CudaGru::packed(ConstMatrix state, Dense& room) {
   if (state.empty()) return nullptr;
-  room_for_values(state.size(), room);
   for (Index cell = 0; cell < shape_.cells(); ++cell) {
     store(state.col_range({cell * shape_.hidden, shape_.hidden}), room, cell * state.rows * shape_.hidden);
   }
   return room.data();
-}
-
-void* CudaGru::room_for(Matrix state, Dense& room) const {
-  return state.empty() ? nullptr : room_for_values(state.size(), room);
 }
 
 void CudaGru::unpack(const Dense& room, Matrix state) {
@@ -169,16 +179,19 @@ void CudaGru::unpack(const Dense& room, Matrix state) {
 }
 
 void CudaGru::set_key(const GruForward& pass) {
-  // A state's second row tells its stride.
-  key_ = {pass.input.data,         pass.output.data,
-          pass.initial_state.data, second_row(pass.initial_state),
-          pass.final_state.data,   second_row(pass.final_state)};
-  add_parts(pass.weights, key_);
+  key_.assign(1, pass.lanes);
+  add_to_key({pass.input, pass.output, pass.initial_state, pass.final_state}, key_);
+  add_to_key(pass.weights, key_);
+  for (const Dense* own : {&work_, &reserve_, &initial_, &final_, &initial_gradient_, &input_, &output_,
+                           &input_gradient_, &output_gradient_})
+    key_.push_back(number_of(own->data()));
 }
 
 void CudaGru::forward(const GruForward& pass) {
   if (pass.lanes == 0) return;
+  stream_.make_current();
   describe(pass);
+  make_room(pass);
   if (!recurs(pass)) return run_forward(pass);
   set_key(pass);
   graphs_.run(key_, [&] { run_forward(pass); });
@@ -187,10 +200,10 @@ void CudaGru::forward(const GruForward& pass) {
 void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
   if (!recurs(pass)) return run_backward(pass, gradients);
   set_key(pass);
-  key_.insert(key_.end(), {gradients.output_gradient.data, gradients.input_gradient.data,
-                           gradients.final_gradient.data, second_row(gradients.final_gradient),
-                           gradients.initial_gradient.data, second_row(gradients.initial_gradient)});
-  add_parts(gradients.weight_gradients, key_);
+  add_to_key({gradients.output_gradient, gradients.input_gradient, gradients.final_gradient,
+              gradients.initial_gradient},
+             key_);
+  add_to_key(gradients.weight_gradients, key_);
   graphs_.run(key_, [&] { run_backward(pass, gradients); });
 }
 
@@ -198,15 +211,16 @@ void CudaGru::run_forward(const GruForward& pass) {
   for (const auto& [cell, part, floats, in_space] : runs_) {
     store({part_of(pass.weights[cell], part) + floats.first, 1, floats.count}, weights_, in_space);
   }
+  const auto& [sequences, training, work_bytes, reserve_bytes] = *batch_;
   const void* input = given(pass.input, input_);
   const void* initial = packed(pass.initial_state, initial_);
   void* output = target(pass.output, output_);
   void* final = room_for(pass.final_state, final_);
-  check(cudnnRNNForward(
-            cudnn_, rnn_.get(), pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE, nullptr,
-            sequences_.input.get(), input, sequences_.output.get(), output, sequences_.state.get(), initial,
-            final, nullptr, nullptr, nullptr, weight_bytes_, weights_.data(), work_bytes_, work_.data(),
-            reserve_bytes_, reserve_bytes_ == 0 ? nullptr : reserve_.data()),
+  check(cudnnRNNForward(cudnn_, rnn_.get(), training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
+                        nullptr, sequences.input.get(), input, sequences.output.get(), output,
+                        sequences.state.get(), initial, final, nullptr, nullptr, nullptr, weight_bytes_,
+                        weights_.data(), work_bytes, work_.data(), reserve_bytes,
+                        reserve_bytes == 0 ? nullptr : reserve_.data()),
         "cudnnRNNForward");
   if (narrow_) fetch(output_, 0, pass.output);
   unpack(final_, pass.final_state);
@@ -218,6 +232,7 @@ void CudaGru::run_backward(const GruForward& pass, const GruBackward& gradients)
   if (pass.lanes > 0) {
     expect(gradients.output_gradient.contiguous() && gradients.input_gradient.contiguous(),
            "contiguous sequences");
+    const auto& [sequences, training, work_bytes, reserve_bytes] = *batch_;
     const void* input = narrow_ ? input_.data() : pass.input.data;
     const void* output = narrow_ ? output_.data() : pass.output.data;
     const void* initial = pass.initial_state.empty() ? nullptr : initial_.data();
@@ -225,16 +240,16 @@ void CudaGru::run_backward(const GruForward& pass, const GruBackward& gradients)
     const void* final_gradient = packed(gradients.final_gradient, final_);
     void* input_gradient = target(gradients.input_gradient, input_gradient_);
     void* initial_gradient = room_for(gradients.initial_gradient, initial_gradient_);
-    check(cudnnRNNBackwardData_v8(cudnn_, rnn_.get(), nullptr, sequences_.output.get(), output,
-                                  output_gradient, sequences_.input.get(), input_gradient,
-                                  sequences_.state.get(), initial, final_gradient, initial_gradient, nullptr,
-                                  nullptr, nullptr, nullptr, weight_bytes_, weights_.data(), work_bytes_,
-                                  work_.data(), reserve_bytes_, reserve_.data()),
+    check(cudnnRNNBackwardData_v8(cudnn_, rnn_.get(), nullptr, sequences.output.get(), output,
+                                  output_gradient, sequences.input.get(), input_gradient,
+                                  sequences.state.get(), initial, final_gradient, initial_gradient, nullptr,
+                                  nullptr, nullptr, nullptr, weight_bytes_, weights_.data(), work_bytes,
+                                  work_.data(), reserve_bytes, reserve_.data()),
           "cudnnRNNBackwardData_v8");
-    check(cudnnRNNBackwardWeights_v8(cudnn_, rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr,
-                                     sequences_.input.get(), input, sequences_.state.get(), initial,
-                                     sequences_.output.get(), output, weight_bytes_, weight_gradients_.data(),
-                                     work_bytes_, work_.data(), reserve_bytes_, reserve_.data()),
+    check(cudnnRNNBackwardWeights_v8(cudnn_, rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr, sequences.input.get(),
+                                     input, sequences.state.get(), initial, sequences.output.get(), output,
+                                     weight_bytes_, weight_gradients_.data(), work_bytes, work_.data(),
+                                     reserve_bytes, reserve_.data()),
           "cudnnRNNBackwardWeights_v8");
     if (narrow_) fetch(input_gradient_, 0, gradients.input_gradient);
     // cuDNN does not say what it leaves there.

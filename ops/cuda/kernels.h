@@ -30,12 +30,26 @@ void pool_backward(Stream& stream, const Pooling& pooling, Matrix pooled_gradien
 void masked_softmax(Stream& stream, Matrix scores, Ids lengths);
 void softmax_backward(Stream& stream, ConstMatrix weights, Matrix gradient);
 
-void softmax_loss(Stream& stream, Matrix logits, Ids targets, float smoothing, float* losses);
+struct Bfloat16Rows {
+  void* data = nullptr;
+  Index stride = 0;
+};
+// Where a loss puts the gradient of a layer's logits.
+struct LogitGradient {
+  Bfloat16Rows narrow;  // If it is absent, the gradient replaces the logits.
+  Matrix bias_parts;    // [bias_part_count, classes]. Its rows add up to the bias's gradient.
+};
+Index bias_part_count(ConstMatrix logits);
+// These do only the part between the products. The layer's logits are still without the bias.
+void softmax_loss(Stream& stream, const OutputLayer& layer, Ids targets, float smoothing,
+                  const LogitGradient& results);
+void sampled_loss(Stream& stream, const SampledLoss& loss, const LogitGradient& results);
+
 void fold_top(Stream& stream, ConstMatrix logits, Index first_class, bool fresh, Matrix top);
 void fold_logits(Stream& stream, ConstMatrix logits, Index first_class, Ids targets, Matrix folds);
-void sampled_loss(Stream& stream, const SampledLoss& loss);
 
 void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out);
+void clipping_scale(Stream& stream, ConstMatrix squares, Clipping clipping, float* scale);
 void update(Stream& stream, const Update& update);
 
 }  // namespace congru::cuda

@@ -43,30 +43,37 @@ __global__ void row_loop(Index rows, Body body) {
   for (Index row = blockIdx.x; row < rows; row += gridDim.x) body(row);
 }
 
-// Every thread of a block calls body(row), for each row that the block is given.
+// For a block that works on rows of that length. A short row leaves the multiprocessor to other blocks.
+inline dim3 threads_for_rows_of(Index cols) {
+  return {static_cast<unsigned>(std::clamp<Index>(round_up(cols, kWarp), kWarp, kBlock))};
+}
+
+// Every thread of a block calls body(row), for each row of `shape` that the block is given.
 template <class Body>
-void block_per_row(Stream& stream, Index rows, const char* name, Body body) {
-  if (rows == 0) return;
-  launch(stream, name, std::min(kMostBlocks, rows), kBlock, row_loop<Body>, rows, body);
+void block_per_row(Stream& stream, ConstMatrix shape, const char* name, Body body) {
+  if (shape.rows == 0) return;
+  launch(stream, name, std::min(kMostBlocks, shape.rows), threads_for_rows_of(shape.cols), row_loop<Body>,
+         shape.rows, body);
 }
 
 // Combines one value from each thread of the block, and gives all of them the result. It is also a barrier.
-template <class Combine>
-__device__ float across_block(float value, Combine combine) {
-  __shared__ float warps[kBlock / kWarp];
+template <class T, class Combine>
+__device__ T across_block(T value, Combine combine) {
+  __shared__ T warps[kBlock / kWarp];
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(0xFFFFFFFFU, value, distance));
   }
   if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = value;
   __syncthreads();
   value = warps[0];
-  for (int warp = 1; warp < kBlock / kWarp; ++warp) value = combine(value, warps[warp]);
+  for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) value = combine(value, warps[warp]);
   __syncthreads();
   return value;
 }
 
-__device__ inline float block_sum(float value) {
-  return across_block(value, [](float a, float b) { return a + b; });
+template <class T>
+__device__ T block_sum(T value) {
+  return across_block(value, [](T a, T b) { return a + b; });
 }
 
 __device__ inline float block_max(float value) {

@@ -41,7 +41,8 @@ bool persistent_works(const GruSetup& setup, Index lanes, Index rows) {
                         .weight_gradients = gradients});
     setup.device.wait();
     return true;
-  } catch (const Unsupported&) {
+  } catch (const Unsupported& refusal) {
+    setup.fast_paths.report_refusal(FastPath::kPersistentKernel, refusal.what());
     return false;
   }
 }
@@ -59,10 +60,10 @@ class PersistentWherePossible final : public Gru {
  private:
   CudaGru& gru_for(const GruForward& pass) {
     if (!pass.training || pass.lanes == 0 || !pass.lengths.empty()) return standard_;
-    const auto [known, fresh] = works_.try_emplace({pass.lanes, pass.input.rows});
-    if (fresh) known->second = persistent_works(setup_, pass.lanes, pass.input.rows);
-    if (known->second && !persistent_) persistent_.emplace(setup_, Algorithm::kPersistent);
-    return known->second ? *persistent_ : standard_;
+    const std::pair size{pass.lanes, pass.input.rows};
+    if (!works_.contains(size)) works_.emplace(size, persistent_works(setup_, pass.lanes, pass.input.rows));
+    if (!works_.at(size)) return standard_;
+    return persistent_ ? *persistent_ : persistent_.emplace(setup_, Algorithm::kPersistent);
   }
 
   GruSetup setup_;
@@ -73,8 +74,14 @@ class PersistentWherePossible final : public Gru {
 
 }  // namespace
 
+bool has_persistent_kernel(const GruShape& shape, Precision precision) {
+  return shape.hidden <= kWidestPersistent && precision != Precision::kBf16;
+}
+
 std::unique_ptr<Gru> quickest_gru(const GruSetup& setup) {
-  if (setup.shape.hidden <= kWidestPersistent) return std::make_unique<PersistentWherePossible>(setup);
+  if (has_persistent_kernel(setup.shape, setup.precision) &&
+      setup.fast_paths.allows(FastPath::kPersistentKernel))
+    return std::make_unique<PersistentWherePossible>(setup);
   return std::make_unique<CudaGru>(setup, Algorithm::kStandard);
 }
 

@@ -47,9 +47,10 @@ void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write) {
 }
 
 void square_rows(Stream& stream, ConstMatrix in, float* squares) {
-  block_per_row(stream, in.rows, "square_rows", [=] __device__(Index row) {
+  block_per_row(stream, in, "square_rows", [=] __device__(Index row) {
     float sum = 0;
-    for (Index col = threadIdx.x; col < in.cols; col += kBlock) sum += in.row(row)[col] * in.row(row)[col];
+    for (Index col = threadIdx.x; col < in.cols; col += blockDim.x)
+      sum += in.row(row)[col] * in.row(row)[col];
     sum = block_sum(sum);
     if (threadIdx.x == 0) squares[row] = sum;
   });

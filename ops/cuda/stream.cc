@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "ops/error.h"
 
@@ -22,6 +23,12 @@ cudaError_t forgetting_not_ready(cudaError_t status) {
   return status;
 }
 
+std::byte* allocate_for_staging(std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes), fmt::format("allocating {} MiB for staging", bytes >> 20U).c_str());
+  return static_cast<std::byte*>(memory);
+}
+
 }  // namespace
 
 cudaError_t query(cudaStream_t stream) { return forgetting_not_ready(cudaStreamQuery(stream)); }
@@ -36,7 +43,7 @@ Stream::Stream(int ordinal) : ordinal_(ordinal) {
 }
 
 Stream::~Stream() {
-  static_cast<void>(cudaSetDevice(ordinal_));
+  make_current_for_cleanup();
   for (auto* owner : {&stream_, &side_stream_}) static_cast<void>(cudaStreamSynchronize(owner->get()));
 }
 
@@ -45,70 +52,133 @@ cudaStream_t Stream::get() const {
   return stream_.get();
 }
 
+void Stream::set_collective_under_way(bool under_way) noexcept {
+  collective_under_way_ = under_way;
+  if (under_way || discarded_.empty()) return;
+  make_current_for_cleanup();
+  discarded_.clear();
+}
+
+void Stream::discard(std::shared_ptr<void> memory) {
+  make_current_for_cleanup();
+  if (collective_under_way_) discarded_.push_back(std::move(memory));
+}
+
+Stream::Event Stream::take_event() {
+  if (spare_events_.empty()) {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+    return Event(event);
+  }
+  Event event = std::move(spare_events_.back());
+  spare_events_.pop_back();
+  return event;
+}
+
+void Stream::order(cudaStream_t earlier, cudaStream_t later) {
+  Event event = take_event();
+  check(cudaEventRecord(event.get(), earlier), "cudaEventRecord");
+  check(cudaStreamWaitEvent(later, event.get()), "cudaStreamWaitEvent");
+  spare_events_.push_back(std::move(event));
+}
+
 std::size_t Stream::reserve(std::size_t bytes) {
   bytes = round_up(static_cast<Index>(bytes), kAlignment);
-  const bool full = used_ + bytes > capacity_;
+  // No reservation wraps around.
+  if (capacity_ > 0 && handed_out_ % capacity_ + bytes > capacity_)
+    handed_out_ += capacity_ - handed_out_ % capacity_;
+  const bool full = handed_out_ + bytes - taken_back_ > capacity_;
   if (full) wait();
   if (bytes > capacity_ || (full && capacity_ < kMostStagingBytes)) {
     const std::size_t capacity =
         std::max({kStagingBytes, 2 * bytes, std::min(2 * capacity_, kMostStagingBytes)});
     void* memory = nullptr;
-    const std::string size = fmt::format("{} MiB for staging", capacity >> 20U);
-    check(cudaMallocHost(&memory, capacity), ("pinning " + size).c_str());
+    check(cudaMallocHost(&memory, capacity),
+          fmt::format("pinning {} MiB for staging", capacity >> 20U).c_str());
+    discard(std::move(pinned_));
+    discard(std::move(mirror_));
+    capacity_ = 0;
     pinned_.reset(static_cast<std::byte*>(memory));
-    check(cudaMalloc(&memory, capacity), ("allocating " + size).c_str());
-    mirror_.reset(static_cast<std::byte*>(memory));
+    mirror_.reset(allocate_for_staging(capacity));
     capacity_ = capacity;
   }
-  used_ += bytes;
-  return used_ - bytes;
+  handed_out_ += bytes;
+  return handed_out_ - bytes;
 }
 
-void Stream::upload(std::span<const std::byte> host, void* to) {
+void Stream::copy_in(std::span<const std::byte> host, void* to) {
   for (std::size_t done = 0; done < host.size(); done += kLongestCopy) {
     const std::size_t bytes = std::min(kLongestCopy, host.size() - done);
-    const std::size_t offset = reserve(bytes);
-    std::memcpy(pinned_.get() + offset, host.data() + done, bytes);
-    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + done, pinned_.get() + offset, bytes,
-                          cudaMemcpyHostToDevice, get()),
+    std::byte* const pinned = pinned_at(reserve(bytes));
+    std::memcpy(pinned, host.data() + done, bytes);
+    check(cudaMemcpyAsync(static_cast<std::byte*>(to) + done, pinned, bytes, cudaMemcpyHostToDevice, get()),
           "a copy to the GPU");
   }
 }
 
-void Stream::copy_out(const void* from, std::span<std::byte> host, cudaStream_t stream,
-                      std::vector<Download>& downloads) {
-  const std::size_t offset = reserve(host.size());
-  check(cudaMemcpyAsync(pinned_.get() + offset, from, host.size(), cudaMemcpyDeviceToHost, stream),
-        "a copy from the GPU");
-  downloads.push_back({offset, host});
+void Stream::upload_ahead(std::span<const std::byte> host) {
+  if (std::exchange(ahead_sent_, false)) ahead_.clear();
+  ahead_.add(host);
 }
 
-void Stream::download(const void* from, std::span<std::byte> host) {
+const std::byte* Stream::uploaded_ahead(std::span<const std::byte> host) {
+  constexpr std::size_t kLeastBytes = 1 << 20;
+  const std::optional<std::size_t> offset = host.empty() ? std::nullopt : ahead_.find(host);
+  if (!offset) return nullptr;
+  if (!ahead_sent_) {
+    if (const std::size_t bytes = ahead_.bytes().size(); bytes > ahead_capacity_) {
+      const std::size_t capacity = std::max(kLeastBytes, 2 * bytes);
+      discard(std::move(ahead_on_gpu_));
+      ahead_capacity_ = 0;
+      ahead_on_gpu_.reset(allocate_for_staging(capacity));
+      ahead_capacity_ = capacity;
+    }
+    copy_in(ahead_.bytes(), ahead_on_gpu_.get());
+    ahead_sent_ = true;
+  }
+  return ahead_on_gpu_.get() + *offset;
+}
+
+void Stream::upload(std::span<const std::byte> host, void* to) {
+  const std::byte* const ahead = uploaded_ahead(host);
+  if (ahead == nullptr) return copy_in(host, to);
+  check(cudaMemcpyAsync(to, ahead, host.size(), cudaMemcpyDeviceToDevice, get()), "a copy within the GPU");
+}
+
+std::array<const Index*, 2> Stream::stage(Ids first, Ids second) {
+  const std::array ahead{reinterpret_cast<const Index*>(uploaded_ahead(std::as_bytes(first))),
+                         reinterpret_cast<const Index*>(uploaded_ahead(std::as_bytes(second)))};
+  if ((ahead[0] != nullptr || first.empty()) && (ahead[1] != nullptr || second.empty())) return ahead;
+  // One reservation: a wait between two would hand out the first one's room again.
+  const std::size_t bytes = first.size_bytes() + second.size_bytes();
+  const std::size_t position = reserve(bytes);
+  auto* const pinned = reinterpret_cast<Index*>(pinned_at(position));
+  auto* const mirror = reinterpret_cast<Index*>(mirror_.get() + position % capacity_);
+  std::ranges::copy(second, std::ranges::copy(first, pinned).out);
+  check(cudaMemcpyAsync(mirror, pinned, bytes, cudaMemcpyHostToDevice, get()), "a copy to the GPU");
+  return {mirror, mirror + first.size()};
+}
+
+void Stream::copy_out(const void* from, std::span<std::byte> host, cudaStream_t stream) {
   for (std::size_t done = 0; done < host.size(); done += kLongestCopy) {
-    copy_out(static_cast<const std::byte*>(from) + done,
-             host.subspan(done, std::min(kLongestCopy, host.size() - done)), get(), downloads_);
+    const std::span<std::byte> part = host.subspan(done, std::min(kLongestCopy, host.size() - done));
+    const std::size_t position = reserve(part.size());
+    check(cudaMemcpyAsync(pinned_at(position), static_cast<const std::byte*>(from) + done, part.size(),
+                          cudaMemcpyDeviceToHost, stream),
+          "a copy from the GPU");
+    downloads_.push_back({++downloads_begun_, part, position});
   }
 }
 
-cudaEvent_t Stream::event(std::size_t index) {
-  while (events_.size() <= index) {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
-    events_.emplace_back(event);
-  }
-  return events_[index].get();
-}
+void Stream::download(const void* from, std::span<std::byte> host) { copy_out(from, host, get()); }
 
 Index Stream::download_aside(const void* from, std::span<std::byte> host) {
-  cudaStream_t stream = get();
-  check(cudaEventRecord(event(0), stream), "cudaEventRecord");
-  check(cudaStreamWaitEvent(side_stream_.get(), event(0)), "cudaStreamWaitEvent");
-  for (std::size_t done = 0; done < host.size(); done += kLongestCopy) {
-    copy_out(static_cast<const std::byte*>(from) + done,
-             host.subspan(done, std::min(kLongestCopy, host.size() - done)), side_stream_.get(), asides_);
-    check(cudaEventRecord(event(asides_.size()), side_stream_.get()), "cudaEventRecord");
-  }
-  return asides_before_ + std::ssize(asides_);
+  if (host.empty()) return last_aside_;
+  order(get(), side_stream_.get());
+  copy_out(from, host, side_stream_.get());
+  downloads_.back().done = take_event();
+  check(cudaEventRecord(downloads_.back().done.get(), side_stream_.get()), "cudaEventRecord");
+  return last_aside_ = downloads_begun_;
 }
 
 template <class Query>
@@ -126,38 +196,28 @@ void Stream::await(const Query& query) const {
   check(status, "work on the GPU");
 }
 
-void Stream::deliver(const Download& download) const {
-  std::memcpy(download.host.data(), pinned_.get() + download.offset, download.host.size());
-}
-
-void Stream::finish_download(Index number) {
-  for (; asides_before_ + static_cast<Index>(asides_delivered_) < number; ++asides_delivered_) {
-    await([&] { return forgetting_not_ready(cudaEventQuery(event(asides_delivered_ + 1))); });
-    deliver(asides_[asides_delivered_]);
+void Stream::deliver_up_to(Index number) {
+  const auto end = std::ranges::upper_bound(downloads_, number, {}, &Download::number);
+  for (Download& download : std::span(downloads_.begin(), end)) {
+    std::memcpy(download.host.data(), pinned_at(download.position), download.host.size());
+    if (download.done) spare_events_.push_back(std::move(download.done));
   }
+  downloads_.erase(downloads_.begin(), end);
 }
 
-std::array<const Index*, 2> Stream::stage(Ids first, Ids second) {
-  const std::size_t bytes = first.size_bytes() + second.size_bytes();
-  if (bytes == 0) return {};
-  // One reservation: a wait between two would hand out the first one's room again.
-  const std::size_t offset = reserve(bytes);
-  auto* const pinned = reinterpret_cast<Index*>(pinned_.get() + offset);
-  auto* const mirror = reinterpret_cast<Index*>(mirror_.get() + offset);
-  std::ranges::copy(second, std::ranges::copy(first, pinned).out);
-  check(cudaMemcpyAsync(mirror, pinned, bytes, cudaMemcpyHostToDevice, get()), "a copy to the GPU");
-  return {mirror, mirror + first.size()};
+// That download came after all earlier work of both streams, so their part of the ring is free too.
+void Stream::finish_download(Index number) {
+  const auto last = std::ranges::find(downloads_, number, &Download::number);
+  if (last == downloads_.end()) return;
+  await([&] { return forgetting_not_ready(cudaEventQuery(last->done.get())); });
+  taken_back_ = last->position + last->host.size();
+  deliver_up_to(number);
 }
 
 void Stream::wait() {
-  await([&] { return query(stream_.get()); });
-  finish_download(asides_before_ + std::ssize(asides_));
-  asides_before_ += std::ssize(asides_);
-  asides_.clear();
-  asides_delivered_ = 0;
-  for (const Download& download : downloads_) deliver(download);
-  downloads_.clear();
-  used_ = 0;
+  for (auto* owner : {&stream_, &side_stream_}) await([&] { return query(owner->get()); });
+  deliver_up_to(downloads_begun_);
+  handed_out_ = taken_back_ = 0;
 }
 
 }  // namespace congru::cuda

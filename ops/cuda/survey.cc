@@ -10,12 +10,15 @@
 namespace congru::cuda {
 namespace {
 
+// Versions of cuDNN 8 are reported to corrupt batches of mixed lengths at random.
 constexpr std::size_t kOldestCudnn = 90000;
 
 std::string cuda_version(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }
 
+// Before cuDNN 9 and NCCL 2.9, the minor version had one digit.
 std::string dotted(Index number) {
-  return fmt::format("{}.{}.{}", number / 10000, number % 10000 / 100, number % 100);
+  const Index major = number < 10000 ? 1000 : 10000;
+  return fmt::format("{}.{}.{}", number / major, number % major / 100, number % 100);
 }
 
 std::string why_none(cudaError_t status, int driver, int runtime) {

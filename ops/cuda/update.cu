@@ -30,15 +30,26 @@ void tanh_backward(Stream& stream, ConstMatrix output, Matrix gradient) {
   });
 }
 
+void clipping_scale(Stream& stream, ConstMatrix squares, Clipping clipping, float* scale) {
+  block_per_row(stream, squares, "clipping_scale", [=] __device__(Index /*row*/) {
+    double sum = 0;
+    for (Index col = threadIdx.x; col < squares.cols; col += blockDim.x) sum += squares.data[col];
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) *scale = static_cast<float>(gradient_scale(clipping, sum));
+  });
+}
+
 void update(Stream& stream, const Update& task) {
   const Index* rows = stream.stage(task.rows);
   each_element(
       stream, task.gradient.rows, task.gradient.cols, "update", [=] __device__(Index row, Index col) {
         const Index target = rows == nullptr ? row : rows[row];
-        const int moments = task.rule.moments;
+        UpdateRule rule = task.rule;
+        if (task.scale != nullptr) rule.scale = *task.scale;
+        const int moments = rule.moments;
         const Trained old{task.weights.row(target)[col], moments > 0 ? task.first_moment.row(target)[col] : 0,
                           moments > 1 ? task.second_moment.row(target)[col] : 0};
-        const Trained next = updated(task.rule, old, task.gradient.row(row)[col]);
+        const Trained next = updated(rule, old, task.gradient.row(row)[col]);
         task.weights.row(target)[col] = next.weight;
         if (moments > 0) task.first_moment.row(target)[col] = next.first_moment;
         if (moments > 1) task.second_moment.row(target)[col] = next.second_moment;

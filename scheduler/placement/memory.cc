@@ -73,14 +73,18 @@ Index MemoryModel::replica(Backend backend, Index replicas) const {
   }
   // cuDNN keeps its own copy of the GRU's weights and of their gradient.
   if (gpu) floats += 2 * work_.gru_floats;
+  // The partial sums of the output bias's gradient.
+  if (gpu) floats += logits / 4;
   // Both factors of a product are copied, at half their size.
   if (job_.train.precision == Precision::kBf16) floats += (logits + work_.classes * job_.model.hidden) / 2;
   return floats * kFloatBytes + (gpu ? kCudaDeviceBytes : 0);
 }
 
 Index MemoryModel::worker(Backend backend, Index replicas) const {
+  // The check at start runs the GRU on the CPU too, with its weights, their gradient and a packed copy.
+  const Index each_gpu = std::max(kCudaHostBytesEach, 3 * work_.gru_floats * kFloatBytes);
   const Index devices = backend == Backend::kCpu ? replicas * replica(backend, replicas)
-                                                 : kCudaProcessBytes + replicas * kCudaHostBytesEach;
+                                                 : kCudaProcessBytes + replicas * each_gpu;
   const Index own = devices + replicas * work_.host_bytes;
   if (job_.cluster.servers == 0) return scheduler() + own;
   const Index messages = 2 * (all_.dense + rows_of(slice_tokens())) + 3 * starting_values_;

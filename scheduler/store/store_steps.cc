@@ -79,15 +79,15 @@ bool StoreSteps::apply(std::span<Rank> ranks, Index slice) {
     rank.excused = false;
   }
   rate_ = new_rate.value_or(rate_);
-  const auto divisor = static_cast<double>(std::max<Index>(1, count));
-  const double norm = std::sqrt(total->squares) / divisor;
   const TrainSpec& train = start_.job.train;
+  const Clipping clipping = mean_over(count, train.clip);
+  const double norm = gradient_norm(clipping, total->squares);
   if (!std::isfinite(norm) && !train.optimizer.is_plain_sum())
     throw Error(
         "the gradient of step {} is not finite, so it was not applied; lower the rate, or check what is "
         "pushed",
         step);
-  tell_servers(Apply{step, rate_, clipping(norm, train.clip) / divisor, slice, ++updates_});
+  tell_servers(Apply{step, rate_, gradient_scale(clipping, total->squares), slice, ++updates_});
   return true;
 }
 

@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "ops/devices.h"
 #include "tests/support/program.h"
 
@@ -7,14 +5,6 @@
 
 namespace congru::test {
 namespace {
-
-double distance(const Tensors& a, const Tensors& b) {
-  double squares = 0;
-  for (const auto& [name, values] : a) {
-    for (std::size_t at = 0; at < values.size(); ++at) squares += std::pow(values[at] - b.at(name).at(at), 2);
-  }
-  return std::sqrt(squares);
-}
 
 using JobAndSetting = std::tuple<std::string, std::string>;
 

@@ -42,7 +42,7 @@ class Simulation::Node final : public Transport, public Machine {
     const Peer child = spawn.peer;
     Node& node = world_.add_node(run, child, host);
     node.parent = this;
-    node.task.emplace(child.task, node.links, world_.equip_);
+    node.task.emplace(child.task, node.links);
     node.links.send(kScheduler, Hello{});
   }
   void kill(TaskId child) override {
@@ -85,8 +85,8 @@ class Simulation::Node final : public Transport, public Machine {
   Simulation& world_;
 };
 
-Simulation::Simulation(RunSpec run, Observer& observer, unsigned seed, Equip equip)
-    : run_(std::move(run)), observer_(observer), equip_(std::move(equip)), random_(seed) {
+Simulation::Simulation(RunSpec run, Observer& observer, unsigned seed)
+    : run_(std::move(run)), observer_(observer), random_(seed) {
   for (const Host& host : run_.plan.hosts) add_host(host);
   restart_scheduler();
 }

@@ -43,7 +43,7 @@ class Simulation {
   // Sees each envelope as it is sent, and returns false to lose it.
   using Tap = std::function<bool(const Envelope&)>;
 
-  Simulation(RunSpec run, Observer& observer, unsigned seed, Equip equip = assigned_equipment);
+  Simulation(RunSpec run, Observer& observer, unsigned seed);
   ~Simulation();
 
   // Ten milliseconds. An Error of the scheduler's comes out of here; a run that takes for ever throws too.
@@ -95,7 +95,6 @@ class Simulation {
 
   RunSpec run_;
   Observer& observer_;
-  Equip equip_;
   std::mt19937 random_;
   double now_ = 0;
   double began_at_ = 0;

@@ -43,11 +43,11 @@ TEST(NcclRank, DISABLED_InAProcessOfItsOwn) {
   if (rank == 0) write_atomically(folder / "group", new_gpu_group());
   ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder / "group"); }));
   const auto collective = join_gpu_group(*gpu, {read_file(folder / "group"), rank, 2, 20});
-  check_all_reduce(*gpu, *collective, rank, 2);
+  check_collective(*gpu, *collective, rank, 2);
 
   Dense values(*gpu, 1, 1);
   values.upload(std::vector{static_cast<float>(rank + 5)});
-  collective->broadcast(values.view(), 1);
+  collective->broadcast(std::array{Broadcast{values.view(), 1}});
   collective->finish();
   ASSERT_EQ(values.to_host(), std::vector<float>{6});
   write_atomically(folder / ("done" + std::to_string(rank)), "");
@@ -56,7 +56,7 @@ TEST(NcclRank, DISABLED_InAProcessOfItsOwn) {
     collective->all_reduce(std::array{values.view()});
     collective->finish();
   });
-  EXPECT_TRUE(mentions(message, {"GPU 0"}));
+  EXPECT_TRUE(mentions(message, {"failed", "NCCL_DEBUG"}));
 }
 
 // NCCL refuses two ranks on one GPU, unless it takes them for two hosts. This checks logic, and not NVLink.

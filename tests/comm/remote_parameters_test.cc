@@ -2,7 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/support/guarded_device.h"
+#include "ops/devices.h"
+#include "tests/support/devices.h"
 #include "tests/support/mailbag.h"
 
 namespace congru::test {
@@ -11,7 +12,7 @@ namespace {
 constexpr Index kLarge = Layout::kDensePieceFloats;
 
 // Two small parameters, and a last one of two pieces, all on one server.
-class OneWorker : public testing::Test {
+class WorkerWithOneServer {
  protected:
   void push_all(RemoteParameters& from, Device& device, float value) {
     from.pull({}, {});
@@ -35,6 +36,10 @@ class OneWorker : public testing::Test {
   RemoteParameters parameters{*cpu, layout, start, mail};
 };
 
+class OneWorker : public testing::Test, public WorkerWithOneServer {};
+class Pushing : public OnEveryDevice, public WorkerWithOneServer {};
+INSTANTIATE_TEST_SUITE_P(Conformance, Pushing, testing::Values("cpu", "cuda"), name_of_case);
+
 TEST_F(OneWorker, PushesLargePiecesAtOnceAndSmallOnesTogether) {
   const float* gradient = parameters.gradient(2).data;
   parameters.push(2);
@@ -51,21 +56,18 @@ TEST_F(OneWorker, PushesLargePiecesAtOnceAndSmallOnesTogether) {
   EXPECT_EQ(small[0].second.parts.size(), 2);
 }
 
-TEST_F(OneWorker, ReusesAGradientsMemoryOnlyOnceItsMessagesHaveLeft) {
-  GuardedDevice guarded;
-  for (Device* device : {cpu.get(), static_cast<Device*>(&guarded)}) {
-    RemoteParameters own(*device, layout, start, mail);
-    push_all(own, *device, 1);
-    const Payload unsent = first_values(mail.take<Push>().at(0).second);
-    push_all(own, *device, 2);
-    const void* second = first_values(mail.take<Push>().at(0).second).bytes.data();
-    EXPECT_EQ(floats_in(unsent), std::vector<float>(kLarge, 1));
+TEST_P(Pushing, ReusesAGradientsMemoryOnlyOnceItsMessagesHaveLeft) {
+  RemoteParameters own(device(), layout, start, mail);
+  push_all(own, device(), 1);
+  const Payload unsent = first_values(mail.take<Push>().at(0).second);
+  push_all(own, device(), 2);
+  const void* second = first_values(mail.take<Push>().at(0).second).bytes.data();
+  EXPECT_EQ(floats_in(unsent), std::vector<float>(kLarge, 1));
 
-    push_all(own, *device, 3);
-    const Payload third = first_values(mail.take<Push>().at(0).second);
-    EXPECT_EQ(third.bytes.data(), second);
-    EXPECT_EQ(floats_in(third), std::vector<float>(kLarge, 3));
-  }
+  push_all(own, device(), 3);
+  const Payload third = first_values(mail.take<Push>().at(0).second);
+  EXPECT_EQ(third.bytes.data(), second);
+  EXPECT_EQ(floats_in(third), std::vector<float>(kLarge, 3));
 }
 
 TEST_F(OneWorker, KnowsWhichWeightsHaveArrivedBeforeAllHave) {

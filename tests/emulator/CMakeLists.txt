@@ -24,7 +24,7 @@ endforeach()
 
 # Has the host compiler take these .cu files. See kernel_language.h.
 function(congru_emulate_kernels)
-  set(options -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernel_language.h -Wno-unknown-pragmas
+  set(options -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernel_language.h -Wno-unknown-pragmas -fno-plt
     -fno-sanitize=address -fsanitize=kernel-address -fsanitize-recover=kernel-address
     --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")

@@ -7,31 +7,32 @@
 
 namespace congru::emulator {
 
-void BlockRunner::run(const ThreadPlace& block, std::uint64_t order, const std::function<void()>& body) {
-  const uint3 size = block.block_size;
+void BlockRunner::number_threads(dim3 size) {
+  if (size.x == size_.x && size.y == size_.y && size.z == size_.z) return;
+  size_ = size;
+  for (unsigned number = 0; number < size.x * size.y * size.z; ++number) {
+    threads_[number].number = number;
+    threads_[number].index = {number % size.x, number / size.x % size.y, number / size.x / size.y};
+  }
+}
+
+void BlockRunner::run(dim3 size, std::uint64_t order, const std::function<void()>& body) {
+  number_threads(size);
   const unsigned count = size.x * size.y * size.z;
   const unsigned warps = (count + kWarp - 1) / kWarp;
-  for (unsigned turn = 0; turn < warps * kWarp; ++turn) {
-    const unsigned warp = (turn / kWarp + (order >> 8U)) % warps;
-    const unsigned number =
-        ((order & 1U) == 0 ? warp : warps - 1 - warp) * kWarp + (turn ^ order >> 1U) % kWarp;
-    if (number >= count) continue;
-    Thread& thread = threads_[number];
-    thread.number = number;
-    thread.index = {number % size.x, number / size.x % size.y, number / size.x / size.y};
-    ready_.push_back(&thread);
+  for (unsigned turn = 0; turn < warps; ++turn) {
+    const unsigned warp = (((order & 1U) == 0 ? turn : warps - turn) + (order >> 8U)) % warps;
+    for (unsigned lane = 0; lane < kWarp; ++lane) {
+      const unsigned number = warp * kWarp + (lane ^ order >> 1U) % kWarp;
+      if (number < count) ready_.push_back(&threads_[number]);
+    }
   }
   body_ = &body;
-  block_ = block;
   unfinished_ = count;
   switch_away(caller_);
   require(unfinished_ == 0,
           "{} threads wait for ever: a shuffle's lanes, or a barrier's threads, went other ways",
           unfinished_);
-}
-
-ThreadPlace BlockRunner::place() const {
-  return {current_->index, block_.block, block_.block_size, block_.grid_size};
 }
 
 // Most threads never wait, so one fiber runs as many as it can.
@@ -97,7 +98,7 @@ std::uint64_t BlockRunner::exchange(unsigned members, std::uint64_t value, int l
   if ((members >> self->number % kWarp & members >> self->source % kWarp & 1U) == 0)
     misuse("a shuffle uses a lane that is not in its mask");
   std::vector<Thread*>& waiting = at_exchange_[self->number / kWarp];
-  if (std::ssize(waiting) + 1 < std::popcount(members)) {
+  if (waiting.size() + 1 < (~members == 0 ? kWarp : static_cast<unsigned>(std::popcount(members)))) {
     waiting.push_back(self);
     switch_away(self->suspended);
     return self->received;

@@ -14,10 +14,10 @@ namespace congru::emulator {
 class BlockRunner {
  public:
   // Calls `body` for each thread of the block. `order` decides the order of the warps and of their lanes.
-  void run(const ThreadPlace& block, std::uint64_t order, const std::function<void()>& body);
+  void run(dim3 size, std::uint64_t order, const std::function<void()>& body);
 
   // These are for the running thread.
-  ThreadPlace place() const;
+  uint3 thread_index() const { return current_->index; }
   bool is_on_own_stack(std::uintptr_t address) const {
     return current_->stack_top - address < kStackBytes / 2;
   }
@@ -40,13 +40,14 @@ class BlockRunner {
     unsigned source = 0;  // The thread whose offer it wants.
   };
 
+  void number_threads(dim3 size);
   Fiber run_threads(Fiber previous);
   void release_barrier_if_complete();
   // Goes on with the next thread that is ready, and leaves the present fiber in `slot`.
   void switch_away(Fiber& slot);
 
   const std::function<void()>* body_ = nullptr;
-  ThreadPlace block_{};
+  dim3 size_{0};
   std::array<Thread, kMostThreads> threads_;
   Thread* current_ = nullptr;
   std::size_t unfinished_ = 0;

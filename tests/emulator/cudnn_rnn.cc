@@ -72,8 +72,7 @@ class Pass {
   cudnnStatus_t enqueue(bool backward, const std::function<void(const Pass&)>& run) const {
     if (const std::optional<std::string> reason = why_unsupported(backward))
       return cudnn().refuse(CUDNN_STATUS_NOT_SUPPORTED, *reason);
-    if (stream_->capture && machine().strikes(Fault::kRefusedCapture, stream_->gpu))
-      stream_->capture->invalidated = true;
+    if (stream_->capture && strikes(Fault::kRefusedCapture)) stream_->capture->invalidated = true;
     if (machine().gpus[stream_->gpu].failure != cudaSuccess ||
         (stream_->capture && stream_->capture->invalidated))
       return cudnn().refuse(CUDNN_STATUS_EXECUTION_FAILED, "(injected)");
@@ -130,6 +129,12 @@ class Pass {
   bool packed() const { return x_.layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED; }
   bool ragged() const { return std::ranges::min(x_.lengths) < x_.steps; }
 
+  bool strikes(Fault fault) const {
+    const Settings& settings = machine().settings;
+    return (settings.fault_width == 0 || settings.fault_width == rnn_.hidden) &&
+           (settings.fault_batch == 0 || settings.fault_batch == batch()) && machine().strikes(fault, gpu_);
+  }
+
   void check_descriptors(const TensorDescription& state) const {
     require(x_.steps > 0 && x_.steps == y_.steps && x_.lengths == y_.lengths && x_.layout == y_.layout,
             "xDesc and yDesc disagree, or are not set");
@@ -151,7 +156,7 @@ class Pass {
     if (!rnn_.persistent) return std::nullopt;
     if (ragged()) return "only the standard algorithm takes ragged batches";
     if (rnn_.hidden > (backward ? 128 : 192)) return "the state is too wide for the persistent kernel";
-    if (backward && machine().strikes(Fault::kRefusedPersistent, stream_->gpu)) return "(injected)";
+    if (backward && strikes(Fault::kRefusedPersistent)) return "(injected)";
     return std::nullopt;
   }
 
@@ -175,11 +180,8 @@ class Pass {
   }
 
   void inject_faults(Floats& output) const {
-    const int width = machine().settings.fault_width;
-    if (width != 0 && width != rnn_.hidden) return;
-    if (machine().strikes(Fault::kWrongGru, machine().running.gpu)) output[0] += 0.5F;
-    if (rnn_.directions == 2 && machine().strikes(Fault::kWrongReverseGru, machine().running.gpu))
-      output[rnn_.hidden] += 0.5F;
+    if (strikes(Fault::kWrongGru)) output[0] += 0.5F;
+    if (rnn_.directions == 2 && strikes(Fault::kWrongReverseGru)) output[rnn_.hidden] += 0.5F;
   }
 
   Reserved& unchanged_since_forward(const void* y, const void* hx, const char* other_name,
@@ -270,7 +272,8 @@ class Pass {
     return layers;
   }
 
-  Stream* stream_;
+  Stream* stream_;  // Only until the pass is queued.
+  int gpu_ = stream_->gpu;
   RnnDescription rnn_;
   DataDescription x_;
   DataDescription y_;

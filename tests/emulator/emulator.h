@@ -33,8 +33,8 @@ struct Counts {
 struct TraceEntry {
   std::string name;
   std::int64_t waits_before = 0;  // Counts::waits when the work was queued.
-  // The bytes that it has read or written so far, by the address of their allocation.
-  std::map<std::uintptr_t, std::size_t> bytes;
+  // The bytes that it has read or written so far, by the address and the size of their allocation.
+  std::map<std::pair<std::uintptr_t, std::size_t>, std::size_t> bytes;
 };
 
 // Starts again with these settings, such as "gpus=2 seed=7". Nothing of the earlier GPUs may be in use.

@@ -13,15 +13,19 @@
 
 namespace congru::emulator {
 
-// Like a tuple, but it can be copied as bytes.
+// Like a tuple, but it can be copied as bytes. Handing them to a kernel needs no check.
 template <class... Values>
 struct Arguments {
-  void apply(auto function, const auto&... earlier) const { function(earlier...); }
+  [[gnu::no_sanitize_address]] void apply(auto function, const auto&... earlier) const {
+    function(earlier...);
+  }
 };
 template <class First, class... Rest>
 struct Arguments<First, Rest...> {
   Arguments(First value, Rest... others) : first(value), rest(others...) {}
-  void apply(auto function, const auto&... earlier) const { rest.apply(function, earlier..., first); }
+  [[gnu::no_sanitize_address]] void apply(auto function, const auto&... earlier) const {
+    rest.apply(function, earlier..., first);
+  }
 
   First first;
   Arguments<Rest...> rest;
@@ -35,7 +39,7 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Par
   Packed packed(given...);
   __builtin_clear_padding(&packed);
   const auto bytes = std::as_bytes(std::span(&packed, 1));
-  const auto invoke = [](void (*erased)(), const void* arguments) {
+  const auto invoke = [](void (*erased)(), const void* arguments) __attribute__((no_sanitize_address)) {
     static_cast<const Packed*>(arguments)->apply(reinterpret_cast<void (*)(Parameters...)>(erased));
   };
   return launch(
@@ -46,14 +50,14 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Par
 }  // namespace congru::emulator
 
 #define cudaLaunchKernelEx ::congru::emulator::launch_kernel
-#define threadIdx (::congru::emulator::thread_place().thread)
-#define blockIdx (::congru::emulator::thread_place().block)
-#define blockDim (::congru::emulator::thread_place().block_size)
-#define gridDim (::congru::emulator::thread_place().grid_size)
+#define threadIdx (::congru::emulator::thread_index())
+#define blockIdx (::congru::emulator::block_index())
+#define blockDim (::congru::emulator::block_size())
+#define gridDim (::congru::emulator::grid_size())
 // One block runs at a time.
 #undef __shared__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 inline void __syncthreads() { congru::emulator::block_barrier(); }
 

@@ -32,9 +32,11 @@ struct Given {
 
 struct RunningKernel {
   BlockRunner& runner;
-  Region arguments;
+  dim3 grid_size;
+  dim3 block_size;
   Region library;  // Which has the kernel's constants and its shared memory.
   std::vector<Given> given;
+  uint3 block_index{};
 };
 
 RunningKernel*& running_kernel() {
@@ -42,9 +44,9 @@ RunningKernel*& running_kernel() {
   return kernel;
 }
 
-BlockRunner& runner_of_this_thread() {
+RunningKernel& kernel_of_this_thread() {
   if (running_kernel() == nullptr) misuse("the host ran code that is for a kernel");
-  return running_kernel()->runner;
+  return *running_kernel();
 }
 
 Region library_around(std::uintptr_t address) {
@@ -82,8 +84,7 @@ std::vector<Given> translate_pointers(std::span<std::byte> arguments) {
 void run_grid(dim3 grid, dim3 block, const Kernel& kernel) {
   static auto* const runner = new BlockRunner;
   std::vector<std::byte> arguments = kernel.arguments;
-  RunningKernel running{*runner,
-                        {address_of(arguments.data()), arguments.size()},
+  RunningKernel running{*runner, grid, block,
                         library_around(reinterpret_cast<std::uintptr_t>(kernel.function)),
                         translate_pointers(arguments)};
   const std::function<void()> body = [&] { kernel.invoke(kernel.function, arguments.data()); };
@@ -92,14 +93,16 @@ void run_grid(dim3 grid, dim3 block, const Kernel& kernel) {
   running_kernel() = &running;
   for (std::int64_t turn = 0; turn < blocks; ++turn) {
     const std::int64_t number = descending ? blocks - 1 - turn : turn;
-    const uint3 index{static_cast<unsigned>(number % grid.x), static_cast<unsigned>(number / grid.x % grid.y),
-                      static_cast<unsigned>(number / grid.x / grid.y)};
-    runner->run({{}, index, block, grid}, seeded_bits({blocks, number}), body);
+    running.block_index = {static_cast<unsigned>(number % grid.x),
+                           static_cast<unsigned>(number / grid.x % grid.y),
+                           static_cast<unsigned>(number / grid.x / grid.y)};
+    runner->run(block, seeded_bits({blocks, number}), body);
   }
   running_kernel() = nullptr;
   const std::shared_ptr<TraceEntry>& trace = machine().running.work->trace;
   for (const Given& one : running.given) {
-    if (trace && one.bytes_accessed > 0) trace->bytes[one.allocation->address] += one.bytes_accessed;
+    if (trace && one.bytes_accessed > 0)
+      trace->bytes[{one.allocation->address, one.allocation->size}] += one.bytes_accessed;
   }
 }
 
@@ -109,9 +112,8 @@ void run_grid(dim3 grid, dim3 block, const Kernel& kernel) {
     if (address - one.contents.first < one.contents.size + kNear)
       address = address - one.contents.first + one.allocation->address;
   }
-  const ThreadPlace place = kernel.runner.place();
-  misuse(fmt::format("thread ({}, {}) of block {} uses {}", place.thread.x, place.thread.y, place.block.x,
-                     machine().memory.describe(address, size)));
+  misuse(fmt::format("thread ({}, {}) of block {} uses {}", thread_index().x, thread_index().y,
+                     kernel.block_index.x, machine().memory.describe(address, size)));
 }
 
 }  // namespace
@@ -136,17 +138,19 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel) {
   return machine().gpus[stream.gpu].failure;
 }
 
-ThreadPlace thread_place() { return runner_of_this_thread().place(); }
-void block_barrier() { runner_of_this_thread().barrier(); }
+uint3 thread_index() { return kernel_of_this_thread().runner.thread_index(); }
+uint3 block_index() { return kernel_of_this_thread().block_index; }
+uint3 block_size() { return kernel_of_this_thread().block_size; }
+uint3 grid_size() { return kernel_of_this_thread().grid_size; }
+void block_barrier() { kernel_of_this_thread().runner.barrier(); }
 
 std::uint64_t warp_exchange(unsigned members, std::uint64_t value, int lane_mask) {
-  return runner_of_this_thread().exchange(members, value, lane_mask);
+  return kernel_of_this_thread().runner.exchange(members, value, lane_mask);
 }
 
 void check_access(std::uintptr_t address, std::size_t size) {
   RunningKernel* const kernel = running_kernel();
-  if (kernel == nullptr || kernel->runner.is_on_own_stack(address) || kernel->arguments.holds(address, size))
-    return;
+  if (kernel == nullptr || kernel->runner.is_on_own_stack(address)) return;
   for (Given& one : kernel->given) {
     if (!one.contents.holds(address, size)) continue;
     one.bytes_accessed += size;

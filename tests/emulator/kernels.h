@@ -24,13 +24,11 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel);
 
 // The rest is for a thread of a running kernel.
 
-struct ThreadPlace {
-  uint3 thread;
-  uint3 block;
-  uint3 block_size;
-  uint3 grid_size;
-};
-ThreadPlace thread_place();
+// Within one call of a kernel, each always gives the same.
+[[gnu::const]] uint3 thread_index();
+[[gnu::const]] uint3 block_index();
+[[gnu::const]] uint3 block_size();
+[[gnu::const]] uint3 grid_size();
 
 void block_barrier();
 // Offers a value to the warp, and returns the one that the lane `own lane ^ lane_mask` offers.

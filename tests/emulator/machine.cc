@@ -132,7 +132,7 @@ std::span<std::byte> Machine::contents(const void* pointer, std::size_t size, co
   const Allocation* const allocation = memory.find(running.gpu, address_of(pointer), size);
   if (allocation == nullptr)
     misuse(fmt::format("{} is {}", what, memory.describe(address_of(pointer), size)));
-  if (running.work->trace) running.work->trace->bytes[allocation->address] += size;
+  if (running.work->trace) running.work->trace->bytes[{allocation->address, allocation->size}] += size;
   return {allocation->contents.get() + (address_of(pointer) - allocation->address), size};
 }
 

@@ -65,6 +65,7 @@ Settings parse_settings(std::string_view text) {
                                             {"exact_persistent", &settings.exact_persistent},
                                             {"fault_gpu", &settings.fault_gpu},
                                             {"fault_after", &settings.fault_after},
+                                            {"fault_batch", &settings.fault_batch},
                                             {"fault_width", &settings.fault_width}};
   std::istringstream words{std::string(text)};
   for (std::string word; words >> word;) {

@@ -39,6 +39,7 @@ struct Settings {
   int fault_gpu = -1;
   int fault_after = 0;
   int fault_width = 0;
+  int fault_batch = 0;
   std::string log;
 };
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "ops/devices.h"
+#include "tests/support/devices.h"
 #include "tests/support/kind_jobs.h"
 
 namespace congru::test {
@@ -42,19 +43,21 @@ TEST_P(Predictors, GiveEightThreadsTheAnswersThatOneGets) {
   for (const std::string& line : lines) expected.push_back(predictor.predict(line, options));
   std::filesystem::remove_all(run);
 
-  std::atomic<int> right = 0;
+  // An emulated GPU takes milliseconds for each token.
+  const std::size_t calls = device == "cuda" && is_emulated(find_gpus()) ? lines.size() : 1000;
+  std::atomic<std::size_t> right = 0;
   {
     std::vector<std::jthread> threads;
     for (std::size_t thread = 0; thread < 8; ++thread) {
       threads.emplace_back([&, thread] {
-        for (std::size_t call = thread; call < thread + 1000; ++call) {
+        for (std::size_t call = thread; call < thread + calls; ++call) {
           const std::size_t at = call % lines.size();
           right += predictor.predict(lines[at], options) == expected[at] ? 1 : 0;
         }
       });
     }
   }
-  EXPECT_EQ(right, 8000);
+  EXPECT_EQ(right, 8 * calls);
 }
 
 TEST_P(Predictors, AnswerABatchAsTheCommandDoesAndAsLineByLine) {
@@ -72,6 +75,14 @@ TEST_P(Predictors, AnswerABatchAsTheCommandDoesAndAsLineByLine) {
              input)
           .out,
       output);
+}
+
+TEST_P(Predictors, PassRemarksOnFromTheCallersThread) {
+  std::filesystem::remove(run / "model.safetensors");
+  std::vector<std::thread::id> threads;
+  const auto note_thread = [&](const auto& /*remark*/) { threads.push_back(std::this_thread::get_id()); };
+  const Predictor predictor(run, {.device = device, .on_remark = note_thread});
+  EXPECT_EQ(threads, std::vector{std::this_thread::get_id()});
 }
 
 TEST_P(Predictors, ThrowForBadInputAndGoOn) {

@@ -94,7 +94,7 @@ struct Results {
   std::vector<Grid> weight_gradients;
 };
 
-Results run_on(Device& device, Gru& gru, const PlainGru& plain) {
+Results run_on(Device& device, Gru& gru, const PlainGru& plain, bool training = true) {
   std::vector<Dense> weights;
   std::vector<Dense> gradients;
   for (const Grid& weight : plain.weights) {
@@ -115,10 +115,16 @@ Results run_on(Device& device, Gru& gru, const PlainGru& plain) {
                    put(device, plain.final_slope)};
   std::array made{like(plain.output_slope), like(plain.initial), like(plain.input), like(plain.initial)};
 
-  const GruForward pass{
-      cells,          plain.spec.lanes, plain.spec.lengths, given[0].view(), optional(given[1]),
-      made[0].view(), optional(made[1])};
+  const GruForward pass{cells,
+                        plain.spec.lanes,
+                        plain.spec.lengths,
+                        given[0].view(),
+                        optional(given[1]),
+                        made[0].view(),
+                        optional(made[1]),
+                        training};
   gru.forward(pass);
+  if (!training) return {get(made[0]), get(made[1])};
   gru.backward(pass,
                {given[2].view(), optional(given[3]), made[2].view(), optional(made[3]), gradient_cells});
   Results results{get(made[0]), get(made[1]), get(made[2]), get(made[3])};
@@ -191,6 +197,34 @@ TEST_P(Grus, RepeatTheirBits) {
   EXPECT_EQ(first.input_gradient.values, second.input_gradient.values);
   for (std::size_t at = 0; at < plain.weights.size(); ++at) {
     EXPECT_EQ(first.weight_gradients[at].values, second.weight_gradients[at].values) << at;
+  }
+}
+
+TEST_P(Grus, VeryMixedLengthsGiveOneAnswerAHundredTimes) {
+  PlainGru plain({{5, 8, 2, true}, 40, 7, {1, 40, 2, 17, 1, 39, 3}});
+  const auto gru = device().make_gru(plain.spec.shape);
+  const Results first = run_on(device(), *gru, plain);
+  plain.loss();
+  EXPECT_TRUE(close(first.output, plain.output));
+  for (int time = 2; time <= 100; ++time) {
+    const Results again = run_on(device(), *gru, plain);
+    ASSERT_EQ(again.output.values, first.output.values) << time;
+    ASSERT_EQ(again.final.values, first.final.values) << time;
+    ASSERT_EQ(again.input_gradient.values, first.input_gradient.values) << time;
+  }
+}
+
+// cuDNN takes 65,535 steps at most. No job trains on more, but a text to score or to label can have them.
+TEST_P(Grus, ReadASequenceOfAnyLength) {
+  for (const Case& spec :
+       {Case{{1, 2, 2, true}, 65'600, 2, {3, 65'590}}, Case{{2, 1}, 65'536, 1, {}, false}}) {
+    PlainGru plain(spec);
+    const Results results = run_on(device(), *device().make_gru(spec.shape), plain, false);
+    plain.loss();
+    EXPECT_TRUE(close(results.output, plain.output));
+    if (spec.with_states) {
+      EXPECT_TRUE(close(results.final, plain.final));
+    }
   }
 }
 

@@ -66,7 +66,7 @@ struct PlainOutput {
 
 struct OnDevice {
   OnDevice(Device& device, const PlainOutput& plain)
-      : softmax(device, static_cast<float>(plain.smoothing)),
+      : softmax(device, static_cast<float>(plain.smoothing), kCpuLogitBudget),
         features(put(device, plain.features)),
         weight(put(device, plain.weight)),
         bias(put(device, plain.bias)),
@@ -97,6 +97,30 @@ TEST_P(Softmaxes, FullLossAndGradients) {
     on.train(plain.targets);
     on.check(plain, [&] { return plain.full_loss(); });
   }
+}
+
+// More classes than a GPU's block keeps in its registers, for more tokens than one block takes.
+TEST_P(Softmaxes, LongRowsHaveThePlainLossAndGradientOfTheBias) {
+  PlainOutput plain(9, 13'001, 2, 3);
+  plain.smoothing = 0.25;
+  plain.targets.front() = 13'000;
+  OnDevice on(device(), plain);
+  on.train(plain.targets);
+  double loss = 0;
+  Grid expected(plain.bias.rows, 1);
+  for (Index token = 0; token < plain.features.rows; ++token) {
+    double sum = 0;
+    for (Index row = 0; row < expected.rows; ++row) sum += std::exp(plain.logit(token, row));
+    for (Index row = 0; row < expected.rows; ++row) {
+      const double wanted =
+          0.25 / static_cast<double>(expected.rows) + (row == plain.targets[token] ? 0.75 : 0);
+      const double probability = std::exp(plain.logit(token, row)) / sum;
+      loss -= wanted * std::log(probability);
+      expected(row, 0) += probability - wanted;
+    }
+  }
+  EXPECT_NEAR(on.softmax.total_loss(), loss, 1e-5 * loss);
+  EXPECT_TRUE(close(get(on.bias_gradient), expected, 1e-6));
 }
 
 TEST_P(Softmaxes, SmoothingSpreadsTheTargetInTrainingOnly) {
@@ -151,7 +175,7 @@ TEST_P(Softmaxes, RanksNoMoreClassesThanThereAre) {
 
 TEST_P(Softmaxes, ChunksOfTokensAddUp) {
   const Index tokens = 200;
-  const PlainOutput plain(tokens, device().logit_budget() / 90, 1);
+  const PlainOutput plain(tokens, kCpuLogitBudget / 90, 1);
   OnDevice on(device(), plain);
   on.train(plain.targets);
   const double total = on.softmax.total_loss();

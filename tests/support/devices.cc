@@ -3,7 +3,6 @@
 #include <hwy/targets.h>
 
 #include "ops/devices.h"
-#include "tests/support/guarded_device.h"
 
 namespace congru::test {
 namespace {
@@ -26,17 +25,13 @@ std::string name_of_set(std::int64_t set) { return std::string("cpu_") + hwy::Ta
 std::vector<std::string> device_names() {
   std::vector<std::string> names;
   for (const std::int64_t set : instruction_sets()) names.push_back(names.empty() ? "cpu" : name_of_set(set));
-  names.emplace_back("guarded");
   names.emplace_back("cuda");
   return names;
 }
 
 void OnEveryDevice::SetUp() {
-  if (GetParam() == "guarded") {
-    device_ = std::make_unique<GuardedDevice>();
-    return;
-  }
   if (GetParam() == "cuda") {
+    set_gpu_environment();
     const GpuSurvey survey = find_gpus();
     if (survey.gpus.empty()) GTEST_SKIP() << survey.why_none;
     device_ = open_gpu(0);

@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "ops/device.h"
+#include "ops/cuda_module.h"
 
 namespace congru::test {
 
-// "cpu" with the widest vectors and three threads, "cpu_" with each narrower instruction set, "guarded" and
-// "cuda".
+// "cpu" with the widest vectors and three threads, "cpu_" with each narrower instruction set, and "cuda".
 std::vector<std::string> device_names();
 
 // Runs a test on each of those. One that this host lacks is reported as skipped.
@@ -23,6 +22,10 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
  private:
   std::unique_ptr<Device> device_;
 };
+
+inline bool is_emulated(const GpuSurvey& survey) {
+  return !survey.gpus.empty() && survey.gpus.front().name == "Emulated GPU";
+}
 
 inline std::string name_of_case(const testing::TestParamInfo<std::string>& info) { return info.param; }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <random>
 
 #include "ops/safetensors.h"
@@ -41,6 +42,14 @@ Tensors read_tensors(const Path& path) {
     file.read(name, 0, tensors[name]);
   }
   return tensors;
+}
+
+double distance(const Tensors& a, const Tensors& b) {
+  double squares = 0;
+  for (const auto& [name, values] : a) {
+    for (std::size_t at = 0; at < values.size(); ++at) squares += std::pow(values[at] - b.at(name).at(at), 2);
+  }
+  return std::sqrt(squares);
 }
 
 testing::AssertionResult mentions(std::string_view text, const std::vector<std::string>& parts) {

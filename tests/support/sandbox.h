@@ -30,6 +30,8 @@ std::string sample_text(Index lines, unsigned seed = 1, Index words = 40);
 
 using Tensors = std::map<std::string, std::vector<float>>;
 Tensors read_tensors(const Path& path);
+// Euclidean, over all tensors.
+double distance(const Tensors& a, const Tensors& b);
 
 // What `action` throws as an `Exception`.
 template <class Exception>

@@ -50,7 +50,7 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
   CountingCpu cpu(2, Duty::kSteady);
   Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
-  LocalParameters parameters(shard, job, [](const Slice& /*slice*/) {});
+  LocalParameters parameters(shard, job, [](const Slice& /*slice*/, Index /*tokens*/) {});
   const auto model = kind_of(job)->model({cpu, job, blueprint}, sandbox.path(), {});
 
   long before = 0;

@@ -15,7 +15,7 @@ void Encoder::declare(Blueprint& blueprint, const ModelSpec& spec, Index tokens)
                              {tokens, spec.embedding},
                              spec.sparse ? Storage::kRows : Storage::kDense,
                              usual_bound(spec.embedding)});
-  Recurrent::declare(blueprint, "encoder", gru_shape(spec));
+  Recurrent::declare(blueprint, "encoder", gru_shape(spec), spec.dropout > 0);
   Affine::declare(blueprint, "bridge", {spec.hidden, spec.hidden});
   Affine::declare(blueprint, "key", {spec.hidden, spec.hidden}, false);
   for (const Operation operation : {Operation::kPooling, Operation::kTanh, Operation::kAttention})

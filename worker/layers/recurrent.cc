@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "worker/layers/usual_bound.h"
 
 namespace congru {
@@ -15,9 +17,22 @@ GruCell<T> cell_at(ParameterId first, const Find& find) {
   return {find(first).data, find(first + 1).data, find(first + 2).data, find(first + 3).data};
 }
 
+std::vector<GruShape> stage_shapes(const GruShape& shape, bool with_dropout) {
+  const Index layers = with_dropout ? 1 : shape.layers;
+  std::vector<GruShape> stages;
+  for (Index layer = 0; layer < shape.layers; layer += layers)
+    stages.push_back({shape.input_of(layer), shape.hidden, layers, shape.bidirectional});
+  return stages;
+}
+
 }  // namespace
 
-void Recurrent::declare(Blueprint& blueprint, const std::string& name, const GruShape& shape) {
+void Recurrent::declare(Blueprint& blueprint, const std::string& name, const GruShape& shape,
+                        bool with_dropout) {
+  std::vector<GruShape>& shapes = blueprint.workload.grus.shapes;
+  for (const GruShape& stage : stage_shapes(shape, with_dropout)) {
+    if (std::ranges::count(shapes, stage) == 0) shapes.push_back(stage);
+  }
   const Index width = kGates * shape.hidden;
   const float bound = usual_bound(shape.hidden);
   for (Index cell = 0; cell < shape.cells(); ++cell) {
@@ -47,11 +62,9 @@ Recurrent::Recurrent(Device& device, const Blueprint& blueprint, const std::stri
       first_parameter_(blueprint.find(name + ".weight_ih_l0")),
       weights_(shape.cells()),
       gradients_(shape.cells()) {
-  const Index layers = with_dropout ? 1 : shape.layers;
-  for (Index layer = 0; layer < shape.layers; layer += layers) {
-    const GruShape part{shape.input_of(layer), shape.hidden, layers, shape.bidirectional};
+  for (const GruShape& part : stage_shapes(shape, with_dropout)) {
     stages_.push_back({device.make_gru(part),
-                       {layer * shape.directions(), part.cells()},
+                       {std::ssize(stages_) * part.cells(), part.cells()},
                        {},
                        Dense(device),
                        Dense(device),

@@ -27,9 +27,10 @@ class Recurrent {
     bool drops_output = true;
   };
 
-  static void declare(Blueprint& blueprint, const std::string& name, const GruShape& shape);
-
   // `with_dropout` must be true if any masks will be active.
+  static void declare(Blueprint& blueprint, const std::string& name, const GruShape& shape,
+                      bool with_dropout);
+
   Recurrent(Device& device, const Blueprint& blueprint, const std::string& name, const GruShape& shape,
             bool with_dropout);
 

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/upload_ahead.h"
+
 namespace congru {
 namespace {
 
@@ -46,7 +48,8 @@ void TokenEnds::start_from_frequencies(Blueprint& blueprint, std::span<const Ind
 }
 
 TokenEnds::TokenEnds(Device& device, const Job& job, const Blueprint& blueprint)
-    : embedding_(device, blueprint, "embedding.weight"),
+    : device_(device),
+      embedding_(device, blueprint, "embedding.weight"),
       untied_vectors_(job.model.tied ? std::nullopt
                                      : std::make_optional<Table>(device, blueprint, "output.weight")),
       output_(device, blueprint, untied_vectors_ ? *untied_vectors_ : embedding_, job.train.smoothing),
@@ -59,6 +62,13 @@ void TokenEnds::request(const TokenRows& rows, std::vector<Lookup>& lookups) con
   output_.request(rows.candidates, lookups);
 }
 
+void TokenEnds::upload_ahead(const TokenRows& rows, Ids targets) const {
+  congru::upload_ahead(device_, rows.embedded);
+  if (!rows.sampled) return congru::upload_ahead(device_, targets);
+  congru::upload_ahead(device_, rows.candidates.index());
+  device_.upload_ahead(std::as_bytes(rows.candidates.corrections()));
+}
+
 Matrix TokenEnds::embed(Parameters& parameters, const TokenRows& rows) {
   rows_ = &rows;
   embedded_ = embedding_.look_up(parameters, rows.embedded);
@@ -67,6 +77,7 @@ Matrix TokenEnds::embed(Parameters& parameters, const TokenRows& rows) {
 
 void TokenEnds::train_output(Parameters& parameters, ConstMatrix features, Ids targets,
                              Matrix feature_gradient) {
+  parameters.set_tokens(std::ssize(targets));
   const Candidates& candidates = rows_->candidates;
   if (!rows_->sampled) {
     output_.train(parameters, features, targets, feature_gradient);

@@ -21,6 +21,8 @@ class TokenEnds {
   TokenEnds(Device& device, const Job& job, const Blueprint& blueprint);
 
   void request(const TokenRows& rows, std::vector<Lookup>& lookups) const;
+  // What a training slice will give the device. See Device::upload_ahead.
+  void upload_ahead(const TokenRows& rows, Ids targets) const;
   // A row for each input. `rows` must stay as it is until `push`.
   Matrix embed(Parameters& parameters, const TokenRows& rows);
 
@@ -39,6 +41,7 @@ class TokenEnds {
   Output& output() { return output_; }
 
  private:
+  Device& device_;
   Table embedding_;
   std::optional<Table> untied_vectors_;
   Output output_;

@@ -105,7 +105,7 @@ class Classifier final : public ExampleKind {
     const Index features = gru_shape(spec).output();
     Blueprint blueprint = blank_blueprint(spec);
     TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, usual_bound(spec.embedding));
-    Recurrent::declare(blueprint, "gru", gru_shape(spec));
+    Recurrent::declare(blueprint, "gru", gru_shape(spec), spec.dropout > 0);
     TokenEnds::declare_output(blueprint, spec, {sizes.classes, features}, usual_bound(features),
                               usual_bound(features));
     blueprint.workload.need({Operation::kPooling});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/upload_ahead.h"
 #include "worker/data/example_corpus.h"
 #include "worker/data/prefetcher.h"
 #include "worker/models/example_answerer.h"
@@ -26,6 +27,7 @@ class ExampleModel final : public Model {
   void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) override {
     batch_ = &prefetcher_.take(slice, likely_next);
     layers_->request(*batch_, pulls_.lookups);
+    if (slice.split == Split::kTrain) upload_batch_ahead();
     pulls_.open(parameters, slice);
     score_ = {};
     features_.reset();
@@ -55,6 +57,14 @@ class ExampleModel final : public Model {
   }
 
  private:
+  void upload_batch_ahead() const {
+    layers_->ends.upload_ahead(batch_->rows, batch_->targets.ids);
+    upload_ahead(layers_->device, batch_->source);
+    for (const Ragged* side : {&batch_->inputs, &batch_->targets}) {
+      for (const Ids list : {Ids(side->lengths), Ids(side->rows)}) upload_ahead(layers_->device, list);
+    }
+  }
+
   double dropout_;
   Index seed_;
   std::unique_ptr<Architecture> layers_;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/error.h"
+#include "ops/upload_ahead.h"
 #include "worker/data/prefetcher.h"
 #include "worker/data/text_corpus.h"
 #include "worker/data/windows.h"
@@ -71,6 +72,8 @@ class LanguageModel final : public Model {
     ends_.request(batch_->rows, pulls_.lookups);
     if (slice.split == Split::kTrain) {
       carried_state_.request(batch_->lanes, pulls_.lookups);
+      ends_.upload_ahead(batch_->rows, batch_->window.targets);
+      upload_ahead(outputs_.device(), batch_->lanes);
     } else {
       evaluation_ = evaluate(parameters);
     }
@@ -169,7 +172,8 @@ class Language final : public Kind {
     const ModelSpec& spec = job.model;
     Blueprint blueprint = blank_blueprint(spec);
     TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, kTableBound);
-    Recurrent::declare(blueprint, "gru", forward_gru(spec));
+    Recurrent::declare(blueprint, "gru", forward_gru(spec), spec.dropout > 0);
+    blueprint.workload.grus.full_lanes = true;
     TokenEnds::declare_output(blueprint, spec, {sizes.classes, spec.hidden}, kTableBound);
     blueprint.parameters.push_back(
         {"gru.state", {job.train.batch, spec.layers * spec.hidden}, Storage::kCarried});

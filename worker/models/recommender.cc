@@ -87,7 +87,7 @@ class Recommender final : public ExampleKind {
     const ModelSpec& spec = job.model;
     Blueprint blueprint = blank_blueprint(spec);
     TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, usual_bound(spec.embedding));
-    Recurrent::declare(blueprint, "gru", forward_gru(spec));
+    Recurrent::declare(blueprint, "gru", forward_gru(spec), spec.dropout > 0);
     TokenEnds::declare_output(blueprint, spec, {sizes.classes, spec.hidden}, usual_bound(spec.hidden));
     blueprint.workload.need({Operation::kRanking});
     return blueprint;

@@ -146,7 +146,7 @@ class Translator final : public ExampleKind {
     Blueprint blueprint = blank_blueprint(spec);
     Encoder::declare(blueprint, spec, sizes.inputs);
     TokenEnds::declare_embedding(blueprint, spec, sizes.classes, usual_bound(spec.embedding));
-    Recurrent::declare(blueprint, "gru", forward_gru(spec));
+    Recurrent::declare(blueprint, "gru", forward_gru(spec), spec.dropout > 0);
     Affine::declare(blueprint, "combine", {spec.embedding, 2 * spec.hidden});
     TokenEnds::declare_output(blueprint, spec, {sizes.classes, spec.embedding}, usual_bound(spec.embedding));
     blueprint.workload.need({Operation::kRanking});

@@ -24,9 +24,9 @@ class Link final : public Collective {
     meet();
     then_meet([&] { collective_.all_reduce(sums); });
   }
-  void broadcast(Matrix values, Index root) override {
+  void broadcast(std::span<const Broadcast> broadcasts) override {
     meet();
-    then_meet([&] { collective_.broadcast(values, root); });
+    then_meet([&] { collective_.broadcast(broadcasts); });
   }
   // The collective's deadline starts only when every replica's own work is done.
   void finish() override {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/upload_ahead.h"
+
 namespace congru {
 
 MirroredParameters::MirroredParameters(Parameters* source, const Blueprint& blueprint, Link& link)
@@ -15,6 +17,8 @@ MirroredParameters::MirroredParameters(Parameters* source, const Blueprint& blue
 void MirroredParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
   slice_ = slice;
   lookups_.assign(lookups.begin(), lookups.end());
+  if (slice.split != Split::kTrain) return;
+  for (const Lookup& lookup : lookups) upload_ahead(link_.device(), lookup.index->places());
 }
 
 void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {
@@ -39,21 +43,23 @@ void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {
 }
 
 void MirroredParameters::distribute() {
+  broadcasts_.clear();
   for (const ParameterId table : tables_) {
     Copy& copy = copies_[table];
     copy.weights.grow_for(copy.row_count * copy.weights.cols());
     const Matrix rows = copy.weights.resize(copy.row_count, copy.weights.cols());
     if (source_ != nullptr) source_->gather({table, &copy.all_rows}, rows);
-    link_.broadcast(rows, 0);
+    broadcasts_.push_back({rows});
   }
   if (std::exchange(dense_for_, slice_) != slice_) {
     for (ParameterId id = 0; id < std::ssize(copies_); ++id) {
       if (blueprint_.parameters[id].by_rows()) continue;
       // The root of a broadcast only reads.
       const ConstMatrix weights = dense(id);
-      link_.broadcast({const_cast<float*>(weights.data), weights.rows, weights.cols}, 0);
+      broadcasts_.push_back({{const_cast<float*>(weights.data), weights.rows, weights.cols}});
     }
   }
+  link_.broadcast(broadcasts_);
   link_.finish();
 }
 

@@ -50,6 +50,7 @@ class MirroredParameters final : public Parameters {
   std::vector<ParameterId> tables_;  // That any replica looks up.
   std::vector<Lookup> joint_lookups_;
   std::vector<Index> ids_;
+  std::vector<Broadcast> broadcasts_;
   std::optional<Slice> dense_for_;  // With staleness, even slices of one step see different weights.
 };
 

@@ -1,29 +1,46 @@
 #include "worker/replicas/reduced_parameters.h"
 
+#include <algorithm>
+
 namespace congru {
 namespace {
 
-// Large enough to use a link's bandwidth, and small enough that most of a model leaves before backward ends.
-constexpr Index kBucketFloats = 1 << 20;
+// 4 MiB are enough to use a link's bandwidth. A small model takes less, or nothing would leave before
+// backward ends.
+Index full_bucket_floats(const Blueprint& blueprint) {
+  Index dense = 0;
+  for (const ParameterSpec& spec : blueprint.parameters) dense += spec.by_rows() ? 0 : spec.size();
+  return std::min<Index>(1 << 20, dense / 16);
+}
 
 }  // namespace
 
 ReducedParameters::ReducedParameters(Parameters& inner, const Blueprint& blueprint, Link& link, Board& board)
-    : inner_(inner), blueprint_(blueprint), link_(link), board_(board) {
+    : inner_(inner),
+      blueprint_(blueprint),
+      link_(link),
+      board_(board),
+      full_bucket_floats_(full_bucket_floats(blueprint)) {
   for (const ParameterSpec& spec : blueprint.parameters)
     gathered_.emplace_back(link.device(), spec.rows(), spec.cols());
+}
+
+// A layer asks for this just before it computes. So a bucket holds whole layers, and leaves when there is
+// work for it to overlap.
+Matrix ReducedParameters::gradient(ParameterId parameter) {
+  if (bucket_floats_ >= full_bucket_floats_) send_bucket();
+  return inner_.gradient(parameter);
 }
 
 void ReducedParameters::push(ParameterId parameter) {
   bucket_.push_back(inner_.gradient(parameter));
   bucket_floats_ += bucket_.back().size();
-  if (bucket_floats_ >= kBucketFloats) send_bucket();
   pushed_.push_back(parameter);
   finish_if_last();
 }
 
 void ReducedParameters::push(ParameterId table, const RowSparse& rows) {
-  board_[link_.rank()][table] = &rows;
+  board_[link_.rank()].rows[table] = &rows;
   pushed_.push_back(table);
   finish_if_last();
 }
@@ -35,17 +52,17 @@ void ReducedParameters::send_bucket() {
 }
 
 // The ids are on the host already, so only the values cross between devices.
-void ReducedParameters::gather_rows(ParameterId table) {
+void ReducedParameters::add_broadcasts_of(ParameterId table) {
   RowSparse& all = gathered_[table];
   all.clear();
   std::size_t room = 0;
-  for (const auto& of_rank : board_) room += of_rank[table]->room();
+  for (const Posted& posted : board_) room += posted.rows[table]->room();
   all.reserve(static_cast<Index>(room));
   for (Index rank = 0; rank < std::ssize(board_); ++rank) {
-    const RowSparse& part = *board_[rank][table];
+    const RowSparse& part = *board_[rank].rows[table];
     const Matrix values = all.append(part.ids());
     if (rank == link_.rank()) link_.device().copy(part.values(), values, Write::kAssign);
-    link_.broadcast(values, rank);
+    broadcasts_.push_back({values, rank});
   }
 }
 
@@ -53,9 +70,14 @@ void ReducedParameters::finish_if_last() {
   if (pushed_.size() < blueprint_.parameters.size()) return;
   send_bucket();
   link_.meet();
+  Index tokens = 0;
+  for (const Posted& posted : board_) tokens += posted.tokens;
+  inner_.set_tokens(tokens);
+  broadcasts_.clear();
   for (const ParameterId id : pushed_) {
-    if (blueprint_.parameters[id].by_rows()) gather_rows(id);
+    if (blueprint_.parameters[id].by_rows()) add_broadcasts_of(id);
   }
+  if (!broadcasts_.empty()) link_.broadcast(broadcasts_);
   link_.finish();
   for (const ParameterId id : pushed_) {
     if (blueprint_.parameters[id].by_rows()) {

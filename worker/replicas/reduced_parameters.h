@@ -11,8 +11,12 @@ namespace congru {
 // reduced in buckets while backward runs. Rows are gathered at its end, and merged in rank order.
 class ReducedParameters final : public Parameters {
  public:
-  // What the replicas share: by rank and then by parameter, the rows that each has pushed.
-  using Board = std::vector<std::vector<const RowSparse*>>;
+  // What one replica shows the others of its slice.
+  struct Posted {
+    std::vector<const RowSparse*> rows;  // By parameter.
+    Index tokens = 0;
+  };
+  using Board = std::vector<Posted>;  // By rank.
 
   ReducedParameters(Parameters& inner, const Blueprint& blueprint, Link& link, Board& board);
 
@@ -21,22 +25,25 @@ class ReducedParameters final : public Parameters {
   PullState state() const override { return inner_.state(); }
   ConstMatrix dense(ParameterId parameter) override { return inner_.dense(parameter); }
   void gather(const Lookup& lookup, Matrix out) override { inner_.gather(lookup, out); }
-  Matrix gradient(ParameterId parameter) override { return inner_.gradient(parameter); }
 
+  void set_tokens(Index tokens) override { board_[link_.rank()].tokens = tokens; }
+  Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;
 
  private:
   void send_bucket();
-  void gather_rows(ParameterId table);
+  void add_broadcasts_of(ParameterId table);
   void finish_if_last();
 
   Parameters& inner_;
   const Blueprint& blueprint_;
   Link& link_;
   Board& board_;
+  Index full_bucket_floats_;
   std::vector<Matrix> bucket_;
   Index bucket_floats_ = 0;
+  std::vector<Broadcast> broadcasts_;
   std::vector<ParameterId> pushed_;
   std::vector<RowSparse> gathered_;  // By parameter.
 };

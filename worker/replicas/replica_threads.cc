@@ -1,6 +1,11 @@
 #include "worker/replicas/replica_threads.h"
 
+#include <fmt/format.h>
+
+#include <map>
 #include <utility>
+
+#include "comm/wording.h"
 
 namespace congru {
 
@@ -43,16 +48,28 @@ void ReplicaThreads::run(const std::function<void(Index)>& work) {
   rounds_.meet();
   attempt(0);
   rounds_.meet();
-  std::string failures;
+  std::vector<std::vector<std::string>> failures(count());
   for (Index rank = 0; rank < count(); ++rank) {
     try {
       if (errors_[rank]) std::rethrow_exception(errors_[rank]);
     } catch (const std::exception& error) {
       if (names_[rank].empty()) throw;
-      failures += fmt::format("{}{}: {}", failures.empty() ? "" : "\n", names_[rank], error.what());
+      failures[rank] = {error.what()};
     }
   }
-  if (!failures.empty()) throw Error("{}", failures);
+  if (const auto lines = with_names(failures); !lines.empty()) throw Error("{}", fmt::join(lines, "\n"));
+}
+
+std::vector<std::string> ReplicaThreads::with_names(
+    const std::vector<std::vector<std::string>>& messages) const {
+  std::map<std::string, std::vector<std::string>> names_by_message;
+  for (Index rank = 0; rank < count(); ++rank) {
+    for (const std::string& message : messages[rank]) names_by_message[message].push_back(names_[rank]);
+  }
+  std::vector<std::string> lines;
+  for (const auto& [message, names] : names_by_message)
+    lines.push_back(fmt::format("{}: {}", listed(names), message));
+  return lines;
 }
 
 }  // namespace congru

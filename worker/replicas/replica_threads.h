@@ -23,6 +23,8 @@ class ReplicaThreads {
 
   // Calls work(rank) on all at once. If one throws, the others are let out of the rendezvous for good.
   void run(const std::function<void(Index)>& work);
+  // Takes messages by rank. Returns each distinct one once, after the names of the replicas that have it.
+  std::vector<std::string> with_names(const std::vector<std::vector<std::string>>& messages) const;
 
  private:
   void attempt(Index rank) noexcept;

@@ -7,7 +7,7 @@ namespace congru {
 Replicas::Replicas(const std::vector<Member>& members, const Blueprint& blueprint, ReplicaThreads& threads)
     : threads_(threads),
       members_(members),
-      board_(members.size(), std::vector<const RowSparse*>(blueprint.parameters.size())),
+      board_(members.size(), {std::vector<const RowSparse*>(blueprint.parameters.size())}),
       scores_(members.size()) {
   const bool mirrored = members.back().parameters == nullptr;
   for (const auto& [link, model, parameters] : members) {

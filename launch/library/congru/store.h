@@ -53,7 +53,7 @@ template <class Float>
 struct StoreMemory {
   Float* data = nullptr;
   std::size_t size = 0;
-  std::optional<int> gpu;  // If they are in that GPU's memory. The work that writes them must be finished.
+  std::optional<int> gpu;  // If they are in that GPU's memory. See Store::set_stream.
 
   StoreMemory() = default;
   StoreMemory(Float* first, std::size_t count, std::optional<int> on_gpu = {})
@@ -130,6 +130,11 @@ class Store {
   int workers() const;
   // The ordinals of the GPUs that the plan gives this rank.
   std::vector<int> gpus() const;
+  // Names a cudaStream_t of that GPU. At first it is the default stream, which null names. Each later call
+  // reads or writes the GPU's memory only after the work that was queued there before the call. An `_async`
+  // one may also wait for later work. Until it is done, the stream must not be destroyed or captured.
+  // No call changes the calling thread's current GPU.
+  void set_stream(int gpu, void* stream);
 
   // A dense parameter travels and is updated whole. Of a table, only the rows that are asked for or pushed
   // do. Either can be pulled and pushed in both ways.

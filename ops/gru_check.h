@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/capabilities.h"
+#include "ops/device.h"
+
+namespace congru {
+
+// Holds the device's GRU against the CPU's, at the model's own widths and directions. If the standard path
+// fails, that is an Error. Each fast path that the model can use is switched on if it passes; for each that
+// does not, this returns a sentence that says why.
+std::vector<std::string> check_grus(Device& device, Precision precision, const GruUses& uses);
+
+}  // namespace congru

@@ -1,0 +1,112 @@
+#include <fmt/core.h>
+
+#include <array>
+
+#include "ops/devices.h"
+#include "tests/support/devices.h"
+#include "tests/support/kind_jobs.h"
+
+// Whole runs on whatever GPUs there are, real or emulated.
+
+namespace congru::test {
+namespace {
+
+class OnGpus : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (survey.gpus.empty()) GTEST_SKIP() << survey.why_none;
+  }
+
+  Path train(const std::string& job, const Words& flags) {
+    Path run = sandbox / ("run" + std::to_string(++runs_));
+    EXPECT_TRUE(succeeded(congru(Words{"train", job, "--out", run} + flags)));
+    // A replaced worker would hide a crash.
+    EXPECT_TRUE(events(run, "lost").empty());
+    return run;
+  }
+
+  GpuSurvey survey = find_gpus();
+  Sandbox sandbox;
+
+ private:
+  int runs_ = 0;
+};
+
+struct Tolerance {
+  const char* precision;
+  int oldest_architecture;
+  int oldest_cudnn;
+  double loss;     // Of each step and of the evaluation, as a share of the CPU's.
+  double weights;  // The Euclidean distance from the CPU's, after four steps that move them by about 1.
+};
+constexpr std::array<Tolerance, 3> kTolerances{
+    {{"fp32", 0, 0, 1e-4, 1e-3}, {"tf32", 80, 0, 2e-3, 2e-2}, {"bf16", 80, 91300, 2e-2, 1e-1}}};
+
+class KindOnGpus : public OnGpus, public testing::WithParamInterface<std::string> {
+ protected:
+  static void expect_agreement(const Path& run, const Path& cpu, const Tolerance& tolerance) {
+    for (const char* event : {"step", "eval"}) {
+      const std::vector<double> expected = series(events(cpu, event), "loss");
+      const std::vector<double> actual = series(events(run, event), "loss");
+      ASSERT_FALSE(expected.empty());
+      ASSERT_EQ(actual.size(), expected.size());
+      for (std::size_t at = 0; at < actual.size(); ++at)
+        EXPECT_NEAR(actual[at], expected[at], tolerance.loss * expected[at]) << event << " " << at + 1;
+    }
+    EXPECT_LT(distance(read_tensors(run / "model.safetensors"), read_tensors(cpu / "model.safetensors")),
+              tolerance.weights);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Gpus, KindOnGpus,
+                         testing::Values("language", "classifier", "recommender", "translator"),
+                         name_of_case);
+
+TEST_P(KindOnGpus, AgreesWithTheCpuInEveryPrecisionOnOneThreeAndFourGpus) {
+  const bool language = GetParam() == "language";
+  const std::string job = language ? write_small_job(sandbox) : write_kind_job(sandbox, GetParam());
+  sandbox.write(language ? "valid.txt" : "valid.tsv",
+                language ? sample_text(9, 2) : sample_table(GetParam(), 3, 2));
+  // Odd widths. A translator's encoder has half of the hidden units in each direction.
+  const Words common =
+      set({"train.optimizer=sgd", "train.rate=1", "train.steps=4", "train.slices=2", "data.test=[]",
+           "model.embedding=13", GetParam() == "translator" ? "model.hidden=22" : "model.hidden=21"});
+  const Path cpu = train(job, common);
+  for (const Tolerance& tolerance : kTolerances) {
+    if (survey.gpus[0].architecture < tolerance.oldest_architecture || survey.cudnn < tolerance.oldest_cudnn)
+      continue;
+    for (const std::size_t gpus : {1, 3, 4}) {
+      for (const std::string servers : {"0", "2"}) {
+        if (gpus > survey.gpus.size()) continue;
+        SCOPED_TRACE(fmt::format("{} on {} GPUs with {} servers", tolerance.precision, gpus, servers));
+        const Words flags{"--device", "cuda", "--replicas", std::to_string(gpus), "--servers", servers};
+        expect_agreement(
+            train(job, common + flags + set({std::string("train.precision=") + tolerance.precision})), cpu,
+            tolerance);
+      }
+    }
+  }
+}
+
+TEST_F(OnGpus, ABidirectionalModelOfTwoLayersHasTheSameLossOnTheCpuAndInPytorch) {
+  const Path given = beside_tests("test-data/expected/classifier");
+  ASSERT_TRUE(mentions(read_file(given / "job.toml"), {"layers = 2", "bidirectional = true"}));
+  const Path run = train(given / "job.toml", {"--device", "cuda"});
+  const double on_gpu = events(run, "eval").back().numbers.at("loss");
+  const Ended on_cpu = congru({"eval", run, given / "valid.tsv", "--json", "--device", "cpu"});
+  EXPECT_NEAR(parse_record(on_cpu.out).numbers.at("loss"), on_gpu, 1e-5 * on_gpu);
+  EXPECT_NEAR(events(given, "eval").back().numbers.at("loss"), on_gpu, 1e-4 * on_gpu);
+}
+
+TEST_F(OnGpus, ThreeLayersWithDropoutGiveTheSameBitsFiveTimes) {
+  const std::string job = write_small_job(sandbox);
+  const auto weights = [&] {
+    const Words changes = set({"model.layers=3", "model.dropout=0.4", "train.steps=5", "data.test=[]"});
+    return read_file(train(job, Words{"--device", "cuda"} + changes) / "model.safetensors");
+  };
+  const std::string first = weights();
+  for (int time = 2; time <= 5; ++time) EXPECT_TRUE(weights() == first) << time;
+}
+
+}  // namespace
+}  // namespace congru::test

@@ -1,0 +1,157 @@
+#include "tests/gpu/emulated.h"
+
+// What the real program finds, refuses or works around before its first step.
+
+namespace congru::test {
+namespace {
+
+class GpuStart : public OnEmulatedGpus {
+ protected:
+  void expect_refusal(const Ended& ended, int status, const Words& parts) const {
+    EXPECT_EQ(ended.status, status) << ended.err;
+    EXPECT_TRUE(mentions(ended.err, parts));
+    EXPECT_TRUE(events(run_folder, "step").empty());
+  }
+
+  std::vector<double> losses() const { return series(events(run_folder, "step"), "loss"); }
+};
+
+TEST_F(GpuStart, DevicesListsTheGpusAsEmulatedWithTheirLinksAndVersions) {
+  emulate("gpus=5 memory_mib=2048 architecture=86 nvlink=0,3/1,4 cudnn=91001 nccl=23003 cublas=130200");
+  EXPECT_TRUE(mentions(congru({"devices"}).out, {"cuda:4   Emulated GPU, 2.0 GiB, compute capability 86",
+                                                 "GPUs 0, 3", "GPUs 1, 4", "9.10.1", "2.30.3", "13.2"}));
+}
+
+TEST_F(GpuStart, HiddenGpusAreRenumberedWithTheirLinks) {
+  emulate("gpus=4 nvlink=1,3");
+  ::setenv("CUDA_VISIBLE_DEVICES", "3,0,1", 1);
+  EXPECT_TRUE(mentions(congru({"devices"}).out, {"GPUs 0, 2"}));
+  ::setenv("CUDA_VISIBLE_DEVICES", "", 1);
+  expect_refusal(train({}), 3, {"CUDA_VISIBLE_DEVICES=\"\" leaves no GPU visible"});
+  ::unsetenv("CUDA_VISIBLE_DEVICES");
+}
+
+TEST_F(GpuStart, WhatIsMissingOrTooOldIsNamed) {
+  emulate("gpus=0");
+  expect_refusal(train({}), 3, {"the NVIDIA driver finds no GPU"});
+  emulate("driver=12040");
+  expect_refusal(train({}), 3, {"driver is too old", "CUDA 12.4", "needs 13.0"});
+  emulate("cudnn=91001");
+  expect_refusal(train(set({"train.precision=bf16"})), 3, {"cuDNN 9.13 or later", "has cuDNN 9.10"});
+  emulate("architecture=75");
+  expect_refusal(train(set({"train.precision=tf32"})), 3, {"compute capability 75", "fp32"});
+  EXPECT_TRUE(succeeded(train({})));
+  emulate("memory_mib=512");
+  expect_refusal(train({}), 3, {"GPU memory", "512 MiB"});
+}
+
+// cuDNN 8 is reported to corrupt batches of mixed lengths, and numbers its versions in another way.
+TEST_F(GpuStart, ACudnnThatIsTooOldForMixedLengthsIsRefusedByVersion) {
+  emulate("cudnn=8801");
+  expect_refusal(train({}), 3, {"cuDNN is version 8.8.1", "9 or later"});
+}
+
+TEST_F(GpuStart, OneGpuLeavesTheOthersUntouched) {
+  const Path log = sandbox / "log";
+  emulate("gpus=3 log=" + log.string());
+  for (const std::string servers : {"0", "1"})
+    EXPECT_TRUE(succeeded(train({"--gpus", "1", "--servers", servers})));
+  EXPECT_TRUE(succeeded(congru({"eval", run_folder, sandbox / "test.txt", "--gpus", "1"})));
+  EXPECT_TRUE(succeeded(congru({"predict", run_folder, "--gpus", "1", "--length", "2"}, "w1\n")));
+  EXPECT_TRUE(succeeded(congru({"devices"})));
+  std::string each_process = "context on GPU 1\ncuDNN handle with CUBLAS_WORKSPACE_CONFIG=:4096:2\n";
+  EXPECT_EQ(read_file(log), each_process + each_process + each_process + each_process);
+
+  std::filesystem::remove(log);
+  EXPECT_TRUE(succeeded(train({"--gpus", "1,2"})));
+  EXPECT_TRUE(mentions(read_file(log), {"context on GPU 1", "context on GPU 2"}));
+  EXPECT_FALSE(mentions(read_file(log), {"context on GPU 0"}));
+}
+
+TEST_F(GpuStart, ACollectiveThatHangsOrSumsWronglyIsRefusedWithItsGpusAndAFix) {
+  for (const auto& [fault, finding] : {std::pair{"hung_collective", "stuck"},
+                                       {"wrong_sum", "is wrong"},
+                                       {"failed_collective", "unhandled system error"}}) {
+    emulate(fmt::format("gpus=4 fault={} fault_gpu=3", fault));
+    for (const std::string servers : {"0", "1"}) {
+      expect_refusal(train(Words{"--gpus", "1,3", "--servers", servers} + set({"cluster.timeout_seconds=2"})),
+                     1, {"check at start", "GPUs 1 and 3", finding, "NCCL_P2P_DISABLE=1", "--gpus 1"});
+    }
+  }
+}
+
+TEST_F(GpuStart, GpusThatNcclCannotConnectAreRefusedWithAFix) {
+  emulate("gpus=2");
+  // NCCL refuses two ranks on one GPU.
+  ::setenv("CUDA_VISIBLE_DEVICES", "1,1", 1);
+  expect_refusal(train({}), 1, {"GPUs 0 and 1 cannot be connected", "invalid usage", "--shm-size"});
+  ::unsetenv("CUDA_VISIBLE_DEVICES");
+}
+
+TEST_F(GpuStart, AGpuThatComputesWronglyIsRefused) {
+  emulate("gpus=4 fault=wrong_product fault_gpu=2");
+  expect_refusal(train({"--gpus", "1,2"}), 1, {"cuda:2", "check at start", "softmax", "where the CPU gives"});
+}
+
+TEST_F(GpuStart, TheGruIsCheckedAtTheJobsOwnWidth) {
+  emulate("fault=wrong_gru fault_width=19 exact_persistent=1");
+  expect_refusal(train({}), 1, {"cuda:0", "check at start", "GRU of 19 units"});
+  emulate("fault=wrong_gru fault_width=16 exact_persistent=1");
+  EXPECT_TRUE(succeeded(train({})));
+}
+
+TEST_F(GpuStart, TheGruIsCheckedInTheJobsOwnDirections) {
+  emulate("fault=wrong_reverse_gru exact_persistent=1");
+  EXPECT_TRUE(succeeded(train({})));
+  run_folder = sandbox / "classifier";
+  expect_refusal(
+      congru(Words{"train", write_kind_job(sandbox, "classifier"), "--out", run_folder, "--device", "cuda"} +
+             set({"model.bidirectional=true"})),
+      1, {"check at start", "bidirectional GRU"});
+}
+
+TEST_F(GpuStart, AFastPathThatFailsItsCheckGivesWayWithALine) {
+  emulate("gpus=2 exact_persistent=1");
+  const Ended sound = train({});
+  ASSERT_TRUE(succeeded(sound));
+  EXPECT_FALSE(mentions(sound.err, {"is not used"}));
+  const std::vector<double> expected = losses();
+  ASSERT_EQ(expected.size(), 3);
+  for (const auto& [settings, line] :
+       {std::pair{"exact_persistent=0", "cuDNN's persistent GRU kernel is not used"},
+        {"exact_persistent=1 fault=refused_persistent", "cuDNN's persistent GRU kernel is not used"},
+        {"exact_persistent=1 fault=refused_capture", "CUDA graph replay is not used"},
+        {"exact_persistent=1 fault=wrong_replay", "CUDA graph replay is not used"}}) {
+    emulate(fmt::format("gpus=2 {}", settings));
+    const Ended ended = train({});
+    EXPECT_TRUE(succeeded(ended));
+    EXPECT_TRUE(mentions(ended.err, {"cuda:0 and cuda:1", line}));
+    EXPECT_EQ(losses(), expected) << settings;
+    EXPECT_TRUE(mentions(train({"--servers", "1"}).err, {"worker/0", line}));
+  }
+}
+
+TEST_F(GpuStart, AFastPathThatIsRefusedOnlyLaterGivesWayToo) {
+  emulate("exact_persistent=1");
+  ASSERT_TRUE(succeeded(train({})));
+  const std::vector<double> expected = losses();
+  for (const std::string fault : {"refused_persistent", "refused_capture"}) {
+    // The check at start has three lanes, and some of the job's slices have two.
+    emulate("exact_persistent=1 fault_batch=2 fault=" + fault);
+    const Ended ended = train({});
+    EXPECT_TRUE(succeeded(ended));
+    EXPECT_TRUE(mentions(ended.err, {"warning: ", "is not used"})) << fault;
+    EXPECT_EQ(losses(), expected) << fault;
+  }
+}
+
+// The stand-in aborts at the attempt.
+TEST_F(GpuStart, ThePersistentKernelIsNotTriedInBfloat16) {
+  emulate("exact_persistent=1");
+  const Ended ended = train(set({"train.precision=bf16"}));
+  EXPECT_TRUE(succeeded(ended));
+  EXPECT_FALSE(mentions(ended.err, {"persistent"}));
+}
+
+}  // namespace
+}  // namespace congru::test
