@@ -130,8 +130,9 @@ std::vector<std::string> check_grus(Device& device, Precision precision, const G
         // If it is the GPU that has failed, this throws.
         device.wait();
         verdict = FastPathMode::kOff;
-        notes.push_back(fmt::format("{} is not used, since it {}. The standard path takes its place",
-                                    name_of(path), *fault));
+        notes.push_back(fmt::format(
+            "{} is not used, since it {}. The standard path takes its place, which affects only the speed",
+            name_of(path), *fault));
       }
       device.set_fast_path(path, verdict);
     }

@@ -9,6 +9,7 @@
 #include "launch/this_host.h"
 #include "ops/devices.h"
 #include "ops/error.h"
+#include "ops/known_answers.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/export.h"
 
@@ -25,6 +26,17 @@ PlacedTask placed_here(Job job) {
 Blueprint dense_shapes(const Kind& kind, Job job, Sizes sizes) {
   job.model.sparse = false;
   return kind.shapes(job, sizes);
+}
+
+std::unique_ptr<Device> open_checked_gpu(Index ordinal, const Workload& work) {
+  std::unique_ptr<Device> gpu = open_gpu(ordinal);
+  try {
+    // Only training has fast paths.
+    check_known_answers(*gpu, Precision::kFp32, work.uses, {.shapes = work.grus.shapes});
+  } catch (const Error& error) {
+    throw Error("cuda:{}: {}", ordinal, error.what());
+  }
+  return gpu;
 }
 
 std::optional<Index> number_in(const Metadata& metadata, const std::string& key) {
@@ -73,7 +85,7 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
       lexicon_(Lexicon::load(folder.vocabulary(), job_.model.kind)),
       blueprint_(dense_shapes(*kind_, job_, lexicon_.sizes())),
       placed_(placed_here(job_)),
-      device_(on_gpu() ? open_gpu(placed_.gpus.front()) : open_cpu(threads())),
+      device_(on_gpu() ? open_checked_gpu(placed_.gpus.front(), blueprint_.workload) : open_cpu(threads())),
       parameters_(*device_, blueprint_) {
   const auto say = [&](const std::string& line) {
     if (remark) remark(line);

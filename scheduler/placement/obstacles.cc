@@ -122,13 +122,15 @@ std::optional<Problem> too_few_gpus(const Job& job, std::span<const Host> hosts,
       return "GPUs of " + in_units(std::ranges::min_element(host.gpus, {}, &Gpu::memory_bytes)->memory_bytes);
     };
     return Problem{
-        fmt::format("Each replica needs {} of GPU memory, but {}.", in_units(demand.bytes),
-                    about_gpu_hosts(hosts, has)),
+        fmt::format(
+            "Each replica needs {} of GPU memory, but {}. That need includes 1 GiB for NVIDIA's libraries.",
+            in_units(demand.bytes), about_gpu_hosts(hosts, has)),
         fmt::format("raise train.slices or lower train.batch, so that less is computed at once; or {}lower "
-                    "model.hidden",
+                    "model.hidden; or {}",
                     job.cluster.servers == 0
                         ? "move the tables and optimizer state off the GPU with cluster.servers = 1; or "
-                        : "")};
+                        : "",
+                    use_cpu(job))};
   }
   part.linked = demand.linked;
   if (served() >= workers) return std::nullopt;

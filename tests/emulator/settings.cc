@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <fstream>
 #include <sstream>
 
 namespace congru::emulator {
@@ -25,15 +26,17 @@ constexpr std::array<std::string_view, 12> kFaultNames{"none",
                                                        "wrong_sum"};
 
 [[noreturn]] void refuse(const std::string& word, const std::string& wanted) {
-  fmt::print(stderr, "error: CONGRU_EMULATOR has \"{}\", but {}; see docs/emulator.md\n", word, wanted);
+  fmt::print(stderr,
+             "error: CONGRU_EMULATOR has \"{}\", but {}. Spaces separate settings; see docs/emulator.md\n",
+             word, wanted);
   std::_Exit(2);
 }
 
-int number_in(const std::string& text, const std::string& word) {
+int number_in(const std::string& text, const std::string& word,
+              const char* wanted = "it needs a whole number, from 0 to 2147483647") {
   int number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size() || number < 0)
-    refuse(word, "it needs a whole number, from 0 to 2147483647");
+  if (error != std::errc{} || end != text.data() + text.size() || number < 0) refuse(word, wanted);
   return number;
 }
 
@@ -44,7 +47,8 @@ std::map<int, int> nvlink_groups_in(const std::string& text, const std::string& 
   int number = 0;
   for (std::string group; std::getline(groups, group, '/'); ++number) {
     std::istringstream members(group);
-    for (std::string gpu; std::getline(members, gpu, ',');) group_of_gpu[number_in(gpu, word)] = number;
+    for (std::string gpu; std::getline(members, gpu, ',');)
+      group_of_gpu[number_in(gpu, word, "it needs groups of GPUs, such as 0,1/2,3")] = number;
   }
   return group_of_gpu;
 }
@@ -77,16 +81,24 @@ Settings parse_settings(std::string_view text) {
       settings.nvlink_group = nvlink_groups_in(value, word);
     } else if (key == "log") {
       settings.log = value;
+      if (!std::ofstream(value, std::ios::app)) refuse(word, "that file cannot be written");
     } else if (key == "fault") {
       const auto* const name = std::ranges::find(kFaultNames, value);
       if (name == kFaultNames.end())
         refuse(word, fmt::format("the faults are {}", fmt::join(kFaultNames, ", ")));
       settings.fault = static_cast<Fault>(name - kFaultNames.begin());
     } else {
-      refuse(word, "there is no such setting");
+      std::string keys;
+      for (const auto& entry : numbers) keys += entry.first + ", ";
+      refuse(word, fmt::format("the settings are {}fault, log and nvlink", keys));
     }
     if (settings.gpus > 64) refuse(word, "64 GPUs is the most");
   }
+  const int highest = std::max(settings.fault_gpu,
+                               settings.nvlink_group.empty() ? -1 : settings.nvlink_group.rbegin()->first);
+  if (highest >= settings.gpus)
+    refuse(fmt::format("gpus={}", settings.gpus),
+           fmt::format("it also names GPU {}, and they count from 0", highest));
   return settings;
 }
 

@@ -42,7 +42,7 @@ TEST_F(GpuStart, WhatIsMissingOrTooOldIsNamed) {
   expect_refusal(train(set({"train.precision=tf32"})), 3, {"compute capability 75", "fp32"});
   EXPECT_TRUE(succeeded(train({})));
   emulate("memory_mib=512");
-  expect_refusal(train({}), 3, {"GPU memory", "512 MiB"});
+  expect_refusal(train({}), 3, {"GPU memory", "512 MiB", "1 GiB for NVIDIA", "--device cpu"});
 }
 
 // cuDNN 8 is reported to corrupt batches of mixed lengths, and numbers its versions in another way.
@@ -91,6 +91,32 @@ TEST_F(GpuStart, GpusThatNcclCannotConnectAreRefusedWithAFix) {
 TEST_F(GpuStart, AGpuThatComputesWronglyIsRefused) {
   emulate("gpus=4 fault=wrong_product fault_gpu=2");
   expect_refusal(train({"--gpus", "1,2"}), 1, {"cuda:2", "check at start", "softmax", "where the CPU gives"});
+}
+
+TEST_F(GpuStart, EvalAndPredictRefuseSuchAGpuToo) {
+  ASSERT_TRUE(succeeded(train({"--gpus", "0"})));
+  emulate("fault=wrong_gru");
+  for (const Ended& ended :
+       {congru({"eval", run_folder, sandbox / "test.txt"}), congru({"predict", run_folder}, "w1\n")}) {
+    EXPECT_EQ(ended.status, 1);
+    EXPECT_TRUE(mentions(ended.err, {"cuda:0", "check at start", "GRU"}));
+    EXPECT_EQ(ended.out, "");
+  }
+}
+
+TEST_F(GpuStart, AMistakeInTheEmulatorsSettingsIsNamed) {
+  for (const auto& [settings, reason] : {std::pair{"falt=crash", "the settings are"},
+                                         {"fault=crash,seed=1", "the faults are"},
+                                         {"gpus=2 fault_gpu=2", "gpus=2"},
+                                         {"gpus=2 nvlink=0,2", "gpus=2"},
+                                         {"nvlink=0-1", "0,1/2,3"},
+                                         {"seed=-1", "whole number"},
+                                         {"log=/dev/null/log", "cannot be written"}}) {
+    ::setenv("CONGRU_EMULATOR", settings, 1);
+    const Ended ended = congru({"devices"});
+    EXPECT_EQ(ended.status, 2) << settings;
+    EXPECT_TRUE(mentions(ended.err, {reason}));
+  }
 }
 
 TEST_F(GpuStart, TheGruIsCheckedAtTheJobsOwnWidth) {
