@@ -18,6 +18,7 @@ struct BlasHandle {
 };
 
 Handles<cublasHandle_t, BlasHandle>& blas_handles() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const handles = new Handles<cublasHandle_t, BlasHandle>("cuBLAS handle");
   return *handles;
 }

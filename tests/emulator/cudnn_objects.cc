@@ -28,6 +28,7 @@ cudnnStatus_t destroy(Handles<Handle, Object>& all, Handle handle, const char* n
 }  // namespace
 
 CudnnObjects& cudnn() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const objects = new CudnnObjects;
   return *objects;
 }
@@ -193,7 +194,8 @@ cudnnStatus_t cudnnSetRNNDataDescriptor(cudnnRNNDataDescriptor_t handle, cudnnDa
   const Call call;
   require_emulated(type);
   require(layout != CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED, "the batch-major layout is not emulated");
-  require(steps > 0 && batch > 0 && width > 0 && lengths != nullptr, "the sizes must be positive");
+  require(steps > 0 && batch > 0 && width > 0, "the sizes must be positive");
+  if (lengths == nullptr) misuse("the lengths are missing");
   if (steps > 65535) return cudnn().refuse(CUDNN_STATUS_BAD_PARAM, "maxSeqLength is above 65535");
   DataDescription data{type, layout, steps, width, {lengths, lengths + batch}};
   require(std::ranges::min(data.lengths) >= 0 && std::ranges::max(data.lengths) <= steps,

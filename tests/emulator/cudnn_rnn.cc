@@ -36,6 +36,7 @@ struct Reserved {
 };
 
 std::map<const void*, Reserved>& reserved_spaces() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const spaces = new std::map<const void*, Reserved>;
   return *spaces;
 }

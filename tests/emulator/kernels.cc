@@ -40,6 +40,7 @@ struct RunningKernel {
 };
 
 RunningKernel*& running_kernel() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   __attribute__((tls_model("initial-exec"))) thread_local RunningKernel* kernel = nullptr;
   return kernel;
 }
@@ -82,6 +83,7 @@ std::vector<Given> translate_pointers(std::span<std::byte> arguments) {
 }
 
 void run_grid(dim3 grid, dim3 block, const Kernel& kernel) {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const runner = new BlockRunner;
   std::vector<std::byte> arguments = kernel.arguments;
   RunningKernel running{*runner, grid, block,

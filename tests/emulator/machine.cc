@@ -54,6 +54,7 @@ Machine* start_machine() {
 
 // It is never destroyed, since the program's own destructors still make calls.
 Machine& machine() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static Machine* const instance = start_machine();
   return *instance;
 }

@@ -173,6 +173,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 };
 
 Handles<ncclComm_t, Communicator>& communicators() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const handles = new Handles<ncclComm_t, Communicator>("communicator");
   return *handles;
 }
@@ -228,8 +229,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUni
   const Call call;
   machine().forbid_during_capture();
   const ncclConfig_t blank = NCCL_CONFIG_INITIALIZER;
-  require(config != nullptr && config->magic == blank.magic,
-          "the config is not from NCCL_CONFIG_INITIALIZER");
+  if (config == nullptr || config->magic != blank.magic)
+    misuse("the config is not from NCCL_CONFIG_INITIALIZER");
   require(config->blocking == 0 && group_of_this_thread().depth == 0,
           "communicators that block, or that start in a group, are not emulated");
   *communicator = communicators().add(std::make_shared<Communicator>(id.internal, rank, ranks));

@@ -24,6 +24,7 @@ struct Nvml {
 };
 
 Nvml& nvml() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const state = new Nvml;
   return *state;
 }

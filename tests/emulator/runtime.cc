@@ -25,6 +25,7 @@ struct RuntimeObjects {
 };
 
 RuntimeObjects& runtime() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const objects = new RuntimeObjects;
   return *objects;
 }

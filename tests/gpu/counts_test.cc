@@ -119,6 +119,20 @@ TEST_F(WarmStep, IsClippedAndAppliedBeforeTheHostWaits) {
   }
 }
 
+// The launches of the last step that touch the logits, and the bytes of them that they read or write.
+std::pair<Index, std::size_t> logit_traffic(const StepCounter& counter, std::size_t logits) {
+  // Only the logits, and any copy of them, have such a size. The buffers for staging are larger.
+  const auto holds_logits = [&](std::size_t size) { return size >= 2 * logits && size < 1 << 20; };
+  Index passes = 0;
+  std::size_t bytes = 0;
+  for (const TraceEntry& entry : counter.last_step) {
+    const std::size_t before = bytes;
+    for (const auto& [buffer, touched] : entry.bytes) bytes += holds_logits(buffer.second) ? touched : 0;
+    passes += bytes > before ? 1 : 0;
+  }
+  return {passes, bytes};
+}
+
 TEST_F(WarmStep, PassesOverTheLogitsFourTimes) {
   constexpr std::size_t kLanes = 64;
   constexpr std::size_t kClasses = 900;
@@ -138,18 +152,7 @@ TEST_F(WarmStep, PassesOverTheLogitsFourTimes) {
       job.model = {.kind = kind, .embedding = 2, .hidden = 2, .samples = samples};
       job.train.precision = precision;
       job.train.smoothing = samples > 0 ? 0 : 0.1;
-      const StepCounter counter = count();
-      // Only the logits, and any copy of them, have such a size. The buffers for staging are larger.
-      const auto holds_logits = [](std::size_t size) {
-        return size >= 2 * kLanes * kClasses && size < 1 << 20;
-      };
-      Index passes = 0;
-      std::size_t bytes = 0;
-      for (const TraceEntry& entry : counter.last_step) {
-        const std::size_t before = bytes;
-        for (const auto& [buffer, touched] : entry.bytes) bytes += holds_logits(buffer.second) ? touched : 0;
-        passes += bytes > before ? 1 : 0;
-      }
+      const auto [passes, bytes] = logit_traffic(count(), kLanes * kClasses);
       const std::string which = fmt::format("{} {} {}", name_of(kind), name_of(precision), samples);
       EXPECT_EQ(passes, 4) << which;
       // The softmax both reads and writes them. A vocabulary has two classes more than the data.
