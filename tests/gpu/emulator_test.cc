@@ -75,10 +75,11 @@ TEST_F(Emulator, AWrongPointerIsAnError) {
   cudaSetDevice(1);
   float* const foreign = allocate(4);
   cudaSetDevice(0);
-  const Floats host(4);
+  // Its middle is too far from any other memory to be taken for an overrun of that.
+  const Floats host(8192);
   EXPECT_DEATH(copy_now(foreign, own, 4), "on GPU 0: .* uses memory of GPU 1");
   EXPECT_DEATH(copy_now(freed, own, 4), "uses freed memory");
-  EXPECT_DEATH(copy_now(host.data(), own, 4), "on the host");
+  EXPECT_DEATH(copy_now(&host[4096], own, 4), "on the host");
   EXPECT_DEATH(copy_now(own, allocate(8), 5), "4 bytes at offset 16 of an allocation of only 16 bytes");
   EXPECT_DEATH(read(foreign, 4), "the source is memory of GPU 1");
   EXPECT_DEATH(cudaFree(freed), "freed already");
