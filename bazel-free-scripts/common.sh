@@ -45,7 +45,7 @@ build_targets() {
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null
 }
 
-# Makes the text that launch/examples/fortunes.toml trains on, unless it is there.
+# Makes the text that examples/fortunes.toml trains on, unless it is there.
 make_fortunes() {
   [[ -s $build/fortunes.txt ]] && return
   install_packages fortunes fortunes-min

@@ -3,9 +3,9 @@ pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_library(congru_comm STATIC
-  addresses.cc blueprint.cc codec.cc gate.cc hosts.cc layout.cc links.cc pushes.cc ranges.cc
-  remote_parameters.cc saved_pieces.cc secret.cc sockets.cc station.cc task_id.cc wire.cc wording.cc)
-target_link_libraries(congru_comm PUBLIC congru_ops PRIVATE cereal::cereal PkgConfig::sodium PkgConfig::zeromq)
+  addresses.cc codec.cc gate.cc links.cc pushes.cc ranges.cc remote_parameters.cc secret.cc sockets.cc
+  station.cc wire.cc)
+target_link_libraries(congru_comm PUBLIC congru_job PRIVATE cereal::cereal PkgConfig::sodium PkgConfig::zeromq)
 target_compile_definitions(congru_comm PRIVATE CEREAL_THREAD_SAFE=1)
 
 if(TARGET congru_cuda_device)

@@ -4,16 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "comm/job.h"
+#include "job/listen.h"
 
 // Finding an address, of IPv4 or IPv6, at which one host reaches another.
 
 namespace congru {
-
-// "host:7000" or "[::1]:7000".
-std::string with_port(const std::string& host, Index port);
-// Also takes a host or a port alone. Nothing if it is none of these.
-std::optional<Listen> split_port(std::string_view text);
 
 // Numeric, and empty for an unknown name.
 std::vector<std::string> resolve(const std::string& host);

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "base/error.h"
 #include "comm/codec.h"
-#include "ops/error.h"
 
 // cereal's own binary archives allocate whatever a length prefix announces, and take any byte for a bool.
 // These two check both, and move payloads to and from frames without copying them.

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/task_id.h"
+#include "job/task_id.h"
 
 // The messages that bring a cluster up, watch it and take it down. They hold in any generation.
 

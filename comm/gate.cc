@@ -1,7 +1,7 @@
 #include "comm/gate.h"
 
+#include "base/error.h"
 #include "comm/frames.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {

@@ -5,14 +5,14 @@
 #include <variant>
 #include <vector>
 
-#include "comm/blueprint.h"
 #include "comm/control.h"
-#include "comm/job.h"
-#include "comm/layout.h"
 #include "comm/payload.h"
-#include "comm/slice.h"
-#include "comm/task_id.h"
 #include "comm/timeline.h"
+#include "job/blueprint.h"
+#include "job/job.h"
+#include "job/layout.h"
+#include "job/slice.h"
+#include "job/task_id.h"
 
 // What tasks say to each other in training. A link keeps its order; nothing orders two links.
 

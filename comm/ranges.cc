@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "comm/role.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {

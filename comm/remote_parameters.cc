@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/error.h"
 #include "comm/wire.h"
-#include "ops/error.h"
 #include "ops/upload_ahead.h"
 
 namespace congru {

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <utility>
 
+#include "base/overloaded.h"
+#include "base/stopwatch.h"
 #include "comm/messages.h"
 
 namespace congru {
@@ -40,24 +41,6 @@ class Role {
   virtual void receive(TaskId from, Message message) = 0;
   // Does one bounded stretch of computing. Returns false if there was none to do.
   virtual bool work() { return false; }
-};
-
-// For a std::visit over messages.
-template <class... Handlers>
-struct Overloaded : Handlers... {
-  using Handlers::operator()...;
-};
-template <class... Handlers>
-Overloaded(Handlers...) -> Overloaded<Handlers...>;
-
-// For the loops. A role uses it only for figures to report.
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
 };
 
 }  // namespace congru

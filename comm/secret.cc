@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 namespace {

@@ -6,12 +6,12 @@
 #include <list>
 #include <map>
 
+#include "base/error.h"
+#include "base/wording.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
 #include "comm/frames.h"
 #include "comm/gate.h"
-#include "comm/wording.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "comm/blueprint.h"
-#include "comm/job.h"
 #include "comm/payload.h"
+#include "job/blueprint.h"
+#include "job/job.h"
 
 // Gradients as they are pushed: float32, or the upper halves of floats that were rounded to bfloat16.
 

@@ -3,14 +3,14 @@
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "base/error.h"
+#include "base/version.h"
+#include "job/values.h"
 #include "launch/cluster/launchers.h"
-#include "launch/cluster/task_process.h"
 #include "launch/commands/commands.h"
 #include "launch/completion.h"
-#include "launch/job/values.h"
-#include "launch/version.h"
 #include "ops/devices.h"
-#include "ops/error.h"
+#include "runtime/task_process.h"
 
 namespace congru {
 namespace {
@@ -243,13 +243,13 @@ Settings overrides_in(const Options& options) {
   return overrides;
 }
 
-PredictOptions predict_options_in(const Options& options) {
+Asking predict_options_in(const Options& options) {
   Settings flags;
   for (const auto& [flag, text] : options.predicting) {
     flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text),
                        "congru predict");
   }
-  PredictOptions chosen;
+  Asking chosen;
   if (const Setting* given = flags.find("--temperature")) chosen.temperature = read_number(*given, {0, 100});
   if (const Setting* given = flags.find("--top")) chosen.top = read_integer(*given, 1, 2'147'483'647);
   if (const Setting* given = flags.find("--beam")) chosen.beam = read_integer(*given, 1, 2'147'483'647);

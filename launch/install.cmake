@@ -5,7 +5,7 @@ file(RELATIVE_PATH from_program_to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAK
 set_target_properties(congru PROPERTIES INSTALL_RPATH $ORIGIN/${from_program_to_libraries})
 set_target_properties(congru_library PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS congru congru_library EXPORT congru)
-install(DIRECTORY library/congru TYPE INCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/library/congru TYPE INCLUDE)
 if(TARGET congru_cuda)
   # NVIDIA's libraries are looked for where the build found them, after LD_LIBRARY_PATH.
   set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
@@ -22,7 +22,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/congru.bash
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME congru)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
-install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/launch USE_SOURCE_PERMISSIONS)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "Congru's developers")

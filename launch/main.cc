@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <new>
 
+#include "base/error.h"
 #include "launch/command_line.h"
-#include "ops/error.h"
 
 namespace {
 

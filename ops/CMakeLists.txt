@@ -1,5 +1,4 @@
 find_package(hwy REQUIRED)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(denormals cpu/denormals_arm.cc)
@@ -8,13 +7,13 @@ else()
 endif()
 
 add_library(congru_ops STATIC
-  attention.cc capabilities.cc check_values.cc checksum.cc copying_collective.cc dense.cc devices.cc file.cc
-  gru_check.cc host_limits.cc known_answers.cc linear.cc optimizer.cc row_index.cc row_sparse.cc safetensors.cc
+  attention.cc capabilities.cc check_values.cc copying_collective.cc dense.cc devices.cc
+  gru_check.cc known_answers.cc linear.cc optimizer.cc row_index.cc row_sparse.cc safetensors.cc
   softmax.cc tensor.cc
   cpu/cpu_device.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc ${denormals})
 target_link_libraries(congru_ops
-  PUBLIC congru_options
-  PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::xxhash ${CMAKE_DL_LIBS})
+  PUBLIC congru_base
+  PRIVATE hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # SVE vectors cannot be members of the formulas' structs; the other two targets would only add build time.
 set(unbuilt "(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=${unbuilt}")

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "ops/dense.h"
-#include "ops/error.h"
 #include "ops/gpu.h"
 
 // What the checks at start share.

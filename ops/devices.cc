@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/error.h"
+#include "base/host_limits.h"
 #include "ops/cpu/cpu_device.h"
-#include "ops/error.h"
-#include "ops/host_limits.h"
 
 namespace congru {
 namespace {

@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "ops/matrix.h"
 
 namespace congru {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "ops/checksum.h"
-#include "ops/file.h"
+#include "base/checksum.h"
+#include "base/file.h"
 
 namespace congru {
 

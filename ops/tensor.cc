@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 namespace {

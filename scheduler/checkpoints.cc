@@ -4,9 +4,9 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "base/checksum.h"
+#include "base/error.h"
 #include "comm/secret.h"
-#include "ops/checksum.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {

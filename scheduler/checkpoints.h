@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "comm/slice.h"
-#include "ops/file.h"
+#include "base/file.h"
+#include "job/slice.h"
 #include "scheduler/standing.h"
 
 namespace congru {

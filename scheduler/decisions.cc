@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "comm/saved_pieces.h"
+#include "job/saved_pieces.h"
 
 namespace congru {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/layout.h"
+#include "job/layout.h"
 
 namespace congru {
 

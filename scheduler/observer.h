@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "comm/control.h"
-#include "comm/slice.h"
 #include "comm/timeline.h"
+#include "job/slice.h"
 
 namespace congru {
 

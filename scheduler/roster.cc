@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 
 namespace congru {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 #include "scheduler/export.h"
 #include "scheduler/step_parts.h"
 

@@ -1,6 +1,6 @@
 #include "scheduler/shard_reports.h"
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 

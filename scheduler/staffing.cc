@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 #include "scheduler/placement/replan.h"
 
 namespace congru {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "comm/slice.h"
+#include "job/slice.h"
 
 namespace congru {
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "comm/blueprint.h"
-#include "comm/job.h"
-#include "comm/slice.h"
+#include "job/blueprint.h"
+#include "job/job.h"
+#include "job/slice.h"
 
 namespace congru {
 

@@ -1,7 +1,7 @@
 #include "server/local_parameters.h"
 
+#include "base/error.h"
 #include "comm/wire.h"
-#include "ops/error.h"
 
 namespace congru {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/error.h"
 #include "comm/wire.h"
-#include "ops/error.h"
 #include "server/shard_files.h"
 #include "server/starting_weights.h"
 

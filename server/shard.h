@@ -6,9 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "comm/layout.h"
 #include "comm/payload.h"
-#include "comm/saved_pieces.h"
+#include "job/layout.h"
+#include "job/saved_pieces.h"
 #include "ops/row_sparse.h"
 
 namespace congru {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "ops/random.h"
 #include "server/shard_files.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.h"
 #include "comm/wire.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {

@@ -43,7 +43,8 @@ congru_test_program(congru_tests
   formats/formats_test.cc launch/reference_test.cc server/server_test.cc store/store_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
   worker/tables_test.cc worker/times_test.cc)
-target_link_libraries(congru_tests PRIVATE nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
+target_link_libraries(congru_tests
+  PRIVATE congru::congru congru_store_client nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru-factorize congru_ranks congru_test_data)
 
 add_executable(congru_ranks store/ranks.cc)

@@ -1,6 +1,6 @@
 #include "worker/worker.h"
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 

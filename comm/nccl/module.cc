@@ -1,7 +1,7 @@
+#include "base/error.h"
 #include "comm/nccl/nccl_collective.h"
 #include "ops/cuda/cuda_device.h"
 #include "ops/cuda/survey.h"
-#include "ops/error.h"
 
 namespace congru::cuda {
 namespace {

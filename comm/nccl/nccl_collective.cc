@@ -4,7 +4,7 @@
 #include <chrono>
 #include <thread>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/job/settings.h"
+#include "job/settings.h"
 
 namespace congru {
 

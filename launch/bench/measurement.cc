@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 
 namespace congru {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/peak_memory.h"
 #include "launch/cluster/venue.h"
-#include "launch/run/peak_memory.h"
 
 namespace congru {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "comm/blueprint.h"
+#include "job/blueprint.h"
+#include "job/job_file.h"
 #include "launch/bench/measurement.h"
 #include "launch/bench/options.h"
-#include "launch/job/job_file.h"
 
 namespace congru {
 

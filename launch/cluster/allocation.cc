@@ -5,11 +5,11 @@
 #include <charconv>
 #include <cstring>
 
-#include "launch/job/host_file.h"
-#include "launch/run/process.h"
-#include "launch/temporary_folder.h"
-#include "launch/this_host.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/process.h"
+#include "base/temporary_folder.h"
+#include "job/host_file.h"
+#include "job/this_host.h"
 
 namespace congru {
 namespace {

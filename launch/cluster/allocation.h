@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/job.h"
+#include "job/job.h"
 
 // What Slurm and MPI tell the processes that they start.
 

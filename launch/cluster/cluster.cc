@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "base/error.h"
+#include "base/version.h"
 #include "comm/addresses.h"
-#include "launch/this_host.h"
-#include "launch/version.h"
-#include "ops/error.h"
+#include "job/this_host.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/store/crew.h"
 

@@ -2,12 +2,12 @@
 
 #include <optional>
 
+#include "base/console.h"
+#include "base/temporary_folder.h"
 #include "comm/station.h"
-#include "launch/cluster/contact_files.h"
 #include "launch/cluster/launches.h"
-#include "launch/console.h"
-#include "launch/run/in_process.h"
-#include "launch/temporary_folder.h"
+#include "runtime/contact_files.h"
+#include "runtime/in_process.h"
 #include "scheduler/leader.h"
 
 namespace congru {

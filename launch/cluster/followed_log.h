@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ops/file.h"
+#include "base/file.h"
 
 namespace congru {
 

@@ -8,14 +8,14 @@
 #include <sstream>
 #include <thread>
 
+#include "base/error.h"
+#include "base/version.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
 #include "comm/station.h"
 #include "launch/cluster/allocation.h"
-#include "launch/cluster/contact_files.h"
 #include "launch/cluster/this_machine.h"
-#include "launch/version.h"
-#include "ops/error.h"
+#include "runtime/contact_files.h"
 
 namespace congru {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "launch/console.h"
-#include "launch/run/signals.h"
+#include "base/console.h"
+#include "base/signals.h"
 
 namespace congru {
 

@@ -4,12 +4,12 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "comm/wording.h"
-#include "launch/cluster/task_process.h"
-#include "launch/job/job_file.h"
-#include "launch/run/run_folder.h"
-#include "launch/version.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/version.h"
+#include "base/wording.h"
+#include "job/job_file.h"
+#include "runtime/run_folder.h"
+#include "runtime/task_process.h"
 
 namespace congru {
 namespace {

@@ -7,9 +7,9 @@
 #include <cctype>
 #include <cmath>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 #include "launch/cluster/allocation.h"
-#include "launch/cluster/contact_files.h"
+#include "runtime/contact_files.h"
 
 namespace congru {
 namespace {

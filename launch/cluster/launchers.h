@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "comm/job.h"
+#include "base/process.h"
 #include "comm/secret.h"
-#include "launch/run/process.h"
+#include "job/job.h"
 
 // The commands that start a job's agents. The secret is in none of their arguments.
 

@@ -4,13 +4,13 @@
 
 #include <thread>
 
+#include "base/error.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
+#include "job/this_host.h"
 #include "launch/cluster/allocation.h"
-#include "launch/cluster/contact_files.h"
-#include "launch/cluster/task_process.h"
-#include "launch/this_host.h"
-#include "ops/error.h"
+#include "runtime/contact_files.h"
+#include "runtime/task_process.h"
 
 namespace congru {
 namespace {

@@ -3,11 +3,11 @@
 #include <list>
 #include <map>
 
+#include "base/process.h"
+#include "base/temporary_folder.h"
 #include "comm/secret.h"
 #include "launch/cluster/agent.h"
 #include "launch/cluster/followed_log.h"
-#include "launch/run/process.h"
-#include "launch/temporary_folder.h"
 
 namespace congru {
 

@@ -1,10 +1,10 @@
 #include "launch/cluster/venue.h"
 
+#include "base/error.h"
+#include "job/this_host.h"
 #include "launch/cluster/allocation.h"
 #include "launch/cluster/join.h"
-#include "launch/run/plans.h"
-#include "launch/this_host.h"
-#include "ops/error.h"
+#include "runtime/plans.h"
 
 namespace congru {
 

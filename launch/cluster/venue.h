@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "job/job_file.h"
 #include "launch/cluster/cluster.h"
-#include "launch/job/job_file.h"
 
 namespace congru {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
+#include "base/temporary_folder.h"
 #include "launch/bench/built_in_job.h"
 #include "launch/bench/series.h"
 #include "launch/commands/commands.h"
-#include "launch/temporary_folder.h"
-#include "ops/error.h"
 #include "worker/kind.h"
 
 namespace congru {

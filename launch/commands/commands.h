@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "job/settings.h"
 #include "launch/bench/options.h"
 #include "launch/cluster/join.h"
 #include "launch/cluster/kubernetes.h"
-#include "launch/job/settings.h"
-#include "launch/library/congru/predictor.h"
+#include "worker/answerer.h"
 
 // One function a command. Each returns the exit status, or throws.
 
@@ -22,8 +22,7 @@ int plan_command(const Arguments& files, const Settings& overrides, PlanFormat f
 int init_command(const Arguments& files, const Settings& overrides);
 int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json);
 // An empty `file`, or "-", means standard input.
-int predict_command(const Path& run, const std::string& file, const Settings& overrides,
-                    PredictOptions options);
+int predict_command(const Path& run, const std::string& file, const Settings& overrides, Asking options);
 // With no `files`, or none that names data, a built-in job.
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
 int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/console.h"
 #include "launch/commands/commands.h"
-#include "launch/console.h"
 
 namespace congru {
 namespace {

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
+#include "base/temporary_folder.h"
+#include "job/keys.h"
 #include "launch/commands/commands.h"
-#include "launch/job/keys.h"
-#include "launch/job/suggestion.h"
-#include "launch/library/trained_model.h"
-#include "launch/run/preparation.h"
-#include "launch/run/scorecard.h"
-#include "launch/temporary_folder.h"
+#include "launch/init/suggestion.h"
+#include "runtime/prediction/trained_model.h"
+#include "runtime/preparation.h"
+#include "runtime/reports/scorecard.h"
 
 namespace congru {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/console.h"
+#include "base/error.h"
+#include "job/job_file.h"
 #include "launch/commands/commands.h"
-#include "launch/console.h"
-#include "launch/job/job_file.h"
-#include "launch/job/suggestion.h"
-#include "ops/error.h"
+#include "launch/init/suggestion.h"
 
 namespace congru {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "base/console.h"
+#include "base/error.h"
+#include "base/temporary_folder.h"
+#include "job/values.h"
 #include "launch/commands/commands.h"
-#include "launch/console.h"
-#include "launch/job/suggestion.h"
-#include "launch/job/values.h"
-#include "launch/temporary_folder.h"
-#include "ops/error.h"
+#include "launch/init/suggestion.h"
 #include "server/starting_weights.h"
 #include "worker/kind.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "base/error.h"
+#include "job/job_file.h"
 #include "launch/commands/commands.h"
-#include "launch/job/job_file.h"
-#include "ops/error.h"
 
 namespace congru {
 namespace {

@@ -5,20 +5,15 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "comm/layout.h"
-#include "comm/wording.h"
-#include "launch/this_host.h"
+#include "base/wording.h"
+#include "job/layout.h"
+#include "job/this_host.h"
+#include "runtime/plans.h"
 
 namespace congru {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::vector<std::string> device_names(const PlacedTask& task) {
-  std::vector<std::string> names;
-  for (const Index ordinal : task.gpus) names.push_back(fmt::format("cuda:{}", ordinal));
-  return names.empty() ? std::vector<std::string>{"cpu"} : names;
-}
 
 struct Holding {
   std::string parameter;
@@ -55,15 +50,6 @@ std::string dot_text(std::string_view text) {
 }
 
 }  // namespace
-
-std::string devices_of(const Plan& plan, const PlacedTask& task) {
-  if (!task.gpus.empty()) return fmt::to_string(fmt::join(device_names(task), ", "));
-  std::vector<std::string> details;
-  if (task.id.role == RoleKind::kWorker && plan.replicas > 1)
-    details.push_back(counted(plan.replicas, "replica"));
-  if (task.threads) details.push_back(counted(*task.threads, "thread"));
-  return details.empty() ? "cpu" : fmt::format("cpu ({})", fmt::join(details, ", "));
-}
 
 std::string plan_table(const Job& job, const Blueprint& blueprint, const Plan& plan) {
   const Layout layout(blueprint);

@@ -12,7 +12,4 @@ std::string plan_table(const Job& job, const Blueprint& blueprint, const Plan& p
 std::string plan_json(const Blueprint& blueprint, const Verdict& verdict);
 std::string plan_dot(const Job& job, const Plan& plan);
 
-// "cuda:0, cuda:1", or "cpu (2 threads)".
-std::string devices_of(const Plan& plan, const PlacedTask& task);
-
 }  // namespace congru

@@ -1,20 +1,11 @@
+#include "base/console.h"
+#include "base/error.h"
 #include "launch/commands/commands.h"
-#include "launch/console.h"
-#include "launch/library/trained_model.h"
-#include "ops/error.h"
+#include "runtime/prediction/shared_model.h"
 #include "worker/data/line_reader.h"
 
 namespace congru {
 namespace {
-
-PredictorSetup setup_for(const ClusterSpec& cluster, Console& console) {
-  PredictorSetup setup{
-      .device = std::array{"auto", "cpu", "cuda"}.at(static_cast<std::size_t>(cluster.device)),
-      .threads = static_cast<int>(cluster.threads.value_or(0)),
-      .on_remark = [&](const std::string& line) { console.say(line); }};
-  if (!cluster.gpus.empty()) setup.gpu = static_cast<int>(cluster.gpus.front());
-  return setup;
-}
 
 // Those that have arrived, so that a line from a terminal or a pipe is answered at once.
 std::vector<std::string> lines_at_hand(LineReader& reader, std::size_t most) {
@@ -26,17 +17,16 @@ std::vector<std::string> lines_at_hand(LineReader& reader, std::size_t most) {
 
 }  // namespace
 
-int predict_command(const Path& run, const std::string& file, const Settings& overrides,
-                    PredictOptions options) {
+int predict_command(const Path& run, const std::string& file, const Settings& overrides, Asking options) {
   const bool piped = file.empty() || file == "-";
   if (std::error_code ignored; !piped && !std::filesystem::exists(file, ignored)) {
     throw UsageError(
         "there is no file {}; to give a line of text, pipe it in: echo TEXT | congru predict RUN", file);
   }
   Console console;
-  const Job job = trained_job(RunFolder(run), overrides);
-  const Predictor predictor(run, setup_for(job.cluster, console));
-  predictor.predict(std::span<const std::string>{}, options);  // Refuses wrong options before any input.
+  SharedModel model(run, overrides, [&](const std::string& line) { console.say(line); });
+  const Job& job = model.job();
+  model.answer({}, options);  // Refuses wrong options before any input.
   // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
   LineReader reader(
       piped ? TextReader::standard_input(overrides.has("data.encoding") ? job.data.encoding : "utf-8")
@@ -49,7 +39,7 @@ int predict_command(const Path& run, const std::string& file, const Settings& ov
   Index unknown = 0;
   for (auto lines = lines_at_hand(reader, most); !lines.empty(); lines = lines_at_hand(reader, most)) {
     std::string text;
-    for (const Prediction& prediction : predictor.predict(lines, options)) {
+    for (const Answer& prediction : model.answer(lines, options)) {
       (text += prediction.text) += '\n';
       tokens += prediction.tokens;
       unknown += prediction.unknown_tokens;

@@ -2,10 +2,10 @@
 
 #include <sstream>
 
+#include "base/error.h"
 #include "launch/cluster/venue.h"
 #include "launch/commands/commands.h"
-#include "launch/run/metrics.h"
-#include "ops/error.h"
+#include "runtime/reports/metrics.h"
 
 namespace congru {
 namespace {

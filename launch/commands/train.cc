@@ -1,7 +1,7 @@
+#include "base/error.h"
 #include "launch/cluster/venue.h"
 #include "launch/commands/commands.h"
-#include "launch/run/reporter.h"
-#include "ops/error.h"
+#include "runtime/reports/reporter.h"
 
 namespace congru {
 namespace {

@@ -6,10 +6,10 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/error.h"
 #include "ops/bfloat16.h"
 #include "ops/cpu/gru.h"
 #include "ops/dropout_formula.h"
-#include "ops/error.h"
 #include "ops/linear.h"
 #include "ops/pooling_formulas.h"
 #include "ops/top_formulas.h"

@@ -3,8 +3,8 @@
 #include <system_error>
 #include <utility>
 
+#include "base/error.h"
 #include "ops/cpu/denormals.h"
-#include "ops/error.h"
 
 namespace congru::cpu {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/error.h"
 #include "ops/device.h"
-#include "ops/error.h"
 
 namespace congru::cuda {
 

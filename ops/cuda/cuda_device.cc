@@ -1,9 +1,9 @@
 #include "ops/cuda/cuda_device.h"
 
+#include "base/error.h"
 #include "ops/cuda/blas_arguments.h"
 #include "ops/cuda/long_sequences.h"
 #include "ops/cuda/quickest_gru.h"
-#include "ops/error.h"
 
 namespace congru::cuda {
 namespace {

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "base/error.h"
 #include "ops/capabilities.h"
-#include "ops/error.h"
 
 namespace congru::cuda {
 

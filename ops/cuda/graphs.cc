@@ -1,6 +1,6 @@
 #include "ops/cuda/graphs.h"
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru::cuda {
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <numeric>
 
+#include "base/error.h"
 #include "ops/cuda/kernels.h"
-#include "ops/error.h"
 
 namespace congru::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru::cuda {
 

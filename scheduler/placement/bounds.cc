@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 
 namespace congru {
 namespace {

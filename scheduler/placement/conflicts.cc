@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 
 namespace congru {
 namespace {

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 
 namespace congru {
 namespace {

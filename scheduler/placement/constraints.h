@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/task_id.h"
+#include "job/task_id.h"
 
 // A placement question, reduced to units that each need one host.
 

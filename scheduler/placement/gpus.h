@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "comm/blueprint.h"
-#include "comm/job.h"
+#include "job/blueprint.h"
+#include "job/job.h"
 
 namespace congru {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "comm/job.h"
-#include "comm/layout.h"
+#include "job/job.h"
+#include "job/layout.h"
 #include "ops/capabilities.h"
 
 namespace congru {

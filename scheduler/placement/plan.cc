@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 #include "scheduler/placement/conflicts.h"
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/obstacles.h"

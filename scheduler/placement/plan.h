@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "comm/blueprint.h"
-#include "comm/task_id.h"
+#include "job/blueprint.h"
+#include "job/task_id.h"
 #include "ops/capabilities.h"
 
 namespace congru {

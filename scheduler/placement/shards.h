@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "comm/layout.h"
+#include "job/layout.h"
 
 namespace congru {
 

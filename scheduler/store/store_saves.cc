@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 namespace {

@@ -1,7 +1,7 @@
 #include "scheduler/store/store_scheduler.h"
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/shards.h"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 

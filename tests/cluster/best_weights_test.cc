@@ -1,4 +1,4 @@
-#include "ops/error.h"
+#include "base/error.h"
 #include "scheduler/export.h"
 #include "tests/cluster/simulated_job.h"
 

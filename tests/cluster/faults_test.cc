@@ -2,8 +2,8 @@
 #include <array>
 #include <csignal>
 
-#include "launch/run/process.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/process.h"
 #include "tests/cluster/simulated_job.h"
 
 // Seeded faults at every phase of start-up, of a step and of a checkpoint. SIMULATION_SEEDS sets how many.

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "comm/station.h"
-#include "launch/cluster/contact_files.h"
+#include "runtime/contact_files.h"
 #include "tests/support/program.h"
 
 // Agents that are started by hand, over TCP on loopback.

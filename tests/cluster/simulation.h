@@ -8,7 +8,7 @@
 #include "comm/codec.h"
 #include "comm/links.h"
 #include "launch/cluster/agent.h"
-#include "launch/run/task.h"
+#include "runtime/task.h"
 #include "scheduler/scheduler.h"
 
 namespace congru::test {

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/cluster/simulated_job.h"
 
 // Single behaviours of a cluster, on the simulated network.

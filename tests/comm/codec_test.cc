@@ -1,6 +1,6 @@
 #include "comm/codec.h"
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/mailbag.h"
 #include "tests/support/sandbox.h"
 

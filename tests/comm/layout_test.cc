@@ -1,4 +1,4 @@
-#include "comm/layout.h"
+#include "job/layout.h"
 
 #include <gtest/gtest.h>
 

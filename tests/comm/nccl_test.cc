@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/error.h"
 #include "ops/dense.h"
 #include "ops/devices.h"
-#include "ops/error.h"
 #include "ops/known_answers.h"
 #include "tests/support/program.h"
 

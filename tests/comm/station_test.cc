@@ -5,9 +5,9 @@
 
 #include <zmq.hpp>
 
+#include "base/error.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
-#include "ops/error.h"
 #include "tests/support/sandbox.h"
 
 // Real sockets, on loopback or in a folder.

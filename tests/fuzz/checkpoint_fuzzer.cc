@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include "launch/temporary_folder.h"
+#include "base/error.h"
+#include "base/temporary_folder.h"
 #include "ops/devices.h"
-#include "ops/error.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/export.h"
 #include "server/shard_files.h"

@@ -1,7 +1,7 @@
+#include "base/error.h"
 #include "comm/codec.h"
 #include "comm/remote_parameters.h"
 #include "ops/devices.h"
-#include "ops/error.h"
 #include "scheduler/scheduler.h"
 #include "server/server.h"
 #include "tests/fuzz/framing.h"

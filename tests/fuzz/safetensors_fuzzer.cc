@@ -1,5 +1,5 @@
-#include "launch/temporary_folder.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/temporary_folder.h"
 #include "server/starting_weights.h"
 #include "tests/fuzz/small_store.h"
 

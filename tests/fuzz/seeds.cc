@@ -1,5 +1,5 @@
-#include "launch/job/job_file.h"
-#include "launch/temporary_folder.h"
+#include "base/temporary_folder.h"
+#include "job/job_file.h"
 #include "ops/devices.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/export.h"

@@ -3,10 +3,10 @@
 #include <array>
 #include <cstdlib>
 
-#include "launch/job/keys.h"
-#include "launch/run/plans.h"
-#include "launch/this_host.h"
+#include "job/keys.h"
+#include "job/this_host.h"
 #include "ops/devices.h"
+#include "runtime/plans.h"
 #include "tests/cluster/simulation.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/devices.h"

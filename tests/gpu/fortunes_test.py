@@ -15,7 +15,7 @@ STEPS = 60
 
 def train(device):
     with tempfile.TemporaryDirectory() as folder:
-        command = [os.environ["CONGRU"], "train", ROOT / "launch/examples/fortunes.toml", "--out", folder]
+        command = [os.environ["CONGRU"], "train", ROOT / "examples/fortunes.toml", "--out", folder]
         command += ["--device", device, "--workers", "2", "--servers", "1", "--set", f"train.steps={STEPS}"]
         said = subprocess.run(command, check=True, stderr=subprocess.PIPE, text=True).stderr
         return said, [json.loads(line) for line in (Path(folder) / "metrics.jsonl").read_text().splitlines()]

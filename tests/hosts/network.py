@@ -22,7 +22,7 @@ SKIPPED = 77
 HOSTS = {"a": 2, "b": 3, "c": 4}
 UNSHARE = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ROOT = Path(__file__).resolve().parents[2]
-EXAMPLES = ROOT / "launch" / "examples"
+EXAMPLES = ROOT / "examples"
 CONGRU = Path(os.environ.get("CONGRU", ROOT / "build" / "congru"))
 
 JOB = """[data]

@@ -1,7 +1,7 @@
-#include "launch/job/job_file.h"
+#include "job/job_file.h"
 
-#include "launch/job/keys.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "job/keys.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {

@@ -1,8 +1,8 @@
 #include "launch/cluster/launchers.h"
 
+#include "base/error.h"
+#include "job/host_file.h"
 #include "launch/cluster/launches.h"
-#include "launch/job/host_file.h"
-#include "ops/error.h"
 #include "tests/support/program.h"
 
 namespace congru::test {

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "launch/run/bottleneck.h"
+#include "runtime/reports/bottleneck.h"
 #include "tests/support/program.h"
 
 namespace congru::test {

@@ -1,5 +1,5 @@
+#include "base/error.h"
 #include "ops/cuda/descriptors.h"
-#include "ops/error.h"
 #include "tests/support/sandbox.h"
 
 // Against the real cuDNN, which checks descriptors without a driver.

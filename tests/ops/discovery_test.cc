@@ -1,7 +1,7 @@
 #include <sched.h>
 
+#include "base/host_limits.h"
 #include "ops/devices.h"
-#include "ops/host_limits.h"
 #include "ops/nvlink.h"
 #include "tests/support/sandbox.h"
 

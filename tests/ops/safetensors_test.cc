@@ -1,6 +1,6 @@
 #include "ops/safetensors.h"
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {

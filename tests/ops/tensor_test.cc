@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/devices.h"
 #include "tests/support/grid.h"
 

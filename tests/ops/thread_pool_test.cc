@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include "scheduler/checkpoints.h"
 
-#include "ops/checksum.h"
-#include "ops/error.h"
+#include "base/checksum.h"
+#include "base/error.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {

@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "comm/layout.h"
+#include "job/layout.h"
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/plan.h"
 #include "scheduler/placement/shards.h"

@@ -2,8 +2,8 @@
 
 #include <limits>
 
+#include "base/error.h"
 #include "ops/devices.h"
-#include "ops/error.h"
 #include "tests/support/mailbag.h"
 #include "tests/support/sandbox.h"
 

@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "base/error.h"
 #include "comm/role.h"
-#include "ops/error.h"
 
 namespace congru::test {
 namespace {

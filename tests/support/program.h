@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/run/process.h"
+#include "base/process.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {

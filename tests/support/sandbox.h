@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/temporary_folder.h"
+#include "base/temporary_folder.h"
 
 namespace congru::test {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "worker/data/negatives.h"
 #include "worker/data/prefetcher.h"
 #include "worker/data/windows.h"

@@ -2,7 +2,7 @@
 
 #include <zlib.h>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {

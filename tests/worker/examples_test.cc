@@ -2,7 +2,7 @@
 #include <numeric>
 #include <set>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/sandbox.h"
 #include "worker/data/example_corpus.h"
 #include "worker/data/shuffle.h"

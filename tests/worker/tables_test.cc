@@ -1,6 +1,6 @@
 #include <zlib.h>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/sandbox.h"
 #include "worker/data/table_reader.h"
 

@@ -1,4 +1,4 @@
-#include "ops/error.h"
+#include "base/error.h"
 #include "tests/support/sandbox.h"
 #include "worker/data/time_column.h"
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <system_error>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 namespace {

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "ops/checksum.h"
-#include "ops/file.h"
+#include "base/checksum.h"
+#include "base/file.h"
 
 // A file of raw numbers after a 16-byte header. It is written as a stream and read through a mapping, so it
 // never has to fit in memory, and the workers of one host share it.

@@ -1,7 +1,7 @@
 #include "worker/data/corpus.h"
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 
 namespace congru {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/slice.h"
+#include "job/slice.h"
 #include "worker/data/array_file.h"
 #include "worker/data/lexicon.h"
 #include "worker/data/remarks.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 #include "worker/data/example_reader.h"
 #include "worker/data/line_reader.h"
 #include "worker/data/tokenizer.h"

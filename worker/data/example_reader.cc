@@ -1,7 +1,7 @@
 #include "worker/data/example_reader.h"
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 #include "worker/data/sessions.h"
 #include "worker/data/table_reader.h"
 #include "worker/data/tokenizer.h"

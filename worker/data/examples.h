@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/slice.h"
+#include "job/slice.h"
 #include "worker/data/array_file.h"
 #include "worker/data/vocabulary.h"
 

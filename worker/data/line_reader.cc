@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 

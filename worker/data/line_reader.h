@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/data/text_reader.h"
+#include "base/text_reader.h"
 
 namespace congru {
 

@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "comm/slice.h"
+#include "job/slice.h"
 
 namespace congru {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 #include "worker/data/table_reader.h"
 #include "worker/data/time_column.h"
 #include "worker/data/tokenizer.h"

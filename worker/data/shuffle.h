@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "comm/job.h"
+#include "job/job.h"
 #include "worker/data/examples.h"
 
 namespace congru {

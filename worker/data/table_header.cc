@@ -5,7 +5,7 @@
 #include <cctype>
 #include <map>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "worker/data/csv_parser.h"
 #include "worker/data/line_reader.h"
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "comm/job.h"
-#include "ops/file.h"
+#include "base/file.h"
+#include "job/job.h"
 
 namespace congru {
 

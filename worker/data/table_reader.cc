@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <algorithm>
 
-#include "comm/wording.h"
-#include "ops/error.h"
+#include "base/error.h"
+#include "base/wording.h"
 
 namespace congru {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/job.h"
+#include "job/job.h"
 #include "worker/data/times.h"
 
 namespace congru {

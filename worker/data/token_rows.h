@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "comm/job.h"
-#include "ops/file.h"
+#include "base/file.h"
+#include "job/job.h"
 #include "ops/row_index.h"
 #include "worker/data/negatives.h"
 

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "ops/error.h"
-#include "worker/data/text_reader.h"
+#include "base/error.h"
+#include "base/text_reader.h"
 
 namespace congru {
 namespace {

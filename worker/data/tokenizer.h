@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "comm/job.h"
-#include "ops/file.h"
+#include "base/file.h"
+#include "job/job.h"
 
 namespace congru {
 

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "ops/error.h"
+#include "base/error.h"
 
 namespace congru {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "comm/job.h"
+#include "job/job.h"
 
 namespace congru {
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "comm/job.h"
-#include "comm/slice.h"
+#include "job/job.h"
+#include "job/slice.h"
 #include "worker/data/portion.h"
 #include "worker/data/vocabulary.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "comm/slice.h"
+#include "job/slice.h"
 #include "worker/data/examples.h"
 
 namespace congru {

@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "ops/error.h"
+#include "base/error.h"
 #include "ops/upload_ahead.h"
 #include "worker/data/prefetcher.h"
 #include "worker/data/text_corpus.h"

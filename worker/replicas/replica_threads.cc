@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "comm/wording.h"
+#include "base/wording.h"
 
 namespace congru {
 

@@ -1,0 +1,35 @@
+#include "base/checksum.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <new>
+#include <vector>
+
+namespace congru {
+
+Checksum::Checksum() : state_(XXH3_createState(), [](XXH3_state_t* state) { XXH3_freeState(state); }) {
+  if (!state_) throw std::bad_alloc();
+  XXH3_64bits_reset(state_.get());
+}
+
+Checksum& Checksum::add(std::span<const std::byte> bytes) {
+  XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
+  return *this;
+}
+
+Checksum& Checksum::add(const File& file) {
+  constexpr Index kBlockBytes = 1 << 18;
+  std::vector<std::byte> block;
+  const Index size = file.size();
+  for (Index offset = 0; offset < size; offset += kBlockBytes) {
+    block.resize(chunk(size, offset, kBlockBytes).count);
+    file.read(offset, block);
+    add(block);
+  }
+  return *this;
+}
+
+std::string Checksum::digest() const { return fmt::format("{:016x}", XXH3_64bits_digest(state_.get())); }
+
+}  // namespace congru

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+struct XXH3_state_s;
+
+namespace congru {
+
+// XXH3 of 64 bits, as 16 hexadecimal digits. It detects damage, not forgery.
+class Checksum {
+ public:
+  Checksum();
+
+  Checksum& add(std::span<const std::byte> bytes);
+  Checksum& add(std::string_view text) { return add(std::as_bytes(std::span(text))); }
+  Checksum& add(const File& file);
+  std::string digest() const;
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
+
+}  // namespace congru

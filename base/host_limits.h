@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "base/file.h"
+
+namespace congru {
+
+struct GroupLimits {
+  std::optional<Index> cores;  // A share of processor time, rounded up.
+  std::optional<Index> memory_bytes;
+};
+
+// The tightest that this process's control groups, of version 1 or 2, and their ancestors set. `root` is "/"
+// but in tests.
+GroupLimits control_group_limits(const Path& root);
+
+}  // namespace congru

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+
+namespace congru {
+
+bool is_known_encoding(const std::string& encoding);
+bool is_utf8(std::string_view text);
+
+// Streams a text as UTF-8, without a byte order mark and with every line ending as "\n". Anything that is not
+// text in the stated encoding is a UsageError with its line.
+class TextReader {
+ public:
+  // A plain or gzipped file.
+  static TextReader open(const Path& path, const std::string& encoding);
+  // Hands on what has arrived without waiting for more, so that a line can be answered at once.
+  static TextReader standard_input(const std::string& encoding);
+
+  TextReader(TextReader&&) noexcept;
+  ~TextReader();
+
+  const std::string& name() const { return name_; }
+  // The next part, in whole characters and valid until the next call. Empty at the end.
+  std::string_view next();
+
+ private:
+  using Source = std::function<Index(std::span<char>)>;
+  class Decoder;
+
+  TextReader(std::string name, const std::string& encoding, Source source);
+  std::string_view unify_line_ends(std::span<char> text);
+  [[noreturn]] void fail(std::string_view decoded, std::string_view raw) const;
+
+  std::string name_;
+  std::string encoding_;
+  Source source_;
+  std::unique_ptr<Decoder> decoder_;
+  std::vector<char> raw_;
+  Index line_ = 1;
+  bool at_start_ = true;
+  bool at_end_ = false;
+  bool after_return_ = false;
+};
+
+}  // namespace congru

@@ -1,0 +1,351 @@
+#include "job/keys.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/text_reader.h"
+#include "base/wording.h"
+#include "job/task_id.h"
+
+namespace congru {
+namespace {
+
+constexpr const char* kNone = "\"none\"";
+constexpr Index kMostSteps = 4'294'967'295;  // Random numbers are keyed by 32 bits of the step and the seed.
+constexpr Index kWidest = 65536;
+constexpr Bounds kShare{0, 1, false};
+constexpr Bounds kNotNegative{0, 1e38};
+
+Key flag(std::string_view name, bool& value) {
+  return {name, [&](const Setting& setting) { value = read_flag(setting); },
+          [&] { return fmt::to_string(value); }};
+}
+
+Key integer(std::string_view name, Index& value, Index lowest, Index highest) {
+  return {name, [=, &value](const Setting& setting) { value = read_integer(setting, lowest, highest); },
+          [&] { return fmt::to_string(value); }};
+}
+
+Key integer(std::string_view name, std::optional<Index>& value, Index lowest, Index highest) {
+  return {name,
+          [=, &value](const Setting& setting) {
+            value = is_none(setting) ? std::nullopt : std::optional(read_integer(setting, lowest, highest));
+          },
+          [&] { return value ? fmt::to_string(*value) : kNone; }};
+}
+
+Key number(std::string_view name, double& value, Bounds bounds) {
+  return {name, [=, &value](const Setting& setting) { value = read_number(setting, bounds); },
+          [&] { return fmt::to_string(value); }};
+}
+
+// `names` is in the order of the enumeration.
+template <class Enum>
+Key choice(std::string_view name, Enum& value, const std::vector<std::string_view>& names) {
+  return {name,
+          [=, &value](const Setting& setting) { value = static_cast<Enum>(read_choice(setting, names)); },
+          [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
+}
+
+std::string spell_paths(const std::vector<std::string>& paths) {
+  std::vector<std::string> spelt;
+  std::ranges::transform(paths, std::back_inserter(spelt), toml_string);
+  if (spelt.size() > 1) return fmt::format("[\n  {},\n]", fmt::join(spelt, ",\n  "));
+  return spelt.empty() ? kNone : spelt.front();
+}
+
+void read_pairs(const Setting& setting, Files files, std::vector<std::string>& sources,
+                std::vector<std::string>& targets) {
+  for (const Setting& field : fields_of(setting)) {
+    const std::vector<std::string> known{setting.key + ".source", setting.key + ".target"};
+    if (std::ranges::count(known, field.key) == 0) refuse_unknown(field, known);
+    (field.key == known[0] ? sources : targets) = read_paths(field, files);
+  }
+  if (sources.empty() || sources.size() != targets.size()) {
+    throw UsageError(
+        R"({}: {} has {} and {}; give one target for each source, as in {{ source = "a.en", target = "a.de" }})",
+        setting.origin, setting.key, counted(std::ssize(sources), "source file"),
+        counted(std::ssize(targets), "target file"));
+  }
+}
+
+Key split(std::string_view name, std::vector<std::string>& paths, std::vector<std::string>& targets,
+          Files files) {
+  return {name,
+          [=, &paths, &targets](const Setting& setting) {
+            if (std::holds_alternative<std::vector<Setting>>(setting.value.content))
+              return read_pairs(setting, files, paths, targets);
+            if (!is_none(setting)) paths = read_paths(setting, files);
+          },
+          [&] {
+            if (targets.empty()) return spell_paths(paths);
+            return fmt::format("{{ source = {}, target = {} }}", spell_paths(paths), spell_paths(targets));
+          },
+          OnResume::kByContent};
+}
+
+Key columns(std::string_view name, DataSpec& data) {
+  return {name,
+          [&](const Setting& setting) {
+            data.columns.clear();
+            if (is_none(setting)) return;
+            if (!std::holds_alternative<std::vector<Setting>>(setting.value.content))
+              refuse(setting, R"(a table, such as { text = "review", label = 2 })");
+            const std::vector<Key> keys = column_keys(data);
+            for (const Setting& field : fields_of(setting)) key_for(field, keys).read(field);
+          },
+          [&]() -> std::string {
+            std::vector<std::string> spelt;
+            for (const auto& [role, column] : data.columns) {
+              const auto* header = std::get_if<std::string>(&column);
+              spelt.push_back(fmt::format(
+                  "{} = {}", role,
+                  header != nullptr ? toml_string(*header) : std::to_string(std::get<Index>(column))));
+            }
+            return spelt.empty() ? kNone : fmt::format("{{ {} }}", fmt::join(spelt, ", "));
+          }};
+}
+
+Key path(std::string_view name, std::string& value, Files files) {
+  return {name,
+          [=, &value](const Setting& setting) {
+            const auto found = is_none(setting) ? std::vector<std::string>{""} : read_paths(setting, files);
+            if (found.size() != 1) refuse(setting, "one file");
+            value = found.front();
+          },
+          [&] { return value.empty() ? kNone : toml_string(value); }, OnResume::kByContent};
+}
+
+Key encoding(std::string_view name, std::string& value) {
+  return {name,
+          [&](const Setting& setting) {
+            value = ascii_lowercase(read_text(setting));
+            if (!is_known_encoding(value)) {
+              refuse(setting, R"(an encoding such as "utf-8", "utf-16", "latin-1" or "windows-1252")");
+            }
+          },
+          [&] { return toml_string(value); }};
+}
+
+Key ordinals(std::string_view name, std::vector<Index>& value) {
+  return {name,
+          [&](const Setting& setting) {
+            const auto* text = std::get_if<std::string>(&setting.value.content);
+            value = text != nullptr && *text == "all" ? std::vector<Index>{} : read_ordinals(setting);
+          },
+          [&] { return value.empty() ? R"("all")" : fmt::format("[{}]", fmt::join(value, ", ")); }};
+}
+
+// Of another host, so it is neither looked for nor made absolute.
+Key remote_path(std::string_view name, std::string& value) {
+  return {name, [&](const Setting& setting) { value = is_none(setting) ? "" : read_text(setting); },
+          [&] { return value.empty() ? kNone : toml_string(value); }};
+}
+
+std::string text_or_number(const Setting& setting) {
+  const auto* text = std::get_if<std::string>(&setting.value.content);
+  std::string given = text != nullptr ? *text : setting.value.spelling;
+  std::erase(given, ' ');
+  return given;
+}
+
+Range read_ports(const Setting& setting) {
+  const std::string text = text_or_number(setting);
+  const char* const end = text.data() + text.size();
+  Index first = 0;
+  const char* next = std::from_chars(text.data(), end, first).ptr;
+  Index last = first;
+  if (end - next > 1 && (*next == '-' || *next == ':')) next = std::from_chars(next + 1, end, last).ptr;
+  if (next != end || first < 1 || last < first || last > 65535)
+    refuse(setting, R"(a range of ports, such as "7000-7100")");
+  return {first, last - first + 1};
+}
+
+Key ports(std::string_view name, Range& value) {
+  return {name, [&](const Setting& setting) { value = is_none(setting) ? Range{} : read_ports(setting); },
+          [&] { return value.count == 0 ? kNone : fmt::format(R"("{}-{}")", value.first, value.end() - 1); }};
+}
+
+Key listen(std::string_view name, Listen& value) {
+  return {name,
+          [&](const Setting& setting) {
+            const std::string text = text_or_number(setting);
+            const auto given =
+                is_none(setting) ? Listen{} : split_port(text.starts_with("tcp://") ? text.substr(6) : text);
+            if (!given)
+              refuse(setting,
+                     R"(an address, a port or both, such as "10.0.0.1:7000", "[fd00::1]" or ":7000")");
+            value = *given;
+          },
+          [&] {
+            if (value.port != 0) return toml_string(with_port(value.host, value.port));
+            return value.host.empty() ? kNone : toml_string(value.host);
+          }};
+}
+
+Key resumable(Key key) {
+  key.on_resume = OnResume::kAllowed;
+  return key;
+}
+
+std::vector<Key> data_keys(DataSpec& data, Files files) {
+  return {split("data.train", data.train, data.train_targets, files),
+          split("data.valid", data.valid, data.valid_targets, files),
+          split("data.test", data.test, data.test_targets, files),
+          number("data.holdout", data.holdout, kShare),
+          choice("data.tokens", data.tokens, {"word", "char"}),
+          flag("data.lowercase", data.lowercase),
+          encoding("data.encoding", data.encoding),
+          integer("data.min_count", data.min_count, 1, kMostSteps),
+          integer("data.max_vocabulary", data.max_vocabulary, 3, 2'147'483'647),
+          columns("data.columns", data),
+          choice("data.date_order", data.date_order, {"auto", "dmy", "mdy", "ymd"})};
+}
+
+std::vector<Key> model_keys(ModelSpec& model, Files files) {
+  return {choice("model.kind", model.kind, {kKindNames.begin(), kKindNames.end()}),
+          integer("model.embedding", model.embedding, 1, kWidest),
+          integer("model.hidden", model.hidden, 1, kWidest),
+          integer("model.layers", model.layers, 1, 64),
+          flag("model.bidirectional", model.bidirectional),
+          number("model.dropout", model.dropout, kShare),
+          flag("model.tied", model.tied),
+          flag("model.sparse", model.sparse),
+          integer("model.samples", model.samples, 0, 1 << 24),
+          path("model.init", model.init, files)};
+}
+
+std::vector<Key> train_keys(TrainSpec& train) {
+  return {integer("train.batch", train.batch, 1, 1 << 20),
+          integer("train.length", train.length, 1, 65535),
+          resumable(integer("train.epochs", train.epochs, 1, 1'000'000)),
+          resumable(integer("train.steps", train.steps, 0, kMostSteps)),
+          choice("train.optimizer", train.optimizer.kind, {"sgd", "adam", "adagrad", "adadelta"}),
+          number("train.rate", train.rate, kNotNegative),
+          number("train.momentum", train.optimizer.momentum, kShare),
+          number("train.weight_decay", train.optimizer.weight_decay, kNotNegative),
+          number("train.decay", train.decay, {0, 1}),
+          integer("train.decay_after", train.decay_after, 0, 1'000'000),
+          integer("train.warmup", train.warmup, 0, kMostSteps),
+          choice("train.keep", train.keep, {"last", "best"}),
+          resumable(integer("train.patience", train.patience, 1, 1'000'000)),
+          number("train.clip", train.clip, kNotNegative),
+          number("train.smoothing", train.smoothing, kShare),
+          integer("train.seed", train.seed, 0, kMostSteps),
+          integer("train.slices", train.slices, 1, 1 << 20),
+          integer("train.staleness", train.staleness, 0, 1024),
+          choice("train.precision", train.precision, {"fp32", "tf32", "bf16"}),
+          resumable(number("train.checkpoint_seconds", train.checkpoint_seconds, kNotNegative)),
+          resumable(integer("train.checkpoint_steps", train.checkpoint_steps, 1, kMostSteps))};
+}
+
+std::vector<Key> cluster_keys(ClusterSpec& cluster, Files files) {
+  std::vector<Key> keys{
+      integer("cluster.workers", cluster.workers, 1, kMostTasks),
+      integer("cluster.servers", cluster.servers, 0, kMostTasks),
+      choice("cluster.device", cluster.device, {"auto", "cpu", "cuda"}),
+      ordinals("cluster.gpus", cluster.gpus),
+      integer("cluster.replicas", cluster.replicas, 1, 64),
+      flag("cluster.nvlink", cluster.nvlink),
+      integer("cluster.threads", cluster.threads, 1, 1024),
+      choice("cluster.wire", cluster.wire, {"fp32", "bf16"}),
+      choice("cluster.launcher", cluster.launcher, {"local", "ssh", "slurm", "mpi", "manual"}),
+      path("cluster.hostfile", cluster.hostfile, files),
+      remote_path("cluster.program", cluster.program),
+      ports("cluster.ports", cluster.ports),
+      listen("cluster.listen", cluster.listen),
+      flag("cluster.encrypt", cluster.encrypt),
+      number("cluster.timeout_seconds", cluster.timeout_seconds, {1, 86400}),
+      number("cluster.stall_seconds", cluster.stall_seconds, {1, 1e7}),
+      number("cluster.start_seconds", cluster.start_seconds, {1, 1e7})};
+  std::ranges::transform(keys, keys.begin(), resumable);
+  return keys;
+}
+
+Index edit_distance(std::string_view a, std::string_view b) {
+  std::vector<Index> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    Index diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const Index best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)});
+      diagonal = std::exchange(row[j], best);
+    }
+  }
+  return row.back();
+}
+
+std::string_view without_table(std::string_view key) { return key.substr(key.find('.') + 1); }
+
+// What other frameworks call a key, where no spelling would lead to ours.
+std::string_view translated(std::string_view name) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kUsualNames{
+      {{"lr", "rate"},
+       {"cpus", "cores"},
+       {"ram", "memory"},
+       {"rack", "labels"},
+       {"seq_len", "length"},
+       {"bptt", "length"},
+       {"val", "valid"},
+       {"dev", "valid"},
+       {"vocab_size", "max_vocabulary"},
+       {"emb", "embedding"},
+       {"embed_dim", "embedding"}}};
+  const auto* found = std::ranges::find(kUsualNames, name, [](const auto& pair) { return pair.first; });
+  return found == kUsualNames.end() ? name : found->second;
+}
+
+}  // namespace
+
+std::vector<Key> keys_of(Job& job, Files files) {
+  std::vector<Key> keys;
+  for (const auto& table : {data_keys(job.data, files), model_keys(job.model, files), train_keys(job.train),
+                            cluster_keys(job.cluster, files)}) {
+    keys.insert(keys.end(), table.begin(), table.end());
+  }
+  return keys;
+}
+
+std::vector<Key> column_keys(DataSpec& data) {
+  std::vector<Key> keys;
+  for (const std::string_view name :
+       {"data.columns.text", "data.columns.label", "data.columns.session", "data.columns.item",
+        "data.columns.time", "data.columns.date", "data.columns.source", "data.columns.target"}) {
+    keys.push_back({name, [name, &data](const Setting& setting) {
+                      const bool numbered = std::holds_alternative<Index>(setting.value.content);
+                      data.columns[std::string(name.substr(name.rfind('.') + 1))] =
+                          numbered ? Column(read_integer(setting, 1, 1'000'000)) : Column(read_text(setting));
+                    }});
+  }
+  return keys;
+}
+
+const Key& key_for(const Setting& setting, const std::vector<Key>& keys) {
+  const auto found = std::ranges::find(keys, setting.key, &Key::name);
+  if (found != keys.end()) return *found;
+  std::vector<std::string> names;
+  names.reserve(keys.size());
+  for (const Key& key : keys) names.emplace_back(key.name);
+  refuse_unknown(setting, names);
+}
+
+void refuse_unknown(const Setting& setting, const std::vector<std::string>& known) {
+  const std::string given = ascii_lowercase(setting.key.substr(0, 100));
+  const std::string_view name = translated(without_table(given));
+  // A key in the wrong table, or a longer name such as "hidden_size", is still near.
+  const auto distance = [&](const std::string& key) {
+    const std::string_view own = without_table(key);
+    const Index near =
+        std::min<Index>(edit_distance(name, own), name.find(own) == std::string_view::npos ? 100 : 2);
+    return std::pair(near, edit_distance(given, key));
+  };
+  const std::string& nearest = *std::ranges::min_element(known, {}, distance);
+  throw UsageError("{}: there is no key {}; did you mean {}?", setting.origin, setting.key, nearest);
+}
+
+}  // namespace congru

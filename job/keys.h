@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "job/job.h"
+#include "job/values.h"
+
+namespace congru {
+
+// In the order of ModelKind.
+constexpr std::array<std::string_view, 4> kKindNames{"language", "classifier", "recommender", "translator"};
+
+inline std::string_view name_of(ModelKind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
+
+// What it means when a key differs from what a run began with.
+enum class OnResume {
+  kRefused,
+  kAllowed,
+  kByContent,  // A path: the file may move, but the run's fingerprint covers what it holds.
+};
+
+// One key of a job file, bound to its place in a Job.
+struct Key {
+  std::string_view name;
+  std::function<void(const Setting&)> read;
+  std::function<std::string()> spell;  // As a TOML value.
+  OnResume on_resume = OnResume::kRefused;
+};
+
+// Every key, in the order of the reference. They refer to `job`.
+std::vector<Key> keys_of(Job& job, Files files = Files::kMustExist);
+
+// "data.columns.text" and its like, each of which sets one entry of data.columns.
+std::vector<Key> column_keys(DataSpec& data);
+
+// The one of that name. Any other name is refused.
+const Key& key_for(const Setting& setting, const std::vector<Key>& keys);
+// A UsageError that suggests the nearest of `known`.
+[[noreturn]] void refuse_unknown(const Setting& setting, const std::vector<std::string>& known);
+
+}  // namespace congru

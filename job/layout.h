@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "job/blueprint.h"
+
+namespace congru {
+
+// A place in Layout::pieces.
+using PieceId = Index;
+
+// A part of a parameter. Of a dense one it is the elements from `first` on, as one row. Of a table it is the
+// rows whose id leaves the remainder `part` when divided by the number of the table's pieces.
+struct Piece {
+  ParameterId parameter = 0;
+  Index part = 0;
+  Index first = 0;
+  Index rows = 0;
+  Index cols = 0;
+
+  Index size() const { return rows * cols; }
+};
+
+// The cut of the parameters into pieces. It depends on their shapes alone, which is why neither the norm nor
+// a checkpoint depends on the cluster. It is part of the checkpoint format.
+class Layout {
+ public:
+  static constexpr Index kDensePieceFloats = 1 << 17;
+
+  static Index pieces_for(const ParameterSpec& spec);
+
+  // The blueprint must outlive this.
+  explicit Layout(const Blueprint& blueprint);
+
+  const Blueprint& blueprint() const { return *blueprint_; }
+  Index parameter_count() const { return std::ssize(ranges_); }
+  const ParameterSpec& parameter(ParameterId id) const { return blueprint_->parameters.at(id); }
+  const ParameterSpec& parameter(const Piece& piece) const { return parameter(piece.parameter); }
+
+  Index piece_count() const { return std::ssize(pieces_); }
+  const Piece& piece(PieceId id) const { return pieces_.at(id); }
+  std::vector<PieceId> every_piece() const;
+  Range pieces_of(ParameterId id) const { return ranges_.at(id); }
+
+  PieceId piece_of_row(ParameterId table, Index row) const {
+    return ranges_[table].first + row % ranges_[table].count;
+  }
+  Index place_in_piece(ParameterId table, Index row) const { return row / ranges_[table].count; }
+  // Where a row of the piece begins among the elements of its parameter.
+  Index first_element(const Piece& piece, Index row) const;
+
+ private:
+  const Blueprint* blueprint_;
+  std::vector<Piece> pieces_;
+  std::vector<Range> ranges_;
+};
+
+}  // namespace congru

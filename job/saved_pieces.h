@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "job/layout.h"
+#include "ops/safetensors.h"
+
+namespace congru {
+
+// A piece's weights are slot 0, and the optimizer's moments follow.
+constexpr int kWeightSlot = 0;
+constexpr int kMostSlots = 3;
+
+// The tensor of a shard file that holds one slot of a piece.
+NamedShape saved_tensor(const Layout& layout, PieceId piece, int slot);
+
+// The pieces in a checkpoint's shard files, however they were divided among the files.
+class SavedPieces {
+ public:
+  SavedPieces(const Layout& layout, const std::vector<std::string>& files);
+
+  void read(PieceId piece, int slot, Index first, std::span<float> values) const;
+
+ private:
+  const Layout& layout_;
+  std::vector<SafetensorsReader> files_;
+  std::map<std::string, std::size_t> file_of_tensor_;
+};
+
+}  // namespace congru

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "job/job.h"
+
+namespace congru {
+
+std::string host_name();
+
+// This machine as it is. It looks for GPUs unless the job will not use them.
+Host this_host(DeviceChoice device);
+
+}  // namespace congru

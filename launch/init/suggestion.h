@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "job/job.h"
+#include "job/settings.h"
+
+namespace congru {
+
+struct Suggestion {
+  Settings settings;  // With the user's own on top.
+  std::string summary;
+  std::map<std::string, std::string, std::less<>> reasons;  // By key.
+};
+
+bool is_named_as_table(const std::string& file);
+
+// The files of a command line as a split of the data. A translator's two are its source and its target,
+// unless they are tables.
+Setting files_setting(const std::string& key, const std::vector<std::string>& files, ModelKind kind);
+
+// Reads the data files, and chooses settings that suit their size.
+Suggestion suggest_job(const std::vector<std::string>& files, const Settings& overrides);
+
+}  // namespace congru

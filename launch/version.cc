@@ -1,7 +1,0 @@
-#include "launch/version.h"
-
-namespace congru {
-
-std::string version() { return CONGRU_VERSION; }
-
-}  // namespace congru

@@ -1,0 +1,19 @@
+# Apart from the shared library, so that tests can reach what that does not export.
+add_library(congru_store_client STATIC post.cc store_arguments.cc store_client.cc)
+target_link_libraries(congru_store_client PUBLIC congru_runtime)
+
+# Shared, so that a user's program needs none of the libraries behind it to build.
+add_library(congru_library SHARED predictor.cc store.cc)
+target_link_libraries(congru_library PRIVATE congru_store_client)
+target_include_directories(congru_library INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(congru_library INTERFACE cxx_std_20)
+target_link_options(congru_library PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
+set_target_properties(congru_library PROPERTIES
+  OUTPUT_NAME congru EXPORT_NAME congru VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+add_library(congru::congru ALIAS congru_library)
+
+if(TARGET congru_cuda)
+  add_dependencies(congru_library congru_cuda)
+endif()

@@ -1,0 +1,105 @@
+#include "library/store_arguments.h"
+
+#include <algorithm>
+
+#include "base/text_reader.h"
+#include "base/wording.h"
+
+namespace congru {
+namespace {
+
+constexpr Index kMostParameters = 1 << 16;
+constexpr Index kMostColumns = 1 << 24;
+constexpr Index kMostFloats = Index{1} << 40;
+constexpr std::size_t kLongestName = 256;
+
+void check_option(const char* name, double value, double highest) {
+  require(value >= 0 && value <= highest, "{} is {}, but must be from 0 to {}", name, value, highest);
+}
+
+}  // namespace
+
+void check_rate(double rate) { check_option("the rate", rate, 1e38); }
+
+Declarations::Declarations(const StoreOptions& options) {
+  static_assert(static_cast<int>(StoreOptions::Rule::kAssign) == static_cast<int>(OptimizerKind::kAssign));
+  const Optimizer optimizer{static_cast<OptimizerKind>(options.rule), options.momentum, options.weight_decay};
+  check_rate(options.rate);
+  check_option("momentum", options.momentum, 1);
+  check_option("weight_decay", options.weight_decay, 1e38);
+  check_option("clip", options.clip, 1e38);
+  check_option("staleness", options.staleness, 1024);
+  require(options.momentum == 0 || optimizer.kind == OptimizerKind::kSgd,
+          "momentum is for the rule kSgd only; set it to 0");
+  require(
+      !optimizer.is_plain_sum() || (options.weight_decay == 0 && options.clip == 0),
+      "a plain sum is neither decayed nor clipped; set weight_decay and clip to 0, or choose an optimizer");
+  declare_.train = {.optimizer = optimizer,
+                    .rate = options.rate,
+                    .clip = options.clip,
+                    .seed = options.seed,
+                    .staleness = options.staleness};
+}
+
+void Declarations::add(ParameterSpec spec,
+                       const std::function<std::shared_ptr<const std::vector<float>>()>& values) {
+  const std::lock_guard lock(mutex_);
+  const std::string name = spec.name;
+  require(!name.empty() && name.size() <= kLongestName && is_utf8(name),
+          "a parameter's name must be 1 to {} bytes of UTF-8", kLongestName);
+  require(!closed_,
+          "\"{}\" is declared after the store was first used; declare every parameter before any other call",
+          name);
+  require(!entries_.contains(name), "\"{}\" is declared twice; give one of them another name", name);
+  require(std::ssize(entries_) < kMostParameters,
+          "\"{}\" is one more than the {} that a store takes; join some", name,
+          counted(kMostParameters, "parameter"));
+  require(spec.cols() >= 1 && spec.cols() <= kMostColumns && spec.rows() >= 1 &&
+              spec.rows() <= kMostFloats / spec.cols(),
+          "\"{}\" is declared as {} x {}, but must have from 1 to 2^24 columns, and from 1 to 2^40 values",
+          name, spec.rows(), spec.cols());
+  require(spec.bound >= 0 && spec.bound < 1e38F,
+          "\"{}\" starts within a bound of {}, which must be finite and not negative", name, spec.bound);
+  entries_.emplace(name, Entry{std::move(spec), values()});
+}
+
+bool Declarations::empty() const {
+  const std::lock_guard lock(mutex_);
+  return entries_.empty();
+}
+
+void Declarations::close() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(closed_, true)) return;
+  for (auto& [name, entry] : entries_) {
+    entry.id = std::ssize(declare_.blueprint.parameters);
+    declare_.blueprint.parameters.push_back(entry.spec);
+    if (entry.values) values_[entry.id] = std::move(entry.values);
+  }
+}
+
+ParameterId Declarations::checked(std::string_view name, const std::optional<Store::Rows>& rows,
+                                  std::size_t floats) {
+  std::unique_lock lock(mutex_);
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    std::vector<std::string> names;
+    for (const auto& entry : entries_) names.push_back(fmt::format("\"{}\"", entry.first));
+    require(false, "there is no parameter \"{}\"; {}", name,
+            names.empty() ? "declare it first" : "those declared are " + listed(names));
+  }
+  lock.unlock();
+  const ParameterSpec& spec = found->second.spec;
+  const Index count = rows ? std::ssize(*rows) : spec.rows();
+  require(static_cast<Index>(floats) == count * spec.cols(),
+          "\"{}\" takes {} x {} = {} floats here, but {} were given", name, count, spec.cols(),
+          count * spec.cols(), floats);
+  const Store::Rows ids = rows.value_or(Store::Rows{});
+  const auto outside = std::ranges::find_if(ids, [&](Index id) { return id < 0 || id >= spec.rows(); });
+  if (outside != ids.end())
+    require(false, "\"{}\" has no row {}; its rows are 0 to {}", name, *outside, spec.rows() - 1);
+  close();
+  return found->second.id;
+}
+
+}  // namespace congru

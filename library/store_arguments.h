@@ -1,0 +1,53 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <mutex>
+
+#include "library/congru/store.h"
+#include "library/store_client.h"
+
+namespace congru {
+
+// What a rank has declared, against which any thread can check a call. A wrong one is a StoreError.
+class Declarations {
+ public:
+  explicit Declarations(const StoreOptions& options);
+
+  // Checks it first, and only then asks for its values, which may be null.
+  void add(ParameterSpec spec, const std::function<std::shared_ptr<const std::vector<float>>()>& values);
+  // After this, nothing more may be added.
+  void close();
+  bool empty() const;
+
+  // For a pull or a push of that many floats. It closes the declarations.
+  ParameterId checked(std::string_view name, const std::optional<Store::Rows>& rows, std::size_t floats);
+
+  // Once they are closed.
+  const Declare& message() const { return declare_; }
+  StoreClient::StartingValues take_values() { return std::exchange(values_, {}); }
+
+ private:
+  struct Entry {
+    ParameterSpec spec;
+    std::shared_ptr<const std::vector<float>> values;
+    ParameterId id = 0;
+  };
+
+  mutable std::mutex mutex_;
+  // Numbered by name, so that ranks may declare in any order.
+  std::map<std::string, Entry, std::less<>> entries_;
+  bool closed_ = false;
+  Declare declare_;
+  StoreClient::StartingValues values_;
+};
+
+template <class... Arguments>
+void require(bool holds, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  if (!holds) throw StoreError(fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+void check_rate(double rate);
+
+}  // namespace congru

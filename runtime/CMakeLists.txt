@@ -1,0 +1,13 @@
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+
+add_library(congru_runtime STATIC
+  assembly.cc contact_files.cc equipment.cc in_process.cc plans.cc preparation.cc rank_process.cc recorder.cc
+  run_folder.cc task.cc task_process.cc
+  prediction/fixed_parameters.cc prediction/shared_model.cc prediction/trained_model.cc
+  reports/bottleneck.cc reports/metrics.cc reports/progress.cc reports/reporter.cc reports/scorecard.cc
+  reports/tensorboard.cc reports/trace.cc)
+target_include_directories(congru_runtime SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(congru_runtime
+  PUBLIC congru_scheduler congru_server congru_worker
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::isal)

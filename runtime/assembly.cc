@@ -1,0 +1,129 @@
+#include "runtime/assembly.h"
+
+#include "base/wording.h"
+#include "comm/remote_parameters.h"
+#include "ops/known_answers.h"
+#include "server/local_parameters.h"
+#include "worker/traffic.h"
+
+namespace congru {
+namespace {
+
+std::vector<std::string> replica_names(const Start& start) {
+  std::vector<std::string> names(start.replicas);
+  for (Index rank = 0; rank < start.replicas; ++rank) {
+    if (start.replicas > 1) names[rank] = fmt::format("replica {}", rank);
+    if (!start.gpus.empty()) names[rank] = fmt::format("cuda:{}", start.gpus.at(rank));
+  }
+  return names;
+}
+
+// Turns an Error of NCCL's into one that names the GPUs and says what to try.
+template <class Action>
+void with_advice(const std::vector<Index>& gpus, const char* problem, const char* advice,
+                 const Action& action) {
+  try {
+    action();
+  } catch (const Abandoned&) {
+    throw;
+  } catch (const Error& error) {
+    if (gpus.empty()) throw;
+    std::vector<std::string> ordinals;
+    for (const Index gpu : gpus) ordinals.push_back(std::to_string(gpu));
+    throw Error("the check at start failed: GPUs {} {}: {}. {}; or train on one GPU, with --gpus {}",
+                listed(ordinals), problem, error.what(), advice, gpus.front());
+  }
+}
+
+// ReplicaThreads names the GPU in what a replica throws. This is for what the first one does outside of it.
+template <class Action>
+auto naming_the_gpu(const Start& start, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    if (start.gpus.empty() || std::string_view(error.what()).starts_with("cuda:")) throw;
+    throw Error("cuda:{}: {}", start.gpus.front(), error.what());
+  }
+}
+
+}  // namespace
+
+void Assembly::receive(TaskId from, Message message) {
+  const bool for_shard = replicas_[0].server && !std::holds_alternative<Compute>(message);
+  if (!for_shard) {
+    if (worker_) naming_the_gpu(start_, [&] { worker_->receive(from, std::move(message)); });
+  } else if (std::holds_alternative<Apply>(message)) {
+    threads_->run([&](Index rank) { replicas_[rank].server->receive(from, message); });
+  } else if (std::holds_alternative<ApplyWhenSummed>(message)) {
+    for (Replica& replica : replicas_) replica.server->receive(from, message);
+  } else {
+    replicas_[0].server->receive(from, std::move(message));
+  }
+}
+
+bool Assembly::work() {
+  return worker_ ? naming_the_gpu(start_, [&] { return worker_->work(); }) : replicas_[0].server->work();
+}
+
+void Assembly::build() {
+  threads_.emplace(replica_names(start_));
+  replicas_.resize(start_.replicas);
+  notes_.resize(start_.replicas);
+  const std::unique_ptr<Equipment> equipment = assigned_equipment(start_);
+  threads_->run([&](Index rank) { open_device(rank, *equipment); });
+  if (start_.replicas > 1) threads_->run([&](Index rank) { connect_device(rank, *equipment); });
+  threads_->run([&](Index rank) { fill_device(rank); });
+
+  if (id_.role == RoleKind::kWorker) {
+    std::vector<Replicas::Member> members;
+    for (const Replica& one : replicas_)
+      members.push_back({one.link.get(), one.model.get(), one.parameters.get()});
+    if (members.size() > 1) together_.emplace(members, start_.blueprint, *threads_);
+    worker_.emplace(start_, id_.rank, together_ ? *together_ : *members[0].model, *members[0].parameters,
+                    outbox_);
+  }
+}
+
+void Assembly::open_device(Index rank, Equipment& equipment) {
+  Replica& replica = replicas_[rank];
+  replica.device = equipment.open(rank);
+  if (start_.gpus.empty()) return;
+  const Workload& work = start_.blueprint.workload;
+  notes_[rank] = check_known_answers(*replica.device, start_.job.train.precision, work.uses, work.grus);
+}
+
+void Assembly::connect_device(Index rank, Equipment& equipment) {
+  Replica& replica = replicas_[rank];
+  with_advice(start_.gpus, "cannot be connected",
+              "NCCL needs a network interface, and room in /dev/shm, which a container gets from --shm-size",
+              [&] { replica.collective = equipment.join(*replica.device, rank, threads_->rendezvous()); });
+  replica.link = std::make_unique<Link>(rank, *replica.device, *replica.collective, threads_->rendezvous());
+  if (start_.gpus.empty()) return;
+  with_advice(start_.gpus, "cannot exchange values",
+              "Set NCCL_P2P_DISABLE=1 to avoid their direct links, which the host's IOMMU or PCIe ACS "
+              "settings can break",
+              [&] { check_collective(*replica.device, *replica.link, rank, start_.replicas); });
+}
+
+void Assembly::fill_device(Index rank) {
+  const ClusterSpec& cluster = start_.job.cluster;
+  Replica& replica = replicas_[rank];
+  if (holds_shard(cluster, id_)) {
+    replica.server =
+        std::make_unique<Server>(*replica.device, layout_, start_, id_.rank, rank == 0 ? outbox_ : silence_);
+  }
+  if (id_.role != RoleKind::kWorker) return;
+  if (Server* server = replica.server.get()) {
+    replica.parameters = std::make_unique<LocalParameters>(
+        server->shard(), start_.job,
+        [server](const Slice& slice, Index tokens) { server->slice_added(slice, tokens); });
+  } else if (rank == 0) {
+    replica.parameters = std::make_unique<RemoteParameters>(*replica.device, layout_, start_, outbox_);
+  }
+  const Parts parts{*replica.device, start_.job, start_.blueprint};
+  replica.model = start_.traffic_only
+                      ? traffic_model(parts)
+                      : kind_of(start_.job)->model(parts, start_.token_folder, {rank, start_.replicas});
+}
+
+}  // namespace congru

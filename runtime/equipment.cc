@@ -1,0 +1,56 @@
+#include "runtime/equipment.h"
+
+#include <algorithm>
+
+#include "ops/copying_collective.h"
+#include "ops/devices.h"
+
+namespace congru {
+namespace {
+
+class Processors final : public Equipment {
+ public:
+  explicit Processors(const Start& start)
+      : threads_(std::max<Index>(1, start.threads / start.replicas)),
+        duty_(start.role == RoleKind::kServer ? Duty::kBursts : Duty::kSteady),
+        board_(std::make_shared<CopyingCollective::Board>(start.replicas)) {}
+
+  std::unique_ptr<Device> open(Index /*replica*/) override {
+    return open_cpu(static_cast<int>(threads_), duty_);
+  }
+  std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) override {
+    return std::make_unique<CopyingCollective>(device, replica, board_, rendezvous);
+  }
+
+ private:
+  Index threads_;
+  Duty duty_;
+  std::shared_ptr<CopyingCollective::Board> board_;
+};
+
+class Gpus final : public Equipment {
+ public:
+  explicit Gpus(const Start& start) : start_(start) {}
+
+  std::unique_ptr<Device> open(Index replica) override {
+    return open_gpu(start_.gpus.at(replica), start_.job.train.precision);
+  }
+  std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) override {
+    if (replica == 0) group_ = new_gpu_group();
+    rendezvous.meet();
+    return join_gpu_group(device, {group_, replica, start_.replicas, start_.job.cluster.timeout_seconds});
+  }
+
+ private:
+  const Start& start_;
+  std::string group_;
+};
+
+}  // namespace
+
+std::unique_ptr<Equipment> assigned_equipment(const Start& start) {
+  if (start.gpus.empty()) return std::make_unique<Processors>(start);
+  return std::make_unique<Gpus>(start);
+}
+
+}  // namespace congru

@@ -1,0 +1,76 @@
+#include "runtime/plans.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/wording.h"
+#include "worker/kind.h"
+
+namespace congru {
+namespace {
+
+Plan plan_on(const Job& job, const Blueprint& blueprint, std::vector<Host> hosts,
+             std::string_view preface = {}) {
+  Verdict verdict = place(job, blueprint, std::move(hosts));
+  if (!verdict.plan) throw PlacementError("{}{}", preface, describe(verdict.problems));
+  return std::move(*verdict.plan);
+}
+
+void forget_memory(Host& host) {
+  host.memory_bytes.reset();
+  for (Gpu& gpu : host.gpus) gpu.memory_bytes = 0;
+}
+
+}  // namespace
+
+void check_described_hosts(const Job& job, const Blueprint& blueprint) {
+  if (!job.hosts.empty() && !job.hosts.front().only_named) plan_on(job, blueprint, job.hosts);
+}
+
+Plan plan_on_found_hosts(const Job& job, const Blueprint& blueprint, std::vector<Host> found) {
+  found.resize(job.hosts.size());
+  return plan_on(job, blueprint, std::move(found),
+                 job.hosts.front().only_named ? "" : "the hosts are not as described, and on them ");
+}
+
+Plan plan_here(const Job& job, const Blueprint& blueprint, const Host& here) {
+  if (job.hosts.empty()) return plan_on(job, blueprint, {here});
+  check_described_hosts(job, blueprint);
+  if (job.hosts.size() > 1) {
+    throw UsageError(
+        "the job has {}, but the local launcher starts tasks on this machine only; add --launcher ssh, or "
+        "slurm, mpi or manual",
+        counted(std::ssize(job.hosts), "host"));
+  }
+  Job local = job;
+  local.hosts.clear();  // So that the scheduler counts too.
+  return plan_on(
+      local, blueprint, {as_found(job.hosts.front(), here)},
+      fmt::format("this machine is not as host {} is described, and on it ", job.hosts.front().name));
+}
+
+Plan plan_devices_here(Job job, Host here) {
+  job.rules.clear();
+  forget_memory(here);
+  std::ranges::for_each(job.hosts, forget_memory);
+  return plan_here(job, kind_of(job)->shapes(job, {}), here);
+}
+
+std::vector<std::string> device_names(const PlacedTask& task) {
+  std::vector<std::string> names;
+  for (const Index ordinal : task.gpus) names.push_back(fmt::format("cuda:{}", ordinal));
+  return names.empty() ? std::vector<std::string>{"cpu"} : names;
+}
+
+std::string devices_of(const Plan& plan, const PlacedTask& task) {
+  if (!task.gpus.empty()) return fmt::to_string(fmt::join(device_names(task), ", "));
+  std::vector<std::string> details;
+  if (task.id.role == RoleKind::kWorker && plan.replicas > 1)
+    details.push_back(counted(plan.replicas, "replica"));
+  if (task.threads) details.push_back(counted(*task.threads, "thread"));
+  return details.empty() ? "cpu" : fmt::format("cpu ({})", fmt::join(details, ", "));
+}
+
+}  // namespace congru

@@ -1,0 +1,116 @@
+#include "runtime/prediction/shared_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/own_thread.h"
+#include "job/keys.h"
+#include "ops/devices.h"
+#include "worker/data/line_reader.h"
+
+namespace congru {
+namespace {
+
+void check_options(const Asking& options, const TrainedModel& model) {
+  const std::vector<std::string_view> known = model.kind().options();
+  const ModelKind kind = model.job().model.kind;
+  const auto check = [&](std::string_view name, const auto& value, auto lowest, auto highest) {
+    if (!value) return;
+    if (std::ranges::count(known, name) == 0) {
+      throw UsageError("--{} means nothing to a {} model, which takes --{}; leave it out", name,
+                       name_of(kind), fmt::join(known, ", --"));
+    }
+    if (!(*value >= lowest && *value <= highest))
+      throw UsageError("--{} is {}, but it must be from {} to {}", name, *value, lowest, highest);
+  };
+  check("temperature", options.temperature, 0, 100);
+  // A ranking is kept sorted as the classes go by.
+  check("top", options.top, 1, kind == ModelKind::kLanguage ? 2'147'483'647 : 10'000);
+  check("beam", options.beam, 1, 64);
+  check("length", options.length, 1, 1'000'000);
+}
+
+void check_lines(std::span<const std::string> lines, const Asking& options) {
+  for (Index at = 0; at < std::ssize(lines); ++at) {
+    if (lines[at].size() <= LineReader::kLongestLine && is_utf8(lines[at])) continue;
+    throw UsageError("{}:{}: the line must be UTF-8, of at most {} KiB", options.source,
+                     options.first_line + at, LineReader::kLongestLine >> 10U);
+  }
+}
+
+// The remarks are passed on from the caller's thread, whose locks its callback may rely on.
+std::unique_ptr<TrainedModel> load(const Path& run_folder, const Settings& overrides,
+                                   const TrainedModel::Remark& on_remark) {
+  std::vector<std::string> remarks;
+  std::unique_ptr<TrainedModel> model;
+  std::exception_ptr error;
+  try {
+    model = on_own_thread([&] {
+      return std::make_unique<TrainedModel>(RunFolder(run_folder), overrides,
+                                            [&](const std::string& remark) { remarks.push_back(remark); });
+    });
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (on_remark) std::ranges::for_each(remarks, on_remark);
+  if (error) std::rethrow_exception(error);
+  return model;
+}
+
+}  // namespace
+
+SharedModel::SharedModel(const Path& run_folder, const Settings& overrides,
+                         const TrainedModel::Remark& on_remark)
+    : model_(load(run_folder, overrides, on_remark)), workspaces_(model_->on_gpu() ? 1 : find_cpu().cores) {
+  for (Workspace& workspace : workspaces_) free_.insert(free_.begin(), &workspace);
+}
+
+SharedModel::~SharedModel() {
+  if (!model_->on_gpu()) return;
+  on_own_thread([this] {
+    workspaces_.clear();
+    model_.reset();
+  });
+}
+
+std::vector<Answer> SharedModel::answer(std::span<const std::string> lines, const Asking& asking) {
+  check_options(asking, *model_);
+  check_lines(lines, asking);
+  const auto work = [&] { return answer_in_a_workspace(lines, asking); };
+  return model_->on_gpu() ? on_own_thread(work) : work();
+}
+
+std::vector<Answer> SharedModel::answer_in_a_workspace(std::span<const std::string> lines,
+                                                       const Asking& asking) {
+  const auto give_back = [this](Workspace* workspace) {
+    const std::lock_guard lock(mutex_);
+    free_.push_back(workspace);
+    freed_.notify_one();
+  };
+  const std::unique_ptr<Workspace, decltype(give_back)> workspace(take_workspace(), give_back);
+  // An answerer that throws is not used again.
+  std::unique_ptr<Answerer> answerer =
+      workspace->answerer ? std::move(workspace->answerer) : new_answerer(*workspace);
+  std::vector<Answer> answers = answerer->answer(lines, asking);
+  workspace->answerer = std::move(answerer);
+  return answers;
+}
+
+SharedModel::Workspace* SharedModel::take_workspace() {
+  std::unique_lock lock(mutex_);
+  freed_.wait(lock, [&] { return !free_.empty(); });
+  Workspace* const workspace = free_.back();
+  free_.pop_back();
+  return workspace;
+}
+
+std::unique_ptr<Answerer> SharedModel::new_answerer(Workspace& workspace) {
+  if (&workspace != workspaces_.data() && !workspace.device) workspace.device = open_cpu(model_->threads());
+  return model_->kind().answerer(
+      {workspace.device ? *workspace.device : model_->device(), model_->job(), model_->blueprint()},
+      model_->lexicon(), model_->parameters());
+}
+
+}  // namespace congru

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "runtime/prediction/trained_model.h"
+
+namespace congru {
+
+// A trained model that any number of threads may ask at once. All calls read the same weights. What they
+// write is in a workspace, which serves one call at a time and belongs to no thread.
+class SharedModel {
+ public:
+  // As TrainedModel's.
+  SharedModel(const Path& run_folder, const Settings& overrides, const TrainedModel::Remark& on_remark);
+  SharedModel(const SharedModel&) = delete;
+  ~SharedModel();
+
+  const Job& job() const { return model_->job(); }
+  // A wrong option or line is a UsageError.
+  std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking);
+
+ private:
+  struct Workspace {
+    std::unique_ptr<Device> device;  // The first workspace uses the model's.
+    std::unique_ptr<Answerer> answerer;
+  };
+
+  std::vector<Answer> answer_in_a_workspace(std::span<const std::string> lines, const Asking& asking);
+  Workspace* take_workspace();
+  std::unique_ptr<Answerer> new_answerer(Workspace& workspace);
+
+  std::unique_ptr<TrainedModel> model_;
+  std::vector<Workspace> workspaces_;
+  std::mutex mutex_;
+  std::condition_variable freed_;
+  std::vector<Workspace*> free_;
+};
+
+}  // namespace congru

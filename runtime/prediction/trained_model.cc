@@ -1,0 +1,119 @@
+#include "runtime/prediction/trained_model.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "job/job_file.h"
+#include "job/this_host.h"
+#include "ops/devices.h"
+#include "ops/known_answers.h"
+#include "runtime/plans.h"
+#include "scheduler/checkpoints.h"
+#include "scheduler/export.h"
+
+namespace congru {
+namespace {
+
+namespace fs = std::filesystem;
+
+PlacedTask placed_here(Job job) {
+  job.cluster.replicas = 1;
+  return plan_devices_here(job, this_host(job.cluster.device)).tasks.front();
+}
+
+Blueprint dense_shapes(const Kind& kind, Job job, Sizes sizes) {
+  job.model.sparse = false;
+  return kind.shapes(job, sizes);
+}
+
+std::unique_ptr<Device> open_checked_gpu(Index ordinal, const Workload& work) {
+  std::unique_ptr<Device> gpu = open_gpu(ordinal);
+  try {
+    // Only training has fast paths.
+    check_known_answers(*gpu, Precision::kFp32, work.uses, {.shapes = work.grus.shapes});
+  } catch (const Error& error) {
+    throw Error("cuda:{}: {}", ordinal, error.what());
+  }
+  return gpu;
+}
+
+std::optional<Index> number_in(const Metadata& metadata, const std::string& key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return std::nullopt;
+  const std::string& text = found->second;
+  Index step = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), step).ec != std::errc{}) return std::nullopt;
+  return step;
+}
+
+}  // namespace
+
+Job trained_job(const RunFolder& folder, const Settings& overrides) {
+  for (const Path& needed : {folder.job(), folder.vocabulary()}) {
+    if (!fs::is_regular_file(needed)) {
+      throw UsageError("{} is not a run folder: it has no {}; name a folder that `congru train` wrote",
+                       folder.root().string(), needed.filename().string());
+    }
+  }
+  folder.read_record();  // Refuses a later format.
+  Settings saved;
+  saved.add_file(folder.job());
+  Settings settings;
+  for (const Setting& setting : saved.all()) {
+    // Where and how precisely it was trained says nothing about where it runs now.
+    const bool placed =
+        setting.key.starts_with("cluster.") || setting.key == "hosts" || setting.key == "rules";
+    if (!placed && setting.key != "train.precision") settings.add(setting);
+  }
+  const std::vector<std::string_view> open{"cluster.device", "cluster.gpus", "cluster.threads",
+                                           "data.encoding",  "data.columns", "data.date_order"};
+  for (const Setting& setting : overrides.all()) {
+    if (std::ranges::count(open, setting.key) == 0 && !setting.key.starts_with("data.columns.")) {
+      throw UsageError("{}: a trained model takes only {}; leave {} out", setting.origin,
+                       fmt::join(open, ", "), setting.key);
+    }
+    settings.add(setting);
+  }
+  return resolve_job(settings, Files::kMayBeGone);
+}
+
+TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, const Remark& remark)
+    : job_(trained_job(folder, overrides)),
+      kind_(kind_of(job_)),
+      lexicon_(Lexicon::load(folder.vocabulary(), job_.model.kind)),
+      blueprint_(dense_shapes(*kind_, job_, lexicon_.sizes())),
+      placed_(placed_here(job_)),
+      device_(on_gpu() ? open_checked_gpu(placed_.gpus.front(), blueprint_.workload) : open_cpu(threads())),
+      parameters_(*device_, blueprint_) {
+  const auto say = [&](const std::string& line) {
+    if (remark) remark(line);
+  };
+  const RunRecord record = folder.read_record().value_or(RunRecord{});
+  const Checkpoints checkpoints(folder.checkpoints(), record.job, record.fingerprint);
+  const bool exported = fs::exists(folder.model());
+  const Metadata metadata = exported ? SafetensorsReader(folder.model()).metadata() : Metadata{};
+  const std::optional<Index> exported_step = number_in(metadata, kStepMetadata);
+  // Weights that do not say their step were put there by the user, and are wanted.
+  if (!exported || (exported_step && checkpoints.newest_step() >
+                                         number_in(metadata, kLastStepMetadata).value_or(*exported_step))) {
+    if (const auto checkpoint =
+            checkpoints.newest([&](const std::string& warning) { say("warning: " + warning); })) {
+      const Checkpoint chosen = checkpoints.best_of(*checkpoint);
+      step_ = chosen.step;
+      say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
+      const Blueprint as_trained = kind_->shapes(job_, lexicon_.sizes());
+      parameters_.load_checkpoint(Layout(as_trained), checkpoints.files(chosen));
+      return;
+    }
+  }
+  if (!exported) {
+    throw UsageError("{} has no model and no checkpoint yet; run its `congru train` command to the end",
+                     folder.root().string());
+  }
+  step_ = exported_step.value_or(0);
+  parameters_.load_model(folder.model());
+}
+
+}  // namespace congru

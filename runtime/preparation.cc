@@ -1,0 +1,153 @@
+#include "runtime/preparation.h"
+
+#include "base/error.h"
+#include "job/job_file.h"
+#include "runtime/plans.h"
+#include "scheduler/timetable.h"
+#include "server/starting_weights.h"
+#include "worker/kind.h"
+
+namespace congru {
+namespace {
+
+std::string fingerprint_of(const Job& job, const Corpus& corpus) {
+  if (job.model.init.empty()) return corpus.fingerprint;
+  return Checksum().add(corpus.fingerprint).add(File::open(job.model.init)).digest();
+}
+
+std::string hardware_of(const Job& job, const Plan& plan) {
+  const Host& host = plan.hosts[plan.tasks[0].host];
+  const std::string cpu = fmt::format("a CPU with {}", host.instruction_set);
+  const std::string wire = job.cluster.wire == Wire::kBf16 ? " and a bf16 wire" : "";
+  const std::string each = plan.replicas == 1 ? "" : fmt::format("{} replicas on ", plan.replicas);
+  if (plan.backend == Backend::kCpu) return each + cpu + wire;
+  return each + host.gpus[plan.tasks[0].gpus[0]].name +
+         (job.cluster.servers == 0 ? "" : " with servers on " + cpu) + wire;
+}
+
+// Rows go by their place, so weights from a run that numbered its tokens otherwise would stand for other
+// tokens.
+void warn_of_another_vocabulary(const Path& weights, const std::string& vocabulary, Console& console) {
+  const RunFolder source(weights.parent_path());
+  if (weights != source.model() || !std::filesystem::exists(source.vocabulary()) ||
+      read_file(source.vocabulary()) == vocabulary)
+    return;
+  console.warn(
+      fmt::format("model.init was trained with {}, which numbers tokens otherwise than this data does, so "
+                  "its rows now stand for other "
+                  "tokens; train on the same data, or reorder the rows to follow this run's vocab.json",
+                  source.vocabulary().string()));
+}
+
+void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
+  std::string data = counted(corpus[Split::kTrain].size, corpus.unit) + " to train on";
+  for (const Split split : {Split::kValid, Split::kTest}) {
+    if (corpus[split].size > 0)
+      data += fmt::format(", {} {}", with_separators(corpus[split].size), name_of(split));
+  }
+  const Sizes sizes = corpus.lexicon.sizes();
+  console.say(fmt::format(
+      "data:    {}; a vocabulary of {}{}", data, with_separators(sizes.inputs),
+      corpus.lexicon.own_classes ? fmt::format(" in and {} out", with_separators(sizes.classes)) : ""));
+  for (const std::string& note : corpus.remarks.notes) console.say("         " + note);
+  const ModelSpec& model = run.job.model;
+  console.say(fmt::format("model:   {} of {}; {}", counted(model.layers, "GRU layer"),
+                          counted(model.hidden, "unit"), counted(run.blueprint.trained_weights(), "weight")));
+
+  const ClusterSpec& cluster = run.job.cluster;
+  std::vector<std::string> devices;
+  for (const PlacedTask& worker :
+       std::span(run.plan.tasks).first(run.plan.backend == Backend::kCpu ? 1 : cluster.workers)) {
+    devices.push_back(devices_of(run.plan, worker));
+  }
+  console.say(cluster.servers == 0 && cluster.launcher == Launcher::kLocal
+                  ? "cluster: one process, on " + listed(devices)
+                  : fmt::format("cluster: {} and {}, on {}", counted(cluster.servers, "server"),
+                                counted(cluster.workers, "worker"), listed(devices)));
+  if (cluster.launcher != Launcher::kLocal) {
+    std::vector<std::string> names;
+    for (const Host& host : run.plan.hosts) names.push_back(host.name);
+    console.say("hosts:   " + listed(names));
+  }
+  for (const std::string& note : run.plan.notes) console.say("         " + note);
+
+  for (const std::string& warning : corpus.remarks.warnings) console.warn(warning);
+  if (run.job.data.holdout > 0 && !run.job.data.valid.empty())
+    console.warn("data.holdout has no effect, since there is a data.valid");
+  if (cluster.workers > run.job.train.slices) {
+    console.warn(fmt::format("train.slices is {}, so only that many of the {} workers train at a time",
+                             run.job.train.slices, cluster.workers));
+  }
+  if (run.job.train.optimizer.momentum != 0 && run.job.train.optimizer.kind != OptimizerKind::kSgd) {
+    console.warn("train.momentum has no effect, since train.optimizer is not \"sgd\"");
+  }
+}
+
+}  // namespace
+
+void pass_on(const Remarks& remarks, Console& console) {
+  for (const std::string& note : remarks.notes) console.say(note);
+  for (const std::string& warning : remarks.warnings) console.warn(warning);
+}
+
+PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
+                        FolderClaim& claim, Console& console) {
+  const std::optional<RunRecord> earlier = folder.read_record();  // Again, now that the folder is locked.
+  earlier ? check_resumable(resolve_job(earlier->settings(), Files::kMayBeGone), job, settings, folder.root())
+          : folder.check_vacant();
+
+  console.show_status("reading the data");
+  const std::shared_ptr<const Kind> kind = kind_of(job);
+  const Corpus corpus = kind->scan(job, claim.new_tokens());
+  Blueprint blueprint = kind->blueprint(job, corpus);
+  if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
+  const std::string fingerprint = fingerprint_of(job, corpus);
+  if (earlier && earlier->fingerprint != fingerprint) {
+    throw UsageError(
+        "the data or model.init differs from what the run in {} began with; restore the files that {} names, "
+        "or choose another --out",
+        folder.root().string(), folder.job().string());
+  }
+
+  Plan plan = place_job(job, blueprint);
+  const RunRecord record{job_text(job), fingerprint, hardware_of(job, plan)};
+
+  using std::filesystem::absolute;
+  RunSpec run{job,
+              std::move(blueprint),
+              std::move(plan),
+              absolute(folder.tokens()),
+              folder.model(),
+              {absolute(folder.checkpoints()), record.job, record.fingerprint}};
+  run.merit = [kind](const Score& score) { return kind->merit(score); };
+  run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
+  if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Now, and not when the run ends.
+  if (const Index last = Timetable(job.train, run.blueprint).last_step();
+      run.resumed && run.resumed->step > last) {
+    throw UsageError(
+        "the run in {} has done {}, but this job ends at step {}; raise {}, or choose another --out",
+        folder.root().string(), counted(run.resumed->step, "step"), last,
+        job.train.steps ? "train.steps, which overrides train.epochs" : "train.epochs");
+  }
+
+  folder.write_record(record);
+  claim.commit();
+  write_atomically(folder.job(), record.job);
+  const std::string vocabulary = corpus.lexicon.to_json(job.model.kind);
+  write_atomically(folder.vocabulary(), vocabulary);
+  std::filesystem::create_directories(folder.logs());
+  console.copy_to(folder.logs() / "scheduler.log");
+  describe(run, corpus, console);
+  if (!job.model.init.empty()) warn_of_another_vocabulary(job.model.init, vocabulary, console);
+  if (const Setting* epochs = settings.find("train.epochs");
+      job.train.steps && epochs != nullptr && epochs->origin.starts_with("--set")) {
+    console.warn("train.epochs has no effect, since train.steps is set; add --set train.steps=none");
+  }
+  if (run.resumed && earlier && !earlier->hardware.empty() && earlier->hardware != record.hardware) {
+    console.warn(fmt::format("the run moves from {} to {}, which rounds differently", earlier->hardware,
+                             record.hardware));
+  }
+  return {std::move(run), Scorecard(job, corpus.lexicon)};
+}
+
+}  // namespace congru

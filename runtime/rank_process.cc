@@ -1,0 +1,63 @@
+#include "runtime/rank_process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "comm/codec.h"
+
+namespace congru {
+namespace {
+
+// It names a file, since the Assignment holds the job's secret.
+constexpr const char* kAssignmentVariable = "CONGRU_ASSIGNMENT";
+
+void set_variable(const char* name, const auto& value, bool overwrite = true) {
+  ::setenv(name, fmt::format("{}", value).c_str(), overwrite ? 1 : 0);
+}
+
+}  // namespace
+
+void become_rank(Index rank, const RankSetup& setup, std::vector<std::string> command) {
+  if (command.empty())
+    throw Error("this host's agent has no program to run; add -- PROGRAM to its `congru join`");
+  if (::chdir(setup.working_folder.c_str()) != 0)
+    throw Error("this host has no folder {}; start `congru run` in one that all hosts have",
+                setup.working_folder);
+  // Past those that a shell's redirections use.
+  constexpr int kLowestDescriptor = 100;
+  set_variable(kAssignmentVariable,
+               fmt::format("/proc/{}/fd/{}", ::getpid(), ::fcntl(STDIN_FILENO, F_DUPFD, kLowestDescriptor)));
+  ::dup2(File::open("/dev/null").descriptor(), STDIN_FILENO);
+  set_variable("CONGRU_RANK", rank);
+  set_variable("CONGRU_WORKERS", setup.workers);
+  set_variable("CONGRU_GPUS", fmt::to_string(fmt::join(setup.gpus, ",")));
+  set_variable("OMP_NUM_THREADS", setup.threads, false);
+
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  ::execvp(command.front().c_str(), pointers_to(command).data());
+  throw Error("cannot start {}: {}", command.front(), std::generic_category().message(errno));
+}
+
+std::optional<Envelope> take_rank_assignment() {
+  const std::string path = environment(kAssignmentVariable);
+  if (path.empty()) return std::nullopt;
+  const std::string assignment = read_file(path);
+  if (assignment.empty())
+    throw UsageError(
+        "under `congru run`, a rank may make one Store only; keep the first, and declare all parameters "
+        "in it");
+  // The environment cannot note that it is taken, since the program's other threads may be reading that.
+  std::filesystem::resize_file(path, 0);
+  return decode({assignment});
+}
+
+}  // namespace congru

@@ -1,0 +1,72 @@
+#include "runtime/reports/metrics.h"
+
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "comm/sockets.h"
+#include "job/this_host.h"
+
+namespace congru {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A crash or a full disk can leave half a line, which no reader of JSON lines would get past.
+File without_torn_line(const Path& path) {
+  if (std::filesystem::exists(path)) {
+    const File file = File::open(path);
+    Index size = file.size();
+    for (std::byte last{}; size > 0; --size) {
+      file.read(size - 1, {&last, 1});
+      if (last == std::byte{'\n'}) break;
+    }
+    std::filesystem::resize_file(path, size);
+  }
+  return File::append(path);
+}
+
+std::string endpoint_of(const Address& address) {
+  if (!address.hosts.empty()) return remote_endpoint(address.hosts.front(), address.port);
+  return address.socket.empty() ? "" : local_endpoint(address.socket);
+}
+
+}  // namespace
+
+void list_tasks(const RunFolder& folder, const Address& of_scheduler,
+                const std::vector<RunningTask>& running) {
+  Json tasks = Json::array();
+  const auto add = [&](const RunningTask& task) {
+    tasks.push_back({{"name", task.id.name()},
+                     {"host", task.host},
+                     {"pid", task.hello.pid},
+                     {"address", endpoint_of(task.hello.address)}});
+  };
+  add({kScheduler, host_name(), {::getpid(), of_scheduler}});
+  for (const RunningTask& task : running) add(task);
+  write_atomically(folder.tasks(), tasks.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+Metrics::Metrics(const RunFolder& folder) : file_(without_torn_line(folder.metrics())) {}
+
+void Metrics::rollback(Index step) { file_.write(Json{{"event", "rollback"}, {"step", step}}.dump() + "\n"); }
+
+void Metrics::resume(Index step) { file_.write(Json{{"event", "resume"}, {"step", step}}.dump() + "\n"); }
+
+void Metrics::step(const StepReport& report) {
+  const Json line{{"event", "step"},
+                  {"step", report.step},
+                  {"loss", report.score.mean()},
+                  {"norm", report.norm},
+                  {"tokens", report.score.tokens},
+                  {"seconds", report.seconds},
+                  {"compute_seconds", report.compute_seconds},
+                  {"wait_seconds", report.seconds - report.compute_seconds}};
+  file_.write(line.dump() + "\n");
+}
+
+void Metrics::evaluation(const std::string& json) { file_.write(json + "\n"); }
+
+void Metrics::lost(TaskId task) { file_.write(Json{{"event", "lost"}, {"task", task.name()}}.dump() + "\n"); }
+
+}  // namespace congru

@@ -1,0 +1,76 @@
+#include "runtime/reports/progress.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace congru {
+namespace {
+
+constexpr double kRedrawSeconds = 0.1;
+constexpr double kLogSeconds = 10;
+constexpr double kFading = 0.95;
+
+std::string clock_time(double seconds) {
+  const auto whole = static_cast<Index>(std::ceil(seconds));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+std::string bar(Index done, Index total, Index width) {
+  constexpr Index kNarrowest = 5;
+  constexpr Index kWidest = 40;
+  if (width < kNarrowest) return "";
+  width = std::min(width, kWidest);
+  return fmt::format("[{:-<{}}] ", std::string(done * width / total, '#'), width);
+}
+
+}  // namespace
+
+std::string Progress::figures(Index step) const {
+  const Index last = timetable_.last_step();
+  return fmt::format("step {}/{}  loss {:.3f}  {} tokens/s  {} left", step, last, loss_ / tokens_,
+                     with_separators(static_cast<Index>(tokens_ / seconds_)),
+                     clock_time(static_cast<double>(last - step) * seconds_ / steps_));
+}
+
+void Progress::step(const StepReport& report) {
+  const bool first = steps_ == 0;
+  steps_ = kFading * steps_ + 1;
+  loss_ = kFading * loss_ + report.score.loss;
+  tokens_ = kFading * tokens_ + static_cast<double>(report.score.tokens);
+  // Without any evaluation that came before the step.
+  seconds_ = kFading * seconds_ + std::max(1e-9, std::min(report.seconds, since_paused_.seconds()));
+
+  const bool last = report.step == timetable_.last_step();
+  const std::optional<Index> width = console_.width();
+  if (last || (!width && (first || since_logged_.seconds() > kLogSeconds))) {
+    since_logged_ = {};
+    console_.say(figures(report.step));
+  } else if (width && (first || since_drawn_.seconds() > kRedrawSeconds)) {
+    since_drawn_ = {};
+    std::string text = figures(report.step);
+    // On a narrow terminal, the step gives way to the loss, the speed and the time.
+    if (std::ssize(text) >= *width) text.erase(0, text.find("loss"));
+    constexpr Index kFigureColumns = 60;
+    console_.show_status(
+        bar(report.step, timetable_.last_step(), *width - 4 - std::max(kFigureColumns, std::ssize(text))) +
+        text);
+  }
+  since_paused_ = {};
+}
+
+void Progress::evaluating(Split split, Index slices_done, Index slices) {
+  console_.show_status(
+      fmt::format("{}evaluating on the {} split", bar(slices_done, slices, 16), name_of(split)));
+}
+
+void Progress::evaluation(Index step, Split split, const std::string& scores) {
+  console_.say(fmt::format("epoch {}, step {}: {} {}", timetable_.epoch(step), step, name_of(split), scores));
+  since_paused_ = {};
+}
+
+void Progress::saving(Index step) { console_.show_status(fmt::format("saving step {}", step)); }
+
+}  // namespace congru

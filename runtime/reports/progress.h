@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "base/console.h"
+#include "comm/role.h"
+#include "scheduler/observer.h"
+#include "scheduler/timetable.h"
+
+namespace congru {
+
+// Shows a person how a run is going: a bar on a terminal, and a plain line now and then elsewhere.
+class Progress {
+ public:
+  Progress(Console& console, const Timetable& timetable) : console_(console), timetable_(timetable) {}
+
+  void step(const StepReport& report);
+  void evaluating(Split split, Index slices_done, Index slices);
+  void evaluation(Index step, Split split, const std::string& scores);
+  void saving(Index step);
+
+ private:
+  std::string figures(Index step) const;
+
+  Console& console_;
+  Timetable timetable_;
+  // Sums in which older steps fade.
+  double steps_ = 0;
+  double loss_ = 0;
+  double tokens_ = 0;
+  double seconds_ = 0;
+  Stopwatch since_paused_;
+  Stopwatch since_drawn_;
+  Stopwatch since_logged_;
+};
+
+}  // namespace congru

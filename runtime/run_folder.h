@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "job/settings.h"
+
+namespace congru {
+
+// What a run began with, kept in run.json. Unlike job.toml, users have no reason to edit it.
+struct RunRecord {
+  std::string job;
+  std::string fingerprint;
+  std::string hardware;  // What its rounding depends on.
+
+  Settings settings() const;
+};
+
+// Where things are in a run folder.
+class RunFolder {
+ public:
+  explicit RunFolder(Path root) : root_(std::move(root)) {}
+
+  const Path& root() const { return root_; }
+  Path job() const { return root_ / "job.toml"; }
+  Path vocabulary() const { return root_ / "vocab.json"; }
+  Path model() const { return root_ / "model.safetensors"; }
+  Path metrics() const { return root_ / "metrics.jsonl"; }
+  Path tasks() const { return root_ / "tasks.json"; }
+  Path checkpoints() const { return root_ / "checkpoints"; }
+  Path logs() const { return root_ / "logs"; }
+  Path tensorboard() const { return root_ / "tensorboard"; }
+  Path secret() const { return root_ / "secret"; }
+  Path contact() const { return root_ / "scheduler.json"; }
+  Path tokens() const { return root_ / "token-ids"; }
+
+  // Nothing if no run has begun here. One in a later format is a UsageError.
+  std::optional<RunRecord> read_record() const;
+  void write_record(const RunRecord& record) const;
+  // Throws a UsageError if a new run would overwrite something.
+  void check_vacant() const;
+
+ private:
+  Path record() const { return root_ / "run.json"; }
+
+  Path root_;
+};
+
+// Keeps other runs out of a folder, and gives room for the scan of the data. Unless `commit` is called, it
+// leaves the folder as it found it, or absent.
+class FolderClaim {
+ public:
+  explicit FolderClaim(const RunFolder& folder);
+  FolderClaim(const FolderClaim&) = delete;
+  ~FolderClaim();
+
+  // False where the file system has no locks.
+  bool locked() const { return locked_; }
+  Path new_tokens() const { return draft_of(folder_.tokens()); }
+  void commit();
+
+ private:
+  void lock();
+
+  const RunFolder& folder_;
+  std::vector<Path> made_;  // Innermost first.
+  std::optional<File> lock_;
+  bool locked_ = false;
+};
+
+}  // namespace congru

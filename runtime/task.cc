@@ -1,0 +1,50 @@
+#include "runtime/task.h"
+
+namespace congru {
+
+void Task::receive(TaskId from, Message message) {
+  const std::optional<Activity> activity = activity_of(message);
+  outbox_.begin_span();
+  handle(from, std::move(message));
+  outbox_.end_span(activity);
+}
+
+bool Task::work() {
+  outbox_.begin_span();
+  if (end_ || !assembly_ || !assembly_->work()) return false;
+  outbox_.end_span(id_.role == RoleKind::kWorker ? Activity::kCompute : Activity::kUpdate);
+  return true;
+}
+
+void Task::handle(TaskId from, Message message) {
+  if (auto* start = std::get_if<Start>(&message)) return begin(std::move(*start));
+  if (std::holds_alternative<Probe>(message)) return on_probe(from);
+  if (std::holds_alternative<Stop>(message)) end_ = "";
+  if (const auto* lost = std::get_if<Lost>(&message)) {
+    if (from == kScheduler) end_ = lost->how;
+    outbox_.send(kScheduler, Unreachable{{from, lost->incarnation}, lost->how});
+  }
+  if (assembly_ && !end_) assembly_->receive(from, std::move(message));
+}
+
+void Task::begin(Start start) {
+  network_.enter(start.generation);
+  outbox_.set_reporting(start.reporting);
+  unanswered_.clear();
+  if (id_.role == RoleKind::kWorker) {
+    for (const Contact& server : start.servers) {
+      network_.connect(server);
+      outbox_.send(server.peer.task, Probe{});
+      unanswered_.insert(server.peer.task);
+    }
+  }
+  assembly_.emplace(id_, outbox_, std::move(start)).build();
+  if (unanswered_.empty()) outbox_.send(kScheduler, Ready{assembly_->notes()});
+}
+
+void Task::on_probe(TaskId from) {
+  if (id_.role == RoleKind::kServer) return outbox_.send(from, Probe{});
+  if (unanswered_.erase(from) > 0 && unanswered_.empty()) outbox_.send(kScheduler, Ready{assembly_->notes()});
+}
+
+}  // namespace congru

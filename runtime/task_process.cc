@@ -1,0 +1,94 @@
+#include "runtime/task_process.h"
+
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/console.h"
+#include "base/error.h"
+#include "base/signals.h"
+#include "comm/codec.h"
+#include "comm/station.h"
+#include "runtime/rank_process.h"
+#include "runtime/task.h"
+
+namespace congru {
+namespace {
+
+constexpr std::chrono::milliseconds kIdleWait{50};
+
+// Every step makes and frees the same messages. Returning their memory would cost a page fault for each 4
+// KiB.
+void keep_freed_memory() {
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
+}
+
+Hello listen(Peer self, const Assignment& assignment, Station& station) {
+  Hello hello{.pid = ::getpid()};
+  if (self.task.role != RoleKind::kServer) return hello;
+  const Wiring& wiring = assignment.wiring;
+  hello.address.socket = Path(assignment.socket_folder) / file_stem(self.task);
+  station.listen_locally(hello.address.socket);
+  if (wiring.between_hosts) {
+    hello.address.hosts = wiring.addresses;
+    hello.address.port = station.listen_remotely(wiring.interface, wiring.ports, wiring.encrypt);
+  }
+  return hello;
+}
+
+// To exit at once might lose the reason, or let the exit be heard of first.
+void report(const char* error, Station& station) {
+  constexpr double kPatienceSeconds = 10;
+  station.send(kScheduler, Failed{error});
+  for (const Stopwatch watch; watch.seconds() < kPatienceSeconds;) {
+    const std::optional<Letter> letter = station.receive(kIdleWait);
+    if (letter && letter->from == kScheduler && std::holds_alternative<Lost>(letter->message)) return;
+  }
+}
+
+}  // namespace
+
+std::string file_stem(TaskId task) {
+  std::string stem = task.name();
+  std::ranges::replace(stem, '/', '-');
+  return stem;
+}
+
+int run_task(const std::vector<std::string>& rank_command) {
+  const Envelope envelope = decode({read_file("/dev/stdin")});
+  const auto& assignment = std::get<Assignment>(envelope.message);
+  const Peer self = envelope.to;
+  // Only the scheduler acts on a signal, and a task does not outlive its agent.
+  block_stop_signals();
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != assignment.agent_pid) return 1;
+  if (assignment.rank) become_rank(self.task.rank, *assignment.rank, rank_command);
+  keep_freed_memory();
+
+  Console log;
+  log.say(fmt::format("{} started as process {}", self.task.name(), ::getpid()));
+  Station station(Secret(assignment.secret, "the assignment"), envelope.run, self);
+  station.set_wiring(assignment.wiring, assignment.socket_folder);
+  station.call_scheduler(assignment.scheduler);
+  // Out here, so that an error is reported before the devices are closed, which a stuck GPU would hold up.
+  Task task(self.task, station);
+  try {
+    station.send(kScheduler, listen(self, assignment, station));
+    while (!task.end()) {
+      std::optional<Letter> letter = station.receive(task.work() ? std::chrono::milliseconds(0) : kIdleWait);
+      if (letter) task.receive(letter->from, std::move(letter->message));
+    }
+  } catch (const std::exception& error) {
+    log.say(fmt::format("error: {}", error.what()));
+    report(error.what(), station);
+    return 1;
+  }
+  if (task.end()->empty()) return 0;
+  throw Error("the scheduler was lost: {}", *task.end());
+}
+
+}  // namespace congru
