@@ -34,7 +34,7 @@ struct Deadlines {
 };
 
 // How the tasks of one host make their links.
-struct Wiring {
+struct LinkSettings {
   Deadlines deadlines;
   bool between_hosts = false;
   bool encrypt = true;
@@ -84,7 +84,7 @@ struct Welcome {
   RunId run = 0;
   std::string run_folder;
   DeviceChoice device = DeviceChoice::kAuto;
-  Wiring wiring;
+  LinkSettings link_settings;
 };
 // For a worker that is the user's own program. Which program, only the agent's command line says.
 struct RankSetup {
@@ -112,7 +112,7 @@ struct Assignment {
   std::string scheduler;  // A ZeroMQ endpoint.
   std::string socket_folder;
   Index agent_pid = 0;
-  Wiring wiring;
+  LinkSettings link_settings;
   std::optional<RankSetup> rank;
 };
 

@@ -19,9 +19,10 @@ void serialize(FrameArchive auto& archive, Address& address) {
   archive(address.socket, address.hosts, address.port);
 }
 void serialize(FrameArchive auto& archive, Contact& contact) { archive(contact.peer, contact.address); }
-void serialize(FrameArchive auto& archive, Wiring& wiring) {
-  archive(wiring.deadlines.silence_seconds, wiring.deadlines.stall_seconds, wiring.between_hosts,
-          wiring.encrypt, wiring.ports.first, wiring.ports.count, wiring.interface, wiring.addresses);
+void serialize(FrameArchive auto& archive, LinkSettings& link_settings) {
+  archive(link_settings.deadlines.silence_seconds, link_settings.deadlines.stall_seconds,
+          link_settings.between_hosts, link_settings.encrypt, link_settings.ports.first,
+          link_settings.ports.count, link_settings.interface, link_settings.addresses);
 }
 void serialize(FrameArchive auto& archive, Gpu& gpu) {
   archive(gpu.ordinal, gpu.name, gpu.memory_bytes, gpu.architecture);
@@ -42,7 +43,7 @@ void serialize(FrameArchive auto& archive, Printed& printed) {
 }
 void serialize(FrameArchive auto& archive, Signalled& signalled) { archive(signalled.signal); }
 void serialize(FrameArchive auto& archive, Welcome& welcome) {
-  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.wiring);
+  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings);
 }
 void serialize(FrameArchive auto& archive, RankSetup& rank) {
   archive(rank.workers, rank.gpus, rank.threads, rank.working_folder);
@@ -52,7 +53,7 @@ void serialize(FrameArchive auto& archive, Kill& order) { archive(order.task, or
 void serialize(FrameArchive auto& archive, Dismiss& dismiss) { archive(dismiss.status, dismiss.reason); }
 void serialize(FrameArchive auto& archive, Assignment& assignment) {
   archive(assignment.secret, assignment.scheduler, assignment.socket_folder, assignment.agent_pid,
-          assignment.wiring, assignment.rank);
+          assignment.link_settings, assignment.rank);
 }
 void serialize(FrameArchive auto& archive, Unreachable& report) { archive(report.peer, report.how); }
 void serialize(FrameArchive auto& archive, DataSpec& data) {
@@ -88,9 +89,9 @@ void serialize(FrameArchive auto& archive, GruShape& shape) {
   archive(shape.input, shape.hidden, shape.layers, shape.bidirectional);
 }
 // The rest of the workload is for the planner only.
-void serialize(FrameArchive auto& archive, Blueprint& blueprint) {
-  archive(blueprint.parameters, blueprint.steps_per_epoch, blueprint.valid_slices, blueprint.test_slices,
-          blueprint.workload.uses, blueprint.workload.grus.shapes, blueprint.workload.grus.full_lanes);
+void serialize(FrameArchive auto& archive, ModelInfo& model_info) {
+  archive(model_info.parameters, model_info.steps_per_epoch, model_info.valid_slices, model_info.test_slices,
+          model_info.workload.uses, model_info.workload.grus.shapes, model_info.workload.grus.full_lanes);
 }
 void serialize(FrameArchive auto& archive, Slice& slice) {
   archive(UpTo{slice.split, Split::kTest}, slice.step, slice.index);
@@ -98,7 +99,7 @@ void serialize(FrameArchive auto& archive, Slice& slice) {
 void serialize(FrameArchive auto& archive, Hello& hello) { archive(hello.pid, hello.address); }
 void serialize(FrameArchive auto& archive, Failed& failed) { archive(failed.reason); }
 void serialize(FrameArchive auto& archive, Start& start) {
-  archive(start.job, start.blueprint, start.token_folder, start.steps_done, start.checkpoint_files,
+  archive(start.job, start.model_info, start.token_folder, start.steps_done, start.checkpoint_files,
           start.shard_of_piece, start.servers, start.gpus, start.replicas, start.threads, start.generation,
           UpTo{start.role, RoleKind::kAgent}, UpTo{start.reporting, Reporting::kMemoryAndSpans},
           start.traffic_only);
@@ -107,7 +108,7 @@ void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes);
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
-          computed.effort.seconds, computed.effort.pull_seconds, computed.effort.bytes);
+          computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
@@ -137,7 +138,7 @@ void serialize(FrameArchive auto& archive, Span& span) {
 void serialize(FrameArchive auto& archive, Timeline& timeline) {
   archive(timeline.sent_at, timeline.peak_bytes, timeline.spans);
 }
-void serialize(FrameArchive auto& archive, Declare& declare) { archive(declare.blueprint, declare.train); }
+void serialize(FrameArchive auto& archive, Declare& declare) { archive(declare.model_info, declare.train); }
 void serialize(FrameArchive auto& archive, Assign& assign) {
   archive(assign.piece, assign.first, assign.values);
 }

@@ -107,13 +107,13 @@ void Links::lose(TaskId peer, Link& link, std::string how) {
   inbox_.push_back({.from = {peer, link.incarnation}, .message = Lost{link.incarnation, std::move(how)}});
 }
 
-std::optional<Letter> Links::next() {
+std::optional<Incoming> Links::next() {
   progressed();
   while (!inbox_.empty()) {
     Envelope envelope = std::move(inbox_.front());
     inbox_.pop_front();
     if (envelope.generation >= generation_ || !is_of_one_generation(envelope.message))
-      return Letter{envelope.from.task, std::move(envelope.message)};
+      return Incoming{envelope.from.task, std::move(envelope.message)};
   }
   return std::nullopt;
 }

@@ -18,7 +18,7 @@ class Transport {
   virtual void hang_up(TaskId peer) = 0;
 };
 
-struct Letter {
+struct Incoming {
   TaskId from;
   Message message;
 };
@@ -45,7 +45,7 @@ class Links final : public Network {
   // Loses the peer shortly, which leaves time for its last messages and for a better account of its end.
   void doom(TaskId peer, std::string how);
   void pass_time(double seconds);
-  std::optional<Letter> next();
+  std::optional<Incoming> next();
 
  private:
   struct Link {

@@ -8,9 +8,9 @@
 #include "comm/control.h"
 #include "comm/payload.h"
 #include "comm/timeline.h"
-#include "job/blueprint.h"
 #include "job/job.h"
 #include "job/layout.h"
+#include "job/model_info.h"
 #include "job/slice.h"
 #include "job/task_id.h"
 
@@ -21,7 +21,7 @@ namespace congru {
 // Begins a generation: the task drops all that it holds, and makes or loads it anew.
 struct Start {
   Job job;
-  Blueprint blueprint;
+  ModelInfo model_info;
   std::string token_folder;
   Index steps_done = 0;
   std::vector<std::string> checkpoint_files;  // Empty at step 0.
@@ -44,12 +44,12 @@ struct Ready {
 struct Compute {
   Slice slice;
 };
-struct Effort {
+struct SliceCost {
   double seconds = 0;       // Of computing.
   double pull_seconds = 0;  // The rest of the slice's time, in which weights were on their way.
   Index bytes = 0;          // That the worker has sent and received since its last slice.
 
-  void operator+=(const Effort& more) {
+  void operator+=(const SliceCost& more) {
     seconds += more.seconds;
     pull_seconds += more.pull_seconds;
     bytes += more.bytes;
@@ -58,7 +58,7 @@ struct Effort {
 struct Computed {
   Slice slice;
   Score score;
-  Effort effort;
+  SliceCost cost;
 };
 
 // Between a worker and a server.
@@ -145,7 +145,7 @@ struct Saved {
 
 // To the scheduler, which answers with a Start once all ranks agree and the servers are ready.
 struct Declare {
-  Blueprint blueprint;
+  ModelInfo model_info;
   TrainSpec train;
 };
 // From rank 0 to a server, before the first step: a piece's weights, from one of its elements on.

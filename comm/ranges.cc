@@ -31,11 +31,11 @@ void check_task(Peer peer) {
         static_cast<int>(RoleKind::kServer), "a task's role");
 }
 
-void check(const Wiring& wiring) {
-  check(wiring.deadlines.silence_seconds, 1, 1e9, "a timeout");
-  check(wiring.deadlines.stall_seconds, 1, 1e9, "a timeout");
-  check(wiring.ports.first, 0, 65535, "a port");
-  check(wiring.ports.count, 0, 65536 - wiring.ports.first, "a number of ports");
+void check(const LinkSettings& link_settings) {
+  check(link_settings.deadlines.silence_seconds, 1, 1e9, "a timeout");
+  check(link_settings.deadlines.stall_seconds, 1, 1e9, "a timeout");
+  check(link_settings.ports.first, 0, 65535, "a port");
+  check(link_settings.ports.count, 0, 65536 - link_settings.ports.first, "a number of ports");
 }
 
 void check(const Host& host) {
@@ -65,10 +65,10 @@ void check(const Job& job) {
 }
 
 // Without making the layout, which takes memory for each piece.
-Index count_pieces(const Blueprint& blueprint) {
-  check(std::ssize(blueprint.parameters), 0, 1 << 16, "a number of parameters");
+Index count_pieces(const ModelInfo& model_info) {
+  check(std::ssize(model_info.parameters), 0, 1 << 16, "a number of parameters");
   Index pieces = 0;
-  for (const ParameterSpec& spec : blueprint.parameters) {
+  for (const ParameterSpec& spec : model_info.parameters) {
     check(std::ssize(spec.shape), 1, 2, "a number of dimensions");
     check(spec.cols(), 1, kWidest, "a number of columns");
     check(spec.rows(), 1, kMostCount / spec.cols(), "a number of rows");
@@ -80,8 +80,8 @@ Index count_pieces(const Blueprint& blueprint) {
 
 void check(const Start& start) {
   check(start.job);
-  const Index pieces = count_pieces(start.blueprint);
-  for (const GruShape& shape : start.blueprint.workload.grus.shapes) {
+  const Index pieces = count_pieces(start.model_info);
+  for (const GruShape& shape : start.model_info.workload.grus.shapes) {
     for (const Index width : {shape.input, shape.hidden}) check(width, 1, 2 * kWidest, "a GRU's width");
     check(shape.layers, 1, 64, "a number of layers");
   }
@@ -115,16 +115,16 @@ void check_ranges(const Envelope& envelope) {
                         [](const Join& join) { check(join.agents, 1, 1 << 20, "a number of agents"); },
                         [](const Offer& offer) { check(offer.found); },
                         [](const Signalled& signalled) { check(signalled.signal, 1, 64, "a signal"); },
-                        [](const Welcome& welcome) { check(welcome.wiring); },
+                        [](const Welcome& welcome) { check(welcome.link_settings); },
                         [](const Dismiss& dismiss) { check(dismiss.status, 0, 255, "an exit status"); },
                         [](const Spawn& spawn) { check_task(spawn.peer); },
-                        [](const Assignment& assignment) { check(assignment.wiring); },
+                        [](const Assignment& assignment) { check(assignment.link_settings); },
                         [](const Hello& hello) { check(hello.address.port, 0, 65535, "a port"); },
                         [](const Start& start) { check(start); },
                         [](const Compute& compute) { check(compute.slice); },
                         [](const Computed& computed) {
                           check(computed.score.tokens, 0, kMostCount >> 8, "a number of tokens");
-                          check(computed.effort.bytes, 0, kMostCount >> 8, "a number of bytes");
+                          check(computed.cost.bytes, 0, kMostCount >> 8, "a number of bytes");
                         },
                         [](const Pull& pull) { check(pull.step, 1, kMostCount, "a step"); },
                         [](const Apply& apply) {
@@ -134,7 +134,7 @@ void check_ranges(const Envelope& envelope) {
                         },
                         [](const ApplyWhenSummed& order) { check(order.rate, 0, 1e38, "a rate"); },
                         [](const Kill& order) { check(order.signal.value_or(1), 1, 64, "a signal"); },
-                        [](const Declare& declare) { count_pieces(declare.blueprint); },
+                        [](const Declare& declare) { count_pieces(declare.model_info); },
                         [](const Stepped& stepped) { check(stepped.count, 0, kMostCount, "a count"); },
                         [](const Reply& reply) { check(reply.steps_done, 0, kMostCount, "a step"); },
                         [](const Save& save) { check(save.steps_done, 0, kMostCount, "a step"); },

@@ -18,7 +18,7 @@ RemoteParameters::RemoteParameters(Device& device, const Layout& layout, const S
       stale_(start.job.train.staleness > 0),
       outbox_(outbox),
       pushes_(device, servers_, outbox) {
-  for (const ParameterSpec& spec : layout.blueprint().parameters) {
+  for (const ParameterSpec& spec : layout.model_info().parameters) {
     copies_.push_back({Dense(device, spec.by_rows() ? 0 : spec.rows(), spec.cols()), Dense(device), {}});
   }
 }

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "comm/payload.h"
-#include "job/blueprint.h"
 #include "job/job.h"
+#include "job/model_info.h"
 
 // Gradients as they are pushed: float32, or the upper halves of floats that were rounded to bfloat16.
 

@@ -22,8 +22,8 @@ Index Layout::pieces_for(const ParameterSpec& spec) {
   return spec.by_rows() ? table_pieces(spec) : divide_up(spec.size(), kDensePieceFloats);
 }
 
-Layout::Layout(const Blueprint& blueprint) : blueprint_(&blueprint) {
-  for (const ParameterSpec& spec : blueprint.parameters) {
+Layout::Layout(const ModelInfo& model_info) : model_info_(&model_info) {
+  for (const ParameterSpec& spec : model_info.parameters) {
     const ParameterId id = parameter_count();
     const Index count = pieces_for(spec);
     ranges_.push_back({piece_count(), count});

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "job/blueprint.h"
+#include "job/model_info.h"
 
 namespace congru {
 
@@ -29,12 +29,12 @@ class Layout {
 
   static Index pieces_for(const ParameterSpec& spec);
 
-  // The blueprint must outlive this.
-  explicit Layout(const Blueprint& blueprint);
+  // The model info must outlive this.
+  explicit Layout(const ModelInfo& model_info);
 
-  const Blueprint& blueprint() const { return *blueprint_; }
+  const ModelInfo& model_info() const { return *model_info_; }
   Index parameter_count() const { return std::ssize(ranges_); }
-  const ParameterSpec& parameter(ParameterId id) const { return blueprint_->parameters.at(id); }
+  const ParameterSpec& parameter(ParameterId id) const { return model_info_->parameters.at(id); }
   const ParameterSpec& parameter(const Piece& piece) const { return parameter(piece.parameter); }
 
   Index piece_count() const { return std::ssize(pieces_); }
@@ -50,7 +50,7 @@ class Layout {
   Index first_element(const Piece& piece, Index row) const;
 
  private:
-  const Blueprint* blueprint_;
+  const ModelInfo* model_info_;
   std::vector<Piece> pieces_;
   std::vector<Range> ranges_;
 };

@@ -243,13 +243,13 @@ Settings overrides_in(const Options& options) {
   return overrides;
 }
 
-Asking predict_options_in(const Options& options) {
+LineOptions predict_options_in(const Options& options) {
   Settings flags;
   for (const auto& [flag, text] : options.predicting) {
     flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text),
                        "congru predict");
   }
-  Asking chosen;
+  LineOptions chosen;
   if (const Setting* given = flags.find("--temperature")) chosen.temperature = read_number(*given, {0, 100});
   if (const Setting* given = flags.find("--top")) chosen.top = read_integer(*given, 1, 2'147'483'647);
   if (const Setting* given = flags.find("--beam")) chosen.beam = read_integer(*given, 1, 2'147'483'647);

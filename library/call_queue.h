@@ -13,8 +13,8 @@ namespace congru {
 class CallQueue {
  public:
   // `chore` runs there too, between calls, about ten times a second.
-  explicit CallQueue(std::function<void()> chore)
-      : chore_(std::move(chore)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+  explicit CallQueue(std::function<void()> idle_work)
+      : idle_work_(std::move(idle_work)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
   std::future<void> add(std::packaged_task<void()> call) {
     std::future<void> result = call.get_future();
@@ -39,12 +39,12 @@ class CallQueue {
       lock.unlock();
       if (call.valid()) call();
       if (std::chrono::steady_clock::now() < due) continue;
-      chore_();
+      idle_work_();
       due = std::chrono::steady_clock::now() + kPeriod;
     }
   }
 
-  std::function<void()> chore_;
+  std::function<void()> idle_work_;
   std::mutex mutex_;
   std::condition_variable_any added_;
   std::deque<std::packaged_task<void()>> calls_;

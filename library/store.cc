@@ -10,24 +10,25 @@ namespace congru {
 class Store::State {
  public:
   explicit State(const StoreOptions& options)
-      : declarations_(options), post_(open_post()), queue_([this] { attend(); }) {}
+      : declarations_(options), connection_(open_connection()), queue_([this] { attend(); }) {}
   State(const State&) = delete;
   ~State() {
     if (std::uncaught_exceptions() > exceptions_at_start_) {
-      queue_.add(std::packaged_task<void()>(
-          [this] { post_->network().send(kScheduler, Failed{"an exception has destroyed its Store"}); }));
+      queue_.add(std::packaged_task<void()>([this] {
+        connection_->network().send(kScheduler, Failed{"an exception has destroyed its Store"});
+      }));
       return;
     }
     declarations_.close();
     queue_.add(std::packaged_task<void()>([this] { finish(); }));
   }
 
-  const Post& post() const { return *post_; }
+  const StoreConnection& connection() const { return *connection_; }
 
   void declare(std::string_view name, const Shape& shape, Storage storage, const Initial& initial) {
     const ParameterSpec spec{std::string(name), shape, storage, initial.bound};
     declarations_.add(spec, [&]() -> std::shared_ptr<const std::vector<float>> {
-      if (post_->rank != 0 || !initial.values) return nullptr;
+      if (connection_->rank != 0 || !initial.values) return nullptr;
       require(static_cast<Index>(initial.values->size) == spec.size(),
               "\"{}\" is {} x {}, but {} starting values were given", name, spec.rows(), spec.cols(),
               initial.values->size);
@@ -65,7 +66,7 @@ class Store::State {
       declarations_.checked(name, rows, values.size);
       const Declare& declared = declarations_.message();
       require(
-          !rows || rows->empty() || declared.blueprint.parameters[id].by_rows() ||
+          !rows || rows->empty() || declared.model_info.parameters[id].by_rows() ||
               declared.train.optimizer.kind != OptimizerKind::kAssign,
           "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
           name);
@@ -90,7 +91,7 @@ class Store::State {
 
  private:
   StoreClient& client() {
-    if (!client_) client_.emplace(*post_, declarations_.message(), declarations_.take_values());
+    if (!client_) client_.emplace(*connection_, declarations_.message(), declarations_.take_values());
     return *client_;
   }
 
@@ -116,7 +117,7 @@ class Store::State {
     if (lost_) return;
     if (client_ && client_->has_unsent_pushes())
       fmt::print(stderr, "warning: the Store ends with pushes that no step() has sent, and drops them\n");
-    ask_scheduler(*post_, {Call::kFinish});
+    ask_scheduler(*connection_, {Call::kFinish});
   }
 
   template <class Float>
@@ -143,7 +144,7 @@ class Store::State {
   // Keeps the links' queues short, and tells the scheduler that this rank is not stuck.
   void attend() {
     try {
-      while (!lost_ && next_letter(*post_, {})) {
+      while (!lost_ && next_message(*connection_, {})) {
       }
     } catch (const std::exception& error) {
       lost_ = error.what();
@@ -154,7 +155,7 @@ class Store::State {
   Declarations declarations_;
   GpuCopies gpus_;
   // For the queue's thread only.
-  std::unique_ptr<Post> post_;
+  std::unique_ptr<StoreConnection> connection_;
   std::optional<StoreClient> client_;
   std::optional<std::string> lost_;
   bool loss_thrown_ = false;
@@ -174,10 +175,10 @@ Store::Store(Store&& other) noexcept = default;
 Store& Store::operator=(Store&& other) noexcept = default;
 Store::~Store() = default;
 
-int Store::rank() const { return static_cast<int>(state_->post().rank); }
-int Store::workers() const { return static_cast<int>(state_->post().setup.workers); }
+int Store::rank() const { return static_cast<int>(state_->connection().rank); }
+int Store::workers() const { return static_cast<int>(state_->connection().setup.workers); }
 std::vector<int> Store::gpus() const {
-  return {state_->post().setup.gpus.begin(), state_->post().setup.gpus.end()};
+  return {state_->connection().setup.gpus.begin(), state_->connection().setup.gpus.end()};
 }
 
 void Store::set_stream(int gpu, void* stream) { state_->set_stream(gpu, stream); }

@@ -72,8 +72,8 @@ void Declarations::close() {
   const std::lock_guard lock(mutex_);
   if (std::exchange(closed_, true)) return;
   for (auto& [name, entry] : entries_) {
-    entry.id = std::ssize(declare_.blueprint.parameters);
-    declare_.blueprint.parameters.push_back(entry.spec);
+    entry.id = std::ssize(declare_.model_info.parameters);
+    declare_.model_info.parameters.push_back(entry.spec);
     if (entry.values) values_[entry.id] = std::move(entry.values);
   }
 }

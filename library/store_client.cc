@@ -10,46 +10,46 @@ namespace congru {
 namespace {
 
 // The links' deadlines, and the scheduler's, end every such wait.
-Letter await_letter(Post& post) {
-  std::optional<Letter> letter;
-  while (!letter) letter = next_letter(post, std::chrono::milliseconds(50));
-  return std::move(*letter);
+Incoming await_message(StoreConnection& connection) {
+  std::optional<Incoming> incoming;
+  while (!incoming) incoming = next_message(connection, std::chrono::milliseconds(50));
+  return std::move(*incoming);
 }
 
-Start agreed_start(Post& post, const Declare& declare) {
-  post.network().send(kScheduler, declare);
-  Letter letter = await_letter(post);
-  if (const auto* reply = std::get_if<Reply>(&letter.message)) throw UsageError("{}", reply->refusal);
-  return std::get<Start>(std::move(letter.message));
+Start agreed_start(StoreConnection& connection, const Declare& declare) {
+  connection.network().send(kScheduler, declare);
+  Incoming incoming = await_message(connection);
+  if (const auto* reply = std::get_if<Reply>(&incoming.message)) throw UsageError("{}", reply->refusal);
+  return std::get<Start>(std::move(incoming.message));
 }
 
 }  // namespace
 
-std::optional<Letter> next_letter(Post& post, std::chrono::milliseconds timeout) {
-  std::optional<Letter> letter = post.receive(timeout);
-  if (!letter) return letter;
-  if (const auto* failed = std::get_if<Failed>(&letter->message)) throw Error("{}", failed->reason);
-  const auto* lost = std::get_if<Lost>(&letter->message);
-  if (lost == nullptr) return letter;
-  post.network().send(kScheduler, Unreachable{{letter->from, lost->incarnation}, lost->how});
-  throw Error("{} was lost: {}", letter->from.name(), lost->how);
+std::optional<Incoming> next_message(StoreConnection& connection, std::chrono::milliseconds timeout) {
+  std::optional<Incoming> incoming = connection.receive(timeout);
+  if (!incoming) return incoming;
+  if (const auto* failed = std::get_if<Failed>(&incoming->message)) throw Error("{}", failed->reason);
+  const auto* lost = std::get_if<Lost>(&incoming->message);
+  if (lost == nullptr) return incoming;
+  connection.network().send(kScheduler, Unreachable{{incoming->from, lost->incarnation}, lost->how});
+  throw Error("{} was lost: {}", incoming->from.name(), lost->how);
 }
 
-Reply ask_scheduler(Post& post, const Call& call) {
-  post.network().send(kScheduler, call);
-  return std::get<Reply>(await_letter(post).message);
+Reply ask_scheduler(StoreConnection& connection, const Call& call) {
+  connection.network().send(kScheduler, call);
+  return std::get<Reply>(await_message(connection).message);
 }
 
-StoreClient::StoreClient(Post& post, const Declare& declare, const StartingValues& values)
-    : post_(post),
-      start_(agreed_start(post, declare)),
-      layout_(start_.blueprint),
+StoreClient::StoreClient(StoreConnection& connection, const Declare& declare, const StartingValues& values)
+    : connection_(connection),
+      start_(agreed_start(connection, declare)),
+      layout_(start_.model_info),
       cpu_(open_cpu(1)),
-      parameters_(*cpu_, layout_, start_, post.network()),
+      parameters_(*cpu_, layout_, start_, connection.network()),
       pushed_(layout_.parameter_count()) {
-  for (const ParameterSpec& spec : start_.blueprint.parameters)
+  for (const ParameterSpec& spec : start_.model_info.parameters)
     row_sums_.emplace_back(*cpu_, spec.rows(), spec.cols());
-  for (const Contact& server : start_.servers) post.network().connect(server);
+  for (const Contact& server : start_.servers) connection.network().connect(server);
   for (const auto& [parameter, given] : values) assign(parameter, given);
   // A link keeps its order, so the answers show that the values have arrived.
   await_own_steps();
@@ -73,16 +73,17 @@ void StoreClient::assign(ParameterId parameter, const std::shared_ptr<const std:
           std::ranges::copy(row(first + at), &(*gathered)[at * piece.cols]);
         payload = {gathered, std::as_bytes(std::span(*gathered))};
       }
-      post_.network().send(server_id(start_.shard_of_piece[id]), Assign{id, first * piece.cols, payload});
+      connection_.network().send(server_id(start_.shard_of_piece[id]),
+                                 Assign{id, first * piece.cols, payload});
     }
   }
 }
 
 void StoreClient::request(std::span<const Lookup> lookups, bool dense) {
-  parameters_.request({Split::kTrain, steps_done_ + 1, post_.rank}, lookups, dense);
+  parameters_.request({Split::kTrain, steps_done_ + 1, connection_.rank}, lookups, dense);
   while (parameters_.state() == PullState::kWaiting) {
-    const Letter letter = await_letter(post_);
-    parameters_.receive(letter.from, letter.message);
+    const Incoming incoming = await_message(connection_);
+    parameters_.receive(incoming.from, incoming.message);
   }
   expect(parameters_.state() == PullState::kArrived, "no step to pass a rank that takes part in it");
   step_is_open_ = true;
@@ -155,7 +156,8 @@ void StoreClient::step(Index count) {
     }
   }
   parameters_.push_no_more();
-  post_.network().send(kScheduler, Stepped{++steps_done_, count, std::exchange(new_rate_, std::nullopt)});
+  connection_.network().send(kScheduler,
+                             Stepped{++steps_done_, count, std::exchange(new_rate_, std::nullopt)});
   step_is_open_ = has_dense_ = false;
 }
 
@@ -163,7 +165,7 @@ void StoreClient::call(const Call& call) {
   if (call.kind == Call::kLoad) await_own_steps();
   step_is_open_ = has_dense_ = false;
   // Even a refused call may have had this rank sit steps out.
-  const Reply reply = ask_scheduler(post_, call);
+  const Reply reply = ask_scheduler(connection_, call);
   steps_done_ = reply.steps_done;
   if (!reply.refusal.empty()) throw UsageError("{}", reply.refusal);
   if (call.kind != Call::kLoad) return;

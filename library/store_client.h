@@ -4,7 +4,7 @@
 #include <map>
 
 #include "comm/remote_parameters.h"
-#include "library/post.h"
+#include "library/store_connection.h"
 
 namespace congru {
 
@@ -15,7 +15,7 @@ class StoreClient {
   using StartingValues = std::map<ParameterId, std::shared_ptr<const std::vector<float>>>;
 
   // Waits for all ranks, and for the starting values of rank 0.
-  StoreClient(Post& post, const Declare& declare, const StartingValues& values);
+  StoreClient(StoreConnection& connection, const Declare& declare, const StartingValues& values);
 
   // Without rows, these take the whole parameter.
   void pull(ParameterId parameter, std::optional<Ids> rows, float* out);
@@ -33,7 +33,7 @@ class StoreClient {
   void request(std::span<const Lookup> lookups, bool dense);
   void pull_rows(ParameterId table, Ids ids, float* out);
 
-  Post& post_;
+  StoreConnection& connection_;
   Start start_;
   Layout layout_;
   std::unique_ptr<Device> cpu_;
@@ -49,7 +49,7 @@ class StoreClient {
 };
 
 // The next message, if one comes in time. One that ends the run is an Error.
-std::optional<Letter> next_letter(Post& post, std::chrono::milliseconds timeout);
-Reply ask_scheduler(Post& post, const Call& call);
+std::optional<Incoming> next_message(StoreConnection& connection, std::chrono::milliseconds timeout);
+Reply ask_scheduler(StoreConnection& connection, const Call& call);
 
 }  // namespace congru

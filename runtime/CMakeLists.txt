@@ -2,10 +2,10 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 
 add_library(congru_runtime STATIC
-  assembly.cc contact_files.cc equipment.cc in_process.cc plans.cc preparation.cc rank_process.cc recorder.cc
+  task_roles.cc contact_files.cc task_devices.cc in_process.cc plans.cc preparation.cc rank_process.cc timeline_outbox.cc
   run_folder.cc task.cc task_process.cc
   prediction/fixed_parameters.cc prediction/shared_model.cc prediction/trained_model.cc
-  reports/bottleneck.cc reports/metrics.cc reports/progress.cc reports/reporter.cc reports/scorecard.cc
+  reports/bottleneck.cc reports/metrics.cc reports/progress.cc reports/reporter.cc reports/score_formatter.cc
   reports/tensorboard.cc reports/trace.cc)
 target_include_directories(congru_runtime SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(congru_runtime

@@ -35,9 +35,9 @@ class Queue final : public Network {
 Outcome run_in_process(const RunSpec& run, Observer& observer, const Signals& signals) {
   Queue from_scheduler;
   Queue from_worker;
-  Roster roster({}, from_scheduler);
-  roster.admit(run.plan.hosts.front());
-  Scheduler scheduler(run, roster, from_scheduler, observer);
+  HostRegistry registry({}, from_scheduler);
+  registry.admit(run.plan.hosts.front());
+  Scheduler scheduler(run, registry, from_scheduler, observer);
   // After an error, GPUs are left for the process's end to close: a stuck one would keep the message back.
   const auto close = [&](Task* done) {
     if (std::uncaught_exceptions() == 0 || run.plan.backend == Backend::kCpu) delete done;

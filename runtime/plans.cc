@@ -11,9 +11,9 @@
 namespace congru {
 namespace {
 
-Plan plan_on(const Job& job, const Blueprint& blueprint, std::vector<Host> hosts,
+Plan plan_on(const Job& job, const ModelInfo& model_info, std::vector<Host> hosts,
              std::string_view preface = {}) {
-  Verdict verdict = place(job, blueprint, std::move(hosts));
+  Verdict verdict = place(job, model_info, std::move(hosts));
   if (!verdict.plan) throw PlacementError("{}{}", preface, describe(verdict.problems));
   return std::move(*verdict.plan);
 }
@@ -25,19 +25,19 @@ void forget_memory(Host& host) {
 
 }  // namespace
 
-void check_described_hosts(const Job& job, const Blueprint& blueprint) {
-  if (!job.hosts.empty() && !job.hosts.front().only_named) plan_on(job, blueprint, job.hosts);
+void check_described_hosts(const Job& job, const ModelInfo& model_info) {
+  if (!job.hosts.empty() && !job.hosts.front().only_named) plan_on(job, model_info, job.hosts);
 }
 
-Plan plan_on_found_hosts(const Job& job, const Blueprint& blueprint, std::vector<Host> found) {
+Plan plan_on_found_hosts(const Job& job, const ModelInfo& model_info, std::vector<Host> found) {
   found.resize(job.hosts.size());
-  return plan_on(job, blueprint, std::move(found),
+  return plan_on(job, model_info, std::move(found),
                  job.hosts.front().only_named ? "" : "the hosts are not as described, and on them ");
 }
 
-Plan plan_here(const Job& job, const Blueprint& blueprint, const Host& here) {
-  if (job.hosts.empty()) return plan_on(job, blueprint, {here});
-  check_described_hosts(job, blueprint);
+Plan plan_here(const Job& job, const ModelInfo& model_info, const Host& here) {
+  if (job.hosts.empty()) return plan_on(job, model_info, {here});
+  check_described_hosts(job, model_info);
   if (job.hosts.size() > 1) {
     throw UsageError(
         "the job has {}, but the local launcher starts tasks on this machine only; add --launcher ssh, or "
@@ -47,7 +47,7 @@ Plan plan_here(const Job& job, const Blueprint& blueprint, const Host& here) {
   Job local = job;
   local.hosts.clear();  // So that the scheduler counts too.
   return plan_on(
-      local, blueprint, {as_found(job.hosts.front(), here)},
+      local, model_info, {as_found(job.hosts.front(), here)},
       fmt::format("this machine is not as host {} is described, and on it ", job.hosts.front().name));
 }
 

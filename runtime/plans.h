@@ -8,14 +8,14 @@
 namespace congru {
 
 // First as `congru plan` would, and then, if the job describes its host, against what is really here.
-Plan plan_here(const Job& job, const Blueprint& blueprint, const Host& here);
+Plan plan_here(const Job& job, const ModelInfo& model_info, const Host& here);
 // Before the data is read: without memory, which depends on the vocabulary, or the rules, which may too.
 Plan plan_devices_here(Job job, Host here);
 
 // Before any agent is started. It cannot judge hosts that are only named.
-void check_described_hosts(const Job& job, const Blueprint& blueprint);
+void check_described_hosts(const Job& job, const ModelInfo& model_info);
 // `found` begins with the job's hosts, as their agents found them.
-Plan plan_on_found_hosts(const Job& job, const Blueprint& blueprint, std::vector<Host> found);
+Plan plan_on_found_hosts(const Job& job, const ModelInfo& model_info, std::vector<Host> found);
 
 // "cuda:0" and "cuda:1", or "cpu".
 std::vector<std::string> device_names(const PlacedTask& task);

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "job/job_file.h"
 #include "runtime/plans.h"
-#include "scheduler/timetable.h"
+#include "scheduler/schedule.h"
 #include "server/starting_weights.h"
 #include "worker/kind.h"
 
@@ -52,7 +52,8 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
   for (const std::string& note : corpus.remarks.notes) console.say("         " + note);
   const ModelSpec& model = run.job.model;
   console.say(fmt::format("model:   {} of {}; {}", counted(model.layers, "GRU layer"),
-                          counted(model.hidden, "unit"), counted(run.blueprint.trained_weights(), "weight")));
+                          counted(model.hidden, "unit"),
+                          counted(run.model_info.trained_weights(), "weight")));
 
   const ClusterSpec& cluster = run.job.cluster;
   std::vector<std::string> devices;
@@ -91,16 +92,16 @@ void pass_on(const Remarks& remarks, Console& console) {
 }
 
 PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
-                        FolderClaim& claim, Console& console) {
+                        FolderLock& folder_lock, Console& console) {
   const std::optional<RunRecord> earlier = folder.read_record();  // Again, now that the folder is locked.
   earlier ? check_resumable(resolve_job(earlier->settings(), Files::kMayBeGone), job, settings, folder.root())
           : folder.check_vacant();
 
   console.show_status("reading the data");
   const std::shared_ptr<const Kind> kind = kind_of(job);
-  const Corpus corpus = kind->scan(job, claim.new_tokens());
-  Blueprint blueprint = kind->blueprint(job, corpus);
-  if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
+  const Corpus corpus = kind->scan(job, folder_lock.new_tokens());
+  ModelInfo model_info = kind->model_info(job, corpus);
+  if (!job.model.init.empty()) check_model_file(model_info, job.model.init);
   const std::string fingerprint = fingerprint_of(job, corpus);
   if (earlier && earlier->fingerprint != fingerprint) {
     throw UsageError(
@@ -109,20 +110,20 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
         folder.root().string(), folder.job().string());
   }
 
-  Plan plan = place_job(job, blueprint);
+  Plan plan = place_job(job, model_info);
   const RunRecord record{job_text(job), fingerprint, hardware_of(job, plan)};
 
   using std::filesystem::absolute;
   RunSpec run{job,
-              std::move(blueprint),
+              std::move(model_info),
               std::move(plan),
               absolute(folder.tokens()),
               folder.model(),
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
-  run.merit = [kind](const Score& score) { return kind->merit(score); };
+  run.quality = [kind](const Score& score) { return kind->quality(score); };
   run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
   if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Now, and not when the run ends.
-  if (const Index last = Timetable(job.train, run.blueprint).last_step();
+  if (const Index last = Schedule(job.train, run.model_info).last_step();
       run.resumed && run.resumed->step > last) {
     throw UsageError(
         "the run in {} has done {}, but this job ends at step {}; raise {}, or choose another --out",
@@ -131,7 +132,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
   }
 
   folder.write_record(record);
-  claim.commit();
+  folder_lock.commit();
   write_atomically(folder.job(), record.job);
   const std::string vocabulary = corpus.lexicon.to_json(job.model.kind);
   write_atomically(folder.vocabulary(), vocabulary);
@@ -147,7 +148,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
     console.warn(fmt::format("the run moves from {} to {}, which rounds differently", earlier->hardware,
                              record.hardware));
   }
-  return {std::move(run), Scorecard(job, corpus.lexicon)};
+  return {std::move(run), ScoreFormatter(job, corpus.lexicon)};
 }
 
 }  // namespace congru

@@ -4,7 +4,7 @@
 
 #include "base/console.h"
 #include "job/settings.h"
-#include "runtime/reports/scorecard.h"
+#include "runtime/reports/score_formatter.h"
 #include "runtime/run_folder.h"
 #include "scheduler/run_spec.h"
 
@@ -14,15 +14,15 @@ void pass_on(const Remarks& remarks, Console& console);
 
 struct PreparedRun {
   RunSpec spec;
-  Scorecard scorecard;
+  ScoreFormatter formatter;
 };
 
 // Finds the hosts and plans on them. It may fill in what the job leaves to them.
-using Placer = std::function<Plan(Job& job, const Blueprint& blueprint)>;
+using Placer = std::function<Plan(Job& job, const ModelInfo& model_info)>;
 
 // Reads the data, and checks everything that can be checked before a task starts. Only then does it change
 // the folder. `job` is resolved from `settings`.
 PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
-                        FolderClaim& claim, Console& console);
+                        FolderLock& folder_lock, Console& console);
 
 }  // namespace congru

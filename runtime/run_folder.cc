@@ -59,7 +59,7 @@ void RunFolder::check_vacant() const {
   }
 }
 
-FolderClaim::FolderClaim(const RunFolder& folder) : folder_(folder) {
+FolderLock::FolderLock(const RunFolder& folder) : folder_(folder) {
   const Path lock_file = fs::absolute(folder.root()) / ".lock";
   try {
     for (Path path = lock_file; !fs::exists(path); path = path.parent_path()) made_.push_back(path);
@@ -76,7 +76,7 @@ FolderClaim::FolderClaim(const RunFolder& folder) : folder_(folder) {
   fs::create_directory(new_tokens());
 }
 
-void FolderClaim::lock() {
+void FolderLock::lock() {
   for (const Stopwatch watch; watch.seconds() < kLockWaitSeconds;) {
     locked_ = ::flock(lock_->descriptor(), LOCK_EX | LOCK_NB) == 0;
     if (locked_ || errno != EWOULDBLOCK) return;
@@ -86,13 +86,13 @@ void FolderClaim::lock() {
                    folder_.root().string());
 }
 
-FolderClaim::~FolderClaim() {
+FolderLock::~FolderLock() {
   std::error_code ignored;
   fs::remove_all(new_tokens(), ignored);
   for (const Path& path : made_) fs::remove(path, ignored);
 }
 
-void FolderClaim::commit() {
+void FolderLock::commit() {
   made_.clear();
   fs::remove_all(folder_.tokens());
   fs::rename(new_tokens(), folder_.tokens());

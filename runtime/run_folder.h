@@ -50,11 +50,11 @@ class RunFolder {
 
 // Keeps other runs out of a folder, and gives room for the scan of the data. Unless `commit` is called, it
 // leaves the folder as it found it, or absent.
-class FolderClaim {
+class FolderLock {
  public:
-  explicit FolderClaim(const RunFolder& folder);
-  FolderClaim(const FolderClaim&) = delete;
-  ~FolderClaim();
+  explicit FolderLock(const RunFolder& folder);
+  FolderLock(const FolderLock&) = delete;
+  ~FolderLock();
 
   // False where the file system has no locks.
   bool locked() const { return locked_; }

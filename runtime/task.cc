@@ -11,7 +11,7 @@ void Task::receive(TaskId from, Message message) {
 
 bool Task::work() {
   outbox_.begin_span();
-  if (end_ || !assembly_ || !assembly_->work()) return false;
+  if (end_ || !roles_ || !roles_->work()) return false;
   outbox_.end_span(id_.role == RoleKind::kWorker ? Activity::kCompute : Activity::kUpdate);
   return true;
 }
@@ -24,7 +24,7 @@ void Task::handle(TaskId from, Message message) {
     if (from == kScheduler) end_ = lost->how;
     outbox_.send(kScheduler, Unreachable{{from, lost->incarnation}, lost->how});
   }
-  if (assembly_ && !end_) assembly_->receive(from, std::move(message));
+  if (roles_ && !end_) roles_->receive(from, std::move(message));
 }
 
 void Task::begin(Start start) {
@@ -38,13 +38,13 @@ void Task::begin(Start start) {
       unanswered_.insert(server.peer.task);
     }
   }
-  assembly_.emplace(id_, outbox_, std::move(start)).build();
-  if (unanswered_.empty()) outbox_.send(kScheduler, Ready{assembly_->notes()});
+  roles_.emplace(id_, outbox_, std::move(start)).build();
+  if (unanswered_.empty()) outbox_.send(kScheduler, Ready{roles_->notes()});
 }
 
 void Task::on_probe(TaskId from) {
   if (id_.role == RoleKind::kServer) return outbox_.send(from, Probe{});
-  if (unanswered_.erase(from) > 0 && unanswered_.empty()) outbox_.send(kScheduler, Ready{assembly_->notes()});
+  if (unanswered_.erase(from) > 0 && unanswered_.empty()) outbox_.send(kScheduler, Ready{roles_->notes()});
 }
 
 }  // namespace congru

@@ -3,8 +3,8 @@
 #include <optional>
 #include <set>
 
-#include "runtime/assembly.h"
-#include "runtime/recorder.h"
+#include "runtime/task_roles.h"
+#include "runtime/timeline_outbox.h"
 
 namespace congru {
 
@@ -26,10 +26,10 @@ class Task final : public Role {
 
   TaskId id_;
   Network& network_;
-  Recorder outbox_;
+  TimelineOutbox outbox_;
   std::optional<std::string> end_;
   std::set<TaskId> unanswered_;  // The servers that a worker has probed.
-  std::optional<Assembly> assembly_;
+  std::optional<TaskRoles> roles_;
 };
 
 }  // namespace congru

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/signals.h"
 #include "comm/codec.h"
-#include "comm/station.h"
+#include "comm/endpoint.h"
 #include "runtime/rank_process.h"
 #include "runtime/task.h"
 
@@ -27,26 +27,27 @@ void keep_freed_memory() {
   ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
-Hello listen(Peer self, const Assignment& assignment, Station& station) {
+Hello listen(Peer self, const Assignment& assignment, Endpoint& network) {
   Hello hello{.pid = ::getpid()};
   if (self.task.role != RoleKind::kServer) return hello;
-  const Wiring& wiring = assignment.wiring;
+  const LinkSettings& link_settings = assignment.link_settings;
   hello.address.socket = Path(assignment.socket_folder) / file_stem(self.task);
-  station.listen_locally(hello.address.socket);
-  if (wiring.between_hosts) {
-    hello.address.hosts = wiring.addresses;
-    hello.address.port = station.listen_remotely(wiring.interface, wiring.ports, wiring.encrypt);
+  network.listen_locally(hello.address.socket);
+  if (link_settings.between_hosts) {
+    hello.address.hosts = link_settings.addresses;
+    hello.address.port =
+        network.listen_remotely(link_settings.interface, link_settings.ports, link_settings.encrypt);
   }
   return hello;
 }
 
 // To exit at once might lose the reason, or let the exit be heard of first.
-void report(const char* error, Station& station) {
+void report(const char* error, Endpoint& network) {
   constexpr double kPatienceSeconds = 10;
-  station.send(kScheduler, Failed{error});
+  network.send(kScheduler, Failed{error});
   for (const Stopwatch watch; watch.seconds() < kPatienceSeconds;) {
-    const std::optional<Letter> letter = station.receive(kIdleWait);
-    if (letter && letter->from == kScheduler && std::holds_alternative<Lost>(letter->message)) return;
+    const std::optional<Incoming> incoming = network.receive(kIdleWait);
+    if (incoming && incoming->from == kScheduler && std::holds_alternative<Lost>(incoming->message)) return;
   }
 }
 
@@ -71,20 +72,21 @@ int run_task(const std::vector<std::string>& rank_command) {
 
   Console log;
   log.say(fmt::format("{} started as process {}", self.task.name(), ::getpid()));
-  Station station(Secret(assignment.secret, "the assignment"), envelope.run, self);
-  station.set_wiring(assignment.wiring, assignment.socket_folder);
-  station.call_scheduler(assignment.scheduler);
+  Endpoint network(Secret(assignment.secret, "the assignment"), envelope.run, self);
+  network.set_link_settings(assignment.link_settings, assignment.socket_folder);
+  network.call_scheduler(assignment.scheduler);
   // Out here, so that an error is reported before the devices are closed, which a stuck GPU would hold up.
-  Task task(self.task, station);
+  Task task(self.task, network);
   try {
-    station.send(kScheduler, listen(self, assignment, station));
+    network.send(kScheduler, listen(self, assignment, network));
     while (!task.end()) {
-      std::optional<Letter> letter = station.receive(task.work() ? std::chrono::milliseconds(0) : kIdleWait);
-      if (letter) task.receive(letter->from, std::move(letter->message));
+      std::optional<Incoming> incoming =
+          network.receive(task.work() ? std::chrono::milliseconds(0) : kIdleWait);
+      if (incoming) task.receive(incoming->from, std::move(incoming->message));
     }
   } catch (const std::exception& error) {
     log.say(fmt::format("error: {}", error.what()));
-    report(error.what(), station);
+    report(error.what(), network);
     return 1;
   }
   if (task.end()->empty()) return 0;

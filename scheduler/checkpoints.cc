@@ -94,8 +94,8 @@ Checkpoint Checkpoints::read(Index step) const {
     }
   }
   if (const auto best = manifest.find("best"); best != manifest.end())
-    checkpoint.standing = {best->at("step"), score_in(best->at("valid")), best->at("without_gain"),
-                           best->at("kept")};
+    checkpoint.best_so_far = {best->at("step"), score_in(best->at("valid")), best->at("without_gain"),
+                              best->at("kept")};
   for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
     const Path path = folder_of(step) / shard_name(shard);
     if (!fs::exists(path)) throw Damaged("{} is missing", shard_name(shard));
@@ -130,9 +130,9 @@ std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
 }
 
 Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
-  if (!last.standing.kept || last.standing.best_step == last.step) return last;
+  if (!last.best_so_far.kept || last.best_so_far.best_step == last.step) return last;
   try {
-    return verified(last.standing.best_step);
+    return verified(last.best_so_far.best_step);
   } catch (const Damaged& damage) {
     throw UsageError(
         "{}, and train.keep needs it, since it has the best weights so far; restore it, or delete {} to "
@@ -190,11 +190,11 @@ void Checkpoints::commit(const Checkpoint& checkpoint) const {
   for (const auto& [split, score] : checkpoint.evaluations) {
     manifest["evaluations"][name_of(split)] = json_of(score);
   }
-  if (const Standing& standing = checkpoint.standing; standing.best_step > 0) {
-    manifest["best"] = {{"step", standing.best_step},
-                        {"valid", json_of(standing.best)},
-                        {"without_gain", standing.without_gain},
-                        {"kept", standing.kept}};
+  if (const BestSoFar& best_so_far = checkpoint.best_so_far; best_so_far.best_step > 0) {
+    manifest["best"] = {{"step", best_so_far.best_step},
+                        {"valid", json_of(best_so_far.best)},
+                        {"without_gain", best_so_far.without_gain},
+                        {"kept", best_so_far.kept}};
   }
   manifest["checksum"] = checksum_of(manifest);
   write_atomically(folder_of(checkpoint.step) / kManifest, manifest.dump(2) + "\n");

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "job/slice.h"
-#include "scheduler/standing.h"
+#include "scheduler/best_so_far.h"
 
 namespace congru {
 
@@ -17,11 +17,11 @@ struct Checkpoint {
   Index step = 0;                      // The steps done, which also fixes the position in the data.
   std::vector<std::string> checksums;  // Of each shard's file.
   std::map<Split, Score> evaluations;  // Those made at this step. Any other that is due is still owed.
-  Standing standing;
+  BestSoFar best_so_far;
   std::string job;  // Of one that was read.
 
   // Its own step, and that of the best checkpoint, without which it could not end the run.
-  std::set<Index> steps_needed() const { return {step, standing.kept ? standing.best_step : step}; }
+  std::set<Index> steps_needed() const { return {step, best_so_far.kept ? best_so_far.best_step : step}; }
 };
 
 // The checkpoints of one run, each a folder of shard files and a manifest. The manifest is written last, so a

@@ -28,7 +28,7 @@ bool Decisions::left_to_the_gpu() const {
 
 void Decisions::begin_step(Index step) {
   if (left_to_the_gpu())
-    outbox_.send(holder_of_shard(membership_.cluster(), 0), ApplyWhenSummed{step, timetable_.rate(step)});
+    outbox_.send(holder_of_shard(membership_.cluster(), 0), ApplyWhenSummed{step, schedule_.rate(step)});
 }
 
 void Decisions::record(TaskId holder, Summed summed) {
@@ -45,7 +45,7 @@ std::optional<Decisions::Made> Decisions::decide(Index step, Index slice, const 
   check_finite(step, score, made.norm);
   if (left_to_the_gpu()) return made;
 
-  const Apply apply{step, timetable_.rate(step), gradient_scale(clipping, total->squares), slice, ++updates_};
+  const Apply apply{step, schedule_.rate(step), gradient_scale(clipping, total->squares), slice, ++updates_};
   for (Index shard = 0; shard < cluster.shards(); ++shard)
     outbox_.send(holder_of_shard(cluster, shard), apply);
   return made;

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "scheduler/membership.h"
+#include "scheduler/schedule.h"
 #include "scheduler/shard_reports.h"
-#include "scheduler/timetable.h"
 
 namespace congru {
 
@@ -20,8 +20,8 @@ class Decisions {
     double shard_seconds() const { return sum_seconds + update_seconds; }
   };
 
-  Decisions(const TrainSpec& train, const Timetable& timetable, const Membership& membership, Outbox& outbox)
-      : train_(train), timetable_(timetable), membership_(membership), outbox_(outbox) {}
+  Decisions(const TrainSpec& train, const Schedule& schedule, const Membership& membership, Outbox& outbox)
+      : train_(train), schedule_(schedule), membership_(membership), outbox_(outbox) {}
 
   void restart(Index steps_done);
   // Whether the worker's own GPU clips and applies each step, before the scheduler hears that it is summed.
@@ -34,7 +34,7 @@ class Decisions {
 
  private:
   const TrainSpec& train_;
-  const Timetable& timetable_;
+  const Schedule& schedule_;
   const Membership& membership_;
   Outbox& outbox_;
   ShardReports reports_;

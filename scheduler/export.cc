@@ -54,7 +54,7 @@ void stream_weights(const Layout& layout, const std::vector<std::string>& checkp
 void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, ExportedSteps steps,
                   const Path& path) {
   std::vector<NamedShape> tensors;
-  for (const ParameterSpec& spec : layout.blueprint().parameters) {
+  for (const ParameterSpec& spec : layout.model_info().parameters) {
     if (spec.trained()) tensors.push_back({spec.name, spec.shape});
   }
   Metadata metadata{{kStepMetadata, std::to_string(steps.weights)}};

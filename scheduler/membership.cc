@@ -15,13 +15,13 @@ constexpr double kLongestBackoffSeconds = 60;
 
 }  // namespace
 
-Membership::Membership(const RunSpec& run, Roster& roster, Network& network, Observer& observer)
-    : roster_(roster),
+Membership::Membership(const RunSpec& run, HostRegistry& registry, Network& network, Observer& observer)
+    : registry_(registry),
       network_(network),
       observer_(observer),
-      staffing_(run, roster, observer),
+      replanner_(run, registry, observer),
       start_{.job = run.job,
-             .blueprint = run.blueprint,
+             .model_info = run.model_info,
              .token_folder = run.token_folder,
              .reporting = run.reporting,
              .traffic_only = run.traffic_only} {}
@@ -59,7 +59,7 @@ void Membership::pass_on_notes(const Member& member, const Ready& ready) {
 void Membership::receive(TaskId from, const Message& message) {
   if (from.role == RoleKind::kAgent) {
     const auto* exited = std::get_if<Exited>(&message);
-    if (exited == nullptr) return on(roster_.receive(from, message));
+    if (exited == nullptr) return on(registry_.receive(from, message));
     if (Member* member = find(exited->peer)) lose(*member, exited->how);
     return;
   }
@@ -77,7 +77,7 @@ void Membership::receive(TaskId from, const Message& message) {
                           if (member.state != State::kLoading) return;
                           pass_on_notes(member, ready);
                           member.state = State::kReady;
-                          member.false_starts = 0;
+                          member.failed_starts = 0;
                           if (from.role == RoleKind::kWorker) ready_workers_.insert(from.rank);
                           unsettled_ = true;
                         },
@@ -95,18 +95,18 @@ void Membership::receive(TaskId from, const Message& message) {
              message);
 }
 
-void Membership::on(const Roster::News& news) {
-  if (news.kind == Roster::News::kNone) return;
-  if (news.kind == Roster::News::kRefused) return observer_.noted("warning: " + news.remark);
+void Membership::on(const HostRegistry::Event& event) {
+  if (event.kind == HostRegistry::Event::kNone) return;
+  if (event.kind == HostRegistry::Event::kRefused) return observer_.noted("warning: " + event.remark);
   hosts_changed_ = unsettled_ = true;
-  if (news.kind == Roster::News::kArrived) {
-    observer_.noted(fmt::format("host {} has joined", news.host));
-    if (!news.remark.empty()) observer_.noted("warning: " + news.remark);
+  if (event.kind == HostRegistry::Event::kArrived) {
+    observer_.noted(fmt::format("host {} has joined", event.host));
+    if (!event.remark.empty()) observer_.noted("warning: " + event.remark);
     return;
   }
-  observer_.noted(fmt::format("host {} was lost: {}", news.host, news.remark));
+  observer_.noted(fmt::format("host {} was lost: {}", event.host, event.remark));
   for (auto& [task, member] : members_) {
-    if (member.host != news.host) continue;
+    if (member.host != event.host) continue;
     if (member.state >= State::kPresent) lose(member, "its host was lost");
     take_down(member);
     member.due = 0;
@@ -140,7 +140,7 @@ void Membership::lose(Member& member, const std::string& how) {
   const bool harmless = loaded_ && member.state != State::kReady && !ready_workers_.empty();
   take_down(member);
   if (harmless) {
-    member.due = now_ + std::min(kLongestBackoffSeconds, std::exp2(member.false_starts++) - 1);
+    member.due = now_ + std::min(kLongestBackoffSeconds, std::exp2(member.failed_starts++) - 1);
   } else if (++restarts_[task] > kMostRecoveries || rollbacks_ > kMostRecoveries) {
     throw Error(
         "{}. The run has recovered {} times without getting any further, so it ends; the tasks' logs may say "
@@ -157,7 +157,7 @@ void Membership::take_down(Member& member) {
   member.due = now_;
   network_.send(task, Stop{});  // Its agent may be the one that is gone.
   network_.disconnect({task, member.incarnation});
-  if (const auto agent = roster_.agent_of(member.host)) network_.send(*agent, Kill{task});
+  if (const auto agent = registry_.agent_of(member.host)) network_.send(*agent, Kill{task});
   if (task.role == RoleKind::kWorker && ready_workers_.erase(task.rank) > 0)
     losses_.workers.push_back(task.rank);
   if (holds_shard(task)) {
@@ -167,14 +167,14 @@ void Membership::take_down(Member& member) {
   unsettled_ = true;
 }
 
-void Membership::forgive() {
+void Membership::reset_recovery_counts() {
   restarts_.clear();
   rollbacks_ = 0;
 }
 
 void Membership::tick(double now) {
   const double unheeded = std::max(0.0, now - std::exchange(now_, now) - kLongestTick);
-  staffing_.check_deadline(now);
+  replanner_.check_deadline(now);
   // This runs for every message, so it must not take longer with more tasks.
   if (all_present_ && !unsettled_) return;
   for (auto& [task, member] : members_) {
@@ -188,7 +188,7 @@ void Membership::tick(double now) {
 void Membership::settle() {
   if (!std::exchange(unsettled_, false)) return;
   if (std::exchange(hosts_changed_, false)) {
-    staffing_.review(now_);
+    replanner_.review(now_);
     follow_plan();
   }
   spawn_tasks();
@@ -196,7 +196,7 @@ void Membership::settle() {
   loaded_ = std::ranges::all_of(members_, [&](const auto& entry) {
     const auto& [task, member] = entry;
     return member.state == State::kReady ||
-           (!holds_shard(task) && (ever_loaded_ || !roster_.agent_of(member.host)));
+           (!holds_shard(task) && (ever_loaded_ || !registry_.agent_of(member.host)));
   });
   ever_loaded_ |= loaded_;
   all_present_ =
@@ -222,10 +222,10 @@ void Membership::follow_plan() {
 void Membership::spawn_tasks() {
   for (auto& [task, member] : members_) {
     if (member.state != State::kDown || now_ < member.due) continue;
-    const std::optional<TaskId> agent = roster_.agent_of(member.host);
+    const std::optional<TaskId> agent = registry_.agent_of(member.host);
     if (!agent) continue;
     member.state = State::kSpawned;
-    member.incarnation = roster_.next_incarnation();
+    member.incarnation = registry_.next_incarnation();
     member.due = now_ + std::max(kLeastSpawnSeconds, cluster().timeout_seconds);
     network_.send(*agent, Spawn{{task, member.incarnation}});
   }
@@ -268,7 +268,7 @@ void Membership::stop_tasks() {
 }
 
 std::string Membership::awaited() const {
-  if (staffing_.stranded()) return "a host to come back";
+  if (replanner_.lacks_hosts()) return "a host to come back";
   for (const State state : {State::kSpawned, State::kLoading}) {
     std::vector<std::string> names;
     for (const auto& [task, member] : members_) {

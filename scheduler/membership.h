@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "scheduler/staffing.h"
+#include "scheduler/replanner.h"
 
 namespace congru {
 
@@ -16,7 +16,7 @@ class Membership {
     bool shard = false;
   };
 
-  Membership(const RunSpec& run, Roster& roster, Network& network, Observer& observer);
+  Membership(const RunSpec& run, HostRegistry& registry, Network& network, Observer& observer);
 
   // Every task is to start over from this state.
   void begin_generation(Index steps_done, std::vector<std::string> checkpoint_files);
@@ -27,14 +27,14 @@ class Membership {
   // Plans, spawns and starts whatever is due.
   void settle();
   // The run has passed the highest step that it had reached.
-  void forgive();
+  void reset_recovery_counts();
   void stop_tasks();
 
   // At first this takes every task, so that a fault in any shows before training. Later, only the shards.
   bool loaded() const { return loaded_; }
   const std::set<Index>& ready_workers() const { return ready_workers_; }
-  const ClusterSpec& cluster() const { return staffing_.cluster(); }
-  const Plan& plan() const { return staffing_.plan(); }
+  const ClusterSpec& cluster() const { return replanner_.cluster(); }
+  const Plan& plan() const { return replanner_.plan(); }
   bool holds_shard(TaskId task) const { return congru::holds_shard(cluster(), task); }
   // Such as "server/0 on a to load". Empty if all are ready.
   std::string awaited() const;
@@ -48,10 +48,10 @@ class Membership {
     Index incarnation = 0;
     Hello hello;
     double due = 0;  // When it is to be spawned, or to have appeared.
-    Index false_starts = 0;
+    Index failed_starts = 0;
   };
 
-  void on(const Roster::News& news);
+  void on(const HostRegistry::Event& event);
   void on(TaskId from, const Unreachable& report);
   Member* find(Peer peer);
   std::string name_of(const Member& member) const;
@@ -63,10 +63,10 @@ class Membership {
   void start_tasks();
   void publish();
 
-  Roster& roster_;
+  HostRegistry& registry_;
   Network& network_;
   Observer& observer_;
-  Staffing staffing_;
+  Replanner replanner_;
 
   std::map<TaskId, Member> members_;
   std::set<Index> ready_workers_;

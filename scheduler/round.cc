@@ -5,17 +5,17 @@
 
 namespace congru {
 
-Round::Round(Split split, Index step, Index slices, Paces& paces)
-    : paces_(paces), split_(split), step_(step), scores_(slices) {
+Round::Round(Split split, Index step, Index slices, WorkerSpeeds& speeds)
+    : speeds_(speeds), split_(split), step_(step), scores_(slices) {
   for (Index slice = 0; slice < slices; ++slice) open_.insert(open_.end(), slice);
 }
 
 bool Round::better_left_to_others(Index worker, const std::set<Index>& workers) {
-  const double own = paces_.seconds(worker);
-  if (own <= 2 * paces_.lowest_seconds()) return false;
+  const double own = speeds_.seconds(worker);
+  if (own <= 2 * speeds_.lowest_seconds()) return false;
   double meanwhile = 0;
   for (const Index other : workers) {
-    const double theirs = paces_.seconds(other);
+    const double theirs = speeds_.seconds(other);
     if (theirs > 0 && 2 * theirs < own)
       meanwhile += std::floor(own / theirs) - (accounts_[other].slice ? 1 : 0);
   }
@@ -27,7 +27,7 @@ void Round::hand_out(const std::set<Index>& workers, Outbox& outbox) {
     if (open_.empty() || *open_.begin() >= done_ + 2 * std::ssize(workers)) return;
     std::optional<Index>& slice = accounts_[worker].slice;
     if (slice || (split_ == Split::kTrain && better_left_to_others(worker, workers))) continue;
-    paces_.began(worker);
+    speeds_.began(worker);
     slice = open_.extract(open_.begin()).value();
     outbox.send(worker_id(worker), Compute{{split_, step_, *slice}});
   }
@@ -39,10 +39,10 @@ void Round::record(Index worker, const Computed& computed) {
   account.slice.reset();
   if (split_ == Split::kTrain) {
     account.reported.push_back(computed.slice.index);
-    paces_.finished(worker);
+    speeds_.finished(worker);
   }
-  account.seconds += computed.effort.seconds;
-  effort_ += computed.effort;
+  account.seconds += computed.cost.seconds;
+  cost_ += computed.cost;
   scores_[computed.slice.index] = computed.score;
   for (; done_ < slices() && scores_[done_]; ++done_) {
     // An evaluation's slices are never done again, and their tallies may be long.

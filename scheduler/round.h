@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "comm/role.h"
-#include "scheduler/paces.h"
+#include "scheduler/worker_speeds.h"
 
 namespace congru {
 
 // The slices of one synchronous step or one evaluation, from handing them out to adding up their scores.
 class Round {
  public:
-  Round(Split split, Index step, Index slices, Paces& paces);
+  Round(Split split, Index step, Index slices, WorkerSpeeds& speeds);
 
   // Gives the lowest open slices to idle workers, but for one so slow that others would finish them all
   // sooner. It stays within a window of the lowest unfinished one, which bounds the gradients that a server
@@ -32,7 +32,7 @@ class Round {
   // In slice order, whatever order they finished in.
   Score total() const;
   double busiest_worker_seconds() const;
-  const Effort& effort() const { return effort_; }
+  const SliceCost& cost() const { return cost_; }
   std::vector<Index> busy_workers() const;
 
  private:
@@ -44,12 +44,12 @@ class Round {
 
   bool better_left_to_others(Index worker, const std::set<Index>& workers);
 
-  Paces& paces_;
+  WorkerSpeeds& speeds_;
   Split split_;
   Index step_;
   std::vector<std::optional<Score>> scores_;
   Score evaluated_;
-  Effort effort_;
+  SliceCost cost_;
   std::set<Index> open_;
   std::map<Index, Account> accounts_;  // By worker.
   Index done_ = 0;

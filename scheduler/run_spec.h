@@ -11,13 +11,13 @@ namespace congru {
 // A run that is ready to start.
 struct RunSpec {
   Job job;
-  Blueprint blueprint;
+  ModelInfo model_info;
   Plan plan;
   Path token_folder;
   Path model_file;
   Checkpoints checkpoints;
   std::optional<Checkpoint> resumed;
-  Merit merit = [](const Score& score) { return -score.mean(); };
+  Quality quality = [](const Score& score) { return -score.mean(); };
   Reporting reporting = Reporting::kNone;
   bool keeps_results = true;  // A benchmark saves and exports nothing.
   bool traffic_only = false;  // See Start.

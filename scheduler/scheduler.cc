@@ -17,14 +17,14 @@ constexpr double kRemarkSeconds = 15;
 
 }  // namespace
 
-Scheduler::Scheduler(const RunSpec& run, Roster& roster, Network& network, Observer& observer)
+Scheduler::Scheduler(const RunSpec& run, HostRegistry& registry, Network& network, Observer& observer)
     : run_(run),
       outbox_(network),
       observer_(observer),
-      layout_(run.blueprint),
-      timetable_(run.job.train, run.blueprint),
-      membership_(run, roster, network, observer),
-      decisions_(run.job.train, timetable_, membership_, network),
+      layout_(run.model_info),
+      schedule_(run.job.train, run.model_info),
+      membership_(run, registry, network, observer),
+      decisions_(run.job.train, schedule_, membership_, network),
       checkpoint_(run.resumed),
       remark_at_(kRemarkSeconds / 3) {
   load_last_checkpoint();
@@ -66,7 +66,7 @@ void Scheduler::tick(double now) {
     moved_at_ += gap;
     remark_at_ += gap;
   }
-  paces_.tick(now);
+  speeds_.tick(now);
   membership_.tick(now);
   advance();
   if (now < remark_at_ || stopped()) return;
@@ -104,7 +104,7 @@ void Scheduler::advance() {
 
 void Scheduler::recover(const Membership::Losses& losses) {
   for (const Index worker : losses.workers) {
-    paces_.forget(worker);
+    speeds_.forget(worker);
     if (round_) round_->take_back(worker);
     if (stale_steps_) stale_steps_->take_back(worker);
   }
@@ -121,7 +121,7 @@ void Scheduler::load_last_checkpoint() {
   const Checkpoint last = checkpoint_.value_or(Checkpoint{});
   step_ = last.step;
   evaluations_ = last.evaluations;
-  standing_ = last.standing;
+  best_so_far_ = last.best_so_far;
   tested_step_.reset();
   decisions_.restart(step_);
   observer_.began(Activity::kLoad, step_);
@@ -132,15 +132,15 @@ void Scheduler::choose_next() {
   round_.reset();
   stale_steps_.reset();
   note_movement();
-  const bool last = step_ == timetable_.last_step() || out_of_patience();
+  const bool last = step_ == schedule_.last_step() || out_of_patience();
   if (!run_.keeps_results) {
     finished_ = last;
     return last || interrupted_ ? stop() : open(Split::kTrain);
   }
-  const bool best = standing_.kept && standing_.best_step == step_;
+  const bool best = best_so_far_.kept && best_so_far_.best_step == step_;
   // Step 0 needs no checkpoint to come back to.
   const bool save =
-      last || best || (interrupted_ && step_ > 0) || timetable_.checkpoint_due(step_, now_ - saved_at_);
+      last || best || (interrupted_ && step_ > 0) || schedule_.checkpoint_due(step_, now_ - saved_at_);
   if (save && !saved_this_step()) return order_save();
   if (interrupted_) return stop();
   if (owes(Split::kValid)) return open(Split::kValid);
@@ -148,25 +148,25 @@ void Scheduler::choose_next() {
 }
 
 bool Scheduler::out_of_patience() const {
-  return run_.job.train.patience && standing_.without_gain >= *run_.job.train.patience;
+  return run_.job.train.patience && best_so_far_.without_gain >= *run_.job.train.patience;
 }
 
 bool Scheduler::owes(Split split) const {
-  const std::vector<Split> due = timetable_.evaluations(step_, out_of_patience());
+  const std::vector<Split> due = schedule_.evaluations(step_, out_of_patience());
   return std::ranges::find(due, split) != due.end() && !evaluations_.contains(split);
 }
 
 void Scheduler::close_run() {
-  const bool earlier = standing_.kept && standing_.best_step != step_ &&
-                       !standing_.beaten_by(evaluations_.at(Split::kValid), run_.merit);
-  const Index chosen = earlier ? standing_.best_step : step_;
+  const bool earlier = best_so_far_.kept && best_so_far_.best_step != step_ &&
+                       !best_so_far_.beaten_by(evaluations_.at(Split::kValid), run_.quality);
+  const Index chosen = earlier ? best_so_far_.best_step : step_;
   const auto files = [&] {
     return run_.checkpoints.files(earlier ? run_.checkpoints.best_of(*checkpoint_) : *checkpoint_);
   };
   if (!std::exchange(exported_, true)) {
-    if (step_ < timetable_.last_step()) {
+    if (step_ < schedule_.last_step()) {
       observer_.noted(fmt::format("stopping early, after {} without a gain (train.patience)",
-                                  counted(standing_.without_gain, "evaluation")));
+                                  counted(best_so_far_.without_gain, "evaluation")));
     }
     observer_.began(Activity::kExport, chosen);
     export_model(layout_, files(), {chosen, step_}, run_.model_file);
@@ -179,7 +179,7 @@ void Scheduler::close_run() {
     return membership_.begin_generation(chosen, files());
   }
   std::map<Split, Score> scores = evaluations_;
-  if (earlier) scores[Split::kValid] = standing_.best;
+  if (earlier) scores[Split::kValid] = best_so_far_.best;
   observer_.finished(chosen, scores);
   finished_ = true;
   stop();
@@ -190,11 +190,11 @@ void Scheduler::open(Split split) {
   split == Split::kTrain ? observer_.began(Activity::kStep, step_ + 1)
                          : observer_.began(Activity::kEvaluate, held_step());
   if (split == Split::kTrain && run_.job.train.staleness > 0) {
-    stale_steps_.emplace(run_.job.train, step_, timetable_.next_pause(step_), paces_);
+    stale_steps_.emplace(run_.job.train, step_, schedule_.next_pause(step_), speeds_);
     return stale_steps_->hand_out(membership_.ready_workers(), outbox_);
   }
   if (split == Split::kTrain) decisions_.begin_step(step_ + 1);
-  round_.emplace(split, held_step() + 1, timetable_.slices(split), paces_);
+  round_.emplace(split, held_step() + 1, schedule_.slices(split), speeds_);
   advance_round();
 }
 
@@ -215,9 +215,9 @@ void Scheduler::advance_round() {
                  .score = score,
                  .norm = made->norm,
                  .compute_seconds = round_->busiest_worker_seconds() + made->shard_seconds(),
-                 .parts = parts_of_step(round_->effort(), std::ssize(membership_.ready_workers()), *made,
+                 .parts = parts_of_step(round_->cost(), std::ssize(membership_.ready_workers()), *made,
                                         now_ - computed_at_, membership_.cluster()),
-                 .bytes = round_->effort().bytes});
+                 .bytes = round_->cost().bytes});
     choose_next();
   }
 }
@@ -227,7 +227,7 @@ void Scheduler::advance_stale_steps() {
   bool save_due = false;
   while (const std::optional<StepReport> report = stale_steps_->take_step()) {
     finish_step(*report);
-    save_due |= timetable_.checkpoint_due(step_, now_ - saved_at_);
+    save_due |= schedule_.checkpoint_due(step_, now_ - saved_at_);
   }
   if (save_due || interrupted_) stale_steps_->meet_soon();
   if (stale_steps_->met()) return choose_next();
@@ -238,11 +238,11 @@ void Scheduler::finish_step(StepReport report) {
   report.seconds = now_ - std::exchange(stepped_at_, now_);
   report.compute_seconds = std::min(report.compute_seconds, report.seconds);
   step_ = report.step;
-  paces_.age();
+  speeds_.age();
   evaluations_.clear();
   if (step_ > highest_step_) {
     highest_step_ = step_;
-    membership_.forgive();
+    membership_.reset_recovery_counts();
   }
   observer_.stepped(report);
 }
@@ -252,14 +252,14 @@ void Scheduler::close_evaluation() {
   check_finite(step_, score);
   evaluations_[round_->split()] = score;
   observer_.evaluated(held_step(), round_->split(), score);
-  if (round_->split() == Split::kValid && timetable_.ends_epoch(step_)) {
-    standing_.without_gain = standing_.gains(score, run_.merit) ? 0 : standing_.without_gain + 1;
-    if (standing_.beaten_by(score, run_.merit))
-      standing_ = {step_, score, standing_.without_gain, run_.job.train.keep == Keep::kBest};
+  if (round_->split() == Split::kValid && schedule_.ends_epoch(step_)) {
+    best_so_far_.without_gain = best_so_far_.gains(score, run_.quality) ? 0 : best_so_far_.without_gain + 1;
+    if (best_so_far_.beaten_by(score, run_.quality))
+      best_so_far_ = {step_, score, best_so_far_.without_gain, run_.job.train.keep == Keep::kBest};
   }
   if (saved_this_step()) {
     checkpoint_->evaluations = evaluations_;
-    checkpoint_->standing = standing_;
+    checkpoint_->best_so_far = best_so_far_;
     run_.checkpoints.commit(*checkpoint_);
   }
   choose_next();
@@ -276,7 +276,7 @@ void Scheduler::order_save() {
 }
 
 void Scheduler::commit_save() {
-  Checkpoint fresh{.step = step_, .evaluations = evaluations_, .standing = standing_};
+  Checkpoint fresh{.step = step_, .evaluations = evaluations_, .best_so_far = best_so_far_};
   for (auto& entry : checksums_) fresh.checksums.push_back(std::move(entry.second));
   run_.checkpoints.finish(fresh, drafts_);
   unfinished_save_.reset();

@@ -17,7 +17,7 @@ namespace congru {
 class Scheduler final : public Leader {
  public:
   // All four must outlive it.
-  Scheduler(const RunSpec& run, Roster& roster, Network& network, Observer& observer);
+  Scheduler(const RunSpec& run, HostRegistry& registry, Network& network, Observer& observer);
   Scheduler(const Scheduler&) = delete;
   ~Scheduler() override;
 
@@ -63,10 +63,10 @@ class Scheduler final : public Leader {
   Outbox& outbox_;
   Observer& observer_;
   Layout layout_;
-  Timetable timetable_;
+  Schedule schedule_;
   Membership membership_;
   Decisions decisions_;
-  Paces paces_;
+  WorkerSpeeds speeds_;
 
   Phase phase_ = Phase::kLoading;
   Index step_ = 0;  // The steps done.
@@ -77,7 +77,7 @@ class Scheduler final : public Leader {
   std::vector<std::string> drafts_;         // By shard, for the save under way.
   std::map<Index, std::string> checksums_;  // Likewise.
   std::map<Split, Score> evaluations_;      // Made at this step.
-  Standing standing_;
+  BestSoFar best_so_far_;
   std::optional<Index> unfinished_save_;
   std::optional<Checkpoint> checkpoint_;
   bool interrupted_ = false;

@@ -6,8 +6,8 @@
 
 namespace congru {
 
-StaleSteps::StaleSteps(const TrainSpec& train, Index steps_done, Index meeting_step, Paces& paces)
-    : paces_(paces),
+StaleSteps::StaleSteps(const TrainSpec& train, Index steps_done, Index meeting_step, WorkerSpeeds& speeds)
+    : speeds_(speeds),
       staleness_(train.staleness),
       steps_done_(steps_done),
       highest_begun_(steps_done),
@@ -17,7 +17,7 @@ StaleSteps::StaleSteps(const TrainSpec& train, Index steps_done, Index meeting_s
 void StaleSteps::hand_out(const std::set<Index>& workers, Outbox& outbox) {
   std::vector<Index> idle;
   std::ranges::set_difference(workers, busy_, std::back_inserter(idle));
-  std::ranges::stable_sort(idle, {}, [&](Index worker) { return paces_.seconds(worker); });
+  std::ranges::stable_sort(idle, {}, [&](Index worker) { return speeds_.seconds(worker); });
   const Index limit = std::min(meeting_step_, steps_done_ + 1 + staleness_);
   for (const Index worker : idle) {
     const auto track = std::ranges::min_element(
@@ -25,7 +25,7 @@ void StaleSteps::hand_out(const std::set<Index>& workers, Outbox& outbox) {
     if (track->worker || track->applied >= limit) return;
     track->worker = worker;
     busy_.insert(worker);
-    paces_.began(worker);
+    speeds_.began(worker);
     highest_begun_ = std::max(highest_begun_, track->applied + 1);
     outbox.send(worker_id(worker), Compute{{Split::kTrain, track->applied + 1, track - tracks_.begin()}});
   }
@@ -38,7 +38,7 @@ void StaleSteps::record(Index worker, const Computed& computed) {
   if (track.worker != worker || computed.slice != Slice{Split::kTrain, track.applied + 1, slice}) return;
   track.computed = computed;
   busy_.erase(worker);
-  paces_.finished(worker);
+  speeds_.finished(worker);
 }
 
 void StaleSteps::take_back(Index worker) {
@@ -51,7 +51,7 @@ void StaleSteps::take_back(Index worker) {
 void StaleSteps::decide(Decisions& decisions, const ClusterSpec& cluster) {
   for (Track& track : tracks_) {
     if (!track.computed) continue;
-    const auto [slice, score, effort] = *track.computed;
+    const auto [slice, score, cost] = *track.computed;
     const std::optional<Decisions::Made> made = decisions.decide(slice.step, slice.index, score);
     if (!made) continue;
     track = {slice.step};
@@ -59,9 +59,9 @@ void StaleSteps::decide(Decisions& decisions, const ClusterSpec& cluster) {
     ++slices;
     report.score += score;
     report.norm += made->norm / static_cast<double>(tracks_.size());
-    report.compute_seconds = std::max(report.compute_seconds, effort.seconds + made->shard_seconds());
-    report.parts += parts_of_step(effort, cluster.workers, *made, 0, cluster);
-    report.bytes += effort.bytes;
+    report.compute_seconds = std::max(report.compute_seconds, cost.seconds + made->shard_seconds());
+    report.parts += parts_of_step(cost, cluster.workers, *made, 0, cluster);
+    report.bytes += cost.bytes;
   }
 }
 

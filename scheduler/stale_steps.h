@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "scheduler/decisions.h"
-#include "scheduler/paces.h"
+#include "scheduler/worker_speeds.h"
 
 namespace congru {
 
@@ -14,7 +14,7 @@ namespace congru {
 // order and is applied on its own, at most `staleness` steps ahead of the slowest.
 class StaleSteps {
  public:
-  StaleSteps(const TrainSpec& train, Index steps_done, Index meeting_step, Paces& paces);
+  StaleSteps(const TrainSpec& train, Index steps_done, Index meeting_step, WorkerSpeeds& speeds);
 
   // The slices that lag most go to the fastest idle workers.
   void hand_out(const std::set<Index>& workers, Outbox& outbox);
@@ -41,7 +41,7 @@ class StaleSteps {
     StepReport report;
   };
 
-  Paces& paces_;
+  WorkerSpeeds& speeds_;
   Index staleness_;
   Index steps_done_;
   Index highest_begun_;

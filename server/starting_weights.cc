@@ -83,10 +83,10 @@ void initialize_weights(Shard& shard, Index seed) {
   });
 }
 
-void check_model_file(const Blueprint& blueprint, const Path& path) {
+void check_model_file(const ModelInfo& model_info, const Path& path) {
   const SafetensorsReader file(path);
   std::vector<std::string> wanted;
-  for (const ParameterSpec& spec : blueprint.parameters) {
+  for (const ParameterSpec& spec : model_info.parameters) {
     if (spec.trained()) wanted.push_back(spec.name);
   }
   const auto wrong_name = [&](std::string_view fault, const std::string& name) {
@@ -97,12 +97,12 @@ void check_model_file(const Blueprint& blueprint, const Path& path) {
   };
   for (const auto& tensor : file.tensors()) {
     const bool alias = !tensor.first.empty() &&
-                       std::ranges::count(blueprint.parameters, tensor.first, &ParameterSpec::alias) > 0;
+                       std::ranges::count(model_info.parameters, tensor.first, &ParameterSpec::alias) > 0;
     if (!alias && std::ranges::find(wanted, tensor.first) == wanted.end())
       throw wrong_name("has an extra", tensor.first);
   }
   for (const std::string& name : wanted) {
-    const ParameterSpec& spec = blueprint.parameters[blueprint.find(name)];
+    const ParameterSpec& spec = model_info.parameters[model_info.find(name)];
     const auto found = file.tensors().find(name);
     if (found == file.tensors().end()) throw wrong_name("lacks", name);
     if (found->second.shape != spec.shape) {

@@ -8,7 +8,7 @@ namespace congru {
 void initialize_weights(Shard& shard, Index seed);
 
 // Throws a UsageError unless the file holds exactly the trained parameters, in their shapes and finite.
-void check_model_file(const Blueprint& blueprint, const Path& path);
+void check_model_file(const ModelInfo& model_info, const Path& path);
 // From a file under PyTorch's names that passed the check.
 void import_weights(Shard& shard, const Path& path);
 

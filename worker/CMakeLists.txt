@@ -8,7 +8,7 @@ add_library(congru_worker STATIC
   data/text_corpus.cc data/token_rows.cc data/tokenizer.cc data/vocabulary.cc data/windows.cc
   data/csv_parser.cc data/table_header.cc data/table_reader.cc data/time_column.cc data/times.cc
   layers/affine.cc layers/encoder.cc layers/output.cc layers/recurrent.cc layers/table.cc layers/token_ends.cc
-  models/beams.cc models/bleu.cc models/classifier.cc models/continuation.cc models/example_answerer.cc
+  models/beams.cc models/bleu.cc models/classifier.cc models/continuation.cc models/example_predictor.cc
   models/example_kind.cc models/language.cc models/recommender.cc models/translator.cc
   replicas/mirrored_parameters.cc replicas/reduced_parameters.cc replicas/replica_threads.cc replicas/replicas.cc)
 target_link_libraries(congru_worker

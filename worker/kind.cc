@@ -6,18 +6,18 @@
 
 namespace congru {
 
-Blueprint Kind::blank_blueprint(const ModelSpec& spec) {
+ModelInfo Kind::blank_model_info(const ModelSpec& spec) {
   // Lists of ids count as 64 floats.
-  Blueprint blueprint{
+  ModelInfo model_info{
       .workload = {
           .uses = {{Operation::kGru}, {Operation::kSoftmax}, {Operation::kNorm}, {Operation::kUpdate}},
           .activation_floats = {64}}};
-  if (spec.dropout > 0) blueprint.workload.need({Operation::kDropout});
-  return blueprint;
+  if (spec.dropout > 0) model_info.workload.need({Operation::kDropout});
+  return model_info;
 }
 
-Blueprint Kind::blueprint(const Job& job, const Corpus& corpus) const {
-  Blueprint made = shapes(job, corpus.lexicon.sizes());
+ModelInfo Kind::model_info(const Job& job, const Corpus& corpus) const {
+  ModelInfo made = shapes(job, corpus.lexicon.sizes());
   made.valid_slices = corpus[Split::kValid].evaluation_slices;
   made.test_slices = corpus[Split::kTest].evaluation_slices;
   made.workload.scan_bytes = corpus.scan_bytes;

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "worker/answerer.h"
 #include "worker/data/corpus.h"
 #include "worker/data/portion.h"
+#include "worker/line_predictor.h"
 #include "worker/model.h"
 
 namespace congru {
@@ -24,11 +24,11 @@ struct LabelFigures {
   Index texts = 0;
 };
 
-// What a model is made from. The blueprint must outlive it.
+// What a model is made from. The model info must outlive it.
 struct Parts {
   Device& device;
   const Job& job;
-  const Blueprint& blueprint;
+  const ModelInfo& model_info;
 };
 
 // All that differs between the kinds of model. Nothing outside worker/models/ knows more of them.
@@ -42,29 +42,29 @@ class Kind {
   virtual Corpus encode(const DataSpec& data, const Lexicon& lexicon, const Path& token_folder) const = 0;
 
   // The parameters' shapes alone, which is all that a trained model needs.
-  virtual Blueprint shapes(const Job& job, Sizes sizes) const = 0;
+  virtual ModelInfo shapes(const Job& job, Sizes sizes) const = 0;
   // For training. Too little data is a UsageError.
-  Blueprint blueprint(const Job& job, const Corpus& corpus) const;
+  ModelInfo model_info(const Job& job, const Corpus& corpus) const;
 
   virtual std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder,
                                        Portion portion) const = 0;
   // The lexicon and the parameters must outlive it.
-  virtual std::unique_ptr<Answerer> answerer(const Parts& parts, const Lexicon& lexicon,
-                                             Parameters& parameters) const = 0;
-  // Which of Asking's "temperature", "top", "beam" and "length" mean something.
+  virtual std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
+                                                   Parameters& parameters) const = 0;
+  // Which of LineOptions' "temperature", "top", "beam" and "length" mean something.
   virtual std::vector<std::string_view> options() const = 0;
 
   // Of an evaluation, beside the loss.
   virtual std::vector<Figure> figures(const Score& score) const = 0;
   virtual std::vector<LabelFigures> figures_by_label(const Score& /*score*/) const { return {}; }
   // What train.keep and train.patience go by. More is better.
-  virtual double merit(const Score& score) const { return figures(score).front().value; }
+  virtual double quality(const Score& score) const { return figures(score).front().value; }
 
  protected:
   // With what every kind needs, and no parameters yet.
-  static Blueprint blank_blueprint(const ModelSpec& spec);
+  static ModelInfo blank_model_info(const ModelSpec& spec);
   // Adds what the data decides: the steps of an epoch, starting values, and the memory of an evaluation.
-  virtual void fit(const Job& job, const Corpus& corpus, Blueprint& blueprint) const = 0;
+  virtual void fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const = 0;
 };
 
 std::unique_ptr<Kind> kind_of(const Job& job);

@@ -8,7 +8,7 @@ namespace {
 class Traffic final : public Model {
  public:
   explicit Traffic(const Parts& parts)
-      : device_(parts.device), specs_(parts.blueprint.parameters), ids_(parts.job.model.samples) {
+      : device_(parts.device), specs_(parts.model_info.parameters), ids_(parts.job.model.samples) {
     for (const ParameterSpec& spec : specs_)
       tables_.push_back({{}, RowSparse(device_, spec.rows(), spec.cols())});
   }

@@ -8,7 +8,7 @@ Worker::Worker(const Start& start, Index rank, Model& model, Parameters& paramet
     : rank_(rank),
       workers_(start.job.cluster.workers),
       slices_(start.job.train.slices),
-      slices_of_split_{slices_, start.blueprint.valid_slices, start.blueprint.test_slices},
+      slices_of_split_{slices_, start.model_info.valid_slices, start.model_info.test_slices},
       model_(model),
       parameters_(parameters),
       outbox_(outbox),
@@ -42,9 +42,9 @@ bool Worker::work() {
   seconds_ += watch.seconds();
   if (score) {
     const Index moved = outbox_.bytes_moved();
-    const Effort effort{seconds_, since_begun_.seconds() - seconds_,
-                        moved - std::exchange(bytes_reported_, moved)};
-    outbox_.send(kScheduler, Computed{*slice_, *score, effort});
+    const SliceCost cost{seconds_, since_begun_.seconds() - seconds_,
+                         moved - std::exchange(bytes_reported_, moved)};
+    outbox_.send(kScheduler, Computed{*slice_, *score, cost});
     slice_.reset();
   }
   return true;

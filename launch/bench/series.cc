@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/peak_memory.h"
-#include "launch/cluster/venue.h"
+#include "launch/cluster/job_runner.h"
 
 namespace congru {
 namespace {
@@ -96,18 +96,18 @@ void shorten(Settings& settings, Index steps) {
 
 std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit, const RunFolder& folder,
                                  Signals& signals, Console& console) {
-  const FolderClaim claim(folder);
-  Venue venue(job_in_allocation(trials.front().settings), folder, signals, console);
+  const FolderLock folder_lock(folder);
+  JobRunner runner(job_in_allocation(trials.front().settings), folder, signals, console);
   std::vector<RunSpec> runs;
   for (const Trial& trial : trials) {
     Job job = job_in_allocation(trial.settings);
-    Blueprint blueprint = trial.blueprint(job, claim.new_tokens());
-    blueprint.valid_slices = blueprint.test_slices = 0;
-    Plan plan = venue.place(job, blueprint, trial.settings);
+    ModelInfo model_info = trial.model_info(job, folder_lock.new_tokens());
+    model_info.valid_slices = model_info.test_slices = 0;
+    Plan plan = runner.place(job, model_info, trial.settings);
     runs.push_back({.job = std::move(job),
-                    .blueprint = std::move(blueprint),
+                    .model_info = std::move(model_info),
                     .plan = std::move(plan),
-                    .token_folder = std::filesystem::absolute(claim.new_tokens()),
+                    .token_folder = std::filesystem::absolute(folder_lock.new_tokens()),
                     .checkpoints = {folder.checkpoints(), "", ""},
                     .reporting = Reporting::kMemory,
                     .keeps_results = false,
@@ -122,8 +122,8 @@ std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit
                     counted(run.plan.replicas, "replica"), counted(cluster.servers, "server")),
         console);
     forget_peak_memory();
-    venue.open(run);
-    if (const int signal = venue.run(run, keeper).signal; signal != 0) throw Interrupted{signal};
+    runner.open(run);
+    if (const int signal = runner.run(run, keeper).signal; signal != 0) throw Interrupted{signal};
     rows.push_back(keeper.measurement(trial, run));
   }
   return rows;

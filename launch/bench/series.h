@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "job/blueprint.h"
 #include "job/job_file.h"
+#include "job/model_info.h"
 #include "launch/bench/measurement.h"
 #include "launch/bench/options.h"
 
@@ -14,7 +14,7 @@ struct Trial {
   std::string measure;
   Settings settings;
   // It may read the job's data into the token folder, which all trials share.
-  std::function<Blueprint(const Job& job, const Path& token_folder)> blueprint;
+  std::function<ModelInfo(const Job& job, const Path& token_folder)> model_info;
   Index bytes_each_slice = 0;  // Where bytes are the unit.
 };
 

@@ -10,7 +10,7 @@ void Agent::receive(TaskId /*from*/, Message message) {
   if (end_) return;
   std::visit(Overloaded{[&](const Welcome& welcome) {
                           welcomed_ = true;
-                          network_.set_deadlines(welcome.wiring.deadlines);
+                          network_.set_deadlines(welcome.link_settings.deadlines);
                           network_.send(kScheduler, machine_.inspect(welcome));
                         },
                         [&](const Spawn& spawn) {

@@ -63,10 +63,10 @@ Cluster::Cluster(const ClusterSpec& cluster, const std::vector<Host>& hosts, con
       console_(console),
       run_(random_id()),
       secret_(secret_for(cluster, folder)),
-      station_(secret_, run_, {kScheduler}),
-      roster_({welcome_of(cluster, folder, run_), version(), hosts}, station_),
+      network_(secret_, run_, {kScheduler}),
+      registry_({welcome_of(cluster, folder, run_), version(), hosts}, network_),
       address_(listen(hosts)) {
-  station_.set_deadlines({cluster.timeout_seconds, cluster.stall_seconds});
+  network_.set_deadlines({cluster.timeout_seconds, cluster.stall_seconds});
   fs::create_directories(folder.logs());
   const std::string address = joinable(address_);
   contact_file_.emplace(folder, SchedulerContact{run_, address});
@@ -83,12 +83,12 @@ Cluster::Cluster(const ClusterSpec& cluster, const std::vector<Host>& hosts, con
 Address Cluster::listen(const std::vector<Host>& hosts) {
   if (cluster_.launcher == Launcher::kLocal) {
     const std::string socket = socket_folder_.emplace(kParentOfSockets).path() / "scheduler";
-    station_.listen_locally(socket);
+    network_.listen_locally(socket);
     return {socket};
   }
   const std::string interface = interface_of(cluster_);
   const Index given = cluster_.listen.port;
-  const Index port = station_.listen_remotely(interface, given != 0 ? Range{given, 1} : cluster_.ports, true);
+  const Index port = network_.listen_remotely(interface, given != 0 ? Range{given, 1} : cluster_.ports, true);
   if (!interface.empty()) return {"", {interface}, port};
   std::vector<std::string> preferred{host_name()};
   if (!hosts.empty())
@@ -99,40 +99,40 @@ Address Cluster::listen(const std::vector<Host>& hosts) {
 
 Cluster::~Cluster() {
   try {
-    see_off();
+    dismiss_agents();
   } catch (const std::exception& error) {
     console_.warn(
         fmt::format("the agents could not be dismissed, and will end by themselves: {}", error.what()));
   }
 }
 
-void Cluster::see_off() {
-  roster_.dismiss_all(farewell_);
-  for (const Stopwatch watch; !roster_.empty() && watch.seconds() < kExitSeconds;) {
-    const std::optional<Letter> letter = station_.receive(kTick);
-    if (!letter || letter->from.role != RoleKind::kAgent) continue;
-    roster_.receive(letter->from, letter->message);
-    if (std::holds_alternative<Join>(letter->message)) station_.send(letter->from, farewell_);
+void Cluster::dismiss_agents() {
+  registry_.dismiss_all(dismissal_);
+  for (const Stopwatch watch; !registry_.empty() && watch.seconds() < kExitSeconds;) {
+    const std::optional<Incoming> incoming = network_.receive(kTick);
+    if (!incoming || incoming->from.role != RoleKind::kAgent) continue;
+    registry_.receive(incoming->from, incoming->message);
+    if (std::holds_alternative<Join>(incoming->message)) network_.send(incoming->from, dismissal_);
   }
   launches_->wait(kExitSeconds / 2);
 }
 
-void Cluster::warn_of_strangers() {
-  const std::optional<std::string> refusal = station_.take_refusal();
-  if (!refusal || (since_stranger_ && since_stranger_->seconds() < kRemarkSeconds)) return;
-  since_stranger_.emplace();
+void Cluster::warn_of_refused_callers() {
+  const std::optional<std::string> refusal = network_.take_refusal();
+  if (!refusal || (since_refusal_ && since_refusal_->seconds() < kRemarkSeconds)) return;
+  since_refusal_.emplace();
   console_.warn("a caller was turned away: " + *refusal);
 }
 
-std::vector<Host> Cluster::gather() {
+std::vector<Host> Cluster::wait_for_agents() {
   double remark_at = 2;
   const Stopwatch watch;
-  for (std::string awaited; !(awaited = roster_.awaited()).empty();) {
+  for (std::string awaited; !(awaited = registry_.awaited()).empty();) {
     if (signal() != 0) {
-      farewell_ = {status_after(signal())};
+      dismissal_ = {status_after(signal())};
       throw Interrupted{signal()};
     }
-    warn_of_strangers();
+    warn_of_refused_callers();
     if (watch.seconds() > cluster_.start_seconds) {
       throw Error("{} did not join within {} seconds; {}, or raise cluster.start_seconds", awaited,
                   cluster_.start_seconds,
@@ -143,50 +143,50 @@ std::vector<Host> Cluster::gather() {
       console_.say("waiting for " + awaited);
       remark_at += std::max(kRemarkSeconds, remark_at / 2);
     }
-    const std::optional<Letter> letter = station_.receive(kTick);
-    if (!letter) launches_->check(roster_);
-    if (!letter || letter->from.role != RoleKind::kAgent) continue;
-    const auto [kind, host, remark] = roster_.receive(letter->from, letter->message);
-    if (kind == Roster::News::kRefused) throw Error("{}", remark);
-    if (kind == Roster::News::kLeft) console_.say(fmt::format("host {} was lost: {}", host, remark));
-    if (kind != Roster::News::kArrived) continue;
+    const std::optional<Incoming> incoming = network_.receive(kTick);
+    if (!incoming) launches_->check(registry_);
+    if (!incoming || incoming->from.role != RoleKind::kAgent) continue;
+    const auto [kind, host, remark] = registry_.receive(incoming->from, incoming->message);
+    if (kind == HostRegistry::Event::kRefused) throw Error("{}", remark);
+    if (kind == HostRegistry::Event::kLeft) console_.say(fmt::format("host {} was lost: {}", host, remark));
+    if (kind != HostRegistry::Event::kArrived) continue;
     if (cluster_.launcher == Launcher::kManual) console_.say(fmt::format("host {} has joined", host));
     if (!remark.empty()) console_.warn(remark);
   }
-  return roster_.hosts();
+  return registry_.hosts();
 }
 
 void Cluster::drive(Leader& leader) {
-  farewell_ = failure();
+  dismissal_ = failure();
   Stopwatch since_chores;
-  launches_->revive(roster_);
+  launches_->revive(registry_);
   leader.tick(0);
   for (const Stopwatch clock; !leader.stopped();) {
     if (since_chores.seconds() > kChoreSeconds) {
       since_chores = {};
-      if (signal() == 0) launches_->revive(roster_);
-      warn_of_strangers();
+      if (signal() == 0) launches_->revive(registry_);
+      warn_of_refused_callers();
     }
-    std::optional<Letter> letter = station_.receive(kTick);
+    std::optional<Incoming> incoming = network_.receive(kTick);
     // First, so that what the same signal did to a task is not taken for a failure.
     if (signal() != 0) leader.interrupt(signal());
     leader.tick(clock.seconds());
-    if (letter) leader.receive(letter->from, std::move(letter->message));
+    if (incoming) leader.receive(incoming->from, std::move(incoming->message));
   }
 }
 
 Outcome Cluster::run(const RunSpec& run, Observer& observer) {
-  Scheduler scheduler(run, roster_, station_, observer);
+  Scheduler scheduler(run, registry_, network_, observer);
   drive(scheduler);
   Outcome outcome{scheduler.finished() ? 0 : signal(), scheduler.last_checkpoint()};
-  farewell_ = {status_after(outcome.signal)};
+  dismissal_ = {status_after(outcome.signal)};
   return outcome;
 }
 
 int Cluster::run_program(const Job& job, const Plan& plan, Observer& observer) {
-  Crew crew(job, plan, roster_, station_, observer, fs::current_path());
+  Crew crew(job, plan, registry_, network_, observer, fs::current_path());
   drive(crew);
-  farewell_ = {status_after(signal())};
+  dismissal_ = {status_after(signal())};
   return signal();
 }
 

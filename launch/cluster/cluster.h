@@ -4,7 +4,7 @@
 
 #include "base/console.h"
 #include "base/temporary_folder.h"
-#include "comm/station.h"
+#include "comm/endpoint.h"
 #include "launch/cluster/launches.h"
 #include "runtime/contact_files.h"
 #include "runtime/in_process.h"
@@ -28,7 +28,7 @@ class Cluster {
   ~Cluster();
 
   // Waits for the agents, and returns the hosts as they found them. The expected ones come first.
-  std::vector<Host> gather();
+  std::vector<Host> wait_for_agents();
   Outcome run(const RunSpec& run, Observer& observer);
   // The workers are the user's own program. It returns the signal that ended the run, or 0.
   int run_program(const Job& job, const Plan& plan, Observer& observer);
@@ -37,10 +37,10 @@ class Cluster {
  private:
   static Dismiss failure() { return {1, "the run failed; the scheduler says why"}; }
   Address listen(const std::vector<Host>& hosts);
-  int signal() const { return signals_.received() != 0 ? signals_.received() : roster_.signal(); }
+  int signal() const { return signals_.received() != 0 ? signals_.received() : registry_.signal(); }
   void drive(Leader& leader);
-  void warn_of_strangers();
-  void see_off();
+  void warn_of_refused_callers();
+  void dismiss_agents();
 
   ClusterSpec cluster_;
   const Signals& signals_;
@@ -48,13 +48,13 @@ class Cluster {
   RunId run_;
   Secret secret_;
   std::optional<TemporaryFolder> socket_folder_;
-  Station station_;
-  Roster roster_;
+  Endpoint network_;
+  HostRegistry registry_;
   Address address_;
   std::optional<ContactFile> contact_file_;
   std::optional<Launches> launches_;
-  std::optional<Stopwatch> since_stranger_;
-  Dismiss farewell_ = failure();
+  std::optional<Stopwatch> since_refusal_;
+  Dismiss dismissal_ = failure();
 };
 
 }  // namespace congru

@@ -12,7 +12,7 @@
 #include "base/version.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
-#include "comm/station.h"
+#include "comm/endpoint.h"
 #include "launch/cluster/allocation.h"
 #include "launch/cluster/this_machine.h"
 #include "runtime/contact_files.h"
@@ -29,14 +29,14 @@ constexpr double kExitSeconds = 2;
 constexpr double kRemarkSeconds = 30;
 constexpr double kTimeoutsToRejoin = 3;
 
-struct Whereabouts {
+struct SchedulerAddresses {
   std::vector<std::string> hosts;
   Index port = 0;
 };
 
 // Nothing if it is not such a list.
-std::optional<Whereabouts> parse_addresses(const std::string& text) {
-  Whereabouts where;
+std::optional<SchedulerAddresses> parse_addresses(const std::string& text) {
+  SchedulerAddresses where;
   std::istringstream items(text.starts_with("tcp://") ? text.substr(6) : text);
   for (std::string item; std::getline(items, item, ',');) {
     const std::optional<Listen> address = split_port(item);
@@ -87,7 +87,7 @@ class Joining {
                       secret_file_.string(), kSecretVariable));
     const Secret secret = secret_ ? *secret_ : read_secret(secret_file_);
     if (local_) return serve(secret, options_.address, "");
-    const std::optional<Whereabouts> where =
+    const std::optional<SchedulerAddresses> where =
         folder_ ? parse_addresses(read_contact(*folder_).address) : given_;
     if (!where)
       return not_yet(fmt::format(
@@ -120,17 +120,17 @@ class Joining {
   }
 
   std::optional<int> serve(const Secret& secret, const std::string& endpoint, const std::string& route) {
-    Station station(secret, 0, {{RoleKind::kAgent, random_id()}});
-    if (since_loss_) station.set_deadlines({std::min(timeout_seconds_, kCallSeconds)});
-    station.call_scheduler(endpoint);
+    Endpoint network(secret, 0, {{RoleKind::kAgent, random_id()}});
+    if (since_loss_) network.set_deadlines({std::min(timeout_seconds_, kCallSeconds)});
+    network.call_scheduler(endpoint);
     ThisMachine machine(name_, secret, endpoint, route, options_.rank_command);
     const Rank launch = mpi_rank().value_or(slurm_rank().value_or(Rank{}));
-    Agent agent({name_, version(), since_loss_ ? 1 : launch.count}, station, machine);
+    Agent agent({name_, version(), since_loss_ ? 1 : launch.count}, network, machine);
     signals_.defer();
     while (!agent.end()) {
       const bool welcomed = agent.welcomed();
-      if (std::optional<Letter> letter = station.receive(kTick))
-        agent.receive(letter->from, std::move(letter->message));
+      if (std::optional<Incoming> incoming = network.receive(kTick))
+        agent.receive(incoming->from, std::move(incoming->message));
       if (agent.welcomed() && !welcomed)
         console_.say(fmt::format("host {} has reached the scheduler at {}", name_, endpoint));
       if (signals_.received() != 0 && !agent.welcomed()) return status_after(signals_.received());
@@ -142,18 +142,18 @@ class Joining {
     if (!agent.loss().empty() && !unreadable && !local_) {
       loss_ = agent.loss();
       since_loss_.emplace();
-      since_twin_.reset();
+      since_duplicate_.reset();
       timeout_seconds_ = machine.timeout_seconds();
       return not_yet(loss_, true);
     }
     const auto [status, reason] = *agent.end();
     if (status == EX_TEMPFAIL) {
-      if (!since_twin_) since_twin_.emplace();
-      if (since_twin_->seconds() > 2 * timeout_seconds_) throw Error("{}", reason);
+      if (!since_duplicate_) since_duplicate_.emplace();
+      if (since_duplicate_->seconds() > 2 * timeout_seconds_) throw Error("{}", reason);
       return not_yet(reason, true);
     }
     machine.end_tasks(status == 1 ? 0 : kExitSeconds);
-    station.send(kScheduler, Leave{});
+    network.send(kScheduler, Leave{});
     if (status == 1) throw Error("{}", reason);
     return static_cast<int>(status);
   }
@@ -163,24 +163,24 @@ class Joining {
   Console& console_;
   std::string name_;
   bool local_;
-  std::optional<Whereabouts> given_;
+  std::optional<SchedulerAddresses> given_;
   std::optional<RunFolder> folder_;
   Path secret_file_;
   std::optional<Secret> secret_;
   std::string cause_;
   std::string loss_;
   std::optional<Stopwatch> since_loss_;
-  std::optional<Stopwatch> since_twin_;  // Since another agent was first found under this name.
+  std::optional<Stopwatch> since_duplicate_;  // Since another agent was first found under this name.
   double timeout_seconds_ = Deadlines{}.silence_seconds;
 };
 
 // A scheduler that was killed cannot remove its own socket.
-class Sweeper {
+class SocketRemover {
  public:
-  explicit Sweeper(const std::string& address)
+  explicit SocketRemover(const std::string& address)
       : socket_(address.starts_with("ipc://") ? address.substr(6) : "") {}
-  Sweeper(const Sweeper&) = delete;
-  ~Sweeper() {
+  SocketRemover(const SocketRemover&) = delete;
+  ~SocketRemover() {
     std::error_code ignored;
     if (::getppid() != parent_ && fs::is_socket(socket_, ignored) && fs::remove(socket_, ignored))
       fs::remove(socket_.parent_path(), ignored);
@@ -196,7 +196,7 @@ class Sweeper {
 int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
   // A job on this machine alone stays where its user has put it.
   if ((mpi_rank() || slurm_rank()) && !options.address.starts_with("ipc://")) use_every_core();
-  const Sweeper sweeper(options.address);
+  const SocketRemover sweeper(options.address);
   Joining joining(options, signals, console);
   double remark_at = 1;
   for (const Stopwatch watch; signals.received() == 0; std::this_thread::sleep_for(kRetry)) {

@@ -30,26 +30,26 @@ std::string Launches::last_words(const Running& running) {
   return text.empty() ? "(nothing)" : text;
 }
 
-void Launches::check(const Roster& roster) {
+void Launches::check(const HostRegistry& registry) {
   for (Running& running : running_) {
     const std::optional<int> status = running.process->status();
     // An agent ends well if another rank on its host has joined before it.
-    if (status && !(*status == 0 && roster.knows(running.launch.host)))
+    if (status && !(*status == 0 && registry.knows(running.launch.host)))
       throw Error("{}", explain_failure(cluster_, running.launch, *status, last_words(running)));
   }
 }
 
-void Launches::revive(const Roster& roster) {
+void Launches::revive(const HostRegistry& registry) {
   constexpr double kRetrySeconds = 2;
   for (Running& running : running_) {
     const std::optional<int> status = running.process->status();
     const Launch& launch = running.launch;
-    if (launch.host.empty() && status && roster.empty()) {
+    if (launch.host.empty() && status && registry.empty()) {
       throw Error("{} has ended, and every agent with it; the same command resumes. It said:\n{}",
                   launch.command.arguments.front(), last_words(running));
     }
     if (launch.host.empty()) continue;
-    if (roster.agent_of(launch.host)) {
+    if (registry.agent_of(launch.host)) {
       running.joined = true;
     } else if (running.joined || running.age.seconds() > (status ? kRetrySeconds : cluster_.start_seconds)) {
       start(running);

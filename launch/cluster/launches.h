@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "launch/cluster/launchers.h"
-#include "scheduler/roster.h"
+#include "scheduler/host_registry.h"
 
 namespace congru {
 
@@ -14,10 +14,10 @@ class Launches {
   Launches(const ClusterSpec& cluster, std::vector<Launch> launches);
 
   // At start-up: throws an Error that names the cause if one has ended and left its host without an agent.
-  void check(const Roster& roster);
+  void check(const HostRegistry& registry);
   // Later: starts the agents of lost hosts again, for as long as the job runs. Throws an Error if no agent is
   // left and none can come.
-  void revive(const Roster& roster);
+  void revive(const HostRegistry& registry);
   void wait(double seconds);
 
  private:

@@ -45,10 +45,10 @@ ThisMachine::ThisMachine(std::string name, const Secret& secret, const std::stri
 
 Offer ThisMachine::inspect(const Welcome& welcome) {
   welcome_ = welcome;
-  Wiring& wiring = assignment_.wiring = welcome.wiring;
-  if (wiring.between_hosts && wiring.addresses.empty())
-    wiring.addresses =
-        wiring.interface.empty() ? own_addresses({name_, route_}) : std::vector{wiring.interface};
+  LinkSettings& link_settings = assignment_.link_settings = welcome.link_settings;
+  if (link_settings.between_hosts && link_settings.addresses.empty())
+    link_settings.addresses = link_settings.interface.empty() ? own_addresses({name_, route_})
+                                                              : std::vector{link_settings.interface};
   Offer offer{this_host(welcome.device), folder_problem(RunFolder(welcome.run_folder), welcome.run)};
   offer.found.cores =
       std::min(offer.found.cores.value(), allocated_cores().value_or(offer.found.cores.value()));

@@ -25,7 +25,7 @@ class ThisMachine final : public Machine {
   std::vector<Printed> printed() override;
   std::vector<Exited> reap() override;
 
-  double timeout_seconds() const { return welcome_.wiring.deadlines.silence_seconds; }
+  double timeout_seconds() const { return welcome_.link_settings.deadlines.silence_seconds; }
   // Gives the tasks this long to end by themselves.
   void end_tasks(double seconds);
 

@@ -11,13 +11,13 @@
 namespace congru {
 namespace {
 
-Blueprint blueprint_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
-  Blueprint blueprint{.parameters = {parameter}, .steps_per_epoch = 1};
-  Workload& work = blueprint.workload;
+ModelInfo blueprint_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
+  ModelInfo model_info{.parameters = {parameter}, .steps_per_epoch = 1};
+  Workload& work = model_info.workload;
   for (const Operation operation : {Operation::kNorm, Operation::kUpdate})
     work.need({operation, parameter.by_rows()});
   work.row_floats.fixed = work.activation_floats.fixed = rows_each_slice * parameter.cols();
-  return blueprint;
+  return model_info;
 }
 
 }  // namespace
@@ -30,14 +30,14 @@ int bench_command(const Arguments& files, const Settings& overrides, const Bench
     settings.add(own);
   }
   std::optional<Corpus> corpus;
-  const auto blueprint = [&](const Job& job, const Path& token_folder) {
+  const auto model_info = [&](const Job& job, const Path& token_folder) {
     const std::unique_ptr<Kind> kind = kind_of(job);
     if (!corpus) corpus = kind->scan(job, token_folder);
-    return kind->blueprint(job, *corpus);
+    return kind->model_info(job, *corpus);
   };
   std::vector<Trial> trials;
   for (Settings& size : cluster_sizes(settings, options.workers, options.replicas, options.servers))
-    trials.push_back({"training", std::move(size), blueprint});
+    trials.push_back({"training", std::move(size), model_info});
   return run_series(std::move(trials), RateUnit::kTokens, options);
 }
 
@@ -55,11 +55,11 @@ int bench_store_command(const Arguments& files, const Settings& overrides, const
                        const ParameterSpec& parameter, Index passes) {
     const Index rows = parameter.by_rows() ? options.rows : 0;
     const Index floats = parameter.by_rows() ? rows * parameter.cols() : parameter.size();
-    const auto blueprint = [=](const Job& /*job*/, const Path& /*token_folder*/) {
+    const auto model_info = [=](const Job& /*job*/, const Path& /*token_folder*/) {
       return blueprint_of_one(parameter, rows);
     };
     for (const Settings& size : sizes)
-      trials.push_back({measure, size, blueprint, passes * floats * kFloatBytes});
+      trials.push_back({measure, size, model_info, passes * floats * kFloatBytes});
   };
   const ParameterSpec dense{"dense", {options.mebibytes, (1 << 20) / kFloatBytes}, Storage::kDense, 1};
   const bool has_servers = !options.servers.empty() || settings.has("cluster.servers");

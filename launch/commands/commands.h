@@ -7,7 +7,7 @@
 #include "launch/bench/options.h"
 #include "launch/cluster/join.h"
 #include "launch/cluster/kubernetes.h"
-#include "worker/answerer.h"
+#include "worker/line_predictor.h"
 
 // One function a command. Each returns the exit status, or throws.
 
@@ -22,7 +22,7 @@ int plan_command(const Arguments& files, const Settings& overrides, PlanFormat f
 int init_command(const Arguments& files, const Settings& overrides);
 int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json);
 // An empty `file`, or "-", means standard input.
-int predict_command(const Path& run, const std::string& file, const Settings& overrides, Asking options);
+int predict_command(const Path& run, const std::string& file, const Settings& overrides, LineOptions options);
 // With no `files`, or none that names data, a built-in job.
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
 int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
@@ -35,7 +35,7 @@ int manifest_command(const Arguments& files, const Settings& overrides, Deployme
 // runs/NAME.
 Path default_folder(Path first_file);
 // Reads the data without keeping it.
-Blueprint scanned_blueprint(const Job& job);
+ModelInfo scanned_model_info(const Job& job);
 bool is_job_file(const Path& path);
 // If the files look like one, and no kind is named.
 void warn_of_a_table(const Arguments& files, const Settings& settings);

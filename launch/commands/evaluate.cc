@@ -6,7 +6,7 @@
 #include "launch/init/suggestion.h"
 #include "runtime/prediction/trained_model.h"
 #include "runtime/preparation.h"
-#include "runtime/reports/scorecard.h"
+#include "runtime/reports/score_formatter.h"
 
 namespace congru {
 namespace {
@@ -31,7 +31,7 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
       trained.kind().encode(data_with_test(trained.job(), files), trained.lexicon(), tokens.path());
   pass_on(corpus.remarks, console);
   const auto model =
-      trained.kind().model({trained.device(), trained.job(), trained.blueprint()}, tokens.path(), {});
+      trained.kind().model({trained.device(), trained.job(), trained.model_info()}, tokens.path(), {});
 
   Score total;
   const Index slices = corpus[Split::kTest].evaluation_slices;
@@ -43,7 +43,7 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
     total += *score;
   }
   console.show_status("");
-  const Scorecard card(trained.job(), trained.lexicon());
+  const ScoreFormatter card(trained.job(), trained.lexicon());
   print_result(json ? card.json(trained.step(), Split::kTest, total)
                     : fmt::format("{}, over {}{}", card.line(total),
                                   counted(total.tokens, corpus.unit == "token" ? "token" : "prediction"),

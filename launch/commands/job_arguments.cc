@@ -18,11 +18,11 @@ Path default_folder(Path first_file) {
   return "runs" / first_file.stem();
 }
 
-Blueprint scanned_blueprint(const Job& job) {
+ModelInfo scanned_model_info(const Job& job) {
   const std::unique_ptr<Kind> kind = kind_of(job);
-  Blueprint blueprint = kind->blueprint(job, kind->scan(job, TemporaryFolder().path()));
-  if (!job.model.init.empty()) check_model_file(blueprint, job.model.init);
-  return blueprint;
+  ModelInfo model_info = kind->model_info(job, kind->scan(job, TemporaryFolder().path()));
+  if (!job.model.init.empty()) check_model_file(model_info, job.model.init);
+  return model_info;
 }
 
 bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }

@@ -58,7 +58,7 @@ int manifest_command(const Arguments& files, const Settings& overrides, Deployme
 
   Job judged = job;
   if (!described) judged.hosts = any_nodes(judged);
-  const Verdict verdict = place(judged, scanned_blueprint(job), judged.hosts);
+  const Verdict verdict = place(judged, scanned_model_info(job), judged.hosts);
   if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
   if (deployment.run_folder.empty()) deployment.run_folder = default_folder(files.front());
   if (!deployment.mount.empty()) check_mount(job, deployment);

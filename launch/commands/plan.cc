@@ -24,14 +24,14 @@ int plan_command(const Arguments& files, const Settings& overrides, PlanFormat f
     for (Host& host : hosts) host = as_found(host, here);
     if (hosts.empty()) hosts = {here};
   }
-  const Blueprint blueprint = scanned_blueprint(job);
-  Verdict verdict = place(job, blueprint, hosts);
+  const ModelInfo model_info = scanned_model_info(job);
+  Verdict verdict = place(job, model_info, hosts);
   if (verdict.plan && only_named)
     verdict.plan->notes.emplace_back(
         "The hosts are not described, so each is taken to be like this machine.");
-  if (format == PlanFormat::kJson) print_result(plan_json(blueprint, verdict));
+  if (format == PlanFormat::kJson) print_result(plan_json(model_info, verdict));
   if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
-  if (format == PlanFormat::kTable) print_result(plan_table(job, blueprint, *verdict.plan));
+  if (format == PlanFormat::kTable) print_result(plan_table(job, model_info, *verdict.plan));
   if (format == PlanFormat::kDot) print_result(plan_dot(job, *verdict.plan));
   return 0;
 }

@@ -51,8 +51,8 @@ std::string dot_text(std::string_view text) {
 
 }  // namespace
 
-std::string plan_table(const Job& job, const Blueprint& blueprint, const Plan& plan) {
-  const Layout layout(blueprint);
+std::string plan_table(const Job& job, const ModelInfo& model_info, const Plan& plan) {
+  const Layout layout(model_info);
   Cells tasks{{"task", "host", "devices", "memory"},
               {"scheduler", job.hosts.empty() ? host_name() : "(where you start it)", "cpu",
                job.cluster.servers == 0 ? "in the process of worker/0" : in_units(plan.scheduler_bytes)}};
@@ -74,13 +74,13 @@ std::string plan_table(const Job& job, const Blueprint& blueprint, const Plan& p
                      fmt::join(plan.notes, "\n"));
 }
 
-std::string plan_json(const Blueprint& blueprint, const Verdict& verdict) {
+std::string plan_json(const ModelInfo& model_info, const Verdict& verdict) {
   Json report{{"ok", verdict.plan.has_value()}, {"tasks", Json::array()}, {"problems", Json::array()}};
   for (const auto& [message, fix, rules] : verdict.problems) {
     report["problems"].push_back({{"message", message}, {"fix", fix}, {"rules", rules}});
   }
   if (const std::optional<Plan>& plan = verdict.plan) {
-    const Layout layout(blueprint);
+    const Layout layout(model_info);
     report["tasks"].push_back({{"name", "scheduler"},
                                {"host", host_name()},
                                {"devices", Json::array({"cpu"})},

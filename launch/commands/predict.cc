@@ -17,7 +17,8 @@ std::vector<std::string> lines_at_hand(LineReader& reader, std::size_t most) {
 
 }  // namespace
 
-int predict_command(const Path& run, const std::string& file, const Settings& overrides, Asking options) {
+int predict_command(const Path& run, const std::string& file, const Settings& overrides,
+                    LineOptions options) {
   const bool piped = file.empty() || file == "-";
   if (std::error_code ignored; !piped && !std::filesystem::exists(file, ignored)) {
     throw UsageError(

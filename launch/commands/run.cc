@@ -3,16 +3,16 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "launch/cluster/venue.h"
+#include "launch/cluster/job_runner.h"
 #include "launch/commands/commands.h"
 #include "runtime/reports/metrics.h"
 
 namespace congru {
 namespace {
 
-class Labeller final : public Observer {
+class ProgramReporter final : public Observer {
  public:
-  Labeller(const RunFolder& folder, Address of_scheduler, Console& console)
+  ProgramReporter(const RunFolder& folder, Address of_scheduler, Console& console)
       : folder_(folder), of_scheduler_(std::move(of_scheduler)), console_(console) {}
 
   void tasks_changed(const std::vector<RunningTask>& tasks) override {
@@ -43,18 +43,18 @@ void check_program(const std::string& program) {
 }
 
 int lead(Job job, Settings settings, const RunFolder& folder, Signals& signals, Console& console) {
-  const FolderClaim claim(folder);
-  Venue venue(job, folder, signals, console);
+  const FolderLock folder_lock(folder);
+  JobRunner runner(job, folder, signals, console);
   const Arguments command = job.cluster.rank_command;
-  Plan plan = venue.place(job, {}, settings);
+  Plan plan = runner.place(job, {}, settings);
   if (job.cluster.servers == 0) {
     settings.add_override("cluster.servers=1", "congru run");
     job.cluster.servers = 1;
-    plan = venue.place(job, {}, settings);
+    plan = runner.place(job, {}, settings);
   }
   job.cluster.rank_command = command;
-  Cluster& cluster = venue.cluster_for(job, plan);
-  Labeller labeller(folder, cluster.address(), console);
+  Cluster& cluster = runner.cluster_for(job, plan);
+  ProgramReporter labeller(folder, cluster.address(), console);
   return status_after(cluster.run_program(job, plan, labeller));
 }
 

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "launch/cluster/venue.h"
+#include "launch/cluster/job_runner.h"
 #include "launch/commands/commands.h"
 #include "runtime/reports/reporter.h"
 
@@ -9,9 +9,9 @@ namespace {
 int lead(const Job& job, const Settings& settings, const RunFolder& folder, const Arguments& files,
          const Path& trace, Signals& signals, Console& console) {
   // The agents go before the folder is let go, which they may still write to.
-  std::optional<FolderClaim> claim;
-  Venue venue(job, folder, signals, console);
-  if (!claim.emplace(folder).locked())
+  std::optional<FolderLock> folder_lock;
+  JobRunner runner(job, folder, signals, console);
+  if (!folder_lock.emplace(folder).locked())
     console.warn("this file system has no locks; make sure that no other run uses this folder");
   if (!trace.empty()) {
     Arguments inputs = job.data.all_files();
@@ -19,14 +19,14 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
     inputs.push_back(job.model.init);
     Trace::check_path(trace, inputs);
   }
-  const auto place_job = [&](Job& placed, const Blueprint& blueprint) {
-    return venue.place(placed, blueprint, settings);
+  const auto place_job = [&](Job& placed, const ModelInfo& model_info) {
+    return runner.place(placed, model_info, settings);
   };
-  PreparedRun prepared = prepare_run(job, settings, place_job, folder, *claim, console);
+  PreparedRun prepared = prepare_run(job, settings, place_job, folder, *folder_lock, console);
   if (!trace.empty()) prepared.spec.reporting = Reporting::kMemoryAndSpans;
 
-  Reporter reporter(prepared, folder, venue.open(prepared.spec), trace, console);
-  const Outcome outcome = venue.run(prepared.spec, reporter);
+  Reporter reporter(prepared, folder, runner.open(prepared.spec), trace, console);
+  const Outcome outcome = runner.run(prepared.spec, reporter);
   reporter.say_what_limited();
   if (outcome.signal != 0) {
     console.say(fmt::format("stopped after step {}; the same command resumes from there",

@@ -7,9 +7,9 @@
 
 namespace congru {
 
-FixedParameters::FixedParameters(Device& device, const Blueprint& blueprint)
-    : device_(device), blueprint_(blueprint), filled_(blueprint.parameters.size()) {
-  for (const ParameterSpec& spec : blueprint.parameters)
+FixedParameters::FixedParameters(Device& device, const ModelInfo& model_info)
+    : device_(device), model_info_(model_info), filled_(model_info.parameters.size()) {
+  for (const ParameterSpec& spec : model_info.parameters)
     weights_.emplace_back(device, spec.trained() ? spec.rows() : 0, spec.cols());
 }
 
@@ -24,13 +24,13 @@ void FixedParameters::append(ParameterId parameter, std::span<const float> value
 }
 
 void FixedParameters::load_model(const Path& file) {
-  check_model_file(blueprint_, file);
+  check_model_file(model_info_, file);
   const SafetensorsReader reader(file);
   std::vector<float> part;
   for (ParameterId id = 0; id < std::ssize(weights_); ++id) {
     for (const Index size = weights_[id].view().size(); filled_[id] < size; append(id, part)) {
       part.resize(chunk(size, filled_[id], Layout::kDensePieceFloats).count);
-      reader.read(blueprint_.parameters[id].name, filled_[id], part);
+      reader.read(model_info_.parameters[id].name, filled_[id], part);
     }
   }
 }

@@ -10,8 +10,8 @@ namespace congru {
 // Weights that no longer change, each parameter whole on one device. Any number of threads may read them.
 class FixedParameters final : public Parameters {
  public:
-  // No trained parameter of the blueprint may go by rows. It must outlive this.
-  FixedParameters(Device& device, const Blueprint& blueprint);
+  // No trained parameter of the model info may go by rows. It must outlive this.
+  FixedParameters(Device& device, const ModelInfo& model_info);
 
   void load_model(const Path& file);
   // `layout` is that of the run which saved them.
@@ -32,7 +32,7 @@ class FixedParameters final : public Parameters {
   void append(ParameterId parameter, std::span<const float> values);
 
   Device& device_;
-  const Blueprint& blueprint_;
+  const ModelInfo& model_info_;
   std::vector<Dense> weights_;
   std::vector<Index> filled_;
 };

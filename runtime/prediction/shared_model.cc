@@ -13,7 +13,7 @@
 namespace congru {
 namespace {
 
-void check_options(const Asking& options, const TrainedModel& model) {
+void check_options(const LineOptions& options, const TrainedModel& model) {
   const std::vector<std::string_view> known = model.kind().options();
   const ModelKind kind = model.job().model.kind;
   const auto check = [&](std::string_view name, const auto& value, auto lowest, auto highest) {
@@ -32,7 +32,7 @@ void check_options(const Asking& options, const TrainedModel& model) {
   check("length", options.length, 1, 1'000'000);
 }
 
-void check_lines(std::span<const std::string> lines, const Asking& options) {
+void check_lines(std::span<const std::string> lines, const LineOptions& options) {
   for (Index at = 0; at < std::ssize(lines); ++at) {
     if (lines[at].size() <= LineReader::kLongestLine && is_utf8(lines[at])) continue;
     throw UsageError("{}:{}: the line must be UTF-8, of at most {} KiB", options.source,
@@ -75,26 +75,26 @@ SharedModel::~SharedModel() {
   });
 }
 
-std::vector<Answer> SharedModel::answer(std::span<const std::string> lines, const Asking& asking) {
-  check_options(asking, *model_);
-  check_lines(lines, asking);
-  const auto work = [&] { return answer_in_a_workspace(lines, asking); };
+std::vector<Answer> SharedModel::answer(std::span<const std::string> lines, const LineOptions& options) {
+  check_options(options, *model_);
+  check_lines(lines, options);
+  const auto work = [&] { return answer_in_a_workspace(lines, options); };
   return model_->on_gpu() ? on_own_thread(work) : work();
 }
 
 std::vector<Answer> SharedModel::answer_in_a_workspace(std::span<const std::string> lines,
-                                                       const Asking& asking) {
+                                                       const LineOptions& options) {
   const auto give_back = [this](Workspace* workspace) {
     const std::lock_guard lock(mutex_);
     free_.push_back(workspace);
     freed_.notify_one();
   };
   const std::unique_ptr<Workspace, decltype(give_back)> workspace(take_workspace(), give_back);
-  // An answerer that throws is not used again.
-  std::unique_ptr<Answerer> answerer =
-      workspace->answerer ? std::move(workspace->answerer) : new_answerer(*workspace);
-  std::vector<Answer> answers = answerer->answer(lines, asking);
-  workspace->answerer = std::move(answerer);
+  // A predictor that throws is not used again.
+  std::unique_ptr<LinePredictor> predictor =
+      workspace->predictor ? std::move(workspace->predictor) : new_predictor(*workspace);
+  std::vector<Answer> answers = predictor->answer(lines, options);
+  workspace->predictor = std::move(predictor);
   return answers;
 }
 
@@ -106,10 +106,10 @@ SharedModel::Workspace* SharedModel::take_workspace() {
   return workspace;
 }
 
-std::unique_ptr<Answerer> SharedModel::new_answerer(Workspace& workspace) {
+std::unique_ptr<LinePredictor> SharedModel::new_predictor(Workspace& workspace) {
   if (&workspace != workspaces_.data() && !workspace.device) workspace.device = open_cpu(model_->threads());
-  return model_->kind().answerer(
-      {workspace.device ? *workspace.device : model_->device(), model_->job(), model_->blueprint()},
+  return model_->kind().predictor(
+      {workspace.device ? *workspace.device : model_->device(), model_->job(), model_->model_info()},
       model_->lexicon(), model_->parameters());
 }
 

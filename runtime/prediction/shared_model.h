@@ -18,17 +18,17 @@ class SharedModel {
 
   const Job& job() const { return model_->job(); }
   // A wrong option or line is a UsageError.
-  std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking);
+  std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options);
 
  private:
   struct Workspace {
     std::unique_ptr<Device> device;  // The first workspace uses the model's.
-    std::unique_ptr<Answerer> answerer;
+    std::unique_ptr<LinePredictor> predictor;
   };
 
-  std::vector<Answer> answer_in_a_workspace(std::span<const std::string> lines, const Asking& asking);
+  std::vector<Answer> answer_in_a_workspace(std::span<const std::string> lines, const LineOptions& options);
   Workspace* take_workspace();
-  std::unique_ptr<Answerer> new_answerer(Workspace& workspace);
+  std::unique_ptr<LinePredictor> new_predictor(Workspace& workspace);
 
   std::unique_ptr<TrainedModel> model_;
   std::vector<Workspace> workspaces_;

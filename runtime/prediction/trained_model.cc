@@ -23,7 +23,7 @@ PlacedTask placed_here(Job job) {
   return plan_devices_here(job, this_host(job.cluster.device)).tasks.front();
 }
 
-Blueprint dense_shapes(const Kind& kind, Job job, Sizes sizes) {
+ModelInfo dense_shapes(const Kind& kind, Job job, Sizes sizes) {
   job.model.sparse = false;
   return kind.shapes(job, sizes);
 }
@@ -83,10 +83,10 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
     : job_(trained_job(folder, overrides)),
       kind_(kind_of(job_)),
       lexicon_(Lexicon::load(folder.vocabulary(), job_.model.kind)),
-      blueprint_(dense_shapes(*kind_, job_, lexicon_.sizes())),
+      model_info_(dense_shapes(*kind_, job_, lexicon_.sizes())),
       placed_(placed_here(job_)),
-      device_(on_gpu() ? open_checked_gpu(placed_.gpus.front(), blueprint_.workload) : open_cpu(threads())),
-      parameters_(*device_, blueprint_) {
+      device_(on_gpu() ? open_checked_gpu(placed_.gpus.front(), model_info_.workload) : open_cpu(threads())),
+      parameters_(*device_, model_info_) {
   const auto say = [&](const std::string& line) {
     if (remark) remark(line);
   };
@@ -103,7 +103,7 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
       const Checkpoint chosen = checkpoints.best_of(*checkpoint);
       step_ = chosen.step;
       say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
-      const Blueprint as_trained = kind_->shapes(job_, lexicon_.sizes());
+      const ModelInfo as_trained = kind_->shapes(job_, lexicon_.sizes());
       parameters_.load_checkpoint(Layout(as_trained), checkpoints.files(chosen));
       return;
     }

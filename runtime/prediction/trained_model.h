@@ -28,7 +28,7 @@ class TrainedModel {
   const Kind& kind() const { return *kind_; }
   const Lexicon& lexicon() const { return lexicon_; }
   // With every table dense, since all rows are here.
-  const Blueprint& blueprint() const { return blueprint_; }
+  const ModelInfo& model_info() const { return model_info_; }
   Device& device() { return *device_; }
   bool on_gpu() const { return !placed_.gpus.empty(); }
   int threads() const { return static_cast<int>(placed_.threads.value()); }
@@ -39,7 +39,7 @@ class TrainedModel {
   Job job_;
   std::unique_ptr<Kind> kind_;
   Lexicon lexicon_;
-  Blueprint blueprint_;
+  ModelInfo model_info_;
   PlacedTask placed_;
   std::unique_ptr<Device> device_;
   FixedParameters parameters_;

@@ -29,7 +29,7 @@ std::string bar(Index done, Index total, Index width) {
 }  // namespace
 
 std::string Progress::figures(Index step) const {
-  const Index last = timetable_.last_step();
+  const Index last = schedule_.last_step();
   return fmt::format("step {}/{}  loss {:.3f}  {} tokens/s  {} left", step, last, loss_ / tokens_,
                      with_separators(static_cast<Index>(tokens_ / seconds_)),
                      clock_time(static_cast<double>(last - step) * seconds_ / steps_));
@@ -43,7 +43,7 @@ void Progress::step(const StepReport& report) {
   // Without any evaluation that came before the step.
   seconds_ = kFading * seconds_ + std::max(1e-9, std::min(report.seconds, since_paused_.seconds()));
 
-  const bool last = report.step == timetable_.last_step();
+  const bool last = report.step == schedule_.last_step();
   const std::optional<Index> width = console_.width();
   if (last || (!width && (first || since_logged_.seconds() > kLogSeconds))) {
     since_logged_ = {};
@@ -55,7 +55,7 @@ void Progress::step(const StepReport& report) {
     if (std::ssize(text) >= *width) text.erase(0, text.find("loss"));
     constexpr Index kFigureColumns = 60;
     console_.show_status(
-        bar(report.step, timetable_.last_step(), *width - 4 - std::max(kFigureColumns, std::ssize(text))) +
+        bar(report.step, schedule_.last_step(), *width - 4 - std::max(kFigureColumns, std::ssize(text))) +
         text);
   }
   since_paused_ = {};
@@ -67,7 +67,7 @@ void Progress::evaluating(Split split, Index slices_done, Index slices) {
 }
 
 void Progress::evaluation(Index step, Split split, const std::string& scores) {
-  console_.say(fmt::format("epoch {}, step {}: {} {}", timetable_.epoch(step), step, name_of(split), scores));
+  console_.say(fmt::format("epoch {}, step {}: {} {}", schedule_.epoch(step), step, name_of(split), scores));
   since_paused_ = {};
 }
 

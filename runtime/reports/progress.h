@@ -5,14 +5,14 @@
 #include "base/console.h"
 #include "comm/role.h"
 #include "scheduler/observer.h"
-#include "scheduler/timetable.h"
+#include "scheduler/schedule.h"
 
 namespace congru {
 
 // Shows a person how a run is going: a bar on a terminal, and a plain line now and then elsewhere.
 class Progress {
  public:
-  Progress(Console& console, const Timetable& timetable) : console_(console), timetable_(timetable) {}
+  Progress(Console& console, const Schedule& schedule) : console_(console), schedule_(schedule) {}
 
   void step(const StepReport& report);
   void evaluating(Split split, Index slices_done, Index slices);
@@ -23,7 +23,7 @@ class Progress {
   std::string figures(Index step) const;
 
   Console& console_;
-  Timetable timetable_;
+  Schedule schedule_;
   // Sums in which older steps fade.
   double steps_ = 0;
   double loss_ = 0;

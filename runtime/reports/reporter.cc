@@ -10,10 +10,10 @@ Reporter::Reporter(const PreparedRun& prepared, const RunFolder& folder, Address
       console_(console),
       folder_(folder),
       of_scheduler_(std::move(of_scheduler)),
-      timetable_(prepared.spec.job.train, prepared.spec.blueprint),
+      schedule_(prepared.spec.job.train, prepared.spec.model_info),
       metrics_(folder),
       board_(folder.tensorboard()),
-      progress_(console, timetable_) {
+      progress_(console, schedule_) {
   board_.go_back_to(prepared.spec.resumed ? prepared.spec.resumed->step : 0);
   if (!trace.empty()) trace_.emplace(trace, console);
   if (const std::optional<Checkpoint>& resumed = prepared.spec.resumed) {
@@ -38,15 +38,15 @@ void Reporter::stepped(const StepReport& report) {
   board_.add(report.step, "train",
              {{"loss", report.score.mean()},
               {"norm", report.norm},
-              {"rate", timetable_.rate(report.step)},
+              {"rate", schedule_.rate(report.step)},
               {"tokens_per_second", static_cast<double>(report.score.tokens) / report.seconds}});
   progress_.step(report);
 }
 
 void Reporter::evaluated(Index step, Split split, const Score& score) {
-  metrics_.evaluation(prepared_.scorecard.json(step, split, score));
-  board_.add(step, name_of(split), prepared_.scorecard.figures(score));
-  progress_.evaluation(step, split, prepared_.scorecard.line(score));
+  metrics_.evaluation(prepared_.formatter.json(step, split, score));
+  board_.add(step, name_of(split), prepared_.formatter.figures(score));
+  progress_.evaluation(step, split, prepared_.formatter.line(score));
 }
 
 void Reporter::finished(Index step, const std::map<Split, Score>& scores) {
@@ -69,7 +69,7 @@ void Reporter::say_what_limited() {
 void Reporter::print_results() const {
   console_.show_status("");
   for (const auto& [split, score] : scores_)
-    print_result(fmt::format("{} {}", name_of(split), prepared_.scorecard.line(score)));
+    print_result(fmt::format("{} {}", name_of(split), prepared_.formatter.line(score)));
   print_result(
       fmt::format("the model after {} is {}", counted(model_step_, "step"), folder_.model().string()));
 }

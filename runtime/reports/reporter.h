@@ -40,7 +40,7 @@ class Reporter final : public Observer {
   Console& console_;
   const RunFolder& folder_;
   Address of_scheduler_;
-  Timetable timetable_;
+  Schedule schedule_;
   Metrics metrics_;
   TensorBoard board_;
   Progress progress_;

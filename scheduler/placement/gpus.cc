@@ -14,9 +14,9 @@ bool reaches(Index known, Index needed) { return known == 0 || known >= needed; 
 
 }  // namespace
 
-GpuDemand kernels_demand(const Job& job, const Blueprint& blueprint) {
+GpuDemand kernels_demand(const Job& job, const ModelInfo& model_info) {
   GpuDemand demand;
-  for (const Use use : blueprint.workload.uses) {
+  for (const Use use : model_info.workload.uses) {
     const Capability kernel = find_capability(Backend::kCuda, job.train.precision, use).value();
     demand.architecture = std::max(demand.architecture, kernel.oldest_architecture);
     demand.cudnn = std::max(demand.cudnn, kernel.oldest_cudnn);

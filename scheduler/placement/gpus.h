@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "job/blueprint.h"
 #include "job/job.h"
+#include "job/model_info.h"
 
 namespace congru {
 
@@ -19,7 +19,7 @@ struct GpuDemand {
 };
 
 // The newest architecture and cuDNN that any of the job's operations needs.
-GpuDemand kernels_demand(const Job& job, const Blueprint& blueprint);
+GpuDemand kernels_demand(const Job& job, const ModelInfo& model_info);
 
 // As many disjoint sets of `replicas` GPUs as the host has for this demand. Linked sets come first.
 std::vector<std::vector<Index>> gpu_sets(const Host& host, const GpuDemand& demand);

@@ -18,14 +18,15 @@ constexpr Index kCudaDeviceBytes = 1024 * kMebibyte;
 }  // namespace
 
 MemoryModel::MemoryModel(const Job& job, const Layout& layout, const std::vector<Index>& shard_of_piece)
-    : job_(job), work_(layout.blueprint().workload), shares_(job.cluster.shards()) {
+    : job_(job), work_(layout.model_info().workload), shares_(job.cluster.shards()) {
   for (PieceId id = 0; id < layout.piece_count(); ++id) {
     const Piece& piece = layout.piece(id);
     for (Share* share : {&shares_[shard_of_piece[id]], &all_}) {
       (layout.parameter(piece).by_rows() ? share->tables : share->dense) += piece.size();
     }
   }
-  for (const ParameterSpec& spec : layout.blueprint().parameters) starting_values_ += std::ssize(spec.values);
+  for (const ParameterSpec& spec : layout.model_info().parameters)
+    starting_values_ += std::ssize(spec.values);
 }
 
 Index MemoryModel::length() const { return work_.longest.value_or(job_.train.length); }

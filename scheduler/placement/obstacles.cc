@@ -17,11 +17,11 @@ std::string use_cpu(const Job& job) {
 // What `say` makes of each host with GPUs.
 template <class Say>
 std::string about_gpu_hosts(std::span<const Host> hosts, const Say& say) {
-  std::vector<std::string> facts;
+  std::vector<std::string> description;
   for (const Host& host : hosts) {
-    if (!host.gpus.empty()) facts.push_back(fmt::format("host {} has {}", host.name, say(host)));
+    if (!host.gpus.empty()) description.push_back(fmt::format("host {} has {}", host.name, say(host)));
   }
-  return listed(facts);
+  return listed(description);
 }
 
 std::string ordinals_of(const Host& host) {
@@ -73,8 +73,8 @@ Problem no_kernel(const Job& job, std::span<const Host> hosts, const GpuDemand& 
 
 }  // namespace
 
-std::optional<Problem> missing_cpu_kernel(const Job& job, const Blueprint& blueprint) {
-  for (const Use use : blueprint.workload.uses) {
+std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model_info) {
+  for (const Use use : model_info.workload.uses) {
     if (find_capability(Backend::kCpu, job.train.precision, use)) continue;
     return Problem{fmt::format("train.precision is \"{}\", and the CPU has no kernel for {} in it.",
                                name_of(job.train.precision), name_of(use)),

@@ -11,7 +11,7 @@
 namespace congru {
 
 // The job's first operation that has no kernel on the CPU.
-std::optional<Problem> missing_cpu_kernel(const Job& job, const Blueprint& blueprint);
+std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model_info);
 
 // An ordinal in cluster.gpus that no host has, though some host has GPUs.
 std::optional<Problem> missing_ordinal(const Job& job, std::span<const Host> hosts);

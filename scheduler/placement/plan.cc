@@ -24,14 +24,14 @@ using Rules = std::vector<BoundRule>;
 
 class Planner {
  public:
-  Planner(const Job& job, const Blueprint& blueprint, std::vector<Host> hosts, Index search_limit)
+  Planner(const Job& job, const ModelInfo& model_info, std::vector<Host> hosts, Index search_limit)
       : job_(job),
         cluster_(job.cluster),
-        blueprint_(blueprint),
-        layout_(blueprint),
+        model_info_(model_info),
+        layout_(model_info),
         plan_{.hosts = std::move(hosts), .shard_of_piece = assign_pieces(layout_, cluster_.shards())},
         memory_(job, layout_, plan_.shard_of_piece),
-        kernels_(kernels_demand(job, blueprint)),
+        kernels_(kernels_demand(job, model_info)),
         steps_left_(search_limit) {
     for (BoundRule& bound : bind_rules(job))
       (bound.rule->prefer ? wishes_ : rules_).push_back(std::move(bound));
@@ -82,7 +82,7 @@ class Planner {
         if (count_gpu_sets(plan_.hosts, demand_of(mode)) >= cluster_.workers) modes.push_back(mode);
       }
     }
-    if (cluster_.device != DeviceChoice::kCuda && !missing_cpu_kernel(job_, blueprint_)) {
+    if (cluster_.device != DeviceChoice::kCuda && !missing_cpu_kernel(job_, model_info_)) {
       modes.push_back({Backend::kCpu, cluster_.replicas.value_or(1)});
     }
     return modes;
@@ -128,7 +128,7 @@ class Planner {
       const bool on_cpu =
           cluster_.device == DeviceChoice::kCpu || (cluster_.device == DeviceChoice::kAuto && no_gpus);
       modes = {on_cpu ? Mode{Backend::kCpu, cluster_.replicas.value_or(1)} : narrowest_gpu_mode()};
-      report(on_cpu ? missing_cpu_kernel(job_, blueprint_)
+      report(on_cpu ? missing_cpu_kernel(job_, model_info_)
                     : too_few_gpus(job_, plan_.hosts, demand_of(modes[0])));
     }
     // Once a lack is reported it is set aside, so that other problems show too.
@@ -276,7 +276,7 @@ class Planner {
 
   const Job& job_;
   const ClusterSpec& cluster_;
-  const Blueprint& blueprint_;
+  const ModelInfo& model_info_;
   Layout layout_;
   Plan plan_;
   MemoryModel memory_;
@@ -290,11 +290,11 @@ class Planner {
 
 }  // namespace
 
-Verdict place(const Job& job, const Blueprint& blueprint, std::vector<Host> hosts, Index search_limit) {
+Verdict place(const Job& job, const ModelInfo& model_info, std::vector<Host> hosts, Index search_limit) {
   // Merely listing the pieces of more would take long.
   constexpr Index kMostDenseBytes = Index{256} << 30;
   Index bytes = 0;
-  for (const ParameterSpec& spec : blueprint.parameters)
+  for (const ParameterSpec& spec : model_info.parameters)
     bytes += spec.by_rows() ? 0 : spec.size() * kFloatBytes;
   if (bytes > kMostDenseBytes) {
     return {std::nullopt,
@@ -303,7 +303,7 @@ Verdict place(const Job& job, const Blueprint& blueprint, std::vector<Host> host
               "lower model.hidden or model.layers; or set model.samples, so that the output table goes by "
               "rows"}}};
   }
-  return Planner(job, blueprint, std::move(hosts), search_limit).decide();
+  return Planner(job, model_info, std::move(hosts), search_limit).decide();
 }
 
 std::string describe(const std::vector<Problem>& problems) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "job/blueprint.h"
+#include "job/model_info.h"
 #include "job/task_id.h"
 #include "ops/capabilities.h"
 
@@ -48,7 +48,7 @@ struct Verdict {
 constexpr Index kSearchLimit = 2'000'000'000;
 
 // Places the job's tasks on `hosts`, under the job's rules. It is a pure function, and contacts nobody.
-Verdict place(const Job& job, const Blueprint& blueprint, std::vector<Host> hosts,
+Verdict place(const Job& job, const ModelInfo& model_info, std::vector<Host> hosts,
               Index search_limit = kSearchLimit);
 
 // The problems, for a person.

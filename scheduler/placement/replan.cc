@@ -26,7 +26,7 @@ Index count_tasks(const Plan& plan, RoleKind role) {
   return std::ranges::count(plan.tasks, role, [](const PlacedTask& task) { return task.id.role; });
 }
 
-Verdict replan(const Job& job, const Blueprint& blueprint, const Plan& first,
+Verdict replan(const Job& job, const ModelInfo& model_info, const Plan& first,
                const std::vector<Host>& hosts) {
   if (hosts.empty()) return {std::nullopt, {{"No host is left.", "bring one back"}}};
   const auto scaled = [&](Index count) {
@@ -42,14 +42,14 @@ Verdict replan(const Job& job, const Blueprint& blueprint, const Plan& first,
   for (Index workers = std::min(most_useful_workers(job), scaled(job.cluster.workers)); workers > 0;
        workers -= divide_up(workers, 4)) {
     for (const Index servers : server_counts) {
-      verdict = place(resized(job, first, workers, servers), blueprint, hosts, kShortSearch);
+      verdict = place(resized(job, first, workers, servers), model_info, hosts, kShortSearch);
       if (verdict.plan) return verdict;
     }
   }
   return verdict;
 }
 
-Verdict add_worker(const Job& job, const Blueprint& blueprint, const Plan& plan,
+Verdict add_worker(const Job& job, const ModelInfo& model_info, const Plan& plan,
                    const std::vector<Host>& hosts) {
   const Index workers = count_tasks(plan, RoleKind::kWorker);
   std::vector<Host> all = plan.hosts;
@@ -67,7 +67,7 @@ Verdict add_worker(const Job& job, const Blueprint& blueprint, const Plan& plan,
             {{"There is no room for another worker.", "run the same command again, which resumes"}}};
   Job larger = resized(job, plan, workers + 1, count_tasks(plan, RoleKind::kServer));
   larger.rules.insert(larger.rules.end(), pins.begin(), pins.end());
-  return place(larger, blueprint, std::move(all), kShortSearch);
+  return place(larger, model_info, std::move(all), kShortSearch);
 }
 
 }  // namespace congru

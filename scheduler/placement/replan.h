@@ -11,10 +11,11 @@ namespace congru {
 Index most_useful_workers(const Job& job);
 
 // Starts over on `hosts`, with about as many tasks a host as `first` had.
-Verdict replan(const Job& job, const Blueprint& blueprint, const Plan& first, const std::vector<Host>& hosts);
+Verdict replan(const Job& job, const ModelInfo& model_info, const Plan& first,
+               const std::vector<Host>& hosts);
 
 // Leaves every task of `plan` where it is, and adds a worker on one of `hosts`.
-Verdict add_worker(const Job& job, const Blueprint& blueprint, const Plan& plan,
+Verdict add_worker(const Job& job, const ModelInfo& model_info, const Plan& plan,
                    const std::vector<Host>& hosts);
 
 Index count_tasks(const Plan& plan, RoleKind role);

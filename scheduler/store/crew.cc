@@ -12,10 +12,10 @@ constexpr double kRemarkSeconds = 30;
 
 }  // namespace
 
-Crew::Crew(const Job& job, const Plan& plan, Roster& roster, Network& network, Observer& observer,
+Crew::Crew(const Job& job, const Plan& plan, HostRegistry& registry, Network& network, Observer& observer,
            std::string working_folder)
     : cluster_(job.cluster),
-      roster_(roster),
+      registry_(registry),
       network_(network),
       observer_(observer),
       store_(job, plan, network),
@@ -23,11 +23,11 @@ Crew::Crew(const Job& job, const Plan& plan, Roster& roster, Network& network, O
       remark_after_(kRemarkSeconds) {
   RankSetup setup{.workers = cluster_.workers, .working_folder = std::move(working_folder)};
   for (const PlacedTask& task : plan.tasks) {
-    const Member& member = members_[task.id] = {plan.hosts[task.host].name, roster.next_incarnation()};
+    const Member& member = members_[task.id] = {plan.hosts[task.host].name, registry.next_incarnation()};
     setup.gpus = task.gpus;
     setup.threads = task.threads.value_or(1);
     const bool is_rank = task.id.role == RoleKind::kWorker;
-    network.send(roster.agent_of(member.host).value(),
+    network.send(registry.agent_of(member.host).value(),
                  Spawn{{task.id, member.incarnation}, is_rank ? std::optional(setup) : std::nullopt});
   }
 }
@@ -57,12 +57,12 @@ void Crew::receive(TaskId from, Message message) {
 void Crew::from_agent(TaskId agent, const Message& message) {
   if (const auto* printed = std::get_if<Printed>(&message)) return observer_.printed(*printed);
   if (const auto* exited = std::get_if<Exited>(&message)) return on(*exited);
-  const Roster::News news = roster_.receive(agent, message);
+  const HostRegistry::Event event = registry_.receive(agent, message);
   const auto runs_there = [&](const auto& entry) {
-    return entry.second.host == news.host && !entry.second.ended;
+    return entry.second.host == event.host && !entry.second.ended;
   };
-  if (news.kind == Roster::News::kLeft && std::ranges::any_of(members_, runs_there))
-    fail(fmt::format("host {} was lost: {}", news.host, news.remark));
+  if (event.kind == HostRegistry::Event::kLeft && std::ranges::any_of(members_, runs_there))
+    fail(fmt::format("host {} was lost: {}", event.host, event.remark));
 }
 
 void Crew::on(const Exited& exited) {
@@ -131,7 +131,7 @@ void Crew::interrupt(int signal) {
   if (std::exchange(signalled_, true) || stopped_) return;
   deadline_ = deadline_.value_or(now_ + cluster_.timeout_seconds);
   for (const auto& [task, member] : members_) {
-    const std::optional<TaskId> agent = roster_.agent_of(member.host);
+    const std::optional<TaskId> agent = registry_.agent_of(member.host);
     if (task.role == RoleKind::kWorker && agent) network_.send(*agent, Kill{task, signal});
   }
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "scheduler/host_registry.h"
 #include "scheduler/leader.h"
 #include "scheduler/observer.h"
-#include "scheduler/roster.h"
 #include "scheduler/store/store_scheduler.h"
 
 namespace congru {
@@ -12,7 +12,7 @@ namespace congru {
 class Crew final : public Leader {
  public:
   // All but the last must outlive it.
-  Crew(const Job& job, const Plan& plan, Roster& roster, Network& network, Observer& observer,
+  Crew(const Job& job, const Plan& plan, HostRegistry& registry, Network& network, Observer& observer,
        std::string working_folder);
 
   void receive(TaskId from, Message message) override;
@@ -41,7 +41,7 @@ class Crew final : public Leader {
   void stop_if_over();
 
   const ClusterSpec& cluster_;
-  Roster& roster_;
+  HostRegistry& registry_;
   Network& network_;
   Observer& observer_;
   StoreScheduler store_;

@@ -14,9 +14,9 @@ Checkpoints saves_in(const Path& folder, std::string record) {
   return {folder / "saves", std::move(record), "store"};
 }
 
-std::string record_of(const Facts& facts, const StoreProgress& progress) {
+std::string record_of(const Description& description, const StoreProgress& progress) {
   return nlohmann::json{{"format", kFormat},
-                        {"declared", facts},
+                        {"declared", description},
                         {"steps", progress.steps},
                         {"updates", progress.updates},
                         {"rate", progress.rate}}
@@ -25,9 +25,9 @@ std::string record_of(const Facts& facts, const StoreProgress& progress) {
 
 }  // namespace
 
-StoreSave::StoreSave(const Path& folder, const Facts& facts, const StoreSteps& steps, Index servers,
-                     Outbox& outbox)
-    : checkpoints_(saves_in(folder, record_of(facts, steps.progress()))),
+StoreSave::StoreSave(const Path& folder, const Description& description, const StoreSteps& steps,
+                     Index servers, Outbox& outbox)
+    : checkpoints_(saves_in(folder, record_of(description, steps.progress()))),
       number_(checkpoints_.newest_step().value_or(0) + 1),
       drafts_(checkpoints_.begin(number_, servers)) {
   for (Index server = 0; server < servers; ++server)
@@ -49,7 +49,7 @@ bool StoreSave::record(Index server, const Saved& saved) {
   return true;
 }
 
-SavedStore find_saved_store(const Path& folder, const Facts& facts) {
+SavedStore find_saved_store(const Path& folder, const Description& description) {
   const Checkpoints saves = saves_in(folder, "");
   std::string damage;
   const std::optional<Checkpoint> newest =
@@ -61,7 +61,7 @@ SavedStore find_saved_store(const Path& folder, const Facts& facts) {
   if (const int format = record.at("format"); format > kFormat)
     throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
                      folder.string(), format, kFormat);
-  if (const auto differs = difference(record.at("declared"), folder.string(), facts, "this program"))
+  if (const auto differs = difference(record.at("declared"), folder.string(), description, "this program"))
     throw UsageError("{}; declare what was saved", *differs);
   return {{record.at("steps"), record.at("updates"), record.at("rate")}, saves.files(*newest)};
 }

@@ -9,7 +9,8 @@ namespace congru {
 // One save of a store, from its order to its manifest. Until then, the folder's earlier save stays whole.
 class StoreSave {
  public:
-  StoreSave(const Path& folder, const Facts& facts, const StoreSteps& steps, Index servers, Outbox& outbox);
+  StoreSave(const Path& folder, const Description& description, const StoreSteps& steps, Index servers,
+            Outbox& outbox);
   StoreSave(const StoreSave&) = delete;
   ~StoreSave();
 
@@ -30,6 +31,6 @@ struct SavedStore {
 };
 
 // A UsageError if the folder has no sound save, or one with other facts.
-SavedStore find_saved_store(const Path& folder, const Facts& facts);
+SavedStore find_saved_store(const Path& folder, const Description& description);
 
 }  // namespace congru

@@ -114,18 +114,18 @@ void StoreScheduler::compare_declarations() {
                     rank_name(*finished_.begin())));
   if (std::ssize(declarations_) < workers() || start_.servers.empty()) return;
   const Declare& first = declarations_.at(0);
-  const Facts facts = all_facts(first);
+  const Description description = describe_all(first);
   for (const auto& [rank, declare] : declarations_) {
-    if (const auto differs = difference(facts, rank_name(0), all_facts(declare), rank_name(rank)))
+    if (const auto differs = difference(description, rank_name(0), describe_all(declare), rank_name(rank)))
       return refuse(*differs + "; every rank must declare the same");
   }
-  start_.blueprint = first.blueprint;
+  start_.model_info = first.model_info;
   start_.job.train = first.train;
   start_.job.train.batch = start_.job.train.slices = workers();
-  const Layout layout(start_.blueprint);
+  const Layout layout(start_.model_info);
   start_.shard_of_piece = assign_pieces(layout, start_.job.cluster.servers);
   if (const auto lack = lack_of_memory(start_, layout, plan_)) return refuse(*lack);
-  stored_facts_ = stored_facts(first);
+  stored_ = describe_stored(first);
   start_servers({{.rate = first.train.rate}});
   phase_ = Phase::kStarting;
 }
@@ -162,7 +162,7 @@ void StoreScheduler::serve() {
 void StoreScheduler::begin_save(Index rank) {
   try {
     if (std::filesystem::is_regular_file(calls_.at(rank).path)) throw Error("it is a file; name a folder");
-    save_.emplace(calls_.at(rank).path, stored_facts_, steps_.value(), start_.job.cluster.servers, outbox_);
+    save_.emplace(calls_.at(rank).path, stored_, steps_.value(), start_.job.cluster.servers, outbox_);
     saver_ = rank;
   } catch (const std::runtime_error& error) {
     reply(rank, fmt::format("cannot save to {}: {}", calls_.at(rank).path, error.what()));
@@ -188,7 +188,7 @@ void StoreScheduler::meet() {
     return reply_to_all(fmt::format("{} has ended without calling {}; every rank must call it",
                                     rank_name(*finished_.begin()), words_for(first)));
   try {
-    start_servers(find_saved_store(first.path, stored_facts_));
+    start_servers(find_saved_store(first.path, stored_));
     phase_ = Phase::kMeeting;
   } catch (const std::exception& error) {
     reply_to_all(error.what());

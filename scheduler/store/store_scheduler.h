@@ -44,7 +44,7 @@ class StoreScheduler final : public Role {
   Phase phase_ = Phase::kDeclaring;
   std::map<Index, Declare> declarations_;
   std::string refusal_;
-  Facts stored_facts_;
+  Description stored_;
   Index servers_awaited_ = 0;
   std::optional<StoreSteps> steps_;
   std::map<Index, Call> calls_;  // By rank, until they are answered.

@@ -51,9 +51,9 @@ Job large_job(Index servers_apart) {
 
 void placement(benchmark::State& state) {
   const Job job = large_job(state.range(0));
-  const Blueprint blueprint = kind_of(job)->shapes(job, {4'000'000});
+  const ModelInfo model_info = kind_of(job)->shapes(job, {4'000'000});
   Verdict verdict;
-  for ([[maybe_unused]] const auto pass : state) verdict = place(job, blueprint, job.hosts);
+  for ([[maybe_unused]] const auto pass : state) verdict = place(job, model_info, job.hosts);
   const bool refused = verdict.problems.size() == 1 && verdict.problems[0].rules == std::vector<Index>{51};
   if (state.range(0) <= 64 ? !verdict.plan : !refused)
     state.SkipWithError(describe(verdict.problems).c_str());

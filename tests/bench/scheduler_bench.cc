@@ -35,19 +35,20 @@ class Crowd final : public Network {
                Summed{slice.step, std::vector<double>(std::ranges::count(run_.plan.shard_of_piece, server))});
     }
     now_ += 0.1;
-    for (const double gap = 0.01 / static_cast<double>(1 + letters_.size()); !letters_.empty();
-         letters_.pop_front()) {
+    for (const double gap = 0.01 / static_cast<double>(1 + messages_.size()); !messages_.empty();
+         messages_.pop_front()) {
       scheduler.tick(now_ += gap);
-      scheduler.receive(letters_.front().from, decode(encode({.message = letters_.front().message})).message);
+      scheduler.receive(messages_.front().from,
+                        decode(encode({.message = messages_.front().message})).message);
     }
   }
 
  private:
-  void answer(TaskId from, Message message) { letters_.push_back({from, std::move(message)}); }
+  void answer(TaskId from, Message message) { messages_.push_back({from, std::move(message)}); }
 
   const RunSpec& run_;
   std::vector<std::pair<TaskId, Slice>> begun_;
-  std::deque<Letter> letters_;
+  std::deque<Incoming> messages_;
   Index computed_ = 0;
   double now_ = 0;
   std::minstd_rand random_;
@@ -57,18 +58,18 @@ void scheduler_step(benchmark::State& state) {
   const Index workers = state.range(0);
   const Job job{.train = {.batch = workers, .steps = Index{1} << 40, .slices = workers},
                 .cluster = {.workers = workers, .servers = workers / 4, .device = DeviceChoice::kCpu}};
-  const Blueprint blueprint{{{"table", {1'000'000, 256}, Storage::kRows}}, 1000};
+  const ModelInfo model_info{{{"table", {1'000'000, 256}, Storage::kRows}}, 1000};
   const Host host{"host"};
   const RunSpec run{.job = job,
-                    .blueprint = blueprint,
-                    .plan = place(job, blueprint, {host}).plan.value(),
+                    .model_info = model_info,
+                    .plan = place(job, model_info, {host}).plan.value(),
                     .checkpoints = {"", "", ""},
                     .keeps_results = false};
   Crowd crowd(run);
-  Roster roster({}, crowd);
-  roster.admit(host);
+  HostRegistry registry({}, crowd);
+  registry.admit(host);
   Observer nobody;
-  Scheduler scheduler(run, roster, crowd, nobody);
+  Scheduler scheduler(run, registry, crowd, nobody);
   scheduler.tick(0);
   const auto step = [&] {
     for (const Index before = scheduler.steps_done(); scheduler.steps_done() == before;)

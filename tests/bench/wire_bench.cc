@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "comm/endpoint.h"
 #include "comm/frames.h"
-#include "comm/station.h"
 
 // Over TCP on loopback, with both ends in this process. So the processor time is that of both.
 
@@ -41,24 +41,25 @@ void zeromq_echo(benchmark::State& state) {
 }
 BENCHMARK(zeromq_echo)->UseRealTime()->MeasureProcessCPUTime()->Unit(benchmark::kMillisecond);
 
-Letter await(Station& station) {
-  std::optional<Letter> letter;
-  while (!letter) letter = station.receive(std::chrono::milliseconds(50));
-  return std::move(*letter);
+Incoming await(Endpoint& network) {
+  std::optional<Incoming> incoming;
+  while (!incoming) incoming = network.receive(std::chrono::milliseconds(50));
+  return std::move(*incoming);
 }
 
 // One message of that many bytes there and back, through Congru's links. The second argument encrypts.
 void link_round_trip(benchmark::State& state) {
   const Secret secret = Secret::draw();
   const bool encrypt = state.range(1) != 0;
-  Station server(secret, 1, {server_id(0)});
+  Endpoint server(secret, 1, {server_id(0)});
   const Index port = server.listen_remotely("127.0.0.1", {}, encrypt);
   const std::jthread echo([&] {
-    for (Letter letter = await(server); !std::holds_alternative<Stop>(letter.message); letter = await(server))
-      server.send(letter.from, std::move(letter.message));
+    for (Incoming incoming = await(server); !std::holds_alternative<Stop>(incoming.message);
+         incoming = await(server))
+      server.send(incoming.from, std::move(incoming.message));
   });
-  Station worker(secret, 1, {worker_id(0)});
-  worker.set_wiring({.encrypt = encrypt}, "/another host");
+  Endpoint worker(secret, 1, {worker_id(0)});
+  worker.set_link_settings({.encrypt = encrypt}, "/another host");
   worker.connect({{server_id(0)}, {.hosts = {"127.0.0.1"}, .port = port}});
   const auto bytes = std::make_shared<std::vector<std::byte>>(state.range(0));
   for ([[maybe_unused]] const auto pass : state) {

@@ -39,7 +39,7 @@ struct Trap {
 
 class Trial {
  public:
-  Trial(const RunSpec& run, unsigned seed) : run_(run), random_(seed), simulation_(run, diary, seed) {
+  Trial(const RunSpec& run, unsigned seed) : run_(run), random_(seed), simulation_(run, log, seed) {
     // A kind of message, and about how many of it a small run has.
     const std::vector<std::pair<Message, Index>> phases{
         {Offer{}, 2},     {Spawn{}, 3},    {Hello{}, 3}, {Start{}, 6},    {Probe{}, 4},
@@ -76,7 +76,7 @@ class Trial {
     return std::ranges::all_of(traps_, [&](const Trap& trap) { return !trap.done || trap.fault <= last; });
   }
 
-  Diary diary;
+  EventLog log;
   std::vector<std::string> failures;
   std::function<void(const Envelope&)> observe = [](const Envelope& /*envelope*/) {};
 
@@ -150,13 +150,13 @@ class Faults : public SimulatedJob, public testing::WithParamInterface<unsigned>
 
   static void expect_only_allowed_failures(const Trial& trial) {
     if (trial.only(Fault::kFreezeWorker)) {
-      EXPECT_EQ(trial.diary.rollbacks, 0) << trial.diary.notes;
+      EXPECT_EQ(trial.log.rollbacks, 0) << trial.log.notes;
     }
     for (const std::string& failure : trial.failures) {
       const bool cut_off_at_start = mentions(failure, {"reaches the scheduler but not"});
       const bool gave_up = mentions(failure, {"recovered 3 times"});
       EXPECT_TRUE((cut_off_at_start || gave_up) && !trial.only(Fault::kFreezeWorker))
-          << failure << trial.diary.notes;
+          << failure << trial.log.notes;
     }
   }
 };
@@ -171,11 +171,11 @@ TEST_P(Faults, LeaveTheBitsOfTheUndisturbedRun) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     const RunSpec run = cluster_for(seed);
     Trial trial(run, seed);
-    ASSERT_NO_THROW(trial.run()) << trial.diary.notes;
-    ASSERT_TRUE(result_in(trial.diary) == expected) << trial.diary.notes;
+    ASSERT_NO_THROW(trial.run()) << trial.log.notes;
+    ASSERT_TRUE(result_in(trial.log) == expected) << trial.log.notes;
     expect_only_allowed_failures(trial);
-    losses += trial.diary.losses;
-    rollbacks += trial.diary.rollbacks;
+    losses += trial.log.losses;
+    rollbacks += trial.log.rollbacks;
     failures += std::ssize(trial.failures);
   }
   fmt::print("{} seeds: {} lost tasks, {} rollbacks, {} clean failures\n", seeds(1).size(), losses, rollbacks,
@@ -204,8 +204,8 @@ TEST_P(Faults, LeaveEachStaleSliceAppliedOnceInOrderAndWithinItsBound) {
         EXPECT_EQ(apply->step, ++applied.at(apply->slice));
       }
     };
-    ASSERT_NO_THROW(trial.run()) << trial.diary.notes;
-    EXPECT_EQ(trial.diary.figures().size(), 2 * 6 + 1);
+    ASSERT_NO_THROW(trial.run()) << trial.log.notes;
+    EXPECT_EQ(trial.log.figures().size(), 2 * 6 + 1);
     expect_only_allowed_failures(trial);
   }
   EXPECT_EQ(widest_lead, job.train.staleness);

@@ -2,7 +2,7 @@
 #include <list>
 #include <set>
 
-#include "comm/station.h"
+#include "comm/endpoint.h"
 #include "runtime/contact_files.h"
 #include "tests/support/program.h"
 
@@ -66,7 +66,7 @@ TEST_F(ByHand, ThePrintedLinesWorkInAShellAndItSaysForWhomItWaits) {
 
 TEST_F(ByHand, IPv6Works) {
   try {
-    Station(Secret::draw(), 1, {}).listen_remotely("::1", {}, true);
+    Endpoint(Secret::draw(), 1, {}).listen_remotely("::1", {}, true);
   } catch (const std::exception& error) {
     GTEST_SKIP() << "this host has no IPv6: " << error.what();
   }
@@ -99,7 +99,7 @@ TEST_F(ByHand, ASecretThatIsMissingShortOrOpenToOthersIsRefused) {
 TEST_F(ByHand, AnotherVersionIsNamed) {
   Program scheduler(train());
   const std::string endpoint = "tcp://" + address();
-  Station agent(read_secret(run / "secret"), 0, {{RoleKind::kAgent, 1}});
+  Endpoint agent(read_secret(run / "secret"), 0, {{RoleKind::kAgent, 1}});
   agent.call_scheduler(endpoint);
   agent.send(kScheduler, Join{"a", "0.0.7"});
   EXPECT_TRUE(mentions(scheduler.wait().err, {"host a", "Congru 0.0.7", "one version"}));

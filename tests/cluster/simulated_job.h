@@ -33,10 +33,10 @@ class SimulatedJob : public testing::Test {
                    .launcher = Launcher::kSsh};
     std::vector<Host> all;
     while (std::ssize(all) < hosts) all.push_back(host(std::ssize(all)));
-    const Blueprint blueprint = kind_of(job)->blueprint(job, corpus);
+    const ModelInfo model_info = kind_of(job)->model_info(job, corpus);
     return {job,
-            blueprint,
-            place(job, blueprint, all).plan.value(),
+            model_info,
+            place(job, model_info, all).plan.value(),
             sandbox.path(),
             sandbox / "run/model",
             {sandbox / "run", "", ""}};
@@ -48,11 +48,11 @@ class SimulatedJob : public testing::Test {
 
     bool operator==(const Result&) const = default;
   };
-  Result result_in(const Diary& diary) const { return {diary.figures(), read_file(sandbox / "run/model")}; }
+  Result result_in(const EventLog& log) const { return {log.figures(), read_file(sandbox / "run/model")}; }
   Result undisturbed(Index workers = 1, Index servers = 0) {
-    Diary diary;
-    Simulation(spec(workers, servers), diary, 0).run_to_the_end();
-    return result_in(diary);
+    EventLog log;
+    Simulation(spec(workers, servers), log, 0).run_to_the_end();
+    return result_in(log);
   }
 
   Sandbox sandbox;

@@ -13,7 +13,7 @@ constexpr double kRelaunchSeconds = 3;
 
 }  // namespace
 
-std::vector<double> Diary::figures() const {
+std::vector<double> EventLog::figures() const {
   std::vector<double> all;
   for (const auto& entry : by_step) all.insert(all.end(), entry.second.begin(), entry.second.end());
   return all;
@@ -56,11 +56,11 @@ class Simulation::Node final : public Transport, public Machine {
     if (!std::exchange(dead, true) && parent != nullptr) parent->exited.push_back({peer, how});
   }
 
-  void take_turn(Index letters) {
+  void take_turn(Index messages) {
     Role& role = task ? static_cast<Role&>(*task) : *agent;
     try {
-      for (std::optional<Letter> letter; letters-- > 0 && (letter = links.next());)
-        role.receive(letter->from, std::move(letter->message));
+      for (std::optional<Incoming> incoming; messages-- > 0 && (incoming = links.next());)
+        role.receive(incoming->from, std::move(incoming->message));
       role.work();
     } catch (const Error& error) {
       links.send(kScheduler, Failed{error.what()});
@@ -111,8 +111,8 @@ void Simulation::restart_scheduler() {
   run_.resumed = run_.checkpoints.newest([](const std::string& /*warning*/) {});
   head_ = &add_node(++run_id_, {kScheduler}, sites_.front().host.name);
   const ClusterSpec& cluster = run_.job.cluster;
-  const Welcome welcome{.run = run_id_, .wiring = {{cluster.timeout_seconds, cluster.stall_seconds}}};
-  roster_.emplace(Roster::Terms{welcome, "", run_.plan.hosts}, head_->links);
+  const Welcome welcome{.run = run_id_, .link_settings = {{cluster.timeout_seconds, cluster.stall_seconds}}};
+  registry_.emplace(HostRegistry::Terms{welcome, "", run_.plan.hosts}, head_->links);
   // The job needs all its hosts to start.
   for (Site& site : sites_) site = {site.host};
 }
@@ -189,7 +189,7 @@ void Simulation::bury() {
 void Simulation::launch_agents() {
   for (Site& site : sites_) {
     const std::string& name = site.host.name;
-    if (now_ < site.down_until || now_ < site.launched_at + kRelaunchSeconds || roster_->agent_of(name))
+    if (now_ < site.down_until || now_ < site.launched_at + kRelaunchSeconds || registry_->agent_of(name))
       continue;
     site.launched_at = now_;
     Node& node = add_node(run_id_, {{RoleKind::kAgent, ++agents_}}, name);
@@ -198,15 +198,16 @@ void Simulation::launch_agents() {
 }
 
 void Simulation::run_scheduler() {
-  if (!scheduler_ && roster_->awaited().empty()) {
-    scheduler_.emplace(run_, *roster_, head_->links, observer_);
+  if (!scheduler_ && registry_->awaited().empty()) {
+    scheduler_.emplace(run_, *registry_, head_->links, observer_);
     began_at_ = now_;
   }
   if (scheduler_) scheduler_->tick(now_ - began_at_);
-  std::optional<Letter> letter;
-  for (Index count = 1 + below(16); count > 0 && (letter = head_->links.next()); --count) {
-    if (scheduler_) scheduler_->receive(letter->from, std::move(letter->message));
-    if (!scheduler_ && letter->from.role == RoleKind::kAgent) roster_->receive(letter->from, letter->message);
+  std::optional<Incoming> incoming;
+  for (Index count = 1 + below(16); count > 0 && (incoming = head_->links.next()); --count) {
+    if (scheduler_) scheduler_->receive(incoming->from, std::move(incoming->message));
+    if (!scheduler_ && incoming->from.role == RoleKind::kAgent)
+      registry_->receive(incoming->from, incoming->message);
   }
 }
 

@@ -14,7 +14,7 @@
 namespace congru::test {
 
 // What a run reports. As in metrics.jsonl, a replayed step replaces the earlier one.
-struct Diary final : Observer {
+struct EventLog final : Observer {
   void stepped(const StepReport& report) override {
     by_step[{report.step, Split::kTrain}] = {report.score.loss, report.norm};
   }
@@ -106,7 +106,7 @@ class Simulation {
   std::map<TaskId, Index> slowness_;
   std::list<Node> nodes_;
   Node* head_ = nullptr;
-  std::optional<Roster> roster_;
+  std::optional<HostRegistry> registry_;
   std::optional<Scheduler> scheduler_;
 };
 

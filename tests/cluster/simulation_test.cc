@@ -21,7 +21,7 @@ class Simulated : public SimulatedJob {
     };
   }
 
-  Diary diary;
+  EventLog log;
   std::map<TaskId, Index> slices_of;
 };
 
@@ -29,7 +29,7 @@ TEST_F(Simulated, LateAndRepeatedMessagesDoNotChangeWhatIsLearnt) {
   const Result expected = undisturbed();
   ASSERT_EQ(expected.figures.size(), 2 * 6 + 1);
   for (unsigned seed = 0; seed < 30; ++seed) {
-    Diary own;
+    EventLog own;
     // Seventy servers leave some without any piece.
     Simulation(spec(1 + seed % 6, seed == 7 ? 70 : 1 + seed % 5), own, seed).run_to_the_end();
     EXPECT_TRUE(result_in(own) == expected) << "seed " << seed;
@@ -40,7 +40,7 @@ TEST_F(Simulated, LateAndRepeatedMessagesDoNotChangeWhatIsLearnt) {
 TEST_F(Simulated, TheBfloat16WireRoundsAlikeOnAnyClusterAndHalvesTheGradients) {
   const auto pushed_bytes = [&] {
     Index bytes = 0;
-    Simulation simulation(spec(3, 2), diary, 1);
+    Simulation simulation(spec(3, 2), log, 1);
     simulation.tap = [&](const Envelope& envelope) {
       const auto* push = std::get_if<Push>(&envelope.message);
       for (const Gradient& part : push != nullptr ? push->parts : std::vector<Gradient>{}) {
@@ -52,10 +52,10 @@ TEST_F(Simulated, TheBfloat16WireRoundsAlikeOnAnyClusterAndHalvesTheGradients) {
     return bytes;
   };
   const Index whole = pushed_bytes();
-  const Result exact = result_in(diary);
+  const Result exact = result_in(log);
   job.cluster.wire = Wire::kBf16;
   EXPECT_EQ(2 * pushed_bytes(), whole);
-  const Result rounded = result_in(diary);
+  const Result rounded = result_in(log);
   EXPECT_TRUE(rounded == undisturbed());
   EXPECT_NE(rounded.figures.back(), exact.figures.back());
   EXPECT_NEAR(rounded.figures.back(), exact.figures.back(), 0.01 * exact.figures.back());
@@ -70,22 +70,22 @@ TEST_F(Simulated, OneStaleSliceIsSynchronousTraining) {
 }
 
 TEST_F(Simulated, AnInterruptedEvaluationIsOwedOnResuming) {
-  Simulation simulation(spec(2, 2), diary, 1);
-  while (!diary.in_evaluation) simulation.step();
+  Simulation simulation(spec(2, 2), log, 1);
+  while (!log.in_evaluation) simulation.step();
   simulation.scheduler()->interrupt(SIGINT);
   simulation.run_to_the_end();
   EXPECT_FALSE(simulation.scheduler()->finished());
-  EXPECT_EQ(diary.figures().size(), 2 * 6);
+  EXPECT_EQ(log.figures().size(), 2 * 6);
 
   simulation.restart_scheduler();
   simulation.run_to_the_end();
   EXPECT_TRUE(simulation.scheduler()->finished());
-  EXPECT_EQ(diary.figures().size(), 2 * 6 + 1);
+  EXPECT_EQ(log.figures().size(), 2 * 6 + 1);
 }
 
 TEST_F(Simulated, ASlowWorkerGetsLess) {
   job.train.steps = 20;
-  Simulation simulation(spec(2, 1), diary, 1);
+  Simulation simulation(spec(2, 1), log, 1);
   simulation.slow_down(worker_id(0), 20);
   simulation.tap = counting_slices();
   simulation.run_to_the_end();
@@ -96,7 +96,7 @@ TEST_F(Simulated, ASlowWorkerGetsLess) {
 TEST_F(Simulated, AHostThatJoinsGetsWorkAndOneThatLeavesGivesItBack) {
   job.train.steps = 30;
   const Result expected = undisturbed();
-  Simulation simulation(spec(1, 1), diary, 1);
+  Simulation simulation(spec(1, 1), log, 1);
   simulation.tap = counting_slices();
   run_until(simulation, 3);
   simulation.add_host({"late"});
@@ -104,39 +104,39 @@ TEST_F(Simulated, AHostThatJoinsGetsWorkAndOneThatLeavesGivesItBack) {
   simulation.kill_host("late", 1e9);
   simulation.run_to_the_end();
   EXPECT_GT(slices_of[worker_id(1)], 10);
-  EXPECT_TRUE(mentions(diary.notes, {"host late gets 1 worker", "host late was lost"}));
-  EXPECT_EQ(diary.rollbacks, 0);
-  EXPECT_TRUE(result_in(diary) == expected);
+  EXPECT_TRUE(mentions(log.notes, {"host late gets 1 worker", "host late was lost"}));
+  EXPECT_EQ(log.rollbacks, 0);
+  EXPECT_TRUE(result_in(log) == expected);
 }
 
 TEST_F(Simulated, TheLastWorkerMovesWithoutARollback) {
   job.rules = {{.tasks = {"server/0"}, .hosts = {"a"}}, {.tasks = {"worker/0"}, .hosts = {"b"}}};
-  Simulation simulation(spec(1, 1, 2), diary, 1);
+  Simulation simulation(spec(1, 1, 2), log, 1);
   run_until(simulation, 2);
   simulation.kill_host("b", 1e9);
   simulation.run_to_the_end();
-  EXPECT_EQ(diary.rollbacks, 0);
+  EXPECT_EQ(log.rollbacks, 0);
   EXPECT_TRUE(simulation.scheduler()->finished());
 }
 
 TEST_F(Simulated, ServersThatMustBeApartBecomeFewerWithTheHosts) {
   const Result expected = undisturbed();
   job.rules = {{.tasks = {"server/*"}, .place = Togetherness::kApart}};
-  Simulation simulation(spec(3, 3, 3), diary, 1);
+  Simulation simulation(spec(3, 3, 3), log, 1);
   run_until(simulation, 5);
   simulation.kill_host("b", 1e9);
   simulation.run_to_the_end();
-  EXPECT_TRUE(mentions(diary.notes, {"going on with 2 workers and 2 servers on 2 hosts"}));
-  EXPECT_TRUE(result_in(diary) == expected);
+  EXPECT_TRUE(mentions(log.notes, {"going on with 2 workers and 2 servers on 2 hosts"}));
+  EXPECT_TRUE(result_in(log) == expected);
 }
 
 TEST_F(Simulated, AJobThatNoLongerFitsWaitsForItsHostAndThenSaysWhy) {
   job.rules = {{.tasks = {"server/*"}, .hosts = {"b"}}};
-  Simulation simulation(spec(2, 1, 2), diary, 1);
+  Simulation simulation(spec(2, 1, 2), log, 1);
   run_until(simulation, 2);
   simulation.kill_host("b", 30);
   run_until(simulation, 5);
-  EXPECT_TRUE(mentions(diary.notes, {"waiting for a host to come back"}));
+  EXPECT_TRUE(mentions(log.notes, {"waiting for a host to come back"}));
   simulation.kill_host("b", 1e9);
   EXPECT_TRUE(
       mentions(message_of<Error>([&] { simulation.run_to_the_end(); }), {"no host came back", "ule 1"}));
@@ -144,7 +144,7 @@ TEST_F(Simulated, AJobThatNoLongerFitsWaitsForItsHostAndThenSaysWhy) {
 
 TEST_F(Simulated, AFourthLossWithoutProgressEndsTheRun) {
   for (const TaskId victim : {worker_id(0), server_id(0)}) {
-    Diary own;
+    EventLog own;
     Simulation simulation(spec(1, 1), own, 1);
     simulation.tap = [&](const Envelope& envelope) {
       const auto* compute = std::get_if<Compute>(&envelope.message);
@@ -163,8 +163,8 @@ class SimulatedLargeTable : public SimulatedJob {
 };
 
 TEST_F(SimulatedLargeTable, IsPulledInPartsForAnEvaluation) {
-  Diary diary;
-  Simulation simulation(spec(1, 1), diary, 1);
+  EventLog log;
+  Simulation simulation(spec(1, 1), log, 1);
   Index largest = 0;
   simulation.tap = [&](const Envelope& envelope) {
     if (const auto* weights = std::get_if<Weights>(&envelope.message)) {
@@ -183,8 +183,8 @@ TEST_F(SimulatedLargeTable, KeepsItsBitsWhenItsRowsTravelInParts) {
   job.train = {.batch = 40, .length = 60, .steps = 2, .rate = 0.1, .slices = 2};
   const Result expected = undisturbed();
   for (const Index servers : {1, 2}) {
-    Diary diary;
-    Simulation simulation(spec(2, servers), diary, 1);
+    EventLog log;
+    Simulation simulation(spec(2, servers), log, 1);
     Index later_parts = 0;
     simulation.tap = [&](const Envelope& envelope) {
       const auto* push = std::get_if<Push>(&envelope.message);
@@ -192,8 +192,8 @@ TEST_F(SimulatedLargeTable, KeepsItsBitsWhenItsRowsTravelInParts) {
       return rows == nullptr || rows->part == 0 || ++later_parts != 1;
     };
     simulation.run_to_the_end();
-    EXPECT_TRUE(result_in(diary) == expected) << servers;
-    EXPECT_EQ(diary.losses, 1);
+    EXPECT_TRUE(result_in(log) == expected) << servers;
+    EXPECT_EQ(log.losses, 1);
   }
 }
 
@@ -203,8 +203,8 @@ TEST_F(SimulatedLargeTable, KeepsItsBitsWhenDenseAndOneOfASlicesPushesIsLost) {
   job.train.steps = 3;
   const Result expected = undisturbed();
   for (unsigned seed = 0; seed < 6; ++seed) {
-    Diary diary;
-    Simulation simulation(spec(2, 1 + seed % 2), diary, seed);
+    EventLog log;
+    Simulation simulation(spec(2, 1 + seed % 2), log, seed);
     Index pushes = 0;
     Index early_parts = 0;
     simulation.tap = [&](const Envelope& envelope) {
@@ -213,9 +213,9 @@ TEST_F(SimulatedLargeTable, KeepsItsBitsWhenDenseAndOneOfASlicesPushesIsLost) {
       return !std::holds_alternative<Push>(envelope.message) || ++pushes != 8 + seed;
     };
     simulation.run_to_the_end();
-    EXPECT_TRUE(result_in(diary) == expected) << "seed " << seed;
+    EXPECT_TRUE(result_in(log) == expected) << "seed " << seed;
     EXPECT_GT(early_parts, 0);
-    EXPECT_EQ(diary.losses, 1);
+    EXPECT_EQ(log.losses, 1);
   }
 }
 

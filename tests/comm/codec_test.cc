@@ -24,7 +24,7 @@ TEST(Codec, APushComesBackWithItsValuesUncopied) {
 }
 
 TEST(Codec, EveryTruncationIsAnError) {
-  const Frames whole = frames_of(Start{.blueprint = {{{"name", {2, 3}}}}, .token_folder = "folder"});
+  const Frames whole = frames_of(Start{.model_info = {{{"name", {2, 3}}}}, .token_folder = "folder"});
   for (std::size_t size = 0; size < whole.fields.size(); ++size) {
     EXPECT_THROW(decode({whole.fields.substr(0, size)}), Error) << size;
   }
@@ -55,13 +55,13 @@ TEST(Codec, AnotherVersionOrAnUnknownRoleIsNamed) {
 }
 
 TEST(Codec, NumbersThatNoJobCouldGiveAreErrors) {
-  const Start sound{.blueprint = {{{"name", {2, 3}}}}, .shard_of_piece = {0}};
+  const Start sound{.model_info = {{{"name", {2, 3}}}}, .shard_of_piece = {0}};
   EXPECT_NO_THROW(decode(frames_of(sound)));
   std::vector<Start> starts(6, sound);
   starts[0].shard_of_piece = {1};
   starts[1].shard_of_piece = {};
-  starts[2].blueprint.parameters[0].shape = {Index{1} << 62, 4};
-  starts[3].blueprint.parameters[0].values = {1};
+  starts[2].model_info.parameters[0].shape = {Index{1} << 62, 4};
+  starts[3].model_info.parameters[0].values = {1};
   starts[4].job.train.slices = 0;
   starts[5].gpus = {0, 1};
   std::vector<Message> messages{Spawn{{kScheduler}}, Spawn{{worker_id(-1)}}, Compute{{.index = -1}},

@@ -6,9 +6,9 @@ namespace congru {
 namespace {
 
 TEST(Layout, PiecesCoverEveryElementOnce) {
-  const Blueprint blueprint{
+  const ModelInfo model_info{
       {{"dense", {700, 401}}, {"table", {103, 7}, Storage::kRows}, {"few", {2}, Storage::kRows}}};
-  const Layout layout(blueprint);
+  const Layout layout(model_info);
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
     std::vector<int> covered(layout.parameter(id).size());
     for (PieceId number = layout.pieces_of(id).first; number < layout.pieces_of(id).end(); ++number) {
@@ -23,12 +23,12 @@ TEST(Layout, PiecesCoverEveryElementOnce) {
 
 // Checkpoints are stored by piece, so these numbers may never change.
 TEST(Layout, TheCutIsPartOfTheCheckpointFormat) {
-  const Blueprint blueprint{{{"dense", {10000, 200}},
-                             {"small", {10000, 200}, Storage::kRows},
-                             {"large", {1'000'002, 128}, Storage::kRows},
-                             {"huge", {Index{1} << 33, 64}, Storage::kRows},
-                             {"state", {7, 400}, Storage::kCarried}}};
-  const Layout layout(blueprint);
+  const ModelInfo model_info{{{"dense", {10000, 200}},
+                              {"small", {10000, 200}, Storage::kRows},
+                              {"large", {1'000'002, 128}, Storage::kRows},
+                              {"huge", {Index{1} << 33, 64}, Storage::kRows},
+                              {"state", {7, 400}, Storage::kCarried}}};
+  const Layout layout(model_info);
   std::vector<Index> counts;
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) counts.push_back(layout.pieces_of(id).count);
   EXPECT_EQ(counts, (std::vector<Index>{16, 12, 132, 960, 7}));

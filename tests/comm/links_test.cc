@@ -24,8 +24,8 @@ class SchedulersLinks : public testing::Test, public Transport {
   // "." for each message, and the reason for a loss.
   std::string heard() {
     std::string all;
-    while (const auto letter = links.next()) {
-      const auto* lost = std::get_if<Lost>(&letter->message);
+    while (const auto incoming = links.next()) {
+      const auto* lost = std::get_if<Lost>(&incoming->message);
       all += lost != nullptr ? lost->how : ".";
     }
     return all;

@@ -28,9 +28,9 @@ class WorkerWithOneServer {
   }
 
   Start start{.job = {.cluster = {.servers = 1}},
-              .blueprint = {{{"first", {1}}, {"second", {1}}, {"last", {2 * kLarge}}}},
+              .model_info = {{{"first", {1}}, {"second", {1}}, {"last", {2 * kLarge}}}},
               .shard_of_piece = {0, 0, 0, 0}};
-  Layout layout{start.blueprint};
+  Layout layout{start.model_info};
   std::unique_ptr<Device> cpu = open_cpu(1);
   Mailbag mail;
   RemoteParameters parameters{*cpu, layout, start, mail};

@@ -37,7 +37,7 @@ void read_checkpoint(std::string_view input) {
   const std::optional<Checkpoint> found = checkpoints.newest([](const std::string& /*warning*/) {});
   if (!found) return;
   const Start start = small_start();
-  const Layout layout(start.blueprint);
+  const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
   Shard shard(*cpu, layout, layout.every_piece(), 1);
   load_shard(shard, checkpoints.files(*found));

@@ -20,7 +20,7 @@ void read_messages(std::string_view input) {
   Start start = small_start();
   start.job.train.staleness = std::ssize(input) % 2;
   start.job.cluster.wire = input.size() % 3 == 0 ? Wire::kBf16 : Wire::kFp32;
-  const Layout layout(start.blueprint);
+  const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
   Nowhere network;
   Server server(*cpu, layout, start, 0, network);
@@ -28,13 +28,13 @@ void read_messages(std::string_view input) {
   client.pull({}, {});
 
   // It never reaches a checkpoint.
-  start.blueprint.steps_per_epoch = 1'000'000;
-  const RunSpec run{start.job, start.blueprint, place(start.job, start.blueprint, {{"a"}}).plan.value(), {},
+  start.model_info.steps_per_epoch = 1'000'000;
+  const RunSpec run{start.job, start.model_info, place(start.job, start.model_info, {{"a"}}).plan.value(), {},
                     {},        {{}, "", ""}};
-  Roster roster({}, network);
-  roster.admit({"a"});
+  HostRegistry registry({}, network);
+  registry.admit({"a"});
   Observer observer;
-  Scheduler scheduler(run, roster, network, observer);
+  Scheduler scheduler(run, registry, network, observer);
   scheduler.tick(0);
   for (const Message& message : {Message(Hello{}), Message(Ready{})}) {
     for (const TaskId task : tasks_of(start.job.cluster)) scheduler.receive(task, message);

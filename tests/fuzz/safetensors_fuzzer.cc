@@ -17,7 +17,7 @@ void read_model(std::string_view input) {
     std::vector<float> values(element_count(entry.shape));
     reader.read(name, 0, values);
   }
-  check_model_file(small_start().blueprint, path);
+  check_model_file(small_start().model_info, path);
 }
 
 }  // namespace

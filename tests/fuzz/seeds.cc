@@ -44,7 +44,7 @@ void seed_messages(const Path& folder) {
 void seed_files(const Path& corpus) {
   const TemporaryFolder folder;
   const Start start = small_start();
-  const Layout layout(start.blueprint);
+  const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
   Shard shard(*cpu, layout, layout.every_piece(), 1);
   const Checkpoints checkpoints(folder.path(), "job", "data");

@@ -7,7 +7,7 @@ namespace congru::test {
 // A dense parameter and a table on one server, with two slices.
 inline Start small_start() {
   return {.job = {.train = {.slices = 2}, .cluster = {.servers = 1}},
-          .blueprint = {{{"dense", {2}}, {"table", {2, 1}, Storage::kRows}}},
+          .model_info = {{{"dense", {2}}, {"table", {2, 1}, Storage::kRows}}},
           .shard_of_piece = {0, 0, 0},
           .servers = {{{server_id(0)}}}};
 }

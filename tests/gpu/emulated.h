@@ -44,12 +44,12 @@ class OnEmulatedGpus : public testing::Test {
   // Runs `job` with all its tasks in this process. It resumes what an earlier call left under that name.
   void simulate(const std::string& name, const ClusterSpec& cluster, Observer& observer) {
     job.cluster = cluster;
-    const Blueprint blueprint = kind_of(job)->blueprint(job, kind_of(job)->scan(job, sandbox.path()));
+    const ModelInfo model_info = kind_of(job)->model_info(job, kind_of(job)->scan(job, sandbox.path()));
     Host host = this_host(cluster.device);
     host.memory_bytes.reset();
     const RunSpec run{job,
-                      blueprint,
-                      plan_here(job, blueprint, host),
+                      model_info,
+                      plan_here(job, model_info, host),
                       sandbox.path(),
                       sandbox / name / "model",
                       {sandbox / name, "", ""}};
@@ -58,10 +58,10 @@ class OnEmulatedGpus : public testing::Test {
 
   // The losses and norms of all steps, and the evaluations' sums.
   std::vector<double> figures(const std::string& name, const ClusterSpec& cluster) {
-    Diary diary;
-    simulate(name, cluster, diary);
-    notes = diary.notes;
-    return diary.figures();
+    EventLog log;
+    simulate(name, cluster, log);
+    notes = log.notes;
+    return log.figures();
   }
 
   // The real program, on the small language job, in a new run folder.

@@ -185,11 +185,11 @@ std::vector<Index> ids_of(Index rank) {
 // One replica's view of the sum, which is dense if any term is.
 Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   Device& device = link.device();
-  const Blueprint blueprint{{{"table", {5, 1}, mix == kAllSparse ? Storage::kRows : Storage::kDense}}};
-  const Layout layout(blueprint);
+  const ModelInfo model_info{{{"table", {5, 1}, mix == kAllSparse ? Storage::kRows : Storage::kDense}}};
+  const Layout layout(model_info);
   Shard shard(device, layout, layout.every_piece(), 0);
   LocalParameters local(shard, {}, [](const Slice& /*slice*/, Index /*tokens*/) {});
-  ReducedParameters parameters(local, blueprint, link, board);
+  ReducedParameters parameters(local, model_info, link, board);
   const std::vector<Index> ids = ids_of(link.rank());
   RowSparse rows(device, 5, 1);
   const Dense values = put(device, Grid(std::ssize(ids), 1, static_cast<double>(link.rank() + 1)));

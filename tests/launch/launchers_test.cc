@@ -61,14 +61,14 @@ TEST(Launchers, MayEndAtTheStartOnlyIfTheirHostHasAnotherAgent) {
   struct Nowhere final : Network {
     void send(TaskId /*to*/, Message /*message*/) override {}
   } network;
-  Roster roster({}, network);
-  roster.receive({RoleKind::kAgent, 1}, Join{.host = "a", .agents = 4});
+  HostRegistry registry({}, network);
+  registry.receive({RoleKind::kAgent, 1}, Join{.host = "a", .agents = 4});
   const Sandbox sandbox;
   const auto verdict = [&](const std::string& program, const std::string& host) {
     const ClusterSpec cluster;
     Launches launches(cluster, {{{{program}, sandbox / "log"}, host}});
     launches.wait(60);
-    return message_of<Error>([&] { launches.check(roster); });
+    return message_of<Error>([&] { launches.check(registry); });
   };
   EXPECT_EQ(verdict("true", "a"), "(nothing was thrown)");
   EXPECT_TRUE(mentions(verdict("true", "b"), {"the agent of host b ended"}));

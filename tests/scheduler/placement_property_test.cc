@@ -81,11 +81,11 @@ class Exhaustive {
   // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): it does not follow the members.
   explicit Exhaustive(const Job& job)
       : job_(job),
-        blueprint_(kind_of(job)->shapes(job, {3000})),
-        layout_(blueprint_),
+        model_info_(kind_of(job)->shapes(job, {3000})),
+        layout_(model_info_),
         memory_(job, layout_, assign_pieces(layout_, job.cluster.servers)) {}
 
-  const Blueprint& blueprint() const { return blueprint_; }
+  const ModelInfo& model_info() const { return model_info_; }
 
   // Whether these rules, numbered from 1, can hold on these devices.
   bool possible(const std::vector<Index>& rules, Backend backend, Index replicas) const {
@@ -159,7 +159,7 @@ class Exhaustive {
   }
 
   const Job& job_;
-  Blueprint blueprint_;
+  ModelInfo model_info_;
   Layout layout_;
   MemoryModel memory_;
   std::vector<TaskId> tasks_ = tasks_of(job_.cluster);
@@ -221,7 +221,7 @@ TEST(Placement, AgreesWithExhaustiveSearchOnThousandsOfSmallClusters) {
     for (Index number = 1; number <= std::ssize(job.rules); ++number) {
       if (!job.rules[number - 1].prefer) hard.push_back(number);
     }
-    const Verdict verdict = place(job, exhaustive.blueprint(), job.hosts);
+    const Verdict verdict = place(job, exhaustive.model_info(), job.hosts);
     ASSERT_EQ(verdict.plan.has_value(), exhaustive.possible(hard)) << describe(verdict.problems);
     verdict.plan ? check_plan(job, exhaustive, *verdict.plan, hard)
                  : check_conflicts(exhaustive, verdict.problems, hard);
@@ -261,17 +261,17 @@ TEST(Placement, BacktracksToAnyPlanThatExists) {
 
 TEST(Placement, AnOddRingConflictsAsAWholeAndALimitIsNotCalledImpossible) {
   const Job job = colouring(41, 2, [](Index a, Index b) { return b == a + 1 || b == a + 40; });
-  const Blueprint blueprint = kind_of(job)->shapes(job, {100});
-  EXPECT_EQ(place(job, blueprint, job.hosts).problems.at(0).rules.size(), 41);
-  const Problem limited = place(job, blueprint, job.hosts, 1000).problems.at(0);
+  const ModelInfo model_info = kind_of(job)->shapes(job, {100});
+  EXPECT_EQ(place(job, model_info, job.hosts).problems.at(0).rules.size(), 41);
+  const Problem limited = place(job, model_info, job.hosts, 1000).problems.at(0);
   EXPECT_NE(limited.message.find("reached its limit"), std::string::npos) << limited.message;
   EXPECT_TRUE(limited.rules.empty());
 }
 
 TEST(Placement, ShardsAreBalanced) {
-  const Blueprint blueprint =
+  const ModelInfo model_info =
       kind_of({})->shapes({.model = {.embedding = 512, .hidden = 512, .layers = 2}}, {200'000});
-  const Layout layout(blueprint);
+  const Layout layout(model_info);
   for (const Index servers : {2, 3, 5, 7}) {
     std::vector<Index> floats(servers);
     const std::vector<Index> shards = assign_pieces(layout, servers);

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "scheduler/round.h"
-#include "scheduler/timetable.h"
+#include "scheduler/schedule.h"
 #include "tests/support/mailbag.h"
 
 namespace congru::test {
@@ -9,8 +9,8 @@ namespace {
 
 TEST(Round, AFastWorkerStaysWithinAWindowOfASlowOne) {
   Mailbag mail;
-  Paces paces;
-  Round round(Split::kTrain, 1, 9, paces);
+  WorkerSpeeds speeds;
+  Round round(Split::kTrain, 1, 9, speeds);
   round.hand_out({0, 1}, mail);
   EXPECT_EQ(mail.take<Compute>().size(), 2);
   for (const Index slice : {1, 2, 3}) {
@@ -24,29 +24,29 @@ TEST(Round, AFastWorkerStaysWithinAWindowOfASlowOne) {
   EXPECT_EQ(round.slices_done(), 4);
 }
 
-TEST(Timetable, RateWarmsUpAndThenDecaysByEpoch) {
-  const Timetable timetable({.epochs = 4, .rate = 8, .decay = 0.5, .decay_after = 2, .warmup = 4},
-                            {.steps_per_epoch = 10});
-  EXPECT_EQ(timetable.last_step(), 40);
+TEST(Schedule, RateWarmsUpAndThenDecaysByEpoch) {
+  const Schedule schedule({.epochs = 4, .rate = 8, .decay = 0.5, .decay_after = 2, .warmup = 4},
+                          {.steps_per_epoch = 10});
+  EXPECT_EQ(schedule.last_step(), 40);
   std::vector<double> rates;
-  for (const Index step : {1, 3, 4, 20, 21, 31}) rates.push_back(timetable.rate(step));
+  for (const Index step : {1, 3, 4, 20, 21, 31}) rates.push_back(schedule.rate(step));
   EXPECT_EQ(rates, (std::vector<double>{2, 6, 8, 8, 4, 2}));
 }
 
-TEST(Timetable, EvaluatesAfterEachEpochAndAtTheEnd) {
-  const Blueprint blueprint{.steps_per_epoch = 10, .valid_slices = 1, .test_slices = 1};
+TEST(Schedule, EvaluatesAfterEachEpochAndAtTheEnd) {
+  const ModelInfo model_info{.steps_per_epoch = 10, .valid_slices = 1, .test_slices = 1};
   const std::vector both{Split::kValid, Split::kTest};
-  const Timetable timetable({.steps = 15}, blueprint);
-  EXPECT_TRUE(timetable.evaluations(0).empty());
-  EXPECT_EQ(timetable.evaluations(10), std::vector{Split::kValid});
-  EXPECT_EQ(timetable.evaluations(15), both);
-  EXPECT_EQ(Timetable({.steps = 0}, blueprint).evaluations(0), both);
+  const Schedule schedule({.steps = 15}, model_info);
+  EXPECT_TRUE(schedule.evaluations(0).empty());
+  EXPECT_EQ(schedule.evaluations(10), std::vector{Split::kValid});
+  EXPECT_EQ(schedule.evaluations(15), both);
+  EXPECT_EQ(Schedule({.steps = 0}, model_info).evaluations(0), both);
 }
 
 TEST(Round, ALostWorkersSlicesGoToTheOthersWhetherReportedOrNot) {
   Mailbag mail;
-  Paces paces;
-  Round round(Split::kTrain, 1, 3, paces);
+  WorkerSpeeds speeds;
+  Round round(Split::kTrain, 1, 3, speeds);
   round.hand_out({0, 1}, mail);
   round.record(0, {{Split::kTrain, 1, 0}, {1, 1}});
   round.hand_out({0, 1}, mail);

@@ -18,7 +18,7 @@ class OneServer : public testing::Test {
   static Start start() {
     return {
         .job = {.train = {.optimizer = {OptimizerKind::kSgd}, .slices = 3}},
-        .blueprint = {{{"dense", {1}, Storage::kDense, 0, {1}}, {"table", {2}, Storage::kRows, 0, {1, 1}}}},
+        .model_info = {{{"dense", {1}, Storage::kDense, 0, {1}}, {"table", {2}, Storage::kRows, 0, {1, 1}}}},
         .shard_of_piece = {0, 0, 0}};
   }
 
@@ -29,7 +29,7 @@ class OneServer : public testing::Test {
   void pull(Index step) { server.receive(kWorker, Pull{step, 42, true, {{1, {1, 0}}}}); }
 
   Start given = start();
-  Layout layout{given.blueprint};
+  Layout layout{given.model_info};
   std::unique_ptr<Device> cpu = open_cpu(1);
   Mailbag mail;
   Server server{*cpu, layout, given, 0, mail};
@@ -94,9 +94,9 @@ TEST_F(OneServer, SendsItsWeightsWithoutACopyAndLeavesAnUnsentAnswerAsItWas) {
 TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
   constexpr Index kPieces = 7;
   const Start large{.job = {.train = {.optimizer = {OptimizerKind::kSgd}}, .cluster = {.servers = 1}},
-                    .blueprint = {{{"dense", {kPieces * Layout::kDensePieceFloats}}}},
+                    .model_info = {{{"dense", {kPieces * Layout::kDensePieceFloats}}}},
                     .shard_of_piece = std::vector<Index>(kPieces)};
-  const Layout pieces(large.blueprint);
+  const Layout pieces(large.model_info);
   Server own(*cpu, pieces, large, 0, mail);
   const auto step = [&](Index number) {
     for (PieceId piece = kPieces - 1; piece >= 0; --piece)

@@ -45,16 +45,16 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
   const Job job{.data = {.train = {sandbox.write("text", sample_text(3000, 1, 500))}},
                 .model = spec,
                 .train = {.batch = 16, .length = 20, .slices = 2}};
-  const Blueprint blueprint = kind_of(job)->blueprint(job, kind_of(job)->scan(job, sandbox.path()));
-  const Layout layout(blueprint);
+  const ModelInfo model_info = kind_of(job)->model_info(job, kind_of(job)->scan(job, sandbox.path()));
+  const Layout layout(model_info);
   CountingCpu cpu(2, Duty::kSteady);
   Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
   initialize_weights(shard, 1);
   LocalParameters parameters(shard, job, [](const Slice& /*slice*/, Index /*tokens*/) {});
-  const auto model = kind_of(job)->model({cpu, job, blueprint}, sandbox.path(), {});
+  const auto model = kind_of(job)->model({cpu, job, model_info}, sandbox.path(), {});
 
   long before = 0;
-  for (Index step = 1; step <= 2 * blueprint.steps_per_epoch; ++step) {
+  for (Index step = 1; step <= 2 * model_info.steps_per_epoch; ++step) {
     if (step == 4) before = allocations();
     for (const Index slice : {0, 1}) {
       model->begin(parameters, {Split::kTrain, step, slice}, {Split::kTrain, step + slice, 1 - slice});

@@ -6,16 +6,16 @@
 
 namespace congru {
 
-void Affine::declare(Blueprint& blueprint, const std::string& name, Shape shape, bool with_bias) {
+void Affine::declare(ModelInfo& model_info, const std::string& name, Shape shape, bool with_bias) {
   const float bound = usual_bound(shape[1]);
-  blueprint.parameters.push_back({name + ".weight", shape, Storage::kDense, bound});
-  if (with_bias) blueprint.parameters.push_back({name + ".bias", {shape[0]}, Storage::kDense, bound});
+  model_info.parameters.push_back({name + ".weight", shape, Storage::kDense, bound});
+  if (with_bias) model_info.parameters.push_back({name + ".bias", {shape[0]}, Storage::kDense, bound});
 }
 
-Affine::Affine(Device& device, const Blueprint& blueprint, const std::string& name)
-    : device_(device), weight_(blueprint.find(name + ".weight")), out_(device) {
-  if (std::ranges::count(blueprint.parameters, name + ".bias", &ParameterSpec::name) > 0)
-    bias_ = blueprint.find(name + ".bias");
+Affine::Affine(Device& device, const ModelInfo& model_info, const std::string& name)
+    : device_(device), weight_(model_info.find(name + ".weight")), out_(device) {
+  if (std::ranges::count(model_info.parameters, name + ".bias", &ParameterSpec::name) > 0)
+    bias_ = model_info.find(name + ".bias");
 }
 
 Matrix Affine::forward(Parameters& parameters, ConstMatrix in) {

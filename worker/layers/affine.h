@@ -12,9 +12,9 @@ namespace congru {
 class Affine {
  public:
   // `shape` is [outputs, inputs].
-  static void declare(Blueprint& blueprint, const std::string& name, Shape shape, bool with_bias = true);
+  static void declare(ModelInfo& model_info, const std::string& name, Shape shape, bool with_bias = true);
 
-  Affine(Device& device, const Blueprint& blueprint, const std::string& name);
+  Affine(Device& device, const ModelInfo& model_info, const std::string& name);
 
   // The result is valid until the next call, and `in` must be until `backward`.
   Matrix forward(Parameters& parameters, ConstMatrix in);

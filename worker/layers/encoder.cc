@@ -10,27 +10,27 @@ GruShape gru_shape(const ModelSpec& spec) {
 
 }  // namespace
 
-void Encoder::declare(Blueprint& blueprint, const ModelSpec& spec, Index tokens) {
-  Table::declare(blueprint, {"source_embedding.weight",
-                             {tokens, spec.embedding},
-                             spec.sparse ? Storage::kRows : Storage::kDense,
-                             usual_bound(spec.embedding)});
-  Recurrent::declare(blueprint, "encoder", gru_shape(spec), spec.dropout > 0);
-  Affine::declare(blueprint, "bridge", {spec.hidden, spec.hidden});
-  Affine::declare(blueprint, "key", {spec.hidden, spec.hidden}, false);
+void Encoder::declare(ModelInfo& model_info, const ModelSpec& spec, Index tokens) {
+  Table::declare(model_info, {"source_embedding.weight",
+                              {tokens, spec.embedding},
+                              spec.sparse ? Storage::kRows : Storage::kDense,
+                              usual_bound(spec.embedding)});
+  Recurrent::declare(model_info, "encoder", gru_shape(spec), spec.dropout > 0);
+  Affine::declare(model_info, "bridge", {spec.hidden, spec.hidden});
+  Affine::declare(model_info, "key", {spec.hidden, spec.hidden}, false);
   for (const Operation operation : {Operation::kPooling, Operation::kTanh, Operation::kAttention})
-    blueprint.workload.need({operation});
+    model_info.workload.need({operation});
   // The padded input and the keys, each with a gradient.
-  blueprint.workload.activation_floats += {2 * (spec.embedding + spec.hidden)};
+  model_info.workload.activation_floats += {2 * (spec.embedding + spec.hidden)};
 }
 
-Encoder::Encoder(Device& device, const Blueprint& blueprint, const ModelSpec& spec)
+Encoder::Encoder(Device& device, const ModelInfo& model_info, const ModelSpec& spec)
     : device_(device),
       layers_(spec.layers),
-      embedding_(device, blueprint, "source_embedding.weight"),
-      gru_(device, blueprint, "encoder", gru_shape(spec), spec.dropout > 0),
-      bridge_(device, blueprint, "bridge"),
-      key_(device, blueprint, "key"),
+      embedding_(device, model_info, "source_embedding.weight"),
+      gru_(device, model_info, "encoder", gru_shape(spec), spec.dropout > 0),
+      bridge_(device, model_info, "bridge"),
+      key_(device, model_info, "key"),
       attention_(device) {}
 
 ConstMatrix Encoder::read(Parameters& parameters, const ExampleBatch& batch, const Masks& masks,

@@ -10,9 +10,9 @@ namespace congru {
 // What a decoder reads of its source: the state that it starts from, and attention over every token.
 class Encoder {
  public:
-  static void declare(Blueprint& blueprint, const ModelSpec& spec, Index tokens);
+  static void declare(ModelInfo& model_info, const ModelSpec& spec, Index tokens);
 
-  Encoder(Device& device, const Blueprint& blueprint, const ModelSpec& spec);
+  Encoder(Device& device, const ModelInfo& model_info, const ModelSpec& spec);
 
   void request(const ExampleBatch& batch, std::vector<Lookup>& lookups) const {
     embedding_.request(batch.source, lookups);

@@ -4,10 +4,10 @@
 
 namespace congru {
 
-Output::Output(Device& device, const Blueprint& blueprint, Table& vectors, double smoothing)
+Output::Output(Device& device, const ModelInfo& model_info, Table& vectors, double smoothing)
     : device_(device),
       vectors_(vectors),
-      bias_(device, blueprint, "output.bias"),
+      bias_(device, model_info, "output.bias"),
       softmax_(device, static_cast<float>(smoothing)),
       corrections_(device) {}
 

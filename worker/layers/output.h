@@ -13,7 +13,7 @@ namespace congru {
 // model also uses as its embedding.
 class Output {
  public:
-  Output(Device& device, const Blueprint& blueprint, Table& vectors, double smoothing);
+  Output(Device& device, const ModelInfo& model_info, Table& vectors, double smoothing);
 
   // The full softmax. It pushes the bias, and leaves the vectors' dense gradient written but not pushed.
   void train(Parameters& parameters, ConstMatrix features, Ids targets, Matrix feature_gradient);

@@ -9,10 +9,10 @@ namespace congru {
 // A GRU over tokens that are listed without padding, so that padding touches no row of a table.
 class RaggedGru {
  public:
-  RaggedGru(Device& device, const Blueprint& blueprint, const std::string& name, const GruShape& shape,
+  RaggedGru(Device& device, const ModelInfo& model_info, const std::string& name, const GruShape& shape,
             bool with_dropout)
       : device_(device),
-        gru_(device, blueprint, name, shape, with_dropout),
+        gru_(device, model_info, name, shape, with_dropout),
         padded_(device),
         padded_gradient_(device) {}
 

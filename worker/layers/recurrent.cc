@@ -27,9 +27,9 @@ std::vector<GruShape> stage_shapes(const GruShape& shape, bool with_dropout) {
 
 }  // namespace
 
-void Recurrent::declare(Blueprint& blueprint, const std::string& name, const GruShape& shape,
+void Recurrent::declare(ModelInfo& model_info, const std::string& name, const GruShape& shape,
                         bool with_dropout) {
-  std::vector<GruShape>& shapes = blueprint.workload.grus.shapes;
+  std::vector<GruShape>& shapes = model_info.workload.grus.shapes;
   for (const GruShape& stage : stage_shapes(shape, with_dropout)) {
     if (std::ranges::count(shapes, stage) == 0) shapes.push_back(stage);
   }
@@ -38,28 +38,28 @@ void Recurrent::declare(Blueprint& blueprint, const std::string& name, const Gru
   for (Index cell = 0; cell < shape.cells(); ++cell) {
     const Index layer = cell / shape.directions();
     const auto add = [&](std::string_view part, Shape extents) {
-      blueprint.parameters.push_back({.name = fmt::format("{}.{}_l{}{}", name, part, layer,
-                                                          cell % shape.directions() == 1 ? "_reverse" : ""),
-                                      .shape = std::move(extents),
-                                      .bound = bound});
+      model_info.parameters.push_back({.name = fmt::format("{}.{}_l{}{}", name, part, layer,
+                                                           cell % shape.directions() == 1 ? "_reverse" : ""),
+                                       .shape = std::move(extents),
+                                       .bound = bound});
     };
     add("weight_ih", {width, shape.input_of(layer)});
     add("weight_hh", {width, shape.hidden});
     add("bias_ih", {width});
     add("bias_hh", {width});
-    blueprint.workload.gru_floats += width * (shape.input_of(layer) + shape.hidden);
+    model_info.workload.gru_floats += width * (shape.input_of(layer) + shape.hidden);
   }
   // A cell keeps both projections of its three gates, its states, its output before and after dropout, and a
   // gradient.
-  blueprint.workload.activation_floats +=
+  model_info.workload.activation_floats +=
       {10 * shape.cells() * shape.hidden, shape.layers * width * shape.hidden};
 }
 
-Recurrent::Recurrent(Device& device, const Blueprint& blueprint, const std::string& name,
+Recurrent::Recurrent(Device& device, const ModelInfo& model_info, const std::string& name,
                      const GruShape& shape, bool with_dropout)
     : device_(device),
       shape_(shape),
-      first_parameter_(blueprint.find(name + ".weight_ih_l0")),
+      first_parameter_(model_info.find(name + ".weight_ih_l0")),
       weights_(shape.cells()),
       gradients_(shape.cells()) {
   for (const GruShape& part : stage_shapes(shape, with_dropout)) {

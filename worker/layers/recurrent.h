@@ -28,10 +28,10 @@ class Recurrent {
   };
 
   // `with_dropout` must be true if any masks will be active.
-  static void declare(Blueprint& blueprint, const std::string& name, const GruShape& shape,
+  static void declare(ModelInfo& model_info, const std::string& name, const GruShape& shape,
                       bool with_dropout);
 
-  Recurrent(Device& device, const Blueprint& blueprint, const std::string& name, const GruShape& shape,
+  Recurrent(Device& device, const ModelInfo& model_info, const std::string& name, const GruShape& shape,
             bool with_dropout);
 
   // The result is valid until the next call.

@@ -4,24 +4,24 @@
 
 namespace congru {
 
-void Table::declare(Blueprint& blueprint, ParameterSpec spec) {
-  Workload& work = blueprint.workload;
+void Table::declare(ModelInfo& model_info, ParameterSpec spec) {
+  Workload& work = model_info.workload;
   work.need({Operation::kLookup, spec.by_rows()});
   work.need({Operation::kNorm, spec.by_rows()});
   work.need({Operation::kUpdate, spec.by_rows()});
   // A looked-up row has a gradient and a merged one.
   work.activation_floats += {3 * spec.cols()};
   if (spec.by_rows()) work.row_floats += {spec.cols()};
-  blueprint.parameters.push_back(std::move(spec));
+  model_info.parameters.push_back(std::move(spec));
 }
 
-Table::Table(Device& device, const Blueprint& blueprint, std::string_view name)
+Table::Table(Device& device, const ModelInfo& model_info, std::string_view name)
     : device_(device),
-      id_(blueprint.find(name)),
-      by_rows_(blueprint.parameters[id_].by_rows()),
+      id_(model_info.find(name)),
+      by_rows_(model_info.parameters[id_].by_rows()),
       values_(device),
       gradient_(device),
-      merged_(device, blueprint.parameters[id_].rows(), blueprint.parameters[id_].cols()) {}
+      merged_(device, model_info.parameters[id_].rows(), model_info.parameters[id_].cols()) {}
 
 void Table::request(const RowIndex& index, std::vector<Lookup>& lookups) const {
   if (by_rows_) lookups.push_back({id_, &index});

@@ -10,9 +10,9 @@ namespace congru {
 // A parameter that is used by rows, such as an embedding, whichever way it is stored.
 class Table {
  public:
-  static void declare(Blueprint& blueprint, ParameterSpec spec);
+  static void declare(ModelInfo& model_info, ParameterSpec spec);
 
-  Table(Device& device, const Blueprint& blueprint, std::string_view name);
+  Table(Device& device, const ModelInfo& model_info, std::string_view name);
 
   ParameterId id() const { return id_; }
   Index rows() const { return merged_.rows(); }

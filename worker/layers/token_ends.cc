@@ -16,20 +16,20 @@ Storage storage_of_classes(const ModelSpec& spec) {
 
 }  // namespace
 
-void TokenEnds::declare_embedding(Blueprint& blueprint, const ModelSpec& spec, Index tokens, float bound) {
-  Table::declare(blueprint, {.name = "embedding.weight",
-                             .shape = {tokens, spec.embedding},
-                             .storage = spec.tied ? storage_of_classes(spec) : storage_of_inputs(spec),
-                             .bound = bound,
-                             .alias = spec.tied ? "output.weight" : ""});
+void TokenEnds::declare_embedding(ModelInfo& model_info, const ModelSpec& spec, Index tokens, float bound) {
+  Table::declare(model_info, {.name = "embedding.weight",
+                              .shape = {tokens, spec.embedding},
+                              .storage = spec.tied ? storage_of_classes(spec) : storage_of_inputs(spec),
+                              .bound = bound,
+                              .alias = spec.tied ? "output.weight" : ""});
 }
 
-void TokenEnds::declare_output(Blueprint& blueprint, const ModelSpec& spec, Shape shape, float bound,
+void TokenEnds::declare_output(ModelInfo& model_info, const ModelSpec& spec, Shape shape, float bound,
                                float bias_bound) {
   const Storage storage = storage_of_classes(spec);
-  if (!spec.tied) blueprint.parameters.push_back({"output.weight", shape, storage, bound});
-  blueprint.parameters.push_back({"output.bias", {shape[0]}, storage, bias_bound});
-  Workload& work = blueprint.workload;
+  if (!spec.tied) model_info.parameters.push_back({"output.weight", shape, storage, bound});
+  model_info.parameters.push_back({"output.bias", {shape[0]}, storage, bias_bound});
+  Workload& work = model_info.workload;
   work.classes = spec.samples > 0 ? spec.samples : shape[0];
   if (spec.samples == 0) return;
   work.need({Operation::kSampledSoftmax});
@@ -39,21 +39,21 @@ void TokenEnds::declare_output(Blueprint& blueprint, const ModelSpec& spec, Shap
   work.host_bytes += 16 * shape[0];
 }
 
-void TokenEnds::start_from_frequencies(Blueprint& blueprint, std::span<const Index> counts) {
+void TokenEnds::start_from_frequencies(ModelInfo& model_info, std::span<const Index> counts) {
   const auto total = static_cast<double>(std::accumulate(counts.begin(), counts.end(), std::ssize(counts)));
-  std::vector<float>& logs = blueprint.parameters[blueprint.find("output.bias")].values;
+  std::vector<float>& logs = model_info.parameters[model_info.find("output.bias")].values;
   logs.reserve(counts.size());
   for (const Index count : counts)
     logs.push_back(static_cast<float>(std::log(static_cast<double>(count + 1) / total)));
 }
 
-TokenEnds::TokenEnds(Device& device, const Job& job, const Blueprint& blueprint)
+TokenEnds::TokenEnds(Device& device, const Job& job, const ModelInfo& model_info)
     : device_(device),
-      embedding_(device, blueprint, "embedding.weight"),
+      embedding_(device, model_info, "embedding.weight"),
       untied_vectors_(job.model.tied ? std::nullopt
-                                     : std::make_optional<Table>(device, blueprint, "output.weight")),
-      output_(device, blueprint, untied_vectors_ ? *untied_vectors_ : embedding_, job.train.smoothing),
-      first_of_output_(blueprint.find(job.model.tied ? "output.bias" : "output.weight")) {}
+                                     : std::make_optional<Table>(device, model_info, "output.weight")),
+      output_(device, model_info, untied_vectors_ ? *untied_vectors_ : embedding_, job.train.smoothing),
+      first_of_output_(model_info.find(job.model.tied ? "output.bias" : "output.weight")) {}
 
 void TokenEnds::request(const TokenRows& rows, std::vector<Lookup>& lookups) const {
   embedding_.request(rows.embedded, lookups);

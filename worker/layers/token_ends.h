@@ -11,14 +11,14 @@ namespace congru {
 // together because they may share one table, whole or by sampled rows.
 class TokenEnds {
  public:
-  static void declare_embedding(Blueprint& blueprint, const ModelSpec& spec, Index tokens, float bound);
+  static void declare_embedding(ModelInfo& model_info, const ModelSpec& spec, Index tokens, float bound);
   // `shape` is [classes, features].
-  static void declare_output(Blueprint& blueprint, const ModelSpec& spec, Shape shape, float bound,
+  static void declare_output(ModelInfo& model_info, const ModelSpec& spec, Shape shape, float bound,
                              float bias_bound = 0);
   // Without this bias a GRU saturates while it learns how frequent the classes are.
-  static void start_from_frequencies(Blueprint& blueprint, std::span<const Index> counts);
+  static void start_from_frequencies(ModelInfo& model_info, std::span<const Index> counts);
 
-  TokenEnds(Device& device, const Job& job, const Blueprint& blueprint);
+  TokenEnds(Device& device, const Job& job, const ModelInfo& model_info);
 
   void request(const TokenRows& rows, std::vector<Lookup>& lookups) const;
   // What a training slice will give the device. See Device::upload_ahead.

@@ -25,8 +25,8 @@ class ClassifierLayers final : public Architecture {
   explicit ClassifierLayers(const Parts& parts)
       : Architecture(parts),
         shape_(gru_shape(parts.job.model)),
-        labels_(parts.blueprint.parameters[parts.blueprint.find("output.bias")].rows()),
-        gru_(device, parts.blueprint, "gru", shape_, parts.job.model.dropout > 0) {}
+        labels_(parts.model_info.parameters[parts.model_info.find("output.bias")].rows()),
+        gru_(device, parts.model_info, "gru", shape_, parts.job.model.dropout > 0) {}
 
   ConstMatrix forward(Parameters& parameters, const ExampleBatch& batch, const Pass& pass) override {
     const Ragged& texts = batch.inputs;
@@ -60,14 +60,14 @@ class ClassifierLayers final : public Architecture {
       tally(ends.output().token(lane), batch.examples[lane].target[0], score);
   }
 
-  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const Asking& asking,
+  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options,
                              const Vocabulary& classes) override {
     std::vector<Answer> answers =
-        ranked_answers(pulls, forward(*pulls.parameters, batch, {}), {asking.top.value_or(1)}, classes);
+        ranked_answers(pulls, forward(*pulls.parameters, batch, {}), {options.top.value_or(1)}, classes);
     for (Answer& one : answers) {
       for (const auto& [label, probability] : one.ranked) {
         append_cell(one.text, label);
-        if (asking.top) append_cell(one.text, fmt::format("{:.6f}", probability));
+        if (options.top) append_cell(one.text, fmt::format("{:.6f}", probability));
       }
     }
     return answers;
@@ -100,17 +100,17 @@ class Classifier final : public ExampleKind {
  public:
   Classifier() : ExampleKind(ExampleForm::kLabelledText) {}
 
-  Blueprint shapes(const Job& job, Sizes sizes) const override {
+  ModelInfo shapes(const Job& job, Sizes sizes) const override {
     const ModelSpec& spec = job.model;
     const Index features = gru_shape(spec).output();
-    Blueprint blueprint = blank_blueprint(spec);
-    TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, usual_bound(spec.embedding));
-    Recurrent::declare(blueprint, "gru", gru_shape(spec), spec.dropout > 0);
-    TokenEnds::declare_output(blueprint, spec, {sizes.classes, features}, usual_bound(features),
+    ModelInfo model_info = blank_model_info(spec);
+    TokenEnds::declare_embedding(model_info, spec, sizes.inputs, usual_bound(spec.embedding));
+    Recurrent::declare(model_info, "gru", gru_shape(spec), spec.dropout > 0);
+    TokenEnds::declare_output(model_info, spec, {sizes.classes, features}, usual_bound(features),
                               usual_bound(features));
-    blueprint.workload.need({Operation::kPooling});
-    blueprint.workload.need({Operation::kRanking});
-    return blueprint;
+    model_info.workload.need({Operation::kPooling});
+    model_info.workload.need({Operation::kRanking});
+    return model_info;
   }
 
   std::vector<std::string_view> options() const override { return {"top"}; }

@@ -13,31 +13,31 @@ Continuation::Continuation(const Parts& parts, const Vocabulary& vocabulary, Par
     : data_(parts.job.data),
       vocabulary_(vocabulary),
       pulls_{&parameters},
-      ends_(parts.device, parts.job, parts.blueprint),
-      gru_(parts.device, parts.blueprint, "gru", forward_gru(parts.job.model), false),
+      ends_(parts.device, parts.job, parts.model_info),
+      gru_(parts.device, parts.model_info, "gru", forward_gru(parts.job.model), false),
       state_(parts.device, 1, parts.job.model.layers * parts.job.model.hidden),
       next_state_(parts.device, 1, state_.cols()),
       device_logits_(parts.device, 1, vocabulary.size()) {}
 
-std::vector<Answer> Continuation::answer(std::span<const std::string> lines, const Asking& asking) {
+std::vector<Answer> Continuation::answer(std::span<const std::string> lines, const LineOptions& options) {
   std::vector<Answer> answers;
   for (const std::string& line : lines)
-    answers.push_back(after(line, asking.first_line + std::ssize(answers), asking));
+    answers.push_back(after(line, options.first_line + std::ssize(answers), options));
   return answers;
 }
 
-Answer Continuation::after(std::string_view line, Index number, const Asking& asking) {
+Answer Continuation::after(std::string_view line, Index number, const LineOptions& options) {
   std::vector<Index> prompt{kEndOfLine};
-  Splitter(data_, asking.source).split(line, number, [&](std::string_view token) {
+  Splitter(data_, options.source).split(line, number, [&](std::string_view token) {
     prompt.push_back(vocabulary_.find(token));
   });
   read(prompt, true);
 
   Answer answer{.tokens = std::ssize(prompt) - 1, .unknown_tokens = std::ranges::count(prompt, kUnknown)};
   const bool words = data_.tokens == TokenKind::kWord;
-  for (Index position = 0; position < asking.length.value_or(words ? 100 : 500); ++position) {
+  for (Index position = 0; position < options.length.value_or(words ? 100 : 500); ++position) {
     const Index id =
-        draw(asking, random_fraction(low_word(asking.seed), RandomUse::kPrediction, number, position));
+        draw(options, random_fraction(low_word(options.seed), RandomUse::kPrediction, number, position));
     if (id == kEndOfLine) break;
     if (words && position > 0) answer.text += ' ';
     answer.text += vocabulary_.token(id);
@@ -62,17 +62,17 @@ void Continuation::read(Ids ids, bool from_start) {
   logits_ = device_logits_.to_host();
 }
 
-Index Continuation::draw(const Asking& asking, double fraction) {
-  const double temperature = asking.temperature.value_or(1);
+Index Continuation::draw(const LineOptions& options, double fraction) {
+  const double temperature = options.temperature.value_or(1);
   const auto likeliest = std::ranges::max_element(logits_);
   if (temperature == 0) return likeliest - logits_.begin();
   choices_.resize(logits_.size());
   std::iota(choices_.begin(), choices_.end(), 0);
-  if (asking.top && *asking.top < std::ssize(choices_)) {
+  if (options.top && *options.top < std::ssize(choices_)) {
     std::partial_sort(
-        choices_.begin(), choices_.begin() + *asking.top, choices_.end(),
+        choices_.begin(), choices_.begin() + *options.top, choices_.end(),
         [&](Index a, Index b) { return logits_[a] != logits_[b] ? logits_[a] > logits_[b] : a < b; });
-    choices_.resize(*asking.top);
+    choices_.resize(*options.top);
   }
   running_weights_.clear();
   double total = 0;

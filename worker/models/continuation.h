@@ -10,17 +10,17 @@
 namespace congru {
 
 // Continues lines of text with a language model. Lines with different numbers get different random draws.
-class Continuation final : public Answerer {
+class Continuation final : public LinePredictor {
  public:
   Continuation(const Parts& parts, const Vocabulary& vocabulary, Parameters& parameters);
 
-  std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking) override;
+  std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options) override;
 
  private:
-  Answer after(std::string_view line, Index number, const Asking& asking);
+  Answer after(std::string_view line, Index number, const LineOptions& options);
   // Moves the state past `ids`, and leaves the next token's logits in `logits_`.
   void read(Ids ids, bool from_start);
-  Index draw(const Asking& asking, double fraction);
+  Index draw(const LineOptions& options, double fraction);
 
   DataSpec data_;
   const Vocabulary& vocabulary_;

@@ -6,7 +6,7 @@
 #include "ops/upload_ahead.h"
 #include "worker/data/example_corpus.h"
 #include "worker/data/prefetcher.h"
-#include "worker/models/example_answerer.h"
+#include "worker/models/example_predictor.h"
 
 namespace congru {
 namespace {
@@ -114,17 +114,17 @@ std::unique_ptr<Model> ExampleKind::model(const Parts& parts, const Path& token_
   return std::make_unique<ExampleModel>(form_, architecture(parts), parts.job, token_folder, portion);
 }
 
-std::unique_ptr<Answerer> ExampleKind::answerer(const Parts& parts, const Lexicon& lexicon,
-                                                Parameters& parameters) const {
-  return std::make_unique<ExampleAnswerer>(form_, architecture(parts), parts.job.data, lexicon, parameters);
+std::unique_ptr<LinePredictor> ExampleKind::predictor(const Parts& parts, const Lexicon& lexicon,
+                                                      Parameters& parameters) const {
+  return std::make_unique<ExamplePredictor>(form_, architecture(parts), parts.job.data, lexicon, parameters);
 }
 
-void ExampleKind::fit(const Job& job, const Corpus& corpus, Blueprint& blueprint) const {
+void ExampleKind::fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const {
   const Corpus::Part& train = corpus[Split::kTrain];
   const Corpus::Part& valid = corpus[Split::kValid];
   const Corpus::Part& test = corpus[Split::kTest];
-  blueprint.steps_per_epoch = divide_up(train.size, job.train.batch);
-  Workload& work = blueprint.workload;
+  model_info.steps_per_epoch = divide_up(train.size, job.train.batch);
+  Workload& work = model_info.workload;
   work.longest = train.longest;
   // The embedded tokens with their padding, and the features with their gradient.
   work.activation_floats += {2 * job.model.embedding + 2 * std::max(job.model.embedding, job.model.hidden)};

@@ -16,7 +16,7 @@ class Architecture {
   };
 
   explicit Architecture(const Parts& parts)
-      : device(parts.device), ends(parts.device, parts.job, parts.blueprint) {}
+      : device(parts.device), ends(parts.device, parts.job, parts.model_info) {}
   virtual ~Architecture() = default;
 
   virtual void request(const ExampleBatch& batch, std::vector<Lookup>& lookups) const {
@@ -30,7 +30,7 @@ class Architecture {
   // `blanks` are the classes that are white space.
   virtual Stages score(Pulls& pulls, const ExampleBatch& batch, Tokens blanks, Score& score) = 0;
   // An answer for each lane. The batch has no targets.
-  virtual std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const Asking& asking,
+  virtual std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options,
                                      const Vocabulary& classes) = 0;
 
   Device& device;
@@ -53,12 +53,12 @@ class ExampleKind : public Kind {
   Corpus scan(const Job& job, const Path& token_folder) const override;
   Corpus encode(const DataSpec& data, const Lexicon& lexicon, const Path& token_folder) const override;
   std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder, Portion portion) const override;
-  std::unique_ptr<Answerer> answerer(const Parts& parts, const Lexicon& lexicon,
-                                     Parameters& parameters) const override;
+  std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
+                                           Parameters& parameters) const override;
 
  protected:
   virtual std::unique_ptr<Architecture> architecture(const Parts& parts) const = 0;
-  void fit(const Job& job, const Corpus& corpus, Blueprint& blueprint) const override;
+  void fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const override;
 
  private:
   ExampleForm form_;

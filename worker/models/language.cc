@@ -56,9 +56,9 @@ class LanguageModel final : public Model {
  public:
   LanguageModel(const Parts& parts, const Path& token_folder, Portion portion)
       : job_(parts.job),
-        ends_(parts.device, job_, parts.blueprint),
-        gru_(parts.device, parts.blueprint, "gru", forward_gru(job_.model), job_.model.dropout > 0),
-        carried_state_(parts.device, parts.blueprint, "gru.state"),
+        ends_(parts.device, job_, parts.model_info),
+        gru_(parts.device, parts.model_info, "gru", forward_gru(job_.model), job_.model.dropout > 0),
+        carried_state_(parts.device, parts.model_info, "gru.state"),
         outputs_(parts.device),
         features_(parts.device),
         state_(parts.device),
@@ -167,24 +167,24 @@ class Language final : public Kind {
     return encode_text(data, lexicon.inputs, token_folder);
   }
 
-  Blueprint shapes(const Job& job, Sizes sizes) const override {
+  ModelInfo shapes(const Job& job, Sizes sizes) const override {
     constexpr float kTableBound = 0.1F;
     const ModelSpec& spec = job.model;
-    Blueprint blueprint = blank_blueprint(spec);
-    TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, kTableBound);
-    Recurrent::declare(blueprint, "gru", forward_gru(spec), spec.dropout > 0);
-    blueprint.workload.grus.full_lanes = true;
-    TokenEnds::declare_output(blueprint, spec, {sizes.classes, spec.hidden}, kTableBound);
-    blueprint.parameters.push_back(
+    ModelInfo model_info = blank_model_info(spec);
+    TokenEnds::declare_embedding(model_info, spec, sizes.inputs, kTableBound);
+    Recurrent::declare(model_info, "gru", forward_gru(spec), spec.dropout > 0);
+    model_info.workload.grus.full_lanes = true;
+    TokenEnds::declare_output(model_info, spec, {sizes.classes, spec.hidden}, kTableBound);
+    model_info.parameters.push_back(
         {"gru.state", {job.train.batch, spec.layers * spec.hidden}, Storage::kCarried});
-    return blueprint;
+    return model_info;
   }
 
   std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder, Portion portion) const override {
     return std::make_unique<LanguageModel>(parts, token_folder, portion);
   }
-  std::unique_ptr<Answerer> answerer(const Parts& parts, const Lexicon& lexicon,
-                                     Parameters& parameters) const override {
+  std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
+                                           Parameters& parameters) const override {
     return std::make_unique<Continuation>(parts, lexicon.inputs, parameters);
   }
   std::vector<std::string_view> options() const override { return {"temperature", "top", "length"}; }
@@ -192,14 +192,14 @@ class Language final : public Kind {
   std::vector<Figure> figures(const Score& score) const override {
     return {{"perplexity", std::exp(score.mean()), score.mean() < std::log(10.0) ? 3 : 2}};
   }
-  double merit(const Score& score) const override { return -score.mean(); }
+  double quality(const Score& score) const override { return -score.mean(); }
 
  private:
-  void fit(const Job& job, const Corpus& corpus, Blueprint& blueprint) const override {
+  void fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const override {
     const Index tokens = corpus[Split::kTrain].size;
-    TokenEnds::start_from_frequencies(blueprint, corpus.counts);
-    blueprint.steps_per_epoch = steps_per_epoch(tokens, job.train);
-    Workload& work = blueprint.workload;
+    TokenEnds::start_from_frequencies(model_info, corpus.counts);
+    model_info.steps_per_epoch = steps_per_epoch(tokens, job.train);
+    Workload& work = model_info.workload;
     const Index evaluated =
         std::max(corpus[Split::kValid].evaluation_tokens, corpus[Split::kTest].evaluation_tokens);
     // The GRU goes through a sixteenth of those at a time.
@@ -208,7 +208,7 @@ class Language final : public Kind {
                              (evaluated > 0 ? kCpuLogitBudget : 0);
     // The kernel takes back mapped ids when it needs the memory, so only some of a long text counts.
     work.host_bytes += 4 * std::min<Index>(tokens, 1 << 24);
-    if (blueprint.steps_per_epoch > 0) return;
+    if (model_info.steps_per_epoch > 0) return;
     throw UsageError(
         "{} is too short: it has {} tokens to train on, and train.batch = {} needs {}; add text, or lower "
         "train.batch to {} or less",

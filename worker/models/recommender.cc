@@ -18,7 +18,7 @@ class RecommenderLayers final : public Architecture {
  public:
   explicit RecommenderLayers(const Parts& parts)
       : Architecture(parts),
-        gru_(device, parts.blueprint, "gru", forward_gru(parts.job.model), parts.job.model.dropout > 0) {}
+        gru_(device, parts.model_info, "gru", forward_gru(parts.job.model), parts.job.model.dropout > 0) {}
 
   ConstMatrix forward(Parameters& parameters, const ExampleBatch& batch, const Pass& pass) override {
     return unpad(states(parameters, batch, pass), batch.inputs.rows, features_);
@@ -45,7 +45,7 @@ class RecommenderLayers final : public Architecture {
     }
   }
 
-  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const Asking& asking,
+  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options,
                              const Vocabulary& classes) override {
     const Ragged& sessions = batch.inputs;
     std::vector<Index> last_rows(sessions.lanes());
@@ -53,7 +53,7 @@ class RecommenderLayers final : public Architecture {
       last_rows[lane] = (sessions.lengths[lane] - 1) * sessions.lanes() + lane;
     std::vector<Answer> answers =
         ranked_answers(pulls, unpad(states(*pulls.parameters, batch, {}), last_rows, features_),
-                       {asking.top.value_or(kItemsShown), kFirstItem}, classes);
+                       {options.top.value_or(kItemsShown), kFirstItem}, classes);
     for (Answer& one : answers) {
       for (const auto& item : one.ranked) append_cell(one.text, item.first);
     }
@@ -83,14 +83,14 @@ class Recommender final : public ExampleKind {
  public:
   Recommender() : ExampleKind(ExampleForm::kSession) {}
 
-  Blueprint shapes(const Job& job, Sizes sizes) const override {
+  ModelInfo shapes(const Job& job, Sizes sizes) const override {
     const ModelSpec& spec = job.model;
-    Blueprint blueprint = blank_blueprint(spec);
-    TokenEnds::declare_embedding(blueprint, spec, sizes.inputs, usual_bound(spec.embedding));
-    Recurrent::declare(blueprint, "gru", forward_gru(spec), spec.dropout > 0);
-    TokenEnds::declare_output(blueprint, spec, {sizes.classes, spec.hidden}, usual_bound(spec.hidden));
-    blueprint.workload.need({Operation::kRanking});
-    return blueprint;
+    ModelInfo model_info = blank_model_info(spec);
+    TokenEnds::declare_embedding(model_info, spec, sizes.inputs, usual_bound(spec.embedding));
+    Recurrent::declare(model_info, "gru", forward_gru(spec), spec.dropout > 0);
+    TokenEnds::declare_output(model_info, spec, {sizes.classes, spec.hidden}, usual_bound(spec.hidden));
+    model_info.workload.need({Operation::kRanking});
+    return model_info;
   }
 
   std::vector<std::string_view> options() const override { return {"top"}; }

@@ -18,9 +18,9 @@ class TranslatorLayers final : public Architecture {
       : Architecture(parts),
         spec_(parts.job.model),
         spaced_(parts.job.data.tokens == TokenKind::kWord),
-        encoder_(device, parts.blueprint, spec_),
-        decoder_(device, parts.blueprint, "gru", forward_gru(spec_), spec_.dropout > 0),
-        combine_(device, parts.blueprint, "combine") {}
+        encoder_(device, parts.model_info, spec_),
+        decoder_(device, parts.model_info, "gru", forward_gru(spec_), spec_.dropout > 0),
+        combine_(device, parts.model_info, "combine") {}
 
   void request(const ExampleBatch& batch, std::vector<Lookup>& lookups) const override {
     encoder_.request(batch, lookups);
@@ -70,9 +70,9 @@ class TranslatorLayers final : public Architecture {
     }
   }
 
-  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const Asking& asking,
+  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options,
                              const Vocabulary& classes) override {
-    const Index width = asking.beam.value_or(kUsualBeam);
+    const Index width = options.beam.value_or(kUsualBeam);
     start_ = encoder_.read(*pulls.parameters, batch, {}, false);
     Beams beams(batch.inputs.lengths, width);
     search(pulls, beams, width).finish();
@@ -141,17 +141,17 @@ class Translator final : public ExampleKind {
  public:
   Translator() : ExampleKind(ExampleForm::kPair) {}
 
-  Blueprint shapes(const Job& job, Sizes sizes) const override {
+  ModelInfo shapes(const Job& job, Sizes sizes) const override {
     const ModelSpec& spec = job.model;
-    Blueprint blueprint = blank_blueprint(spec);
-    Encoder::declare(blueprint, spec, sizes.inputs);
-    TokenEnds::declare_embedding(blueprint, spec, sizes.classes, usual_bound(spec.embedding));
-    Recurrent::declare(blueprint, "gru", forward_gru(spec), spec.dropout > 0);
-    Affine::declare(blueprint, "combine", {spec.embedding, 2 * spec.hidden});
-    TokenEnds::declare_output(blueprint, spec, {sizes.classes, spec.embedding}, usual_bound(spec.embedding));
-    blueprint.workload.need({Operation::kRanking});
-    blueprint.workload.activation_floats += {4 * spec.hidden + 2 * spec.embedding};
-    return blueprint;
+    ModelInfo model_info = blank_model_info(spec);
+    Encoder::declare(model_info, spec, sizes.inputs);
+    TokenEnds::declare_embedding(model_info, spec, sizes.classes, usual_bound(spec.embedding));
+    Recurrent::declare(model_info, "gru", forward_gru(spec), spec.dropout > 0);
+    Affine::declare(model_info, "combine", {spec.embedding, 2 * spec.hidden});
+    TokenEnds::declare_output(model_info, spec, {sizes.classes, spec.embedding}, usual_bound(spec.embedding));
+    model_info.workload.need({Operation::kRanking});
+    model_info.workload.activation_floats += {4 * spec.hidden + 2 * spec.embedding};
+    return model_info;
   }
 
   std::vector<std::string_view> options() const override { return {"beam"}; }
@@ -162,11 +162,11 @@ class Translator final : public ExampleKind {
     return std::make_unique<TranslatorLayers>(parts);
   }
 
-  void fit(const Job& job, const Corpus& corpus, Blueprint& blueprint) const override {
-    ExampleKind::fit(job, corpus, blueprint);
-    TokenEnds::start_from_frequencies(blueprint, corpus.counts);
+  void fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const override {
+    ExampleKind::fit(job, corpus, model_info);
+    TokenEnds::start_from_frequencies(model_info, corpus.counts);
     // Attention's weights, and in training their gradient.
-    Workload& work = blueprint.workload;
+    Workload& work = model_info.workload;
     work.activation_floats += {2 * corpus[Split::kTrain].longest};
     const auto weights = [&](Split split) { return corpus[split].evaluation_tokens * corpus[split].longest; };
     work.evaluation_floats += std::max(weights(Split::kValid), weights(Split::kTest));

@@ -6,9 +6,9 @@
 
 namespace congru {
 
-MirroredParameters::MirroredParameters(Parameters* source, const Blueprint& blueprint, Link& link)
-    : source_(source), blueprint_(blueprint), link_(link) {
-  for (const ParameterSpec& spec : blueprint.parameters) {
+MirroredParameters::MirroredParameters(Parameters* source, const ModelInfo& model_info, Link& link)
+    : source_(source), model_info_(model_info), link_(link) {
+  for (const ParameterSpec& spec : model_info.parameters) {
     const Index rows = source != nullptr || spec.by_rows() ? 0 : spec.rows();
     copies_.push_back({Dense(link.device(), rows, spec.cols()), Dense(link.device())});
   }
@@ -53,7 +53,7 @@ void MirroredParameters::distribute() {
   }
   if (std::exchange(dense_for_, slice_) != slice_) {
     for (ParameterId id = 0; id < std::ssize(copies_); ++id) {
-      if (blueprint_.parameters[id].by_rows()) continue;
+      if (model_info_.parameters[id].by_rows()) continue;
       // The root of a broadcast only reads.
       const ConstMatrix weights = dense(id);
       broadcasts_.push_back({{const_cast<float*>(weights.data), weights.rows, weights.cols}});
@@ -74,7 +74,7 @@ void MirroredParameters::gather(const Lookup& lookup, Matrix out) {
 
 Matrix MirroredParameters::gradient(ParameterId parameter) {
   if (source_ != nullptr) return source_->gradient(parameter);
-  const ParameterSpec& spec = blueprint_.parameters[parameter];
+  const ParameterSpec& spec = model_info_.parameters[parameter];
   return copies_[parameter].gradient.resize(spec.rows(), spec.cols());
 }
 

@@ -12,7 +12,7 @@ namespace congru {
 class MirroredParameters final : public Parameters {
  public:
   // `source` is on the first replica's device, and null for the others.
-  MirroredParameters(Parameters* source, const Blueprint& blueprint, Link& link);
+  MirroredParameters(Parameters* source, const ModelInfo& model_info, Link& link);
 
   // Only notes what is wanted.
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
@@ -42,7 +42,7 @@ class MirroredParameters final : public Parameters {
   };
 
   Parameters* source_;
-  const Blueprint& blueprint_;
+  const ModelInfo& model_info_;
   Link& link_;
   std::vector<Copy> copies_;
   Slice slice_;

@@ -7,21 +7,21 @@ namespace {
 
 // 4 MiB are enough to use a link's bandwidth. A small model takes less, or nothing would leave before
 // backward ends.
-Index full_bucket_floats(const Blueprint& blueprint) {
+Index full_bucket_floats(const ModelInfo& model_info) {
   Index dense = 0;
-  for (const ParameterSpec& spec : blueprint.parameters) dense += spec.by_rows() ? 0 : spec.size();
+  for (const ParameterSpec& spec : model_info.parameters) dense += spec.by_rows() ? 0 : spec.size();
   return std::min<Index>(1 << 20, dense / 16);
 }
 
 }  // namespace
 
-ReducedParameters::ReducedParameters(Parameters& inner, const Blueprint& blueprint, Link& link, Board& board)
+ReducedParameters::ReducedParameters(Parameters& inner, const ModelInfo& model_info, Link& link, Board& board)
     : inner_(inner),
-      blueprint_(blueprint),
+      model_info_(model_info),
       link_(link),
       board_(board),
-      full_bucket_floats_(full_bucket_floats(blueprint)) {
-  for (const ParameterSpec& spec : blueprint.parameters)
+      full_bucket_floats_(full_bucket_floats(model_info)) {
+  for (const ParameterSpec& spec : model_info.parameters)
     gathered_.emplace_back(link.device(), spec.rows(), spec.cols());
 }
 
@@ -67,7 +67,7 @@ void ReducedParameters::add_broadcasts_of(ParameterId table) {
 }
 
 void ReducedParameters::finish_if_last() {
-  if (pushed_.size() < blueprint_.parameters.size()) return;
+  if (pushed_.size() < model_info_.parameters.size()) return;
   send_bucket();
   link_.meet();
   Index tokens = 0;
@@ -75,12 +75,12 @@ void ReducedParameters::finish_if_last() {
   inner_.set_tokens(tokens);
   broadcasts_.clear();
   for (const ParameterId id : pushed_) {
-    if (blueprint_.parameters[id].by_rows()) add_broadcasts_of(id);
+    if (model_info_.parameters[id].by_rows()) add_broadcasts_of(id);
   }
   if (!broadcasts_.empty()) link_.broadcast(broadcasts_);
   link_.finish();
   for (const ParameterId id : pushed_) {
-    if (blueprint_.parameters[id].by_rows()) {
+    if (model_info_.parameters[id].by_rows()) {
       gathered_[id].merge();
       inner_.push(id, gathered_[id]);
     } else {

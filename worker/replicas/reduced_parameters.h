@@ -18,7 +18,7 @@ class ReducedParameters final : public Parameters {
   };
   using Board = std::vector<Posted>;  // By rank.
 
-  ReducedParameters(Parameters& inner, const Blueprint& blueprint, Link& link, Board& board);
+  ReducedParameters(Parameters& inner, const ModelInfo& model_info, Link& link, Board& board);
 
   void pull(const Slice& slice, std::span<const Lookup> lookups) override { inner_.pull(slice, lookups); }
   void receive(TaskId from, const Message& message) override { inner_.receive(from, message); }
@@ -37,7 +37,7 @@ class ReducedParameters final : public Parameters {
   void finish_if_last();
 
   Parameters& inner_;
-  const Blueprint& blueprint_;
+  const ModelInfo& model_info_;
   Link& link_;
   Board& board_;
   Index full_bucket_floats_;

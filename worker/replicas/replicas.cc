@@ -4,15 +4,15 @@
 
 namespace congru {
 
-Replicas::Replicas(const std::vector<Member>& members, const Blueprint& blueprint, ReplicaThreads& threads)
+Replicas::Replicas(const std::vector<Member>& members, const ModelInfo& model_info, ReplicaThreads& threads)
     : threads_(threads),
       members_(members),
-      board_(members.size(), {std::vector<const RowSparse*>(blueprint.parameters.size())}),
+      board_(members.size(), {std::vector<const RowSparse*>(model_info.parameters.size())}),
       scores_(members.size()) {
   const bool mirrored = members.back().parameters == nullptr;
   for (const auto& [link, model, parameters] : members) {
-    if (mirrored) mirror_list_.push_back(&mirrors_.emplace_back(parameters, blueprint, *link));
-    reduced_.emplace_back(mirrored ? mirrors_.back() : *parameters, blueprint, *link, board_);
+    if (mirrored) mirror_list_.push_back(&mirrors_.emplace_back(parameters, model_info, *link));
+    reduced_.emplace_back(mirrored ? mirrors_.back() : *parameters, model_info, *link, board_);
   }
 }
 

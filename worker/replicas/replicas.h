@@ -22,7 +22,7 @@ class Replicas final : public Model {
     Parameters* parameters;
   };
 
-  Replicas(const std::vector<Member>& members, const Blueprint& blueprint, ReplicaThreads& threads);
+  Replicas(const std::vector<Member>& members, const ModelInfo& model_info, ReplicaThreads& threads);
 
   // The parameters given are the first member's.
   void begin(Parameters& first, const Slice& slice, const Slice& likely_next) override;

@@ -1,4 +1,4 @@
-#include "runtime/equipment.h"
+#include "runtime/task_devices.h"
 
 #include <algorithm>
 
@@ -8,9 +8,9 @@
 namespace congru {
 namespace {
 
-class Processors final : public Equipment {
+class CpuDevices final : public TaskDevices {
  public:
-  explicit Processors(const Start& start)
+  explicit CpuDevices(const Start& start)
       : threads_(std::max<Index>(1, start.threads / start.replicas)),
         duty_(start.role == RoleKind::kServer ? Duty::kBursts : Duty::kSteady),
         board_(std::make_shared<CopyingCollective::Board>(start.replicas)) {}
@@ -28,9 +28,9 @@ class Processors final : public Equipment {
   std::shared_ptr<CopyingCollective::Board> board_;
 };
 
-class Gpus final : public Equipment {
+class GpuDevices final : public TaskDevices {
  public:
-  explicit Gpus(const Start& start) : start_(start) {}
+  explicit GpuDevices(const Start& start) : start_(start) {}
 
   std::unique_ptr<Device> open(Index replica) override {
     return open_gpu(start_.gpus.at(replica), start_.job.train.precision);
@@ -48,9 +48,9 @@ class Gpus final : public Equipment {
 
 }  // namespace
 
-std::unique_ptr<Equipment> assigned_equipment(const Start& start) {
-  if (start.gpus.empty()) return std::make_unique<Processors>(start);
-  return std::make_unique<Gpus>(start);
+std::unique_ptr<TaskDevices> assigned_devices(const Start& start) {
+  if (start.gpus.empty()) return std::make_unique<CpuDevices>(start);
+  return std::make_unique<GpuDevices>(start);
 }
 
 }  // namespace congru

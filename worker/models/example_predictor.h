@@ -5,21 +5,21 @@
 namespace congru {
 
 // Answers lines in batches of similar length. An empty line gets an empty answer.
-class ExampleAnswerer final : public Answerer {
+class ExamplePredictor final : public LinePredictor {
  public:
-  ExampleAnswerer(ExampleForm form, std::unique_ptr<Architecture> layers, DataSpec data,
-                  const Lexicon& lexicon, Parameters& parameters)
+  ExamplePredictor(ExampleForm form, std::unique_ptr<Architecture> layers, DataSpec data,
+                   const Lexicon& lexicon, Parameters& parameters)
       : form_(form),
         layers_(std::move(layers)),
         data_(std::move(data)),
         lexicon_(lexicon),
         pulls_{&parameters} {}
 
-  std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking) override;
+  std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options) override;
 
  private:
   std::vector<TokenId> items_in(std::string_view line) const;
-  std::vector<TokenId> tokens_in(std::string_view line, Index number, const Asking& asking) const;
+  std::vector<TokenId> tokens_in(std::string_view line, Index number, const LineOptions& options) const;
 
   ExampleForm form_;
   std::unique_ptr<Architecture> layers_;

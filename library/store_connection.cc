@@ -1,11 +1,11 @@
-#include "library/post.h"
+#include "library/store_connection.h"
 
 #include <unistd.h>
 
 #include <cstdio>
 #include <deque>
 
-#include "comm/station.h"
+#include "comm/endpoint.h"
 #include "job/this_host.h"
 #include "runtime/rank_process.h"
 #include "runtime/task.h"
@@ -14,53 +14,53 @@
 namespace congru {
 namespace {
 
-class ToCluster final : public Post {
+class ToCluster final : public StoreConnection {
  public:
   ToCluster(const Envelope& envelope, const Assignment& assignment)
-      : station_(Secret(assignment.secret, "the assignment"), envelope.run, envelope.to) {
+      : network_(Secret(assignment.secret, "the assignment"), envelope.run, envelope.to) {
     rank = envelope.to.task.rank;
     setup = assignment.rank.value();
     // It is a file, but a person may be watching, and a rank may be killed.
     ::setlinebuf(stdout);
-    station_.set_wiring(assignment.wiring, assignment.socket_folder);
-    station_.call_scheduler(assignment.scheduler);
-    station_.send(kScheduler, Hello{.pid = ::getpid()});
+    network_.set_link_settings(assignment.link_settings, assignment.socket_folder);
+    network_.call_scheduler(assignment.scheduler);
+    network_.send(kScheduler, Hello{.pid = ::getpid()});
   }
 
-  Network& network() override { return station_; }
-  std::optional<Letter> receive(std::chrono::milliseconds timeout) override {
-    return station_.receive(timeout);
+  Network& network() override { return network_; }
+  std::optional<Incoming> receive(std::chrono::milliseconds timeout) override {
+    return network_.receive(timeout);
   }
 
  private:
-  Station station_;
+  Endpoint network_;
 };
 
 // The same scheduler and server as in a cluster. They run whenever the rank waits for a message.
-class WithinProcess final : public Post {
+class WithinProcess final : public StoreConnection {
  public:
   WithinProcess() { scheduler_.set_servers({{{server_id(0)}}}); }
 
   Network& network() override { return of_rank_; }
-  std::optional<Letter> receive(std::chrono::milliseconds /*timeout*/) override {
+  std::optional<Incoming> receive(std::chrono::milliseconds /*timeout*/) override {
     while (!queue_.empty()) {
-      auto [to, letter] = std::move(queue_.front());
+      auto [to, incoming] = std::move(queue_.front());
       queue_.pop_front();
-      if (to.role == RoleKind::kWorker) return std::move(letter);
+      if (to.role == RoleKind::kWorker) return std::move(incoming);
       (to == kScheduler ? static_cast<Role&>(scheduler_) : server_)
-          .receive(letter.from, std::move(letter.message));
+          .receive(incoming.from, std::move(incoming.message));
     }
     return std::nullopt;
   }
 
  private:
-  using Queue = std::deque<std::pair<TaskId, Letter>>;
+  using Queue = std::deque<std::pair<TaskId, Incoming>>;
 
   class Sender final : public Network {
    public:
     Sender(TaskId self, Queue& queue) : self_(self), queue_(queue) {}
     void send(TaskId to, Message message) override {
-      queue_.emplace_back(to, Letter{self_, std::move(message)});
+      queue_.emplace_back(to, Incoming{self_, std::move(message)});
     }
 
    private:
@@ -81,7 +81,7 @@ class WithinProcess final : public Post {
 
 }  // namespace
 
-std::unique_ptr<Post> open_post() {
+std::unique_ptr<StoreConnection> open_connection() {
   const std::optional<Envelope> envelope = take_rank_assignment();
   if (!envelope) return std::make_unique<WithinProcess>();
   return std::make_unique<ToCluster>(*envelope, std::get<Assignment>(envelope->message));

@@ -30,13 +30,13 @@ class WorkFolder {
 
 // Where jobs run: in this process, on this machine, or on a launcher's hosts. It starts agents when they are
 // first needed, and keeps them for later jobs.
-class Venue {
+class JobRunner {
  public:
   // A device that this machine lacks is refused at once, before any long scan.
-  Venue(const Job& job, const RunFolder& folder, Signals& signals, Console& console);
+  JobRunner(const Job& job, const RunFolder& folder, Signals& signals, Console& console);
 
   // Fills in what the job, which is resolved from `settings`, leaves to the hosts.
-  Plan place(Job& job, const Blueprint& blueprint, const Settings& settings);
+  Plan place(Job& job, const ModelInfo& model_info, const Settings& settings);
   // Before `run`. It returns where the scheduler listens, if anywhere.
   Address open(const RunSpec& run);
   Outcome run(const RunSpec& run, Observer& observer);
@@ -45,7 +45,7 @@ class Venue {
 
  private:
   bool in_process(const RunSpec& run) const { return here_ && run.job.cluster.servers == 0; }
-  std::vector<Host> gather(const ClusterSpec& cluster, const std::vector<Host>& hosts);
+  std::vector<Host> wait_for_agents(const ClusterSpec& cluster, const std::vector<Host>& hosts);
 
   const RunFolder& folder_;
   Signals& signals_;

@@ -1,4 +1,4 @@
-#include "scheduler/roster.h"
+#include "scheduler/host_registry.h"
 
 #include <fmt/core.h>
 #include <sysexits.h>
@@ -9,7 +9,7 @@
 
 namespace congru {
 
-Roster::News Roster::receive(TaskId agent, const Message& message) {
+HostRegistry::Event HostRegistry::receive(TaskId agent, const Message& message) {
   if (const auto* join = std::get_if<Join>(&message)) return on(agent, *join);
   const auto found = agents_.find(agent);
   if (found == agents_.end()) return {};
@@ -20,21 +20,21 @@ Roster::News Roster::receive(TaskId agent, const Message& message) {
   if (lost == nullptr && !std::holds_alternative<Leave>(message)) return {};
   network_.disconnect({agent});
   const Entry entry = agents_.extract(found).mapped();
-  return {entry.host ? News::kLeft : News::kNone, entry.name, lost != nullptr ? lost->how : "its agent left"};
+  return {entry.host ? Event::kLeft : Event::kNone, entry.name,
+          lost != nullptr ? lost->how : "its agent left"};
 }
 
-Roster::News Roster::on(TaskId agent, const Join& join) {
+HostRegistry::Event HostRegistry::on(TaskId agent, const Join& join) {
   if (join.version != terms_.version) {
-    return turn_away(
-        agent, join.host,
-        fmt::format("it has Congru {}, and the scheduler has {}; install one version on every host",
-                    join.version, terms_.version));
+    return refuse(agent, join.host,
+                  fmt::format("it has Congru {}, and the scheduler has {}; install one version on every host",
+                              join.version, terms_.version));
   }
   if (std::ssize(agents_) >= kMostHosts)
-    return turn_away(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
+    return refuse(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
   launched_ = std::max(launched_, join.agents);
   if (knows(join.host)) {
-    if (join.agents > 1) ++twins_;
+    if (join.agents > 1) ++duplicates_;
     // The first may be dead without our knowing yet, so the second is to try again.
     const Dismiss by_hand{EX_TEMPFAIL,
                           fmt::format("host {} has an agent already; choose another --name", join.host)};
@@ -44,62 +44,62 @@ Roster::News Roster::on(TaskId agent, const Join& join) {
   agents_[agent] = {join.host};
   Welcome welcome = terms_.welcome;
   if (const Host* described = description_of(join.host); described != nullptr && !described->address.empty())
-    welcome.wiring.addresses = {described->address};
+    welcome.link_settings.addresses = {described->address};
   network_.send(agent, std::move(welcome));
   return {};
 }
 
-Roster::News Roster::on(TaskId agent, const Offer& offer) {
+HostRegistry::Event HostRegistry::on(TaskId agent, const Offer& offer) {
   const std::string name = agents_.at(agent).name;
-  if (!offer.problem.empty()) return turn_away(agent, name, offer.problem);
+  if (!offer.problem.empty()) return refuse(agent, name, offer.problem);
   const Host* expected = description_of(name);
   const Host described = expected != nullptr ? *expected : Host{.name = name, .only_named = true};
-  News news{News::kArrived, name};
+  Event event{Event::kArrived, name};
   if (const auto lacks = shortfalls(described, offer.found); !lacks.empty())
-    news.remark = fmt::format("host {} is not as described: it has {}", name, listed(lacks));
+    event.remark = fmt::format("host {} is not as described: it has {}", name, listed(lacks));
   if (expected == nullptr && !terms_.expected.empty() && !awaited().empty())
-    news.remark =
+    event.remark =
         fmt::format("the job names no host {}, so it is an extra one; check its --name if it is not", name);
   for (const auto& [id, other] : agents_) {
-    if (news.remark.empty() && other.host && other.host->instruction_set != offer.found.instruction_set) {
-      news.remark = fmt::format(
+    if (event.remark.empty() && other.host && other.host->instruction_set != offer.found.instruction_set) {
+      event.remark = fmt::format(
           "host {} has {} and host {} has {}, which round differently, so the bits will depend on where each "
           "task runs",
           name, offer.found.instruction_set, other.name, other.host->instruction_set);
     }
   }
   agents_.at(agent).host = as_found(described, offer.found);
-  return news;
+  return event;
 }
 
-Roster::News Roster::turn_away(TaskId agent, const std::string& host, const std::string& reason) {
-  News news{News::kRefused, host, fmt::format("host {} cannot take part: {}", host, reason)};
-  network_.send(agent, Dismiss{1, news.remark});
+HostRegistry::Event HostRegistry::refuse(TaskId agent, const std::string& host, const std::string& reason) {
+  Event event{Event::kRefused, host, fmt::format("host {} cannot take part: {}", host, reason)};
+  network_.send(agent, Dismiss{1, event.remark});
   agents_.erase(agent);
-  return news;
+  return event;
 }
 
-void Roster::dismiss_all(const Dismiss& dismiss) {
+void HostRegistry::dismiss_all(const Dismiss& dismiss) {
   for (const auto& entry : agents_) network_.send(entry.first, dismiss);
 }
 
-const Host* Roster::description_of(const std::string& name) const {
+const Host* HostRegistry::description_of(const std::string& name) const {
   const auto found = std::ranges::find(terms_.expected, name, &Host::name);
   return found == terms_.expected.end() ? nullptr : &*found;
 }
 
-bool Roster::knows(const std::string& host) const {
+bool HostRegistry::knows(const std::string& host) const {
   return std::ranges::any_of(agents_, [&](const auto& entry) { return entry.second.name == host; });
 }
 
-std::optional<TaskId> Roster::agent_of(const std::string& host) const {
+std::optional<TaskId> HostRegistry::agent_of(const std::string& host) const {
   for (const auto& [agent, entry] : agents_) {
     if (entry.host && entry.name == host) return agent;
   }
   return std::nullopt;
 }
 
-std::vector<Host> Roster::hosts() const {
+std::vector<Host> HostRegistry::hosts() const {
   std::map<std::string, Host> by_name;
   for (const auto& [agent, entry] : agents_) {
     if (entry.host) by_name[entry.name] = *entry.host;
@@ -112,10 +112,10 @@ std::vector<Host> Roster::hosts() const {
   return ordered;
 }
 
-std::string Roster::awaited() const {
+std::string HostRegistry::awaited() const {
   if (terms_.expected.empty()) {
     const Index present = std::ssize(hosts());
-    const Index missing = std::max<Index>(launched_ - twins_, 1) - present;
+    const Index missing = std::max<Index>(launched_ - duplicates_, 1) - present;
     return missing <= 0 ? "" : counted(missing, present == 0 ? "agent" : "more agent");
   }
   std::vector<std::string> missing;

@@ -9,9 +9,9 @@ namespace congru {
 // A task's outbox, which also reports the task's time and memory if the run asks for them. It then holds what
 // is said to the scheduler until the present span ends, so that the timeline arrives before the run can be
 // over.
-class Recorder final : public Outbox {
+class TimelineOutbox final : public Outbox {
  public:
-  explicit Recorder(Outbox& network) : network_(network) {}
+  explicit TimelineOutbox(Outbox& network) : network_(network) {}
 
   void set_reporting(Reporting reporting) { reporting_ = reporting; }
   void begin_span() { began_at_ = clock_.seconds(); }

@@ -1,4 +1,4 @@
-#include "comm/station.h"
+#include "comm/endpoint.h"
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -19,32 +19,32 @@ constexpr RunId kRun = 7;
 constexpr Peer kServer{server_id(0), 1};
 constexpr Peer kWorker{worker_id(0), 2};
 
-std::optional<Letter> await(Station& station, double seconds = 30) {
-  std::optional<Letter> letter;
-  for (const Stopwatch watch; !letter && watch.seconds() < seconds;)
-    letter = station.receive(std::chrono::milliseconds(10));
-  return letter;
+std::optional<Incoming> await(Endpoint& network, double seconds = 30) {
+  std::optional<Incoming> incoming;
+  for (const Stopwatch watch; !incoming && watch.seconds() < seconds;)
+    incoming = network.receive(std::chrono::milliseconds(10));
+  return incoming;
 }
 
 // By whether the link is encrypted.
 class AServersPort : public testing::TestWithParam<bool> {
  protected:
-  Letter answer_to_probe(const Secret& offered, bool encrypt) {
-    Station worker(offered, kRun, kWorker);
-    worker.set_wiring({.deadlines = {2}, .encrypt = encrypt}, "elsewhere");
+  Incoming answer_to_probe(const Secret& offered, bool encrypt) {
+    Endpoint worker(offered, kRun, kWorker);
+    worker.set_link_settings({.deadlines = {2}, .encrypt = encrypt}, "elsewhere");
     worker.connect({kServer, {"", {"127.0.0.1"}, port}});
     worker.send(kServer.task, Probe{});
     while (true) {
-      if (const auto letter = await(server, 0.02)) {
+      if (const auto incoming = await(server, 0.02)) {
         ++admitted;
-        server.send(letter->from, letter->message);
+        server.send(incoming->from, incoming->message);
       }
-      if (std::optional<Letter> answer = await(worker, 0.02)) return std::move(*answer);
+      if (std::optional<Incoming> answer = await(worker, 0.02)) return std::move(*answer);
     }
   }
 
   Secret secret = Secret::draw();
-  Station server{secret, kRun, kServer};
+  Endpoint server{secret, kRun, kServer};
   Index port = server.listen_remotely("127.0.0.1", {}, GetParam());
   Index admitted = 0;
 };
@@ -81,9 +81,9 @@ TEST_P(AServersPort, TurnsAwayACallerWithoutCredentialsOrWithOnlyItsOpenKey) {
   }
 }
 
-TEST(Station, TellsACallerOfAnotherVersionItsOwn) {
+TEST(Endpoint, TellsACallerOfAnotherVersionItsOwn) {
   const TemporaryFolder folder("/tmp");
-  Station scheduler(Secret::draw(), kRun, {kScheduler});
+  Endpoint scheduler(Secret::draw(), kRun, {kScheduler});
   scheduler.listen_locally(folder.path() / "socket");
   zmq::context_t context;
   zmq::socket_t caller(context, zmq::socket_type::dealer);
@@ -97,11 +97,11 @@ TEST(Station, TellsACallerOfAnotherVersionItsOwn) {
   EXPECT_TRUE(mentions(scheduler.take_refusal().value_or(""), {"another version of Congru", "protocol 99"}));
 }
 
-TEST(Station, KeepsBeatingWhileItsRoleComputes) {
+TEST(Endpoint, KeepsBeatingWhileItsRoleComputes) {
   const Secret secret = Secret::draw();
-  Station scheduler(secret, kRun, {kScheduler});
+  Endpoint scheduler(secret, kRun, {kScheduler});
   scheduler.set_deadlines({2});
-  Station busy(secret, kRun, kWorker);
+  Endpoint busy(secret, kRun, kWorker);
   busy.set_deadlines({2});
   busy.call_scheduler(remote_endpoint("127.0.0.1", scheduler.listen_remotely("127.0.0.1", {}, true)));
   busy.send(kScheduler, Hello{});
@@ -126,13 +126,13 @@ Index widened_sockets() {
   return count;
 }
 
-TEST(Station, WidensEachEndOfALocalLinkThatBringsLargeParts) {
+TEST(Endpoint, WidensEachEndOfALocalLinkThatBringsLargeParts) {
   const Sandbox sandbox;
   const Secret secret = Secret::draw();
-  Station server(secret, kRun, kServer);
+  Endpoint server(secret, kRun, kServer);
   server.listen_locally(sandbox / "server");
-  Station worker(secret, kRun, kWorker);
-  worker.set_wiring({.deadlines = {30}}, sandbox.path());
+  Endpoint worker(secret, kRun, kWorker);
+  worker.set_link_settings({.deadlines = {30}}, sandbox.path());
   worker.connect({kServer, {sandbox / "server"}});
   const auto bytes = std::make_shared<std::vector<std::byte>>(1 << 19);
   const Weights large{.tables = {{bytes, *bytes}}};
@@ -149,10 +149,10 @@ TEST(Station, WidensEachEndOfALocalLinkThatBringsLargeParts) {
   EXPECT_EQ(widened_sockets(), before + 2);
 }
 
-TEST(Station, NamesAPortThatIsInUse) {
-  Station first(Secret::draw(), kRun, kServer);
+TEST(Endpoint, NamesAPortThatIsInUse) {
+  Endpoint first(Secret::draw(), kRun, kServer);
   const Index port = first.listen_remotely("127.0.0.1", {}, true);
-  Station second(Secret::draw(), kRun, kServer);
+  Endpoint second(Secret::draw(), kRun, kServer);
   EXPECT_TRUE(mentions(message_of<Error>([&] {
                          second.listen_remotely("127.0.0.1", {port, 1}, true);
                        }),

@@ -9,9 +9,9 @@
 namespace congru {
 
 // Puts a model's evaluations into words.
-class Scorecard {
+class ScoreFormatter {
  public:
-  Scorecard(const Job& job, const Lexicon& lexicon);
+  ScoreFormatter(const Job& job, const Lexicon& lexicon);
 
   // The loss, and the kind's scores.
   std::vector<Figure> figures(const Score& score) const;

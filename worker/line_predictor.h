@@ -11,7 +11,7 @@
 namespace congru {
 
 // What is left out takes the kind's default.
-struct Asking {
+struct LineOptions {
   std::optional<double> temperature;
   std::optional<Index> top;
   std::optional<Index> beam;
@@ -29,12 +29,12 @@ struct Answer {
 };
 
 // Answers lines of UTF-8 with a model whose parameters are local. An answer depends on its line and on the
-// asking alone.
-class Answerer {
+// options alone.
+class LinePredictor {
  public:
-  virtual ~Answerer() = default;
+  virtual ~LinePredictor() = default;
 
-  virtual std::vector<Answer> answer(std::span<const std::string> lines, const Asking& asking) = 0;
+  virtual std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options) = 0;
 };
 
 }  // namespace congru

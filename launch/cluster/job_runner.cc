@@ -1,4 +1,4 @@
-#include "launch/cluster/venue.h"
+#include "launch/cluster/job_runner.h"
 
 #include "base/error.h"
 #include "job/this_host.h"
@@ -41,47 +41,47 @@ WorkFolder::WorkFolder(const Path& out, const Path& name, Launcher launcher)
                      folder_.root().string());
 }
 
-Venue::Venue(const Job& job, const RunFolder& folder, Signals& signals, Console& console)
+JobRunner::JobRunner(const Job& job, const RunFolder& folder, Signals& signals, Console& console)
     : folder_(folder), signals_(signals), console_(console) {
   if (job.cluster.launcher == Launcher::kLocal)
     plan_devices_here(job, here_.emplace(this_host(job.cluster.device)));
 }
 
-std::vector<Host> Venue::gather(const ClusterSpec& cluster, const std::vector<Host>& hosts) {
+std::vector<Host> JobRunner::wait_for_agents(const ClusterSpec& cluster, const std::vector<Host>& hosts) {
   signals_.defer();
   if (!cluster_) cluster_.emplace(cluster, hosts, folder_, signals_, console_);
-  return cluster_->gather();
+  return cluster_->wait_for_agents();
 }
 
-Plan Venue::place(Job& job, const Blueprint& blueprint, const Settings& settings) {
+Plan JobRunner::place(Job& job, const ModelInfo& model_info, const Settings& settings) {
   Plan plan;
   if (here_) {
-    plan = plan_here(job, blueprint, *here_);
+    plan = plan_here(job, model_info, *here_);
     job.cluster.threads = plan.tasks.front().threads;
   } else {
-    check_described_hosts(job, blueprint);
-    std::vector<Host> found = gather(job.cluster, job.hosts);
+    check_described_hosts(job, model_info);
+    std::vector<Host> found = wait_for_agents(job.cluster, job.hosts);
     // Where the hosts are not described, they decide the job's defaults, such as one worker a host.
     if (job.hosts.empty()) job = resolve_job(settings, Files::kMustExist, found);
     for (Host& host : job.hosts) host.only_named = !settings.has("hosts");
-    plan = plan_on_found_hosts(job, blueprint, std::move(found));
+    plan = plan_on_found_hosts(job, model_info, std::move(found));
     if (job.hosts.front().only_named) job.hosts = plan.hosts;
   }
   job.cluster.replicas = plan.replicas;
   return plan;
 }
 
-Address Venue::open(const RunSpec& run) {
+Address JobRunner::open(const RunSpec& run) {
   signals_.defer();
   return in_process(run) ? Address{} : cluster_for(run.job, run.plan).address();
 }
 
-Cluster& Venue::cluster_for(const Job& job, const Plan& plan) {
-  if (here_) gather(job.cluster, plan.hosts);
+Cluster& JobRunner::cluster_for(const Job& job, const Plan& plan) {
+  if (here_) wait_for_agents(job.cluster, plan.hosts);
   return *cluster_;
 }
 
-Outcome Venue::run(const RunSpec& run, Observer& observer) {
+Outcome JobRunner::run(const RunSpec& run, Observer& observer) {
   return in_process(run) ? run_in_process(run, observer, signals_) : cluster_->run(run, observer);
 }
 

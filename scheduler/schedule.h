@@ -2,16 +2,16 @@
 
 #include <vector>
 
-#include "job/blueprint.h"
 #include "job/job.h"
+#include "job/model_info.h"
 #include "job/slice.h"
 
 namespace congru {
 
 // What a job does at each step. Steps and epochs count from 1.
-class Timetable {
+class Schedule {
  public:
-  Timetable(const TrainSpec& train, const Blueprint& blueprint);
+  Schedule(const TrainSpec& train, const ModelInfo& model_info);
 
   Index last_step() const { return last_step_; }
   Index epoch(Index step) const { return divide_up(step, steps_per_epoch_); }

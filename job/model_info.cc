@@ -1,4 +1,4 @@
-#include "job/blueprint.h"
+#include "job/model_info.h"
 
 #include <algorithm>
 
@@ -10,13 +10,13 @@ void Workload::need(Use use) {
   if (std::ranges::find(uses, use) == uses.end()) uses.push_back(use);
 }
 
-ParameterId Blueprint::find(std::string_view name) const {
+ParameterId ModelInfo::find(std::string_view name) const {
   const auto found = std::ranges::find(parameters, name, &ParameterSpec::name);
   if (found == parameters.end()) throw Error("the model has no parameter {}", name);
   return found - parameters.begin();
 }
 
-Index Blueprint::trained_weights() const {
+Index ModelInfo::trained_weights() const {
   Index count = 0;
   for (const ParameterSpec& parameter : parameters) count += parameter.trained() ? parameter.size() : 0;
   return count;

@@ -1,4 +1,4 @@
-#include "runtime/assembly.h"
+#include "runtime/task_roles.h"
 
 #include "base/wording.h"
 #include "comm/remote_parameters.h"
@@ -48,7 +48,7 @@ auto naming_the_gpu(const Start& start, const Action& action) {
 
 }  // namespace
 
-void Assembly::receive(TaskId from, Message message) {
+void TaskRoles::receive(TaskId from, Message message) {
   const bool for_shard = replicas_[0].server && !std::holds_alternative<Compute>(message);
   if (!for_shard) {
     if (worker_) naming_the_gpu(start_, [&] { worker_->receive(from, std::move(message)); });
@@ -61,42 +61,42 @@ void Assembly::receive(TaskId from, Message message) {
   }
 }
 
-bool Assembly::work() {
+bool TaskRoles::work() {
   return worker_ ? naming_the_gpu(start_, [&] { return worker_->work(); }) : replicas_[0].server->work();
 }
 
-void Assembly::build() {
+void TaskRoles::build() {
   threads_.emplace(replica_names(start_));
   replicas_.resize(start_.replicas);
   notes_.resize(start_.replicas);
-  const std::unique_ptr<Equipment> equipment = assigned_equipment(start_);
-  threads_->run([&](Index rank) { open_device(rank, *equipment); });
-  if (start_.replicas > 1) threads_->run([&](Index rank) { connect_device(rank, *equipment); });
+  const std::unique_ptr<TaskDevices> devices = assigned_devices(start_);
+  threads_->run([&](Index rank) { open_device(rank, *devices); });
+  if (start_.replicas > 1) threads_->run([&](Index rank) { connect_device(rank, *devices); });
   threads_->run([&](Index rank) { fill_device(rank); });
 
   if (id_.role == RoleKind::kWorker) {
     std::vector<Replicas::Member> members;
     for (const Replica& one : replicas_)
       members.push_back({one.link.get(), one.model.get(), one.parameters.get()});
-    if (members.size() > 1) together_.emplace(members, start_.blueprint, *threads_);
+    if (members.size() > 1) together_.emplace(members, start_.model_info, *threads_);
     worker_.emplace(start_, id_.rank, together_ ? *together_ : *members[0].model, *members[0].parameters,
                     outbox_);
   }
 }
 
-void Assembly::open_device(Index rank, Equipment& equipment) {
+void TaskRoles::open_device(Index rank, TaskDevices& devices) {
   Replica& replica = replicas_[rank];
-  replica.device = equipment.open(rank);
+  replica.device = devices.open(rank);
   if (start_.gpus.empty()) return;
-  const Workload& work = start_.blueprint.workload;
+  const Workload& work = start_.model_info.workload;
   notes_[rank] = check_known_answers(*replica.device, start_.job.train.precision, work.uses, work.grus);
 }
 
-void Assembly::connect_device(Index rank, Equipment& equipment) {
+void TaskRoles::connect_device(Index rank, TaskDevices& devices) {
   Replica& replica = replicas_[rank];
   with_advice(start_.gpus, "cannot be connected",
               "NCCL needs a network interface, and room in /dev/shm, which a container gets from --shm-size",
-              [&] { replica.collective = equipment.join(*replica.device, rank, threads_->rendezvous()); });
+              [&] { replica.collective = devices.join(*replica.device, rank, threads_->rendezvous()); });
   replica.link = std::make_unique<Link>(rank, *replica.device, *replica.collective, threads_->rendezvous());
   if (start_.gpus.empty()) return;
   with_advice(start_.gpus, "cannot exchange values",
@@ -105,12 +105,12 @@ void Assembly::connect_device(Index rank, Equipment& equipment) {
               [&] { check_collective(*replica.device, *replica.link, rank, start_.replicas); });
 }
 
-void Assembly::fill_device(Index rank) {
+void TaskRoles::fill_device(Index rank) {
   const ClusterSpec& cluster = start_.job.cluster;
   Replica& replica = replicas_[rank];
   if (holds_shard(cluster, id_)) {
-    replica.server =
-        std::make_unique<Server>(*replica.device, layout_, start_, id_.rank, rank == 0 ? outbox_ : silence_);
+    replica.server = std::make_unique<Server>(*replica.device, layout_, start_, id_.rank,
+                                              rank == 0 ? outbox_ : discarded_);
   }
   if (id_.role != RoleKind::kWorker) return;
   if (Server* server = replica.server.get()) {
@@ -120,7 +120,7 @@ void Assembly::fill_device(Index rank) {
   } else if (rank == 0) {
     replica.parameters = std::make_unique<RemoteParameters>(*replica.device, layout_, start_, outbox_);
   }
-  const Parts parts{*replica.device, start_.job, start_.blueprint};
+  const Parts parts{*replica.device, start_.job, start_.model_info};
   replica.model = start_.traffic_only
                       ? traffic_model(parts)
                       : kind_of(start_.job)->model(parts, start_.token_folder, {rank, start_.replicas});

@@ -11,7 +11,7 @@
 
 namespace congru {
 
-// A place in Blueprint::parameters.
+// A place in ModelInfo::parameters.
 using ParameterId = Index;
 
 enum class Storage : std::uint8_t {
@@ -62,7 +62,7 @@ struct Workload {
 };
 
 // All that the scheduler and the servers know about a model and its data.
-struct Blueprint {
+struct ModelInfo {
   std::vector<ParameterSpec> parameters;
   Index steps_per_epoch = 0;
   Index valid_slices = 0;

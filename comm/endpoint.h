@@ -11,11 +11,11 @@ namespace congru {
 
 // A process's links over real sockets and a real clock. The role's thread works the sockets itself, so a
 // message takes no detour. While that thread computes, another keeps the heartbeats going both ways.
-class Station final : public Network {
+class Endpoint final : public Network {
  public:
-  Station(const Secret& secret, RunId run, Peer self);
-  Station(const Station&) = delete;
-  ~Station() override;
+  Endpoint(const Secret& secret, RunId run, Peer self);
+  Endpoint(const Endpoint&) = delete;
+  ~Endpoint() override;
 
   // See Sockets.
   void listen_locally(const std::string& path);
@@ -25,7 +25,7 @@ class Station final : public Network {
   // Between hosts, this link is always encrypted.
   void call_scheduler(const std::string& endpoint);
   // How `connect` reaches servers.
-  void set_wiring(const Wiring& wiring, const std::string& socket_folder);
+  void set_link_settings(const LinkSettings& link_settings, const std::string& socket_folder);
 
   void send(TaskId to, Message message) override;
   void progressed() override;
@@ -36,13 +36,13 @@ class Station final : public Network {
   void set_deadlines(Deadlines deadlines) override;
 
   // Nothing, if no message came within the timeout.
-  std::optional<Letter> receive(std::chrono::milliseconds timeout);
+  std::optional<Incoming> receive(std::chrono::milliseconds timeout);
 
  private:
   void keep_alive();
   void attend(std::chrono::milliseconds timeout);
 
-  Wiring wiring_;
+  LinkSettings link_settings_;
   std::string socket_folder_;
 
   std::mutex mutex_;  // Guards all below.

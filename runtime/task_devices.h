@@ -9,9 +9,9 @@
 namespace congru {
 
 // Where a task gets its devices, and the collective between them.
-class Equipment {
+class TaskDevices {
  public:
-  virtual ~Equipment() = default;
+  virtual ~TaskDevices() = default;
 
   // Each replica calls these two from its own thread, all at once.
   virtual std::unique_ptr<Device> open(Index replica) = 0;
@@ -19,6 +19,6 @@ class Equipment {
 };
 
 // What the scheduler assigned: GPUs with NCCL, or shares of the CPU's threads with a copying collective.
-std::unique_ptr<Equipment> assigned_equipment(const Start& start);
+std::unique_ptr<TaskDevices> assigned_devices(const Start& start);
 
 }  // namespace congru

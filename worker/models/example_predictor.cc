@@ -1,4 +1,4 @@
-#include "worker/models/example_answerer.h"
+#include "worker/models/example_predictor.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 
 namespace congru {
 
-std::vector<TokenId> ExampleAnswerer::items_in(std::string_view line) const {
+std::vector<TokenId> ExamplePredictor::items_in(std::string_view line) const {
   // An item's own name may hold spaces.
   const bool whole = lexicon_.inputs.find(stripped(line)) != kUnknown;
   const char separator = whole || line.find('\t') != std::string_view::npos ? '\t' : ' ';
@@ -21,24 +21,24 @@ std::vector<TokenId> ExampleAnswerer::items_in(std::string_view line) const {
   return ids;
 }
 
-std::vector<TokenId> ExampleAnswerer::tokens_in(std::string_view line, Index number,
-                                                const Asking& asking) const {
+std::vector<TokenId> ExamplePredictor::tokens_in(std::string_view line, Index number,
+                                                 const LineOptions& options) const {
   std::vector<TokenId> ids;
-  Splitter(data_, asking.source).split(stripped(line), number, [&](std::string_view token) {
+  Splitter(data_, options.source).split(stripped(line), number, [&](std::string_view token) {
     ids.push_back(lexicon_.inputs.find(token));
   });
   if (!ids.empty()) ids.push_back(kEndOfLine);
-  if (form_ == ExampleForm::kPair) check_sentence(ids, asking.source, number);
+  if (form_ == ExampleForm::kPair) check_sentence(ids, options.source, number);
   return ids;
 }
 
-std::vector<Answer> ExampleAnswerer::answer(std::span<const std::string> lines, const Asking& asking) {
+std::vector<Answer> ExamplePredictor::answer(std::span<const std::string> lines, const LineOptions& options) {
   const bool sessions = form_ == ExampleForm::kSession;
   std::vector<std::vector<TokenId>> ids(lines.size());
   std::vector<Example> examples;
   std::vector<Index> line_of_example;
   for (Index line = 0; line < std::ssize(lines); ++line) {
-    ids[line] = sessions ? items_in(lines[line]) : tokens_in(lines[line], asking.first_line + line, asking);
+    ids[line] = sessions ? items_in(lines[line]) : tokens_in(lines[line], options.first_line + line, options);
     if (ids[line].empty()) continue;
     examples.push_back({ids[line]});
     line_of_example.push_back(line);
@@ -52,7 +52,7 @@ std::vector<Answer> ExampleAnswerer::answer(std::span<const std::string> lines, 
     batch_.arrange(form_);
     layers_->request(batch_, pulls_.lookups);
     pulls_.send();
-    std::vector<Answer> made = layers_->answer(pulls_, batch_, asking, lexicon_.classes());
+    std::vector<Answer> made = layers_->answer(pulls_, batch_, options, lexicon_.classes());
     for (Index lane = 0; lane < std::ssize(made); ++lane) {
       const Index line = line_of_example[groups[group][lane]];
       answers[line] = std::move(made[lane]);

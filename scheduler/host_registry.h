@@ -10,22 +10,22 @@
 namespace congru {
 
 // The hosts whose agents have joined, as they found themselves.
-class Roster {
+class HostRegistry {
  public:
   struct Terms {
     Welcome welcome;
     std::string version;
     std::vector<Host> expected;  // If there are none, those of one launch are awaited, whatever their names.
   };
-  struct News {
+  struct Event {
     enum Kind { kNone, kArrived, kLeft, kRefused } kind = kNone;
     std::string host;
     std::string remark;  // A warning, how it left, or why it was refused.
   };
 
-  Roster(Terms terms, Network& network) : terms_(std::move(terms)), network_(network) {}
+  HostRegistry(Terms terms, Network& network) : terms_(std::move(terms)), network_(network) {}
 
-  News receive(TaskId agent, const Message& message);
+  Event receive(TaskId agent, const Message& message);
   // For a host whose task needs no agent, since it is in this process.
   void admit(const Host& host) { agents_[{RoleKind::kAgent, 0}] = {host.name, host}; }
   void dismiss_all(const Dismiss& dismiss);
@@ -49,16 +49,16 @@ class Roster {
     std::optional<Host> host;  // Once it has made its offer.
   };
 
-  News on(TaskId agent, const Join& join);
-  News on(TaskId agent, const Offer& offer);
-  News turn_away(TaskId agent, const std::string& host, const std::string& reason);
+  Event on(TaskId agent, const Join& join);
+  Event on(TaskId agent, const Offer& offer);
+  Event refuse(TaskId agent, const std::string& host, const std::string& reason);
   const Host* description_of(const std::string& name) const;
 
   Terms terms_;
   Network& network_;
   std::map<TaskId, Entry> agents_;
   Index launched_ = 1;
-  Index twins_ = 0;  // Of those launched, the ones on a host that had an agent already.
+  Index duplicates_ = 0;  // Of those launched, the ones on a host that had an agent already.
   Index incarnations_ = 0;
   int signal_ = 0;
 };

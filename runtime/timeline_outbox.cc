@@ -1,15 +1,15 @@
-#include "runtime/recorder.h"
+#include "runtime/timeline_outbox.h"
 
 #include "base/peak_memory.h"
 
 namespace congru {
 
-void Recorder::send(TaskId to, Message message) {
+void TimelineOutbox::send(TaskId to, Message message) {
   if (to != kScheduler || reporting_ == Reporting::kNone) return network_.send(to, std::move(message));
   held_.push_back(std::move(message));
 }
 
-void Recorder::end_span(std::optional<Activity> activity) {
+void TimelineOutbox::end_span(std::optional<Activity> activity) {
   constexpr std::size_t kMostSpansHeld = 1024;
   if (activity && reporting_ == Reporting::kMemoryAndSpans)
     spans_.push_back({*activity, began_at_, clock_.seconds()});
@@ -18,7 +18,7 @@ void Recorder::end_span(std::optional<Activity> activity) {
   held_.clear();
 }
 
-void Recorder::report() {
+void TimelineOutbox::report() {
   // Asking takes long enough to show in a small step, and memory grows mostly in the first ones.
   constexpr Index kReportsEachLook = 16;
   const Index before = peak_bytes_;

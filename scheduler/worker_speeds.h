@@ -8,7 +8,7 @@
 namespace congru {
 
 // How long each worker has lately taken over a training slice, the wire included.
-class Paces {
+class WorkerSpeeds {
  public:
   void tick(double now) { now_ = now; }
   void began(Index worker) { workers_[worker].began_at = now_; }
@@ -23,7 +23,7 @@ class Paces {
   double lowest_seconds() const { return lowest_; }
 
  private:
-  struct Pace {
+  struct Speed {
     double seconds = 0;
     double began_at = 0;
     bool fresh = false;
@@ -31,7 +31,7 @@ class Paces {
 
   double now_ = 0;
   double lowest_ = std::numeric_limits<double>::infinity();
-  std::map<Index, Pace> workers_;
+  std::map<Index, Speed> workers_;
 };
 
 }  // namespace congru

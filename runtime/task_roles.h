@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "comm/role.h"
-#include "runtime/equipment.h"
+#include "runtime/task_devices.h"
 #include "server/server.h"
 #include "worker/replicas/replicas.h"
 #include "worker/worker.h"
@@ -14,10 +14,10 @@ namespace congru {
 
 // What a task is for one generation: a server, a worker, or a worker that keeps the one shard itself, on each
 // of its replicas.
-class Assembly final : public Role {
+class TaskRoles final : public Role {
  public:
-  Assembly(TaskId id, Outbox& outbox, Start start)
-      : id_(id), outbox_(outbox), start_(std::move(start)), layout_(start_.blueprint) {}
+  TaskRoles(TaskId id, Outbox& outbox, Start start)
+      : id_(id), outbox_(outbox), start_(std::move(start)), layout_(start_.model_info) {}
 
   // Not in the constructor, so that its errors are reported before any device is closed.
   void build();
@@ -29,7 +29,7 @@ class Assembly final : public Role {
 
  private:
   // For the copies of a shard, which have nothing to add to what the first one reports.
-  struct Silence final : Outbox {
+  struct DiscardingOutbox final : Outbox {
     void send(TaskId /*to*/, Message /*message*/) override {}
   };
   // All that lives on one device.
@@ -42,15 +42,15 @@ class Assembly final : public Role {
     std::unique_ptr<Model> model;
   };
 
-  void open_device(Index rank, Equipment& equipment);
-  void connect_device(Index rank, Equipment& equipment);
+  void open_device(Index rank, TaskDevices& devices);
+  void connect_device(Index rank, TaskDevices& devices);
   void fill_device(Index rank);
 
   TaskId id_;
   Outbox& outbox_;
   Start start_;
   Layout layout_;
-  Silence silence_;
+  DiscardingOutbox discarded_;
   std::optional<ReplicaThreads> threads_;
   std::vector<Replica> replicas_;
   std::vector<std::vector<std::string>> notes_;  // By replica.

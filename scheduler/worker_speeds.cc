@@ -1,0 +1,33 @@
+#include "scheduler/worker_speeds.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace congru {
+
+void WorkerSpeeds::finished(Index worker) {
+  // One late slice should not pass for a slow worker, so the figure rises slowly and falls at once.
+  constexpr double kRise = 0.25;
+  Speed& speed = workers_[worker];
+  const double taken = now_ - speed.began_at;
+  speed.seconds =
+      speed.seconds == 0 || taken < speed.seconds ? taken : speed.seconds + kRise * (taken - speed.seconds);
+  speed.fresh = true;
+  if (speed.seconds > 0) lowest_ = std::min(lowest_, speed.seconds);
+}
+
+void WorkerSpeeds::age() {
+  constexpr double kFading = 0.97;
+  lowest_ = std::numeric_limits<double>::infinity();
+  for (auto& [worker, speed] : workers_) {
+    if (!std::exchange(speed.fresh, false)) speed.seconds *= kFading;
+    if (speed.seconds > 0) lowest_ = std::min(lowest_, speed.seconds);
+  }
+}
+
+double WorkerSpeeds::seconds(Index worker) const {
+  const auto found = workers_.find(worker);
+  return found == workers_.end() ? 0 : found->second.seconds;
+}
+
+}  // namespace congru
