@@ -1,8 +1,12 @@
+#include <algorithm>
+#include <sstream>
+
 #include "tests/support/program.h"
 
 // The folders beside this file were written by earlier versions, and never change. A new format gets a new
 // one. Each run has ended in the middle of an epoch, on two servers, and `expected.txt` has what it predicted
-// then. `unbroken/` has the metrics of the same job, run four steps further.
+// then. `unbroken/` has the metrics of the same job, run four steps further. `store/` is a save of the store,
+// and `program/` the example as it was released; tests/store/ uses both.
 
 namespace congru::test {
 namespace {
@@ -16,7 +20,26 @@ class StoredRun : public testing::TestWithParam<std::string> {
   Ended resume() const {
     return congru(Words{"train", sandbox / "job.toml", "--out", run} + set({"train.steps=14"}));
   }
-  Ended predict() const { return congru({"predict", run, sandbox / "input.txt", "--top", "9"}); }
+  Ended predict() const {
+    const Words flags = GetParam().ends_with("translator") ? Words{"--beam", "3"} : Words{"--top", "9"};
+    return congru(Words{"predict", run, sandbox / "input.txt"} + flags);
+  }
+  // A probability's last digit depends on the processor.
+  void expect_as_stored(const std::string& output) const {
+    std::istringstream found(output);
+    std::istringstream stored(read_file(sandbox / "expected.txt"));
+    EXPECT_EQ(std::ranges::count(output, '\n'), std::ranges::count(stored.str(), '\n'));
+    std::string word;
+    for (std::string expected; stored >> expected;) {
+      ASSERT_TRUE(found >> word) << output;
+      if (expected.starts_with("0.")) {
+        EXPECT_NEAR(std::stod(word), std::stod(expected), 1e-5);
+      } else {
+        EXPECT_EQ(word, expected);
+      }
+    }
+    EXPECT_FALSE(found >> word) << output;
+  }
   void raise_format(const Path& path, const std::string& field) const {
     std::string bytes = read_file(path);
     bytes.at(bytes.find(field) + field.size()) = '9';
@@ -27,12 +50,13 @@ class StoredRun : public testing::TestWithParam<std::string> {
   Path run = sandbox / "run";
 };
 
-INSTANTIATE_TEST_SUITE_P(Formats, StoredRun, testing::Values("1/language", "1/recommender"));
+INSTANTIATE_TEST_SUITE_P(Formats, StoredRun,
+                         testing::Values("1/language", "1/classifier", "1/recommender", "1/translator"));
 
 TEST_P(StoredRun, PredictsAsItDidFromItsModelAndFromItsCheckpoint) {
-  EXPECT_EQ(predict().out, read_file(sandbox / "expected.txt"));
+  expect_as_stored(predict().out);
   std::filesystem::remove(run / "model.safetensors");
-  EXPECT_EQ(predict().out, read_file(sandbox / "expected.txt"));
+  expect_as_stored(predict().out);
 }
 
 TEST_P(StoredRun, ResumesWithTheLossesThatItWouldHaveHad) {
