@@ -1,14 +1,17 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 
 namespace congru {
 
@@ -65,6 +68,16 @@ void File::write(std::span<const std::byte> bytes) {
 
 void File::sync() {
   if (::fsync(descriptor_) != 0) fail("write");
+}
+
+File::Lock File::lock() {
+  constexpr double kWaitSeconds = 1;
+  for (const Stopwatch watch; watch.seconds() < kWaitSeconds;) {
+    if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return Lock::kTaken;
+    if (errno != EWOULDBLOCK) return Lock::kUnsupported;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return Lock::kHeldElsewhere;
 }
 
 std::string read_file(const Path& path) {

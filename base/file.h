@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -32,6 +33,10 @@ class File {
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   void sync();
+  // For as long as the file is open. It waits a moment, since a process that was just killed may still hold
+  // it.
+  enum class Lock : std::uint8_t { kTaken, kHeldElsewhere, kUnsupported };
+  Lock lock();
 
  private:
   File(Path path, int flags, const char* verb);

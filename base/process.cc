@@ -79,8 +79,10 @@ void Process::signal(int number) {
 }
 
 std::optional<int> Process::status() {
+  if (status_) return status_;
   int status = 0;
-  if (!status_ && ::waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
+  const pid_t ended = TEMP_FAILURE_RETRY(::waitpid(pid_, &status, WNOHANG));
+  if (ended != 0) status_ = ended > 0 ? status : kUnknownStatus;
   return status_;
 }
 
@@ -92,6 +94,7 @@ std::optional<int> Process::wait(double seconds) {
 }
 
 std::string describe_end(int status) {
+  if (status == kUnknownStatus) return "it ended, but the system kept no record of how";
   if (!WIFSIGNALED(status)) return fmt::format("it exited with status {}", WEXITSTATUS(status));
   return fmt::format("it was killed by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)));
 }

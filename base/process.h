@@ -19,6 +19,10 @@ struct Command {
   bool own_group = false;                // Out of reach of signals to this process's group.
 };
 
+// For a child that was reaped elsewhere, as happens where SIGCHLD is ignored. It is no exit, and so no
+// success.
+constexpr int kUnknownStatus = -1;
+
 // A child process, which is killed when this goes, and reaped unless it is stuck in the kernel.
 class Process {
  public:
@@ -30,7 +34,7 @@ class Process {
   // It does not wait.
   void kill();
   void signal(int number);
-  // As waitpid gives it, once the process has ended. It does not wait.
+  // As waitpid gives it, or kUnknownStatus, once the process has ended. It does not wait.
   std::optional<int> status();
   // Waits this long at most.
   std::optional<int> wait(double seconds);

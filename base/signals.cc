@@ -3,21 +3,23 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/stopwatch.h"
+#include "base/temporary_files.h"
 
 namespace congru {
 namespace {
-
-// One order often arrives twice, at the process and at its group. Only a later one is a user insisting.
-constexpr double kSameOrderSeconds = 2;
 
 sigset_t stop_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  struct sigaction hangup {};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
   return signals;
 }
 
@@ -29,8 +31,10 @@ void block_stop_signals() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-Signals::Signals() {
-  block_stop_signals();
+Signals::Signals(bool runs_job) : runs_job_(runs_job) {
+  const sigset_t signals = stop_signals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  if (runs_job) block_stop_signals();
   thread_ = std::thread([this] { listen(); });
 }
 
@@ -48,10 +52,23 @@ void Signals::listen() {
     if (deferring_ && received_ == 0) {
       received_ = signal;
       since_first = {};
-    } else if (!deferring_ || since_first.seconds() > kSameOrderSeconds) {
-      std::_Exit(status_after(signal));
+    } else if (!deferring_ || (signal != SIGHUP && since_first.seconds() > kSameOrderSeconds)) {
+      end_process(signal);
     }
   }
+}
+
+void Signals::end_process(int signal) const {
+  if (deferring_)
+    std::fputs("\nstopping at once; a checkpoint that is not finished is lost, and earlier ones are whole\n",
+               stderr);
+  remove_temporary_files();
+  if (!runs_job_) {
+    const sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    std::raise(signal);
+  }
+  std::_Exit(status_after(signal));
 }
 
 }  // namespace congru

@@ -7,18 +7,18 @@
 #include "base/error.h"
 
 namespace congru {
+namespace {
 
-TemporaryFolder::TemporaryFolder(const Path& parent) {
+Path make_folder_in(const Path& parent) {
   std::string name = std::filesystem::absolute(parent) / "congru-XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) {
     throw Error("cannot make a folder in {}: {}", parent.string(), std::generic_category().message(errno));
   }
-  path_ = name;
+  return name;
 }
 
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+}  // namespace
+
+TemporaryFolder::TemporaryFolder(const Path& parent) : folder_(make_folder_in(parent)) {}
 
 }  // namespace congru

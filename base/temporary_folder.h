@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/file.h"
+#include "base/temporary_files.h"
 
 namespace congru {
 
@@ -11,13 +11,11 @@ constexpr const char* kParentOfSockets = "/tmp";
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const Path& parent = std::filesystem::temp_directory_path());
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
 
-  const Path& path() const { return path_; }
+  const Path& path() const { return folder_.path(); }
 
  private:
-  Path path_;
+  TemporaryPath folder_;
 };
 
 }  // namespace congru

@@ -65,7 +65,7 @@ struct Offer {
 struct Exited {
   Peer peer;
   std::string how;
-  bool succeeded = false;
+  enum Status : std::uint8_t { kKilled, kFailed, kSucceeded } status = kKilled;
 };
 // Whole lines that a user's program has printed.
 struct Printed {

@@ -30,6 +30,7 @@ class Endpoint final : public Network {
   void send(TaskId to, Message message) override;
   void progressed() override;
   Index bytes_moved() override;
+  bool allows_threads() const override { return true; }
   void connect(const Contact& contact) override;
   void disconnect(Peer peer) override;
   void enter(Index generation) override;

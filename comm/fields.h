@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 6;
+constexpr std::uint32_t kProtocolVersion = 7;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -30,13 +30,13 @@ void serialize(FrameArchive auto& archive, Gpu& gpu) {
 // What an agent can find.
 void serialize(FrameArchive auto& archive, Host& host) {
   archive(host.cores, host.memory_bytes, host.gpus, host.nvlink, host.cudnn, host.why_no_gpu,
-          host.instruction_set);
+          host.instruction_set, host.open_files);
 }
 void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnation, lost.how); }
 void serialize(FrameArchive auto& archive, Join& join) { archive(join.host, join.version, join.agents); }
 void serialize(FrameArchive auto& archive, Offer& offer) { archive(offer.found, offer.problem); }
 void serialize(FrameArchive auto& archive, Exited& exited) {
-  archive(exited.peer, exited.how, exited.succeeded);
+  archive(exited.peer, exited.how, UpTo{exited.status, Exited::kSucceeded});
 }
 void serialize(FrameArchive auto& archive, Printed& printed) {
   archive(printed.task, printed.to_errors, printed.lines);
@@ -75,7 +75,7 @@ void serialize(FrameArchive auto& archive, TrainSpec& train) {
 }
 void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
-          cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds,
+          cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds, cluster.stall_seconds,
           UpTo{cluster.wire, Wire::kBf16});
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
@@ -102,13 +102,14 @@ void serialize(FrameArchive auto& archive, Start& start) {
   archive(start.job, start.model_info, start.token_folder, start.steps_done, start.checkpoint_files,
           start.shard_of_piece, start.servers, start.gpus, start.replicas, start.threads, start.generation,
           UpTo{start.role, RoleKind::kAgent}, UpTo{start.reporting, Reporting::kMemoryAndSpans},
-          start.traffic_only);
+          start.traffic_only, start.bound_slices, start.save_bytes);
 }
 void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes); }
-void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice); }
+void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice, compute.attempt); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
-          computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes);
+          computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes, computed.attempt,
+          computed.new_rate);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
@@ -122,32 +123,50 @@ void serialize(FrameArchive auto& archive, Weights& weights) {
   archive(weights.ticket, weights.pieces, weights.tables, weights.last);
 }
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
-void serialize(FrameArchive auto& archive, Push& push) { archive(push.step, push.slice, push.parts); }
+void serialize(FrameArchive auto& archive, Push& push) {
+  archive(push.step, push.slice, push.parts, push.attempt);
+}
 void serialize(FrameArchive auto& archive, Summed& summed) {
-  archive(summed.step, summed.squares, summed.sum_seconds, summed.update_seconds, summed.slice);
+  archive(summed.step, summed.squares, summed.sum_seconds, summed.update_seconds, summed.slice,
+          summed.attempts);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
   archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update);
 }
 void serialize(FrameArchive auto& archive, ApplyWhenSummed& order) { archive(order.step, order.rate); }
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
-void serialize(FrameArchive auto& archive, Saved& saved) { archive(saved.steps_done, saved.checksum); }
+void serialize(FrameArchive auto& archive, Saved& saved) {
+  archive(saved.steps_done, saved.checksum, saved.error);
+}
+void serialize(FrameArchive auto& archive, Slicing& slicing) {
+  archive(slicing.steps_done, slicing.slices, slicing.bound, slicing.attempt);
+}
+void serialize(FrameArchive auto& archive, Flush& flush) { archive(flush.next); }
 void serialize(FrameArchive auto& archive, Span& span) {
   archive(UpTo{span.activity, Activity::kUpdate}, span.begin, span.end);
 }
 void serialize(FrameArchive auto& archive, Timeline& timeline) {
   archive(timeline.sent_at, timeline.peak_bytes, timeline.spans);
 }
-void serialize(FrameArchive auto& archive, Declare& declare) { archive(declare.model_info, declare.train); }
+void serialize(FrameArchive auto& archive, Declare& declare) {
+  archive(declare.model_info, declare.train, declare.for_loop);
+}
 void serialize(FrameArchive auto& archive, Assign& assign) {
   archive(assign.piece, assign.first, assign.values);
 }
-void serialize(FrameArchive auto& archive, Rest& rest) { archive(rest.step, rest.slice); }
-void serialize(FrameArchive auto& archive, Stepped& stepped) {
-  archive(stepped.step, stepped.count, stepped.new_rate);
+void serialize(FrameArchive auto& archive, EndSlice& end) { archive(end.step, end.slice, end.attempt); }
+void serialize(FrameArchive auto& archive, LoopSpec& loop) {
+  archive(loop.steps, loop.slices, loop.checkpoint_steps, loop.checkpoint_seconds);
 }
-void serialize(FrameArchive auto& archive, Call& call) { archive(UpTo{call.kind, Call::kFinish}, call.path); }
-void serialize(FrameArchive auto& archive, Reply& reply) { archive(reply.steps_done, reply.refusal); }
+void serialize(FrameArchive auto& archive, Call& call) {
+  archive(UpTo{call.kind, Call::kFinish}, call.path, call.number, call.loop, call.new_rate,
+          call.steps_ignored);
+}
+void serialize(FrameArchive auto& archive, Reply& reply) {
+  archive(reply.refusal, reply.steps_done, reply.attempt, reply.collective_calls, reply.slices,
+          reply.uncounted);
+}
+void serialize(FrameArchive auto& archive, LoopOver& over) { archive(over.state, over.store_is_ahead); }
 void serialize(FrameArchive auto& archive, Envelope& envelope) {
   archive(envelope.run, envelope.from, envelope.to, envelope.sequence, envelope.generation, envelope.progress,
           envelope.message);

@@ -7,6 +7,7 @@
 
 #include "comm/control.h"
 #include "comm/payload.h"
+#include "comm/program_messages.h"
 #include "comm/timeline.h"
 #include "job/job.h"
 #include "job/layout.h"
@@ -34,6 +35,8 @@ struct Start {
   RoleKind role = RoleKind::kWorker;
   Reporting reporting = Reporting::kNone;
   bool traffic_only = false;  // Workers pull and push, but compute nothing.
+  bool bound_slices = false;  // See Slicing.
+  Index save_bytes = 0;       // The most that a shard may copy, so that it can go on while it saves.
 };
 struct Ready {
   std::vector<std::string> notes;  // For the user, about the task's devices.
@@ -43,6 +46,7 @@ struct Ready {
 
 struct Compute {
   Slice slice;
+  Index attempt = 0;  // See Push.
 };
 struct SliceCost {
   double seconds = 0;       // Of computing.
@@ -59,6 +63,8 @@ struct Computed {
   Slice slice;
   Score score;
   SliceCost cost;
+  Index attempt = 0;
+  std::optional<double> new_rate;  // From a user's program.
 };
 
 // Between a worker and a server.
@@ -80,6 +86,9 @@ struct RowValues {
 };
 
 constexpr Index rows_each_part(Index cols) { return divide_up(Layout::kDensePieceFloats, cols); }
+
+// For a pull that takes the weights as they are.
+constexpr Index kAnyStep = 0;
 
 // Answered once the step before `step` is applied.
 struct Pull {
@@ -107,6 +116,17 @@ struct Push {
   Index step = 0;
   Index slice = 0;
   std::vector<Gradient> parts;
+  // A server forgets what earlier attempts at the slice have pushed. Without staleness, a later attempt at a
+  // slice that was handed out is one at its whole step. Built-in models give the same parts each time, so a
+  // synchronous slice of theirs keeps its attempt when it is done again.
+  Index attempt = 0;
+};
+// The slice has nothing for the parameters that this attempt has not pushed. The scheduler also sends it, for
+// a rank that skips a step.
+struct EndSlice {
+  Index step = 0;
+  Index slice = 0;
+  Index attempt = 0;
 };
 
 // Between the scheduler and a shard. With staleness, each slice is summed and applied on its own; without,
@@ -118,6 +138,7 @@ struct Summed {
   double sum_seconds = 0;       // Spent on adding and squaring.
   double update_seconds = 0;    // Spent on applying the step before.
   Index slice = 0;
+  Index attempts = 0;  // The sum of those of its slices, which tells an outdated report from a current one.
 };
 struct Apply {
   Index step = 0;
@@ -132,6 +153,7 @@ struct ApplyWhenSummed {
   Index step = 0;
   double rate = 0;
 };
+// The shard writes itself as it is now, while later steps go on.
 struct Save {
   Index steps_done = 0;
   std::string path;
@@ -139,47 +161,27 @@ struct Save {
 struct Saved {
   Index steps_done = 0;
   std::string checksum;
+  std::string error;  // If it failed.
 };
 
-// For a user's own program, whose every rank is a worker with one fixed slice.
-
-// To the scheduler, which answers with a Start once all ranks agree and the servers are ready.
-struct Declare {
-  ModelInfo model_info;
-  TrainSpec train;
-};
-// From rank 0 to a server, before the first step: a piece's weights, from one of its elements on.
-struct Assign {
-  PieceId piece = 0;
-  Index first = 0;
-  Payload values;
-};
-// To a server: the slice has nothing for the parameters that it has not pushed.
-struct Rest {
-  Index step = 0;
-  Index slice = 0;
-};
-// To the scheduler, after a step's pushes.
-struct Stepped {
-  Index step = 0;
-  Index count = 0;
-  std::optional<double> new_rate;
-};
-// The scheduler answers once the rank's steps are decided, and what it asks for is done.
-struct Call {
-  enum Kind : std::uint8_t { kBarrier, kSave, kLoad, kFinish } kind = kBarrier;
-  std::string path;
-};
-struct Reply {
+// How the steps from here on are divided.
+struct Slicing {
   Index steps_done = 0;
-  std::string refusal;  // Also of a Declare.
+  Index slices = 1;
+  bool bound = false;  // Slice N is always rank N's. Otherwise each goes to whichever worker is free.
+  Index attempt = 0;   // The first. All earlier ones are void.
+};
+// The shard sends this back once it has acted on all earlier messages.
+struct Flush {
+  std::optional<Slicing> next;
 };
 
 using Message =
     std::variant<Heartbeat, Lost, Join, Offer, Exited, Printed, Signalled, Leave, Welcome, Spawn, Kill,
-                 Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Probe,  // Those of control.h.
-                 Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, Summed, Apply, Save, Saved,
-                 Timeline, Declare, Assign, Rest, Stepped, Call, Reply, ApplyWhenSummed>;
+                 Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Declare, Call, Probe,
+                 // The rest hold for one generation only.
+                 Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, EndSlice, Summed, Apply,
+                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

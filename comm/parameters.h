@@ -34,6 +34,8 @@ class Parameters {
   // A row of `out` for each id of a lookup that was pulled.
   virtual void gather(const Lookup& lookup, Matrix out) = 0;
 
+  // For the pushes from now on. See Push::attempt.
+  virtual void set_attempt(Index /*attempt*/) {}
   // A training slice says, before its last push, how many tokens its loss is the sum of.
   virtual void set_tokens(Index /*tokens*/) {}
   // A training slice pushes every parameter once. A dense one's gradient is written here first.

@@ -28,6 +28,7 @@ void Pushes::add(const Slice& slice, Index server, Gradient part, Wire wire, con
   bundle.server = server;
   bundle.push.step = slice.step;
   bundle.push.slice = slice.index;
+  bundle.push.attempt = attempt_;
   if (device_.on_host()) {
     payload_of(part) = payload_in(owner, values);
   } else {

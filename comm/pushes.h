@@ -13,6 +13,8 @@ class Pushes {
  public:
   Pushes(Device& device, Index servers, Outbox& outbox) : device_(device), outbox_(outbox), open_(servers) {}
 
+  void set_attempt(Index attempt) { attempt_ = attempt; }
+  Index attempt() const { return attempt_; }
   // `part` gets `values` as its payload. They are contiguous, inside `owner`, and rounded for the wire.
   void add(const Slice& slice, Index server, Gradient part, Wire wire, const Dense& owner,
            ConstMatrix values);
@@ -35,6 +37,7 @@ class Pushes {
 
   Device& device_;
   Outbox& outbox_;
+  Index attempt_ = 0;
   std::vector<Bundle> open_;  // By server.
   std::vector<Bundle> landing_;
   // Every slice asks for much the same sizes in the same order.

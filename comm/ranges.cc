@@ -11,6 +11,7 @@ namespace {
 // A sum or a product with a small number cannot overflow from here.
 constexpr Index kMostCount = Index{1} << 48;
 constexpr Index kWidest = 1 << 24;
+constexpr Index kMostAttempts = Index{1} << 32;
 constexpr Index kMostGpus = 64;
 
 template <class Number>
@@ -90,6 +91,7 @@ void check(const Start& start) {
   check(start.steps_done, 0, kMostCount, "a step");
   check(start.generation, 0, kMostCount, "a generation");
   check(start.replicas, 1, kMostGpus, "a number of replicas");
+  check(start.save_bytes, 0, kMostCount << 8, "the room for a save");
   check(start.threads, 1, 1 << 16, "a number of threads");
   if (!start.gpus.empty()) check(std::ssize(start.gpus), start.replicas, start.replicas, "a number of GPUs");
   for (const Index ordinal : start.gpus) check(ordinal, 0, kMostGpus - 1, "a GPU's number");
@@ -104,6 +106,22 @@ void check(const Start& start) {
 void check(const Slice& slice) {
   check(slice.step, 1, kMostCount, "a step");
   check(slice.index, 0, kMostCount, "a slice");
+}
+
+void check_attempt(Index attempt) { check(attempt, 0, kMostAttempts, "an attempt"); }
+
+void check(const Slicing& slicing) {
+  check(slicing.steps_done, 0, kMostCount, "a step");
+  check(slicing.slices, 1, kWidest, "a number of slices");
+  check_attempt(slicing.attempt);
+}
+
+void check(const Call& call) {
+  check(call.loop.steps, 0, kMostCount, "a step");
+  check(call.steps_ignored, 0, kMostCount, "a number of steps");
+  check(call.loop.slices, 0, kWidest, "a number of slices");
+  check(call.loop.checkpoint_steps, 0, kMostCount, "a number of steps");
+  check(call.new_rate.value_or(0), 0, 1e38, "a rate");
 }
 
 }  // namespace
@@ -123,10 +141,11 @@ void check_ranges(const Envelope& envelope) {
                         [](const Start& start) { check(start); },
                         [](const Compute& compute) { check(compute.slice); },
                         [](const Computed& computed) {
-                          check(computed.score.tokens, 0, kMostCount >> 8, "a number of tokens");
+                          check(computed.score.tokens, 0, kMostCount, "a number of tokens");
+                          check(computed.new_rate.value_or(0), 0, 1e38, "a rate");
                           check(computed.cost.bytes, 0, kMostCount >> 8, "a number of bytes");
                         },
-                        [](const Pull& pull) { check(pull.step, 1, kMostCount, "a step"); },
+                        [](const Pull& pull) { check(pull.step, kAnyStep, kMostCount, "a step"); },
                         [](const Apply& apply) {
                           check(apply.update, 1, kMostCount << 8, "a number of updates");
                           check(apply.rate, 0, 1e38, "a rate");
@@ -135,7 +154,10 @@ void check_ranges(const Envelope& envelope) {
                         [](const ApplyWhenSummed& order) { check(order.rate, 0, 1e38, "a rate"); },
                         [](const Kill& order) { check(order.signal.value_or(1), 1, 64, "a signal"); },
                         [](const Declare& declare) { count_pieces(declare.model_info); },
-                        [](const Stepped& stepped) { check(stepped.count, 0, kMostCount, "a count"); },
+                        [](const Call& call) { check(call); },
+                        [](const Push& push) { check_attempt(push.attempt); },
+                        [](const EndSlice& end) { check_attempt(end.attempt); },
+                        [](const Flush& flush) { check(flush.next.value_or(Slicing{})); },
                         [](const Reply& reply) { check(reply.steps_done, 0, kMostCount, "a step"); },
                         [](const Save& save) { check(save.steps_done, 0, kMostCount, "a step"); },
                         [](const auto& /*only compared, or checked by its role*/) {}},

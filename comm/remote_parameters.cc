@@ -216,7 +216,7 @@ void RemoteParameters::push_no_more() {
   if (parameters_pushed_ == layout_.parameter_count()) return;
   pushes_.finish();
   for (Index server = 0; server < servers_; ++server)
-    outbox_.send(server_id(server), Rest{slice_.step, slice_.index});
+    outbox_.send(server_id(server), EndSlice{slice_.step, slice_.index, pushes_.attempt()});
 }
 
 }  // namespace congru

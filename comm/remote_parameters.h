@@ -22,6 +22,7 @@ class RemoteParameters final : public Parameters {
   ConstMatrix dense(ParameterId parameter) override { return copies_[parameter].weights.view(); }
   void gather(const Lookup& lookup, Matrix out) override;
 
+  void set_attempt(Index attempt) override { pushes_.set_attempt(attempt); }
   Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;

@@ -18,6 +18,8 @@ class Outbox {
   virtual void progressed() {}
   // Sent and received so far, where messages are bytes at all.
   virtual Index bytes_moved() { return 0; }
+  // Whether the loop that drives the role lets its BackgroundWork have a thread.
+  virtual bool allows_threads() const { return false; }
 };
 
 // For the roles that also decide whom their process talks to. Inside one process there is nothing to decide.
@@ -32,6 +34,9 @@ class Network : public Outbox {
   virtual void set_deadlines(Deadlines /*deadlines*/) {}
 };
 
+// How long a loop waits for a message while its role has background work.
+constexpr std::chrono::milliseconds kBackgroundPoll{2};
+
 // A state machine that never waits and knows no socket, so one loop can drive it over ZeroMQ, another inside
 // one process, and a test over a fake network.
 class Role {
@@ -41,6 +46,8 @@ class Role {
   virtual void receive(TaskId from, Message message) = 0;
   // Does one bounded stretch of computing. Returns false if there was none to do.
   virtual bool work() { return false; }
+  // If so, the loop should call `work` again soon, even if no message comes.
+  virtual bool has_background_work() const { return false; }
 };
 
 }  // namespace congru

@@ -4,7 +4,8 @@
 //   congru-factorize [FOLDER]                                          by itself
 //   congru run --workers 3 --servers 2 -- congru-factorize [FOLDER]    on a cluster
 //
-// With a folder, it saves there at its end, and the next run goes on from that.
+// It prints the same losses on any cluster, and whichever rank, server or host is lost on the way. With a
+// folder, it keeps checkpoints there, and the same command resumes from them.
 
 #include <congru/store.h>
 
@@ -19,9 +20,10 @@ namespace {
 constexpr std::int64_t kUsers = 2000;
 constexpr std::int64_t kItems = 1000;
 constexpr std::int64_t kWidth = 16;
-constexpr std::int64_t kBatch = 1024;
+constexpr std::int64_t kBatch = 256;  // Of one slice.
+constexpr std::int64_t kSlices = 6;
 constexpr std::int64_t kStepsEachRound = 100;
-constexpr int kRounds = 4;
+constexpr std::int64_t kRounds = 4;
 
 struct Ratings {
   std::vector<std::int64_t> users;
@@ -41,8 +43,8 @@ Ratings read_ratings(std::uint64_t batch_number) {
   return batch;
 }
 
-// Returns the mean squared error, and in training pushes its gradient.
-double go_through(congru::Store& store, const Ratings& batch, bool training) {
+// In training, it also pushes the gradient and ends the slice.
+double mean_squared_error(congru::Store& store, const Ratings& batch, bool training) {
   std::vector<float> users(kBatch * kWidth);
   std::vector<float> items(kBatch * kWidth);
   store.pull("users", batch.users, users);
@@ -70,18 +72,19 @@ void train(const std::filesystem::path& folder) {
   congru::Store store({.rule = congru::StoreOptions::Rule::kAdam, .rate = 0.02, .clip = 1});
   store.declare_table("users", kUsers, kWidth, {.bound = 0.1F});
   store.declare_table("items", kItems, kWidth, {.bound = 0.1F});
-  if (std::filesystem::exists(folder)) store.load(folder);
 
   const Ratings held_out = read_ratings(0);
-  for (int round = 0; round <= kRounds; ++round) {
-    for (std::int64_t step = 0; round > 0 && step < kStepsEachRound; ++step)
-      go_through(store, read_ratings(1 + store.steps_done() * store.workers() + store.rank()), true);
-    if (store.rank() != 0) continue;
-    std::printf("step %lld: loss %.9g\n", static_cast<long long>(store.steps_done()),
-                go_through(store, held_out, false));
-    std::fflush(stdout);
+  const congru::LoopOptions options{
+      .slices = kSlices, .folder = folder, .checkpoint_steps = folder.empty() ? 0 : 50};
+  for (std::int64_t until = kStepsEachRound; until <= kRounds * kStepsEachRound; until += kStepsEachRound) {
+    // The data depends on the step and the slice alone, so any rank can compute any of them.
+    for (const auto [step, slice] : store.steps(until, options))
+      mean_squared_error(store, read_ratings(1 + step * kSlices + slice), true);
+    // After a resume or a restart, the earlier rounds are over already.
+    if (store.rank() != 0 || store.catching_up()) continue;
+    std::printf("step %lld: loss %.9g\n", static_cast<long long>(until),
+                mean_squared_error(store, held_out, false));
   }
-  if (store.rank() == 0 && !folder.empty()) store.save(folder);
 }
 
 }  // namespace

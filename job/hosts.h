@@ -27,7 +27,8 @@ struct Host {
   int cudnn = 0;
   std::string why_no_gpu;
   std::string instruction_set;
-  bool only_named = false;  // By a host file or an allocation, so that whatever it has may be used.
+  bool only_named = false;          // By a host file or an allocation, so that whatever it has may be used.
+  std::optional<Index> open_files;  // That one process may have.
 };
 
 // What was found, but no more than the description offers, and under its name and labels.

@@ -1,7 +1,9 @@
 #include "job/this_host.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 
@@ -18,6 +20,8 @@ std::string host_name() {
 Host this_host(DeviceChoice device) {
   const Cpu cpu = find_cpu();
   const GpuSurvey survey = device == DeviceChoice::kCpu ? GpuSurvey{} : find_gpus();
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
   return {.name = host_name(),
           .cores = cpu.cores,
           .memory_bytes = cpu.memory_bytes,
@@ -25,7 +29,8 @@ Host this_host(DeviceChoice device) {
           .nvlink = survey.nvlink,
           .cudnn = survey.cudnn,
           .why_no_gpu = survey.why_none,
-          .instruction_set = cpu.instruction_set};
+          .instruction_set = cpu.instruction_set,
+          .open_files = static_cast<Index>(std::min<rlim_t>(files.rlim_cur, INT_MAX))};
 }
 
 }  // namespace congru

@@ -264,29 +264,29 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   const Settings overrides = overrides_in(options);
   // A user's program, which these may start, keeps the environment that the user gave it.
   if (command != "run" && command != "join" && options.program.empty()) set_gpu_environment();
-  if (command == "train") return train_command(options.files, overrides, options.out, options.trace);
-  if (command == "bench")
-    return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,
-                                                                                  options.bench);
-  if (command == "plan") {
-    return plan_command(options.files, overrides,
-                        options.json  ? PlanFormat::kJson
-                        : options.dot ? PlanFormat::kDot
-                                      : PlanFormat::kTable);
-  }
-  if (command == "init") return init_command(options.files, overrides);
-  if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
+  if (command == kTaskCommand) return run_task(options.program);
   if (command == "predict")
     return predict_command(options.run, options.file, overrides, predict_options_in(options));
   if (command == "devices") return devices_command(options.json);
-  if (command == "join") return join_command(options.join);
-  if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);
-  if (command == "run") return run_command(options.files, overrides, options.out, options.program);
   if (command == "completion") {
     print_result(bash_completion(*parsed.get_parent()));
     return 0;
   }
-  return run_task(options.program);
+  // All of these may make temporary files.
+  Signals signals(command == "train" || command == "bench" || command == "run" || command == "join");
+  if (command == "train") return train_command(options.files, overrides, options.out, options.trace, signals);
+  if (command == "bench")
+    return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,
+                                                                                  options.bench, signals);
+  if (command == "run") return run_command(options.files, overrides, options.out, options.program, signals);
+  if (command == "join") return join_command(options.join, signals);
+  if (command == "init") return init_command(options.files, overrides);
+  if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
+  if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);
+  return plan_command(options.files, overrides,
+                      options.json  ? PlanFormat::kJson
+                      : options.dot ? PlanFormat::kDot
+                                    : PlanFormat::kTable);
 }
 
 // What follows "--" is the user's program, which no parser of ours may touch. Returns the words before it.

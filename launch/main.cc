@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include <csignal>
 #include <cstdio>
 #include <new>
 
@@ -25,6 +26,8 @@ void allow_many_open_files() {
 
 int main(int argc, char** argv) {
   allow_many_open_files();
+  // If the parent has left it ignored, the exit status of every child would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
   try {
     return congru::run_command_line(argc, argv);
   } catch (const congru::UsageError& error) {

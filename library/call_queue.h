@@ -12,7 +12,7 @@ namespace congru {
 // Runs calls on a thread of its own, in the order in which they come. It finishes them all before it goes.
 class CallQueue {
  public:
-  // `chore` runs there too, between calls, about ten times a second.
+  // `idle_work` runs there too, between calls, about ten times a second.
   explicit CallQueue(std::function<void()> idle_work)
       : idle_work_(std::move(idle_work)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 

@@ -6,6 +6,15 @@
 #include "library/store_arguments.h"
 
 namespace congru {
+namespace {
+
+// As every host must name it.
+std::string absolute_folder(const std::filesystem::path& folder) {
+  require(!folder.empty(), "the folder's name is empty");
+  return (std::filesystem::absolute(folder) / "").lexically_normal().parent_path();
+}
+
+}  // namespace
 
 class Store::State {
  public:
@@ -54,45 +63,48 @@ class Store::State {
 
   std::future<void> pull(std::string_view name, const std::optional<Rows>& rows, Buffer out) {
     check(out);
-    return enqueue([=, this, id = declarations_.checked(name, rows, out.size)](StoreClient& client) {
-      gpus_.write(out, room_, [&](float* values) { client.pull(id, rows, values); });
+    return enqueue([=, this, &spec = declarations_.checked(name, rows, out.size)](StoreClient& client) {
+      gpus_.write(out, room_, [&](float* values) { client.pull(declarations_.id_of(spec), rows, values); });
     });
   }
 
   std::future<void> push(std::string_view name, const std::vector<Gradient>& gradients) {
-    const ParameterId id = declarations_.checked(name, Rows{}, 0);
+    const ParameterSpec& spec = declarations_.checked(name, Rows{}, 0);
     for (const auto& [values, rows] : gradients) {
       check(values);
       declarations_.checked(name, rows, values.size);
-      const Declare& declared = declarations_.message();
       require(
-          !rows || rows->empty() || declared.model_info.parameters[id].by_rows() ||
-              declared.train.optimizer.kind != OptimizerKind::kAssign,
+          !rows || rows->empty() || spec.by_rows() || declarations_.rule() != OptimizerKind::kAssign,
           "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
           name);
     }
-    return enqueue([=, this](StoreClient& client) {
-      for (const auto& [values, rows] : gradients) client.add(id, rows, gpus_.on_host(values, room_));
+    return enqueue([=, this, &spec](StoreClient& client) {
+      for (const auto& [values, rows] : gradients)
+        client.add(declarations_.id_of(spec), rows, gpus_.on_host(values, room_));
     });
   }
 
-  void call(Call::Kind kind, const std::filesystem::path& folder = ".") {
-    require(!folder.empty(), "the folder's name is empty");
-    const Call asked{kind, (std::filesystem::absolute(folder) / "").lexically_normal().parent_path()};
-    enqueue([&](StoreClient& client) { client.call(asked); }).get();
+  // The declarations close here, so only a call that has passed all its checks closes them.
+  template <class Work>
+  std::future<void> enqueue(Work work, bool for_loop = false) {
+    declarations_.close();
+    return queue_.add(std::packaged_task<void()>(
+        [this, work, for_loop] { translating_errors([&] { work(client(for_loop)); }); }));
   }
 
-  template <class Work>
-  std::future<void> enqueue(Work work) {
-    declarations_.close();
-    return queue_.add(
-        std::packaged_task<void()>([this, work] { translating_errors([&] { work(client()); }); }));
+  // It neither waits nor throws.
+  void abandon_loop(bool tell_now) {
+    queue_.add(std::packaged_task<void()>([this, tell_now] {
+      if (client_ && !lost_) client_->abandon_loop(tell_now);
+    }));
   }
 
  private:
-  StoreClient& client() {
-    if (!client_) client_.emplace(*connection_, declarations_.message(), declarations_.take_values());
-    return *client_;
+  StoreClient& client(bool for_loop = false) {
+    if (client_) return *client_;
+    Declare declare = declarations_.message();
+    declare.for_loop = for_loop;
+    return client_.emplace(*connection_, declare, declarations_.take_values());
   }
 
   void read_from_gpu(Values values, std::vector<float>& copy) {
@@ -109,7 +121,7 @@ class Store::State {
     try {
       translating_errors([&] {
         // Even a rank without any data has to tell the others what it declares.
-        if (!declarations_.empty()) client().await_own_steps();
+        if (!declarations_.empty() || client_) client().await_own_steps();
       });
     } catch (const std::runtime_error& error) {
       fmt::print(stderr, "error: {}\n", error.what());
@@ -117,7 +129,7 @@ class Store::State {
     if (lost_) return;
     if (client_ && client_->has_unsent_pushes())
       fmt::print(stderr, "warning: the Store ends with pushes that no step() has sent, and drops them\n");
-    ask_scheduler(*connection_, {Call::kFinish});
+    say_finished(*connection_);
   }
 
   template <class Float>
@@ -137,6 +149,7 @@ class Store::State {
       throw StoreError(error.what());
     } catch (const std::exception& error) {
       loss_thrown_ = true;
+      connection_->set_saves_on_signal(false);
       throw PeerLost(lost_.emplace(error.what()));
     }
   }
@@ -144,10 +157,12 @@ class Store::State {
   // Keeps the links' queues short, and tells the scheduler that this rank is not stuck.
   void attend() {
     try {
-      while (!lost_ && next_message(*connection_, {})) {
+      if (client_ && !lost_) client_->take_messages();
+      while (!client_ && !lost_ && next_message(*connection_, {})) {
       }
     } catch (const std::exception& error) {
       lost_ = error.what();
+      connection_->set_saves_on_signal(false);
     }
   }
 
@@ -239,8 +254,46 @@ std::int64_t Store::steps_done() {
   return steps;
 }
 
-void Store::barrier() { state_->call(Call::kBarrier); }
-void Store::save(const std::filesystem::path& folder) { state_->call(Call::kSave, folder); }
-void Store::load(const std::filesystem::path& folder) { state_->call(Call::kLoad, folder); }
+bool Store::catching_up() {
+  bool behind = false;
+  state_->enqueue([&](StoreClient& client) { behind = client.catching_up(); }).get();
+  return behind;
+}
+
+void Store::barrier() {
+  state_->enqueue([](StoreClient& client) { client.barrier(); }).get();
+}
+
+void Store::save(const std::filesystem::path& folder) {
+  state_->enqueue([path = absolute_folder(folder)](StoreClient& client) { client.save(path); }).get();
+}
+
+void Store::load(const std::filesystem::path& folder) {
+  state_->enqueue([path = absolute_folder(folder)](StoreClient& client) { client.load(path); }).get();
+}
+
+Store::Loop Store::steps(std::int64_t count, const LoopOptions& options) {
+  const LoopSpec spec = checked_loop(count, options);
+  const std::string folder = options.folder.empty() ? "" : absolute_folder(options.folder);
+  Index slices = 0;
+  state_->enqueue([&](StoreClient& client) { slices = client.enter_loop(spec, folder); }, true).get();
+  return {state_.get(), slices};
+}
+
+Store::Loop::Loop(State* state, std::int64_t slices)
+    : state_(state), slices_(slices), exceptions_at_start_(std::uncaught_exceptions()) {}
+
+// An exception may go on to end the rank. Then the loop must not look as if the rank had chosen to leave it.
+Store::Loop::~Loop() {
+  if (state_ != nullptr) state_->abandon_loop(std::uncaught_exceptions() <= exceptions_at_start_);
+}
+
+std::optional<Store::Work> Store::Loop::next() {
+  std::optional<Slice> slice;
+  if (state_ != nullptr) state_->enqueue([&](StoreClient& client) { slice = client.next_slice(); }).get();
+  if (slice) return Work{slice->step - 1, slice->index};
+  state_ = nullptr;
+  return std::nullopt;
+}
 
 }  // namespace congru

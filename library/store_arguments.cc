@@ -21,6 +21,22 @@ void check_option(const char* name, double value, double highest) {
 
 void check_rate(double rate) { check_option("the rate", rate, 1e38); }
 
+LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options) {
+  constexpr Index kMostSteps = Index{1} << 48;
+  constexpr Index kMostSlices = 1 << 16;
+  const auto check = [](const char* name, Index value, Index highest) {
+    require(value >= 0 && value <= highest, "{} is {}, but must be from 0 to {}", name, value, highest);
+  };
+  check("the number of steps", steps, kMostSteps);
+  check("slices", options.slices, kMostSlices);
+  check("checkpoint_steps", options.checkpoint_steps, kMostSteps);
+  require(options.checkpoint_seconds > 0, "checkpoint_seconds is {}, but must be above 0",
+          options.checkpoint_seconds);
+  require(options.checkpoint_steps == 0 || !options.folder.empty(),
+          "checkpoint_steps is set, but there is no folder for the checkpoints; set `folder` too");
+  return {steps, options.slices, options.checkpoint_steps, options.checkpoint_seconds};
+}
+
 Declarations::Declarations(const StoreOptions& options) {
   static_assert(static_cast<int>(StoreOptions::Rule::kAssign) == static_cast<int>(OptimizerKind::kAssign));
   const Optimizer optimizer{static_cast<OptimizerKind>(options.rule), options.momentum, options.weight_decay};
@@ -78,8 +94,8 @@ void Declarations::close() {
   }
 }
 
-ParameterId Declarations::checked(std::string_view name, const std::optional<Store::Rows>& rows,
-                                  std::size_t floats) {
+const ParameterSpec& Declarations::checked(std::string_view name, const std::optional<Store::Rows>& rows,
+                                           std::size_t floats) {
   std::unique_lock lock(mutex_);
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
@@ -98,8 +114,7 @@ ParameterId Declarations::checked(std::string_view name, const std::optional<Sto
   const auto outside = std::ranges::find_if(ids, [&](Index id) { return id < 0 || id >= spec.rows(); });
   if (outside != ids.end())
     require(false, "\"{}\" has no row {}; its rows are 0 to {}", name, *outside, spec.rows() - 1);
-  close();
-  return found->second.id;
+  return spec;
 }
 
 }  // namespace congru

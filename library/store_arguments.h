@@ -21,10 +21,14 @@ class Declarations {
   void close();
   bool empty() const;
 
-  // For a pull or a push of that many floats. It closes the declarations.
-  ParameterId checked(std::string_view name, const std::optional<Store::Rows>& rows, std::size_t floats);
+  // For a pull or a push of that many floats. It returns the parameter, which lives as long as this does.
+  const ParameterSpec& checked(std::string_view name, const std::optional<Store::Rows>& rows,
+                               std::size_t floats);
+
+  OptimizerKind rule() const { return declare_.train.optimizer.kind; }
 
   // Once they are closed.
+  ParameterId id_of(const ParameterSpec& spec) const { return entries_.find(spec.name)->second.id; }
   const Declare& message() const { return declare_; }
   StoreClient::StartingValues take_values() { return std::exchange(values_, {}); }
 
@@ -49,5 +53,6 @@ void require(bool holds, fmt::format_string<Arguments...> format, Arguments&&...
 }
 
 void check_rate(double rate);
+LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options);
 
 }  // namespace congru

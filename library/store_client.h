@@ -1,15 +1,14 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
 
-#include "comm/remote_parameters.h"
+#include "library/rank_parameters.h"
 #include "library/store_connection.h"
 
 namespace congru {
 
-// One rank's side of the protocol, for one thread, on host memory and on arguments that are checked. What the
-// scheduler refuses is a UsageError. After any other exception, the run is over.
+// One rank's side of the protocol, for one thread, on host memory and on arguments that are checked. A call
+// that is refused is a UsageError. After any other exception, the run is over.
 class StoreClient {
  public:
   using StartingValues = std::map<ParameterId, std::shared_ptr<const std::vector<float>>>;
@@ -22,34 +21,77 @@ class StoreClient {
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
   void step(Index count);
   void set_rate(double rate) { new_rate_ = rate; }
+  Index steps_done();
+  // See Store::catching_up.
+  bool catching_up();
   // Until they are applied, by when every server has all that this rank has sent.
   void await_own_steps();
-  void call(const Call& call);
-  bool has_unsent_pushes() const { return std::ranges::count(pushed_, true) > 0; }
-  Index steps_done() const { return steps_done_; }
+  bool has_unsent_pushes() const { return parameters_->has_pushes(); }
+
+  void barrier() { collective_call({Call::kBarrier}); }
+  void save(const std::string& folder);
+  void load(const std::string& folder);
+
+  // Returns the loop's slices.
+  Index enter_loop(const LoopSpec& spec, const std::string& folder);
+  // Nothing once the loop is over. Its step counts from 1.
+  std::optional<Slice> next_slice();
+  // The rank asks for no more slices. The scheduler hears that now, or else before the rank's next call.
+  void abandon_loop(bool tell_now);
+
+  // Between calls: takes the messages that have come.
+  void take_messages();
 
  private:
-  void assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values);
+  enum class Phase {
+    kOwnSlice,       // Outside a loop, where the rank is one slice of every step.
+    kBetweenSlices,  // In a loop, as are all below.
+    kComputing,
+    kOutdated,  // Its slice no longer counts. Pulls get any weights, and pushes are dropped.
+    kAbandoned,
+    kLeaving,  // The scheduler knows.
+  };
+
+  void handle(Incoming incoming);
+  void on(Start start);
+  template <class Condition>
+  void wait_until(const Condition& holds);
+  Reply call(const Call& call);
+  Reply collective_call(Call call);
+  void adopt(const Reply& reply);
+  void close_abandoned_loop();
+  void close_loop();
+  void end_slice(Index count);
+  Slice slice_to_pull() const;
   void request(std::span<const Lookup> lookups, bool dense);
-  void pull_rows(ParameterId table, Ids ids, float* out);
+  void forget_pulls() { step_is_open_ = has_dense_ = false; }
+  // It was started again, and has yet to reach the place where the others are.
+  bool repeats_calls() const { return collective_calls_ < calls_to_catch_up_; }
 
   StoreConnection& connection_;
-  Start start_;
-  Layout layout_;
-  std::unique_ptr<Device> cpu_;
-  RemoteParameters parameters_;
-  std::vector<RowSparse> row_sums_;  // By parameter, as is the next.
-  std::vector<bool> pushed_;
+  std::optional<RankParameters> parameters_;
+  Index generation_ = 0;
   RowIndex index_;
   std::vector<Index> every_row_;
-  std::optional<double> new_rate_;
+
+  // What has come from the scheduler, and is not yet used.
+  std::optional<Reply> reply_;
+  std::optional<Compute> next_slice_;
+  std::optional<LoopOver> loop_over_;
+
+  Phase phase_ = Phase::kOwnSlice;
+  std::optional<Compute> slice_;  // In a loop. A rollback takes it away.
   Index steps_done_ = 0;
+  Index attempt_ = 0;  // Of its own slice.
+  std::optional<double> new_rate_;
+  Index collective_calls_ = 0;
+  Index calls_to_catch_up_ = 0;
+  bool store_is_ahead_ = false;  // See LoopOver.
+  Index steps_ignored_ = 0;
   bool step_is_open_ = false;  // At every server, as an answer has shown.
   bool has_dense_ = false;
+  bool stepped_outside_loop_ = false;  // Since the last collective call.
+  bool loading_ = false;               // It waits for a call that may begin a generation.
 };
-
-// The next message, if one comes in time. One that ends the run is an Error.
-std::optional<Incoming> next_message(StoreConnection& connection, std::chrono::milliseconds timeout);
-Reply ask_scheduler(StoreConnection& connection, const Call& call);
 
 }  // namespace congru

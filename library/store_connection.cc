@@ -2,14 +2,17 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
-#include <deque>
+#include <thread>
 
+#include "base/error.h"
 #include "comm/endpoint.h"
 #include "job/this_host.h"
+#include "library/caught_signals.h"
+#include "runtime/in_process.h"
 #include "runtime/rank_process.h"
-#include "runtime/task.h"
-#include "scheduler/store/store_scheduler.h"
+#include "scheduler/program/user_program.h"
 
 namespace congru {
 namespace {
@@ -29,54 +32,54 @@ class ToCluster final : public StoreConnection {
 
   Network& network() override { return network_; }
   std::optional<Incoming> receive(std::chrono::milliseconds timeout) override {
-    return network_.receive(timeout);
+    std::optional<Incoming> incoming = network_.receive(timeout);
+    // Its agent is about to kill it, and an exception before that would look like a fault of the program.
+    if (incoming && std::holds_alternative<Stop>(incoming->message))
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+    return incoming;
   }
 
  private:
   Endpoint network_;
 };
 
-// The same scheduler and server as in a cluster. They run whenever the rank waits for a message.
+class ToStandardError final : public Observer {
+  void noted(const std::string& line) override { fmt::print(stderr, "{}\n", line); }
+};
+
+// The same coordinator and server as in a cluster. They run whenever the rank waits for a message.
 class WithinProcess final : public StoreConnection {
  public:
-  WithinProcess() { scheduler_.set_servers({{{server_id(0)}}}); }
+  WithinProcess() {
+    cluster_.on_signal = [this](int signal) {
+      signals_.reset();
+      ::kill(::getpid(), signal);
+    };
+  }
 
-  Network& network() override { return of_rank_; }
-  std::optional<Incoming> receive(std::chrono::milliseconds /*timeout*/) override {
-    while (!queue_.empty()) {
-      auto [to, incoming] = std::move(queue_.front());
-      queue_.pop_front();
-      if (to.role == RoleKind::kWorker) return std::move(incoming);
-      (to == kScheduler ? static_cast<Role&>(scheduler_) : server_)
-          .receive(incoming.from, std::move(incoming.message));
-    }
+  Network& network() override { return cluster_.rank_network(); }
+  std::optional<Incoming> receive(std::chrono::milliseconds timeout) override {
+    do {
+      if (signals_ && signals_->received() != 0) cluster_.coordinator().interrupt(signals_->received());
+      if (std::optional<Incoming> incoming = cluster_.take_rank_message()) return incoming;
+    } while (cluster_.advance() || (timeout.count() > 0 && cluster_.wait_for_background_work()));
     return std::nullopt;
+  }
+  void set_saves_on_signal(bool saves) override {
+    const int missed = signals_ ? signals_->received() : 0;
+    signals_.reset();
+    if (missed != 0) ::kill(::getpid(), missed);
+    if (saves) signals_.emplace();
   }
 
  private:
-  using Queue = std::deque<std::pair<TaskId, Incoming>>;
-
-  class Sender final : public Network {
-   public:
-    Sender(TaskId self, Queue& queue) : self_(self), queue_(queue) {}
-    void send(TaskId to, Message message) override {
-      queue_.emplace_back(to, Incoming{self_, std::move(message)});
-    }
-
-   private:
-    TaskId self_;
-    Queue& queue_;
-  };
-
-  Queue queue_;
-  Sender of_rank_{worker_id(0), queue_};
-  Sender of_server_{server_id(0), queue_};
-  Sender of_scheduler_{kScheduler, queue_};
-  Task server_{server_id(0), of_server_};
-  StoreScheduler scheduler_{
-      {.cluster = {.servers = 1}},
-      {.hosts = {this_host(DeviceChoice::kCpu)}, .tasks = {{worker_id(0)}, {server_id(0)}}},
-      of_scheduler_};
+  RunSpec run_{.job = {.cluster = {.servers = 1}},
+               .plan = {.hosts = {this_host(DeviceChoice::kCpu)}, .tasks = {{worker_id(0)}, {server_id(0)}}},
+               .program_folder = Path()};
+  ToStandardError observer_;
+  InProcessCluster cluster_{run_, observer_};
+  UserProgram program_{cluster_.coordinator()};
+  std::optional<CaughtSignals> signals_;
 };
 
 }  // namespace
@@ -85,6 +88,27 @@ std::unique_ptr<StoreConnection> open_connection() {
   const std::optional<Envelope> envelope = take_rank_assignment();
   if (!envelope) return std::make_unique<WithinProcess>();
   return std::make_unique<ToCluster>(*envelope, std::get<Assignment>(envelope->message));
+}
+
+std::optional<Incoming> next_message(StoreConnection& connection, std::chrono::milliseconds timeout) {
+  std::optional<Incoming> incoming = connection.receive(timeout);
+  if (!incoming) return incoming;
+  if (const auto* failed = std::get_if<Failed>(&incoming->message)) throw Error("{}", failed->reason);
+  if (std::holds_alternative<Stop>(incoming->message))
+    throw Error("the scheduler has ended this rank's part in the run");
+  if (const auto* lost = std::get_if<Lost>(&incoming->message)) {
+    if (incoming->from == kScheduler) throw Error("scheduler was lost: {}", lost->how);
+    // The scheduler replaces the server, or this rank, or ends the run.
+    connection.network().send(kScheduler, Unreachable{{incoming->from, lost->incarnation}, lost->how});
+  }
+  return incoming;
+}
+
+void say_finished(StoreConnection& connection) {
+  connection.network().send(kScheduler, Call{Call::kFinish});
+  std::optional<Incoming> incoming;
+  while (!incoming || !std::holds_alternative<Reply>(incoming->message))
+    incoming = next_message(connection, kWaitPeriod);
 }
 
 }  // namespace congru

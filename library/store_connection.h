@@ -7,6 +7,9 @@
 
 namespace congru {
 
+// For one `receive` of a longer wait. The links' deadlines, and the scheduler's, end every such wait.
+constexpr std::chrono::milliseconds kWaitPeriod{50};
+
 // A rank's way to the scheduler and the servers, wherever they are.
 class StoreConnection {
  public:
@@ -15,6 +18,8 @@ class StoreConnection {
   virtual Network& network() = 0;
   // Nothing, if no message came within the timeout.
   virtual std::optional<Incoming> receive(std::chrono::milliseconds timeout) = 0;
+  // Whether the rank is in a loop that has a folder to save to.
+  virtual void set_saves_on_signal(bool /*saves*/) {}
 
   Index rank = 0;
   RankSetup setup;
@@ -22,5 +27,10 @@ class StoreConnection {
 
 // To the job that has started this process, or else to a server inside it.
 std::unique_ptr<StoreConnection> open_connection();
+
+// The next message, if one comes in time. One that ends the run is an Error.
+std::optional<Incoming> next_message(StoreConnection& connection, std::chrono::milliseconds timeout);
+// Tells the scheduler that the rank has closed its Store, and waits for its answer.
+void say_finished(StoreConnection& connection);
 
 }  // namespace congru

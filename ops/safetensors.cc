@@ -90,7 +90,7 @@ Index element_count(const Shape& shape) {
 }
 
 SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata)
-    : path_(path), draft_(File::create(draft_of(path))) {
+    : path_(path), draft_path_(draft_of(path)), draft_(File::create(draft_path_.path())) {
   metadata["format"] = "pt";
   metadata["congru_format"] = kFormatVersion;
   nlohmann::json entries = {{"__metadata__", metadata}};
@@ -106,11 +106,6 @@ SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const NamedShap
   header.resize(length, ' ');
   put(std::as_bytes(std::span(&length, 1)));
   put(std::as_bytes(std::span(header)));
-}
-
-SafetensorsWriter::~SafetensorsWriter() {
-  std::error_code ignored;
-  std::filesystem::remove(draft_.path(), ignored);
 }
 
 void SafetensorsWriter::put(std::span<const std::byte> bytes) {

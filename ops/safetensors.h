@@ -8,6 +8,7 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
+#include "base/temporary_files.h"
 
 namespace congru {
 
@@ -27,7 +28,6 @@ class SafetensorsWriter {
  public:
   SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata = {});
   SafetensorsWriter(const SafetensorsWriter&) = delete;
-  ~SafetensorsWriter();
 
   // The next values, in the order of the tensors.
   void write(std::span<const float> values);
@@ -38,6 +38,7 @@ class SafetensorsWriter {
   void put(std::span<const std::byte> bytes);
 
   Path path_;
+  TemporaryPath draft_path_;
   File draft_;
   Checksum checksum_;
   Index values_left_ = 0;

@@ -2,57 +2,59 @@
 
 #include <unistd.h>
 
-#include <deque>
-
-#include "base/error.h"
-#include "runtime/task.h"
-#include "scheduler/scheduler.h"
+#include <thread>
 
 namespace congru {
-namespace {
 
-// Holds what one of the two roles says to the other.
-class Queue final : public Network {
- public:
-  void send(TaskId to, Message message) override {
-    if (to.role != RoleKind::kAgent) messages_.push_back(std::move(message));
-  }
+InProcessCluster::InProcessCluster(const RunSpec& run, Observer& observer)
+    : run_(run),
+      task_id_(holder_of_shard(run.job.cluster, 0)),
+      registry_({}, of_scheduler_),
+      coordinator_(run, registry_, of_scheduler_, observer),
+      task_(std::make_unique<Task>(task_id_, of_task_)) {
+  registry_.admit(run.plan.hosts.front());
+}
 
-  bool deliver_one(TaskId from, Role& to) {
-    if (messages_.empty()) return false;
-    Message message = std::move(messages_.front());
-    messages_.pop_front();
-    to.receive(from, std::move(message));
-    return true;
-  }
-
- private:
-  std::deque<Message> messages_;
-};
-
-}  // namespace
-
-Outcome run_in_process(const RunSpec& run, Observer& observer, const Signals& signals) {
-  Queue from_scheduler;
-  Queue from_worker;
-  HostRegistry registry({}, from_scheduler);
-  registry.admit(run.plan.hosts.front());
-  Scheduler scheduler(run, registry, from_scheduler, observer);
+InProcessCluster::~InProcessCluster() {
   // After an error, GPUs are left for the process's end to close: a stuck one would keep the message back.
-  const auto close = [&](Task* done) {
-    if (std::uncaught_exceptions() == 0 || run.plan.backend == Backend::kCpu) delete done;
-  };
-  const std::unique_ptr<Task, decltype(close)> owner(new Task(worker_id(0), from_worker), close);
-  Task& task = *owner;
-  from_worker.send(kScheduler, Hello{.pid = ::getpid()});
-  for (const Stopwatch clock; !scheduler.stopped();) {
-    scheduler.tick(clock.seconds());
-    if (signals.received() != 0) scheduler.interrupt(signals.received());
-    const bool moved = from_scheduler.deliver_one(kScheduler, task) ||
-                       from_worker.deliver_one(worker_id(0), scheduler) || task.work();
-    expect(moved, "the scheduler or the worker to have something to do");
+  if (std::uncaught_exceptions() > 0 && run_.plan.backend != Backend::kCpu) std::ignore = task_.release();
+}
+
+void InProcessCluster::act_as_agent(const Message& message) {
+  if (const auto* spawn = std::get_if<Spawn>(&message))
+    (spawn->rank ? of_rank_ : of_task_).send(kScheduler, Hello{.pid = ::getpid()});
+  const auto* order = std::get_if<Kill>(&message);
+  if (order != nullptr && order->signal && on_signal) on_signal(static_cast<int>(*order->signal));
+}
+
+bool InProcessCluster::advance() {
+  coordinator_.tick(clock_.seconds());
+  if (queue_.empty()) return task_->work();
+  auto [to, incoming] = std::move(queue_.front());
+  queue_.pop_front();
+  if (to == kScheduler) {
+    coordinator_.receive(incoming.from, std::move(incoming.message));
+  } else if (to == task_id_) {
+    task_->receive(incoming.from, std::move(incoming.message));
+  } else if (to.role == RoleKind::kAgent) {
+    act_as_agent(incoming.message);
+  } else {
+    for_rank_.push_back(std::move(incoming));
   }
-  return {scheduler.finished() ? 0 : signals.received(), scheduler.last_checkpoint()};
+  return true;
+}
+
+bool InProcessCluster::wait_for_background_work() {
+  if (!coordinator_.has_background_work()) return false;
+  std::this_thread::sleep_for(kBackgroundPoll / 2.0);
+  return true;
+}
+
+std::optional<Incoming> InProcessCluster::take_rank_message() {
+  if (for_rank_.empty()) return std::nullopt;
+  Incoming incoming = std::move(for_rank_.front());
+  for_rank_.pop_front();
+  return incoming;
 }
 
 }  // namespace congru

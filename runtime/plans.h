@@ -17,6 +17,10 @@ void check_described_hosts(const Job& job, const ModelInfo& model_info);
 // `found` begins with the job's hosts, as their agents found them.
 Plan plan_on_found_hosts(const Job& job, const ModelInfo& model_info, std::vector<Host> found);
 
+// Throws a PlacementError if the host lets a process open too few files for the job's connections,
+// and for the files of a checkpoint that it resumes from.
+void check_open_files(const Job& job, const Host& host, Index checkpoint_files = 0);
+
 // "cuda:0" and "cuda:1", or "cpu".
 std::vector<std::string> device_names(const PlacedTask& task);
 // "cuda:0, cuda:1", or "cpu (2 threads)".

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "job/job_file.h"
 #include "runtime/plans.h"
-#include "scheduler/schedule.h"
+#include "scheduler/training/schedule.h"
 #include "server/starting_weights.h"
 #include "worker/kind.h"
 
@@ -123,6 +123,8 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
   run.quality = [kind](const Score& score) { return kind->quality(score); };
   run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
   if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Now, and not when the run ends.
+  for (const Host& host : run.plan.hosts)
+    check_open_files(job, host, run.resumed ? std::ssize(run.resumed->checksums) : 0);
   if (const Index last = Schedule(job.train, run.model_info).last_step();
       run.resumed && run.resumed->step > last) {
     throw UsageError(

@@ -1,13 +1,9 @@
 #include "runtime/run_folder.h"
 
-#include <sys/file.h>
-
-#include <cerrno>
+#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
 #include "job/job_file.h"
 
 namespace congru {
@@ -16,8 +12,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kFormat = 1;
-// A process that was killed a moment ago may still hold the lock.
-constexpr double kLockWaitSeconds = 1;
 
 }  // namespace
 
@@ -50,6 +44,16 @@ void RunFolder::write_record(const RunRecord& run) const {
   write_atomically(record(), document.dump(2) + "\n");
 }
 
+bool RunFolder::owns(const Path& path) const {
+  const Path real = fs::weakly_canonical(fs::absolute(path));
+  return std::ranges::any_of(std::vector{job(), vocabulary(), model(), metrics(), tasks(), checkpoints(),
+                                         secret(), contact(), tokens(), record()},
+                             [&](const Path& own) {
+                               const Path start = fs::weakly_canonical(fs::absolute(own));
+                               return std::ranges::mismatch(start, real).in1 == start.end();
+                             });
+}
+
 void RunFolder::check_vacant() const {
   for (const Path& path : {job(), vocabulary(), model(), metrics(), tasks(), checkpoints(), tokens()}) {
     if (fs::exists(path)) {
@@ -62,7 +66,10 @@ void RunFolder::check_vacant() const {
 FolderLock::FolderLock(const RunFolder& folder) : folder_(folder) {
   const Path lock_file = fs::absolute(folder.root()) / ".lock";
   try {
-    for (Path path = lock_file; !fs::exists(path); path = path.parent_path()) made_.push_back(path);
+    Path path;
+    for (const Path& part : lock_file) {
+      if (!fs::exists(path /= part)) made_.emplace_front(path, TemporaryPath::Removal::kIfEmpty);
+    }
     fs::create_directories(folder.root());
     lock_ = File::append(lock_file);
   } catch (const fs::filesystem_error& error) {
@@ -72,28 +79,26 @@ FolderLock::FolderLock(const RunFolder& folder) : folder_(folder) {
     throw UsageError("{}; choose another --out", error.what());
   }
   lock();
-  fs::remove_all(new_tokens());
+  fs::remove_all(new_tokens_.emplace(new_tokens()).path());
   fs::create_directory(new_tokens());
 }
 
 void FolderLock::lock() {
-  for (const Stopwatch watch; watch.seconds() < kLockWaitSeconds;) {
-    locked_ = ::flock(lock_->descriptor(), LOCK_EX | LOCK_NB) == 0;
-    if (locked_ || errno != EWOULDBLOCK) return;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
+  const File::Lock lock = lock_.value().lock();
+  locked_ = lock == File::Lock::kTaken;
+  if (lock != File::Lock::kHeldElsewhere) return;
+  for (TemporaryPath& path : made_) path.keep();
   throw UsageError("another congru is training in {}; wait for it, stop it, or choose another --out",
                    folder_.root().string());
 }
 
 FolderLock::~FolderLock() {
-  std::error_code ignored;
-  fs::remove_all(new_tokens(), ignored);
-  for (const Path& path : made_) fs::remove(path, ignored);
+  new_tokens_.reset();
+  while (!made_.empty()) made_.pop_front();
 }
 
 void FolderLock::commit() {
-  made_.clear();
+  for (TemporaryPath& path : made_) path.keep();
   fs::remove_all(folder_.tokens());
   fs::rename(new_tokens(), folder_.tokens());
 }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/file.h"
+#include "base/temporary_files.h"
 #include "job/settings.h"
 
 namespace congru {
@@ -39,6 +40,8 @@ class RunFolder {
   // Nothing if no run has begun here. One in a later format is a UsageError.
   std::optional<RunRecord> read_record() const;
   void write_record(const RunRecord& record) const;
+  // Whether a run writes there.
+  bool owns(const Path& path) const;
   // Throws a UsageError if a new run would overwrite something.
   void check_vacant() const;
 
@@ -65,7 +68,8 @@ class FolderLock {
   void lock();
 
   const RunFolder& folder_;
-  std::vector<Path> made_;  // Innermost first.
+  std::list<TemporaryPath> made_;  // Innermost first.
+  std::optional<TemporaryPath> new_tokens_;
   std::optional<File> lock_;
   bool locked_ = false;
 };

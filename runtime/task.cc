@@ -11,8 +11,11 @@ void Task::receive(TaskId from, Message message) {
 
 bool Task::work() {
   outbox_.begin_span();
+  const bool was_saving = has_background_work();
   if (end_ || !roles_ || !roles_->work()) return false;
-  outbox_.end_span(id_.role == RoleKind::kWorker ? Activity::kCompute : Activity::kUpdate);
+  const Activity activity = id_.role == RoleKind::kWorker ? Activity::kCompute : Activity::kUpdate;
+  const bool has_saved = was_saving && !has_background_work();
+  outbox_.end_span(has_saved ? std::nullopt : std::optional(activity));
   return true;
 }
 

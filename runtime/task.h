@@ -16,6 +16,7 @@ class Task final : public Role {
 
   void receive(TaskId from, Message message) override;
   bool work() override;
+  bool has_background_work() const override { return roles_ && roles_->has_background_work(); }
   // Empty if it was told to stop, or else how it lost the scheduler.
   const std::optional<std::string>& end() const { return end_; }
 

@@ -80,8 +80,8 @@ int run_task(const std::vector<std::string>& rank_command) {
   try {
     network.send(kScheduler, listen(self, assignment, network));
     while (!task.end()) {
-      std::optional<Incoming> incoming =
-          network.receive(task.work() ? std::chrono::milliseconds(0) : kIdleWait);
+      const auto wait = task.has_background_work() ? kBackgroundPoll : kIdleWait;
+      std::optional<Incoming> incoming = network.receive(task.work() ? std::chrono::milliseconds(0) : wait);
       if (incoming) task.receive(incoming->from, std::move(incoming->message));
     }
   } catch (const std::exception& error) {

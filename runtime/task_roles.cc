@@ -57,12 +57,13 @@ void TaskRoles::receive(TaskId from, Message message) {
   } else if (std::holds_alternative<ApplyWhenSummed>(message)) {
     for (Replica& replica : replicas_) replica.server->receive(from, message);
   } else {
-    replicas_[0].server->receive(from, std::move(message));
+    naming_the_gpu(start_, [&] { replicas_[0].server->receive(from, std::move(message)); });
   }
 }
 
 bool TaskRoles::work() {
-  return worker_ ? naming_the_gpu(start_, [&] { return worker_->work(); }) : replicas_[0].server->work();
+  if (replicas_[0].server && replicas_[0].server->work()) return true;
+  return worker_ && naming_the_gpu(start_, [&] { return worker_->work(); });
 }
 
 void TaskRoles::build() {

@@ -26,6 +26,9 @@ class TaskRoles final : public Role {
 
   void receive(TaskId from, Message message) override;
   bool work() override;
+  bool has_background_work() const override {
+    return replicas_[0].server && replicas_[0].server->has_background_work();
+  }
 
  private:
   // For the copies of a shard, which have nothing to add to what the first one reports.

@@ -21,6 +21,7 @@ class TimelineOutbox final : public Outbox {
   void send(TaskId to, Message message) override;
   void progressed() override { network_.progressed(); }
   Index bytes_moved() override { return network_.bytes_moved(); }
+  bool allows_threads() const override { return network_.allows_threads(); }
 
  private:
   void report();

@@ -129,6 +129,15 @@ std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
   return std::nullopt;
 }
 
+std::optional<std::string> Checkpoints::damage_of(Index step) const {
+  try {
+    verified(step);
+    return std::nullopt;
+  } catch (const Damaged& damage) {
+    return damage.what();
+  }
+}
+
 Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
   if (!last.best_so_far.kept || last.best_so_far.best_step == last.step) return last;
   try {
@@ -159,7 +168,6 @@ std::vector<std::string> Checkpoints::files(const Checkpoint& checkpoint) const 
 std::vector<std::string> Checkpoints::begin(Index step, Index shards) const {
   remove(step);
   fs::create_directories(folder_of(step));
-  File::open(folder_).sync();
   std::vector<std::string> drafts = files({step, std::vector<std::string>(shards)});
   const std::string attempt = fmt::format(".{:x}", random_id());
   for (std::string& draft : drafts) draft += attempt;
@@ -169,7 +177,7 @@ std::vector<std::string> Checkpoints::begin(Index step, Index shards) const {
 void Checkpoints::finish(const Checkpoint& checkpoint, const std::vector<std::string>& drafts) const {
   const std::vector<std::string> names = files(checkpoint);
   for (std::size_t shard = 0; shard < names.size(); ++shard) fs::rename(drafts.at(shard), names[shard]);
-  File::open(folder_of(checkpoint.step)).sync();
+  for (const Path& folder : {folder_of(checkpoint.step), folder_}) File::open(folder).sync();
   commit(checkpoint);
 }
 

@@ -30,6 +30,7 @@ class Checkpoints {
  public:
   using Warn = std::function<void(const std::string&)>;
 
+  Checkpoints() = default;
   // `job` and `fingerprint` go into each manifest, and say which run it belongs to.
   Checkpoints(Path folder, std::string job, std::string fingerprint);
 
@@ -37,6 +38,8 @@ class Checkpoints {
   std::optional<Checkpoint> newest(const Warn& warn) const;
   // The best one that it names, or itself. A damaged one is a UsageError.
   Checkpoint best_of(const Checkpoint& last) const;
+  // What is wrong with that one, if anything.
+  std::optional<std::string> damage_of(Index step) const;
   // The step of the newest finished one, unverified.
   std::optional<Index> newest_step() const;
   std::vector<std::string> files(const Checkpoint& checkpoint) const;

@@ -1,6 +1,7 @@
 #include "scheduler/membership.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
@@ -16,7 +17,8 @@ constexpr double kLongestBackoffSeconds = 60;
 }  // namespace
 
 Membership::Membership(const RunSpec& run, HostRegistry& registry, Network& network, Observer& observer)
-    : registry_(registry),
+    : run_(run),
+      registry_(registry),
       network_(network),
       observer_(observer),
       replanner_(run, registry, observer),
@@ -24,16 +26,26 @@ Membership::Membership(const RunSpec& run, HostRegistry& registry, Network& netw
              .model_info = run.model_info,
              .token_folder = run.token_folder,
              .reporting = run.reporting,
-             .traffic_only = run.traffic_only} {}
+             .traffic_only = run.traffic_only} {
+  follow_plan();
+  // A host may have joined since the plan was made.
+  hosts_changed_ = true;
+}
 
-void Membership::begin_generation(Index steps_done, std::vector<std::string> checkpoint_files) {
-  start_.steps_done = steps_done;
-  start_.checkpoint_files = std::move(checkpoint_files);
+void Membership::end_generation() {
   network_.enter(++start_.generation);
   for (auto& [task, member] : members_) member.state = std::min(member.state, State::kPresent);
   ready_workers_.clear();
-  loaded_ = false;
-  unsettled_ = true;
+  in_generation_ = loaded_ = false;
+}
+
+void Membership::begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files) {
+  start_.steps_done = slicing.steps_done;
+  start_.job.train.slices = slicing.slices;
+  start_.job.train.batch = std::max(start_.job.train.batch, slicing.slices);
+  start_.bound_slices = slicing.bound;
+  start_.checkpoint_files = std::move(checkpoint_files);
+  in_generation_ = unsettled_ = true;
 }
 
 Membership::Member* Membership::find(Peer peer) {
@@ -48,51 +60,58 @@ std::string Membership::name_of(const Member& member) const {
   return member.placed.id.name() + (one_machine ? "" : " on " + member.host);
 }
 
-// A task says the same again in each generation.
-void Membership::pass_on_notes(const Member& member, const Ready& ready) {
-  for (const std::string& note : ready.notes) {
-    const auto [line, fresh] = notes_passed_on_.insert(fmt::format("{}: {}", name_of(member), note));
-    if (fresh) observer_.noted(*line);
-  }
-}
-
 void Membership::receive(TaskId from, const Message& message) {
   if (from.role == RoleKind::kAgent) {
     const auto* exited = std::get_if<Exited>(&message);
-    if (exited == nullptr) return on(registry_.receive(from, message));
-    if (Member* member = find(exited->peer)) lose(*member, exited->how);
-    return;
+    return exited != nullptr ? on(*exited) : on(registry_.receive(from, message));
   }
   const auto found = members_.find(from);
   if (found == members_.end()) return;
   Member& member = found->second;
-  std::visit(Overloaded{[&](const Hello& hello) {
-                          if (member.state != State::kSpawned) return;
-                          member.hello = hello;
-                          member.state = State::kPresent;
-                          unsettled_ = true;
-                          publish();
-                        },
-                        [&](const Ready& ready) {
-                          if (member.state != State::kLoading) return;
-                          pass_on_notes(member, ready);
-                          member.state = State::kReady;
-                          member.failed_starts = 0;
-                          if (from.role == RoleKind::kWorker) ready_workers_.insert(from.rank);
-                          unsettled_ = true;
-                        },
+  std::visit(Overloaded{[&](const Hello& hello) { on(member, hello); },
+                        [&](const Ready& ready) { on(member, ready); },
                         [&](const Lost& lost) {
-                          if (find({from, lost.incarnation}) != nullptr) lose(member, lost.how);
+                          if (find({from, lost.incarnation}) != nullptr)
+                            lose(member, LostTask::kUnreachable, lost.how);
                         },
-                        [&](const Unreachable& report) { on(from, report); },
+                        [&](const Unreachable& report) { on(member, report); },
                         [&](const Failed& failed) {
                           // A fault of one worker's GPU need not be the others'. One of all ends the run soon
                           // enough.
-                          if (ever_loaded_ && !holds_shard(from)) return lose(member, failed.reason);
+                          if (is_rank(from) || (ever_loaded_ && !holds_shard(from)))
+                            return lose(member, LostTask::kReportedError, failed.reason);
                           throw Error("{}: {}", name_of(member), failed.reason);
                         },
                         [](const auto& /*other*/) {}},
              message);
+}
+
+void Membership::on(const Exited& exited) {
+  Member* member = find(exited.peer);
+  if (member == nullptr) return;
+  constexpr std::array kCauses{LostTask::kKilled, LostTask::kExitedWithError, LostTask::kExited};
+  lose(*member, kCauses.at(exited.status), exited.how);
+}
+
+void Membership::on(Member& member, const Hello& hello) {
+  if (member.state != State::kSpawned || member.hello) return;
+  member.hello = hello;
+  if (!is_rank(member.placed.id)) member.state = State::kPresent;
+  unsettled_ = true;
+  publish();
+}
+
+void Membership::on(Member& member, const Ready& ready) {
+  if (member.state != State::kLoading) return;
+  // A task says the same again in each generation.
+  for (const std::string& note : ready.notes) {
+    const auto [line, fresh] = notes_passed_on_.insert(fmt::format("{}: {}", name_of(member), note));
+    if (fresh) observer_.noted(*line);
+  }
+  member.state = State::kReady;
+  member.failed_starts = 0;
+  if (member.placed.id.role == RoleKind::kWorker) ready_workers_.insert(member.placed.id.rank);
+  unsettled_ = true;
 }
 
 void Membership::on(const HostRegistry::Event& event) {
@@ -107,20 +126,23 @@ void Membership::on(const HostRegistry::Event& event) {
   observer_.noted(fmt::format("host {} was lost: {}", event.host, event.remark));
   for (auto& [task, member] : members_) {
     if (member.host != event.host) continue;
-    if (member.state >= State::kPresent) lose(member, "its host was lost");
+    // A task of Congru's own that has not reported yet has done nothing.
+    if (member.state >= (runs_program() ? State::kSpawned : State::kPresent))
+      lose(member, LostTask::kKilled, "its host was lost");
+    if (member.not_replaced) continue;
     take_down(member);
     member.due = 0;
   }
 }
 
 // Whichever end noticed, it is the worker that goes: that costs no rollback.
-void Membership::on(TaskId from, const Unreachable& report) {
-  Member& reporter = members_.at(from);
+void Membership::on(Member& reporter, const Unreachable& report) {
   Member* other = find(report.peer);
-  if (other == nullptr) return;
-  if (from.role == RoleKind::kServer) {
+  if (other == nullptr || other->not_replaced) return;
+  if (reporter.placed.id.role == RoleKind::kServer) {
     if (report.peer.task.role == RoleKind::kWorker)
-      lose(*other, fmt::format("its link to {} failed: {}", name_of(reporter), report.how));
+      lose(*other, LostTask::kUnreachable,
+           fmt::format("its link to {} failed: {}", name_of(reporter), report.how));
     return;
   }
   if (!ever_loaded_ && reporter.state == State::kLoading && reporter.host != other->host) {
@@ -129,15 +151,27 @@ void Membership::on(TaskId from, const Unreachable& report) {
         "hosts, or give host {} an `address` that the others reach",
         reporter.host, name_of(*other), report.how, other->host);
   }
-  lose(reporter, fmt::format("its link to {} failed: {}", name_of(*other), report.how));
+  lose(reporter, LostTask::kUnreachable,
+       fmt::format("its link to {} failed: {}", name_of(*other), report.how));
 }
 
-void Membership::lose(Member& member, const std::string& how) {
-  const TaskId task = member.placed.id;
-  const std::string loss = fmt::format("{} was lost: {}", name_of(member), how);
+void Membership::lose(Member& member, LostTask::Cause cause, const std::string& how) {
+  const bool process_ended = cause != LostTask::kReportedError && cause != LostTask::kUnreachable;
+  if (member.ended || (member.not_replaced && !process_ended)) return;
+  const LostTask lost_task{member.placed.id, name_of(member), cause, how};
+  if (client_->replaces(lost_task)) return replace(lost_task);
+  member.not_replaced = true;
+  member.ended = process_ended;
+}
+
+void Membership::replace(const LostTask& lost_task) {
+  const TaskId task = lost_task.task;
+  Member& member = members_.at(task);
+  const std::string account = fmt::format("{} was lost: {}", lost_task.name, lost_task.how);
   observer_.lost(task);
   // While others train, a worker that cannot start harms nothing. It is tried less and less often.
-  const bool harmless = loaded_ && member.state != State::kReady && !ready_workers_.empty();
+  // A user's program needs all its ranks in the end.
+  const bool harmless = loaded_ && member.state != State::kReady && !ready_workers_.empty() && !is_rank(task);
   take_down(member);
   if (harmless) {
     member.due = now_ + std::min(kLongestBackoffSeconds, std::exp2(member.failed_starts++) - 1);
@@ -145,9 +179,9 @@ void Membership::lose(Member& member, const std::string& how) {
     throw Error(
         "{}. The run has recovered {} times without getting any further, so it ends; the tasks' logs may say "
         "why",
-        loss, kMostRecoveries);
+        account, kMostRecoveries);
   }
-  observer_.noted(loss);
+  observer_.noted(account);
   publish();
 }
 
@@ -155,16 +189,57 @@ void Membership::take_down(Member& member) {
   const TaskId task = member.placed.id;
   if (std::exchange(member.state, State::kDown) == State::kDown) return;
   member.due = now_;
+  member.hello.reset();
+  member.not_replaced = member.ended = false;
   network_.send(task, Stop{});  // Its agent may be the one that is gone.
   network_.disconnect({task, member.incarnation});
   if (const auto agent = registry_.agent_of(member.host)) network_.send(*agent, Kill{task});
   if (task.role == RoleKind::kWorker && ready_workers_.erase(task.rank) > 0)
-    losses_.workers.push_back(task.rank);
+    lost_work_.workers.push_back(task.rank);
   if (holds_shard(task)) {
-    losses_.shard = true;
+    lost_work_.shard = true;
     if (std::exchange(loaded_, false)) ++rollbacks_;
   }
   unsettled_ = true;
+}
+
+std::optional<Problem> Membership::declare(const Declare& declare) {
+  start_.model_info = declare.model_info;
+  start_.job.train = declare.train;
+  return replanner_.declare(declare);
+}
+
+void Membership::admit(Index rank) {
+  Member& member = members_.at(worker_id(rank));
+  if (member.state == State::kSpawned) member.state = State::kPresent;
+  unsettled_ = true;
+}
+
+void Membership::dismiss(Index rank) {
+  Member& member = members_.at(worker_id(rank));
+  member.not_replaced = true;
+  network_.send(worker_id(rank), Stop{});
+  network_.disconnect({worker_id(rank), member.incarnation});
+  if (ready_workers_.erase(rank) > 0) lost_work_.workers.push_back(rank);
+}
+
+void Membership::restart_ranks() {
+  for (auto& [task, member] : members_) {
+    if (is_rank(task)) take_down(member);
+  }
+  publish();
+}
+
+void Membership::signal_ranks(int signal) {
+  for (const auto& [task, member] : members_) {
+    const std::optional<TaskId> agent = registry_.agent_of(member.host);
+    if (is_rank(task) && agent) network_.send(*agent, Kill{task, signal});
+  }
+}
+
+bool Membership::any_rank_runs() const {
+  return std::ranges::any_of(members_,
+                             [&](const auto& entry) { return is_rank(entry.first) && !entry.second.ended; });
 }
 
 void Membership::reset_recovery_counts() {
@@ -180,25 +255,32 @@ void Membership::tick(double now) {
   for (auto& [task, member] : members_) {
     member.due += unheeded;
     if (now < member.due) continue;
-    if (member.state == State::kSpawned) lose(member, "its process was started, but never reported");
+    // A user's program may take any time to make its Store.
+    if (member.state == State::kSpawned && !is_rank(task))
+      lose(member, LostTask::kUnreachable, "its process was started, but never reported");
     if (member.state == State::kDown) unsettled_ = true;
   }
 }
 
+void Membership::follow_hosts() {
+  if (!hosts_changed_ || !client_->recovers()) return;
+  hosts_changed_ = false;
+  const Index workers = cluster().workers;
+  replanner_.review(now_);
+  lost_work_.ranks_changed |= runs_program() && cluster().workers != workers;
+  follow_plan();
+}
+
 void Membership::settle() {
   if (!std::exchange(unsettled_, false)) return;
-  if (std::exchange(hosts_changed_, false)) {
-    replanner_.review(now_);
-    follow_plan();
-  }
   spawn_tasks();
-  start_tasks();
-  loaded_ = std::ranges::all_of(members_, [&](const auto& entry) {
-    const auto& [task, member] = entry;
-    return member.state == State::kReady ||
-           (!holds_shard(task) && (ever_loaded_ || !registry_.agent_of(member.host)));
-  });
+  loaded_ = in_generation_ && std::ranges::all_of(members_, [&](const auto& entry) {
+              const auto& [task, member] = entry;
+              return member.state == State::kReady || is_rank(task) ||
+                     (!holds_shard(task) && (ever_loaded_ || !registry_.agent_of(member.host)));
+            });
   ever_loaded_ |= loaded_;
+  if (in_generation_) start_tasks();
   all_present_ =
       std::ranges::all_of(members_, [](const auto& entry) { return entry.second.state >= State::kPresent; });
 }
@@ -208,14 +290,18 @@ void Membership::follow_plan() {
   for (const PlacedTask& task : plan().tasks) {
     const std::string& host = plan().hosts[task.host].name;
     const auto found = before.find(task.id);
-    if (found != before.end() && found->second.host == host && found->second.placed.gpus == task.gpus)
-      members_.insert(before.extract(found));
+    const bool stays =
+        found != before.end() && found->second.host == host && found->second.placed.gpus == task.gpus;
+    // A rank that has finished has nothing to move.
+    if (stays || (found != before.end() && found->second.ended)) members_.insert(before.extract(found));
     members_[task.id].placed = task;
     members_[task.id].host = host;
   }
-  for (auto& entry : before) take_down(entry.second);
-  // Shards move only in a generation that no task has been told of, so there is nothing to roll back.
-  losses_.shard = false;
+  for (auto& [task, member] : before) {
+    lost_work_.ranks_changed |= is_rank(task) && member.state != State::kDown;
+    take_down(member);
+  }
+  unsettled_ = true;
   publish();
 }
 
@@ -226,8 +312,14 @@ void Membership::spawn_tasks() {
     if (!agent) continue;
     member.state = State::kSpawned;
     member.incarnation = registry_.next_incarnation();
-    member.due = now_ + std::max(kLeastSpawnSeconds, cluster().timeout_seconds);
-    network_.send(*agent, Spawn{{task, member.incarnation}});
+    // Where nothing is replaced, a slow start must not end the run.
+    member.due = now_ + std::max(kLeastSpawnSeconds,
+                                 runs_program() ? cluster().start_seconds : cluster().timeout_seconds);
+    Spawn spawn{{task, member.incarnation}};
+    if (is_rank(task))
+      spawn.rank = {cluster().workers, member.placed.gpus, member.placed.threads.value_or(1),
+                    run_.program_folder.value()};
+    network_.send(*agent, std::move(spawn));
   }
 }
 
@@ -236,28 +328,38 @@ void Membership::start_tasks() {
   for (const auto& [task, member] : members_) {
     if (holds_shard(task) && member.state < State::kPresent) return;
     if (task.role == RoleKind::kServer)
-      start_.servers.push_back({{task, member.incarnation}, member.hello.address});
+      start_.servers.push_back({{task, member.incarnation}, member.hello.value().address});
   }
   start_.job.cluster = cluster();
   start_.shard_of_piece = plan().shard_of_piece;
   for (auto& [task, member] : members_) {
-    if (member.state != State::kPresent) continue;
+    if (member.state != State::kPresent || (is_rank(task) && (!loaded_ || member.not_replaced))) continue;
     member.state = State::kLoading;
     start_.role = task.role;
-    start_.gpus = member.placed.gpus;
+    // A rank's store is on the host, whatever GPUs the rank has.
+    start_.gpus = is_rank(task) ? std::vector<Index>{} : member.placed.gpus;
     start_.replicas = task.role == RoleKind::kWorker ? plan().replicas : 1;
     start_.threads = member.placed.threads.value_or(1);
+    start_.save_bytes =
+        plan().tasks[task.rank + (task.role == RoleKind::kServer ? cluster().workers : 0)].save_bytes;
     network_.send(task, start_);
+    if (is_rank(task)) on(member, Ready{});
   }
 }
 
 void Membership::publish() {
   std::vector<RunningTask> running;
   for (const auto& [task, member] : members_) {
-    if (member.state >= State::kPresent) running.push_back({task, member.host, member.hello});
+    if (member.hello) running.push_back({task, member.host, *member.hello});
   }
-  ever_published_ |= running.size() == members_.size();
+  // A rank that never makes a Store is never heard of.
+  ever_published_ |= runs_program() ? !running.empty() : running.size() == members_.size();
   if (ever_published_ || ever_loaded_) observer_.tasks_changed(running);
+}
+
+void Membership::tell_shards(const Message& message) const {
+  for (Index shard = 0; shard < cluster().shards(); ++shard)
+    network_.send(holder_of_shard(cluster(), shard), message);
 }
 
 void Membership::stop_tasks() {
@@ -272,7 +374,7 @@ std::string Membership::awaited() const {
   for (const State state : {State::kSpawned, State::kLoading}) {
     std::vector<std::string> names;
     for (const auto& [task, member] : members_) {
-      if (member.state == state) names.push_back(name_of(member));
+      if (member.state == state && !is_rank(task)) names.push_back(name_of(member));
     }
     if (!names.empty()) return listed(names) + (state == State::kSpawned ? " to start" : " to load");
   }

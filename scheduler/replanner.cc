@@ -41,18 +41,43 @@ void Replanner::add_workers_on(const Host& newcomer) {
                             : fmt::format("host {} stands by: {}", newcomer.name, why_idle));
 }
 
-void Replanner::review(double now) {
-  const std::vector<Host> hosts = registry_.hosts();
+Verdict Replanner::with_declared(Verdict verdict) const {
+  if (!verdict.plan || !declared_) return verdict;
+  return with_parameters({.train = declared_->train, .cluster = cluster_}, declared_->model_info,
+                         std::move(*verdict.plan));
+}
+
+std::optional<Problem> Replanner::declare(const Declare& declare) {
+  declared_ = declare;
+  Verdict verdict = with_declared({plan_});
+  if (!verdict.plan) return verdict.problems.front();
+  adopt(std::move(*verdict.plan));
+  return std::nullopt;
+}
+
+std::optional<Verdict> Replanner::replan_training(const std::vector<Host>& hosts) {
   const bool shards_have_hosts = std::ranges::all_of(
       plan_.tasks, [&](const PlacedTask& task) { return !holds_shard(cluster_, task.id) || has_host(task); });
-  if (shards_have_hosts) {
-    for (const Host& host : hosts) {
-      if (std::ranges::find(plan_.hosts, host.name, &Host::name) == plan_.hosts.end()) add_workers_on(host);
-    }
-    if (workers_with_hosts() > 0) return lacking_hosts_since_.reset();
+  if (!shards_have_hosts) return replan(run_.job, run_.model_info, run_.plan, hosts);
+  for (const Host& host : hosts) {
+    if (std::ranges::find(plan_.hosts, host.name, &Host::name) == plan_.hosts.end()) add_workers_on(host);
   }
-  Verdict verdict = shards_have_hosts ? add_worker(run_.job, run_.model_info, plan_, hosts)
-                                      : replan(run_.job, run_.model_info, run_.plan, hosts);
+  if (workers_with_hosts() > 0) return std::nullopt;
+  return add_worker(run_.job, run_.model_info, plan_, hosts);
+}
+
+std::optional<Verdict> Replanner::replan_program(const std::vector<Host>& hosts) const {
+  if (std::ranges::all_of(plan_.tasks, [&](const PlacedTask& task) { return has_host(task); }))
+    return std::nullopt;
+  Verdict verdict = with_declared(relocate(run_.job, run_.model_info, plan_, hosts));
+  return verdict.plan ? verdict : with_declared(replan(run_.job, run_.model_info, run_.plan, hosts));
+}
+
+void Replanner::review(double now) {
+  const std::vector<Host> hosts = registry_.hosts();
+  std::optional<Verdict> changed = run_.program_folder ? replan_program(hosts) : replan_training(hosts);
+  if (!changed) return lacking_hosts_since_.reset();
+  Verdict& verdict = *changed;
   if (verdict.plan) {
     adopt(std::move(*verdict.plan));
     lacking_hosts_since_.reset();

@@ -10,6 +10,7 @@
 namespace congru {
 
 // Keeps the plan in step with the hosts that come and go. Shards move only when one has lost its host.
+// Built-in training goes on without the workers of a lost host. The ranks of a user's program move instead.
 class Replanner {
  public:
   Replanner(const RunSpec& run, const HostRegistry& registry, Observer& observer);
@@ -18,6 +19,8 @@ class Replanner {
   // The job's, with the numbers of tasks that it has now.
   const ClusterSpec& cluster() const { return cluster_; }
 
+  // The parameters of a user's program. It returns why the servers cannot hold them, if they cannot.
+  std::optional<Problem> declare(const Declare& declare);
   // For the hosts as they are now.
   void review(double now);
   // Throws an Error once the job has had no plan for cluster.start_seconds.
@@ -30,6 +33,10 @@ class Replanner {
   }
   Index workers_with_hosts() const;
   void add_workers_on(const Host& newcomer);
+  // Nothing, if the plan can stay.
+  std::optional<Verdict> replan_training(const std::vector<Host>& hosts);
+  std::optional<Verdict> replan_program(const std::vector<Host>& hosts) const;
+  Verdict with_declared(Verdict verdict) const;
   void adopt(Plan plan);
 
   const RunSpec& run_;
@@ -37,6 +44,7 @@ class Replanner {
   Observer& observer_;
   Plan plan_;
   ClusterSpec cluster_;
+  std::optional<Declare> declared_;
   std::optional<double> lacking_hosts_since_;
   std::vector<Problem> problems_;
 };

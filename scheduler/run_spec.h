@@ -21,6 +21,9 @@ struct RunSpec {
   Reporting reporting = Reporting::kNone;
   bool keeps_results = true;  // A benchmark saves and exports nothing.
   bool traffic_only = false;  // See Start.
+  // Where the ranks run, if the workers are a user's own program. Its run has no more than this, the job's
+  // cluster, and a plan without pieces.
+  std::optional<Path> program_folder;
 };
 
 }  // namespace congru

@@ -12,10 +12,14 @@ void ShardReports::record(TaskId holder, Summed summed, const ClusterSpec& clust
   by_shard[holder.rank] = std::move(summed);
 }
 
-std::optional<ShardReports::Total> ShardReports::take(Index step, Index slice, const ClusterSpec& cluster,
-                                                      Ids shard_of_piece) {
+std::optional<ShardReports::Total> ShardReports::take(Index step, Index slice, Index attempts,
+                                                      const ClusterSpec& cluster, Ids shard_of_piece) {
   const auto found = sums_.find({step, slice});
   if (found == sums_.end() || std::ssize(found->second) < cluster.shards()) return std::nullopt;
+  // A shard without pieces gets no pushes, and so hears of no attempt.
+  for (const auto& [shard, summed] : found->second) {
+    if (summed.attempts != attempts && !summed.squares.empty()) return std::nullopt;
+  }
   const std::map<Index, Summed> sums = std::move(sums_.extract(found).mapped());
   Total total;
   // In piece order, which no cluster changes.

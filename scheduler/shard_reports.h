@@ -18,10 +18,10 @@ class ShardReports {
     double update_seconds = 0;
   };
 
-  void clear() { sums_.clear(); }
   void record(TaskId holder, Summed summed, const ClusterSpec& cluster, Ids shard_of_piece);
-  // Nothing while a shard has yet to report.
-  std::optional<Total> take(Index step, Index slice, const ClusterSpec& cluster, Ids shard_of_piece);
+  // Nothing while a shard has yet to report on those attempts.
+  std::optional<Total> take(Index step, Index slice, Index attempts, const ClusterSpec& cluster,
+                            Ids shard_of_piece);
 
  private:
   std::map<std::pair<Index, Index>, std::map<Index, Summed>> sums_;  // By step and slice, then by shard.

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <limits>
-#include <map>
+#include <vector>
 
-#include "ops/matrix.h"
+#include "base/index.h"
 
 namespace congru {
 
@@ -11,14 +11,14 @@ namespace congru {
 class WorkerSpeeds {
  public:
   void tick(double now) { now_ = now; }
-  void began(Index worker) { workers_[worker].began_at = now_; }
+  void began(Index worker) { speed_of(worker).began_at = now_; }
   void finished(Index worker);
-  void forget(Index worker) { workers_.erase(worker); }
+  void forget(Index worker) { speed_of(worker) = {}; }
   // After each step. A worker that got nothing seems a little faster, so that it is tried again some time.
   void age();
 
   // 0 for one that is not known yet.
-  double seconds(Index worker) const;
+  double seconds(Index worker) const { return worker < std::ssize(workers_) ? workers_[worker].seconds : 0; }
   // No known worker is faster.
   double lowest_seconds() const { return lowest_; }
 
@@ -29,9 +29,11 @@ class WorkerSpeeds {
     bool fresh = false;
   };
 
+  Speed& speed_of(Index worker);
+
   double now_ = 0;
   double lowest_ = std::numeric_limits<double>::infinity();
-  std::map<Index, Speed> workers_;
+  std::vector<Speed> workers_;
 };
 
 }  // namespace congru

@@ -30,9 +30,9 @@ Index blocks_each_stretch(const Start& start) {
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox)
     : shard_(device, layout, pieces_of_shard(start.shard_of_piece, rank), start.job.train.optimizer.moments(),
              [&outbox] { outbox.progressed(); }),
-      slices_(start.job.train.slices),
-      wire_(start.job.cluster.wire),
-      plain_sums_(start.job.train.optimizer.is_plain_sum()),
+      job_(start.job),
+      slicing_{start.steps_done, start.job.train.slices, start.bound_slices},
+      save_bytes_(start.save_bytes),
       blocks_each_stretch_(blocks_each_stretch(start)),
       outbox_(outbox) {
   if (!start.checkpoint_files.empty()) {
@@ -42,14 +42,14 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
   } else {
     initialize_weights(shard_, start.job.train.seed);
   }
-  sums_ = make_sums(shard_, start, outbox);
+  sums_ = make_sums(shard_, job_, slicing_, outbox);
 }
 
 void Server::receive(TaskId from, Message message) {
   std::visit(Overloaded{[&](Pull& pull) { on(from, std::move(pull)); },
                         [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
-                        [&](Save& save) { on(save); }, [&](Rest& rest) { on(from, rest); },
-                        [&](Assign& assign) { on(from, assign); },
+                        [&](Save& save) { on(save); }, [&](EndSlice& end) { on(from, end); },
+                        [&](Flush& flush) { on(flush); }, [&](Assign& assign) { on(from, assign); },
                         [&](ApplyWhenSummed& order) { sums_->apply_when_summed(order); },
                         // The answer would go to its next incarnation.
                         [&](Lost& /*lost*/) { waiting_.erase(from); }, [](auto& /*other*/) {}},
@@ -57,22 +57,27 @@ void Server::receive(TaskId from, Message message) {
 }
 
 bool Server::work() {
-  if (shard_.update_left() == 0) return false;
-  sums_->continue_update(blocks_each_stretch_);
+  const bool answered = answer_save_if_over();
+  if (shard_.update_left() == 0) return answered;
+  continue_update();
   return true;
 }
 
 void Server::on(TaskId from, Pull pull) {
+  // Such a slice is from before the last Flush.
+  if (pull.slice >= slicing_.slices) return outbox_.send(from, Passed{pull.ticket});
   check_slice(from, pull.slice.value_or(0));
   const Index open = sums_->open_step(pull.slice);
-  if (pull.step < open) return outbox_.send(from, Passed{pull.ticket});
+  const Index step = pull.step == kAnyStep ? open : pull.step;
+  if (step < open) return outbox_.send(from, Passed{pull.ticket});
   for (const RowIds& rows : pull.tables) check_rows(from, rows);
-  if (pull.step == open) return answer(from, pull);
+  if (step == open) return answer(from, pull);
   waiting_.insert_or_assign(from, std::move(pull));
 }
 
 void Server::check_slice(TaskId from, Index slice) const {
-  if (slice < 0 || slice >= slices_) throw Error("{} named slice {}, of {}", from.name(), slice, slices_);
+  if (slice < 0 || slice >= slicing_.slices)
+    throw Error("{} named slice {}, of {}", from.name(), slice, slicing_.slices);
 }
 
 void Server::check_rows(TaskId from, const RowIds& rows) const {
@@ -122,7 +127,7 @@ void Server::answer(TaskId to, const Pull& pull) {
   for (const PieceId piece : std::span(shard_.pieces()).first(pull.dense ? shard_.pieces().size() : 0)) {
     if (layout.parameter(layout.piece(piece)).by_rows()) continue;
     begin_adding(layout.piece(piece).size());
-    while (!shard_.is_updated(piece)) work();
+    while (!shard_.is_updated(piece)) continue_update();
     part.pieces.push_back({piece, shard_.lend(piece)});
   }
   send(true);
@@ -136,29 +141,31 @@ PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
   if (const auto* part = std::get_if<PieceValues>(&gradient)) {
     require(shard_.holds(part->piece));
     const Piece& piece = layout.piece(part->piece);
-    require(!layout.parameter(piece).by_rows() && holds_gradient(part->values, piece.size(), wire_));
+    require(!layout.parameter(piece).by_rows() &&
+            holds_gradient(part->values, piece.size(), job_.cluster.wire));
     return part->piece;
   }
   const auto& [rows, values, part, last] = std::get<RowValues>(gradient);
   require(shard_.holds_table(rows.table));
   const ParameterSpec& table = layout.parameter(rows.table);
-  require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, wire_)));
+  require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, job_.cluster.wire)));
   check_rows(from, rows);
   return layout.pieces_of(rows.table).first;
 }
 
-bool Server::admit(TaskId from, Index step, Index slice) {
+bool Server::admit(TaskId from, Index step, Index slice, Index attempt) {
+  if (attempt < slicing_.attempt) return false;
   check_slice(from, slice);
   const Index open = sums_->open_step(slice);
   if (step < open) return false;
   // Its worker pulled from here first, so its step has opened.
   if (step > open) throw Error("{} pushed a gradient of step {} in step {}", from.name(), step, open);
   finish_update();
-  return true;
+  return sums_->accept_attempt(slice, attempt);
 }
 
-void Server::on(TaskId from, const Rest& rest) {
-  if (admit(from, rest.step, rest.slice)) sums_->rest(rest.slice);
+void Server::on(TaskId from, const EndSlice& end) {
+  if (admit(from, end.step, end.slice, end.attempt)) sums_->end_slice(end.slice);
 }
 
 void Server::on(TaskId from, const Assign& assign) {
@@ -170,7 +177,7 @@ void Server::on(TaskId from, const Assign& assign) {
 }
 
 void Server::on(TaskId from, Push push) {
-  if (!admit(from, push.step, push.slice)) return;
+  if (!admit(from, push.step, push.slice, push.attempt)) return;
   for (Gradient& part : push.parts) {
     const PieceId stream = checked_stream(from, part);
     sums_->add(stream, push.slice, std::move(part));
@@ -187,19 +194,32 @@ void Server::on(const Apply& apply) {
   if (apply.step != sums_->open_step(apply.slice)) return;
   finish_update();
   sums_->apply(apply);
-  work();
+  continue_update();
   for (auto& [from, pull] : std::exchange(waiting_, {})) on(from, std::move(pull));
 }
 
 void Server::on(const Save& save) {
   if (save.steps_done + 1 != sums_->open_step(std::nullopt)) return;
   finish_update();
-  try {
-    outbox_.send(kScheduler, Saved{save.steps_done, save_shard(shard_, save.path, !plain_sums_)});
-  } catch (const Error& error) {
-    throw Error("the checkpoint of step {} failed, and any earlier ones are whole: {}", save.steps_done,
-                error.what());
-  }
+  save_.reset();
+  save_ = std::make_unique<ShardSave>(shard_, save, job_, save_bytes_, outbox_.allows_threads());
+}
+
+bool Server::answer_save_if_over() {
+  std::optional<Saved> saved = save_ ? save_->poll() : std::nullopt;
+  if (!saved) return false;
+  if (save_->finished()) save_.reset();
+  outbox_.send(kScheduler, std::move(*saved));
+  return true;
+}
+
+void Server::on(const Flush& flush) {
+  // First, since new sums may report at once.
+  outbox_.send(kScheduler, flush);
+  if (!flush.next) return;
+  finish_update();
+  slicing_ = *flush.next;
+  sums_ = make_sums(shard_, job_, slicing_, outbox_);
 }
 
 }  // namespace congru

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/shard_save.h"
 #include "server/sums.h"
 
 namespace congru {
@@ -16,6 +17,7 @@ class Server final : public Role {
 
   void receive(TaskId from, Message message) override;
   bool work() override;
+  bool has_background_work() const override { return save_ != nullptr; }
 
   // For a worker in this process, which adds its gradients straight into the shard, and then says so.
   Shard& shard() { return shard_; }
@@ -24,13 +26,17 @@ class Server final : public Role {
  private:
   void on(TaskId from, Pull pull);
   void on(TaskId from, Push push);
-  void on(TaskId from, const Rest& rest);
+  void on(TaskId from, const EndSlice& end);
   void on(TaskId from, const Assign& assign);
   void on(const Apply& apply);
   void on(const Save& save);
+  void on(const Flush& flush);
 
-  // Whether that step of the slice is still to be summed. If so, the shard is ready for it.
-  bool admit(TaskId from, Index step, Index slice);
+  // Whether that attempt at the slice is still to be summed. If so, the shard is ready for it.
+  bool admit(TaskId from, Index step, Index slice, Index attempt);
+  void continue_update() { sums_->continue_update(blocks_each_stretch_); }
+  // Returns whether it has answered.
+  bool answer_save_if_over();
   void finish_update() { sums_->continue_update(shard_.update_left()); }
   void answer(TaskId to, const Pull& pull);
   Dense& room_for(const RowIds& rows);
@@ -39,12 +45,13 @@ class Server final : public Role {
   void check_slice(TaskId from, Index slice) const;
 
   Shard shard_;
-  Index slices_;
-  Wire wire_;
-  bool plain_sums_;  // Which may be infinite.
+  Job job_;
+  Slicing slicing_;
+  Index save_bytes_;
   Index blocks_each_stretch_;
   Outbox& outbox_;
   std::unique_ptr<Sums> sums_;
+  std::unique_ptr<ShardSave> save_;
   std::map<TaskId, Pull>
       waiting_;  // For a step that has not opened here yet. A worker has one pull at a time.
   // By table: memory for answers, each part of which is free again once its message has left.

@@ -207,6 +207,7 @@ void Shard::update_blocks(Index count) {
 }
 
 void Shard::begin_update(const UpdateRule& rule, const float* scale) {
+  const auto lock = before_update_ ? before_update_() : std::unique_lock<std::mutex>();
   dense_[kWeightSlot].unshare();
   rule_ = rule;
   scale_ = scale;

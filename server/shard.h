@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
@@ -56,7 +57,8 @@ class Shard {
 
   // A dense piece that nothing was pushed for counts neither in the norm nor in the update.
   void set_left_out(PieceId piece, bool left_out);
-  // For a dense piece whose sum is whole, while it is still in the cache. Either all get this, or none.
+  // For a dense piece whose sum is whole, while it is still in the cache. Call this for every dense piece of
+  // a step, or for none of them.
   void square(PieceId piece);
   // Closes the sums, and returns each piece's sum of squares. It waits for the device.
   const std::vector<double>& finish_sums();
@@ -67,6 +69,9 @@ class Shard {
   // 0, nothing but lending an updated piece, and gathering, may come between.
   void begin_update(const UpdateRule& rule, const float* scale = nullptr);
   void update_blocks(Index count);
+  // `begin_update` calls this before it changes anything, and holds the lock while it updates the tables.
+  using BeforeUpdate = std::function<std::unique_lock<std::mutex>()>;
+  void set_before_update(BeforeUpdate before_update) { before_update_ = std::move(before_update); }
   Index update_left() const { return unupdated_.count; }
   bool is_updated(PieceId piece) const {
     return update_left() == 0 || blocks(piece).end() <= unupdated_.first;
@@ -96,6 +101,7 @@ class Shard {
   Dense dense_sum_;
   std::vector<std::unique_ptr<Table>> tables_;  // By parameter; null where no rows are held.
 
+  BeforeUpdate before_update_;
   std::set<PieceId> left_out_;
   UpdateRule rule_;
   const float* scale_ = nullptr;  // See Update::scale.

@@ -7,9 +7,6 @@
 
 namespace congru {
 
-// Streams every slot into a safetensors file, and returns its checksum. It refuses non-finite values.
-std::string save_shard(Shard& shard, const Path& path, bool only_finite = true);
-
 // From the files of a checkpoint that any number of shards wrote.
 void load_shard(Shard& shard, const std::vector<std::string>& files);
 

@@ -1,6 +1,7 @@
 #include "server/sums.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/error.h"
@@ -32,8 +33,13 @@ bool is_left_out(const Gradient& part) {
 // What both kinds do with the shard.
 class ShardSums : public Sums {
  public:
-  // For those that it has pushed, these are repeats.
-  void rest(Index slice) override {
+  bool accept_attempt(Index slice, Index attempt) override {
+    if (attempt > attempts_[slice]) begin_attempt(slice, attempt);
+    return attempt == attempts_[slice];
+  }
+
+  // For the streams that the slice has pushed, these empty parts are repeats.
+  void end_slice(Index slice) override {
     for (const PieceId stream : streams_) {
       const ParameterId parameter = shard_.layout().piece(stream).parameter;
       add(stream, slice,
@@ -50,15 +56,19 @@ class ShardSums : public Sums {
   }
 
  protected:
-  ShardSums(Shard& shard, const Start& start, Outbox& outbox)
+  ShardSums(Shard& shard, const Job& job, const Slicing& slicing, Outbox& outbox)
       : shard_(shard),
-        slices_(start.job.train.slices),
-        optimizer_(start.job.train.optimizer),
-        wire_(start.job.cluster.wire),
+        slices_(slicing.slices),
+        attempts_(slicing.slices, slicing.attempt),
+        optimizer_(job.train.optimizer),
+        wire_(job.cluster.wire),
         outbox_(outbox),
         term_(shard.device()) {
+    shard.clear_row_sums();
     for (const PieceId piece : shard.pieces()) streams_.insert(stream_of(shard.layout(), piece));
   }
+
+  virtual void begin_attempt(Index slice, Index attempt) = 0;
 
   // A table's rows are listed after the earlier ones either way.
   void put(const Gradient& gradient, Write write) {
@@ -81,9 +91,9 @@ class ShardSums : public Sums {
     device.copy(term, sum, Write::kAdd);
   }
 
-  void report(Index step, Index slice) {
+  void report(Index step, Index slice, Index attempts) {
     const Stopwatch watch;
-    send_report({.step = step, .squares = shard_.finish_sums(), .slice = slice}, watch);
+    send_report({.step = step, .squares = shard_.finish_sums(), .slice = slice, .attempts = attempts}, watch);
   }
 
   void apply_and_report(const ApplyWhenSummed& order, Clipping clipping) {
@@ -106,6 +116,7 @@ class ShardSums : public Sums {
 
   Shard& shard_;
   Index slices_;
+  std::vector<Index> attempts_;  // By slice.
   std::set<PieceId> streams_;
   double sum_seconds_ = 0;
 
@@ -119,8 +130,11 @@ class ShardSums : public Sums {
 
 class StepSums final : public ShardSums {
  public:
-  StepSums(Shard& shard, const Start& start, Outbox& outbox)
-      : ShardSums(shard, start, outbox), clip_(start.job.train.clip), step_(start.steps_done) {
+  StepSums(Shard& shard, const Job& job, const Slicing& slicing, Outbox& outbox)
+      : ShardSums(shard, job, slicing, outbox),
+        clip_(job.train.clip),
+        bound_(slicing.bound),
+        step_(slicing.steps_done) {
     open_next();
   }
 
@@ -130,25 +144,14 @@ class StepSums final : public ShardSums {
     Queue& queue = queues_.at(stream);
     const Turn turn{slice, number_of(part)};
     if (turn < queue.next) return;
-    const Stopwatch watch;
-    const bool dense = std::holds_alternative<PieceValues>(part);
-    queue.early.try_emplace(turn, std::move(part));
-    while (const auto due = queue.early.extract(queue.next)) {
-      put(due.mapped(), queue.has_terms ? Write::kAdd : Write::kAssign);
-      queue.has_terms |= !is_left_out(due.mapped());
-      queue.next = ends_stream(due.mapped()) ? Turn{queue.next.slice + 1, 0}
-                                             : Turn{queue.next.slice, queue.next.part + 1};
-    }
-    const bool whole = queue.next.slice == slices_;
-    if (whole && dense && queue.has_terms) shard_.square(stream);
-    sum_seconds_ += watch.seconds();
-    if (whole && --streams_open_ == 0) report(step_, 0);
+    queue.parts.try_emplace(turn, std::move(part));
+    add_due_parts(stream, queue);
   }
 
   void added_in_place(Index slice, Index tokens) override {
     tokens_ = (slice == 0 ? 0 : tokens_) + tokens;
     if (slice + 1 < slices_) return;
-    if (order_.step != step_) return report(step_, 0);
+    if (order_.step != step_) return report_step();
     expect(tokens_ > 0, "a model that calls Parameters::set_tokens");
     apply_and_report(order_, mean_over(tokens_, clip_));
     open_next();
@@ -171,17 +174,55 @@ class StepSums final : public ShardSums {
   struct Queue {
     Turn next;
     bool has_terms = false;
-    std::map<Turn, Gradient> early;
+    std::map<Turn, Gradient> parts;  // Those that came early, and with `keeps_parts` all of the step's.
   };
+
+  // A rank cannot push its own slice again. So if one is lost, the others' parts are summed anew without it.
+  bool keeps_parts() const { return bound_ && slices_ > 1; }
+
+  void add_due_parts(PieceId stream, Queue& queue) {
+    const Stopwatch watch;
+    for (auto due = queue.parts.find(queue.next); due != queue.parts.end();
+         due = queue.parts.find(queue.next)) {
+      const Gradient& part = due->second;
+      put(part, queue.has_terms ? Write::kAdd : Write::kAssign);
+      queue.has_terms |= !is_left_out(part);
+      queue.next =
+          ends_stream(part) ? Turn{queue.next.slice + 1, 0} : Turn{queue.next.slice, queue.next.part + 1};
+      if (!keeps_parts()) queue.parts.erase(due);
+    }
+    const bool whole = queue.next.slice == slices_;
+    const Layout& layout = shard_.layout();
+    if (whole && queue.has_terms && !layout.parameter(layout.piece(stream)).by_rows()) shard_.square(stream);
+    sum_seconds_ += watch.seconds();
+    if (whole && --streams_open_ == 0) report_step();
+  }
+
+  void begin_attempt(Index slice, Index attempt) override {
+    const auto is_replaced = [&](Index other) { return !bound_ || other == slice; };
+    for (Index other = 0; other < slices_; ++other) {
+      if (is_replaced(other)) attempts_[other] = attempt;
+    }
+    shard_.clear_row_sums();
+    streams_open_ = std::ssize(streams_);
+    for (auto& [stream, queue] : queues_) {
+      std::erase_if(queue.parts, [&](const auto& entry) { return is_replaced(entry.first.slice); });
+      queue = {.parts = std::move(queue.parts)};
+      add_due_parts(stream, queue);
+    }
+  }
+
+  void report_step() { report(step_, 0, std::reduce(attempts_.begin(), attempts_.end())); }
 
   void open_next() {
     ++step_;
     for (const PieceId stream : streams_) queues_[stream] = {};
     streams_open_ = std::ssize(streams_);
-    if (streams_open_ == 0) report(step_, 0);
+    if (streams_open_ == 0) report_step();
   }
 
   double clip_;
+  bool bound_;
   Index step_;
   ApplyWhenSummed order_;
   Index tokens_ = 0;  // Of the slices that were added in place.
@@ -192,8 +233,8 @@ class StepSums final : public ShardSums {
 // The shard has room for one sum, so each slice's pushes are kept until it is applied.
 class SliceSums final : public ShardSums {
  public:
-  SliceSums(Shard& shard, const Start& start, Outbox& outbox)
-      : ShardSums(shard, start, outbox), open_(slices_, {start.steps_done + 1}) {
+  SliceSums(Shard& shard, const Job& job, const Slicing& slicing, Outbox& outbox)
+      : ShardSums(shard, job, slicing, outbox), open_(slices_, {slicing.steps_done + 1}) {
     for (Index slice = 0; slice < slices_; ++slice) report_if_whole(slice);
   }
 
@@ -210,7 +251,7 @@ class SliceSums final : public ShardSums {
 
   void added_in_place(Index slice, Index /*tokens*/) override {
     in_shard_ = slice;
-    report(open_[slice].step, slice);
+    report(open_[slice].step, slice, attempts_[slice]);
   }
 
   void apply(const Apply& apply) override {
@@ -231,6 +272,11 @@ class SliceSums final : public ShardSums {
     std::size_t streams_ended = 0;
   };
 
+  void begin_attempt(Index slice, Index attempt) override {
+    attempts_[slice] = attempt;
+    open_[slice] = {open_[slice].step};
+  }
+
   void load(Index slice) {
     shard_.clear_row_sums();
     for (const auto& entry : open_[slice].pushes) put(entry.second, Write::kAssign);
@@ -240,7 +286,7 @@ class SliceSums final : public ShardSums {
   void report_if_whole(Index slice) {
     if (open_[slice].streams_ended < streams_.size()) return;
     load(slice);
-    report(open_[slice].step, slice);
+    report(open_[slice].step, slice, attempts_[slice]);
   }
 
   std::vector<Open> open_;  // By slice.
@@ -249,9 +295,9 @@ class SliceSums final : public ShardSums {
 
 }  // namespace
 
-std::unique_ptr<Sums> make_sums(Shard& shard, const Start& start, Outbox& outbox) {
-  if (start.job.train.staleness > 0) return std::make_unique<SliceSums>(shard, start, outbox);
-  return std::make_unique<StepSums>(shard, start, outbox);
+std::unique_ptr<Sums> make_sums(Shard& shard, const Job& job, const Slicing& slicing, Outbox& outbox) {
+  if (job.train.staleness > 0) return std::make_unique<SliceSums>(shard, job, slicing, outbox);
+  return std::make_unique<StepSums>(shard, job, slicing, outbox);
 }
 
 }  // namespace congru

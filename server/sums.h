@@ -9,18 +9,21 @@
 
 namespace congru {
 
-// Turns a shard's pushes into the sums that the scheduler decides on, and reports each. Every slice pushes
-// each stream once: a dense piece, or a table under the name of its first piece, in parts.
+// Turns a shard's pushes into the sums that the scheduler decides on, and reports each. A slice pushes each
+// stream once. A stream is a dense piece, or a table, which comes in parts under the id of its first piece.
 class Sums {
  public:
   virtual ~Sums() = default;
 
   // The first step that is not applied: of that slice, or of the slowest.
   virtual Index open_step(std::optional<Index> slice) const = 0;
+  // Call this before `add` and `end_slice`. It returns false for an attempt that a later one has replaced. A
+  // new one removes from the sum what the earlier ones have pushed.
+  virtual bool accept_attempt(Index slice, Index attempt) = 0;
   // A part that fits the shard, for its slice's open step. A repeat is dropped.
   virtual void add(PieceId stream, Index slice, Gradient part) = 0;
   // Ends the streams of the slice's open step that it has not pushed.
-  virtual void rest(Index slice) = 0;
+  virtual void end_slice(Index slice) = 0;
   // For a worker in this process, which has put its slice straight into the shard.
   virtual void added_in_place(Index slice, Index tokens) = 0;
   // For that step, if all its slices are added in place and there is no staleness.
@@ -32,6 +35,6 @@ class Sums {
 };
 
 // All slices of a step as one sum, in slice order; or, with staleness, each slice on its own.
-std::unique_ptr<Sums> make_sums(Shard& shard, const Start& start, Outbox& outbox);
+std::unique_ptr<Sums> make_sums(Shard& shard, const Job& job, const Slicing& slicing, Outbox& outbox);
 
 }  // namespace congru

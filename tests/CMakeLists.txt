@@ -9,7 +9,8 @@ include(GoogleTest)
 
 add_library(congru_test_support STATIC
   cluster/simulation.cc support/devices.cc support/grid.cc support/kind_jobs.cc support/program.cc support/sandbox.cc)
-target_link_libraries(congru_test_support PUBLIC congru_launch GTest::gtest PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
+target_link_libraries(congru_test_support
+  PUBLIC congru_launch congru_store_client GTest::gtest PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
 set_source_files_properties(support/devices.cc PROPERTIES
   COMPILE_DEFINITIONS "CONGRU_UNBUILT_TARGETS=${CONGRU_UNBUILT_TARGETS}")
 
@@ -30,7 +31,7 @@ endfunction()
 
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
-  cluster/pytorch_test.cc cluster/same_bits_test.cc
+  cluster/program_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
   comm/remote_parameters_test.cc
@@ -39,15 +40,20 @@ congru_test_program(congru_tests
   ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
-  scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/rounds_test.cc
-  formats/formats_test.cc launch/reference_test.cc server/server_test.cc store/store_test.cc
+  scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
+  formats/formats_test.cc launch/reference_test.cc server/server_test.cc server/snapshot_test.cc
+  store/loop_test.cc store/store_test.cc launch/signals_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
   worker/tables_test.cc worker/times_test.cc)
 target_link_libraries(congru_tests
-  PRIVATE congru::congru congru_store_client nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
-add_dependencies(congru_tests congru congru-factorize congru_ranks congru_test_data)
+  PRIVATE congru::congru nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
+add_dependencies(congru_tests congru congru-factorize congru_ranks congru_released_example congru_test_data)
 
-add_executable(congru_ranks store/ranks.cc)
+# As it was released, against today's header.
+add_executable(congru_released_example formats/1/program/factorize.cc)
+target_link_libraries(congru_released_example PRIVATE congru::congru congru_options)
+
+add_executable(congru_ranks store/loop_ranks.cc store/ranks.cc)
 target_link_libraries(congru_ranks PRIVATE congru::congru congru_options GTest::gtest_main)
 target_compile_options(congru_ranks PRIVATE -O1)
 
@@ -80,6 +86,7 @@ endfunction()
 foreach(launcher manifest mpi slurm ssh)
   congru_python_test(Hosts.${launcher} hosts/${launcher}_test.py)
 endforeach()
+congru_python_test(Folders folders_test.py)
 congru_python_test(TensorBoard launch/tensorboard_test.py)
 # A user's project is not built with sanitizers, and cannot load a library that is.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)

@@ -22,6 +22,8 @@ void Worker::receive(TaskId from, Message message) {
     throw Error("there is no slice {} of the {} split", slice.index, name_of(slice.split));
   since_begun_ = {};
   slice_ = slice;
+  attempt_ = compute->attempt;
+  parameters_.set_attempt(attempt_);
   model_.begin(parameters_, slice, likely_after(slice));
   seconds_ = since_begun_.seconds();
 }
@@ -44,7 +46,7 @@ bool Worker::work() {
     const Index moved = outbox_.bytes_moved();
     const SliceCost cost{seconds_, since_begun_.seconds() - seconds_,
                          moved - std::exchange(bytes_reported_, moved)};
-    outbox_.send(kScheduler, Computed{*slice_, *score, cost});
+    outbox_.send(kScheduler, Computed{*slice_, *score, cost, attempt_});
     slice_.reset();
   }
   return true;

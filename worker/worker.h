@@ -28,6 +28,7 @@ class Worker final : public Role {
   Parameters& parameters_;
   Outbox& outbox_;
   std::optional<Slice> slice_;
+  Index attempt_ = 0;
   Stopwatch since_begun_;
   double seconds_ = 0;  // Of computing, since then.
   Index bytes_reported_;

@@ -143,8 +143,7 @@ std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<
   return sizes;
 }
 
-int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options) {
-  Signals signals;
+int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options, Signals& signals) {
   Console console;
   for (Trial& trial : trials) shorten(trial.settings, options.steps);
   const Job first = job_in_allocation(trials.front().settings);

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/signals.h"
 #include "job/job_file.h"
 #include "job/model_info.h"
 #include "launch/bench/measurement.h"
@@ -24,6 +25,6 @@ std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<
 
 // Places every trial, runs one after the other on the same hosts, and prints what they measured. It returns
 // the exit status. With bytes as the unit, workers only pull and push.
-int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options);
+int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options, Signals& signals);
 
 }  // namespace congru

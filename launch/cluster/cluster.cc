@@ -6,8 +6,8 @@
 #include "base/version.h"
 #include "comm/addresses.h"
 #include "job/this_host.h"
-#include "scheduler/scheduler.h"
-#include "scheduler/store/crew.h"
+#include "scheduler/program/user_program.h"
+#include "scheduler/training/training.h"
 
 namespace congru {
 namespace {
@@ -156,36 +156,40 @@ std::vector<Host> Cluster::wait_for_agents() {
   return registry_.hosts();
 }
 
-void Cluster::drive(Leader& leader) {
+void Cluster::drive(Coordinator& coordinator) {
   dismissal_ = failure();
   Stopwatch since_chores;
   launches_->revive(registry_);
-  leader.tick(0);
-  for (const Stopwatch clock; !leader.stopped();) {
+  coordinator.tick(0);
+  for (const Stopwatch clock; !coordinator.stopped();) {
     if (since_chores.seconds() > kChoreSeconds) {
       since_chores = {};
       if (signal() == 0) launches_->revive(registry_);
       warn_of_refused_callers();
     }
-    std::optional<Incoming> incoming = network_.receive(kTick);
+    std::optional<Incoming> incoming =
+        network_.receive(coordinator.has_background_work() ? kBackgroundPoll : kTick);
     // First, so that what the same signal did to a task is not taken for a failure.
-    if (signal() != 0) leader.interrupt(signal());
-    leader.tick(clock.seconds());
-    if (incoming) leader.receive(incoming->from, std::move(incoming->message));
+    if (signal() != 0) coordinator.interrupt(signal());
+    coordinator.tick(clock.seconds());
+    if (incoming) coordinator.receive(incoming->from, std::move(incoming->message));
   }
 }
 
 Outcome Cluster::run(const RunSpec& run, Observer& observer) {
-  Scheduler scheduler(run, registry_, network_, observer);
-  drive(scheduler);
-  Outcome outcome{scheduler.finished() ? 0 : signal(), scheduler.last_checkpoint()};
+  Coordinator coordinator(run, registry_, network_, observer);
+  Training training(run, coordinator);
+  drive(coordinator);
+  Outcome outcome{training.finished() ? 0 : signal(), training.last_checkpoint()};
   dismissal_ = {status_after(outcome.signal)};
   return outcome;
 }
 
 int Cluster::run_program(const Job& job, const Plan& plan, Observer& observer) {
-  Crew crew(job, plan, registry_, network_, observer, fs::current_path());
-  drive(crew);
+  const RunSpec run{.job = job, .plan = plan, .program_folder = fs::current_path()};
+  Coordinator coordinator(run, registry_, network_, observer);
+  UserProgram program(coordinator);
+  drive(coordinator);
   dismissal_ = {status_after(signal())};
   return signal();
 }

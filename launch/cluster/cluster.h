@@ -7,8 +7,7 @@
 #include "comm/endpoint.h"
 #include "launch/cluster/launches.h"
 #include "runtime/contact_files.h"
-#include "runtime/in_process.h"
-#include "scheduler/leader.h"
+#include "runtime/training_run.h"
 
 namespace congru {
 
@@ -17,8 +16,8 @@ struct Interrupted {
   int signal = 0;
 };
 
-// The scheduler's side of a job with agents: it listens, launches them, and gives the scheduler its messages
-// and its time. The agents are dismissed when this goes.
+// The scheduler's side of a job with agents: it listens, launches them, and gives the coordinator its
+// messages and its time. The agents are dismissed when this goes.
 class Cluster {
  public:
   // With no `hosts`, it takes those that the launcher brings.
@@ -38,7 +37,7 @@ class Cluster {
   static Dismiss failure() { return {1, "the run failed; the scheduler says why"}; }
   Address listen(const std::vector<Host>& hosts);
   int signal() const { return signals_.received() != 0 ? signals_.received() : registry_.signal(); }
-  void drive(Leader& leader);
+  void drive(Coordinator& coordinator);
   void warn_of_refused_callers();
   void dismiss_agents();
 

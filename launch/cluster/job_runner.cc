@@ -43,6 +43,7 @@ WorkFolder::WorkFolder(const Path& out, const Path& name, Launcher launcher)
 
 JobRunner::JobRunner(const Job& job, const RunFolder& folder, Signals& signals, Console& console)
     : folder_(folder), signals_(signals), console_(console) {
+  check_open_files(job, this_host(DeviceChoice::kCpu));
   if (job.cluster.launcher == Launcher::kLocal)
     plan_devices_here(job, here_.emplace(this_host(job.cluster.device)));
 }
@@ -67,6 +68,8 @@ Plan JobRunner::place(Job& job, const ModelInfo& model_info, const Settings& set
     plan = plan_on_found_hosts(job, model_info, std::move(found));
     if (job.hosts.front().only_named) job.hosts = plan.hosts;
   }
+  check_open_files(job, this_host(DeviceChoice::kCpu));
+  for (const Host& host : plan.hosts) check_open_files(job, host);
   job.cluster.replicas = plan.replicas;
   return plan;
 }
@@ -82,7 +85,7 @@ Cluster& JobRunner::cluster_for(const Job& job, const Plan& plan) {
 }
 
 Outcome JobRunner::run(const RunSpec& run, Observer& observer) {
-  return in_process(run) ? run_in_process(run, observer, signals_) : cluster_->run(run, observer);
+  return in_process(run) ? train_in_process(run, observer, signals_) : cluster_->run(run, observer);
 }
 
 }  // namespace congru

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 #include <sstream>
 #include <thread>
@@ -133,7 +134,10 @@ class Joining {
         agent.receive(incoming->from, std::move(incoming->message));
       if (agent.welcomed() && !welcomed)
         console_.say(fmt::format("host {} has reached the scheduler at {}", name_, endpoint));
-      if (signals_.received() != 0 && !agent.welcomed()) return status_after(signals_.received());
+      // A terminal that closes on another host takes only that host out of the run.
+      const bool hung_up = signals_.received() == SIGHUP && !local_;
+      if (signals_.received() != 0 && (!agent.welcomed() || hung_up))
+        return status_after(signals_.received());
       if (signals_.received() != 0) agent.pass_on(signals_.received());
       agent.work();
     }

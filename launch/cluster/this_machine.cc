@@ -1,10 +1,14 @@
 #include "launch/cluster/this_machine.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <thread>
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
 #include "job/this_host.h"
@@ -32,6 +36,12 @@ std::string folder_problem(const RunFolder& folder, RunId run) {
   return fmt::format(
       "it may not write in the run folder {}; run as one user on every host, and mount it for writing",
       folder.root().string());
+}
+
+Exited::Status kind_of_exit(int status) {
+  // A shell that has started the program reports a signal in this way.
+  if (!WIFEXITED(status) || WEXITSTATUS(status) == status_after(SIGKILL)) return Exited::kKilled;
+  return status == 0 ? Exited::kSucceeded : Exited::kFailed;
 }
 
 }  // namespace
@@ -70,8 +80,11 @@ void ThisMachine::start(const Spawn& spawn) {
     command.arguments.emplace_back("--");
     command.arguments.insert(command.arguments.end(), rank_command_.begin(), rank_command_.end());
     command.output.replace_extension(".out");
-    streams_.push_back({task, false, FollowedLog(command.output)});
-    streams_.push_back({task, true, FollowedLog(command.errors)});
+    // Those of a rank that was only just replaced go on.
+    if (std::ranges::count(streams_, task, &Stream::rank) == 0) {
+      streams_.push_back({task, false, FollowedLog(command.output)});
+      streams_.push_back({task, true, FollowedLog(command.errors)});
+    }
   }
   tasks_.try_emplace(task, spawn.peer.incarnation, std::move(command));
 }
@@ -109,7 +122,7 @@ std::vector<Exited> ThisMachine::reap() {
     if (const std::optional<int> status = running.process.status()) {
       // The scheduler shows what a user's program prints.
       const std::string log = rank_command_.empty() ? "; its log is " + log_of(task).string() : "";
-      ended.push_back({{task, running.incarnation}, describe_end(*status) + log, *status == 0});
+      ended.push_back({{task, running.incarnation}, describe_end(*status) + log, kind_of_exit(*status)});
     }
   }
   for (const Exited& exited : ended) tasks_.erase(exited.peer.task);

@@ -11,7 +11,7 @@
 namespace congru {
 namespace {
 
-ModelInfo blueprint_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
+ModelInfo model_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
   ModelInfo model_info{.parameters = {parameter}, .steps_per_epoch = 1};
   Workload& work = model_info.workload;
   for (const Operation operation : {Operation::kNorm, Operation::kUpdate})
@@ -22,7 +22,8 @@ ModelInfo blueprint_of_one(const ParameterSpec& parameter, Index rows_each_slice
 
 }  // namespace
 
-int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options) {
+int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                  Signals& signals) {
   Settings settings = files.empty() ? overrides : settings_from(files, overrides);
   const TemporaryFolder folder;
   if (!settings.has("data.train")) {
@@ -38,10 +39,11 @@ int bench_command(const Arguments& files, const Settings& overrides, const Bench
   std::vector<Trial> trials;
   for (Settings& size : cluster_sizes(settings, options.workers, options.replicas, options.servers))
     trials.push_back({"training", std::move(size), model_info});
-  return run_series(std::move(trials), RateUnit::kTokens, options);
+  return run_series(std::move(trials), RateUnit::kTokens, options, signals);
 }
 
-int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options) {
+int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                        Signals& signals) {
   if (options.rows > options.table_rows)
     throw UsageError("--rows {} is more than the table has; raise --table-rows from {}", options.rows,
                      options.table_rows);
@@ -56,7 +58,7 @@ int bench_store_command(const Arguments& files, const Settings& overrides, const
     const Index rows = parameter.by_rows() ? options.rows : 0;
     const Index floats = parameter.by_rows() ? rows * parameter.cols() : parameter.size();
     const auto model_info = [=](const Job& /*job*/, const Path& /*token_folder*/) {
-      return blueprint_of_one(parameter, rows);
+      return model_of_one(parameter, rows);
     };
     for (const Settings& size : sizes)
       trials.push_back({measure, size, model_info, passes * floats * kFloatBytes});
@@ -70,7 +72,7 @@ int bench_store_command(const Arguments& files, const Settings& overrides, const
   std::vector<Index> replicas = options.replicas.empty() ? std::vector<Index>{2} : options.replicas;
   std::erase(replicas, 1);
   if (!replicas.empty()) add("reduce", cluster_sizes(settings, {1}, replicas, {0}), dense, 1);
-  return run_series(std::move(trials), RateUnit::kBytes, options);
+  return run_series(std::move(trials), RateUnit::kBytes, options, signals);
 }
 
 }  // namespace congru

@@ -16,7 +16,8 @@ namespace congru {
 using Arguments = std::vector<std::string>;
 
 // `files` are job files or text. An empty `out` means runs/NAME, and an empty `trace` none.
-int train_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace);
+int train_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace,
+                  Signals& signals);
 enum class PlanFormat { kTable, kJson, kDot };
 int plan_command(const Arguments& files, const Settings& overrides, PlanFormat format);
 int init_command(const Arguments& files, const Settings& overrides);
@@ -24,12 +25,15 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
 // An empty `file`, or "-", means standard input.
 int predict_command(const Path& run, const std::string& file, const Settings& overrides, LineOptions options);
 // With no `files`, or none that names data, a built-in job.
-int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
-int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options);
+int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                  Signals& signals);
+int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                        Signals& signals);
 // `files` describe the cluster.
-int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program);
+int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program,
+                Signals& signals);
 int devices_command(bool json);
-int join_command(const JoinOptions& options);
+int join_command(const JoinOptions& options, Signals& signals);
 int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment);
 
 // runs/NAME.

@@ -2,8 +2,7 @@
 
 namespace congru {
 
-int join_command(const JoinOptions& options) {
-  Signals signals;
+int join_command(const JoinOptions& options, Signals& signals) {
   Console console;
   return run_agent(options, signals, console);
 }

@@ -25,6 +25,9 @@ class ProgramReporter final : public Observer {
       printed.to_errors ? console_.say(labelled) : print_result(labelled);
     }
   }
+  void rolled_back(Index step) override {
+    console_.say(fmt::format("going back to the checkpoint of step {}", step));
+  }
   void noted(const std::string& line) override { console_.say(line); }
 
  private:
@@ -60,12 +63,11 @@ int lead(Job job, Settings settings, const RunFolder& folder, Signals& signals, 
 
 }  // namespace
 
-int run_command(const Arguments& files, const Settings& overrides, const Path& out,
-                const Arguments& program) {
+int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program,
+                Signals& signals) {
   if (program.empty())
     throw UsageError(
         "put the program after two hyphens, as in: congru run --workers 2 -- ./my-program its-arguments");
-  Signals signals;
   Console console;
   Settings settings = cluster_settings_from(files, overrides);
   Job job = job_in_allocation(settings);

@@ -18,6 +18,9 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
     inputs.insert(inputs.end(), files.begin(), files.end());
     inputs.push_back(job.model.init);
     Trace::check_path(trace, inputs);
+    if (folder.owns(trace))
+      throw UsageError("--trace {} would overwrite a file of the run; name a new one, such as trace.json",
+                       trace.string());
   }
   const auto place_job = [&](Job& placed, const ModelInfo& model_info) {
     return runner.place(placed, model_info, settings);
@@ -29,8 +32,9 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
   const Outcome outcome = runner.run(prepared.spec, reporter);
   reporter.say_what_limited();
   if (outcome.signal != 0) {
-    console.say(fmt::format("stopped after step {}; the same command resumes from there",
-                            outcome.checkpoint ? outcome.checkpoint->step : 0));
+    const Index saved = outcome.checkpoint ? outcome.checkpoint->step : 0;
+    console.say(saved > 0 ? fmt::format("stopped after step {}; the same command resumes from there", saved)
+                          : "stopped with no step saved; the same command starts from the beginning");
     return status_after(outcome.signal);
   }
   reporter.print_results();
@@ -39,8 +43,8 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
 
 }  // namespace
 
-int train_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace) {
-  Signals signals;
+int train_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace,
+                  Signals& signals) {
   Console console;
   if (files.front().find(".toml.") != std::string::npos && !is_job_file(files.front())) {
     console.warn(files.front() + " is read as text to train on; a job file's name must end in .toml");

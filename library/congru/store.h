@@ -24,7 +24,7 @@ class StoreError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The run is over: a rank, a server or the scheduler has failed, or was silent for cluster.timeout_seconds.
+// The run is over: a rank, a server or the scheduler has failed, and was not replaced.
 // Every later call throws this again.
 class PeerLost : public std::runtime_error {
  public:
@@ -47,6 +47,17 @@ struct StoreOptions {
   std::uint32_t seed = 1;  // For uniform starting values.
 };
 
+// For Store::steps. All ranks must give the same.
+struct LoopOptions {
+  // The parts of each step. The result depends on this number, and not on the number of ranks. With 0, it is
+  // that of the steps before, or else the number of ranks that the run began with.
+  std::int64_t slices = 0;
+  // For checkpoints, at one path on every host. Without it, nothing is saved or resumed.
+  std::filesystem::path folder{};
+  std::int64_t checkpoint_steps = 0;  // Above 0, a checkpoint after every multiple of this.
+  double checkpoint_seconds = 300;    // And one whenever the last is this old.
+};
+
 // Values, row after row. A vector, array or span of floats converts to this. It is not nested in
 // Store, where std::optional would examine it before its fields have their defaults, which Clang cannot bear.
 template <class Float>
@@ -67,13 +78,17 @@ struct StoreMemory {
 // One rank's way to the parameters. Under `congru run` they are on the job's servers, and a process may make
 // one Store. In a program that is started by itself, they are in its own process.
 //
-// First declare every parameter. The first other call waits for all ranks to have declared the same. Then,
-// for each step: pull, push any number of gradients, and call `step`.
+// First declare every parameter. The first other call with sound arguments ends the declarations, and waits
+// for all ranks to have declared the same. Then, for each slice that `steps` gives: pull, push any number of
+// gradients, and call `step`. Without `steps`, each rank is one slice of every step, and a lost task ends the
+// run.
 //
 // Any thread may make any call at any time, but for moving and destroying. Calls take effect one after the
 // other, in the order in which they are made. An `_async` one checks its arguments and returns; the memory
 // that they point to must stay as it is until the call is done. Failures are StoreError and PeerLost.
 class Store {
+  class State;
+
  public:
   using Values = StoreMemory<const float>;
   using Buffer = StoreMemory<float>;
@@ -111,6 +126,57 @@ class Store {
     std::future<void> call_;
   };
 
+  // One slice of one step. Both count from 0.
+  struct Work {
+    std::int64_t step = 0;
+    std::int64_t slice = 0;
+  };
+
+  // What `steps` returns, for a range-based `for`. It must not outlive its Store. If a rank leaves it early,
+  // the others compute that rank's slices, and the rank's next call waits until they are done or have left
+  // too.
+  class [[nodiscard]] Loop {
+   public:
+    class Iterator {
+     public:
+      using value_type = Work;
+      using difference_type = std::ptrdiff_t;
+
+      explicit Iterator(Loop& loop) : loop_(&loop) { ++*this; }
+      Work operator*() const { return work_.value(); }
+      Iterator& operator++() {
+        work_ = loop_->next();
+        return *this;
+      }
+      void operator++(int) { ++*this; }
+      bool operator==(std::default_sentinel_t /*end*/) const { return !work_; }
+
+     private:
+      Loop* loop_;
+      std::optional<Work> work_;
+    };
+
+    Loop(Loop&& other) noexcept
+        : state_(std::exchange(other.state_, nullptr)),
+          slices_(other.slices_),
+          exceptions_at_start_(other.exceptions_at_start_) {}
+    ~Loop();
+
+    std::int64_t slices() const { return slices_; }
+    // Waits for this rank's next slice. Nothing once every step is applied, and saved.
+    std::optional<Work> next();
+    Iterator begin() { return Iterator(*this); }
+    std::default_sentinel_t end() const { return {}; }
+
+   private:
+    friend class Store;
+    Loop(State* state, std::int64_t slices);
+
+    State* state_;
+    std::int64_t slices_;
+    int exceptions_at_start_;
+  };
+
   // By default, zeros.
   struct Initial {
     // Uniform within this distance of zero, unless rank 0 gives values.
@@ -123,7 +189,8 @@ class Store {
   Store(Store&& other) noexcept;
   Store& operator=(Store&& other) noexcept;
   // Waits until this rank's steps are applied, and drops any later pushes with a warning. The others then go
-  // on without it. If an exception destroys it, the rank has failed, and the run ends.
+  // on without it. If an exception destroys it, the rank has failed, and the run ends; within a loop, it is
+  // started again.
   ~Store();
 
   int rank() const;
@@ -143,7 +210,22 @@ class Store {
   void declare_dense(std::string_view name, std::int64_t rows, std::int64_t columns = 1);
   void declare_table(std::string_view name, std::int64_t rows, std::int64_t columns);
 
-  // A pull sees all of this rank's steps; without staleness, those of all ranks. Rows come in the order
+  // Every rank calls this. It gives the slices that this rank is to compute, until the store has done `count`
+  // steps in all. If the folder has a checkpoint that is further on than the store, it resumes from there.
+  //
+  //   for (const auto [step, slice] : store.steps(1000, {.slices = 8, .folder = "checkpoints"})) {
+  //     ...  // Pull, push, and call `step`.
+  //   }
+  //
+  // The same two numbers must give the same data, on any rank: after a failure, a pair is given again.
+  Loop steps(std::int64_t count, const LoopOptions& options = {});
+  // After a resume, and in a rank that was lost and started again, the program runs from its start. This is
+  // true at the places that the run has passed already. There, loops are empty, `step` and `save` do nothing,
+  // and pulls see later values.
+  bool catching_up();
+
+  // A pull sees all of this rank's steps; without staleness, those of all ranks. In a loop, it sees the steps
+  // before this slice's, and after the slice's `step` whichever are applied by then. Rows come in the order
   // asked.
   void pull(std::string_view name, Buffer out);
   void pull(std::string_view name, Rows rows, Buffer out);
@@ -169,25 +251,25 @@ class Store {
   // row that no rank has pushed stays as it is, with its optimizer state.
   void step(std::int64_t count = 0);
   Pending step_async(std::int64_t count = 0);
-  // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest rank
-  // wins.
+  // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest slice
+  // wins. In a loop, call it before the slice's `step`.
   void set_rate(double rate);
-  // With those of a loaded save and, without staleness, those that this rank sat out.
+  // With those of a loaded save and, without staleness, those that this rank skipped. In a loop, those
+  // before this rank's slice.
   std::int64_t steps_done();
 
-  // Waits for every rank that has not ended. Meanwhile this one sits out the others' steps, so a rank that
+  // Waits for every rank that has not ended. Meanwhile this one skips the others' steps, so a rank that
   // runs out of data early can simply come here.
   void barrier();
   // Saves the values, the optimizer's state, the rate and the step, as of this rank's last step, in place of
-  // the folder's earlier save. One rank's call is enough. All servers must have the folder at one path.
+  // the folder's earlier save. One rank's call is enough. All servers must have the folder at one path. In a
+  // loop, it saves whichever steps are applied by then.
   void save(const std::filesystem::path& folder);
   // Every rank calls this, as it would `barrier`. Any number of ranks and servers may load a save. Pushes
   // since the last step are dropped.
   void load(const std::filesystem::path& folder);
 
  private:
-  class State;
-
   std::unique_ptr<State> state_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "scheduler/export.h"
+#include "scheduler/training/export.h"
 #include "server/starting_weights.h"
 
 namespace congru {

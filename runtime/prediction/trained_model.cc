@@ -11,7 +11,7 @@
 #include "ops/known_answers.h"
 #include "runtime/plans.h"
 #include "scheduler/checkpoints.h"
-#include "scheduler/export.h"
+#include "scheduler/training/export.h"
 
 namespace congru {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/console.h"
 #include "comm/role.h"
 #include "scheduler/observer.h"
-#include "scheduler/schedule.h"
+#include "scheduler/training/schedule.h"
 
 namespace congru {
 

@@ -92,4 +92,34 @@ Index MemoryModel::worker(Backend backend, Index replicas) const {
   return kProcessBytes + own + messages * kFloatBytes;
 }
 
+// The first update changes every dense weight, but only a few of a large table's rows.
+Index MemoryModel::save(Index shard, bool on_gpu) const {
+  constexpr Index kSmallTableBytes = 64 * kMebibyte;
+  const Index each_weight = (1 + job_.train.optimizer.moments()) * kFloatBytes;
+  const Index dense = shares_[shard].dense * each_weight;
+  const Index tables = shares_[shard].tables * each_weight;
+  if (on_gpu) return dense + tables;
+  // A copied row takes more than its values.
+  return dense + std::max(std::min(2 * tables, kSmallTableBytes), tables / 8);
+}
+
+void add_memory_for_saves(const MemoryModel& memory, const ClusterSpec& cluster, Plan& plan) {
+  // The scheduler may be on any host.
+  std::vector<Index> used(plan.hosts.size(), cluster.servers > 0 ? plan.scheduler_bytes : 0);
+  std::vector<Index> shards(plan.hosts.size());
+  for (const PlacedTask& task : plan.tasks) {
+    used[task.host] += task.bytes;
+    shards[task.host] += holds_shard(cluster, task.id) ? 1 : 0;
+  }
+  for (PlacedTask& task : plan.tasks) {
+    if (!holds_shard(cluster, task.id)) continue;
+    task.save_bytes = memory.save(task.id.rank, !task.gpus.empty());
+    if (const std::optional<Index> all = plan.hosts[task.host].memory_bytes)
+      task.save_bytes =
+          std::clamp<Index>((*all - used[task.host]) / 2 / shards[task.host], 0, task.save_bytes);
+    task.bytes += task.save_bytes;
+  }
+  if (cluster.servers == 0) plan.scheduler_bytes = plan.tasks.front().bytes;
+}
+
 }  // namespace congru

@@ -4,7 +4,7 @@
 
 #include "job/job.h"
 #include "job/layout.h"
-#include "ops/capabilities.h"
+#include "scheduler/placement/plan.h"
 
 namespace congru {
 
@@ -19,6 +19,8 @@ class MemoryModel {
   Index worker(Backend backend, Index replicas) const;
   // What one replica keeps on its device.
   Index replica(Backend backend, Index replicas) const;
+  // What a shard can use for the old values of a save in the background. It saves with less too, or none.
+  Index save(Index shard, bool on_gpu) const;
 
  private:
   struct Share {
@@ -37,5 +39,8 @@ class MemoryModel {
   Share all_;
   Index starting_values_ = 0;
 };
+
+// Gives each shard of the plan memory for saving in the background, out of what its host has to spare.
+void add_memory_for_saves(const MemoryModel& memory, const ClusterSpec& cluster, Plan& plan);
 
 }  // namespace congru

@@ -206,6 +206,7 @@ class Planner {
           {puzzle.tasks[task], solution.host_of_task[task], {}, 1, puzzle.needs[task].bytes});
     }
     share_hosts(mode);
+    add_memory_for_saves(memory_, cluster_, plan_);
     return plan_;
   }
 

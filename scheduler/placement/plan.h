@@ -16,7 +16,8 @@ struct PlacedTask {
   std::vector<Index> gpus;       // One for each replica, or none on the CPU.
   std::optional<Index> threads;  // Over all replicas. None where the host's cores are not known.
   Index bytes = 0;
-  Index gpu_bytes = 0;  // On each of its GPUs.
+  Index gpu_bytes = 0;   // On each of its GPUs.
+  Index save_bytes = 0;  // The part of `bytes` that is for the copies of a save in the background.
 };
 
 struct Plan {

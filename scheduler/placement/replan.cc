@@ -1,6 +1,12 @@
 #include "scheduler/placement/replan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+
+#include "base/wording.h"
+#include "scheduler/placement/memory.h"
+#include "scheduler/placement/shards.h"
 
 namespace congru {
 namespace {
@@ -14,6 +20,16 @@ Job resized(Job job, const Plan& plan, Index workers, Index servers) {
   job.cluster.workers = workers;
   job.cluster.servers = servers;
   return job;
+}
+
+// Rules that keep the plan's tasks where they are, on those of its hosts that are among `hosts`.
+std::vector<Rule> pins_of(const Plan& plan, const std::vector<Host>& hosts) {
+  std::vector<Rule> pins;
+  for (const Host& host : plan.hosts) pins.push_back({.origin = "the running job", .hosts = {host.name}});
+  for (const PlacedTask& task : plan.tasks) pins[task.host].tasks.push_back(task.id.name());
+  std::erase_if(pins,
+                [&](const Rule& pin) { return std::ranges::count(hosts, pin.hosts[0], &Host::name) == 0; });
+  return pins;
 }
 
 }  // namespace
@@ -53,9 +69,7 @@ Verdict add_worker(const Job& job, const ModelInfo& model_info, const Plan& plan
                    const std::vector<Host>& hosts) {
   const Index workers = count_tasks(plan, RoleKind::kWorker);
   std::vector<Host> all = plan.hosts;
-  std::vector<Rule> pins;
-  for (const Host& host : all) pins.push_back({.origin = "the running job", .hosts = {host.name}});
-  for (const PlacedTask& task : plan.tasks) pins[task.host].tasks.push_back(task.id.name());
+  std::vector<Rule> pins = pins_of(plan, all);
   Rule& added =
       pins.emplace_back(Rule{.origin = "the hosts that are there", .tasks = {worker_id(workers).name()}});
   for (const Host& host : hosts) {
@@ -68,6 +82,36 @@ Verdict add_worker(const Job& job, const ModelInfo& model_info, const Plan& plan
   Job larger = resized(job, plan, workers + 1, count_tasks(plan, RoleKind::kServer));
   larger.rules.insert(larger.rules.end(), pins.begin(), pins.end());
   return place(larger, model_info, std::move(all), kShortSearch);
+}
+
+Verdict relocate(const Job& job, const ModelInfo& model_info, const Plan& plan,
+                 const std::vector<Host>& hosts) {
+  if (hosts.empty()) return {};
+  Job same = resized(job, plan, count_tasks(plan, RoleKind::kWorker), count_tasks(plan, RoleKind::kServer));
+  std::ranges::move(pins_of(plan, hosts), std::back_inserter(same.rules));
+  return place(same, model_info, hosts, kShortSearch);
+}
+
+Verdict with_parameters(Job job, const ModelInfo& model_info, Plan plan) {
+  job.cluster.workers = count_tasks(plan, RoleKind::kWorker);
+  job.cluster.servers = count_tasks(plan, RoleKind::kServer);
+  job.train.batch = job.train.slices = job.cluster.workers;
+  const Layout layout(model_info);
+  plan.shard_of_piece = assign_pieces(layout, job.cluster.servers);
+  const MemoryModel memory(job, layout, plan.shard_of_piece);
+  std::vector<Index> bytes(plan.hosts.size());
+  for (PlacedTask& server : std::span(plan.tasks).subspan(job.cluster.workers))
+    bytes[server.host] += server.bytes = memory.server(server.id.rank);
+  for (std::size_t host = 0; host < bytes.size(); ++host) {
+    const std::optional<Index> has = plan.hosts[host].memory_bytes;
+    if (!has || bytes[host] <= *has) continue;
+    return {std::nullopt,
+            {{fmt::format("the parameters need {} on host {}, which has {}", in_units(bytes[host]),
+                          plan.hosts[host].name, in_units(*has)),
+              "add servers on other hosts, or declare less"}}};
+  }
+  add_memory_for_saves(memory, job.cluster, plan);
+  return {std::move(plan)};
 }
 
 }  // namespace congru

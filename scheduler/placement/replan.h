@@ -18,6 +18,13 @@ Verdict replan(const Job& job, const ModelInfo& model_info, const Plan& first,
 Verdict add_worker(const Job& job, const ModelInfo& model_info, const Plan& plan,
                    const std::vector<Host>& hosts);
 
+// Leaves the tasks on `hosts` where they are, and moves the others there too.
+Verdict relocate(const Job& job, const ModelInfo& model_info, const Plan& plan,
+                 const std::vector<Host>& hosts);
+
+// A user's program declares its parameters after its tasks are placed. This spreads them over the servers.
+Verdict with_parameters(Job job, const ModelInfo& model_info, Plan plan);
+
 Index count_tasks(const Plan& plan, RoleKind role);
 
 }  // namespace congru

@@ -160,6 +160,22 @@ class Comparison:
             rows.append([setup, spread([large / small for large, small in pairs])])
         table(["On", "A step with 1,000,000 rows, over one with 100,000"], rows)
 
+    def saves(self):
+        rows = []
+        for setup in ("1 thread", "2 threads", "2 workers, 1 server"):
+            cores, flags, _ = CPU_SETUPS[setup]
+            keys = ("--set=train.steps=450", "--set=train.checkpoint_steps=100", "--device=cpu")
+            slowest, medians = [], []
+            for _ in range(self.options.pairs):
+                with tempfile.TemporaryDirectory(dir=self.job("sparse").parent) as run:
+                    self.run(self.congru, "train", self.job("sparse"), "--out", run, *keys, *flags, cores=cores)
+                    events = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
+                    seconds = [event["seconds"] for event in events if event["event"] == "step"][UNTIMED_STEPS:]
+                medians.append(statistics.median(seconds))
+                slowest.append(max(seconds) / medians[-1])
+            rows.append([setup, f"{1e3 * statistics.median(medians):.0f}", spread(slowest, ".1f")])
+        table(["On", "The median step, ms", "The slowest step over the median"], rows)
+
     def reading(self):
         rows = []
         for name in ("char", "word", "sparse"):
@@ -179,7 +195,7 @@ class Comparison:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parts = ["cpu", "tables", "reading", "store"]
+    parts = ["cpu", "tables", "reading", "store", "saves"]
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default) and gpu")
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")

@@ -6,7 +6,7 @@
 
 #include "comm/codec.h"
 #include "comm/links.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/training/training.h"
 
 // The real scheduler's own time for a step, with its messages encoded and decoded, among simulated tasks.
 
@@ -25,7 +25,7 @@ class Crowd final : public Network {
   }
 
   // Workers finish in any order, within a tenth of a step of each other.
-  void run_round(Scheduler& scheduler) {
+  void run_round(Coordinator& scheduler) {
     std::ranges::shuffle(begun_, random_);
     for (const auto& [worker, slice] : std::exchange(begun_, {})) {
       answer(worker, Computed{slice, {1, 1}});
@@ -69,10 +69,11 @@ void scheduler_step(benchmark::State& state) {
   HostRegistry registry({}, crowd);
   registry.admit(host);
   Observer nobody;
-  Scheduler scheduler(run, registry, crowd, nobody);
+  Coordinator scheduler(run, registry, crowd, nobody);
+  Training training(run, scheduler);
   scheduler.tick(0);
   const auto step = [&] {
-    for (const Index before = scheduler.steps_done(); scheduler.steps_done() == before;)
+    for (const Index before = training.steps_done(); training.steps_done() == before;)
       crowd.run_round(scheduler);
   };
   step();

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "scheduler/export.h"
+#include "scheduler/training/export.h"
 #include "tests/cluster/simulated_job.h"
 
 namespace congru::test {
@@ -91,8 +91,8 @@ TEST_F(BestWeights, SurviveALossAtAnyMoment) {
   learn_the_order();
   job.train.patience = 2;
   Index ticks = 0;
-  for (Simulation whole(scripted(), log, 1); whole.scheduler() == nullptr || !whole.scheduler()->stopped();
-       ++ticks)
+  for (Simulation whole(scripted(), log, 1);
+       whole.coordinator() == nullptr || !whole.coordinator()->stopped(); ++ticks)
     whole.step();
   const Result expected = result_in(log);
   Index rollbacks = 0;

@@ -88,6 +88,22 @@ TEST_F(Failures, LostServersRollBackAndChangeNoBit) {
   expect_undisturbed_bits();
 }
 
+TEST_F(Failures, ARollbackPassesOverADamagedCheckpoint) {
+  start_endless_run(set({"train.checkpoint_steps=50"}));
+  // While a worker is frozen, no later checkpoint begins.
+  ASSERT_TRUE(
+      eventually([&] { return last_step() > 100 && last_step() % 50 > 10 && last_step() % 50 < 30; }));
+  ::kill(pids.at("worker/0"), SIGSTOP);
+  const std::string damaged = damage_newest_checkpoint(run / "checkpoints");
+  ::kill(pids.at("server/0"), SIGKILL);
+  ::kill(pids.at("worker/0"), SIGCONT);
+  struck.push_back(pids.at("server/0"));
+  await_recovery();
+  EXPECT_TRUE(mentions(program->errors(), {damaged + " is damaged"}));
+  EXPECT_EQ(series(events(run, "rollback"), "step"), std::vector{std::stod(damaged.substr(5)) - 50});
+  expect_undisturbed_bits();
+}
+
 TEST_F(Failures, AKilledAgentTakesItsTasksAlongAndIsStartedAgain) {
   start_endless_run();
   for (const char* task : {"worker/0", "worker/1", "server/0", "server/1"}) struck.push_back(pids.at(task));
@@ -111,13 +127,30 @@ TEST_F(Failures, EveryProcessEndsWithAKilledOrFrozenSchedulerAndTheSameCommandRe
 
 TEST_F(Failures, AFullDiskFailsTheCheckpointAndLeavesTheEarlierOnesWhole) {
   ASSERT_TRUE(succeeded(congru(command(set({"train.steps=4"})))));
-  // A limit on the size of files is what an unprivileged test has for a full disk.
   const Path errors = sandbox / "errors";
-  const Words limited{"sh", "-c", R"(trap '' XFSZ; ulimit -f 40; exec "$@")", "sh", beside_tests("congru")};
-  EXPECT_EQ(Process({limited + command(set({"train.steps=8"})), errors}).wait(200), 1 << 8);
-  EXPECT_TRUE(mentions(read_file(errors), {"the checkpoint of step 8 failed", "File too large"}));
+  EXPECT_EQ(Process({with_full_disk() + command(set({"train.steps=8"})), errors}).wait(200), 1 << 8);
+  EXPECT_TRUE(
+      mentions(read_file(errors), {"the checkpoint of step 8 failed", "File too large",
+                                   "steps 5 to 8 are not saved", "the checkpoint of step 4 is whole"}));
   EXPECT_FALSE(std::filesystem::exists(run / "checkpoints/step-00000008"));
   EXPECT_TRUE(mentions(congru(command(set({"train.steps=8"}))).err, {"after step 4"}));
+}
+
+TEST_F(Failures, AFirstSaveThatFailsAfterASignalSaysThatNothingIsKept) {
+  // metrics.jsonl is under the same limit.
+  Process training(
+      {with_full_disk(2000) + command(set({"train.steps=1000000", "model.hidden=400"})), sandbox / "errors"});
+  ASSERT_TRUE(eventually([&] { return events(run, "step").size() > 1; }));
+  training.signal(SIGTERM);
+  EXPECT_EQ(training.wait(200), 1 << 8);
+  EXPECT_TRUE(mentions(read_file(sandbox / "errors"), {"File too large", "nothing of this run is saved"}));
+}
+
+TEST_F(Failures, AFinishedModelOutlivesALaterCommandThatFails) {
+  ASSERT_TRUE(succeeded(congru(command())));
+  const std::string model = read_file(run / "model.safetensors");
+  EXPECT_EQ(congru(command({"--trace", run / "model.safetensors"})).status, 2);
+  EXPECT_TRUE(read_file(run / "model.safetensors") == model);
 }
 
 TEST_F(Failures, ASignalToTheAgentAloneIsPassedOn) {

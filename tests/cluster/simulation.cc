@@ -42,6 +42,7 @@ class Simulation::Node final : public Transport, public Machine {
     const Peer child = spawn.peer;
     Node& node = world_.add_node(run, child, host);
     node.parent = this;
+    if (spawn.rank) return void(node.rank.emplace(spawn, node.links, world_.rank_main_));
     node.task.emplace(child.task, node.links);
     node.links.send(kScheduler, Hello{});
   }
@@ -50,18 +51,34 @@ class Simulation::Node final : public Transport, public Machine {
       if (node.parent == this && node.peer.task == child) node.dead = true;
     }
   }
+  void signal(TaskId child, int /*number*/) override {
+    for (Node& node : world_.nodes_) {
+      if (node.parent == this && node.peer.task == child && !world_.ranks_handle_signals_)
+        node.die("it was killed by the signal");
+    }
+  }
   std::vector<Exited> reap() override { return std::exchange(exited, {}); }
 
-  void die(const std::string& how) {
-    if (!std::exchange(dead, true) && parent != nullptr) parent->exited.push_back({peer, how});
+  void die(const std::string& how, Exited::Status status = Exited::kKilled) {
+    if (!std::exchange(dead, true) && parent != nullptr) parent->exited.push_back({peer, how, status});
+  }
+
+  void run_rank(Index messages) {
+    if (!rank->started()) rank->resume({});
+    for (std::optional<Incoming> incoming; !rank->exit() && messages-- > 0 && (incoming = links.next());)
+      rank->resume(std::move(incoming));
+    if (const std::optional<Exited>& exit = rank->exit()) die(exit->how, exit->status);
   }
 
   void take_turn(Index messages) {
+    if (rank) return run_rank(messages);
     Role& role = task ? static_cast<Role&>(*task) : *agent;
     try {
       for (std::optional<Incoming> incoming; messages-- > 0 && (incoming = links.next());)
         role.receive(incoming->from, std::move(incoming->message));
       role.work();
+      // A save takes some turns, so that steps and faults come between its parts.
+      for (Index parts = world_.below(4); parts > 0 && role.has_background_work(); --parts) role.work();
     } catch (const Error& error) {
       links.send(kScheduler, Failed{error.what()});
       frozen_until = kLongestRunSeconds;
@@ -74,6 +91,7 @@ class Simulation::Node final : public Transport, public Machine {
   std::string host;
   Links links;
   std::optional<Task> task;
+  std::optional<SimulatedRank> rank;
   std::optional<Agent> agent;
   Node* parent = nullptr;
   std::vector<Exited> exited;
@@ -85,8 +103,8 @@ class Simulation::Node final : public Transport, public Machine {
   Simulation& world_;
 };
 
-Simulation::Simulation(RunSpec run, Observer& observer, unsigned seed)
-    : run_(std::move(run)), observer_(observer), random_(seed) {
+Simulation::Simulation(RunSpec run, Observer& observer, unsigned seed, SimulatedRank::Main rank_main)
+    : run_(std::move(run)), observer_(observer), rank_main_(std::move(rank_main)), random_(seed) {
   for (const Host& host : run_.plan.hosts) add_host(host);
   restart_scheduler();
 }
@@ -105,10 +123,16 @@ Simulation::Node* Simulation::find(RunId run, const std::function<bool(const Nod
   return found == nodes_.end() ? nullptr : &*found;
 }
 
+void Simulation::end_scheduler() {
+  training_.reset();
+  program_.reset();
+  coordinator_.reset();
+}
+
 void Simulation::restart_scheduler() {
-  scheduler_.reset();
+  end_scheduler();
   if (head_ != nullptr) head_->dead = true;
-  run_.resumed = run_.checkpoints.newest([](const std::string& /*warning*/) {});
+  if (!rank_main_) run_.resumed = run_.checkpoints.newest([](const std::string& /*warning*/) {});
   head_ = &add_node(++run_id_, {kScheduler}, sites_.front().host.name);
   const ClusterSpec& cluster = run_.job.cluster;
   const Welcome welcome{.run = run_id_, .link_settings = {{cluster.timeout_seconds, cluster.stall_seconds}}};
@@ -130,7 +154,7 @@ void Simulation::freeze(TaskId task, double seconds) {
 void Simulation::kill_host(const std::string& host, double seconds) {
   for (Node& node : nodes_) node.dead |= node.host == host && node.agent;
   for (Site& site : sites_) {
-    if (site.host.name == host && scheduler_) site.down_until = now_ + seconds;
+    if (site.host.name == host && coordinator_) site.down_until = now_ + seconds;
   }
 }
 
@@ -198,15 +222,16 @@ void Simulation::launch_agents() {
 }
 
 void Simulation::run_scheduler() {
-  if (!scheduler_ && registry_->awaited().empty()) {
-    scheduler_.emplace(run_, *registry_, head_->links, observer_);
+  if (!coordinator_ && registry_->awaited().empty()) {
+    coordinator_.emplace(run_, *registry_, head_->links, observer_);
+    rank_main_ ? void(program_.emplace(*coordinator_)) : void(training_.emplace(run_, *coordinator_));
     began_at_ = now_;
   }
-  if (scheduler_) scheduler_->tick(now_ - began_at_);
+  if (coordinator_) coordinator_->tick(now_ - began_at_);
   std::optional<Incoming> incoming;
   for (Index count = 1 + below(16); count > 0 && (incoming = head_->links.next()); --count) {
-    if (scheduler_) scheduler_->receive(incoming->from, std::move(incoming->message));
-    if (!scheduler_ && incoming->from.role == RoleKind::kAgent)
+    if (coordinator_) coordinator_->receive(incoming->from, std::move(incoming->message));
+    if (!coordinator_ && incoming->from.role == RoleKind::kAgent)
       registry_->receive(incoming->from, incoming->message);
   }
 }
@@ -215,7 +240,7 @@ void Simulation::step() {
   now_ += kTickSeconds;
   if (now_ > kLongestRunSeconds)
     throw std::logic_error("the run hangs, waiting for " +
-                           (scheduler_ ? scheduler_->awaited() : "agents or exits"));
+                           (coordinator_ ? coordinator_->awaited() : "agents or exits"));
   bury();
   if (head_ != nullptr) launch_agents();
   deliver();
@@ -232,11 +257,11 @@ void Simulation::step() {
 }
 
 void Simulation::run_to_the_end() {
-  while (!scheduler_ || !scheduler_->stopped()) step();
+  while (!coordinator_ || !coordinator_->stopped()) step();
 }
 
 void Simulation::wind_down() {
-  scheduler_.reset();
+  end_scheduler();
   std::exchange(head_, nullptr)->dead = true;
   for (Node& node : nodes_) node.frozen_until = 0;
   while (!nodes_.empty()) step();

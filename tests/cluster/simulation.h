@@ -9,7 +9,9 @@
 #include "comm/links.h"
 #include "launch/cluster/agent.h"
 #include "runtime/task.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/program/user_program.h"
+#include "scheduler/training/training.h"
+#include "tests/cluster/simulated_rank.h"
 
 namespace congru::test {
 
@@ -35,7 +37,7 @@ struct EventLog final : Observer {
   std::string notes;
 };
 
-// The real scheduler, agents, workers, servers and links on one thread, with a clock of its own. A seed
+// The real coordinator, agents, workers, servers and links on one thread, with a clock of its own. A seed
 // decides each message's delay, which come twice, and who runs next. Every message goes through the codec.
 // The scheduler is on the plan's first host. Lost agents are started again, as the ssh launcher would.
 class Simulation {
@@ -43,7 +45,8 @@ class Simulation {
   // Sees each envelope as it is sent, and returns false to lose it.
   using Tap = std::function<bool(const Envelope&)>;
 
-  Simulation(RunSpec run, Observer& observer, unsigned seed);
+  // With `rank_main`, the workers are that program.
+  Simulation(RunSpec run, Observer& observer, unsigned seed, SimulatedRank::Main rank_main = {});
   ~Simulation();
 
   // Ten milliseconds. An Error of the scheduler's comes out of here; a run that takes for ever throws too.
@@ -52,9 +55,19 @@ class Simulation {
   // Until no process is left.
   void wind_down();
 
-  Scheduler* scheduler() { return scheduler_ ? &*scheduler_ : nullptr; }
+  // Null until all agents have joined.
+  Coordinator* coordinator() { return coordinator_ ? &*coordinator_ : nullptr; }
+  Index steps_done() const {
+    return coordinator_ && coordinator_->has_steps() ? coordinator_->steps().steps_done() : 0;
+  }
+  bool finished() const {
+    return training_ ? training_->finished()
+                     : coordinator_ && coordinator_->stopped() && coordinator_->signal() == 0;
+  }
   // A new process, which resumes from the newest checkpoint. The old one's agents and tasks are not told.
   void restart_scheduler();
+  // From now on, a program's ranks survive a signal that is passed on to them.
+  void handle_signals() { ranks_handle_signals_ = true; }
   void kill(TaskId task);
   void freeze(TaskId task, double seconds);
   // Its every turn takes this many times as long.
@@ -87,6 +100,7 @@ class Simulation {
   bool is_cut(const Node& one, const Node& other) const;
   void deliver();
   void run_scheduler();
+  void end_scheduler();
   void launch_agents();
   Node& add_node(RunId run, Peer peer, const std::string& host);
   Node* find(RunId run, const std::function<bool(const Node&)>& wanted);
@@ -95,11 +109,13 @@ class Simulation {
 
   RunSpec run_;
   Observer& observer_;
+  SimulatedRank::Main rank_main_;
   std::mt19937 random_;
   double now_ = 0;
   double began_at_ = 0;
   RunId run_id_ = 0;
   Index agents_ = 0;
+  bool ranks_handle_signals_ = false;
 
   std::vector<Site> sites_;
   std::vector<Cut> cuts_;
@@ -107,7 +123,9 @@ class Simulation {
   std::list<Node> nodes_;
   Node* head_ = nullptr;
   std::optional<HostRegistry> registry_;
-  std::optional<Scheduler> scheduler_;
+  std::optional<Coordinator> coordinator_;
+  std::optional<Training> training_;
+  std::optional<UserProgram> program_;
 };
 
 }  // namespace congru::test

@@ -11,8 +11,7 @@ namespace {
 class Simulated : public SimulatedJob {
  protected:
   static void run_until(Simulation& simulation, Index steps) {
-    while (simulation.scheduler() == nullptr || simulation.scheduler()->steps_done() < steps)
-      simulation.step();
+    while (simulation.steps_done() < steps) simulation.step();
   }
   Simulation::Tap counting_slices() {
     return [this](const Envelope& envelope) {
@@ -72,15 +71,46 @@ TEST_F(Simulated, OneStaleSliceIsSynchronousTraining) {
 TEST_F(Simulated, AnInterruptedEvaluationIsOwedOnResuming) {
   Simulation simulation(spec(2, 2), log, 1);
   while (!log.in_evaluation) simulation.step();
-  simulation.scheduler()->interrupt(SIGINT);
+  simulation.coordinator()->interrupt(SIGINT);
   simulation.run_to_the_end();
-  EXPECT_FALSE(simulation.scheduler()->finished());
+  EXPECT_FALSE(simulation.finished());
   EXPECT_EQ(log.figures().size(), 2 * 6);
 
   simulation.restart_scheduler();
   simulation.run_to_the_end();
-  EXPECT_TRUE(simulation.scheduler()->finished());
+  EXPECT_TRUE(simulation.finished());
   EXPECT_EQ(log.figures().size(), 2 * 6 + 1);
+}
+
+TEST_F(Simulated, AnEarlierModelStaysUntilTheRunHasPassedItsLastEvaluation) {
+  RunSpec run = spec(1, 1);
+  run.model_info.test_slices = run.model_info.valid_slices;
+  std::filesystem::create_directory(sandbox / "run");
+  sandbox.write("run/model", "earlier");
+  Simulation simulation(run, log, 1);
+  bool testing = false;
+  simulation.tap = [&](const Envelope& envelope) {
+    const auto* compute = std::get_if<Compute>(&envelope.message);
+    testing |= compute != nullptr && compute->slice.split == Split::kTest;
+    return true;
+  };
+  while (!testing) simulation.step();
+  EXPECT_EQ(read_file(sandbox / "run/model"), "earlier");
+}
+
+TEST_F(Simulated, TheLastCheckpointIsSavedAgainIfItIsDamagedBeforeTheExport) {
+  const Result expected = undisturbed();
+  Simulation simulation(spec(1, 1), log, 1);
+  simulation.tap = [&](const Envelope& envelope) {
+    if (std::holds_alternative<Save>(envelope.message) && simulation.steps_done() == 6)
+      simulation.freeze(worker_id(0), 1.5);
+    return true;
+  };
+  while (!std::filesystem::exists(sandbox / "run/step-00000006/manifest.json")) simulation.step();
+  damage_newest_checkpoint(sandbox / "run");
+  simulation.run_to_the_end();
+  EXPECT_TRUE(mentions(log.notes, {"saving it again"}));
+  EXPECT_TRUE(result_in(log) == expected);
 }
 
 TEST_F(Simulated, ASlowWorkerGetsLess) {
@@ -116,7 +146,7 @@ TEST_F(Simulated, TheLastWorkerMovesWithoutARollback) {
   simulation.kill_host("b", 1e9);
   simulation.run_to_the_end();
   EXPECT_EQ(log.rollbacks, 0);
-  EXPECT_TRUE(simulation.scheduler()->finished());
+  EXPECT_TRUE(simulation.finished());
 }
 
 TEST_F(Simulated, ServersThatMustBeApartBecomeFewerWithTheHosts) {

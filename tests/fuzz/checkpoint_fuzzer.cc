@@ -4,7 +4,7 @@
 #include "base/temporary_folder.h"
 #include "ops/devices.h"
 #include "scheduler/checkpoints.h"
-#include "scheduler/export.h"
+#include "scheduler/training/export.h"
 #include "server/shard_files.h"
 #include "tests/fuzz/framing.h"
 #include "tests/fuzz/small_store.h"

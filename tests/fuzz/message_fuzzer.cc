@@ -2,7 +2,7 @@
 #include "comm/codec.h"
 #include "comm/remote_parameters.h"
 #include "ops/devices.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/training/training.h"
 #include "server/server.h"
 #include "tests/fuzz/framing.h"
 #include "tests/fuzz/small_store.h"
@@ -34,7 +34,8 @@ void read_messages(std::string_view input) {
   HostRegistry registry({}, network);
   registry.admit({"a"});
   Observer observer;
-  Scheduler scheduler(run, registry, network, observer);
+  Coordinator scheduler(run, registry, network, observer);
+  Training training(run, scheduler);
   scheduler.tick(0);
   for (const Message& message : {Message(Hello{}), Message(Ready{})}) {
     for (const TaskId task : tasks_of(start.job.cluster)) scheduler.receive(task, message);

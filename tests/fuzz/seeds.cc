@@ -2,8 +2,8 @@
 #include "job/job_file.h"
 #include "ops/devices.h"
 #include "scheduler/checkpoints.h"
-#include "scheduler/export.h"
-#include "server/shard_files.h"
+#include "scheduler/training/export.h"
+#include "server/snapshot.h"
 #include "tests/fuzz/framing.h"
 #include "tests/fuzz/small_store.h"
 #include "tests/support/mailbag.h"
@@ -49,7 +49,10 @@ void seed_files(const Path& corpus) {
   Shard shard(*cpu, layout, layout.every_piece(), 1);
   const Checkpoints checkpoints(folder.path(), "job", "data");
   const std::vector<std::string> drafts = checkpoints.begin(1, 1);
-  const Checkpoint checkpoint{1, {save_shard(shard, drafts[0])}, {{Split::kValid, {1, 1}}}};
+  Snapshot snapshot(shard, drafts[0], 0);
+  while (snapshot.write_next()) {
+  }
+  const Checkpoint checkpoint{1, {snapshot.checksum()}, {{Split::kValid, {1, 1}}}};
   checkpoints.finish(checkpoint, drafts);
   const Path file = checkpoints.files(checkpoint)[0];
   put(corpus / "checkpoint",

@@ -62,6 +62,30 @@ TEST_F(OneServer, TakesTheRestOfATableFromWhoeverDoesItsSliceAgain) {
   EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{0, 25, 16}));
 }
 
+TEST_F(OneServer, ALaterAttemptBeginsTheSumAnew) {
+  for (const Index slice : {0, 1, 2}) push(1, slice, 100, {0}, {100});
+  EXPECT_EQ(mail.take<Summed>().at(0).second.attempts, 0);
+  for (const Index slice : {0, 1, 2}) {
+    server.receive(kWorker, Push{1, slice, {PieceValues{0, payload_of({1})}}, 4});
+    push(1, slice, 100, {0}, {100});
+    server.receive(kWorker, EndSlice{1, slice, 4});
+  }
+  const Summed summed = mail.take<Summed>().at(0).second;
+  EXPECT_EQ(summed.squares, (std::vector<double>{9, 0, 0}));
+  EXPECT_EQ(summed.attempts, 3 * 4);
+}
+
+TEST_F(OneServer, ALostRanksPartsLeaveTheSumAndTheOtherRanksStay) {
+  server.receive(kScheduler, Flush{Slicing{0, 3, true}});
+  push(1, 0, 1, {0}, {2});
+  server.receive(
+      kWorker,
+      Push{1, 1, {PieceValues{0, payload_of({100})}, RowValues{{1, {0}}, payload_of({100}), 0, false}}});
+  push(1, 2, 2, {1}, {4});
+  server.receive(kScheduler, EndSlice{1, 1, 1});
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{9, 4, 16}));
+}
+
 TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
   for (const Index slice : {0, 1, 2}) push(1, slice, 2, {1}, {4});
   pull(2);
@@ -161,10 +185,9 @@ TEST_F(OneServer, NeverSavesWeightsThatAreNotFinite) {
   for (const Index slice : {0, 1, 2}) push(1, slice, std::numeric_limits<float>::max());
   server.receive(kScheduler, Apply{.step = 1, .rate = 1, .scale = 1});
   const Sandbox sandbox;
-  EXPECT_TRUE(mentions(message_of<Error>([&] {
-                         server.receive(kScheduler, Save{1, sandbox / "shard"});
-                       }),
-                       {"dense is no longer finite"}));
+  server.receive(kScheduler, Save{1, sandbox / "shard"});
+  while (server.has_background_work()) server.work();
+  EXPECT_TRUE(mentions(mail.take<Saved>().at(0).second.error, {"dense is no longer finite"}));
   EXPECT_TRUE(std::filesystem::is_empty(sandbox.path()));
 }
 

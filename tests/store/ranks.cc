@@ -10,48 +10,11 @@
 #include <fstream>
 #include <numeric>
 #include <thread>
-#include <type_traits>
 
+#include "tests/store/rank_support.h"
+
+namespace congru::test {
 namespace {
-
-using congru::Store;
-using congru::StoreError;
-using Rule = congru::StoreOptions::Rule;
-using Floats = std::vector<float>;
-using Ids = std::vector<std::int64_t>;
-
-// Clang denies this, and breaks the type without a word, if it is examined before Store is complete.
-static_assert(std::is_default_constructible_v<Store::Values>);
-
-Floats pulled(Store& store, std::string_view name, std::size_t size) {
-  Floats values(size, -99);
-  store.pull(name, values);
-  return values;
-}
-
-Floats pulled(Store& store, std::string_view name, const Ids& rows, std::size_t columns) {
-  Floats values(rows.size() * columns, -99);
-  store.pull(name, rows, values);
-  return values;
-}
-
-// 1, 2 and 3, which add up to 6.
-float share_of(const Store& store) { return static_cast<float>(store.rank() + 1); }
-
-std::filesystem::path scratch(const char* name) {
-  return std::filesystem::path(std::getenv("SCRATCH")) / name;
-}
-
-template <class Exception>
-void expect_refusal(const std::function<void()>& call, const std::vector<std::string>& parts) {
-  try {
-    call();
-    ADD_FAILURE() << "nothing was thrown, with " << parts.front();
-  } catch (const Exception& error) {
-    for (const std::string& part : parts)
-      EXPECT_NE(std::string(error.what()).find(part), std::string::npos) << error.what();
-  }
-}
 
 TEST(Ranks, StartFromRankZerosValuesOrFromAnInitializer) {
   Store store;
@@ -347,6 +310,22 @@ TEST(Ranks, AreToldOfAWrongCallAndGoOn) {
   EXPECT_EQ(pulled(store, "table", {3, 0}, 2), (Floats{3, 6, 0, 0}));
 }
 
+TEST(Ranks, MayDeclareMoreAfterACallThatWasRefused) {
+  Store store({.rule = Rule::kAssign});
+  store.declare_dense("first", 2);
+  Floats one(1);
+  expect_refusal<StoreError>([&] { store.push("first", one); }, {"1 were given"});
+  expect_refusal<StoreError>([&] { store.push("first", Ids{0}, one); }, {"kAssign"});
+  expect_refusal<StoreError>([&] { store.push("first", Ids{2}, one); }, {"no row 2"});
+  expect_refusal<StoreError>([&] { store.push_all("first", {{Floats(2)}, {one}}); }, {"1 were given"});
+  expect_refusal<StoreError>([&] { store.pull("first", one); }, {"1 were given"});
+  expect_refusal<StoreError>([&] { store.step(-1); }, {"count"});
+  expect_refusal<StoreError>([&] { store.set_rate(-1); }, {"rate"});
+  expect_refusal<StoreError>([&] { store.save(""); }, {"empty"});
+  store.declare_dense("second", 1);
+  EXPECT_EQ(pulled(store, "second", 1), Floats{0});
+}
+
 TEST(Ranks, AreAllToldIfOneDeclaresOtherwise) {
   Store store;
   store.declare_table("table", store.rank() == 2 ? 5 : 4, 2);
@@ -402,3 +381,4 @@ TEST(Ranks, MoveADenseParameterOfTwoAndAHalfGibibytes) {
 }
 
 }  // namespace
+}  // namespace congru::test

@@ -1,33 +1,10 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "tests/support/program.h"
+#include "tests/store/users_program.h"
 
 namespace congru::test {
 namespace {
-
-class UsersProgram : public testing::Test {
- protected:
-  Words command(const std::string& test, const Words& flags = {}, const Words& variables = {}) const {
-    return Words{"run", "--workers", "3", "--servers", "2", "--device", "cpu", "--out", sandbox / "out"} +
-           flags + Words{"--", "env", "SCRATCH=" + sandbox.path().string()} + variables +
-           Words{beside_tests("congru_ranks"), "--gtest_filter=Ranks." + test};
-  }
-  void expect_pass(const std::string& test, const Words& flags = {}) const {
-    const Ended ended = congru(command(test, flags));
-    EXPECT_TRUE(succeeded(ended)) << ended.out;
-    EXPECT_TRUE(mentions(ended.out, {"[worker/0] [  PASSED  ] 1 test."}));
-  }
-  // It has taken three steps.
-  pid_t await_task(const std::string& name) const {
-    const Path printed = sandbox / "out/logs/worker-0.out";
-    EXPECT_TRUE(eventually(
-        [&] { return std::filesystem::exists(printed) && mentions(read_file(printed), {"under way"}); }));
-    return task_pids(sandbox / "out").at(name);
-  }
-
-  Sandbox sandbox;
-};
 
 class OnThreeRanks : public UsersProgram, public testing::WithParamInterface<const char*> {};
 
@@ -41,8 +18,8 @@ INSTANTIATE_TEST_SUITE_P(
                     "ThatRunOutOfDataHoldNoOtherUp", "ThatRunOutOfDataHoldNoOtherUpWithStaleness",
                     "RunAheadAsFarAsTheStalenessAndNoFurther",
                     "SaveInfiniteSumsAndTheForemostStepWithStaleness", "MeetAtABarrier",
-                    "AreToldOfAWrongCallAndGoOn", "AreAllToldIfOneDeclaresOtherwise",
-                    "AreToldIfTheServersCannotHoldTheParameters"),
+                    "AreToldOfAWrongCallAndGoOn", "MayDeclareMoreAfterACallThatWasRefused",
+                    "AreAllToldIfOneDeclaresOtherwise", "AreToldIfTheServersCannotHoldTheParameters"),
     [](const auto& tested) { return tested.param; });
 
 TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
@@ -153,8 +130,8 @@ TEST_F(UsersProgram, RunsOnlyWhatTheAgentsOwnCommandLineNames) {
   EXPECT_TRUE(mentions(congru(run).err, {"no program to run", "-- PROGRAM"}));
 }
 
-TEST_F(UsersProgram, TheExampleLearnsTheSameByItselfAndOnAnyNumberOfServers) {
-  const std::string example = beside_tests("congru-factorize");
+TEST_F(UsersProgram, TheReleasedExampleLearnsTheSameByItselfAndOnAnyNumberOfServers) {
+  const std::string example = beside_tests("congru_released_example");
   const std::string on_one = congru({"run", "--workers", "3", "--servers", "1", "--", example}).out;
   EXPECT_EQ(congru({"run", "--workers", "3", "--servers", "2", "--", example}).out, on_one);
   const auto loss_at = [&](const std::string& step) {

@@ -49,6 +49,11 @@ Ended Program::wait(double seconds) {
           read_file(streams_ / "err")};
 }
 
+Words with_full_disk(int blocks) {
+  return {"sh", "-c", fmt::format(R"(trap '' XFSZ; ulimit -f {}; exec "$@")", blocks), "sh",
+          beside_tests("congru")};
+}
+
 testing::AssertionResult succeeded(const Ended& ended) {
   if (ended.status == 0) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "status " << ended.status << ": " << ended.err;

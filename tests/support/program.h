@@ -41,6 +41,9 @@ class Program {
 inline Ended congru(const Words& arguments, std::string_view input = {}) {
   return Program(arguments, input).wait();
 }
+// What starts `congru` with a limit on the size of files, in blocks of 512 bytes. That is what an
+// unprivileged test has for a full disk.
+Words with_full_disk(int blocks = 40);
 testing::AssertionResult succeeded(const Ended& ended);
 
 // A line of metrics.jsonl, or an entry of tasks.json.

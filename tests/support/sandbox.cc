@@ -61,4 +61,18 @@ testing::AssertionResult mentions(std::string_view text, const std::vector<std::
   return testing::AssertionSuccess();
 }
 
+std::string damage_newest_checkpoint(const Path& folder) {
+  Path newest;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (std::filesystem::exists(entry.path() / "manifest.json", ignored))
+      newest = std::max(newest, entry.path());
+  }
+  if (newest.empty()) return "";
+  std::string bytes = read_file(newest / "shard-0.safetensors");
+  bytes.replace(bytes.size() - 16, 16, 16, '!');
+  File::create(newest / "shard-0.safetensors").write(bytes);
+  return newest.filename();
+}
+
 }  // namespace congru::test

@@ -33,6 +33,10 @@ Tensors read_tensors(const Path& path);
 // Euclidean, over all tensors.
 double distance(const Tensors& a, const Tensors& b);
 
+// Changes the last 16 bytes of the first shard, in the newest whole checkpoint of that folder. It returns the
+// checkpoint's name, or an empty text if there is none.
+std::string damage_newest_checkpoint(const Path& folder);
+
 // What `action` throws as an `Exception`.
 template <class Exception>
 std::string message_of(const std::function<void()>& action) {

@@ -1,0 +1,85 @@
+#include "library/rank_parameters.h"
+
+#include <numeric>
+
+#include "ops/devices.h"
+
+namespace congru {
+
+RankParameters::RankParameters(Start start, Outbox& outbox)
+    : start_(std::move(start)),
+      outbox_(outbox),
+      layout_(start_.model_info),
+      cpu_(open_cpu(1)),
+      remote_(*cpu_, layout_, start_, outbox),
+      pushed_(layout_.parameter_count()) {
+  for (const ParameterSpec& spec : start_.model_info.parameters)
+    row_sums_.emplace_back(*cpu_, spec.rows(), spec.cols());
+}
+
+void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values) {
+  const Range pieces = layout_.pieces_of(parameter);
+  for (PieceId id = pieces.first; id < pieces.end(); ++id) {
+    const Piece& piece = layout_.piece(id);
+    const Index each = rows_each_part(piece.cols);
+    for (Index first = 0; first < piece.rows; first += each) {
+      const Range rows = chunk(piece.rows, first, each);
+      const auto row = [&](Index place) {
+        return std::span(*values).subspan(layout_.first_element(piece, place), piece.cols);
+      };
+      Payload payload{values, std::as_bytes(row(first))};
+      if (rows.count > 1) {
+        const auto gathered = std::make_shared<std::vector<float>>(rows.count * piece.cols);
+        for (Index at = 0; at < rows.count; ++at)
+          std::ranges::copy(row(first + at), &(*gathered)[at * piece.cols]);
+        payload = {gathered, std::as_bytes(std::span(*gathered))};
+      }
+      outbox_.send(server_id(start_.shard_of_piece[id]), Assign{id, first * piece.cols, payload});
+    }
+  }
+}
+
+void RankParameters::read_dense(ParameterId parameter, std::optional<Ids> rows, Matrix out) {
+  const ConstMatrix weights = remote_.dense(parameter);
+  if (rows) return cpu_->gather_rows(weights, *rows, out);
+  std::copy_n(weights.data, weights.size(), out.data);
+}
+
+void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const float* values) {
+  const ParameterSpec& spec = layout_.parameter(parameter);
+  const Index size = rows ? std::ssize(*rows) * spec.cols() : spec.size();
+  if (size == 0) return;
+  const bool first = !pushed_[parameter];
+  pushed_[parameter] = true;
+  if (spec.by_rows()) {
+    every_row_.resize(rows ? 0 : spec.rows());
+    std::iota(every_row_.begin(), every_row_.end(), 0);
+    if (first) row_sums_[parameter].clear();
+    std::copy_n(values, size, row_sums_[parameter].append(rows.value_or(every_row_)).data);
+    return;
+  }
+  const Matrix sum = remote_.gradient(parameter);
+  if (!rows) return cpu_->copy({values, 1, size}, {sum.data, 1, size}, first ? Write::kAssign : Write::kAdd);
+  if (first) cpu_->zero({sum.data, 1, sum.size()});
+  for (const Index row : *rows) {
+    cpu_->copy({values, 1, sum.cols}, sum.row_range({row, 1}), Write::kAdd);
+    values += sum.cols;
+  }
+}
+
+void RankParameters::send_pushes(Index attempt) {
+  remote_.set_attempt(attempt);
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    if (!pushed_[id]) continue;
+    pushed_[id] = false;
+    if (layout_.parameter(id).by_rows()) {
+      row_sums_[id].merge();
+      remote_.push(id, row_sums_[id]);
+    } else {
+      remote_.push(id);
+    }
+  }
+  remote_.push_no_more();
+}
+
+}  // namespace congru

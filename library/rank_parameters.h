@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+
+#include "comm/remote_parameters.h"
+
+namespace congru {
+
+// What a rank keeps for one generation: its copies of weights, and the sums of its pushes until a step sends
+// them. All memory is on the host, and all arguments are checked.
+class RankParameters {
+ public:
+  RankParameters(Start start, Outbox& outbox);
+
+  const Layout& layout() const { return layout_; }
+  RemoteParameters& remote() { return remote_; }
+
+  // Sends a parameter's starting values.
+  void assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values);
+  // Of the dense weights that were pulled last. Without rows, these two take the whole parameter.
+  void read_dense(ParameterId parameter, std::optional<Ids> rows, Matrix out);
+  void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
+
+  bool has_pushes() const { return std::ranges::count(pushed_, true) > 0; }
+  void drop_pushes() { pushed_.assign(pushed_.size(), false); }
+  // As the slice that was pulled last.
+  void send_pushes(Index attempt);
+
+ private:
+  Start start_;
+  Outbox& outbox_;
+  Layout layout_;
+  std::unique_ptr<Device> cpu_;
+  RemoteParameters remote_;
+  std::vector<RowSparse> row_sums_;  // By parameter, as is the next.
+  std::vector<bool> pushed_;
+  std::vector<Index> every_row_;
+};
+
+}  // namespace congru

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "comm/messages.h"
+#include "scheduler/checkpoints.h"
+#include "scheduler/observer.h"
+
+namespace congru {
+
+// A task that has ended, or can no longer be used.
+struct LostTask {
+  enum Cause : std::uint8_t {
+    kExited,           // With status 0.
+    kExitedWithError,  // With another.
+    kReportedError,
+    kKilled,       // Or its host was lost.
+    kUnreachable,  // It is silent, stuck, or cut off from another task.
+  };
+
+  TaskId task;
+  std::string name;  // Such as "worker/1 on b".
+  Cause cause = kKilled;
+  std::string how;
+};
+
+struct SaveOrder {
+  Checkpoints folder;
+  Checkpoint checkpoint;       // Without its checksums.
+  std::set<Index> older_kept;  // All others in the folder are removed once it is whole.
+};
+
+// What the coordinator runs: built-in training, or a user's own program. The client says what comes next, and
+// what its steps mean.
+class Client {
+ public:
+  virtual ~Client() = default;
+
+  // After every message and tick.
+  virtual void advance() = 0;
+  // Sees each message from a task.
+  virtual void receive(TaskId /*from*/, const Message& /*message*/) {}
+
+  // The rate of one update. `asked` is from Store::set_rate, if any slice has called that; the lowest slice
+  // wins.
+  virtual double rate(Index step, std::optional<double> asked) = 0;
+  // If it returns false, this update and all later ones are not applied.
+  virtual bool may_apply(Index step, const Score& score, double norm) = 0;
+  // For slices that are handed out. Null means every worker that is ready.
+  virtual const std::set<Index>* workers() const { return nullptr; }
+  virtual void stepped(const StepReport& /*report*/) {}
+
+  // Where and how to save the steps that are done.
+  virtual SaveOrder next_checkpoint() = 0;
+  // `is_checkpoint` is false for one that Coordinator::save began.
+  virtual void saved(const Checkpoint& checkpoint, bool is_checkpoint) = 0;
+
+  // Whether tasks are started again, and moved when hosts come and go.
+  virtual bool recovers() const { return true; }
+  // Returns whether the task is to be started again. If not, its process is left as it is.
+  virtual bool replaces(const LostTask& /*lost_task*/) { return true; }
+  // The shards have lost their state, so the client must have the coordinator load another.
+  virtual void roll_back() = 0;
+  // A user's program has had its number of ranks changed.
+  virtual void ranks_changed() {}
+  // Returns true if the client ends the run itself. Otherwise the coordinator throws the error at once.
+  virtual bool handle_failure(const std::string& /*reason*/) { return false; }
+
+  // Whom the run is waiting for, and to do what, given what the coordinator itself waits for. Empty if nobody
+  // is waiting.
+  virtual std::string awaited(std::string by_coordinator) const { return by_coordinator; }
+  // It has waited for at least cluster.stall_seconds.
+  virtual void stalled(const std::string& awaited, double seconds) = 0;
+};
+
+}  // namespace congru

@@ -1,0 +1,87 @@
+#include "scheduler/dispatcher.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace congru {
+
+void Dispatcher::add(const Compute& compute) {
+  waiting_.insert_or_assign(waiting_.end(), key_of(compute.slice), compute);
+}
+
+bool Dispatcher::better_left_to_others(Index worker, const std::set<Index>& workers) const {
+  const double own = speeds_.seconds(worker);
+  if (own <= 2 * speeds_.lowest_seconds() || waiting_.begin()->second.slice.split != Split::kTrain)
+    return false;
+  double meanwhile = 0;
+  for (const Index other : workers) {
+    const double theirs = speeds_.seconds(other);
+    if (theirs > 0 && 2 * theirs < own) meanwhile += std::floor(own / theirs) - (is_busy(other) ? 1 : 0);
+  }
+  return meanwhile >= static_cast<double>(waiting_.size());
+}
+
+void Dispatcher::give_next(Index worker, Outbox& outbox) {
+  const Compute compute = waiting_.extract(waiting_.begin()).mapped();
+  if (worker >= std::ssize(busy_)) busy_.resize(worker + 1);
+  busy_[worker] = {compute};
+  speeds_.began(worker);
+  outbox.send(worker_id(worker), compute);
+}
+
+void Dispatcher::hand_out(const std::set<Index>& workers, bool in_order, Outbox& outbox) {
+  if (waiting_.empty()) return;
+  std::vector<Index> idle;
+  std::ranges::copy_if(workers, std::back_inserter(idle), [&](Index worker) { return !is_busy(worker); });
+  if (!in_order) std::ranges::stable_sort(idle, {}, [&](Index worker) { return speeds_.seconds(worker); });
+  Index earliest = waiting_.begin()->first.second;
+  for (const std::optional<Busy>& busy : busy_) {
+    if (busy && busy->wanted) earliest = std::min(earliest, busy->compute.slice.index);
+  }
+  const Index window_end = earliest + 2 * std::ssize(workers);
+  for (const Index worker : idle) {
+    if (waiting_.empty() || (in_order && waiting_.begin()->first.second >= window_end)) return;
+    if (!in_order || !better_left_to_others(worker, workers)) give_next(worker, outbox);
+  }
+}
+
+bool Dispatcher::finish(Index worker, const Computed& computed) {
+  if (slice_of(worker) != computed.slice || busy_[worker].value().compute.attempt != computed.attempt)
+    return false;
+  if (computed.slice.split == Split::kTrain) speeds_.finished(worker);
+  return release(worker).has_value();
+}
+
+std::optional<Slice> Dispatcher::release(Index worker) {
+  if (!is_busy(worker)) return std::nullopt;
+  const Busy busy = std::exchange(busy_[worker], std::nullopt).value();
+  if (!busy.wanted) return std::nullopt;
+  return busy.compute.slice;
+}
+
+void Dispatcher::cancel() {
+  waiting_.clear();
+  for (std::optional<Busy>& busy : busy_) {
+    if (busy) busy->wanted = false;
+  }
+}
+
+void Dispatcher::reset() {
+  busy_.clear();
+  cancel();
+}
+
+std::optional<Slice> Dispatcher::slice_of(Index worker) const {
+  return is_busy(worker) ? std::optional(busy_[worker].value().compute.slice) : std::nullopt;
+}
+
+std::vector<Index> Dispatcher::busy_workers() const {
+  std::vector<Index> workers;
+  for (Index worker = 0; worker < std::ssize(busy_); ++worker) {
+    if (is_busy(worker)) workers.push_back(worker);
+  }
+  return workers;
+}
+
+}  // namespace congru

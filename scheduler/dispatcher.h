@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "comm/role.h"
+#include "scheduler/worker_speeds.h"
+
+namespace congru {
+
+// Hands slices to whichever workers are free, the earliest slice first.
+class Dispatcher {
+ public:
+  WorkerSpeeds& speeds() { return speeds_; }
+
+  void add(const Compute& compute);
+  // With `in_order`, the slices are of one sum. Then none goes out that is more than twice the workers ahead
+  // of the earliest unfinished one, which bounds what a server must hold back; and a worker gets none if
+  // others would finish them all sooner. Without it, the fastest workers come first.
+  void hand_out(const std::set<Index>& workers, bool in_order, Outbox& outbox);
+  // The worker is free again. Returns whether the slice was its own, and is still wanted.
+  bool finish(Index worker, const Computed& computed);
+  // The worker will not finish its slice. Returns that, if it is still wanted, for the caller to add again.
+  std::optional<Slice> release(Index worker);
+  // No slice is wanted any more. Those who have one stay busy until they report it.
+  void cancel();
+  // Like `cancel`, and also marks every worker as free.
+  void reset();
+
+  std::vector<Index> busy_workers() const;
+  std::optional<Slice> slice_of(Index worker) const;
+
+ private:
+  using Key = std::pair<Index, Index>;  // A step and a slice of it.
+  struct Busy {
+    Compute compute;
+    bool wanted = true;
+  };
+
+  static Key key_of(const Slice& slice) { return {slice.step, slice.index}; }
+  bool is_busy(Index worker) const { return worker < std::ssize(busy_) && busy_[worker]; }
+  void give_next(Index worker, Outbox& outbox);
+  bool better_left_to_others(Index worker, const std::set<Index>& workers) const;
+
+  WorkerSpeeds speeds_;
+  std::map<Key, Compute> waiting_;
+  std::vector<std::optional<Busy>> busy_;  // By worker.
+};
+
+}  // namespace congru

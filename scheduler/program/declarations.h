@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "comm/messages.h"
+
+namespace congru {
+
+// What a rank has declared, in words. The keys are such as "the rule".
+using Description = std::map<std::string, std::string>;
+
+// What saved weights and optimizer state depend on. This is part of the format of a save.
+Description describe_stored(const Declare& declare);
+Description describe_all(const Declare& declare);
+
+// The first difference, as a sentence that calls the two by their names.
+std::optional<std::string> difference(const Description& one, std::string_view its_name,
+                                      const Description& other, std::string_view other_name);
+
+}  // namespace congru

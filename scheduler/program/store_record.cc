@@ -1,0 +1,84 @@
+#include "scheduler/program/store_record.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace congru {
+namespace {
+
+constexpr int kFormat = 1;
+
+// Apart from `checkpoints/`, so that saving into a run folder harms nothing.
+Path saves_folder(const Path& folder) { return folder / "saves"; }
+
+Checkpoints saves_in(const Path& folder, std::string record = "") {
+  return {saves_folder(folder), std::move(record), "store"};
+}
+
+}  // namespace
+
+void prepare_for_saves(const Path& folder) {
+  std::error_code error;
+  if (std::filesystem::is_regular_file(folder, error))
+    throw UsageError("cannot save to {}: it is a file; name a folder", folder.string());
+  std::filesystem::create_directories(saves_folder(folder), error);
+  if (!error && ::access(saves_folder(folder).c_str(), W_OK) != 0) error = {errno, std::generic_category()};
+  if (error) throw UsageError("cannot save to {}: {}; name another folder", folder.string(), error.message());
+}
+
+File lock_saves(const Path& folder) {
+  File file = File::append(saves_folder(folder) / ".lock");
+  if (file.lock() == File::Lock::kHeldElsewhere)
+    throw UsageError("another program is training in {}; wait for it, stop it, or name another folder",
+                     folder.string());
+  return file;
+}
+
+Index newest_save_number(const Path& folder) { return saves_in(folder).newest_step().value_or(0); }
+
+SaveOrder next_store_save(const Path& folder, const Description& declared, const StoreProgress& progress) {
+  nlohmann::json record{{"format", kFormat},
+                        {"declared", declared},
+                        {"steps", progress.steps},
+                        {"updates", progress.updates},
+                        {"rate", progress.rate}};
+  if (progress.slices > 0) record["slices"] = progress.slices;
+  if (progress.option_rate) record["option_rate"] = *progress.option_rate;
+  return {saves_in(folder, record.dump()), {newest_save_number(folder) + 1}};
+}
+
+std::optional<SavedStore> newest_saved_store(const Path& folder, const Description& declared,
+                                             const Checkpoints::Warn& warn) {
+  const Checkpoints saves = saves_in(folder);
+  const std::optional<Checkpoint> newest = saves.newest(warn);
+  if (!newest) return std::nullopt;
+  const auto record = nlohmann::json::parse(newest->job);
+  if (const int format = record.at("format"); format > kFormat)
+    throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
+                     folder.string(), format, kFormat);
+  if (const auto differs = difference(record.at("declared"), folder.string(), declared, "this program"))
+    throw UsageError("{}; declare what was saved", *differs);
+  StoreProgress progress{record.at("steps"), record.at("updates"), record.at("rate"),
+                         record.value("slices", Index{0})};
+  if (record.contains("option_rate")) progress.option_rate = record.at("option_rate").get<double>();
+  return SavedStore{newest->step, progress, saves.files(*newest)};
+}
+
+SavedStore required_saved_store(const Path& folder, const Description& declared,
+                                const Checkpoints::Warn& warn) {
+  std::vector<std::string> warnings;
+  std::optional<SavedStore> saved =
+      newest_saved_store(folder, declared, [&](const std::string& warning) { warnings.push_back(warning); });
+  if (!saved && warnings.empty())
+    throw UsageError("{} holds no saved store; name a folder that `save` was given", folder.string());
+  if (!saved)
+    throw UsageError("{}; restore it from a copy", warnings.back().substr(0, warnings.back().rfind(';')));
+  for (const std::string& warning : warnings) warn(warning);
+  return std::move(*saved);
+}
+
+}  // namespace congru

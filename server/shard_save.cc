@@ -1,0 +1,27 @@
+#include "server/shard_save.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace congru {
+
+std::optional<Saved> ShardSave::poll() {
+  if (finished_ || stalled_seconds_ > stall_seconds_) return std::nullopt;
+  try {
+    finished_ = writer_.poll();
+    if (finished_) return Saved{steps_done_, snapshot_.checksum()};
+  } catch (const std::exception& error) {
+    finished_ = true;
+    return Saved{.steps_done = steps_done_, .error = error.what()};
+  }
+  stalled_seconds_ += std::min(std::exchange(since_poll_, {}).seconds(), kLongestTick);
+  if (const Index written = snapshot_.blocks_written(); std::exchange(blocks_seen_, written) != written)
+    stalled_seconds_ = 0;
+  if (stalled_seconds_ <= stall_seconds_) return std::nullopt;
+  return Saved{.steps_done = steps_done_,
+               .error = fmt::format("writing {} has stood still for {} seconds (cluster.stall_seconds)",
+                                    path_, stall_seconds_)};
+}
+
+}  // namespace congru

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "base/background_work.h"
+#include "comm/role.h"
+#include "server/snapshot.h"
+
+namespace congru {
+
+// One Save, from the order to its answer.
+class ShardSave {
+ public:
+  ShardSave(Shard& shard, const Save& order, const Job& job, Index most_bytes, bool own_thread)
+      : steps_done_(order.steps_done),
+        path_(order.path),
+        stall_seconds_(job.cluster.stall_seconds),
+        snapshot_(shard, order.path, most_bytes, !job.train.optimizer.is_plain_sum()),
+        writer_([this] { return snapshot_.write_next(); }, own_thread) {}
+
+  // The answer, once there is one. It gives it only once.
+  std::optional<Saved> poll();
+  // If not, destroying this waits for the disk.
+  bool finished() const { return finished_; }
+
+ private:
+  Index steps_done_;
+  std::string path_;
+  double stall_seconds_;
+  bool finished_ = false;
+  Index blocks_seen_ = 0;
+  Stopwatch since_poll_;
+  double stalled_seconds_ = 0;
+  Snapshot snapshot_;
+  BackgroundWork writer_;
+};
+
+}  // namespace congru
