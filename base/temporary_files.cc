@@ -8,7 +8,7 @@ namespace {
 
 struct Registry {
   std::mutex mutex;
-  std::vector<const TemporaryPath*> paths;
+  std::vector<const TemporaryPath*> paths;  // The newest first.
 };
 
 // One for the process, since a signal is for the whole process.
@@ -21,7 +21,7 @@ Registry& registry() {
 
 TemporaryPath::TemporaryPath(Path path, Removal removal) : path_(std::move(path)), removal_(removal) {
   const std::lock_guard lock(registry().mutex);
-  registry().paths.push_back(this);
+  registry().paths.insert(registry().paths.begin(), this);
 }
 
 TemporaryPath::~TemporaryPath() {
@@ -46,7 +46,7 @@ void TemporaryPath::remove() const noexcept {
 void remove_temporary_files() {
   // It stays locked, so that no thread goes on to make more.
   registry().mutex.lock();
-  for (auto next = registry().paths.rbegin(); next != registry().paths.rend(); ++next) (*next)->remove();
+  for (const TemporaryPath* path : registry().paths) path->remove();
 }
 
 }  // namespace congru
