@@ -21,7 +21,7 @@ class Console {
   void say(std::string_view line);
   void warn(std::string_view line) { say("warning: " + std::string(line)); }
 
-  // In columns, or nothing if it is not a terminal.
+  // The terminal's width in columns, or nothing if standard error is not a terminal.
   std::optional<Index> width() const;
   void show_status(std::string_view status);
 

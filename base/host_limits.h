@@ -11,8 +11,8 @@ struct GroupLimits {
   std::optional<Index> memory_bytes;
 };
 
-// The tightest that this process's control groups, of version 1 or 2, and their ancestors set. `root` is "/"
-// but in tests.
+// The tightest limits that this process's control groups, of version 1 or 2, and their ancestors set. `root`
+// is "/" but in tests.
 GroupLimits control_group_limits(const Path& root);
 
 }  // namespace congru

@@ -9,7 +9,8 @@ namespace congru {
 // later.
 void block_stop_signals();
 
-// One order often arrives twice, at the process and at its group. Only a later one is a user insisting.
+// A signal often arrives twice, once for the process and once for its group. Only one that comes this much
+// later counts as a second signal.
 constexpr double kSameOrderSeconds = 2;
 
 // The exit status after that signal, or after none.

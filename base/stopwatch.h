@@ -4,7 +4,7 @@
 
 namespace congru {
 
-// For the loops. A role uses it only for figures to report.
+// Measures wall time. Roles get the time from their loop, and use this only for figures that they report.
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -14,7 +14,7 @@ class TemporaryPath {
   ~TemporaryPath();
 
   const Path& path() const { return path_; }
-  // It is to stay after all.
+  // Leaves the file or folder in place.
   void keep();
 
  private:
@@ -26,7 +26,7 @@ class TemporaryPath {
   bool kept_ = false;
 };
 
-// The newest first. The process must end after this.
+// Removes every TemporaryPath, the newest first. The process must end after this.
 void remove_temporary_files();
 
 }  // namespace congru

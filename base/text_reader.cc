@@ -73,7 +73,7 @@ class TextReader::Decoder {
   std::array<UChar, 1024> pivot_{};
   UChar* pivot_source_ = pivot_.data();
   UChar* pivot_target_ = pivot_.data();
-  // More than any encoding makes of a chunk.
+  // No encoding turns a chunk into more UTF-8 than this.
   std::vector<char> text_ = std::vector<char>(8 * kChunkBytes);
 };
 

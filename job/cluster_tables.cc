@@ -46,7 +46,7 @@ std::vector<Setting> tables_in(const Setting& setting, Index most) {
   return tables;
 }
 
-// A number is a fine name for a rack.
+// A label's value may be a number, as a rack's often is.
 std::string read_word(const Setting& setting) {
   const auto& content = setting.value.content;
   const bool bare = std::holds_alternative<Index>(content) || std::holds_alternative<bool>(content);

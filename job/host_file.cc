@@ -22,7 +22,7 @@ std::string text_of(const Path& path) {
   return text;
 }
 
-// Empty for a line without one.
+// The host's name, or an empty text if the line has none.
 std::string name_in(const std::string& line, const std::string& origin) {
   std::istringstream words(line.substr(0, line.find('#')));
   std::string name;

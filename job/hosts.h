@@ -15,7 +15,7 @@ constexpr Index kMostHosts = 1024;
 
 using Labels = std::map<std::string, std::string>;
 
-// As described, or as found. A fact that is left out sets no limit.
+// A host as the job describes it, or as its agent found it. A field that is left out sets no limit.
 struct Host {
   std::string name;
   std::string address;
@@ -27,8 +27,9 @@ struct Host {
   int cudnn = 0;
   std::string why_no_gpu;
   std::string instruction_set;
-  bool only_named = false;          // By a host file or an allocation, so that whatever it has may be used.
-  std::optional<Index> open_files;  // That one process may have.
+  bool only_named =
+      false;  // A host file or an allocation gave only its name, so all that it has may be used.
+  std::optional<Index> open_files;  // The limit for one process.
 };
 
 // What was found, but no more than the description offers, and under its name and labels.

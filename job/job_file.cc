@@ -17,7 +17,7 @@ double default_rate(OptimizerKind kind) {
   return kind == OptimizerKind::kAdagrad ? 0.01 : 0.001;
 }
 
-// Those that depend on other keys.
+// Fills in the defaults that depend on other keys.
 void fill_defaults(Job& job, const Settings& settings) {
   fill_kind_defaults(job, settings);
   if (!settings.has("train.rate")) job.train.rate = default_rate(job.train.optimizer.kind);
@@ -25,7 +25,7 @@ void fill_defaults(Job& job, const Settings& settings) {
   if (!settings.has("cluster.workers")) job.cluster.workers = hosts;
   if (!settings.has("train.slices")) job.train.slices = std::min(job.cluster.workers, job.train.batch);
   if (!settings.has("cluster.servers")) job.cluster.servers = job.cluster.workers == 1 ? 0 : hosts;
-  // A person, or a queue of pods, takes longer than ssh.
+  // Agents that a person or Kubernetes starts take longer to join than those that ssh starts.
   if (!settings.has("cluster.start_seconds") && job.cluster.launcher == Launcher::kManual)
     job.cluster.start_seconds = 3600;
   if (!job.cluster.gpus.empty() && job.cluster.device == DeviceChoice::kAuto) {

@@ -24,7 +24,7 @@ using Annotate = std::function<std::optional<std::string>(std::string_view key)>
 // A job file that resolves to `job`. By default it has every key.
 std::string job_text(Job job, const Annotate& annotate = {});
 
-// Those of `earlier` that a resumed run may not change.
+// The settings of `earlier` that a resumed run may not change.
 Settings settled_by(const Settings& earlier);
 
 // Throws a UsageError if `job` changes something that the run in `folder` depends on.

@@ -282,7 +282,7 @@ Index edit_distance(std::string_view a, std::string_view b) {
 
 std::string_view without_table(std::string_view key) { return key.substr(key.find('.') + 1); }
 
-// What other frameworks call a key, where no spelling would lead to ours.
+// Other frameworks' names for our keys, where the two are too different for a spelling suggestion.
 std::string_view translated(std::string_view name) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kUsualNames{
       {{"lr", "rate"},
@@ -337,7 +337,7 @@ const Key& key_for(const Setting& setting, const std::vector<Key>& keys) {
 void refuse_unknown(const Setting& setting, const std::vector<std::string>& known) {
   const std::string given = ascii_lowercase(setting.key.substr(0, 100));
   const std::string_view name = translated(without_table(given));
-  // A key in the wrong table, or a longer name such as "hidden_size", is still near.
+  // A key in the wrong table, or a longer name such as "hidden_size", still counts as a near match.
   const auto distance = [&](const std::string& key) {
     const std::string_view own = without_table(key);
     const Index near =

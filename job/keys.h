@@ -37,7 +37,7 @@ std::vector<Key> keys_of(Job& job, Files files = Files::kMustExist);
 // "data.columns.text" and its like, each of which sets one entry of data.columns.
 std::vector<Key> column_keys(DataSpec& data);
 
-// The one of that name. Any other name is refused.
+// The key with that name. An unknown name is a UsageError.
 const Key& key_for(const Setting& setting, const std::vector<Key>& keys);
 // A UsageError that suggests the nearest of `known`.
 [[noreturn]] void refuse_unknown(const Setting& setting, const std::vector<std::string>& known);

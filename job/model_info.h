@@ -26,7 +26,7 @@ struct ParameterSpec {
   Storage storage = Storage::kDense;
   float bound = 0;            // It starts uniform within this distance of zero...
   std::vector<float> values;  // ...unless these are given.
-  std::string alias;          // Under which a file of weights may hold a copy of it, as of a tied table.
+  std::string alias;  // Another name under which a file of weights may repeat it, as for a tied table.
 
   Index rows() const { return shape.front(); }
   Index cols() const { return shape.size() > 1 ? shape[1] : 1; }

@@ -11,7 +11,7 @@ namespace congru {
 
 struct Setting;
 
-// A TOML value, before anyone has asked what type it should have.
+// A TOML value whose type is not yet checked.
 struct Value {
   std::variant<std::monostate, bool, Index, double, std::string, std::vector<Value>, std::vector<Setting>>
       content;
@@ -40,7 +40,7 @@ class Settings {
   const std::vector<Setting>& all() const { return settings_; }
   const Setting* find(std::string_view key) const;
   bool has(std::string_view key) const { return find(key) != nullptr; }
-  // The first file, for a message about something that none of them says.
+  // The first job file. Messages about a missing key name it.
   const std::string& name() const { return name_; }
 
  private:

@@ -86,7 +86,7 @@ Index read_bytes(const Setting& setting) {
   double amount = 0;
   std::string unit;
   words >> amount >> unit;
-  // A lone letter is binary, as in Slurm. A bare number could mean anything.
+  // "G" alone means GiB, as in Slurm. A number without a unit is ambiguous, and is refused.
   const std::size_t power = std::string_view("bkmgt").find(unit.empty() ? '?' : unit.front());
   const std::string rest = unit.empty() ? "" : unit.substr(1);
   const bool known = power != std::string_view::npos &&

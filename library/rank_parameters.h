@@ -23,7 +23,7 @@ class RankParameters {
 
   bool has_pushes() const { return std::ranges::count(pushed_, true) > 0; }
   void drop_pushes() { pushed_.assign(pushed_.size(), false); }
-  // As the slice that was pulled last.
+  // Sends them for the slice of the latest pull.
   void send_pushes(Index attempt);
 
  private:

@@ -24,7 +24,7 @@ class StoreClient {
   Index steps_done();
   // See Store::catching_up.
   bool catching_up();
-  // Until they are applied, by when every server has all that this rank has sent.
+  // Waits until this rank's steps are applied. By then every server has all that it has sent.
   void await_own_steps();
   bool has_unsent_pushes() const { return parameters_->has_pushes(); }
 
@@ -88,10 +88,10 @@ class StoreClient {
   Index calls_to_catch_up_ = 0;
   bool store_is_ahead_ = false;  // See LoopOver.
   Index steps_ignored_ = 0;
-  bool step_is_open_ = false;  // At every server, as an answer has shown.
+  bool step_is_open_ = false;  // Every server has answered a pull for this step.
   bool has_dense_ = false;
   bool stepped_outside_loop_ = false;  // Since the last collective call.
-  bool loading_ = false;               // It waits for a call that may begin a generation.
+  bool loading_ = false;               // Its present call may have the servers load a save.
 };
 
 }  // namespace congru

@@ -10,7 +10,7 @@ namespace congru {
 // For one `receive` of a longer wait. The links' deadlines, and the scheduler's, end every such wait.
 constexpr std::chrono::milliseconds kWaitPeriod{50};
 
-// A rank's way to the scheduler and the servers, wherever they are.
+// A rank's connection to the scheduler and the servers, in a cluster or in its own process.
 class StoreConnection {
  public:
   virtual ~StoreConnection() = default;
@@ -25,7 +25,7 @@ class StoreConnection {
   RankSetup setup;
 };
 
-// To the job that has started this process, or else to a server inside it.
+// Connects to the job that has started this process. If none has, it starts a server inside the process.
 std::unique_ptr<StoreConnection> open_connection();
 
 // The next message, if one comes in time. One that ends the run is an Error.

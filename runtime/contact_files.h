@@ -18,7 +18,7 @@ struct SchedulerContact {
   std::string address;  // As `congru join` takes it.
 };
 
-// Is in the run folder for as long as this lives.
+// Writes scheduler.json into the run folder, and removes it when this is destroyed.
 class ContactFile {
  public:
   ContactFile(const RunFolder& folder, const SchedulerContact& contact);
@@ -31,13 +31,13 @@ class ContactFile {
 
 // For a file that another host may just have made.
 bool has_appeared(const Path& path);
-// With a run of 0 if there is none to read.
+// Its `run` is 0 if the file is missing or unreadable.
 SchedulerContact read_contact(const RunFolder& folder);
 
 std::optional<Secret> secret_in_environment();
 // A file that others may read is a UsageError.
 Secret read_secret(const Path& path);
-// The run's own, which is made at the first call.
+// The secret in the run folder. The first call makes it.
 Secret secret_in(const RunFolder& folder);
 
 }  // namespace congru

@@ -45,7 +45,7 @@ Plan plan_here(const Job& job, const ModelInfo& model_info, const Host& here) {
         counted(std::ssize(job.hosts), "host"));
   }
   Job local = job;
-  local.hosts.clear();  // So that the scheduler counts too.
+  local.hosts.clear();  // Without described hosts, the planner counts the scheduler's memory too.
   return plan_on(
       local, model_info, {as_found(job.hosts.front(), here)},
       fmt::format("this machine is not as host {} is described, and on it ", job.hosts.front().name));

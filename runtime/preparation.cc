@@ -122,7 +122,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
   run.quality = [kind](const Score& score) { return kind->quality(score); };
   run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
-  if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Now, and not when the run ends.
+  if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Finds damage now, and not when the run ends.
   for (const Host& host : run.plan.hosts)
     check_open_files(job, host, run.resumed ? std::ssize(run.resumed->checksums) : 0);
   if (const Index last = Schedule(job.train, run.model_info).last_step();

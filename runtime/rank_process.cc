@@ -30,7 +30,7 @@ void become_rank(Index rank, const RankSetup& setup, std::vector<std::string> co
   if (::chdir(setup.working_folder.c_str()) != 0)
     throw Error("this host has no folder {}; start `congru run` in one that all hosts have",
                 setup.working_folder);
-  // Past those that a shell's redirections use.
+  // Above the descriptors that a shell's redirections use.
   constexpr int kLowestDescriptor = 100;
   set_variable(kAssignmentVariable,
                fmt::format("/proc/{}/fd/{}", ::getpid(), ::fcntl(STDIN_FILENO, F_DUPFD, kLowestDescriptor)));

@@ -14,7 +14,7 @@ namespace congru {
 struct RunRecord {
   std::string job;
   std::string fingerprint;
-  std::string hardware;  // What its rounding depends on.
+  std::string hardware;  // The hardware that its rounding depends on.
 
   Settings settings() const;
 };

@@ -41,7 +41,8 @@ Hello listen(Peer self, const Assignment& assignment, Endpoint& network) {
   return hello;
 }
 
-// To exit at once might lose the reason, or let the exit be heard of first.
+// It waits after sending the error. Otherwise the message could be lost, or arrive after the news of the
+// exit.
 void report(const char* error, Endpoint& network) {
   constexpr double kPatienceSeconds = 10;
   network.send(kScheduler, Failed{error});
@@ -75,7 +76,8 @@ int run_task(const std::vector<std::string>& rank_command) {
   Endpoint network(Secret(assignment.secret, "the assignment"), envelope.run, self);
   network.set_link_settings(assignment.link_settings, assignment.socket_folder);
   network.call_scheduler(assignment.scheduler);
-  // Out here, so that an error is reported before the devices are closed, which a stuck GPU would hold up.
+  // The task lives outside the `try`, so an error is reported before its devices are closed. A stuck GPU
+  // would block that.
   Task task(self.task, network);
   try {
     network.send(kScheduler, listen(self, assignment, network));

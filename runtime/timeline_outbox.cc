@@ -19,7 +19,7 @@ void TimelineOutbox::end_span(std::optional<Activity> activity) {
 }
 
 void TimelineOutbox::report() {
-  // Asking takes long enough to show in a small step, and memory grows mostly in the first ones.
+  // Reading the peak memory would slow a small step, and it grows mostly in the first steps.
   constexpr Index kReportsEachLook = 16;
   const Index before = peak_bytes_;
   if (++reports_ < kReportsEachLook || reports_ % kReportsEachLook == 0) peak_bytes_ = peak_memory();

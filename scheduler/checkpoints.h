@@ -16,7 +16,7 @@ namespace congru {
 struct Checkpoint {
   Index step = 0;                      // The steps done, which also fixes the position in the data.
   std::vector<std::string> checksums;  // Of each shard's file.
-  std::map<Split, Score> evaluations;  // Those made at this step. Any other that is due is still owed.
+  std::map<Split, Score> evaluations;  // Those made at this step. A resumed run makes any other that is due.
   BestSoFar best_so_far;
   std::string job;  // Of one that was read.
 
@@ -36,7 +36,8 @@ class Checkpoints {
 
   // The newest one whose files match their checksums. One in a later format is a UsageError.
   std::optional<Checkpoint> newest(const Warn& warn) const;
-  // The best one that it names, or itself. A damaged one is a UsageError.
+  // The checkpoint with the best weights as of `last`, which may be `last` itself. A damaged one is a
+  // UsageError.
   Checkpoint best_of(const Checkpoint& last) const;
   // What is wrong with that one, if anything.
   std::optional<std::string> damage_of(Index step) const;

@@ -204,7 +204,7 @@ void Coordinator::hand_out() {
 }
 
 void Coordinator::begin_steps(const Slicing& slicing, Index updates) {
-  steps_.emplace(Steps::Context{membership_, dispatcher_, *client_, outbox_}, slicing, updates);
+  steps_.emplace(Steps::Context{membership_, dispatcher_, *client_}, slicing, updates);
   highest_step_ = std::max(highest_step_, slicing.steps_done);
   announced_step_ = 0;
 }

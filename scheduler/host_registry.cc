@@ -35,7 +35,7 @@ HostRegistry::Event HostRegistry::on(TaskId agent, const Join& join) {
   launched_ = std::max(launched_, join.agents);
   if (knows(join.host)) {
     if (join.agents > 1) ++duplicates_;
-    // The first may be dead without our knowing yet, so the second is to try again.
+    // The earlier agent may be dead without our knowing yet, so this one should try again.
     const Dismiss by_hand{EX_TEMPFAIL,
                           fmt::format("host {} has an agent already; choose another --name", join.host)};
     network_.send(agent, join.agents == 1 ? by_hand : Dismiss{});

@@ -9,13 +9,14 @@
 
 namespace congru {
 
-// The hosts whose agents have joined, as they found themselves.
+// The hosts whose agents have joined, with the cores, memory and GPUs that each agent found.
 class HostRegistry {
  public:
   struct Terms {
     Welcome welcome;
     std::string version;
-    std::vector<Host> expected;  // If there are none, those of one launch are awaited, whatever their names.
+    std::vector<Host>
+        expected;  // If this is empty, it waits for all agents of one launch, whatever their names.
   };
   struct Event {
     enum Kind { kNone, kArrived, kLeft, kRefused } kind = kNone;
@@ -40,7 +41,7 @@ class HostRegistry {
   // Such as "the agents of hosts a and b". Empty once all are there.
   std::string awaited() const;
   bool empty() const { return agents_.empty(); }
-  // One that an agent passed on, or 0.
+  // The signal that an agent has passed on, or 0.
   int signal() const { return signal_; }
 
  private:
@@ -58,7 +59,7 @@ class HostRegistry {
   Network& network_;
   std::map<TaskId, Entry> agents_;
   Index launched_ = 1;
-  Index duplicates_ = 0;  // Of those launched, the ones on a host that had an agent already.
+  Index duplicates_ = 0;  // Launched agents whose host had an agent already.
   Index incarnations_ = 0;
   int signal_ = 0;
 };

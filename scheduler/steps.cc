@@ -11,7 +11,6 @@ Steps::Steps(const Context& context, const Slicing& slicing, Index updates)
     : membership_(context.membership),
       dispatcher_(context.dispatcher),
       client_(context.client),
-      outbox_(context.outbox),
       bound_(slicing.bound),
       tracks_(slicing.slices, {slicing.steps_done, slicing.steps_done, slicing.attempt}),
       steps_done_(slicing.steps_done),

@@ -22,7 +22,6 @@ class Steps {
     const Membership& membership;
     Dispatcher& dispatcher;
     Client& client;
-    Outbox& outbox;
   };
 
   Steps(const Context& context, const Slicing& slicing, Index updates);
@@ -105,7 +104,6 @@ class Steps {
   const Membership& membership_;
   Dispatcher& dispatcher_;
   Client& client_;
-  Outbox& outbox_;
   bool bound_;
   std::vector<Track> tracks_;  // By slice.
   Index results_ = 0;          // How many of them have one.

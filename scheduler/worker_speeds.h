@@ -19,7 +19,7 @@ class WorkerSpeeds {
 
   // 0 for one that is not known yet.
   double seconds(Index worker) const { return worker < std::ssize(workers_) ? workers_[worker].seconds : 0; }
-  // No known worker is faster.
+  // At most the time of the fastest worker that is known.
   double lowest_seconds() const { return lowest_; }
 
  private:

@@ -169,7 +169,7 @@ void Cluster::drive(Coordinator& coordinator) {
     }
     std::optional<Incoming> incoming =
         network_.receive(coordinator.has_background_work() ? kBackgroundPoll : kTick);
-    // First, so that what the same signal did to a task is not taken for a failure.
+    // The signal is handled first. It may have ended tasks too, and that must not count as a failure.
     if (signal() != 0) coordinator.interrupt(signal());
     coordinator.tick(clock.seconds());
     if (incoming) coordinator.receive(incoming->from, std::move(incoming->message));

@@ -21,7 +21,7 @@ Job job_in_allocation(const Settings& settings) {
 
 std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, Signals& signals,
                                       Console& console) {
-  // The first reads all the data before it listens.
+  // The first host reads all the data before it listens, so the others may wait long.
   constexpr double kWaitSeconds = 3600;
   const std::optional<Rank> rank = train_rank(job.cluster.launcher);
   if (!rank || rank->rank == 0) return std::nullopt;

@@ -9,8 +9,8 @@ namespace congru {
 
 // With the hosts of Slurm's allocation, if that is the launcher.
 Job job_in_allocation(const Settings& settings);
-// Where a launcher has started this command on every host, all but the first serve as agents. The exit status
-// of one that has; else nothing.
+// Where a launcher has started this command on every host, all but the first serve as agents. It returns the
+// exit status if this process has served as an agent, and nothing on the first host.
 std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, Signals& signals,
                                       Console& console);
 

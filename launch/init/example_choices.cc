@@ -21,7 +21,7 @@ struct Side {
 
 struct Census {
   Index examples = 0;
-  Index usual_length = 0;  // That 49 of 50 keep within.
+  Index usual_length = 0;  // The length that 98% of the examples do not exceed.
   Index input_bytes = 0;
   Side inputs;
   Side targets;
@@ -109,7 +109,7 @@ Census choose_tokens(const Chooser& choose, Job job) {
   return census;
 }
 
-// The best of a few noisy scores is no better than the last, so a small holdout only informs.
+// With a small holdout the scores are too noisy to choose the best epoch by, so they are only shown.
 void choose_validation(const Chooser& choose, const Job& given, const Census& census, Index most_held) {
   constexpr Index kFewestExamples = 200;
   constexpr Index kFewestToChooseBy = 500;

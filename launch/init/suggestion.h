@@ -10,7 +10,7 @@
 namespace congru {
 
 struct Suggestion {
-  Settings settings;  // With the user's own on top.
+  Settings settings;  // The user's own settings override these.
   std::string summary;
   std::map<std::string, std::string, std::less<>> reasons;  // By key.
 };

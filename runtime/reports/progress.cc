@@ -51,7 +51,7 @@ void Progress::step(const StepReport& report) {
   } else if (width && (first || since_drawn_.seconds() > kRedrawSeconds)) {
     since_drawn_ = {};
     std::string text = figures(report.step);
-    // On a narrow terminal, the step gives way to the loss, the speed and the time.
+    // A narrow terminal shows the loss, the speed and the time, and leaves the step out.
     if (std::ssize(text) >= *width) text.erase(0, text.find("loss"));
     constexpr Index kFigureColumns = 60;
     console_.show_status(

@@ -24,7 +24,7 @@ class Progress {
 
   Console& console_;
   Schedule schedule_;
-  // Sums in which older steps fade.
+  // Exponentially decaying sums over the steps.
   double steps_ = 0;
   double loss_ = 0;
   double tokens_ = 0;

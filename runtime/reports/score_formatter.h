@@ -19,7 +19,7 @@ class ScoreFormatter {
   std::string line(const Score& score) const;
   // The `eval` line of metrics.jsonl.
   std::string json(Index step, Split split, const Score& score) const;
-  // Each line follows a line break. It is empty but for a classifier.
+  // Each line begins with a line break. Only a classifier has any.
   std::string label_table(const Score& score) const;
 
  private:

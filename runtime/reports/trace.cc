@@ -58,7 +58,8 @@ void Trace::began(Activity activity, Index step) {
 
 void Trace::add(TaskId task, const Timeline& timeline) {
   Track& track = track_of(task);
-  // The report that took least long says most about the other clock. A load may be that of a new process.
+  // The report with the shortest delay gives the best offset of the task's clock. After a load, the task may
+  // be a new process with another clock.
   const double offset = clock_.seconds() - timeline.sent_at;
   const bool restarted = std::ranges::count(timeline.spans, Activity::kLoad, &Span::activity) > 0;
   track.offset = restarted ? offset : std::min(track.offset, offset);

@@ -65,8 +65,9 @@ class Simulation::Node final : public Transport, public Machine {
 
   void run_rank(Index messages) {
     if (!rank->started()) rank->resume({});
-    for (std::optional<Incoming> incoming; !rank->exit() && messages-- > 0 && (incoming = links.next());)
-      rank->resume(std::move(incoming));
+    for (; !rank->exit() && messages > 0; --messages) {
+      if (std::optional<Incoming> incoming = links.next()) rank->resume(std::move(incoming));
+    }
     if (const std::optional<Exited>& exit = rank->exit()) die(exit->how, exit->status);
   }
 

@@ -180,7 +180,8 @@ TEST(Ranks, ResumeWithTheSavedRateUnlessTheProgramsHasChanged) {
 
 // FAULT says what happens at one slice, the first time only.
 TEST(Ranks, CountThroughAFault) {
-  const std::string fault = std::getenv("FAULT");
+  const char* const given = std::getenv("FAULT");
+  const std::string fault = given != nullptr ? given : "";
   Store store = counting_store(9, 4);
   // A rank that is started again is refused the first of these too, and makes the last unlike the others.
   EXPECT_THROW(store.load(scratch("nothing")), StoreError);
