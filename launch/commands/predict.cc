@@ -1,8 +1,8 @@
 #include "base/console.h"
 #include "base/error.h"
+#include "base/line_reader.h"
 #include "launch/commands/commands.h"
 #include "runtime/prediction/shared_model.h"
-#include "worker/data/line_reader.h"
 
 namespace congru {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/line_reader.h"
 #include "base/own_thread.h"
 #include "job/keys.h"
 #include "ops/devices.h"
-#include "worker/data/line_reader.h"
 
 namespace congru {
 namespace {

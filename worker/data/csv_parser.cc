@@ -4,7 +4,7 @@
 #include <new>
 #include <utility>
 
-#include "worker/data/line_reader.h"
+#include "base/line_reader.h"
 
 namespace congru {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/line_reader.h"
 #include "base/wording.h"
 #include "worker/data/example_reader.h"
-#include "worker/data/line_reader.h"
 #include "worker/data/tokenizer.h"
 
 namespace congru {

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/line_reader.h"
 #include "worker/data/csv_parser.h"
-#include "worker/data/line_reader.h"
 
 namespace congru {
 namespace {

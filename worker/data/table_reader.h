@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/line_reader.h"
 #include "worker/data/csv_parser.h"
-#include "worker/data/line_reader.h"
 #include "worker/data/remarks.h"
 #include "worker/data/table_header.h"
 

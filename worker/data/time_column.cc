@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "worker/data/line_reader.h"
+#include "base/line_reader.h"
 
 namespace congru {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/line_reader.h"
 #include "worker/data/example_reader.h"
-#include "worker/data/line_reader.h"
 #include "worker/data/tokenizer.h"
 
 namespace congru {

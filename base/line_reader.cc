@@ -1,4 +1,4 @@
-#include "worker/data/line_reader.h"
+#include "base/line_reader.h"
 
 #include <algorithm>
 
