@@ -39,7 +39,7 @@ std::string_view stripped(std::string_view text) {
 
 std::string excerpt(std::string_view text) {
   constexpr std::size_t kLongest = 40;
-  std::size_t size = std::min({text.size(), kLongest, text.find('\n')});
+  std::size_t size = std::min({text.size(), kLongest, text.find_first_of("\n\r")});
   // Not inside a character.
   while (size < text.size() && (static_cast<unsigned char>(text[size]) & 0xC0U) == 0x80U) ++size;
   return fmt::format("\"{}{}\"", text.substr(0, size), size < text.size() ? "..." : "");

@@ -23,6 +23,7 @@ class LineReader {
   const std::string& line() const { return line_; }
   const std::string& name() const { return reader_.name(); }
   Index number() const { return number_; }
+  bool has_byte_order_mark() const { return reader_.has_byte_order_mark(); }
 
  private:
   TextReader reader_;

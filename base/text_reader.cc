@@ -27,6 +27,38 @@ icu::LocalUConverterPointer open_converter(const std::string& encoding) {
 
 std::string system_reason() { return std::generic_category().message(errno); }
 
+// By their first bytes.
+void refuse_other_table_formats(const std::string& name, std::string_view start) {
+  struct Format {
+    std::string_view magic;
+    std::string_view what;
+    std::string_view conversion;
+  };
+  constexpr std::array<Format, 4> kFormats{
+      {{"PAR1", "a Parquet file",
+        R"(convert it, as in pandas.read_parquet(FILE).to_csv("data.csv", index=False))"},
+       {"ARROW1", "an Arrow file",
+        R"(convert it, as in pandas.read_feather(FILE).to_csv("data.csv", index=False))"},
+       {"PK\x03\x04", "an Excel workbook, or another zip archive",
+        R"(save the sheet as "CSV UTF-8", or unzip the archive)"},
+       {"\xD0\xCF\x11\xE0", "an Excel workbook", R"(save the sheet as "CSV UTF-8")"}}};
+  for (const Format& format : kFormats) {
+    if (start.starts_with(format.magic) && start.find('\0') != std::string_view::npos) {
+      throw UsageError("{} is {}, and Congru reads text, CSV, TSV and JSON Lines; {}", name, format.what,
+                       format.conversion);
+    }
+  }
+}
+
+// Nothing if the text does not show it. A file of such lines may still have a few line feeds inside cells.
+std::optional<bool> returns_end_lines(std::string_view text) {
+  const Index feeds = std::ranges::count(text, '\n');
+  Index returns = 0;
+  for (std::size_t at = 0; at + 1 < text.size(); ++at)
+    returns += text[at] == '\r' && text[at + 1] != '\n' ? 1 : 0;
+  return feeds + returns == 0 ? std::nullopt : std::optional(returns > 4 * feeds);
+}
+
 }  // namespace
 
 bool is_known_encoding(const std::string& encoding) {
@@ -47,7 +79,7 @@ class TextReader::Decoder {
   }
 
   // Stops at the first bad byte. Empty input marks the end.
-  std::span<char> decode(std::string_view raw) {
+  std::string_view decode(std::string_view raw) {
     const char* source = raw.data();
     char* target = text_.data();
     ucnv_convertEx(to_.getAlias(), from_.getAlias(), &target, text_.data() + text_.size(), &source,
@@ -113,40 +145,49 @@ TextReader TextReader::standard_input(const std::string& encoding) {
 }
 
 std::string_view TextReader::next() {
-  while (!at_end_) {
+  while (!at_end_ && !fault_) {
     const std::string_view raw(raw_.data(), source_(raw_));
     at_end_ = raw.empty();
-    std::string_view text = unify_line_ends(decoder_->decode(raw));
-    if (decoder_->failed() || text.find('\0') != std::string_view::npos) fail(text, raw);
+    if (at_start_) refuse_other_table_formats(name_, raw);
+    const std::string_view decoded = decoder_->decode(raw);
+    const std::size_t zero = decoded.find('\0');
+    std::string_view text = unify_line_ends(decoded.substr(0, zero));
     if (!text.empty() && std::exchange(at_start_, false) && text.starts_with(kByteOrderMark)) {
       text.remove_prefix(kByteOrderMark.size());
+      has_byte_order_mark_ = true;
     }
     line_ += std::ranges::count(text, '\n');
+    if (decoder_->failed() || zero != std::string_view::npos)
+      fault_ = describe_fault(raw.find('\0') != std::string_view::npos);
     if (!text.empty()) return text;
   }
+  if (fault_) throw UsageError("{}", *fault_);
   return {};
 }
 
-std::string_view TextReader::unify_line_ends(std::span<char> text) {
-  const std::string_view whole(text.data(), text.size());
-  if (!after_return_ && whole.find('\r') == std::string_view::npos) return whole;
-  std::size_t size = 0;
+std::string_view TextReader::unify_line_ends(std::string_view text) {
+  if (!returns_end_lines_)
+    returns_end_lines_ = returns_end_lines(after_return_ ? fmt::format("\r{}", text) : text);
+  if (!after_return_ && text.find('\r') == std::string_view::npos) return text;
+  const char lone_return = returns_end_lines_.value_or(true) ? '\n' : '\r';
+  unified_.clear();
   for (const char letter : text) {
-    if (letter != '\n' || !after_return_) text[size++] = letter == '\r' ? '\n' : letter;
-    after_return_ = letter == '\r';
+    if (std::exchange(after_return_, letter == '\r') && letter != '\n') unified_ += lone_return;
+    if (letter != '\r') unified_ += letter;
   }
-  return whole.substr(0, size);
+  if (at_end_ && after_return_) unified_ += '\n';
+  return unified_;
 }
 
-void TextReader::fail(std::string_view decoded, std::string_view raw) const {
-  const Index line = line_ + std::ranges::count(decoded.substr(0, decoded.find('\0')), '\n');
-  if (raw.find('\0') != std::string_view::npos) {
-    throw UsageError(
+std::string TextReader::describe_fault(bool binary) const {
+  const Index line = line_ + (after_return_ && returns_end_lines_.value_or(true) ? 1 : 0);
+  if (binary) {
+    return fmt::format(
         "{}:{}: this is binary data, not {} text; unpack it or save it as plain text or, if it is UTF-16, "
         "set data.encoding = \"utf-16\"",
         name_, line, encoding_);
   }
-  throw UsageError(
+  return fmt::format(
       "{}:{}: the byte 0x{:02X} is not valid in {}; set data.encoding to the file's encoding, such as "
       "\"utf-8\", \"windows-1252\" or \"latin-1\"",
       name_, line, decoder_->bad_byte(), encoding_);

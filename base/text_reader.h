@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +16,9 @@ bool is_known_encoding(const std::string& encoding);
 bool is_utf8(std::string_view text);
 
 // Streams a text as UTF-8, without a byte order mark and with every line ending as "\n". Anything that is not
-// text in the stated encoding is a UsageError with its line.
+// text in the stated encoding is a UsageError with its line, after all the text before it has been handed on.
+//
+// A carriage return alone ends a line only in a file that ends its lines that way. Elsewhere it stays "\r".
 class TextReader {
  public:
   // A plain or gzipped file.
@@ -29,21 +32,27 @@ class TextReader {
   const std::string& name() const { return name_; }
   // The next part, in whole characters and valid until the next call. Empty at the end.
   std::string_view next();
+  // Once `next` has been called.
+  bool has_byte_order_mark() const { return has_byte_order_mark_; }
 
  private:
   using Source = std::function<Index(std::span<char>)>;
   class Decoder;
 
   TextReader(std::string name, const std::string& encoding, Source source);
-  std::string_view unify_line_ends(std::span<char> text);
-  [[noreturn]] void fail(std::string_view decoded, std::string_view raw) const;
+  std::string_view unify_line_ends(std::string_view text);
+  std::string describe_fault(bool binary) const;
 
   std::string name_;
   std::string encoding_;
   Source source_;
   std::unique_ptr<Decoder> decoder_;
   std::vector<char> raw_;
+  std::string unified_;
+  std::optional<std::string> fault_;
+  std::optional<bool> returns_end_lines_;  // Decided by the first part that has a line end.
   Index line_ = 1;
+  bool has_byte_order_mark_ = false;
   bool at_start_ = true;
   bool at_end_ = false;
   bool after_return_ = false;

@@ -38,8 +38,8 @@ install_python_tools() {
 build_targets() {
   install_packages g++ cmake ninja-build ccache pkg-config python3 \
     cppzmq-dev libcereal-dev libcli11-dev libcsv-dev libfmt-dev libhwy-dev libicu-dev libisal-dev \
-    libprotozero-dev librandom123-dev libsodium-dev libtomlplusplus-dev libxxhash-dev libzmq3-dev \
-    nlohmann-json3-dev zlib1g-dev \
+    libprotozero-dev librandom123-dev libsentencepiece-dev libsodium-dev libtomlplusplus-dev libxxhash-dev \
+    libzmq3-dev nlohmann-json3-dev zlib1g-dev \
     libbenchmark-dev libblas-dev libboost-context-dev libgtest-dev libopenblas0-serial
   [[ -f $build/build.ninja ]] || cmake -S "$root" --preset release >&2 </dev/null
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null

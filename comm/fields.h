@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 7;
+constexpr std::uint32_t kProtocolVersion = 8;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -57,8 +57,12 @@ void serialize(FrameArchive auto& archive, Assignment& assignment) {
 }
 void serialize(FrameArchive auto& archive, Unreachable& report) { archive(report.peer, report.how); }
 void serialize(FrameArchive auto& archive, DataSpec& data) {
-  archive(data.train, data.valid, data.test, data.holdout, UpTo{data.tokens, TokenKind::kChar},
-          data.lowercase, data.encoding, data.min_count, data.max_vocabulary);
+  archive(data.train, data.valid, data.test, data.holdout, UpTo{data.tokens, TokenKind::kSubword},
+          data.lowercase, data.encoding, data.min_count, data.max_vocabulary,
+          UpTo{data.normalize, Normalization::kNfkc}, data.turkish, UpTo{data.bleu, BleuTokens::kChar});
+  TokenKind target = data.target_tokens();
+  archive(UpTo{target, TokenKind::kSubword});
+  if (target != data.target_tokens()) data.own_target_tokens = target;
 }
 void serialize(FrameArchive auto& archive, ModelSpec& model) {
   archive(UpTo{model.kind, ModelKind::kTranslator}, model.embedding, model.hidden, model.layers,
@@ -80,7 +84,7 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
-  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values);
+  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
   archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);
@@ -108,8 +112,8 @@ void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes);
 void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice, compute.attempt); }
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
-          computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes, computed.attempt,
-          computed.new_rate);
+          computed.score.mistakes, computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes,
+          computed.attempt, computed.new_rate);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }

@@ -38,7 +38,8 @@ class Parameters {
   virtual void set_attempt(Index /*attempt*/) {}
   // A training slice says, before its last push, how many tokens its loss is the sum of.
   virtual void set_tokens(Index /*tokens*/) {}
-  // A training slice pushes every parameter once. A dense one's gradient is written here first.
+  // A training slice pushes every parameter once, though nothing of a frozen one goes anywhere. A dense one's
+  // gradient is written here first.
   virtual Matrix gradient(ParameterId parameter) = 0;
   virtual void push(ParameterId parameter) = 0;
   // A table's gradient, or a carried table's new rows. They must be merged, stay as they are until the

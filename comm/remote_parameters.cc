@@ -168,6 +168,7 @@ Matrix RemoteParameters::gradient(ParameterId parameter) {
 }
 
 void RemoteParameters::push(ParameterId parameter) {
+  if (layout_.parameter(parameter).frozen) return count_push();
   Dense& gradient = copies_[parameter].gradient;
   round_for(wire_, device_, gradient.view());
   const Range pieces = layout_.pieces_of(parameter);
@@ -180,6 +181,7 @@ void RemoteParameters::push(ParameterId parameter) {
 }
 
 void RemoteParameters::push(ParameterId table, const RowSparse& rows) {
+  if (layout_.parameter(table).frozen) return count_push();
   Copy& copy = copies_[table];
   const bool as_pulled = std::ranges::equal(rows.ids(), copy.pulled.ids) && !copy.pulled.ranges.empty();
   if (!as_pulled) route(table, rows.ids(), pushed_);

@@ -11,7 +11,7 @@
 namespace congru {
 
 // Carried state is not a gradient, and always stays whole.
-inline Wire wire_of(const ParameterSpec& spec, Wire chosen) { return spec.trained() ? chosen : Wire::kFp32; }
+inline Wire wire_of(const ParameterSpec& spec, Wire chosen) { return spec.exported() ? chosen : Wire::kFp32; }
 
 inline bool holds_gradient(const Payload& payload, Index floats, Wire wire) {
   return std::ssize(payload.bytes) == floats * (wire == Wire::kBf16 ? 2 : kFloatBytes);

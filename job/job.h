@@ -16,7 +16,10 @@
 
 namespace congru {
 
-enum class TokenKind : std::uint8_t { kWord, kChar };
+enum class TokenKind : std::uint8_t { kWord, kChar, kPunctuation, kSubword };
+enum class Normalization : std::uint8_t { kNone, kNfc, kNfkc };
+enum class BleuTokens : std::uint8_t { kAuto, kNone, k13a, kZh, kChar };  // sacreBLEU's tokenizers.
+enum class HoldoutRows : std::uint8_t { kLast, kSpread };
 enum class ModelKind : std::uint8_t { kLanguage, kClassifier, kRecommender, kTranslator };
 enum class DateOrder : std::uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst };
 enum class Keep : std::uint8_t { kLast, kBest };
@@ -24,8 +27,13 @@ enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
 enum class Wire : std::uint8_t { kFp32, kBf16 };
 enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual };
 
+// <unk>, <eos>, the 256 bytes, the mark of a word's start, and one character.
+constexpr Index kFewestSubwords = 260;
+
 // A name in a table's header, or a number from 1.
 using Column = std::variant<std::string, Index>;
+// By what they hold, such as "label". Only a text may have several.
+using Columns = std::map<std::string, std::vector<Column>, std::less<>>;
 
 struct DataSpec {
   std::vector<std::string> train;
@@ -37,14 +45,23 @@ struct DataSpec {
   std::string encoding = "utf-8";
   Index min_count = 1;
   std::optional<Index> max_vocabulary;
+  std::optional<TokenKind> own_target_tokens;  // Of a translator, if they differ from its source's.
+  Normalization normalize = Normalization::kNone;
+  bool turkish = false;  // Lowercasing turns I into a dotless i.
+  BleuTokens bleu = BleuTokens::kAuto;
 
   // These do not travel with the job.
   std::vector<std::string> train_targets;  // For a translator, one for each file of `train`; none for tables.
   std::vector<std::string> valid_targets;
   std::vector<std::string> test_targets;
-  std::map<std::string, Column, std::less<>> columns;  // By what they hold, such as "label".
+  Columns columns;
+  bool header = true;
   DateOrder date_order = DateOrder::kAuto;
+  HoldoutRows holdout_rows = HoldoutRows::kLast;
+  Index replay = 0;
+  std::string subword_folder;  // No key: the folder of a run that resumes, with the subwords that it learnt.
 
+  TokenKind target_tokens() const { return own_target_tokens.value_or(tokens); }
   std::vector<std::string> all_files() const {
     std::vector<std::string> all;
     for (const auto* files : {&train, &train_targets, &valid, &valid_targets, &test, &test_targets})
@@ -64,6 +81,11 @@ struct ModelSpec {
   bool sparse = true;
   Index samples = 0;
   std::string init;
+
+  // These do not travel with the job.
+  std::string from;
+  std::string vectors;
+  std::vector<std::string> frozen;
 };
 
 struct TrainSpec {
@@ -115,14 +137,39 @@ struct ClusterSpec {
   Index shards() const { return servers == 0 ? 1 : servers; }
 };
 
+// What the flags of `congru eval` ask for. These are no keys, and do not travel.
+struct EvalSpec {
+  std::vector<Index> at;  // More cutoffs for a recommender's scores.
+  bool exclude_seen = false;
+  std::optional<Index> length;  // The most tokens of a translation.
+};
+
 struct Job {
   DataSpec data;
   ModelSpec model;
   TrainSpec train;
   ClusterSpec cluster;
+  EvalSpec eval;
   // For the planner only. They do not travel to the tasks.
   std::vector<Host> hosts;
   std::vector<Rule> rules;
+
+  // A recommender's items are whole cells, whatever data.tokens says.
+  bool input_is_subwords() const {
+    return model.kind != ModelKind::kRecommender && data.tokens == TokenKind::kSubword;
+  }
+  bool target_is_subwords() const {
+    return model.kind == ModelKind::kTranslator && data.target_tokens() == TokenKind::kSubword;
+  }
+
+  // All that it reads.
+  std::vector<std::string> input_files() const {
+    std::vector<std::string> all = data.all_files();
+    for (const std::string* file : {&model.init, &model.from, &model.vectors}) {
+      if (!file->empty()) all.push_back(*file);
+    }
+    return all;
+  }
 };
 
 }  // namespace congru

@@ -4,9 +4,11 @@
 
 #include "base/error.h"
 #include "job/cluster_tables.h"
+#include "job/earlier_run.h"
 #include "job/host_file.h"
 #include "job/keys.h"
 #include "job/kind_rules.h"
+#include "job/vectors_file.h"
 
 namespace congru {
 namespace {
@@ -40,6 +42,11 @@ void check_together(const Job& job, const Settings& settings) {
                      settings.has("data.train") ? origin("data.train") : settings.name());
   }
   check_kind(job, settings);
+  if (!job.model.init.empty() && !(job.model.from.empty() && job.model.vectors.empty())) {
+    throw UsageError(
+        "{}: model.init gives every starting weight, so {} would give none; leave one of them out",
+        origin("model.init"), job.model.from.empty() ? "model.vectors" : "model.from");
+  }
   if (job.train.smoothing > 0 && job.model.samples > 0)
     refuse(*settings.find("train.smoothing"), "0 with a sampled softmax; set it or model.samples to 0");
   if (job.data.valid.empty() && job.data.holdout == 0 &&
@@ -58,25 +65,38 @@ void check_together(const Job& job, const Settings& settings) {
   }
 }
 
+// The vectors set the embedding's width, as if the user had.
+void take_width_of_vectors(Job& job, Settings& settings) {
+  const Index width = VectorsFile(job.model.vectors).width();
+  if (const Setting* given = settings.find("model.embedding");
+      given != nullptr && job.model.embedding != width)
+    refuse(*given, fmt::format("{}, the width of the vectors in {}", width, job.model.vectors));
+  job.model.embedding = width;
+  settings.add_override(fmt::format("model.embedding={}", width), job.model.vectors);
+}
+
 }  // namespace
 
-Job resolve_job(const Settings& settings, Files files, const std::vector<Host>& allocation) {
+Job resolve_job(const Settings& given, Files files, const std::vector<Host>& allocation) {
+  const bool reads_files = files == Files::kMustExist;
+  Settings settings = reads_files ? with_inherited(given) : given;
   Job job;
   std::vector<Key> keys = keys_of(job, files);
   keys.push_back({"hosts", [&](const Setting& setting) { job.hosts = read_hosts(setting); }});
   keys.push_back({"rules", [](const Setting& /*read last*/) {}});
-  std::ranges::copy(column_keys(job.data), std::back_inserter(keys));
+  std::ranges::copy(entry_keys(job.data), std::back_inserter(keys));
   // A misspelt key may be the reason why another is missing or wrong.
   for (const Setting& setting : settings.all()) key_for(setting, keys);
   for (const Setting& setting : settings.all()) key_for(setting, keys).read(setting);
   // From here on the job holds the file's hosts, and no longer depends on it.
-  if (const std::string file = std::exchange(job.cluster.hostfile, "");
-      !file.empty() && files == Files::kMustExist) {
+  if (const std::string file = std::exchange(job.cluster.hostfile, ""); !file.empty() && reads_files) {
     if (!job.hosts.empty())
       refuse(*settings.find("cluster.hostfile"), "left out, since the job has [[hosts]]");
     job.hosts = read_host_file(file);
   }
   if (job.hosts.empty()) job.hosts = allocation;
+  if (reads_files && !job.model.from.empty()) check_inherited(job, settings);
+  if (reads_files && !job.model.vectors.empty()) take_width_of_vectors(job, settings);
   fill_defaults(job, settings);
   check_together(job, settings);
   const bool hosts_known = !job.hosts.empty() || job.cluster.launcher == Launcher::kLocal;
@@ -102,12 +122,25 @@ std::string job_text(Job job, const Annotate& annotate) {
   return text + cluster_tables_text(job);
 }
 
+Settings saved_model_settings(const Path& job_file) {
+  Settings saved;
+  saved.add_file(job_file);
+  Settings settings;
+  for (const Setting& setting : saved.all()) {
+    const bool placed =
+        setting.key.starts_with("cluster.") || setting.key == "hosts" || setting.key == "rules";
+    if (!placed && setting.key != "train.precision") settings.add(setting);
+  }
+  return settings;
+}
+
+// A key that the run's version did not have yet is settled too, at its default.
 Settings settled_by(const Settings& earlier) {
   Settings settled;
-  Job job;
+  Job job = resolve_job(earlier, Files::kMayBeGone);
   for (const Key& key : keys_of(job)) {
-    const Setting* setting = earlier.find(key.name);
-    if (setting != nullptr && key.on_resume == OnResume::kRefused) settled.add(*setting);
+    if (key.on_resume == OnResume::kRefused)
+      settled.add_override(fmt::format("{}={}", key.name, key.spell()), kRecordedJob);
   }
   return settled;
 }

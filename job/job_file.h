@@ -24,6 +24,10 @@ using Annotate = std::function<std::optional<std::string>(std::string_view key)>
 // A job file that resolves to `job`. By default it has every key.
 std::string job_text(Job job, const Annotate& annotate = {});
 
+// A run folder's job, without where and how precisely it was trained, which says nothing of where it runs
+// now.
+Settings saved_model_settings(const Path& job_file);
+
 // The settings of `earlier` that a resumed run may not change.
 Settings settled_by(const Settings& earlier);
 

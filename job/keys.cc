@@ -8,108 +8,17 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/text_reader.h"
-#include "base/wording.h"
+#include "job/key_types.h"
 #include "job/task_id.h"
 
 namespace congru {
 namespace {
 
-constexpr const char* kNone = "\"none\"";
-constexpr Index kMostSteps = 4'294'967'295;  // Random numbers are keyed by 32 bits of the step and the seed.
+using key::choice, key::flag, key::integer, key::number, key::resumable;
+using key::kMostSteps, key::kNone, key::kShare;
+
 constexpr Index kWidest = 65536;
-constexpr Bounds kShare{0, 1, false};
 constexpr Bounds kNotNegative{0, 1e38};
-
-Key flag(std::string_view name, bool& value) {
-  return {name, [&](const Setting& setting) { value = read_flag(setting); },
-          [&] { return fmt::to_string(value); }};
-}
-
-Key integer(std::string_view name, Index& value, Index lowest, Index highest) {
-  return {name, [=, &value](const Setting& setting) { value = read_integer(setting, lowest, highest); },
-          [&] { return fmt::to_string(value); }};
-}
-
-Key integer(std::string_view name, std::optional<Index>& value, Index lowest, Index highest) {
-  return {name,
-          [=, &value](const Setting& setting) {
-            value = is_none(setting) ? std::nullopt : std::optional(read_integer(setting, lowest, highest));
-          },
-          [&] { return value ? fmt::to_string(*value) : kNone; }};
-}
-
-Key number(std::string_view name, double& value, Bounds bounds) {
-  return {name, [=, &value](const Setting& setting) { value = read_number(setting, bounds); },
-          [&] { return fmt::to_string(value); }};
-}
-
-// `names` is in the order of the enumeration.
-template <class Enum>
-Key choice(std::string_view name, Enum& value, const std::vector<std::string_view>& names) {
-  return {name,
-          [=, &value](const Setting& setting) { value = static_cast<Enum>(read_choice(setting, names)); },
-          [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
-}
-
-std::string spell_paths(const std::vector<std::string>& paths) {
-  std::vector<std::string> spelt;
-  std::ranges::transform(paths, std::back_inserter(spelt), toml_string);
-  if (spelt.size() > 1) return fmt::format("[\n  {},\n]", fmt::join(spelt, ",\n  "));
-  return spelt.empty() ? kNone : spelt.front();
-}
-
-void read_pairs(const Setting& setting, Files files, std::vector<std::string>& sources,
-                std::vector<std::string>& targets) {
-  for (const Setting& field : fields_of(setting)) {
-    const std::vector<std::string> known{setting.key + ".source", setting.key + ".target"};
-    if (std::ranges::count(known, field.key) == 0) refuse_unknown(field, known);
-    (field.key == known[0] ? sources : targets) = read_paths(field, files);
-  }
-  if (sources.empty() || sources.size() != targets.size()) {
-    throw UsageError(
-        R"({}: {} has {} and {}; give one target for each source, as in {{ source = "a.en", target = "a.de" }})",
-        setting.origin, setting.key, counted(std::ssize(sources), "source file"),
-        counted(std::ssize(targets), "target file"));
-  }
-}
-
-Key split(std::string_view name, std::vector<std::string>& paths, std::vector<std::string>& targets,
-          Files files) {
-  return {name,
-          [=, &paths, &targets](const Setting& setting) {
-            if (std::holds_alternative<std::vector<Setting>>(setting.value.content))
-              return read_pairs(setting, files, paths, targets);
-            if (!is_none(setting)) paths = read_paths(setting, files);
-          },
-          [&] {
-            if (targets.empty()) return spell_paths(paths);
-            return fmt::format("{{ source = {}, target = {} }}", spell_paths(paths), spell_paths(targets));
-          },
-          OnResume::kByContent};
-}
-
-Key columns(std::string_view name, DataSpec& data) {
-  return {name,
-          [&](const Setting& setting) {
-            data.columns.clear();
-            if (is_none(setting)) return;
-            if (!std::holds_alternative<std::vector<Setting>>(setting.value.content))
-              refuse(setting, R"(a table, such as { text = "review", label = 2 })");
-            const std::vector<Key> keys = column_keys(data);
-            for (const Setting& field : fields_of(setting)) key_for(field, keys).read(field);
-          },
-          [&]() -> std::string {
-            std::vector<std::string> spelt;
-            for (const auto& [role, column] : data.columns) {
-              const auto* header = std::get_if<std::string>(&column);
-              spelt.push_back(fmt::format(
-                  "{} = {}", role,
-                  header != nullptr ? toml_string(*header) : std::to_string(std::get<Index>(column))));
-            }
-            return spelt.empty() ? kNone : fmt::format("{{ {} }}", fmt::join(spelt, ", "));
-          }};
-}
 
 Key path(std::string_view name, std::string& value, Files files) {
   return {name,
@@ -121,15 +30,22 @@ Key path(std::string_view name, std::string& value, Files files) {
           [&] { return value.empty() ? kNone : toml_string(value); }, OnResume::kByContent};
 }
 
-Key encoding(std::string_view name, std::string& value) {
+Key run_folder(std::string_view name, std::string& value, Files files) {
+  return {name,
+          [=, &value](const Setting& setting) {
+            value = is_none(setting) ? "" : read_run_folder(setting, files);
+          },
+          [&] { return value.empty() ? kNone : toml_string(value); }, OnResume::kByContent};
+}
+
+Key patterns(std::string_view name, std::vector<std::string>& value) {
   return {name,
           [&](const Setting& setting) {
-            value = ascii_lowercase(read_text(setting));
-            if (!is_known_encoding(value)) {
-              refuse(setting, R"(an encoding such as "utf-8", "utf-16", "latin-1" or "windows-1252")");
-            }
+            value.clear();
+            if (is_none(setting)) return;
+            for (const Setting& item : items_of(setting)) value.push_back(read_text(item));
           },
-          [&] { return toml_string(value); }};
+          [&] { return key::spell_texts(value); }};
 }
 
 Key ordinals(std::string_view name, std::vector<Index>& value) {
@@ -188,25 +104,6 @@ Key listen(std::string_view name, Listen& value) {
           }};
 }
 
-Key resumable(Key key) {
-  key.on_resume = OnResume::kAllowed;
-  return key;
-}
-
-std::vector<Key> data_keys(DataSpec& data, Files files) {
-  return {split("data.train", data.train, data.train_targets, files),
-          split("data.valid", data.valid, data.valid_targets, files),
-          split("data.test", data.test, data.test_targets, files),
-          number("data.holdout", data.holdout, kShare),
-          choice("data.tokens", data.tokens, {"word", "char"}),
-          flag("data.lowercase", data.lowercase),
-          encoding("data.encoding", data.encoding),
-          integer("data.min_count", data.min_count, 1, kMostSteps),
-          integer("data.max_vocabulary", data.max_vocabulary, 3, 2'147'483'647),
-          columns("data.columns", data),
-          choice("data.date_order", data.date_order, {"auto", "dmy", "mdy", "ymd"})};
-}
-
 std::vector<Key> model_keys(ModelSpec& model, Files files) {
   return {choice("model.kind", model.kind, {kKindNames.begin(), kKindNames.end()}),
           integer("model.embedding", model.embedding, 1, kWidest),
@@ -217,7 +114,10 @@ std::vector<Key> model_keys(ModelSpec& model, Files files) {
           flag("model.tied", model.tied),
           flag("model.sparse", model.sparse),
           integer("model.samples", model.samples, 0, 1 << 24),
-          path("model.init", model.init, files)};
+          path("model.init", model.init, files),
+          run_folder("model.from", model.from, files),
+          path("model.vectors", model.vectors, files),
+          patterns("model.frozen", model.frozen)};
 }
 
 std::vector<Key> train_keys(TrainSpec& train) {
@@ -307,20 +207,6 @@ std::vector<Key> keys_of(Job& job, Files files) {
   for (const auto& table : {data_keys(job.data, files), model_keys(job.model, files), train_keys(job.train),
                             cluster_keys(job.cluster, files)}) {
     keys.insert(keys.end(), table.begin(), table.end());
-  }
-  return keys;
-}
-
-std::vector<Key> column_keys(DataSpec& data) {
-  std::vector<Key> keys;
-  for (const std::string_view name :
-       {"data.columns.text", "data.columns.label", "data.columns.session", "data.columns.item",
-        "data.columns.time", "data.columns.date", "data.columns.source", "data.columns.target"}) {
-    keys.push_back({name, [name, &data](const Setting& setting) {
-                      const bool numbered = std::holds_alternative<Index>(setting.value.content);
-                      data.columns[std::string(name.substr(name.rfind('.') + 1))] =
-                          numbered ? Column(read_integer(setting, 1, 1'000'000)) : Column(read_text(setting));
-                    }});
   }
   return keys;
 }

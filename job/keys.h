@@ -16,6 +16,12 @@ constexpr std::array<std::string_view, 4> kKindNames{"language", "classifier", "
 
 inline std::string_view name_of(ModelKind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
 
+// In the order of TokenKind, and of BleuTokens.
+constexpr std::array<std::string_view, 4> kTokenNames{"word", "char", "punctuation", "subword"};
+constexpr std::array<std::string_view, 5> kBleuNames{"auto", "none", "13a", "zh", "char"};
+
+inline std::string_view name_of(TokenKind kind) { return kTokenNames.at(static_cast<std::size_t>(kind)); }
+
 // What it means when a key differs from what a run began with.
 enum class OnResume {
   kRefused,
@@ -33,9 +39,11 @@ struct Key {
 
 // Every key, in the order of the reference. They refer to `job`.
 std::vector<Key> keys_of(Job& job, Files files = Files::kMustExist);
+// Those under [data].
+std::vector<Key> data_keys(DataSpec& data, Files files);
 
-// "data.columns.text" and its like, each of which sets one entry of data.columns.
-std::vector<Key> column_keys(DataSpec& data);
+// "data.columns.text", "data.tokens.source" and their like, each of which sets one entry of a key's table.
+std::vector<Key> entry_keys(DataSpec& data);
 
 // The key with that name. An unknown name is a UsageError.
 const Key& key_for(const Setting& setting, const std::vector<Key>& keys);

@@ -18,7 +18,7 @@ struct KindRules {
 };
 
 KindRules rules_of(ModelKind kind) {
-  const std::array<KindRules, 4> all{{{256, 32, 35, false, {}},
+  const std::array<KindRules, 4> all{{{256, 32, 35, false, {"text"}},
                                       {128, 32, 256, true, {"text", "label"}},
                                       {128, 128, 50, false, {"session", "item", "time", "date"}},
                                       {256, 64, 100, true, {"source", "target"}}}};
@@ -45,7 +45,29 @@ void check_data(const Job& job, const Settings& settings) {
     throw UsageError(
         "{}: data.columns names a {}, but model.kind is \"{}\", which reads {}; correct one of them",
         (own != nullptr ? own : settings.find("data.columns"))->origin, entry.first, name_of(job.model.kind),
-        columns.empty() ? "plain text" : fmt::format("the columns {}", fmt::join(columns, ", ")));
+        fmt::format("the column{} {}", columns.size() > 1 ? "s" : "", fmt::join(columns, ", ")));
+  }
+}
+
+void check_tokens(const Job& job, const Settings& settings) {
+  const DataSpec& data = job.data;
+  if (data.own_target_tokens && job.model.kind != ModelKind::kTranslator) {
+    const auto side = std::ranges::find_if(
+        settings.all(), [](const Setting& one) { return one.key.starts_with("data.tokens"); });
+    throw UsageError(
+        R"({}: only a translator has a source and a target; set data.tokens to one kind, such as "punctuation")",
+        side->origin);
+  }
+  const bool subwords = job.input_is_subwords() || job.target_is_subwords();
+  if (subwords && data.max_vocabulary.value_or(kFewestSubwords) < kFewestSubwords) {
+    refuse(*settings.find("data.max_vocabulary"),
+           fmt::format("at least {} with subwords, which have a token for each of the 256 bytes",
+                       kFewestSubwords));
+  }
+  if (job.input_is_subwords() && !job.model.vectors.empty()) {
+    throw UsageError(
+        R"({}: model.vectors has whole words, but the model reads subwords; set data.tokens = "punctuation")",
+        settings.find("model.vectors")->origin);
   }
 }
 
@@ -66,6 +88,12 @@ void fill_kind_defaults(Job& job, const Settings& settings) {
 void check_kind(const Job& job, const Settings& settings) {
   const ModelSpec& model = job.model;
   check_data(job, settings);
+  check_tokens(job, settings);
+  if (job.data.holdout_rows == HoldoutRows::kSpread && model.kind == ModelKind::kLanguage)
+    refuse(*settings.find("data.holdout_rows"),
+           "\"last\" for a language model, whose lines follow each other");
+  if (job.data.replay > 0 && (model.from.empty() || model.kind != ModelKind::kClassifier))
+    refuse(*settings.find("data.replay"), "0, except for a classifier with model.from");
   if (model.tied && model.kind == ModelKind::kClassifier)
     refuse(*settings.find("model.tied"), "false for a classifier, whose labels are not tokens");
   if (ties_widths(model) && model.embedding != model.hidden) {

@@ -1,5 +1,8 @@
 #include "job/model_info.h"
 
+#include <fmt/format.h>
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -20,6 +23,28 @@ Index ModelInfo::trained_weights() const {
   Index count = 0;
   for (const ParameterSpec& parameter : parameters) count += parameter.trained() ? parameter.size() : 0;
   return count;
+}
+
+void ModelInfo::freeze(const std::vector<std::string>& patterns) {
+  for (const std::string& pattern : patterns) {
+    // A layer's name, such as "gru", stands for all its parameters.
+    const auto matches = [&](const std::string& name) {
+      return !name.empty() &&
+             (::fnmatch(pattern.c_str(), name.c_str(), 0) == 0 || name.starts_with(pattern + "."));
+    };
+    std::vector<std::string> names;
+    bool found = false;
+    for (ParameterSpec& spec : parameters) {
+      if (!spec.exported()) continue;
+      names.push_back(spec.name);
+      if (matches(spec.name) || matches(spec.alias)) found = spec.frozen = true;
+    }
+    if (!found)
+      throw UsageError("model.frozen has \"{}\", which matches no parameter; they are {}", pattern,
+                       fmt::join(names, ", "));
+  }
+  if (trained_weights() == 0)
+    throw UsageError("model.frozen matches every parameter, so there is nothing to train; leave one out");
 }
 
 }  // namespace congru

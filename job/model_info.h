@@ -26,13 +26,15 @@ struct ParameterSpec {
   Storage storage = Storage::kDense;
   float bound = 0;            // It starts uniform within this distance of zero...
   std::vector<float> values;  // ...unless these are given.
-  std::string alias;  // Another name under which a file of weights may repeat it, as for a tied table.
+  std::string alias;    // Another name under which a file of weights may repeat it, as for a tied table.
+  bool frozen = false;  // Workers push nothing for it, and it has no optimizer state.
 
   Index rows() const { return shape.front(); }
   Index cols() const { return shape.size() > 1 ? shape[1] : 1; }
   Index size() const { return rows() * cols(); }
   bool by_rows() const { return storage != Storage::kDense; }
-  bool trained() const { return storage != Storage::kCarried; }
+  bool exported() const { return storage != Storage::kCarried; }
+  bool trained() const { return exported() && !frozen; }
 };
 
 struct Growth {
@@ -71,6 +73,9 @@ struct ModelInfo {
 
   ParameterId find(std::string_view name) const;
   Index trained_weights() const;
+  // Marks the parameters that model.frozen names. A pattern that matches none is a UsageError, and so is
+  // freezing all.
+  void freeze(const std::vector<std::string>& patterns);
 };
 
 }  // namespace congru

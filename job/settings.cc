@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "base/error.h"
@@ -13,28 +14,43 @@ namespace {
 
 constexpr Index kLargestJobFile = 1 << 20;
 
-// toml++ limits how deeply values nest, but a key of very many parts would overflow its stack.
+// Where the string or comment that begins at `start` ends. One that is not closed is left to the parser.
+std::size_t end_of_text(std::string_view text, std::size_t start) {
+  const char mark = text[start];
+  if (mark == '#') return std::min(text.find('\n', start), text.size());
+  const std::string triple(3, mark);
+  const bool multiline = text.substr(start).starts_with(triple);
+  for (std::size_t at = start + (multiline ? 3 : 1); at < text.size(); ++at) {
+    if (mark == '"' && text[at] == '\\') {
+      ++at;
+    } else if (multiline && text.substr(at).starts_with(triple)) {
+      // Up to two more quotes belong to the string.
+      return std::min({text.find_first_not_of(mark, at), at + 5, text.size()});
+    } else if (!multiline && (text[at] == mark || text[at] == '\n')) {
+      return at + (text[at] == mark ? 1 : 0);
+    }
+  }
+  return text.size();
+}
+
+// toml++ limits how deeply values nest. But a key of very many parts would overflow its stack, and its time
+// grows with the square of the number of tables.
 toml::table parse_toml(std::string_view text) {
   constexpr int kMostDots = 16;
-  toml::source_position place{1, 1};
+  constexpr Index kMostKeys = 50'000;
+  const auto fault = [&](const char* description, std::size_t at) {
+    const auto line = static_cast<toml::source_index>(1 + std::ranges::count(text.substr(0, at), '\n'));
+    return toml::parse_error(description, toml::source_position{line, 1});
+  };
   int dots = 0;
-  char closer = 0;  // Of the string or comment that is open.
+  Index keys = 0;  // With the tables that their dots and brackets open.
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
-    if (letter == '\n') {
-      ++place.line;
-      closer = 0;
-      dots = 0;
-    } else if (closer != 0) {
-      if (closer == '"' && letter == '\\') ++at;
-      if (letter == closer) closer = 0;
-    } else if (letter == '"' || letter == '\'' || letter == '#') {
-      closer = letter == '#' ? '\n' : letter;
-    } else if (letter == ',' || letter == '=') {
-      dots = 0;
-    } else if (letter == '.' && ++dots > kMostDots) {
-      throw toml::parse_error("a key has too many parts", place);
-    }
+    if (letter == '"' || letter == '\'' || letter == '#') at = end_of_text(text, at) - 1;
+    if (letter == '=' || letter == ']') keys += 1 + dots;
+    if (keys > kMostKeys) throw fault("there are more than 50,000 keys and tables", at);
+    if (std::string_view("\n,=]").find(letter) != std::string_view::npos) dots = 0;
+    if (letter == '.' && ++dots > kMostDots) throw fault("a key has too many parts", at);
   }
   return toml::parse(text);
 }
@@ -115,7 +131,9 @@ void Settings::add_text(std::string_view toml, const std::string& name, const Pa
     for (const auto& [key, node] : *table.as_table())
       note(fmt::format("{}.{}", table_name.str(), key.str()), node);
   }
-  for (auto& entry : by_line) add(std::move(entry.second));
+  Settings later;
+  for (auto& entry : by_line) later.settings_.push_back(std::move(entry.second));
+  add(later);
 }
 
 void Settings::add_override(std::string_view assignment, const std::string& origin) {
@@ -145,12 +163,28 @@ void Settings::add(Setting setting) {
 }
 
 void Settings::add(const Settings& later) {
-  for (const Setting& setting : later.settings_) add(setting);
+  std::set<std::string_view> keys;
+  for (const Setting& setting : later.settings_) keys.insert(setting.key);
+  std::erase_if(settings_, [&](const Setting& earlier) { return keys.contains(earlier.key); });
+  settings_.insert(settings_.end(), later.settings_.begin(), later.settings_.end());
+}
+
+void Settings::add_below(const Settings& earlier) {
+  Settings all = earlier;
+  all.add(*this);
+  settings_ = std::move(all.settings_);
 }
 
 const Setting* Settings::find(std::string_view key) const {
   const auto found = std::ranges::find(settings_, key, &Setting::key);
   return found == settings_.end() ? nullptr : &*found;
+}
+
+bool Settings::mentions(std::string_view key) const {
+  return std::ranges::any_of(settings_, [&](const Setting& setting) {
+    return setting.key.starts_with(key) &&
+           (setting.key.size() == key.size() || setting.key[key.size()] == '.');
+  });
 }
 
 std::string toml_string(std::string_view text) {

@@ -36,10 +36,14 @@ class Settings {
   void add_override(std::string_view assignment, const std::string& origin);
   void add(Setting setting);
   void add(const Settings& later);
+  // As if they had been added first.
+  void add_below(const Settings& earlier);
 
   const std::vector<Setting>& all() const { return settings_; }
   const Setting* find(std::string_view key) const;
   bool has(std::string_view key) const { return find(key) != nullptr; }
+  // Whether it has the key, or an entry of it, as "data.columns.text" is of "data.columns".
+  bool mentions(std::string_view key) const;
   // The first job file. Messages about a missing key name it.
   const std::string& name() const { return name_; }
 

@@ -29,6 +29,7 @@ struct Score {
   double loss = 0;
   Index tokens = 0;
   std::vector<double> tallies;  // Further sums of an evaluation, which only the model's kind can read.
+  std::vector<Index> mistakes;  // Likewise a number for each wrong prediction. Checkpoints do not keep them.
 
   double tally(Index at) const { return at < std::ssize(tallies) ? tallies[at] : 0; }
   double mean() const { return loss / static_cast<double>(tokens); }
@@ -37,6 +38,7 @@ struct Score {
     tokens += other.tokens;
     if (tallies.size() < other.tallies.size()) tallies.resize(other.tallies.size());
     for (std::size_t at = 0; at < other.tallies.size(); ++at) tallies[at] += other.tallies[at];
+    mistakes.insert(mistakes.end(), other.mistakes.begin(), other.mistakes.end());
     return *this;
   }
 };

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "job/run_files.h"
 
 namespace congru {
 namespace {
@@ -189,6 +190,17 @@ std::vector<std::string> read_paths(const Setting& setting, Files files) {
     for (const Path& match : matches) paths.push_back(existing_file(setting, match));
   }
   return paths;
+}
+
+std::string read_run_folder(const Setting& setting, Files files) {
+  const RunFiles run(setting.folder / read_text(setting));
+  if (files == Files::kMayBeGone) return run.root();
+  for (const Path& needed : {run.job(), run.vocabulary(), run.model()}) {
+    if (std::error_code ignored; fs::is_regular_file(needed, ignored)) continue;
+    throw UsageError("{}: {} has no {}; name the folder of a run that `congru train` has finished",
+                     setting.origin, read_text(setting), needed.filename().string());
+  }
+  return fs::canonical(run.root());
 }
 
 }  // namespace congru

@@ -40,6 +40,8 @@ enum class Files : bool { kMustExist, kMayBeGone };
 
 // Absolute, with patterns replaced by their matches in byte order.
 std::vector<std::string> read_paths(const Setting& setting, Files files);
+// Absolute. A folder without a trained model's job and vocabulary is refused.
+std::string read_run_folder(const Setting& setting, Files files);
 
 std::string ascii_lowercase(std::string_view text);
 

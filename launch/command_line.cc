@@ -24,6 +24,10 @@ struct Options {
   std::string trace;
   bool json = false;
   bool dot = false;
+  bool lines = false;
+  bool exclude_seen = false;
+  Index neighbours = 10;
+  std::vector<Index> cutoffs;
   Arguments assignments;
   std::map<std::string, std::string> shorthands;  // By key.
   std::map<std::string, std::string> predicting;  // By flag.
@@ -75,12 +79,17 @@ void add_cluster_flags(CLI::App& command, Options& options) {
   add_launcher_flags(command, options);
 }
 
+void add_model_flags(CLI::App& command, Options& options) {
+  add_shorthand(command, options, "model.kind", "KIND", "language, classifier, recommender or translator");
+  add_shorthand(command, options, "model.from", "RUN", "Start from that run's trained model");
+}
+
 void add_job(CLI::App& command, Options& options) {
   command
       .add_option("FILE", options.files,
                   "Job files (.toml), of which later ones override earlier ones; or data")
       ->required();
-  add_shorthand(command, options, "model.kind", "KIND", "language, classifier, recommender or translator");
+  add_model_flags(command, options);
   add_cluster_flags(command, options);
 }
 
@@ -155,8 +164,12 @@ void add_init(CLI::App& app, Options& options) {
   CLI::App& init = *app.add_subcommand("init", "Print a job with good settings for some data");
   init.add_option("FILE", options.files, "The data to train on; for a translator, source and target")
       ->required();
-  add_shorthand(init, options, "model.kind", "KIND", "language, classifier, recommender or translator");
+  add_model_flags(init, options);
   add_set(init, options);
+}
+
+void add_exclude_seen(CLI::App& command, Options& options) {
+  command.add_flag("--exclude-seen", options.exclude_seen, "Recommender: leave out the session's own items");
 }
 
 void add_eval(CLI::App& app, Options& options) {
@@ -165,14 +178,25 @@ void add_eval(CLI::App& app, Options& options) {
   eval.add_option("FILE", options.files, "The data to score; for a translator, source and target")
       ->required();
   eval.add_flag("--json", options.json, "Print one line of JSON");
+  eval.add_option("--at", options.cutoffs, "Recommender: more cutoffs for recall and MRR, beside 20")
+      ->type_name("K,K,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, 10'000).description(""));
+  add_exclude_seen(eval, options);
+  add_text_option(eval, "--length", options.predicting, "--length", "N",
+                  "Translator: the most tokens of a translation");
   add_device_flags(eval, options);
 }
 
 void add_predict(CLI::App& app, Options& options) {
   CLI::App& predict = *app.add_subcommand(
-      "predict", "Answer each line of the input: a continuation, a label, items or a translation");
+      "predict", "Answer each line, or each row of a table: a continuation, a label, items or a translation");
   predict.add_option("RUN", options.run, "The run folder")->required();
-  predict.add_option("FILE", options.file, "The lines to answer (default: standard input)");
+  predict.add_option("FILE", options.file, "A table, or lines (default: lines from standard input)");
+  predict.add_flag("--lines", options.lines, "Read FILE as lines, even if it has a header");
+  predict.add_flag("--json", options.json, "Print one JSON object for each input, with scores");
+  add_exclude_seen(predict, options);
   const auto add = [&](const std::string& flag, const std::string& type, const std::string& help) {
     add_text_option(predict, flag, options.predicting, flag, type, help);
   };
@@ -180,9 +204,20 @@ void add_predict(CLI::App& app, Options& options) {
       "Language: below 1 is safer, and 0 always takes the likeliest token (default: 1)");
   add("--top", "K", "The K likeliest labels, or items (default: 10); language: draw among that many tokens");
   add("--beam", "N", "Translator: the beam's width (default: 5)");
-  add("--length", "N", "Language: the most tokens to add (default: 100 words or 500 characters)");
+  add("--length", "N",
+      "The most tokens to write (default: language, 100 or 500 characters; translator, by its training "
+      "data)");
   add("--seed", "N", "Language: another seed gives other draws (default: 1)");
   add_device_flags(predict, options);
+}
+
+void add_similar(CLI::App& app, Options& options) {
+  CLI::App& similar =
+      *app.add_subcommand("similar", "Print the nearest words or items to each line of the input");
+  similar.add_option("RUN", options.run, "The run folder")->required();
+  similar.add_option("FILE", options.file, "A word or an item on each line (default: standard input)");
+  add_count(similar, "--top", options.neighbours, 10'000, "How many");
+  similar.add_flag("--json", options.json, "Print one JSON object for each line, with the cosines");
 }
 
 void add_join(CLI::App& app, JoinOptions& options) {
@@ -237,7 +272,11 @@ Settings overrides_in(const Options& options) {
     overrides.add_override(assignment, "--set " + assignment);
   for (const auto& [key, text] : options.shorthands) {
     const bool list = key == "cluster.gpus" && text != "all" && !text.starts_with('[');
-    overrides.add_override(fmt::format("{}={}", key, list ? "[" + text + "]" : text),
+    const bool folder = key == "model.from";
+    overrides.add_override(fmt::format("{}={}", key,
+                                       list     ? "[" + text + "]"
+                                       : folder ? toml_string(text)
+                                                : text),
                            flag_of(key) + " " + text);
   }
   return overrides;
@@ -247,9 +286,9 @@ LineOptions predict_options_in(const Options& options) {
   Settings flags;
   for (const auto& [flag, text] : options.predicting) {
     flags.add_override(fmt::format("{}={}{}", flag, text.starts_with('.') ? "0" : "", text),
-                       "congru predict");
+                       "the command line");
   }
-  LineOptions chosen;
+  LineOptions chosen{.exclude_seen = options.exclude_seen};
   if (const Setting* given = flags.find("--temperature")) chosen.temperature = read_number(*given, {0, 100});
   if (const Setting* given = flags.find("--top")) chosen.top = read_integer(*given, 1, 2'147'483'647);
   if (const Setting* given = flags.find("--beam")) chosen.beam = read_integer(*given, 1, 2'147'483'647);
@@ -265,8 +304,10 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   // A user's program, which these may start, keeps the environment that the user gave it.
   if (command != "run" && command != "join" && options.program.empty()) set_gpu_environment();
   if (command == kTaskCommand) return run_task(options.program);
+  const InputOptions input{options.file, options.lines, options.json};
   if (command == "predict")
-    return predict_command(options.run, options.file, overrides, predict_options_in(options));
+    return predict_command(options.run, input, overrides, predict_options_in(options));
+  if (command == "similar") return similar_command(options.run, input, options.neighbours);
   if (command == "devices") return devices_command(options.json);
   if (command == "completion") {
     print_result(bash_completion(*parsed.get_parent()));
@@ -281,7 +322,10 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   if (command == "run") return run_command(options.files, overrides, options.out, options.program, signals);
   if (command == "join") return join_command(options.join, signals);
   if (command == "init") return init_command(options.files, overrides);
-  if (command == "eval") return eval_command(options.run, options.files, overrides, options.json);
+  if (command == "eval")
+    return eval_command(options.run, options.files, overrides,
+                        {options.cutoffs, options.exclude_seen, predict_options_in(options).length},
+                        options.json);
   if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);
   return plan_command(options.files, overrides,
                       options.json  ? PlanFormat::kJson
@@ -312,6 +356,7 @@ int run_command_line(int argc, const char* const* argv) {
   add_init(app, options);
   add_eval(app, options);
   add_predict(app, options);
+  add_similar(app, options);
   app.add_subcommand("devices", "Show this host's CPUs and GPUs, or why there is no GPU")
       ->add_flag("--json", options.json, "Print one line of JSON");
   add_join(app, options.join);

@@ -19,9 +19,13 @@ Settings settings_of(const PredictorSetup& setup) {
   return settings;
 }
 
-Prediction prediction_of(Answer answer) {
-  Prediction prediction{
-      .text = std::move(answer.text), .tokens = answer.tokens, .unknown_tokens = answer.unknown_tokens};
+Prediction public_form_of(Answer answer) {
+  Prediction prediction{.text = std::move(answer.text),
+                        .tokens = answer.tokens,
+                        .unknown_tokens = answer.unknown_tokens,
+                        .log_probability = answer.log_probability,
+                        .cut = answer.cut,
+                        .popular = answer.popular};
   for (auto& [name, probability] : answer.ranked) prediction.top.push_back({std::move(name), probability});
   return prediction;
 }
@@ -49,9 +53,10 @@ Prediction Predictor::predict(std::string_view line, const PredictOptions& optio
 std::vector<Prediction> Predictor::predict(std::span<const std::string> lines,
                                            const PredictOptions& options) const {
   std::vector<Prediction> predictions;
-  for (Answer& answer : state_->answer(lines, {options.temperature, options.top, options.beam, options.length,
-                                               options.seed, options.first_line, options.source}))
-    predictions.push_back(prediction_of(std::move(answer)));
+  for (Answer& answer :
+       state_->answer(lines, {options.temperature, options.top, options.beam, options.length, options.seed,
+                              options.first_line, options.source, options.exclude_seen}))
+    predictions.push_back(public_form_of(std::move(answer)));
   return predictions;
 }
 

@@ -3,16 +3,24 @@
 #include "base/error.h"
 #include "job/job_file.h"
 #include "runtime/plans.h"
+#include "runtime/starting_model.h"
 #include "scheduler/training/schedule.h"
-#include "server/starting_weights.h"
 #include "worker/kind.h"
 
 namespace congru {
 namespace {
 
-std::string fingerprint_of(const Job& job, const Corpus& corpus) {
-  if (job.model.init.empty()) return corpus.fingerprint;
-  return Checksum().add(corpus.fingerprint).add(File::open(job.model.init)).digest();
+std::string fingerprint_of(const Corpus& corpus, const Path& starting_weights) {
+  if (starting_weights.empty()) return corpus.fingerprint;
+  return Checksum().add(corpus.fingerprint).add(File::open(starting_weights)).digest();
+}
+
+[[noreturn]] void refuse_other_data(const RunRecord& earlier, const RunFolder& folder) {
+  throw UsageError(
+      "the data or the starting model differs from what the run in {0} began with; restore the files that "
+      "{1} names, or choose another --out, with --from {0} to go on from its model{2}",
+      folder.root().string(), folder.job().string(),
+      earlier.format < kRunFormat ? ". If the files are the same, an earlier Congru has misread them" : "");
 }
 
 std::string hardware_of(const Job& job, const Plan& plan) {
@@ -25,21 +33,7 @@ std::string hardware_of(const Job& job, const Plan& plan) {
          (job.cluster.servers == 0 ? "" : " with servers on " + cpu) + wire;
 }
 
-// Rows go by their place, so weights from a run that numbered its tokens otherwise would stand for other
-// tokens.
-void warn_of_another_vocabulary(const Path& weights, const std::string& vocabulary, Console& console) {
-  const RunFolder source(weights.parent_path());
-  if (weights != source.model() || !std::filesystem::exists(source.vocabulary()) ||
-      read_file(source.vocabulary()) == vocabulary)
-    return;
-  console.warn(
-      fmt::format("model.init was trained with {}, which numbers tokens otherwise than this data does, so "
-                  "its rows now stand for other "
-                  "tokens; train on the same data, or reorder the rows to follow this run's vocab.json",
-                  source.vocabulary().string()));
-}
-
-void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
+void describe(const RunSpec& run, const Corpus& corpus, const StartingModel& start, Console& console) {
   std::string data = counted(corpus[Split::kTrain].size, corpus.unit) + " to train on";
   for (const Split split : {Split::kValid, Split::kTest}) {
     if (corpus[split].size > 0)
@@ -54,6 +48,12 @@ void describe(const RunSpec& run, const Corpus& corpus, Console& console) {
   console.say(fmt::format("model:   {} of {}; {}", counted(model.layers, "GRU layer"),
                           counted(model.hidden, "unit"),
                           counted(run.model_info.trained_weights(), "weight")));
+  if (const std::string summary = start.summary(); !summary.empty()) console.say("         " + summary);
+  std::vector<std::string> frozen;
+  for (const ParameterSpec& spec : run.model_info.parameters) {
+    if (spec.frozen) frozen.push_back(spec.name);
+  }
+  if (!frozen.empty()) console.say("         frozen, and not counted: " + listed(frozen));
 
   const ClusterSpec& cluster = run.job.cluster;
   std::vector<std::string> devices;
@@ -99,23 +99,19 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
 
   console.show_status("reading the data");
   const std::shared_ptr<const Kind> kind = kind_of(job);
+  if (earlier) job.data.subword_folder = folder.root();
   const Corpus corpus = kind->scan(job, folder_lock.new_tokens());
-  ModelInfo model_info = kind->model_info(job, corpus);
-  if (!job.model.init.empty()) check_model_file(model_info, job.model.init);
-  const std::string fingerprint = fingerprint_of(job, corpus);
-  if (earlier && earlier->fingerprint != fingerprint) {
-    throw UsageError(
-        "the data or model.init differs from what the run in {} began with; restore the files that {} names, "
-        "or choose another --out",
-        folder.root().string(), folder.job().string());
-  }
+  const ModelInfo model_info = kind->model_info(job, corpus);
+  const StartingModel start(job, corpus, model_info);
+  const std::string fingerprint = fingerprint_of(corpus, start.source());
+  if (earlier && earlier->fingerprint != fingerprint) refuse_other_data(*earlier, folder);
 
   Plan plan = place_job(job, model_info);
   const RunRecord record{job_text(job), fingerprint, hardware_of(job, plan)};
 
   using std::filesystem::absolute;
   RunSpec run{job,
-              std::move(model_info),
+              model_info,
               std::move(plan),
               absolute(folder.tokens()),
               folder.model(),
@@ -133,15 +129,20 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
         job.train.steps ? "train.steps, which overrides train.epochs" : "train.epochs");
   }
 
+  // The tasks know only one file of starting weights.
+  run.job.model.init = start.source();
+  if (start.must_be_written()) {
+    constexpr const char* kName = "start.safetensors";
+    start.write(folder_lock.new_tokens(), folder_lock.new_tokens() / kName);
+    run.job.model.init = run.token_folder / kName;
+  }
   folder.write_record(record);
   folder_lock.commit();
   write_atomically(folder.job(), record.job);
-  const std::string vocabulary = corpus.lexicon.to_json(job.model.kind);
-  write_atomically(folder.vocabulary(), vocabulary);
+  corpus.lexicon.save(folder, job.model.kind);
   std::filesystem::create_directories(folder.logs());
   console.copy_to(folder.logs() / "scheduler.log");
-  describe(run, corpus, console);
-  if (!job.model.init.empty()) warn_of_another_vocabulary(job.model.init, vocabulary, console);
+  describe(run, corpus, start, console);
   if (const Setting* epochs = settings.find("train.epochs");
       job.train.steps && epochs != nullptr && epochs->origin.starts_with("--set")) {
     console.warn("train.epochs has no effect, since train.steps is set; add --set train.steps=none");

@@ -11,8 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormat = 1;
-
 }  // namespace
 
 Settings RunRecord::settings() const {
@@ -25,11 +23,12 @@ std::optional<RunRecord> RunFolder::read_record() const {
   if (!fs::exists(record())) return std::nullopt;
   try {
     const auto document = nlohmann::json::parse(read_file(record()));
-    if (const int format = document.at("format"); format > kFormat) {
+    if (const int format = document.at("format"); format > kRunFormat) {
       throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru",
-                       record().string(), format, kFormat);
+                       record().string(), format, kRunFormat);
     }
-    return RunRecord{document.at("job"), document.at("fingerprint"), document.value("hardware", "")};
+    return RunRecord{document.at("job"), document.at("fingerprint"), document.value("hardware", ""),
+                     document.at("format")};
   } catch (const nlohmann::json::exception&) {
     throw UsageError(
         "{} is damaged; replace it with a copy of the newest checkpoint's manifest.json, or choose another "
@@ -40,25 +39,27 @@ std::optional<RunRecord> RunFolder::read_record() const {
 
 void RunFolder::write_record(const RunRecord& run) const {
   const nlohmann::json document = {
-      {"format", kFormat}, {"fingerprint", run.fingerprint}, {"hardware", run.hardware}, {"job", run.job}};
+      {"format", kRunFormat}, {"fingerprint", run.fingerprint}, {"hardware", run.hardware}, {"job", run.job}};
   write_atomically(record(), document.dump(2) + "\n");
 }
 
 bool RunFolder::owns(const Path& path) const {
   const Path real = fs::weakly_canonical(fs::absolute(path));
-  return std::ranges::any_of(std::vector{job(), vocabulary(), model(), metrics(), tasks(), checkpoints(),
-                                         secret(), contact(), tokens(), record()},
-                             [&](const Path& own) {
-                               const Path start = fs::weakly_canonical(fs::absolute(own));
-                               return std::ranges::mismatch(start, real).in1 == start.end();
-                             });
+  return std::ranges::any_of(
+      std::vector{job(), vocabulary(), input_subwords(), target_subwords(), model(), metrics(), tasks(),
+                  checkpoints(), secret(), contact(), tokens(), record()},
+      [&](const Path& own) {
+        const Path start = fs::weakly_canonical(fs::absolute(own));
+        return std::ranges::mismatch(start, real).in1 == start.end();
+      });
 }
 
 void RunFolder::check_vacant() const {
-  for (const Path& path : {job(), vocabulary(), model(), metrics(), tasks(), checkpoints(), tokens()}) {
+  for (const Path& path : {job(), vocabulary(), input_subwords(), target_subwords(), model(), metrics(),
+                           tasks(), checkpoints(), tokens()}) {
     if (fs::exists(path)) {
       throw UsageError("{} is not a run folder, and a run would overwrite its {}; choose another --out",
-                       root_.string(), path.filename().string());
+                       root().string(), path.filename().string());
     }
   }
 }

@@ -6,36 +6,35 @@
 #include <vector>
 
 #include "base/temporary_files.h"
+#include "job/run_files.h"
 #include "job/settings.h"
 
 namespace congru {
+
+constexpr int kRunFormat = 2;
 
 // What a run began with, kept in run.json. Unlike job.toml, users have no reason to edit it.
 struct RunRecord {
   std::string job;
   std::string fingerprint;
   std::string hardware;  // The hardware that its rounding depends on.
+  int format = kRunFormat;
 
   Settings settings() const;
 };
 
 // Where things are in a run folder.
-class RunFolder {
+class RunFolder : public RunFiles {
  public:
-  explicit RunFolder(Path root) : root_(std::move(root)) {}
+  using RunFiles::RunFiles;
 
-  const Path& root() const { return root_; }
-  Path job() const { return root_ / "job.toml"; }
-  Path vocabulary() const { return root_ / "vocab.json"; }
-  Path model() const { return root_ / "model.safetensors"; }
-  Path metrics() const { return root_ / "metrics.jsonl"; }
-  Path tasks() const { return root_ / "tasks.json"; }
-  Path checkpoints() const { return root_ / "checkpoints"; }
-  Path logs() const { return root_ / "logs"; }
-  Path tensorboard() const { return root_ / "tensorboard"; }
-  Path secret() const { return root_ / "secret"; }
-  Path contact() const { return root_ / "scheduler.json"; }
-  Path tokens() const { return root_ / "token-ids"; }
+  Path metrics() const { return root() / "metrics.jsonl"; }
+  Path tasks() const { return root() / "tasks.json"; }
+  Path checkpoints() const { return root() / "checkpoints"; }
+  Path logs() const { return root() / "logs"; }
+  Path tensorboard() const { return root() / "tensorboard"; }
+  Path secret() const { return root() / "secret"; }
+  Path contact() const { return root() / "scheduler.json"; }
 
   // Nothing if no run has begun here. One in a later format is a UsageError.
   std::optional<RunRecord> read_record() const;
@@ -46,9 +45,7 @@ class RunFolder {
   void check_vacant() const;
 
  private:
-  Path record() const { return root_ / "run.json"; }
-
-  Path root_;
+  Path record() const { return root() / "run.json"; }
 };
 
 // Keeps other runs out of a folder, and gives room for the scan of the data. Unless `commit` is called, it

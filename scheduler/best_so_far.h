@@ -14,15 +14,13 @@ using Quality = std::function<double(const Score&)>;
 struct BestSoFar {
   Index best_step = 0;  // 0 before the first.
   Score best;
-  Index without_gain = 0;  // Evaluations since the quality last rose.
+  Index without_gain = 0;  // Evaluations since the best.
   bool kept = false;       // Whether the checkpoint of `best_step` is.
 
-  bool gains(const Score& score, const Quality& quality) const {
-    return best_step == 0 || quality(score) > quality(best);
-  }
   // A quality can stay at its floor or its ceiling while the model learns, so the loss breaks ties.
   bool beaten_by(const Score& score, const Quality& quality) const {
-    return gains(score, quality) || (quality(score) == quality(best) && score.mean() < best.mean());
+    return best_step == 0 || quality(score) > quality(best) ||
+           (quality(score) == quality(best) && score.mean() < best.mean());
   }
 };
 

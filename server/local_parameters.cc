@@ -41,12 +41,16 @@ Range LocalParameters::blocks(ParameterId parameter) const {
 
 Matrix LocalParameters::gradient(ParameterId parameter) {
   const ParameterSpec& spec = shard_.layout().parameter(parameter);
+  if (spec.frozen)
+    return unused_gradients_.try_emplace(parameter, shard_.device(), spec.rows(), spec.cols())
+        .first->second.view();
   const Matrix sum = shard_.dense_sum();
   const Matrix all = opens_sum() ? sum : later_slice_.resize(sum.rows, sum.cols);
   return {all.row(blocks(parameter).first), spec.rows(), spec.cols()};
 }
 
 void LocalParameters::push(ParameterId parameter) {
+  if (shard_.layout().parameter(parameter).frozen) return count_push();
   round_for(wire_, shard_.device(), gradient(parameter));
   if (!opens_sum()) {
     const Range own = blocks(parameter);
@@ -56,6 +60,7 @@ void LocalParameters::push(ParameterId parameter) {
 }
 
 void LocalParameters::push(ParameterId table, const RowSparse& rows) {
+  if (shard_.layout().parameter(table).frozen) return count_push();
   const Matrix added = shard_.row_sum(table).append(rows.ids());
   shard_.device().copy(rows.values(), added, Write::kAssign);
   round_for(wire_of(shard_.layout().parameter(table), wire_), shard_.device(), added);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "comm/parameters.h"
 #include "server/shard.h"
@@ -44,6 +45,8 @@ class LocalParameters final : public Parameters {
   Index tokens_ = 0;
   Index pushed_ = 0;
   Dense later_slice_;  // Laid out as the dense sum is.
+  // A fused operation writes the gradients of all its parameters, frozen ones too.
+  std::map<ParameterId, Dense> unused_gradients_;
 };
 
 }  // namespace congru

@@ -141,12 +141,12 @@ PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
   if (const auto* part = std::get_if<PieceValues>(&gradient)) {
     require(shard_.holds(part->piece));
     const Piece& piece = layout.piece(part->piece);
-    require(!layout.parameter(piece).by_rows() &&
+    require(!layout.parameter(piece).by_rows() && !layout.parameter(piece).frozen &&
             holds_gradient(part->values, piece.size(), job_.cluster.wire));
     return part->piece;
   }
   const auto& [rows, values, part, last] = std::get<RowValues>(gradient);
-  require(shard_.holds_table(rows.table));
+  require(shard_.holds_table(rows.table) && !layout.parameter(rows.table).frozen);
   const ParameterSpec& table = layout.parameter(rows.table);
   require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, job_.cluster.wire)));
   check_rows(from, rows);

@@ -1,6 +1,7 @@
 #include "server/shard.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -22,18 +23,24 @@ Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, 
       dense_sum_(device),
       tables_(layout.parameter_count()),
       row_squares_(device) {
-  Index dense_blocks = 0;
+  for (const PieceId id : pieces_) {
+    const ParameterSpec& spec = layout.parameter(layout.piece(id));
+    if (!spec.by_rows() && !spec.frozen) trained_blocks_ += blocks(id).count;
+  }
+  std::array<Index, 2> dense_blocks{0, trained_blocks_};  // Where the next trained and frozen piece go.
   std::vector<Index> table_rows(layout.parameter_count());
   for (Index rank = 0; rank < std::ssize(pieces_); ++rank) {
     const PieceId id = pieces_[rank];
     const Piece& piece = layout.piece(id);
     const bool by_rows = layout.parameter(piece).by_rows();
-    Index& used = by_rows ? table_rows[piece.parameter] : dense_blocks;
+    Index& used =
+        by_rows ? table_rows[piece.parameter] : dense_blocks[layout.parameter(piece).frozen ? 1 : 0];
     rank_of_piece_[id] = rank;
     first_row_[id] = used;
     used += by_rows ? piece.rows : blocks(id).count;
   }
-  dense_ = make_slots(dense_blocks, kBlockFloats, 1 + moments);
+  dense_ = make_slots(dense_blocks[1], kBlockFloats, 1);
+  for (int moment = 0; moment < moments; ++moment) dense_.emplace_back(device, trained_blocks_, kBlockFloats);
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
     const ParameterSpec& spec = layout.parameter(id);
     if (table_rows[id] == 0) continue;
@@ -66,6 +73,7 @@ std::optional<Index> Shard::missing_row(ParameterId table, Ids rows) const {
 }
 
 int Shard::slots(PieceId piece) const {
+  if (layout_.parameter(layout_.piece(piece)).frozen) return 1;
   const auto& table = tables_[layout_.piece(piece).parameter];
   return static_cast<int>((table ? table->slots : dense_).size());
 }
@@ -82,7 +90,7 @@ Range Shard::blocks(PieceId piece) const {
   return {first_row_[piece], divide_up(layout_.piece(piece).size(), kBlockFloats)};
 }
 
-Matrix Shard::dense_sum() { return dense_sum_.resize(dense_[kWeightSlot].rows(), kBlockFloats); }
+Matrix Shard::dense_sum() { return dense_sum_.resize(trained_blocks_, kBlockFloats); }
 
 void Shard::clear_row_sums() {
   for (const auto& table : tables_) {
@@ -150,11 +158,12 @@ void Shard::square_sums() {
 const std::vector<double>& Shard::squares_by_piece() {
   squares_.assign(pieces_.size(), 0);
   for (const PieceId piece : pieces_) {
-    if (layout_.parameter(layout_.piece(piece)).by_rows() || left_out_.contains(piece)) continue;
+    const ParameterSpec& spec = layout_.parameter(layout_.piece(piece));
+    if (spec.by_rows() || spec.frozen || left_out_.contains(piece)) continue;
     const auto own = std::span(host_squares_).subspan(blocks(piece).first, blocks(piece).count);
     squares_[rank_of_piece_[piece]] = std::accumulate(own.begin(), own.end(), 0.0);
   }
-  Index row = dense_[kWeightSlot].rows();
+  Index row = trained_blocks_;
   for (const Index rank : rank_of_row_) squares_[rank] += host_squares_[row++];
   return squares_;
 }
@@ -211,9 +220,9 @@ void Shard::begin_update(const UpdateRule& rule, const float* scale) {
   dense_[kWeightSlot].unshare();
   rule_ = rule;
   scale_ = scale;
-  unupdated_ = {0, dense_[kWeightSlot].rows()};
+  unupdated_ = {0, trained_blocks_};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
-    if (!tables_[id]) continue;
+    if (!tables_[id] || layout_.parameter(id).frozen) continue;
     auto& [slots, sum] = *tables_[id];
     const Ids rows = local_rows(id, sum.ids());
     if (layout_.parameter(id).trained()) {

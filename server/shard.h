@@ -17,7 +17,8 @@ namespace congru {
 // Some pieces on one device: their weights, their optimizer state, and the sum of one step's gradients.
 //
 // Dense pieces lie one after the other in whole blocks, padded with zeros that no optimizer moves. They form
-// one matrix, so the norm and the update are one call each, however many pieces there are.
+// one matrix, so the norm and the update are one call each, however many pieces there are. Frozen pieces come
+// last, and the sum and the optimizer state end before them.
 class Shard {
  public:
   static constexpr Index kBlockFloats = 1024;
@@ -97,6 +98,7 @@ class Shard {
   std::function<void()> progressed_;
   std::vector<Index> rank_of_piece_;  // In `pieces_`, or -1.
   std::vector<Index> first_row_;      // By piece: in its table's slots, or in the dense ones.
+  Index trained_blocks_ = 0;
   Slots dense_;
   Dense dense_sum_;
   std::vector<std::unique_ptr<Table>> tables_;  // By parameter; null where no rows are held.

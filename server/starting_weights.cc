@@ -17,7 +17,7 @@ void fill_weights(Shard& shard, const Source& source) {
   const Layout& layout = shard.layout();
   for (const PieceId id : shard.pieces()) {
     const Piece& piece = layout.piece(id);
-    if (!layout.parameter(piece).trained()) continue;
+    if (!layout.parameter(piece).exported()) continue;
     fill_slot(shard, id, kWeightSlot, [&](Index first, std::span<float> values) {
       while (!values.empty()) {
         const Range run = chunk(piece.cols, first % piece.cols, std::ssize(values));
@@ -75,11 +75,15 @@ void check_copy(const SafetensorsReader& file, const ParameterSpec& spec, const 
 
 }  // namespace
 
+void draw_weights(const ParameterSpec& spec, ParameterId parameter, Index seed, Index element,
+                  std::span<float> values) {
+  if (spec.values.empty()) return draw_uniform(seed, parameter, spec.bound, element, values);
+  std::copy_n(spec.values.begin() + element, values.size(), values.begin());
+}
+
 void initialize_weights(Shard& shard, Index seed) {
   fill_weights(shard, [&](ParameterId parameter, Index element, std::span<float> values) {
-    const ParameterSpec& spec = shard.layout().parameter(parameter);
-    if (spec.values.empty()) return draw_uniform(seed, parameter, spec.bound, element, values);
-    std::copy_n(spec.values.begin() + element, values.size(), values.begin());
+    draw_weights(shard.layout().parameter(parameter), parameter, seed, element, values);
   });
 }
 
@@ -87,7 +91,7 @@ void check_model_file(const ModelInfo& model_info, const Path& path) {
   const SafetensorsReader file(path);
   std::vector<std::string> wanted;
   for (const ParameterSpec& spec : model_info.parameters) {
-    if (spec.trained()) wanted.push_back(spec.name);
+    if (spec.exported()) wanted.push_back(spec.name);
   }
   const auto wrong_name = [&](std::string_view fault, const std::string& name) {
     return UsageError(

@@ -65,7 +65,10 @@ class ShardSums : public Sums {
         outbox_(outbox),
         term_(shard.device()) {
     shard.clear_row_sums();
-    for (const PieceId piece : shard.pieces()) streams_.insert(stream_of(shard.layout(), piece));
+    const Layout& layout = shard.layout();
+    for (const PieceId piece : shard.pieces()) {
+      if (!layout.parameter(layout.piece(piece)).frozen) streams_.insert(stream_of(layout, piece));
+    }
   }
 
   virtual void begin_attempt(Index slice, Index attempt) = 0;

@@ -37,6 +37,7 @@ congru_test_program(congru_tests
   comm/remote_parameters_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
+  launch/scoring_test.cc launch/starting_test.cc
   ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
@@ -44,7 +45,7 @@ congru_test_program(congru_tests
   formats/formats_test.cc launch/reference_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
-  worker/tables_test.cc worker/times_test.cc)
+  worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc worker/times_test.cc)
 target_link_libraries(congru_tests
   PRIVATE congru::congru nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru-factorize congru_ranks congru_released_example congru_test_data)

@@ -19,6 +19,7 @@ struct LineOptions {
   Index seed = 1;
   Index first_line = 1;  // Its number, for errors and for random draws.
   std::string source = "input";
+  bool exclude_seen = false;
 };
 
 struct Answer {
@@ -26,6 +27,9 @@ struct Answer {
   std::vector<std::pair<std::string, double>> ranked;  // Labels or items with their probabilities.
   Index tokens = 0;                                    // Of the line...
   Index unknown_tokens = 0;                            // ...and those that the model lacks.
+  std::optional<double> log_probability;  // Of a text that the model wrote: the mean over its tokens.
+  bool cut = false;                       // That text had not ended at the limit on its length.
+  bool popular = false;  // No item of the session is known, so these are the most popular ones.
 };
 
 // Answers lines of UTF-8 with a model whose parameters are local. An answer depends on its line and on the

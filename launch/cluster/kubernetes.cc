@@ -37,11 +37,8 @@ std::string object_name(const std::string& text) {
 
 Path folder_of_everything(const Job& job, const Path& run_folder) {
   Path common = run_folder.parent_path();
-  for (const auto& files : {job.data.all_files(), {job.model.init}}) {
-    for (const std::string& file : files) {
-      while (!file.empty() && *Path(file).lexically_relative(common).begin() == "..")
-        common = common.parent_path();
-    }
+  for (const std::string& file : job.input_files()) {
+    while (*Path(file).lexically_relative(common).begin() == "..") common = common.parent_path();
   }
   if (common != "/") return common;
   throw UsageError(

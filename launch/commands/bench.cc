@@ -30,6 +30,8 @@ int bench_command(const Arguments& files, const Settings& overrides, const Bench
     const Settings own = std::exchange(settings, built_in_job(options.words, folder.path()));
     settings.add(own);
   }
+  // Speed does not depend on the weights, and those of another vocabulary would have to be rewritten first.
+  settings.add_override("model.init=none", "congru bench");
   std::optional<Corpus> corpus;
   const auto model_info = [&](const Job& job, const Path& token_folder) {
     const std::unique_ptr<Kind> kind = kind_of(job);

@@ -7,7 +7,7 @@
 #include "launch/bench/options.h"
 #include "launch/cluster/join.h"
 #include "launch/cluster/kubernetes.h"
-#include "worker/line_predictor.h"
+#include "runtime/prediction/request_source.h"
 
 // One function a command. Each returns the exit status, or throws.
 
@@ -21,9 +21,11 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
 enum class PlanFormat { kTable, kJson, kDot };
 int plan_command(const Arguments& files, const Settings& overrides, PlanFormat format);
 int init_command(const Arguments& files, const Settings& overrides);
-int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json);
-// An empty `file`, or "-", means standard input.
-int predict_command(const Path& run, const std::string& file, const Settings& overrides, LineOptions options);
+int eval_command(const Path& run, const Arguments& files, const Settings& overrides, const EvalSpec& spec,
+                 bool json);
+int predict_command(const Path& run, InputOptions input, const Settings& overrides,
+                    const LineOptions& options);
+int similar_command(const Path& run, const InputOptions& input, Index top);
 // With no `files`, or none that names data, a built-in job.
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
                   Signals& signals);
@@ -41,6 +43,8 @@ Path default_folder(Path first_file);
 // Reads the data without keeping it.
 ModelInfo scanned_model_info(const Job& job);
 bool is_job_file(const Path& path);
+// The FILE of `command`, or an empty text for standard input. One that is not there is a UsageError.
+std::string input_file(const std::string& given, std::string_view command);
 // If the files look like one, and no kind is named.
 void warn_of_a_table(const Arguments& files, const Settings& settings);
 // What job files say, or what is suggested for text, with the overrides on top. A text that has a run already

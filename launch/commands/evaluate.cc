@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "base/temporary_folder.h"
 #include "job/keys.h"
 #include "launch/commands/commands.h"
@@ -7,31 +8,46 @@
 #include "runtime/prediction/trained_model.h"
 #include "runtime/preparation.h"
 #include "runtime/reports/score_formatter.h"
+#include "worker/data/text_corpus.h"
 
 namespace congru {
 namespace {
 
-DataSpec data_with_test(Job job, const Arguments& files) {
-  // A language model's file may be a pipe, since it is read once.
-  job.data.test = job.model.kind == ModelKind::kLanguage ? files : Arguments{};
+Job job_with_test(Job job, const Arguments& files) {
+  // A language model's plain text may be a pipe, since it is read once.
+  const bool plain = job.model.kind == ModelKind::kLanguage && !holds_texts_in_rows(files.front(), job.data);
+  job.data.test = plain ? files : Arguments{};
   job.data.test_targets.clear();
-  if (!job.data.test.empty()) return job.data;
+  if (!job.data.test.empty()) return job;
   const Setting test = files_setting("data.test", files, job.model.kind);
   key_for(test, keys_of(job)).read(test);
-  return job.data;
+  return job;
+}
+
+void check_flags(const EvalSpec& spec, ModelKind kind) {
+  const auto check = [&](bool given, std::string_view flag, ModelKind meant_for) {
+    if (given && kind != meant_for)
+      throw UsageError("{} is for a {}, and this is a {} model; leave it out", flag, name_of(meant_for),
+                       name_of(kind));
+  };
+  check(!spec.at.empty(), "--at", ModelKind::kRecommender);
+  check(spec.exclude_seen, "--exclude-seen", ModelKind::kRecommender);
+  check(spec.length.has_value(), "--length", ModelKind::kTranslator);
 }
 
 }  // namespace
 
-int eval_command(const Path& run, const Arguments& files, const Settings& overrides, bool json) {
+int eval_command(const Path& run, const Arguments& files, const Settings& overrides, const EvalSpec& spec,
+                 bool json) {
   Console console;
   TrainedModel trained(RunFolder(run), overrides, [&](const std::string& line) { console.say(line); });
+  Job job = job_with_test(trained.job(), files);
+  check_flags(spec, job.model.kind);
+  job.eval = spec;
   const TemporaryFolder tokens;
-  const Corpus corpus =
-      trained.kind().encode(data_with_test(trained.job(), files), trained.lexicon(), tokens.path());
+  const Corpus corpus = trained.kind().encode(job, trained.lexicon(), tokens.path());
   pass_on(corpus.remarks, console);
-  const auto model =
-      trained.kind().model({trained.device(), trained.job(), trained.model_info()}, tokens.path(), {});
+  const auto model = trained.kind().model({trained.device(), job, trained.model_info()}, tokens.path(), {});
 
   Score total;
   const Index slices = corpus[Split::kTest].evaluation_slices;
@@ -43,7 +59,8 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
     total += *score;
   }
   console.show_status("");
-  const ScoreFormatter card(trained.job(), trained.lexicon());
+  const ScoreFormatter card(job, trained.lexicon());
+  for (const std::string& warning : card.warnings(total)) console.warn(warning);
   print_result(json ? card.json(trained.step(), Split::kTest, total)
                     : fmt::format("{}, over {}{}", card.line(total),
                                   counted(total.tokens, corpus.unit == "token" ? "token" : "prediction"),

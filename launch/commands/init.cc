@@ -18,7 +18,7 @@ int init_command(const Arguments& files, const Settings& overrides) {
   const Suggestion suggestion = suggest_job(files, overrides);
   const Job job = resolve_job(suggestion.settings);
   std::string text = job_text(job, [&](std::string_view key) -> std::optional<std::string> {
-    if (key == "data.columns" ? job.data.columns.empty() : !suggestion.settings.has(key)) return std::nullopt;
+    if (!suggestion.settings.mentions(key)) return std::nullopt;
     const auto reason = suggestion.reasons.find(key);
     return reason == suggestion.reasons.end() ? "" : reason->second;
   });

@@ -6,10 +6,10 @@
 #include "job/values.h"
 #include "launch/commands/commands.h"
 #include "launch/init/suggestion.h"
-#include "server/starting_weights.h"
-#include "worker/kind.h"
+#include "runtime/starting_model.h"
+#include "worker/data/table_header.h"
 
-// What `train`, `plan` and `manifest` make of their files.
+// What the commands make of their files.
 
 namespace congru {
 
@@ -20,15 +20,25 @@ Path default_folder(Path first_file) {
 
 ModelInfo scanned_model_info(const Job& job) {
   const std::unique_ptr<Kind> kind = kind_of(job);
-  ModelInfo model_info = kind->model_info(job, kind->scan(job, TemporaryFolder().path()));
-  if (!job.model.init.empty()) check_model_file(model_info, job.model.init);
+  const Corpus corpus = kind->scan(job, TemporaryFolder().path());
+  ModelInfo model_info = kind->model_info(job, corpus);
+  const StartingModel refuses_weights_that_do_not_fit(job, corpus, model_info);
   return model_info;
+}
+
+std::string input_file(const std::string& given, std::string_view command) {
+  if (given.empty() || given == "-") return "";
+  if (std::error_code ignored; std::filesystem::exists(given, ignored)) return given;
+  throw UsageError("there is no file {}; to give a line of text, pipe it in: echo TEXT | congru {} RUN",
+                   given, command);
 }
 
 bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }
 
 void warn_of_a_table(const Arguments& files, const Settings& settings) {
-  if (settings.has("model.kind") || !is_named_as_table(files.front())) return;
+  const bool explained =
+      settings.has("model.kind") || settings.has("model.from") || settings.mentions("data.columns");
+  if (explained || !is_named_as_table(files.front()) || is_named_as_json_lines(files.front())) return;
   Console().warn(files.front() +
                  " is read as plain text, for a language model; for a table, add --kind classifier, "
                  "recommender or translator");

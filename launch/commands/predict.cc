@@ -1,57 +1,138 @@
 #include "base/console.h"
 #include "base/error.h"
-#include "base/line_reader.h"
 #include "launch/commands/commands.h"
 #include "runtime/prediction/shared_model.h"
+#include "runtime/preparation.h"
 
 namespace congru {
 namespace {
 
-// Those that have arrived, so that a line from a terminal or a pipe is answered at once.
-std::vector<std::string> lines_at_hand(LineReader& reader, std::size_t most) {
-  std::vector<std::string> lines;
-  while (lines.size() < most && (lines.empty() || reader.has_line_at_hand()) && reader.next())
-    lines.push_back(reader.line());
-  return lines;
-}
+// What the answers add up to, for the warnings at the end.
+class Doubts {
+ public:
+  void add(const Request& request, const Answer& answer) {
+    ++answers_;
+    tokens_ += answer.tokens;
+    unknown_ += answer.unknown_tokens;
+    popular_ += answer.popular ? 1 : 0;
+    if (answer.cut && cut_++ == 0) first_cut_ = request.line;
+  }
+
+  void report(const std::string& source, ModelKind kind, Remarks& remarks) const {
+    if (unknown_ > 0 && 100 * unknown_ >= kWorryingUnknownPercent * tokens_) {
+      remarks.warnings.push_back(
+          fmt::format("the model knows only {} of the input's {}; the rest are unknown to it",
+                      with_separators(tokens_ - unknown_),
+                      counted(tokens_, kind == ModelKind::kRecommender ? "item" : "token")));
+    }
+    if (popular_ > 0) {
+      remarks.warnings.push_back(
+          fmt::format("{} of {} had no item that the model knows, and got the most popular items",
+                      with_separators(popular_), counted(answers_, "session")));
+    }
+    if (cut_ > 0 && kind == ModelKind::kTranslator) {
+      remarks.warnings.push_back(
+          fmt::format("{}:{}: the translation was cut at the limit on its length{}; raise --length", source,
+                      first_cut_, cut_ > 1 ? fmt::format(", one of {}", with_separators(cut_)) : ""));
+    }
+  }
+
+ private:
+  Index answers_ = 0;
+  Index tokens_ = 0;
+  Index unknown_ = 0;
+  Index popular_ = 0;
+  Index cut_ = 0;
+  Index first_cut_ = 0;
+};
+
+// Answers requests in batches, and prints each batch at once.
+class BatchPrinter {
+ public:
+  BatchPrinter(SharedModel& model, RequestSource& source, LineOptions options)
+      : model_(model), source_(source), options_(std::move(options)) {
+    options_.source = source.name();
+  }
+
+  // Whatever is wrong with one input, all before it are answered.
+  void print_all() {
+    for (std::optional<Request> request; (request = next_or_flush());) {
+      bytes_ += request->text.size() + request->echo.size();
+      batch_.push_back(std::move(*request));
+      if (is_full() || !source_.has_more_at_hand()) flush();
+    }
+    flush();
+  }
+  const Doubts& doubts() const { return doubts_; }
+
+ private:
+  std::optional<Request> next_or_flush() {
+    try {
+      return source_.next();
+    } catch (const UsageError&) {
+      flush();
+      throw;
+    }
+  }
+
+  // A language model takes its lines one by one anyway.
+  bool is_full() const {
+    constexpr std::size_t kMostRequests = 1024;
+    constexpr std::size_t kMostBytes = 1 << 22;
+    return model_.job().model.kind == ModelKind::kLanguage || batch_.size() == kMostRequests ||
+           bytes_ >= kMostBytes;
+  }
+
+  void flush() {
+    try {
+      print(batch_);
+    } catch (const UsageError&) {
+      // One by one, the request that is refused has its own line's number.
+      for (const Request& request : batch_) print({&request, 1});
+      throw;
+    }
+    batch_.clear();
+    bytes_ = 0;
+  }
+
+  void print(std::span<const Request> requests) {
+    if (requests.empty()) return;
+    std::vector<std::string> texts;
+    for (const Request& request : requests) texts.push_back(request.text);
+    options_.first_line = requests.front().line;
+    const std::vector<Answer> answers = model_.answer(texts, options_);
+    std::string out;
+    for (std::size_t at = 0; at < requests.size(); ++at) {
+      source_.write(requests[at], answers[at], out);
+      doubts_.add(requests[at], answers[at]);
+    }
+    if (!out.empty()) print_result(std::string_view(out).substr(0, out.size() - 1));
+  }
+
+  SharedModel& model_;
+  RequestSource& source_;
+  LineOptions options_;
+  std::vector<Request> batch_;
+  std::size_t bytes_ = 0;
+  Doubts doubts_;
+};
 
 }  // namespace
 
-int predict_command(const Path& run, const std::string& file, const Settings& overrides,
-                    LineOptions options) {
-  const bool piped = file.empty() || file == "-";
-  if (std::error_code ignored; !piped && !std::filesystem::exists(file, ignored)) {
-    throw UsageError(
-        "there is no file {}; to give a line of text, pipe it in: echo TEXT | congru predict RUN", file);
-  }
+int predict_command(const Path& run, InputOptions input, const Settings& overrides,
+                    const LineOptions& options) {
+  input.file = input_file(input.file, "predict");
   Console console;
   SharedModel model(run, overrides, [&](const std::string& line) { console.say(line); });
-  const Job& job = model.job();
   model.answer({}, options);  // Refuses wrong options before any input.
-  // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
-  LineReader reader(
-      piped ? TextReader::standard_input(overrides.has("data.encoding") ? job.data.encoding : "utf-8")
-            : TextReader::open(file, job.data.encoding));
-  options.source = reader.name();
-
-  // A language model takes its lines one by one anyway.
-  const std::size_t most = job.model.kind == ModelKind::kLanguage ? 1 : 1024;
-  Index tokens = 0;
-  Index unknown = 0;
-  for (auto lines = lines_at_hand(reader, most); !lines.empty(); lines = lines_at_hand(reader, most)) {
-    std::string text;
-    for (const Answer& prediction : model.answer(lines, options)) {
-      (text += prediction.text) += '\n';
-      tokens += prediction.tokens;
-      unknown += prediction.unknown_tokens;
-    }
-    text.pop_back();
-    print_result(text);
-    options.first_line += std::ssize(lines);
-  }
-  if (2 * unknown > tokens)
-    console.warn(fmt::format("the model knows only {} of the input's {}", with_separators(tokens - unknown),
-                             counted(tokens, "token")));
+  input.labels = std::min(options.top.value_or(1), model.classes());
+  const std::unique_ptr<RequestSource> source = open_requests(model.job(), overrides, input);
+  BatchPrinter printer(model, *source, options);
+  printer.print_all();
+  Remarks remarks;
+  source->report(remarks);
+  printer.doubts().report(source->name(), model.job().model.kind, remarks);
+  pass_on(remarks, console);
   return 0;
 }
 

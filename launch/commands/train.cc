@@ -1,10 +1,35 @@
 #include "base/error.h"
+#include "job/values.h"
 #include "launch/cluster/job_runner.h"
 #include "launch/commands/commands.h"
+#include "launch/init/suggestion.h"
 #include "runtime/reports/reporter.h"
 
 namespace congru {
 namespace {
+
+void refuse_overwriting_its_start(const Settings& settings, const RunFolder& folder) {
+  const Setting* from = settings.find("model.from");
+  if (std::error_code ignored;
+      from == nullptr ||
+      !std::filesystem::equivalent(from->folder / read_text(*from), folder.root(), ignored))
+    return;
+  throw UsageError(
+      "{}: the run would be written to the folder that it starts from; give it a new one with --out",
+      from->origin);
+}
+
+// The choices that decide how the data is read. The others are in the folder's job.
+void say_what_was_chosen(const Settings& settings, const RunFolder& folder, Console& console) {
+  std::string choices;
+  for (const Setting& setting : settings.all()) {
+    if (setting.origin == kSuggested && setting.key.starts_with("data."))
+      choices += fmt::format("{}{} = {}", choices.empty() ? "" : ", ", setting.key, setting.value.spelling);
+  }
+  if (choices.empty()) return;
+  console.say("chosen:  " + choices);
+  console.say(fmt::format("         {} has every setting; --set changes one", folder.job().string()));
+}
 
 int lead(const Job& job, const Settings& settings, const RunFolder& folder, const Arguments& files,
          const Path& trace, Signals& signals, Console& console) {
@@ -14,9 +39,9 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
   if (!folder_lock.emplace(folder).locked())
     console.warn("this file system has no locks; make sure that no other run uses this folder");
   if (!trace.empty()) {
-    Arguments inputs = job.data.all_files();
+    Arguments inputs = job.input_files();
     inputs.insert(inputs.end(), files.begin(), files.end());
-    inputs.push_back(job.model.init);
+    if (!job.model.from.empty()) inputs.push_back(RunFiles(job.model.from).model());
     Trace::check_path(trace, inputs);
     if (folder.owns(trace))
       throw UsageError("--trace {} would overwrite a file of the run; name a new one, such as trace.json",
@@ -26,6 +51,7 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
     return runner.place(placed, model_info, settings);
   };
   PreparedRun prepared = prepare_run(job, settings, place_job, folder, *folder_lock, console);
+  if (!prepared.spec.resumed) say_what_was_chosen(settings, folder, console);
   if (!trace.empty()) prepared.spec.reporting = Reporting::kMemoryAndSpans;
 
   Reporter reporter(prepared, folder, runner.open(prepared.spec), trace, console);
@@ -51,6 +77,7 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   }
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   const std::optional<RunRecord> earlier = folder.read_record();
+  refuse_overwriting_its_start(overrides, folder);
   const Settings settled = earlier ? settled_by(earlier->settings()) : Settings{};
   if (!earlier) warn_of_a_table(files, overrides);
   Settings settings = settings_from(files, overrides, settled);
@@ -58,6 +85,7 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
       slices != nullptr && !settings.has("train.slices"))
     settings.add(*slices);
   const Job job = job_in_allocation(settings);
+  refuse_overwriting_its_start(settings, folder);
   if (const std::optional<int> status = serve_unless_first(job, folder, signals, console)) return *status;
   try {
     return lead(job, settings, folder, files, trace, signals, console);

@@ -16,6 +16,8 @@ class Chooser {
       : suggestion_(suggestion), overrides_(overrides) {}
 
   bool is_open(std::string_view key) const { return !overrides_.has(key); }
+  // With the user's settings and the choices so far.
+  Job job() const;
 
   // The epochs, with a rate that halves in each of the last few. `given` has the user's own choices.
   void schedule(const Job& given, Index enough_epochs, double rate) const {
@@ -44,11 +46,23 @@ class Chooser {
     (*this)("train.batch", is_open("train.slices") ? wanted : std::max(wanted, given.train.slices));
   }
 
+  // Vectors bring words that the data lacks. The rarest of those would cost more than they are worth.
+  void vocabulary_with_vectors(const Job& given, Index own_words, Index other_words) const {
+    if (!given.model.vectors.empty() && given.model.from.empty())
+      (*this)("data.max_vocabulary", round_up(own_words + other_words, 1000),
+              "the data's words, and the first others of the vectors");
+  }
+
   template <class T>
   void operator()(const std::string& key, const T& value, std::string_view reason = {}) const {
     if (!is_open(key)) return;
-    suggestion_.settings.add_override(fmt::format("{}={}", key, value),
-                                      "the job that `congru init` suggests");
+    // The user may have set one entry of the key, such as data.tokens.target.
+    Settings choice;
+    choice.add_override(fmt::format("{}={}", key, value), kSuggested);
+    for (const Setting& own : overrides_.all()) {
+      if (own.key.starts_with(key + ".")) choice.add(own);
+    }
+    suggestion_.settings.add(choice);
     suggestion_.reasons[key] = reason;
   }
 
@@ -57,8 +71,8 @@ class Chooser {
   const Settings& overrides_;
 };
 
-// Each reads the training data of `given`, chooses for it, and returns a line that describes it.
-std::string choose_for_text(const Chooser& choose, const Job& given);
-std::string choose_for_examples(const Chooser& choose, const Job& given);
+// Each reads the training data, chooses for it, and returns a line that describes it.
+std::string choose_for_text(const Chooser& choose);
+std::string choose_for_examples(const Chooser& choose);
 
 }  // namespace congru

@@ -2,111 +2,101 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "base/temporary_folder.h"
 #include "base/wording.h"
+#include "launch/init/census.h"
 #include "launch/init/chooser.h"
-#include "worker/data/examples.h"
-#include "worker/kind.h"
+#include "worker/data/example_corpus.h"
 
 namespace congru {
 namespace {
 
-struct Side {
-  Index tokens = 0;  // Without <eos>.
-  Index distinct = 0;
-  Index repeated = 0;  // Different tokens that occur twice or more.
-};
+using Census = ExampleCensus;
 
-struct Census {
-  Index examples = 0;
-  Index usual_length = 0;  // The length that 98% of the examples do not exceed.
-  Index input_bytes = 0;
-  Side inputs;
-  Side targets;
-  bool tail_is_typical = true;  // By its labels.
-};
-
-Side side_of(const std::vector<Index>& counts, Index first) {
-  const auto real = std::span(counts).subspan(std::min(first, std::ssize(counts)));
-  return {std::accumulate(real.begin(), real.end(), Index{0}), std::ssize(real),
-          std::ranges::count_if(real, [](Index count) { return count > 1; })};
-}
-
-// A table that is sorted by label ends in few of them. Chance alone moves the shares by about the root of the
-// labels over the texts.
-bool tail_is_typical(const Examples& texts, std::span<const Index> label_counts) {
-  const Index tail = std::max<Index>(1, texts.size() / 20);
-  std::vector<double> shares(label_counts.size());
-  for (Index at = texts.size() - tail; at < texts.size(); ++at)
-    shares[texts[at].target[0]] += 1 / static_cast<double>(tail);
-  double distance = 0;
-  for (std::size_t label = 0; label < shares.size(); ++label)
-    distance += std::abs(shares[label] -
-                         static_cast<double>(label_counts[label]) / static_cast<double>(texts.size())) /
-                2;
-  return distance <
-         std::min(0.8, 0.1 + 0.6 * std::sqrt(static_cast<double>(shares.size()) / static_cast<double>(tail)));
-}
-
-Census take_census(Job job) {
-  DataSpec& data = job.data;
-  data.valid = data.test = {};
-  data.holdout = 0;
-  data.min_count = 1;
-  data.max_vocabulary.reset();
-  const TemporaryFolder folder;
-  const Corpus corpus = kind_of(job)->scan(job, folder.path());
-  const Examples examples(examples_stem(folder.path(), Split::kTrain));
-  const bool labelled = job.model.kind == ModelKind::kClassifier;
-
-  Census census{.examples = examples.size(),
-                .targets = side_of(corpus.counts, labelled ? 0 : kEndOfLine + 1)};
-  std::vector<Index> counts(corpus.lexicon.inputs.size());
-  std::vector<Index> lengths;
-  lengths.reserve(examples.size());
-  for (Index at = 0; at < examples.size(); ++at) {
-    const Example example = examples[at];
-    for (const TokenId id : example.input) ++counts[id];
-    lengths.push_back(std::max(std::ssize(example.input), std::ssize(example.target)));
-  }
-  census.inputs = side_of(counts, kEndOfLine + 1);
-  for (Index id = kEndOfLine + 1; id < std::ssize(counts); ++id)
-    census.input_bytes += counts[id] * std::ssize(corpus.lexicon.inputs.token(id));
-  const auto usual = lengths.begin() + examples.size() * 49 / 50;
-  std::ranges::nth_element(lengths, usual);
-  census.usual_length = *usual;
-  census.tail_is_typical = !labelled || tail_is_typical(examples, corpus.counts);
-  return census;
+// The first look at the data, which may show that its table has no header.
+Census first_census(const Chooser& choose, Job job) {
+  Census census = take_example_census(job);
+  if (!census.header_is_data || !choose.is_open("data.header")) return census;
+  choose("data.header", false, "the first row looks like the others");
+  job.data.header = false;
+  return take_example_census(job);
 }
 
 // Why words would be a poor unit for these texts, if they would.
 std::string_view case_against_words(const Census& words) {
-  if (words.input_bytes > 20 * words.inputs.tokens) return "the texts have few spaces";
+  if (words.inputs.bytes > 20 * words.inputs.tokens) return "the texts have few spaces";
   const bool rare = 2 * (words.inputs.distinct - words.inputs.repeated) > words.inputs.tokens;
   return rare && words.inputs.tokens < 3 * words.examples ? "the texts are short, and most words occur once"
                                                           : "";
 }
 
-Census choose_tokens(const Chooser& choose, Job job) {
-  if (job.model.kind == ModelKind::kClassifier) {
-    choose("data.lowercase", true);
-    job.data.lowercase |= choose.is_open("data.lowercase");
-  }
-  Census census = take_census(job);
-  const std::string_view objection = choose.is_open("data.tokens") ? case_against_words(census) : "";
-  if (!objection.empty()) {
-    job.data.tokens = TokenKind::kChar;
-    census = take_census(job);
-  }
-  choose("data.tokens", job.data.tokens == TokenKind::kChar ? "char" : "word", objection);
-  const auto mostly_repeated = [](const Side& side) {
+void choose_min_count(const Chooser& choose, const Job& job, const Census& census) {
+  const auto mostly_repeated = [](const Census::Side& side) {
     return 4 * (side.distinct - side.repeated) < side.tokens;
   };
-  if (mostly_repeated(census.inputs) && mostly_repeated(census.targets))
+  if (!(job.input_is_subwords() && (job.target_is_subwords() || job.model.kind == ModelKind::kClassifier)) &&
+      mostly_repeated(census.inputs) && mostly_repeated(census.targets))
     choose("data.min_count", 2, "a token that occurs once becomes <unk>");
+}
+
+Census choose_classifier_tokens(const Chooser& choose) {
+  choose("data.tokens", "punctuation", "words, with punctuation split off");
+  choose("data.lowercase", true);
+  choose("data.normalize", "nfkc");
+  Census census = first_census(choose, choose.job());
+  if (20 * census.inputs.with_dotless_i > census.inputs.tokens)
+    choose("data.lowercase", "turkish", "the texts have the dotless i");
+  const bool open = choose.is_open("data.tokens") && choose.job().model.vectors.empty();
+  if (const std::string_view objection = open ? case_against_words(census) : ""; !objection.empty()) {
+    choose("data.tokens", "char", objection);
+    census = take_example_census(choose.job());
+  }
+  const Job job = choose.job();
+  choose_min_count(choose, job, census);
+  choose.vocabulary_with_vectors(job, census.inputs.distinct, 100'000);
   return census;
+}
+
+// More text supports more subwords. A script such as Chinese needs most of them for its characters.
+Index subwords_for(const Census::Side& words) {
+  const auto by_size = static_cast<Index>(5 * std::sqrt(static_cast<double>(words.bytes)));
+  return std::min<Index>(32'000,
+                         round_up(std::max(by_size, kFewestSubwords + words.characters * 10 / 9 + 100), 100));
+}
+
+Census choose_translator_tokens(const Chooser& choose) {
+  // NFKC would change what the translator writes, such as Chinese punctuation.
+  choose("data.normalize", "nfc");
+  const bool has_vectors = !choose.job().model.vectors.empty();
+  choose("data.tokens", has_vectors ? R"({ source = "punctuation", target = "subword" })" : "subword",
+         "any text goes in, and plain text comes out");
+  Job job = choose.job();
+  const bool sized = job.input_is_subwords() && job.target_is_subwords() && job.model.from.empty() &&
+                     choose.is_open("data.max_vocabulary");
+  if (sized) {
+    job.data.tokens = TokenKind::kPunctuation;
+    const Census words = first_census(choose, job);
+    choose("data.max_vocabulary", std::max(subwords_for(words.inputs), subwords_for(words.targets)),
+           "subwords for each side");
+  }
+  Census census = first_census(choose, choose.job());
+  choose_min_count(choose, choose.job(), census);
+  return census;
+}
+
+// New texts that lack a label, or have few of it, would make the model unlearn it.
+Index choose_replay(const Chooser& choose, const Job& given, const Census& texts) {
+  constexpr Index kEnoughTexts = 100;
+  const Index each = choose.is_open("data.replay")
+                         ? std::min(kEnoughTexts, divide_up(texts.examples, texts.targets.distinct))
+                         : given.data.replay;
+  if (given.model.from.empty() || !can_replay(RunFiles(given.model.from)) ||
+      4 * std::ranges::min(texts.label_counts) > each)
+    return 0;
+  choose("data.replay", each, "texts of the earlier run, for labels that have fewer here");
+  Index added = 0;
+  for (const Index count : texts.label_counts) added += std::max<Index>(0, each - count);
+  return added;
 }
 
 // With a small holdout the scores are too noisy to choose the best epoch by, so they are only shown.
@@ -117,10 +107,11 @@ void choose_validation(const Chooser& choose, const Job& given, const Census& ce
   if (given.data.valid.empty() && choose.is_open("data.holdout") && census.examples >= kFewestExamples) {
     const double thousandths =
         std::ceil(1000 * static_cast<double>(most_held) / static_cast<double>(census.examples));
-    share = census.tail_is_typical ? std::min(50.0, thousandths) / 1000 : 0;
+    share = 40 * census.spare >= census.examples ? std::min(50.0, thousandths) / 1000 : 0;
     choose("data.holdout", share,
-           share > 0 ? "the end of the data, for validation"
-                     : "the last rows are not typical; shuffle them to hold some out");
+           share > 0 ? "for validation" : "too many labels or items occur only once to spare any");
+    if (share > 0)
+      choose("data.holdout_rows", "spread", "from all over the data, and never the last of a label or item");
   }
   if (!given.data.valid.empty() || share * static_cast<double>(census.examples) >= kFewestToChooseBy)
     choose("train.keep", "best", "the weights of the epoch with the best valid score");
@@ -130,27 +121,32 @@ Index epochs_for(Index steps, Index batch, const Census& census, Index fewest, I
   return std::clamp(divide_up(steps * batch, census.examples), fewest, most);
 }
 
-std::string choose_for_classifier(const Chooser& choose, const Job& given) {
-  const Census texts = choose_tokens(choose, given);
+std::string choose_for_classifier(const Chooser& choose) {
+  Census texts = choose_classifier_tokens(choose);
+  const Job given = choose.job();
   choose_validation(choose, given, texts, 10'000);
+  std::string summary = fmt::format("A classifier for {} with {}.", counted(texts.examples, "text"),
+                                    counted(texts.targets.distinct, "label"));
+  texts.examples += choose_replay(choose, given, texts);
   const bool many = texts.examples >= 50'000;
   choose("model.embedding", 128);
-  choose("model.hidden", many || texts.targets.distinct > 20 ? 128 : 64);
+  // Each feature's maximum finds about one phrase, so many labels need many features.
+  const Index labels = std::ssize(texts.label_counts);
+  choose("model.hidden", many ? 128 : labels > 20 ? 256 : 64);
+  if (labels > 20 && given.model.samples == 0) choose("train.smoothing", 0.1);
   choose("model.dropout", many ? 0.25 : 0.5, "raise it if the valid loss rises");
   const Index batch = std::clamp<Index>(texts.examples / 40, 4, many ? 64 : 32);
   choose.batch(given, batch);
   choose("train.length", std::clamp<Index>(round_up(texts.usual_length, 32), 64, 1024));
-  choose.schedule(
-      given,
-      epochs_for(1000 + 20 * texts.targets.distinct, batch, texts, texts.examples < 500'000 ? 5 : 3, 30),
-      0.003);
+  choose.schedule(given, epochs_for(1000 + 30 * labels, batch, texts, texts.examples < 500'000 ? 5 : 3, 30),
+                  0.003);
   choose("train.clip", 5.0);
-  return fmt::format("A classifier for {} with {}.", counted(texts.examples, "text"),
-                     counted(texts.targets.distinct, "label"));
+  return summary;
 }
 
-std::string choose_for_recommender(const Chooser& choose, const Job& given) {
-  const Census sessions = take_census(given);
+std::string choose_for_recommender(const Chooser& choose) {
+  const Job given = choose.job();
+  const Census sessions = first_census(choose, given);
   const Index items = sessions.inputs.distinct;
   const Index predictions = sessions.inputs.tokens - sessions.examples;
   choose_validation(choose, given, sessions, items < 200'000 ? 5'000 : 1'000);
@@ -173,8 +169,9 @@ std::string choose_for_recommender(const Chooser& choose, const Job& given) {
                      counted(items, "item"));
 }
 
-std::string choose_for_translator(const Chooser& choose, const Job& given) {
-  const Census pairs = choose_tokens(choose, given);
+std::string choose_for_translator(const Chooser& choose) {
+  const Census pairs = choose_translator_tokens(choose);
+  const Job given = choose.job();
   choose_validation(choose, given, pairs, 1'000);
   const Index width = pairs.targets.tokens < 100'000 ? 128 : pairs.targets.tokens < 5'000'000 ? 256 : 512;
   choose("model.tied", true, "one table for the target's input and output");
@@ -190,7 +187,7 @@ std::string choose_for_translator(const Chooser& choose, const Job& given) {
   const Index batch = std::clamp<Index>(pairs.examples / 200, 8, 64);
   choose.batch(given, batch);
   choose("train.length", std::clamp<Index>(round_up(pairs.usual_length, 32), 64, 1024));
-  choose.schedule(given, epochs_for(4000, batch, pairs, pairs.examples < 200'000 ? 6 : 4, 30),
+  choose.schedule(given, epochs_for(3200, batch, pairs, pairs.examples < 200'000 ? 6 : 4, 30),
                   width == 512 ? 0.001 : 0.002);
   choose("train.clip", 1.0);
   return fmt::format("A translator for {}.", counted(pairs.examples, "pair"));
@@ -198,10 +195,10 @@ std::string choose_for_translator(const Chooser& choose, const Job& given) {
 
 }  // namespace
 
-std::string choose_for_examples(const Chooser& choose, const Job& given) {
-  if (given.model.kind == ModelKind::kClassifier) return choose_for_classifier(choose, given);
-  return (given.model.kind == ModelKind::kRecommender ? choose_for_recommender : choose_for_translator)(
-      choose, given);
+std::string choose_for_examples(const Chooser& choose) {
+  const ModelKind kind = choose.job().model.kind;
+  if (kind == ModelKind::kClassifier) return choose_for_classifier(choose);
+  return (kind == ModelKind::kRecommender ? choose_for_recommender : choose_for_translator)(choose);
 }
 
 }  // namespace congru

@@ -15,7 +15,8 @@ struct Suggestion {
   std::map<std::string, std::string, std::less<>> reasons;  // By key.
 };
 
-bool is_named_as_table(const std::string& file);
+// The origin of the settings that are chosen for the user.
+constexpr const char* kSuggested = "the job that `congru init` suggests";
 
 // The files of a command line as a split of the data. A translator's two are its source and its target,
 // unless they are tables.

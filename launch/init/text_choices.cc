@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "job/keys.h"
 #include "launch/init/chooser.h"
-#include "worker/data/tokenizer.h"
-#include "worker/data/vocabulary.h"
+#include "worker/data/text_corpus.h"
 
 namespace congru {
 namespace {
@@ -17,35 +17,21 @@ struct Census {
   Index seen_once = 0;
 };
 
-class Counter final : public TokenSink {
- public:
-  void token(std::string_view text) override {
-    const TokenId id = seen_.find_or_add(text);
-    counts_.resize(seen_.size());
-    ++counts_[id];
-    ++census_.tokens;
-    census_.bytes += std::ssize(text);
-  }
-  void end_line() override {
-    ++census_.tokens;
-    ++census_.lines;
-  }
-  Census finish() {
-    census_.distinct = seen_.size();
-    census_.seen_once = std::ranges::count(counts_, 1);
-    return census_;
-  }
-
- private:
-  Vocabulary seen_;
-  std::vector<Index> counts_;
-  Census census_;
-};
-
+// Subwords are not learnt yet, so whole words stand in for them.
 Census take_census(const DataSpec& data) {
-  Counter counter;
-  for (const std::string& file : data.train) read_tokens(file, data, counter);
-  return counter.finish();
+  TokenCounter counter;
+  Remarks made_again_later;
+  for (const std::string& file : data.train)
+    read_tokens(file, data, TextRules::of(data), counter, made_again_later);
+  Census census{.tokens = counter.lines,
+                .lines = counter.lines,
+                .distinct = counter.seen.size(),
+                .seen_once = std::ranges::count(counter.counts, 1)};
+  for (Index id = 0; id < std::ssize(counter.counts); ++id) {
+    census.tokens += counter.counts[id];
+    census.bytes += counter.counts[id] * std::ssize(counter.seen.token(id));
+  }
+  return census;
 }
 
 // Why words would be a poor unit for this text, if they would.
@@ -77,21 +63,28 @@ void choose_for_words(const Chooser& choose, const Census& text) {
 
 }  // namespace
 
-std::string choose_for_text(const Chooser& choose, const Job& given) {
+std::string choose_for_text(const Chooser& choose) {
+  choose("data.normalize", "nfc");
+  if (!choose.job().model.vectors.empty())
+    choose("data.tokens", "punctuation", "as the vectors have their words");
+  const Job given = choose.job();
   DataSpec data = given.data;
   Census text = take_census(data);
-  const std::string_view objection = choose.is_open("data.tokens") ? case_against_words(text) : "";
+  const std::string_view objection =
+      choose.is_open("data.tokens") && given.model.vectors.empty() ? case_against_words(text) : "";
   if (!objection.empty()) {
     data.tokens = TokenKind::kChar;
     text = take_census(data);
   }
   const bool characters = data.tokens == TokenKind::kChar;
-  choose("data.tokens", characters ? "char" : "word", objection);
+  choose("data.tokens", name_of(data.tokens), objection);
+  choose.vocabulary_with_vectors(given, text.distinct, 0);
   if (text.lines >= 100 && data.valid.empty()) {
     choose("data.holdout", text.tokens < 5'000'000 ? 0.05 : 0.01, "the last lines, for validation");
   }
   (characters ? choose_for_characters : choose_for_words)(choose, text);
-  if (!characters && text.distinct - text.seen_once > 20'000 && given.train.smoothing == 0)
+  if (!characters && !given.input_is_subwords() && text.distinct - text.seen_once > 20'000 &&
+      given.train.smoothing == 0)
     choose("model.samples", 2048, "a sampled softmax, since the vocabulary is large");
   const Index width = text.tokens < (characters ? 50'000 : 200'000) ? 128
                       : text.tokens < 5'000'000                     ? 256

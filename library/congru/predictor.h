@@ -25,11 +25,12 @@ struct PredictOptions {
   std::optional<double> temperature{};  // Language: 1 by default, and 0 always takes the likeliest token.
   std::optional<std::int64_t> top{};   // Language: draw among this many. Otherwise: how many labels or items.
   std::optional<std::int64_t> beam{};  // Translator: 5 by default.
-  std::optional<std::int64_t> length{};  // Language: the most tokens to add.
+  std::optional<std::int64_t> length{};  // Language: the most tokens to add. Translator: the most to write.
   // With a line's number, it decides a language model's random draws.
   std::uint32_t seed = 1;
   std::int64_t first_line = 1;
   std::string source = "input";  // What errors call the lines.
+  bool exclude_seen = false;     // Recommender: leave out the session's own items.
 };
 
 struct Prediction {
@@ -44,6 +45,10 @@ struct Prediction {
   std::vector<Choice> top;          // A classifier's labels or a recommender's items, the likeliest first.
   std::int64_t tokens = 0;          // In the input...
   std::int64_t unknown_tokens = 0;  // ...and how many of them the model lacks.
+  // Of a continuation or a translation: the mean over its tokens.
+  std::optional<double> log_probability{};
+  bool cut = false;      // That text had not ended at the limit on its length.
+  bool popular = false;  // The model knows no item of the session, so `top` has the most popular ones.
 
   bool operator==(const Prediction&) const = default;
 };

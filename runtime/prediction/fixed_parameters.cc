@@ -10,7 +10,7 @@ namespace congru {
 FixedParameters::FixedParameters(Device& device, const ModelInfo& model_info)
     : device_(device), model_info_(model_info), filled_(model_info.parameters.size()) {
   for (const ParameterSpec& spec : model_info.parameters)
-    weights_.emplace_back(device, spec.trained() ? spec.rows() : 0, spec.cols());
+    weights_.emplace_back(device, spec.exported() ? spec.rows() : 0, spec.cols());
 }
 
 void FixedParameters::refuse() {

@@ -1,27 +1,21 @@
 #include "runtime/prediction/shared_model.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/own_thread.h"
-#include "job/keys.h"
 #include "ops/devices.h"
 
 namespace congru {
 namespace {
 
 void check_options(const LineOptions& options, const TrainedModel& model) {
-  const std::vector<std::string_view> known = model.kind().options();
   const ModelKind kind = model.job().model.kind;
+  if (options.exclude_seen) model.check_option("exclude-seen");
   const auto check = [&](std::string_view name, const auto& value, auto lowest, auto highest) {
     if (!value) return;
-    if (std::ranges::count(known, name) == 0) {
-      throw UsageError("--{} means nothing to a {} model, which takes --{}; leave it out", name,
-                       name_of(kind), fmt::join(known, ", --"));
-    }
+    model.check_option(name);
     if (!(*value >= lowest && *value <= highest))
       throw UsageError("--{} is {}, but it must be from {} to {}", name, *value, lowest, highest);
   };

@@ -17,6 +17,7 @@ class SharedModel {
   ~SharedModel();
 
   const Job& job() const { return model_->job(); }
+  Index classes() const { return model_->lexicon().classes().size(); }
   // A wrong option or line is a UsageError.
   std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options);
 

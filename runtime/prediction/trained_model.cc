@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "job/job_file.h"
+#include "job/keys.h"
 #include "job/this_host.h"
 #include "ops/devices.h"
 #include "ops/known_answers.h"
@@ -58,17 +59,10 @@ Job trained_job(const RunFolder& folder, const Settings& overrides) {
     }
   }
   folder.read_record();  // Refuses a later format.
-  Settings saved;
-  saved.add_file(folder.job());
-  Settings settings;
-  for (const Setting& setting : saved.all()) {
-    // Where and how precisely it was trained says nothing about where it runs now.
-    const bool placed =
-        setting.key.starts_with("cluster.") || setting.key == "hosts" || setting.key == "rules";
-    if (!placed && setting.key != "train.precision") settings.add(setting);
-  }
-  const std::vector<std::string_view> open{"cluster.device", "cluster.gpus", "cluster.threads",
-                                           "data.encoding",  "data.columns", "data.date_order"};
+  Settings settings = saved_model_settings(folder.job());
+  const std::vector<std::string_view> open{"cluster.device",  "cluster.gpus", "cluster.threads",
+                                           "data.encoding",   "data.header",  "data.columns",
+                                           "data.date_order", "data.bleu"};
   for (const Setting& setting : overrides.all()) {
     if (std::ranges::count(open, setting.key) == 0 && !setting.key.starts_with("data.columns.")) {
       throw UsageError("{}: a trained model takes only {}; leave {} out", setting.origin,
@@ -82,7 +76,7 @@ Job trained_job(const RunFolder& folder, const Settings& overrides) {
 TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, const Remark& remark)
     : job_(trained_job(folder, overrides)),
       kind_(kind_of(job_)),
-      lexicon_(Lexicon::load(folder.vocabulary(), job_.model.kind)),
+      lexicon_(Lexicon::load(folder, job_)),
       model_info_(dense_shapes(*kind_, job_, lexicon_.sizes())),
       placed_(placed_here(job_)),
       device_(on_gpu() ? open_checked_gpu(placed_.gpus.front(), model_info_.workload) : open_cpu(threads())),
@@ -114,6 +108,13 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
   }
   step_ = exported_step.value_or(0);
   parameters_.load_model(folder.model());
+}
+
+void TrainedModel::check_option(std::string_view name) const {
+  const std::vector<std::string_view> known = kind_->options();
+  if (std::ranges::count(known, name) > 0) return;
+  throw UsageError("--{} means nothing to a {} model, which takes --{}; leave it out", name,
+                   name_of(job_.model.kind), fmt::join(known, ", --"));
 }
 
 }  // namespace congru

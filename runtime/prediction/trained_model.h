@@ -34,6 +34,8 @@ class TrainedModel {
   int threads() const { return static_cast<int>(placed_.threads.value()); }
   Parameters& parameters() { return parameters_; }
   Index step() const { return step_; }
+  // A UsageError unless it is among Kind::options.
+  void check_option(std::string_view name) const;
 
  private:
   Job job_;

@@ -68,8 +68,11 @@ void Reporter::say_what_limited() {
 
 void Reporter::print_results() const {
   console_.show_status("");
-  for (const auto& [split, score] : scores_)
+  for (const auto& [split, score] : scores_) {
+    for (const std::string& warning : prepared_.formatter.warnings(score))
+      console_.warn(fmt::format("{}: {}", name_of(split), warning));
     print_result(fmt::format("{} {}", name_of(split), prepared_.formatter.line(score)));
+  }
   print_result(
       fmt::format("the model after {} is {}", counted(model_step_, "step"), folder_.model().string()));
 }

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/wording.h"
+
 namespace congru {
 
 ScoreFormatter::ScoreFormatter(const Job& job, const Lexicon& lexicon) : kind_(kind_of(job)) {
@@ -35,18 +37,35 @@ std::string ScoreFormatter::json(Index step, Split split, const Score& score) co
                                 {"recall", by_label[id].recall},
                                 {"texts", by_label[id].texts}});
   }
+  if (!by_label.empty()) fields["confusions"] = nlohmann::ordered_json::array();
+  for (const Confusion& confusion : commonest_confusions(score)) {
+    fields["confusions"].push_back({{"label", labels_.at(confusion.label)},
+                                    {"predicted", labels_.at(confusion.predicted)},
+                                    {"texts", confusion.texts}});
+  }
   return fields.dump();
+}
+
+std::vector<Confusion> ScoreFormatter::commonest_confusions(const Score& score) const {
+  constexpr std::size_t kMostShown = 10;
+  std::vector<Confusion> all = kind_->confusions(score);
+  all.resize(std::min(all.size(), kMostShown));
+  return all;
 }
 
 std::string ScoreFormatter::label_table(const Score& score) const {
   const std::vector<LabelFigures> by_label = kind_->figures_by_label(score);
+  const auto on_one_line = [&](std::size_t id) { return replaced(labels_.at(id), '\n', " "); };
   std::string text = by_label.empty() ? "" : "\n\nprecision  recall    texts  label";
   for (std::size_t id = 0; id < by_label.size(); ++id) {
-    std::string label = labels_.at(id);
-    std::ranges::replace(label, '\n', ' ');
     text += fmt::format("\n{:9.4f}  {:6.4f}  {:7}  {}", by_label[id].precision, by_label[id].recall,
-                        by_label[id].texts, label);
+                        by_label[id].texts, on_one_line(id));
   }
+  const std::vector<Confusion> confusions = commonest_confusions(score);
+  if (!confusions.empty()) text += "\n\n  texts  commonest confusions, as label -> prediction";
+  for (const Confusion& confusion : confusions)
+    text += fmt::format("\n{:7}  {} -> {}", confusion.texts, on_one_line(confusion.label),
+                        on_one_line(confusion.predicted));
   return text;
 }
 

@@ -21,8 +21,11 @@ class ScoreFormatter {
   std::string json(Index step, Split split, const Score& score) const;
   // Each line begins with a line break. Only a classifier has any.
   std::string label_table(const Score& score) const;
+  std::vector<std::string> warnings(const Score& score) const { return kind_->warnings(score); }
 
  private:
+  std::vector<Confusion> commonest_confusions(const Score& score) const;
+
   std::unique_ptr<Kind> kind_;
   std::vector<std::string> labels_;
 };

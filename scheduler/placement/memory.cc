@@ -23,6 +23,7 @@ MemoryModel::MemoryModel(const Job& job, const Layout& layout, const std::vector
     const Piece& piece = layout.piece(id);
     for (Share* share : {&shares_[shard_of_piece[id]], &all_}) {
       (layout.parameter(piece).by_rows() ? share->tables : share->dense) += piece.size();
+      if (layout.parameter(piece).frozen) share->frozen += piece.size();
     }
   }
   for (const ParameterSpec& spec : layout.model_info().parameters)
@@ -40,7 +41,8 @@ Index MemoryModel::rows_of(Index tokens) const {
 // Weights and optimizer state, the dense sum, and every slice's rows before and after they are merged.
 Index MemoryModel::shard_floats(const Share& share) const {
   const Index rows = job_.train.slices * std::min(rows_of(slice_tokens()), share.tables);
-  return (share.dense + share.tables) * (1 + job_.train.optimizer.moments()) + share.dense + 2 * rows;
+  const Index weights = share.dense + share.tables;
+  return weights + (weights - share.frozen) * job_.train.optimizer.moments() + share.dense + 2 * rows;
 }
 
 Index MemoryModel::scheduler() const {

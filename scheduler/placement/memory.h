@@ -26,6 +26,7 @@ class MemoryModel {
   struct Share {
     Index dense = 0;
     Index tables = 0;
+    Index frozen = 0;  // Of both.
   };
 
   Index length() const;

@@ -47,7 +47,7 @@ void stream_weights(const Layout& layout, const std::vector<std::string>& checkp
   const SavedPieces saved(layout, checkpoint_files);
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
     const ParameterSpec& spec = layout.parameter(id);
-    if (spec.trained()) (spec.by_rows() ? export_table : export_dense)(layout, id, saved, sink);
+    if (spec.exported()) (spec.by_rows() ? export_table : export_dense)(layout, id, saved, sink);
   }
 }
 
@@ -55,7 +55,7 @@ void export_model(const Layout& layout, const std::vector<std::string>& checkpoi
                   const Path& path) {
   std::vector<NamedShape> tensors;
   for (const ParameterSpec& spec : layout.model_info().parameters) {
-    if (spec.trained()) tensors.push_back({spec.name, spec.shape});
+    if (spec.exported()) tensors.push_back({spec.name, spec.shape});
   }
   Metadata metadata{{kStepMetadata, std::to_string(steps.weights)}};
   if (steps.last != steps.weights) metadata[kLastStepMetadata] = std::to_string(steps.last);

@@ -111,9 +111,9 @@ void Training::record(const Evaluation& evaluation) {
   evaluations_[evaluation.split()] = score;
   observer_.evaluated(coordinator_.steps().steps_done(), evaluation.split(), score);
   if (evaluation.split() == Split::kValid && schedule_.ends_epoch(step_)) {
-    best_so_far_.without_gain = best_so_far_.gains(score, run_.quality) ? 0 : best_so_far_.without_gain + 1;
+    ++best_so_far_.without_gain;
     if (best_so_far_.beaten_by(score, run_.quality))
-      best_so_far_ = {step_, score, best_so_far_.without_gain, run_.job.train.keep == Keep::kBest};
+      best_so_far_ = {step_, score, 0, run_.job.train.keep == Keep::kBest};
   }
   // A later evaluation must not replace one that a checkpoint under way still needs.
   if (!evaluated_ || evaluated_->step == step_) evaluated_ = state();

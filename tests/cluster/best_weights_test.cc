@@ -79,11 +79,20 @@ TEST_F(BestWeights, PatienceEndsTheRunWithEitherChoice) {
   EXPECT_EQ(exported(kStepMetadata), "12");
 }
 
-TEST(BestSoFar, AnEqualMeritWithALowerLossIsBetterButNoGain) {
+TEST_F(BestWeights, PatienceOutlastsAFlatScoreWhileTheLossFalls) {
+  job.train.patience = 1;
+  job.train.epochs = 4;
+  job.train.rate = 0.003;
+  RunSpec run = spec(1, 0);
+  run.quality = [](const Score& /*score*/) { return 0; };
+  Simulation(run, log, 1).run_to_the_end();
+  EXPECT_EQ(exported(kStepMetadata), "12");
+}
+
+TEST(BestSoFar, AnEqualQualityWithALowerLossIsBetter) {
   const Quality flat = [](const Score& /*score*/) { return 0; };
   const BestSoFar best_so_far{.best_step = 3, .best = {2, 1}};
   EXPECT_TRUE(best_so_far.beaten_by({1, 1}, flat));
-  EXPECT_FALSE(best_so_far.gains({1, 1}, flat));
   EXPECT_FALSE(best_so_far.beaten_by({2, 1}, flat));
 }
 

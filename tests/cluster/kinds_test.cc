@@ -42,6 +42,41 @@ TEST_P(EveryKind, GivesTheSameBitsOnAnyCluster) {
   }
 }
 
+TEST_P(EveryKind, GivesTheSameBitsWithSubwordsAndASpreadHoldout) {
+  const Words keys = set({"data.tokens=subword", "data.max_vocabulary=280", "data.valid=none",
+                          "data.holdout=0.2", "data.holdout_rows=spread"});
+  const std::string expected = result_after("alone", keys);
+  EXPECT_TRUE(result_after("cluster", keys + Words{"--workers", "3", "--servers", "2"}) == expected);
+  result_after("resumed", keys + set({"train.steps=4"}));
+  result_after("resumed", keys);
+  EXPECT_TRUE(read_file(sandbox / "resumed/model.safetensors") ==
+              read_file(sandbox / "alone/model.safetensors"));
+}
+
+TEST_P(EveryKind, KeepsFrozenParametersAsTheyStartOnAnyCluster) {
+  result_after("start", set({"train.steps=0"}));
+  const Tensors start = read_tensors(sandbox / "start/model.safetensors");
+  const Words keys =
+      set({R"(model.frozen=["*embedding.weight", "gru.*_l0", "output.bias"])", "train.weight_decay=0.1"});
+  const std::string expected = result_after("alone", keys);
+  const Tensors saved = read_tensors(sandbox / "alone/checkpoints/step-00000018/shard-0.safetensors");
+  for (const auto& [name, values] : read_tensors(sandbox / "alone/model.safetensors")) {
+    const bool frozen = name.ends_with("embedding.weight") ||
+                        (name.starts_with("gru.") && name.ends_with("_l0")) || name == "output.bias";
+    EXPECT_EQ(values == start.at(name), frozen) << name;
+    EXPECT_EQ(saved.contains(name + "/moment1/0"), !frozen) << name;
+  }
+  EXPECT_TRUE(result_after("cluster", keys + Words{"--workers", "2", "--servers", "3"}) == expected);
+  result_after("resumed", keys + set({"train.steps=4"}) + Words{"--workers", "2", "--servers", "2"});
+  result_after("resumed", keys);
+  EXPECT_TRUE(read_file(sandbox / "resumed/model.safetensors") ==
+              read_file(sandbox / "alone/model.safetensors"));
+  result_after("replicas", keys + Words{"--replicas", "2"});
+  EXPECT_LT(distance(read_tensors(sandbox / "replicas/model.safetensors"),
+                     read_tensors(sandbox / "alone/model.safetensors")),
+            1e-2);
+}
+
 TEST_P(EveryKind, GivesTheSameBitsAfterAKilledWorker) {
   const Words longer = set({"train.epochs=40"});
   Program program(command("broken", longer + Words{"--workers", "3"}));

@@ -88,6 +88,16 @@ TEST_P(KindOnGpus, AgreesWithTheCpuInEveryPrecisionOnOneThreeAndFourGpus) {
   }
 }
 
+TEST_P(KindOnGpus, AgreesWithTheCpuWhenParametersAreFrozen) {
+  const std::string job =
+      GetParam() == "language" ? write_small_job(sandbox) : write_kind_job(sandbox, GetParam());
+  const Words keys = set({"train.optimizer=sgd", "train.rate=1", "train.steps=2", "data.test=[]",
+                          R"(model.frozen=["embedding", "gru.weight_hh_l0"])"});
+  const Path cpu = train(job, keys + Words{"--device", "cpu"});
+  for (const char* servers : {"0", "1"})
+    expect_agreement(train(job, keys + Words{"--device", "cuda", "--servers", servers}), cpu, kTolerances[0]);
+}
+
 TEST_F(OnGpus, ABidirectionalModelOfTwoLayersHasTheSameLossOnTheCpuAndInPytorch) {
   const Path given = beside_tests("test-data/expected/classifier");
   ASSERT_TRUE(mentions(read_file(given / "job.toml"), {"layers = 2", "bidirectional = true"}));

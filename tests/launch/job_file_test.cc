@@ -1,6 +1,7 @@
 #include "job/job_file.h"
 
 #include "base/error.h"
+#include "base/wording.h"
 #include "job/keys.h"
 #include "tests/support/sandbox.h"
 
@@ -28,7 +29,8 @@ class JobFile : public testing::Test {
 TEST_F(JobFile, Defaults) {
   EXPECT_TRUE(mentions(
       job_text(resolve("")),
-      {"holdout = 0\ntokens = \"word\"\nlowercase = false\nencoding = \"utf-8\"\nmin_count = 1\n",
+      {"holdout = 0\nholdout_rows = \"last\"\nreplay = 0\ntokens = \"word\"\nlowercase = false\n",
+       "normalize = \"none\"\nencoding = \"utf-8\"\nmin_count = 1\n", "header = true\n",
        "embedding = 256\nhidden = 256\nlayers = 1\n",
        "dropout = 0\ntied = false\nsparse = true\nsamples = 0\n", "batch = 32\nlength = 35\nepochs = 1\n",
        "optimizer = \"adam\"\nrate = 0.001\nmomentum = 0\nweight_decay = 0\ndecay = 1\n",
@@ -120,6 +122,45 @@ TEST_F(JobFile, AKeyOfEndlessPartsIsRefusedButDotsInTextAreNot) {
   EXPECT_TRUE(mentions(refusal(key + " = 1"), {"job.toml:3:", "too many parts"}));
   const std::string dots(99, '.');
   EXPECT_TRUE(mentions(refusal("valid = '" + dots + "' # " + dots), {"no file"}));
+}
+
+TEST_F(JobFile, DotsInAStringOfSeveralLinesAreText) {
+  const std::string dots(17, '.');
+  for (const std::string& quotes : {std::string(3, '\''), std::string(3, '"')}) {
+    const std::string name = "'\"" + dots + quotes.substr(1);
+    const Job job =
+        resolve("[model]\nkind = 'classifier'\n[data.columns]\ntext = " + quotes + "\n" + name + quotes);
+    EXPECT_EQ(job.data.columns.at("text").at(0), Column(name));
+    EXPECT_TRUE(
+        mentions(refusal("a = " + quotes + "\n#" + quotes + "\nb" + replaced(dots, '.', ".b") + " = 1"),
+                 {"job.toml:5:", "too many parts"}));
+  }
+}
+
+TEST_F(JobFile, TooManyKeysAreRefusedBeforeTheyAreParsed) {
+  for (const char* line : {"k{}=1\n", "[t{}]\n", "t{}.k=1\n"}) {
+    std::string keys;
+    for (int key = 0; key < 90'000; ++key) keys += fmt::format(fmt::runtime(line), key);
+    EXPECT_TRUE(mentions(refusal(keys), {"job.toml:", "more than 50,000 keys"})) << line;
+  }
+}
+
+TEST_F(JobFile, ATranslatorsSidesAndSeveralColumnsSurviveBeingWritten) {
+  const std::string keys =
+      "tokens = { source = 'punctuation', target = 'char' }\ncolumns = { source = ['a', 2] }\n";
+  const Job job =
+      resolve(keys + "[model]\nkind = 'translator'\nfrozen = ['a*', 'b']", {"data.tokens.target=subword"});
+  Settings written;
+  written.add_text(job_text(job), "job", "/");
+  const Job again = resolve_job(written);
+  EXPECT_EQ(again.data.tokens, TokenKind::kPunctuation);
+  EXPECT_EQ(again.data.target_tokens(), TokenKind::kSubword);
+  EXPECT_EQ(again.data.columns.at("source"), (std::vector<Column>{"a", 2}));
+  EXPECT_EQ(again.model.frozen, (std::vector<std::string>{"a*", "b"}));
+  EXPECT_TRUE(mentions(refusal("tokens = { source = 'word', target = 'char' }"),
+                       {"job.toml:3:", "only a translator"}));
+  EXPECT_TRUE(mentions(refusal("tokens = 'subword'\nmax_vocabulary = 100"), {"job.toml:4:", "at least 260"}));
+  EXPECT_TRUE(mentions(refusal("columns = { label = [1, 2] }"), {"job.toml:3:", "one column"}));
 }
 
 TEST_F(JobFile, KeysThatClashAreRefused) {

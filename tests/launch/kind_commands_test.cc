@@ -38,6 +38,8 @@ TEST_F(KindCommands, AClassifierLearnsAndLabels) {
   const Ended scored = congru({"eval", run, other, "--set", "data.columns.text=words"});
   EXPECT_TRUE(mentions(scored.out, {"accuracy 0.5000", "over 3 predictions",
                                     "0.3333  1.0000        1  is red", "1.0000  0.5000        2  is blue"}));
+  // The F1 scores of the two labels are 1/2 and 2/3.
+  EXPECT_TRUE(mentions(scored.out, {"macro_f1 0.5833", "1  is blue -> is red"}));
   EXPECT_TRUE(mentions(scored.err, {"warning", "\"is pink\"", "count as wrong"}));
   EXPECT_TRUE(
       mentions(congru({"predict", run, "--beam", "2"}).err, {"--beam means nothing to a classifier"}));
@@ -83,11 +85,11 @@ TEST_F(KindCommands, TrainingDataTrainsTheJobThatInitPrints) {
   }
 }
 
-TEST_F(KindCommands, InitHoldsNothingOutOfATableThatIsSortedByLabel) {
+TEST_F(KindCommands, InitSpreadsTheHoldoutOverATableThatIsSortedByLabel) {
   std::string table = "text,label\n";
   for (int row = 0; row < 600; ++row) table += row < 300 ? "a b,x\n" : "b c,y\n";
   EXPECT_TRUE(mentions(congru({"init", sandbox.write("sorted.csv", table), "--kind", "classifier"}).out,
-                       {"holdout = 0 ", "shuffle"}));
+                       {"holdout = 0.05 ", "holdout_rows = \"spread\""}));
   EXPECT_TRUE(mentions(congru({"init", sandbox / "sorted.csv"}).err, {"read as plain text", "--kind"}));
 }
 
@@ -141,16 +143,60 @@ TEST_F(KindCommands, ATiedModelStartsFromAStateDictWithBothNames) {
   EXPECT_EQ(last("loss"), trained);
 }
 
-TEST_F(KindCommands, WeightsFromARunWithAnotherVocabularyGetAWarning) {
-  ASSERT_TRUE(succeeded(train_small_job("recommender")));
-  const Path first = std::exchange(run, sandbox / "same");
-  const Words keys = set({"train.steps=0", "model.init=" + (first / "model.safetensors").string()});
-  EXPECT_FALSE(mentions(train_small_job("recommender", keys).err, {"numbers tokens otherwise"}));
-  sandbox.write(first / "vocab.json", R"({"tokens": ["<unk>", "<eos>", "other"]})");
-  run = sandbox / "other";
-  const Ended ended = train_small_job("recommender", keys);
-  EXPECT_TRUE(succeeded(ended));
-  EXPECT_TRUE(mentions(ended.err, {"numbers tokens otherwise"}));
+TEST_F(KindCommands, ATranslatorTakesARawTableWithoutAHeaderAndGivesPlainText) {
+  std::string table;
+  for (int row = 0; row < 40; ++row)
+    table +=
+        "I like cats.\t我喜欢猫。\tby A\nDo you like dogs?\t你喜欢狗吗？\tby B\nIt is late, "
+        "Tom!\t很晚了，Tom！\tby C\n";
+  const Ended trained = congru(Words{"train", sandbox.write("pairs.tsv", table), "--kind", "translator",
+                                     "--out", run, "--device", "cpu"} +
+                               set({"data.columns.source=1", "data.columns.target=2", "model.hidden=32",
+                                    "model.embedding=32", "train.rate=0.01"}));
+  ASSERT_TRUE(succeeded(trained));
+  EXPECT_TRUE(
+      mentions(trained.err, {"120 rows", "data.header = false", "data.tokens = subword", "tokenize=\"zh\""}));
+  // Only what a model needs, in another place.
+  std::filesystem::create_directory(sandbox / "copy");
+  for (const char* file : {"job.toml", "vocab.json", "model.safetensors", "subwords.model"})
+    std::filesystem::copy(run / file, sandbox / "copy");
+  EXPECT_TRUE(mentions(congru({"predict", sandbox / "copy"}).err, {"target-subwords.model is missing"}));
+  std::filesystem::copy(run / "target-subwords.model", sandbox / "copy");
+  EXPECT_EQ(congru({"predict", sandbox / "copy"}, "It is late, Tom!\nI like cats.").out,
+            "很晚了，Tom！\n我喜欢猫。\n");
+  EXPECT_TRUE(congru({"predict", run, sandbox / "pairs.tsv"})
+                  .out.starts_with("I like cats.\t我喜欢猫。\tby A\t我喜欢猫。\n"));
+  EXPECT_NEAR(parse_record(congru({"eval", run, sandbox / "pairs.tsv", "--json"}).out).numbers.at("bleu"),
+              100, 1e-9);
+}
+
+TEST_F(KindCommands, ATranslationMayBeAsLongAsThoseInTrainingAndACutOneGetsAWarning) {
+  std::string target = "t0";
+  for (int word = 1; word < 30; ++word) target += " t" + std::to_string(word);
+  std::string table = "source,target\n";
+  for (int row = 0; row < 80; ++row) table += "go," + target + "\n";
+  ASSERT_TRUE(succeeded(
+      congru(Words{"train", sandbox.write("long.csv", table), "--kind", "translator", "--out", run,
+                   "--device", "cpu"} +
+             set({"model.hidden=32", "model.embedding=32", "train.rate=0.02", "data.tokens=word"}))));
+  const Ended whole = congru({"predict", run}, "go");
+  EXPECT_EQ(whole.out + whole.err, target + "\n");
+  const Ended cut = congru({"predict", run, "--length", "3"}, "\ngo");
+  EXPECT_EQ(cut.out, "\nt0 t1 t2\n");
+  EXPECT_TRUE(mentions(cut.err, {"standard input:2:", "was cut", "--length"}));
+  EXPECT_TRUE(
+      mentions(congru({"eval", run, sandbox / "long.csv", "--length", "29"}).err, {"80 translations"}));
+}
+
+TEST_F(KindCommands, InitFindsTurkishAndDecomposedAccentsDoNotMatter) {
+  std::string table = "text,label\n";
+  for (int row = 0; row < 20; ++row) table += "ışık iyi,a\ngöz kötü,b\n";
+  ASSERT_TRUE(succeeded(
+      congru(Words{"train", sandbox.write("tr.csv", table), "--kind", "classifier", "--out", run})));
+  const Ended known = congru({"predict", run}, "IŞIK İYİ\ngo\u0308z\n");
+  EXPECT_EQ(known.out + known.err, "a\nb\n");
+  EXPECT_TRUE(
+      mentions(congru({"predict", run}, "göz iyi kötü yok").err, {"knows only 3 of the input's 4 tokens"}));
 }
 
 TEST_F(KindCommands, PredictAnswersALineOfAPipeBeforeTheNextComes) {

@@ -149,7 +149,8 @@ class Model(nn.Module):
 
     def translate(self, source, width=5):
         live, ended = [(0.0, [])], []
-        for _ in range(2 * len(source) + 10):
+        # One step past the limit shows which end there. No target here is long enough to raise the limit.
+        for _ in range(2 * len(source) + 10 + 1):
             grown = [
                 (total + chance, [*path, token])
                 for total, path in live
@@ -158,9 +159,11 @@ class Model(nn.Module):
                 )
             ]
             kept = sorted(grown, reverse=True)[: width - len(ended)]
-            ended += [(total / len(path), path[:-1]) for total, path in kept if path[-1] == EOS]
+            ended += [(total / len(path), total, path[:-1]) for total, path in kept if path[-1] == EOS]
             live = [(total, path) for total, path in kept if path[-1] != EOS]
-        return max(ended or live)[1]
+        if live and (not ended or live[0][0] > max(ended)[1]):
+            return live[0][1][:-1]
+        return max(ended)[2]
 
 
 @torch.no_grad()

@@ -21,7 +21,7 @@ class Scan : public testing::Test {
   }
   std::string tokens(std::string_view bytes, DataSpec data = {}) {
     data.train = {sandbox.write("text", bytes)};
-    corpus = scan_text(data, sandbox.path());
+    corpus = scan_text({.data = data}, sandbox.path());
     return split(Split::kTrain);
   }
   std::string refusal(std::string_view bytes, const DataSpec& data = {}) {
@@ -58,6 +58,38 @@ TEST_F(Scan, LowercaseIsUnicodes) {
   EXPECT_EQ(tokens("The ÉTÉ ΟΔΟΣ", {.lowercase = true}), "the|été|οδος|<eos>|");
 }
 
+TEST_F(Scan, PunctuationIsSplitOffLettersMarksAndDigits) {
+  EXPECT_EQ(tokens("Don't pay £3.50... e\u0301t\u00E9_2! नमस्ते 你好。", {.tokens = TokenKind::kPunctuation}),
+            "Don|'|t|pay|£|3|.|50|.|.|.|e\u0301t\u00E9|_|2|!|नमस्ते|你好|。|<eos>|");
+}
+
+TEST_F(Scan, NormalizationGivesOneSpellingOfAWord) {
+  const char* text = "caf\u00E9 cafe\u0301 \uFB01n \uFF21 a\u00A8b";
+  EXPECT_EQ(tokens(text, {.normalize = Normalization::kNfc}), "café|café|\uFB01n|\uFF21|a\u00A8b|<eos>|");
+  EXPECT_EQ(tokens(text, {.normalize = Normalization::kNfkc}), "café|café|fin|A|a|\u0308b|<eos>|");
+  EXPECT_EQ(tokens("e\u0301\u00A0", {.tokens = TokenKind::kChar, .normalize = Normalization::kNfkc}),
+            "é| |<eos>|");
+}
+
+TEST_F(Scan, TurkishCapitalsBecomeTheLettersThatPeopleType) {
+  const char* text = "İSTANBUL I\u0307zmir IŞIK";
+  EXPECT_EQ(tokens(text, {.lowercase = true, .normalize = Normalization::kNfc}),
+            "istanbul|izmir|işik|<eos>|");
+  EXPECT_EQ(tokens(text, {.lowercase = true, .normalize = Normalization::kNfc, .turkish = true}),
+            "istanbul|izmir|ışık|<eos>|");
+  // As models have it that were trained without normalization.
+  EXPECT_EQ(tokens("İz", {.lowercase = true}), "i\u0307z|<eos>|");
+}
+
+TEST_F(Scan, JsonLinesAndNamedColumnsHoldATextInEachRow) {
+  const std::string plain = tokens("a b\nc\nd\n");
+  corpus = scan_text({.data = {.train = {sandbox.write(
+                                   "t.jsonl", "{\"id\": 1, \"text\": \"a b\\nc\"}\n{\"text\": \"d\"}\n")}}},
+                     sandbox.path());
+  EXPECT_EQ(split(Split::kTrain), plain);
+  EXPECT_EQ(tokens("id,story\n1,a b\n2,c\n3,d\n", {.columns = {{"text", {"story"}}}}), plain);
+}
+
 TEST_F(Scan, OtherEncodingsAreDecoded) {
   EXPECT_EQ(tokens("caf\xE9\n", {.encoding = "latin-1"}), "café|<eos>|");
   EXPECT_EQ(tokens("\xFF\xFE\xE9\0\r\0\n\0z\0"s, {.encoding = "utf-16"}), "é|<eos>|z|<eos>|");
@@ -82,10 +114,11 @@ TEST_F(Scan, VocabularyIsByFallingCountThenBytes) {
   EXPECT_EQ(corpus.lexicon.to_json(ModelKind::kLanguage),
             "{\"tokens\": [\n\"<unk>\",\n\"<eos>\",\n\"b\",\n\"z\",\n\"a\",\n\"é\"\n]}\n");
   EXPECT_EQ(corpus.counts, (std::vector<Index>{1, 2, 3, 2, 1, 1}));
-  EXPECT_EQ(Lexicon::load(sandbox.write("vocab.json", corpus.lexicon.to_json(ModelKind::kLanguage)),
-                          ModelKind::kLanguage)
-                .inputs.find("é"),
-            5);
+  EXPECT_EQ(
+      Lexicon::load_vocabularies(sandbox.write("vocab.json", corpus.lexicon.to_json(ModelKind::kLanguage)),
+                                 ModelKind::kLanguage)
+          .inputs.find("é"),
+      5);
 }
 
 TEST_F(Scan, RareTokensBecomeUnknown) {

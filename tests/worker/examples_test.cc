@@ -2,60 +2,12 @@
 #include <numeric>
 #include <set>
 
-#include "base/error.h"
-#include "tests/support/sandbox.h"
-#include "worker/data/example_corpus.h"
+#include "tests/worker/example_data.h"
+#include "worker/data/detokenizer.h"
 #include "worker/data/shuffle.h"
 
 namespace congru::test {
 namespace {
-
-using Texts = std::vector<std::string>;
-
-class ExampleData : public testing::Test {
- protected:
-  // Each example's tokens, with "|" before the target's.
-  Texts scanned(ExampleForm form, Split split = Split::kTrain) {
-    corpus = scan_examples(form, job, sandbox.path());
-    const Examples examples(examples_stem(sandbox.path(), split));
-    Texts texts(examples.size());
-    for (Index at = 0; at < examples.size(); ++at) {
-      const Example example =
-          split == Split::kTrain ? posed(form, examples[at], job.train.length) : posed(form, examples[at]);
-      for (const TokenId id : example.input) (texts[at] += corpus.lexicon.inputs.token(id)) += ' ';
-      texts[at] += '|';
-      for (const TokenId id : example.target)
-        (texts[at] += ' ') += id == kUnseen ? "?" : corpus.lexicon.classes().token(id);
-    }
-    return texts;
-  }
-  std::string refusal(ExampleForm form) {
-    return message_of<UsageError>([&] { scanned(form); });
-  }
-  std::string remarks() const {
-    return testing::PrintToString(corpus.remarks.notes) + testing::PrintToString(corpus.remarks.warnings);
-  }
-  Texts file(const std::string& name, std::string_view bytes) const { return {sandbox.write(name, bytes)}; }
-
-  Sandbox sandbox;
-  Job job;
-  Corpus corpus;
-};
-
-TEST_F(ExampleData, TimesUnderAnUnusualNameAreNotPassedOver) {
-  for (const char* table : {"session,item,clicked\ns,b,2024-03-26\ns,a,2024-03-25\n",
-                            "session,item,Timestamp (ms)\ns,b,2\ns,a,1\n"}) {
-    job.data = {.train = file("train", table)};
-    EXPECT_TRUE(mentions(refusal(ExampleForm::kSession),
-                         {"train:2:", "may hold the events' times", "data.columns.time"}));
-    job.data.columns["time"] = 3;
-    EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a | b"});
-    job.data.columns["time"] = "none";
-    EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"b | a"});
-  }
-  job.data = {.train = file("train", "session,item,price\ns,b,2\ns,a,1\n")};
-  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"b | a"});
-}
 
 TEST_F(ExampleData, LabelsThatLookAlikeGetAWarning) {
   for (const std::string other : {"cafe\u0301", "CAF\u00C9", "caf\u00E9.", "\uFF43af\u00E9"}) {
@@ -63,6 +15,54 @@ TEST_F(ExampleData, LabelsThatLookAlikeGetAWarning) {
     scanned(ExampleForm::kLabelledText);
     EXPECT_TRUE(mentions(remarks(), {"are two labels"})) << other;
   }
+}
+
+TEST_F(ExampleData, LabelsThatAreOneNumberOrDifferInSpacesGetAWarning) {
+  const auto warned = [&](const std::string& one, const std::string& other) {
+    job.data = {.train = file("train", "text;label\na;" + one + "\nb;" + other + "\n")};
+    scanned(ExampleForm::kLabelledText);
+    return !corpus.remarks.warnings.empty();
+  };
+  for (const char* other : {"1.0", "01", "+1", "1,00", "1e0", "TRUE"})
+    EXPECT_TRUE(warned("1", other)) << other;
+  EXPECT_TRUE(warned("not spam", "not_spam"));
+  for (const char* other : {"-1", "1.5", "10", "1-"}) EXPECT_FALSE(warned("1", other)) << other;
+  EXPECT_FALSE(warned("A", "A-"));
+}
+
+TEST_F(ExampleData, ASpreadHoldoutTakesFromEachLabelButNeverItsLastText) {
+  std::string table = "text,label\n";
+  for (int row = 0; row < 40; ++row) table += row < 30 ? "a,x\n" : "b,y\n";
+  job.data = {.train = file("train", table + "c,one\nc,two\nc,three\nc,four\n"),
+              .holdout = 0.2,
+              .holdout_rows = HoldoutRows::kSpread};
+  const Texts valid = scanned(ExampleForm::kLabelledText, Split::kValid);
+  EXPECT_EQ(std::ranges::count(valid, "a <eos> | x"), 5);
+  EXPECT_EQ(std::ranges::count(valid, "b <eos> | y"), 2);
+  EXPECT_EQ(valid.size(), 7);
+  EXPECT_EQ(corpus.lexicon.classes().size(), 6);
+}
+
+TEST_F(ExampleData, ALoneCarriageReturnDoesNotShiftParallelFiles) {
+  job.data = {.train = file("en", "a\rb\nc\r\nd\n"), .train_targets = file("de", "x\ny\r\r\nz\rz")};
+  EXPECT_EQ(scanned(ExampleForm::kPair),
+            (Texts{"a b <eos> | x <eos>", "c <eos> | y <eos>", "d <eos> | z z <eos>"}));
+}
+
+TEST_F(ExampleData, TheWordEosInATranslatorsTextEndsNothing) {
+  job.data = {.train = file("en", "a <eos>\n"), .train_targets = file("de", "x <eos> y\n")};
+  scanned(ExampleForm::kPair);
+  const Examples pairs(examples_stem(sandbox.path(), Split::kTrain));
+  EXPECT_EQ(std::ranges::count(pairs[0].target, kEndOfLine), 1);
+  EXPECT_EQ(detokenize(pairs[0].target.first(3), corpus.lexicon.classes(), TokenKind::kWord), "x <eos> y");
+}
+
+TEST_F(ExampleData, EachSideOfATranslatorHasItsOwnTokens) {
+  job.data = {.train = file("en", "Hi, you\n"),
+              .tokens = TokenKind::kPunctuation,
+              .own_target_tokens = TokenKind::kChar,
+              .train_targets = file("zh", "你好\n")};
+  EXPECT_EQ(scanned(ExampleForm::kPair), Texts{"Hi , you <eos> | 你 好 <eos>"});
 }
 
 TEST_F(ExampleData, OnePlainFileForATranslatorIsToldOfTheSecond) {
@@ -83,7 +83,9 @@ TEST_F(ExampleData, TextsAreCutForTrainingOnlyAndLabelsRankedByCount) {
                                    "never saw the label", "new", "are two labels"}));
   const std::string json = corpus.lexicon.to_json(ModelKind::kClassifier);
   EXPECT_TRUE(mentions(json, {"\"labels\": [\n\"z\",\n\"<unk>\",\n\"Z\"\n]"}));
-  EXPECT_EQ(Lexicon::load(sandbox.write("vocab.json", json), ModelKind::kClassifier).classes().find("<unk>"),
+  EXPECT_EQ(Lexicon::load_vocabularies(sandbox.write("vocab.json", json), ModelKind::kClassifier)
+                .classes()
+                .find("<unk>"),
             1);
 }
 
@@ -92,47 +94,6 @@ TEST_F(ExampleData, LabelsThatCannotBeLearntOrScoredAreRefused) {
   EXPECT_TRUE(mentions(refusal(ExampleForm::kLabelledText), {"every text", "\"x\""}));
   job.data = {.train = file("train", "text,label\na,x\nb,y\nc,z\nd,z\n"), .holdout = 0.5};
   EXPECT_TRUE(mentions(refusal(ExampleForm::kLabelledText), {"no label of the valid data", "shuffle"}));
-}
-
-TEST_F(ExampleData, SessionsAreOrderedByTimeWhateverTheRowsOrder) {
-  job.data.train = file("clean", "session,item\nb,7\nb,007\nb,x y\nb,7\na,1\na,2\nc,2\nc,1\n");
-  job.train.length = 2;
-  const Texts expected{"007 x y | x y 7", "1 | 2", "2 | 1"};
-  EXPECT_EQ(scanned(ExampleForm::kSession), expected);
-  const std::string fingerprint = corpus.fingerprint;
-
-  job.data.train = {
-      sandbox.write("one",
-                    "User_ID;Session ID;ItemId;Timestamp\nu;a;2;13.01.2024 "
-                    "10:00\nu;b;7;2.2.2024\nu;a;1;9.1.2024\nu;c;2;9.1.2024\nu;lone;3;1.1.2024\n"),
-      sandbox.write(
-          "two",
-          "sid\titem\ttime\nb\t007\t03/01/2024\nc\t1\t09/01/2024\nb\t7\t02/01/2024\nb\tx y\t01/02/2024\n")};
-  EXPECT_EQ(scanned(ExampleForm::kSession), expected);
-  EXPECT_EQ(corpus.fingerprint, fingerprint);
-  EXPECT_TRUE(
-      mentions(remarks(), {"dropped 1 session of one item", "cut 1 session short, to the last 3 items"}));
-
-  job.data.holdout = 0.4;
-  EXPECT_EQ(scanned(ExampleForm::kSession, Split::kValid), Texts{"2 | 1"});
-}
-
-TEST_F(ExampleData, ADateAndATimeOfDayGoTogether) {
-  job.data.train = file("log", "session,item,Time,Date\na,2,00:01,14.01.2024\na,1,11:59 PM,13.01.2024\n");
-  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"1 | 2"});
-}
-
-TEST_F(ExampleData, SessionsThatMakeNoSenseAreRefused) {
-  job.data.train = file("log", "session,item\na,1\nb,2\n");
-  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"no session has two items"}));
-  job.data.train.push_back(sandbox.write("timed", "session,item,time\na,1,1\n"));
-  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"cannot be compared"}));
-  job.data.train = file("log", "session,item,date,timeframe\na,1,2024-01-02,1\na,2,2024-01-01,2\n");
-  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"log:2:", "data.columns.time"}));
-  job.data.columns = {{"time", "date"}};
-  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"2 | 1"});
-  job.data.columns = {{"time", "none"}};
-  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"1 | 2"});
 }
 
 TEST_F(ExampleData, PairsComeFromTwoFilesOrOneTable) {

@@ -31,13 +31,28 @@ TEST(Times, TheUsualSpellingsOfADateAgree) {
 }
 
 TEST(Times, TheUsualSpellingsOfAMomentAgree) {
-  for (const char* text :
-       {"2024-03-25 14:05:00", "2024-03-25T14:05", "2024-03-25T14:05:00.000Z", "2024-03-25 14:05:00 UTC",
-        "2024-03-25T19:35:00+05:30", "2024-03-25 09:05:00-05", "2024-03-26T00:05:00+1000", "20240325T140500Z",
-        "3/25/2024 2:05 PM", "25.03.2024, 14:05:00,0", "March 25, 2024 at 2:05\u202Fp.m.",
-        "Mon, 25 Mar 2024 15:05:00 CET", "Mon Mar 25 14:05:00 2024", "25/Mar/2024:07:05:00 -0700",
-        "2024-03-25 15:05:00 +0100 CET", "2024-03-25 15:05 BST",
-        "Mon Mar 25 2024 15:05:00 GMT+0100 (Central European Standard Time)"})
+  for (const char* text : {"2024-03-25 14:05:00",
+                           "2024-03-25T14:05",
+                           "2024-03-25T14:05:00.000Z",
+                           "2024-03-25 14:05:00 UTC",
+                           "2024-03-25T19:35:00+05:30",
+                           "2024-03-25 09:05:00-05",
+                           "2024-03-26T00:05:00+1000",
+                           "20240325T140500Z",
+                           "3/25/2024 2:05 PM",
+                           "25.03.2024, 14:05:00,0",
+                           "March 25, 2024 at 2:05\u202Fp.m.",
+                           "Mon, 25 Mar 2024 15:05:00 CET",
+                           "Mon Mar 25 14:05:00 2024",
+                           "25/Mar/2024:07:05:00 -0700",
+                           "2024-03-25 15:05:00 +0100 CET",
+                           "2024-03-25 15:05 BST",
+                           "25.03.2024 14.05",
+                           "25.03.2024 14.05.00",
+                           "Mon 25.3.24 2.05 pm",
+                           "2024-03-25-14.05.00.000000",
+                           "2024-03-25T14.05",
+                           "Mon Mar 25 2024 15:05:00 GMT+0100 (Central European Standard Time)"})
     EXPECT_EQ(times_of({text}).at(0), kMarch25 + 14 * 3600 + 300) << text;
   EXPECT_EQ(times_of({"12:30 AM", "12:30:00.5 pm"}), (std::vector<Time>{1800, 45'000.5}));
 }
@@ -48,6 +63,14 @@ TEST(Times, NumbersKeepEveryDigit) {
   EXPECT_EQ(times_of({"1,234", "2,5"}).at(1), 2.5);
   EXPECT_EQ(times_of({"1.234", "1.234.567", "12"}), (std::vector<Time>{1234, 1'234'567, 12}));
   EXPECT_EQ(times_of({"1,234", "1,234.5", "1 000 000"}), (std::vector<Time>{1234, 1234.5, 1e6}));
+}
+
+TEST(Times, ThoseThatASpreadsheetHasRoundedAreRefused) {
+  for (const Texts& texts :
+       {Texts{"1.71327E+12", "1.71327E+12"}, Texts{"1,71E+09", "1,72E+09"}, Texts{"2e+09", "2e+09", "17"}})
+    EXPECT_TRUE(mentions(refusal(texts), {"log.csv:2:", "spreadsheet has rounded"})) << texts[0];
+  EXPECT_EQ(times_of({"1699999999", "1.7e+09", "1700000001"}).at(1), 1.7e9);
+  EXPECT_EQ(times_of({"1.700000001E+09", "1.700000002E+09"}).at(1), 1'700'000'002);
 }
 
 TEST(Times, OneDateTellsTheOrderOfAll) {
@@ -70,8 +93,11 @@ TEST(Times, WhatIsAmbiguousOrBrokenNamesItsLineAndTheFix) {
   EXPECT_TRUE(mentions(refusal({"999", "1.234"}), {"log.csv:3:", "thousands"}));
   EXPECT_TRUE(mentions(refusal({"25032024", "1042024"}), {"log.csv:2:", "end in the year"}));
   EXPECT_EQ(times_of({"25032024", "25032124"}).at(0), 25'032'024);
-  for (const char* text : {"NA", "nan", "inf", "2023-02-29", "2024-03-25 25:00", "2024-03-25 10:00 XYZ",
-                           "13:00 pm", "yesterday", "-", "1.2.3.4"})
+  for (const char* text :
+       {"NA", "nan", "inf", "2023-02-29", "2024-03-25 25:00", "2024-03-25 10:00 XYZ", "13:00 pm", "yesterday",
+        "-", "1.2.3.4", "2024-03-25 오후 2:05", "2024/3/25 下午2:05", "25/3/2024 2:05 \u0645",
+        "2024-03-25 2:05 μ.μ.", "2024-03-25 ?? 2:05", "2024-03-25 2:05 (nachm.)",
+        "2024-03-25 14:05 \u221205:00", "05:30.2"})
     EXPECT_TRUE(mentions(refusal({text}), {"log.csv:2:", "is not a time"})) << text;
 }
 

@@ -1,22 +1,30 @@
 #include "worker/data/corpus.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/wording.h"
 
 namespace congru {
+namespace {
+
+[[noreturn]] void refuse_lack_of_text(const DataSpec& data) {
+  throw UsageError("{}: there is no text to train on; check that the right column is read",
+                   data.train.front());
+}
+
+}  // namespace
 
 void Corpus::check_unknown(Split split, Index unknown, Index tokens) {
-  constexpr Index kWorryingPercent = 25;
-  if (const Index percent = 100 * unknown / std::max<Index>(1, tokens); percent >= kWorryingPercent) {
-    remarks.warnings.push_back(
-        fmt::format("{}% of the {} tokens are <unk>, so the loss says little; unless so many are new, check "
-                    "data.encoding, "
-                    "data.min_count and data.tokens",
-                    percent, name_of(split)));
+  if (const Index percent = 100 * unknown / std::max<Index>(1, tokens); percent >= kWorryingUnknownPercent) {
+    remarks.warnings.push_back(fmt::format(
+        "{}% of the {} tokens are <unk>, unknown to the model, so the scores say little; unless so many "
+        "are new, check data.encoding, data.min_count, data.tokens and data.normalize",
+        percent, name_of(split)));
   }
 }
 
-void Corpus::seal(const Path& token_folder, const std::array<std::string, 3>& checksums) {
+void Corpus::seal(const Path& token_folder, const std::array<std::string, 4>& checksums) {
   ArrayWriter<Index> file(counts_file(token_folder));
   for (const Index count : counts) file.push_back(count);
   file.finish();
@@ -42,16 +50,39 @@ Index held_out(const DataSpec& data, Index total, std::string_view unit) {
   return held;
 }
 
-Vocabulary ranked_or_refused(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data) {
-  Vocabulary vocabulary = Vocabulary::ranked(seen, counts, data);
-  if (vocabulary.size() == kEndOfLine + 1) {
-    if (data.min_count == 1)
-      throw UsageError("{}: there is no text to train on; check that the right column is read",
-                       data.train.front());
-    throw UsageError("{}: no token occurs {} times, so all would be <unk>; lower data.min_count, or add text",
-                     data.train.front(), data.min_count);
+Lexicon starting_lexicon(const Job& job, const WordCounting& count_words) {
+  if (!job.model.from.empty()) return Lexicon::load(RunFiles(job.model.from), job);
+  TokenCounter inputs;
+  TokenCounter targets;
+  bool counted = false;
+  const auto subwords_for = [&](const TokenCounter& words, const Path& saved) {
+    if (!job.data.subword_folder.empty() && std::filesystem::exists(saved)) return Subwords::load(saved);
+    if (!std::exchange(counted, true)) count_words(inputs, targets);
+    if (words.counts.empty()) refuse_lack_of_text(job.data);
+    return Subwords::learn(words.seen, words.counts,
+                           job.data.max_vocabulary.value_or(Subwords::kUsualPieces));
+  };
+  const RunFiles folder(job.data.subword_folder);
+  Lexicon lexicon = Lexicon::empty(job.model.kind);
+  if (job.input_is_subwords()) {
+    lexicon.input_subwords = subwords_for(inputs, folder.input_subwords());
+    lexicon.inputs = lexicon.input_subwords->vocabulary();
   }
-  return vocabulary;
+  if (job.target_is_subwords()) {
+    lexicon.target_subwords = subwords_for(targets, folder.target_subwords());
+    lexicon.own_classes = lexicon.target_subwords->vocabulary();
+  }
+  return lexicon;
+}
+
+void add_training_tokens(Vocabulary& vocabulary, const Vocabulary& seen, std::span<const Index> counts,
+                         const DataSpec& data) {
+  if (std::ranges::all_of(counts.subspan(kEndOfLine + 1), [](Index count) { return count == 0; }))
+    refuse_lack_of_text(data);
+  vocabulary.add_by_count(seen, counts, data.min_count, data.max_vocabulary);
+  if (vocabulary.size() > kEndOfLine + 1) return;
+  throw UsageError("{}: no token occurs {} times, so all would be <unk>; lower data.min_count, or add text",
+                   data.train.front(), data.min_count);
 }
 
 Path counts_file(const Path& token_folder) { return token_folder / "counts"; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,10 @@ struct Corpus {
   std::vector<Index> counts;  // Of each class in the training split.
   std::string unit = "token";
   std::array<Part, 3> parts{};
-  Index scan_bytes = 0;     // The most memory that the scan took, or more.
+  Index scan_bytes = 0;  // The most memory that the scan took, or more.
+  // For each input token, its place among the pretrained vectors of the token folder, or -1. Empty without
+  // them.
+  std::vector<Index> vector_places;
   std::string fingerprint;  // Of the lexicon and every split's ids.
   Remarks remarks;
 
@@ -33,14 +37,24 @@ struct Corpus {
 
   // A text that is mostly unknown to a model scores well, for the wrong reason.
   void check_unknown(Split split, Index unknown, Index tokens);
-  // Writes the counts, and takes the fingerprint. `checksums` are those of the splits' files.
-  void seal(const Path& token_folder, const std::array<std::string, 3>& checksums);
+  // Writes the counts, and takes the fingerprint. `checksums` are those of the other files.
+  void seal(const Path& token_folder, const std::array<std::string, 4>& checksums);
 };
 
 // How many of the last `total` lines or examples data.holdout sets aside.
 Index held_out(const DataSpec& data, Index total, std::string_view unit);
-// The training split's tokens, ranked. It is a UsageError if none is left.
-Vocabulary ranked_or_refused(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data);
+
+// Reads the training text into the two counters, in whole words. The second is for a translator's target.
+using WordCounting = std::function<void(TokenCounter& inputs, TokenCounter& targets)>;
+// What a scan adds its tokens to: the lexicon of model.from, the job's subwords, or nothing yet.
+Lexicon starting_lexicon(const Job& job, const WordCounting& count_words);
+// Adds the training split's tokens, as far as data.min_count and data.max_vocabulary allow. It is a
+// UsageError if there are none then.
+void add_training_tokens(Vocabulary& vocabulary, const Vocabulary& seen, std::span<const Index> counts,
+                         const DataSpec& data);
+
+// The share of unknown tokens from which a person is warned.
+constexpr Index kWorryingUnknownPercent = 25;
 
 Path counts_file(const Path& token_folder);
 

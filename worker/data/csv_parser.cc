@@ -24,6 +24,10 @@ CsvParser::CsvParser(char separator, bool quoting) : parser_(new csv_parser{}, d
   csv_init(parser_.get(), kStrict);
   csv_set_blk_size(parser_.get(), kGrowthBytes);
   csv_set_delim(parser_.get(), static_cast<unsigned char>(separator));
+  // A carriage return that is left inside a line is white space.
+  csv_set_term_func(parser_.get(), [](unsigned char byte) { return byte == '\n' ? 1 : 0; });
+  csv_set_space_func(parser_.get(),
+                     [](unsigned char byte) { return byte == ' ' || byte == '\t' || byte == '\r' ? 1 : 0; });
   // No text holds a zero byte.
   if (!quoting) csv_set_quote(parser_.get(), 0);
 }

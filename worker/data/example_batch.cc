@@ -37,13 +37,16 @@ void ExampleBatch::arrange(ExampleForm form, Sampler* sampler, Index step) {
 
 void ExampleBatches::prepare(const Slice& slice, ExampleBatch& batch) {
   batch.examples.clear();
+  batch.references.clear();
   if (slice.split != Split::kTrain) {
     const Evaluation& all =
         evaluations_.try_emplace(slice.split, form_, examples_stem(token_folder_, slice.split)).first->second;
     const Ids group = all.groups[slice.index];
     batch.lanes = portion_.of({0, std::ssize(group)});
-    for (const Index at : group.subspan(batch.lanes.first, batch.lanes.count))
+    for (const Index at : group.subspan(batch.lanes.first, batch.lanes.count)) {
       batch.examples.push_back(all.examples[at]);
+      if (all.references) batch.references.push_back((*all.references)[at]);
+    }
     return batch.arrange(form_);
   }
   if (!training_) training_.emplace(examples_stem(token_folder_, Split::kTrain));

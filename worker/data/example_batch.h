@@ -5,6 +5,7 @@
 
 #include "worker/data/examples.h"
 #include "worker/data/portion.h"
+#include "worker/data/references.h"
 #include "worker/data/shuffle.h"
 #include "worker/data/token_rows.h"
 
@@ -26,6 +27,7 @@ struct Ragged {
 struct ExampleBatch {
   Range lanes;  // Within the step's whole batch.
   std::vector<Example> examples;
+  std::vector<std::string_view> references;  // Of pairs, in an evaluation.
   Ragged inputs;
   Ragged targets;
   std::vector<Index>
@@ -53,11 +55,14 @@ class ExampleBatches {
  private:
   struct Evaluation {
     Evaluation(ExampleForm form, const Path& stem)
-        : stored(stem), examples(all_posed(form, stored)), groups(examples) {}
+        : stored(stem), examples(all_posed(form, stored)), groups(examples) {
+      if (form == ExampleForm::kPair) references.emplace(stem);
+    }
 
     Examples stored;
     std::vector<Example> examples;
     LengthGroups groups;
+    std::optional<References> references;
   };
 
   ExampleForm form_;

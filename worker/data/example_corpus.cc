@@ -7,7 +7,10 @@
 #include "base/line_reader.h"
 #include "base/wording.h"
 #include "worker/data/example_reader.h"
-#include "worker/data/tokenizer.h"
+#include "worker/data/holdout.h"
+#include "worker/data/labels.h"
+#include "worker/data/pretrained.h"
+#include "worker/data/training_summary.h"
 
 namespace congru {
 namespace {
@@ -19,67 +22,83 @@ const char* unit_of(ExampleForm form) {
 // Ids by rank are known only after the last example, so a first pass numbers tokens as they come.
 class FirstPass {
  public:
-  FirstPass(ExampleReader& reader, Split split, const Path& token_folder)
+  // `scored` says that some of its examples may be evaluated.
+  FirstPass(ExampleForm form, ExampleReader& reader, Split split, bool scored, const Path& token_folder)
       : stem_(token_folder / fmt::format("unranked-{}", name_of(split))) {
     ExampleWriter out(stem_);
-    reader.read(split, out);
+    std::optional<ReferenceWriter> references;
+    if (scored && form == ExampleForm::kPair) references.emplace(stem_);
+    reader.read(split, out, references ? &*references : nullptr);
     out.finish();
     examples_.emplace(stem_);
+    held_.resize(examples_->size());
+    if (!references) return;
+    references->finish();
+    references_.emplace(stem_);
   }
   FirstPass(const FirstPass&) = delete;
   ~FirstPass() { Examples::remove(stem_); }
 
-  Range all() const { return {0, examples_->size()}; }
+  const Examples& examples() const { return examples_.value(); }
+  std::string_view reference(Index number) const { return references_.value()[number]; }
 
+  void hold_out(std::vector<bool> held) { held_ = std::move(held); }
+  // Visits those that are held out, or the others.
   template <class Visit>
-  void each(Range range, const Visit& visit) const {
-    constexpr Index kExamplesHeld = 1 << 16;
-    for (Index number = range.first; number < range.end(); ++number) {
-      visit((*examples_)[number]);
-      if ((number + 1) % kExamplesHeld == 0) examples_->drop_pages();
-    }
+  void each(bool held, const Visit& visit) const {
+    examples().each([&](Index number, Example example) {
+      if (held_[number] == held) visit(number, example);
+    });
   }
 
  private:
   Path stem_;
   std::optional<Examples> examples_;
+  std::optional<References> references_;
+  std::vector<bool> held_;
 };
 
 // Writes splits under the final ids, and says what there is to say about each.
 class SecondPass {
  public:
-  SecondPass(ExampleForm form, const Lexicon& seen, const Lexicon& lexicon, Path token_folder, Corpus& corpus)
-      : form_(form),
+  SecondPass(const Job& job, const Lexicon& seen, const Lexicon& lexicon, Path token_folder, Corpus& corpus)
+      : job_(job),
+        form_(form_of(job.model.kind)),
         seen_(seen),
         lexicon_(lexicon),
         token_folder_(std::move(token_folder)),
         corpus_(corpus),
         inputs_(lexicon.inputs.find_all(seen.inputs)) {
     if (seen.own_classes) targets_ = lexicon.classes().find_all(*seen.own_classes, kUnseen);
-    corpus.unit = unit_of(form);
-    if (form == ExampleForm::kPair) write_blanks();
+    corpus.unit = unit_of(form_);
   }
 
   // Returns the checksum.
-  std::string write(const FirstPass& from, Range range, Split split) {
+  std::string write(const FirstPass& from, bool held, Split split) {
     ExampleWriter out(examples_stem(token_folder_, split));
+    std::optional<ReferenceWriter> references;
+    if (form_ == ExampleForm::kPair && split != Split::kTrain)
+      references.emplace(examples_stem(token_folder_, split));
     std::vector<TokenId> input;
     std::vector<TokenId> target;
     std::map<TokenId, Index> unseen_labels;
     Index tokens = 0;
     Index unknown = 0;
-    from.each(range, [&](Example example) {
+    from.each(held, [&](Index number, Example example) {
       input.clear();
       target.clear();
       for (const TokenId id : example.input) input.push_back(inputs_[id]);
       for (const TokenId id : example.target) target.push_back(targets_[id]);
       if (form_ == ExampleForm::kLabelledText && target[0] == kUnseen) ++unseen_labels[example.target[0]];
-      tokens += std::ssize(input);
-      unknown += std::ranges::count(input, kUnknown);
+      tokens += std::ssize(input) - (form_ == ExampleForm::kSession ? 0 : 1);
+      unknown += std::ranges::count_if(input, [&](TokenId id) { return lexicon_.is_unknown_input(id); });
       out.add({input, target});
+      if (references) references->add(from.reference(number));
     });
+    if (split == Split::kTrain && job_.data.replay > 0) replay(out);
+    if (references) references->finish();
     std::string checksum = out.finish();
-    corpus_[split].size = range.count;
+    corpus_[split].size = out.size();
     corpus_.check_unknown(split, unknown, tokens);
     report(unseen_labels, split);
     if (split != Split::kTrain) measure_evaluation(split);
@@ -87,15 +106,28 @@ class SecondPass {
   }
 
  private:
-  void write_blanks() const {
-    ArrayWriter<TokenId> blanks(blanks_file(token_folder_));
-    Splitter words({}, "the vocabulary");
-    for (TokenId id = 0; id < lexicon_.classes().size(); ++id) {
-      bool blank = true;
-      words.split(lexicon_.classes().token(id), 1, [&](std::string_view /*word*/) { blank = false; });
-      if (blank) blanks.push_back(id);
-    }
-    blanks.finish();
+  // The earlier run's tokens and labels have kept their ids, so its examples can be copied.
+  void replay(ExampleWriter& out) {
+    const RunFiles earlier(job_.model.from);
+    const auto refuse = [&](std::string_view fault) {
+      return UsageError(
+          "data.replay needs the earlier run's texts, but {} is {}; restore it, or set data.replay = 0",
+          earlier.tokens().string(), fault);
+    };
+    if (!can_replay(earlier)) throw refuse("missing");
+    const Index before = out.size();
+    Examples(examples_stem(earlier.tokens(), Split::kTrain)).each([&](Index /*number*/, Example text) {
+      const auto is_beyond = [&](TokenId id) { return id >= lexicon_.inputs.size(); };
+      if (text.target.size() != 1 || text.target[0] >= corpus_.counts.size() ||
+          std::ranges::any_of(text.input, is_beyond))
+        throw refuse("of another run");
+      if (corpus_.counts[text.target[0]] >= job_.data.replay) return;
+      ++corpus_.counts[text.target[0]];
+      out.add(text);
+    });
+    corpus_.remarks.notes.push_back(
+        fmt::format("train: added {} of the earlier run, so that no label is unlearnt (data.replay)",
+                    counted(out.size() - before, "text")));
   }
 
   void report(const std::map<TokenId, Index>& unseen_labels, Split split) {
@@ -109,7 +141,8 @@ class SecondPass {
     if (texts == corpus_[split].size) {
       throw UsageError(
           "no label of the {} data occurs in training, where the first is {}: it has {}; spell the labels "
-          "alike or, if the rows are sorted by label and some are held out, shuffle them",
+          "alike or, if the rows are sorted by label and some are held out, shuffle them or set "
+          "data.holdout_rows = \"spread\"",
           name_of(split), excerpt(lexicon_.classes().token(0)), listed(names));
     }
     corpus_.remarks.warnings.push_back(fmt::format(
@@ -123,6 +156,7 @@ class SecondPass {
     corpus_[split] = {written.size(), groups.size(), groups.padded_tokens(), groups.longest()};
   }
 
+  const Job& job_;
   ExampleForm form_;
   const Lexicon& seen_;
   const Lexicon& lexicon_;
@@ -132,97 +166,94 @@ class SecondPass {
   std::vector<TokenId> targets_;
 };
 
-void check_labels(const Vocabulary& labels, const DataSpec& data, Remarks& remarks) {
-  if (labels.size() == 1) {
+// Returns whether any is held out.
+bool hold_out(const Job& job, FirstPass& train) {
+  const ExampleForm form = form_of(job.model.kind);
+  const Index wanted = held_out(job.data, train.examples().size(), unit_of(form));
+  std::vector<bool> held = choose_held_out(form, train.examples(), wanted, job.data.holdout_rows);
+  if (wanted > 0 && std::ranges::count(held, true) == 0) {
     throw UsageError(
-        "{}: every text to train on has the label {}; check the label's column, which --set "
-        "data.columns.label=NAME chooses",
-        data.train.front(), excerpt(labels.token(0)));
+        "{0}: no {1} can be held out, since each has a label or an item that no other has; set data.holdout "
+        "= 0",
+        job.data.train.front(), unit_of(form));
   }
-  std::map<std::string, Index> by_letters;
-  for (Index id = 0; id < labels.size(); ++id) {
-    std::string small = folded(labels.token(id));
-    if (small.ends_with('.')) small.pop_back();
-    if (const auto [other, added] = by_letters.emplace(small, id); !added) {
-      return remarks.warnings.push_back(
-          fmt::format("{} and {} are two labels; spell them alike if they are one",
-                      excerpt(labels.token(other->second)), excerpt(labels.token(id))));
-    }
+  train.hold_out(std::move(held));
+  return wanted > 0;
+}
+
+void warn_of_items_only_held_out(const Lexicon& seen, const FirstPass& train, std::span<const Index> counts,
+                                 Remarks& remarks) {
+  std::vector<bool> lost(seen.inputs.size());
+  train.each(true, [&](Index /*number*/, Example session) {
+    for (const TokenId id : session.input) lost[id] = counts[id] == 0;
+  });
+  if (const Index items = std::ranges::count(lost, true); items > 0) {
+    remarks.warnings.push_back(
+        fmt::format("the held-out sessions have every event of {}, which the model will not learn; set "
+                    "data.holdout_rows = \"spread\" to keep them",
+                    counted(items, "item")));
   }
 }
 
-void rank_tokens(ExampleForm form, const DataSpec& data, const Lexicon& seen, const FirstPass& examples,
-                 Range training, Corpus& corpus) {
+// Completes the lexicon, and counts the classes. It returns the checksum of any pretrained vectors.
+std::string rank_tokens(const Job& job, const Lexicon& seen, const FirstPass& train, const Path& token_folder,
+                        Corpus& corpus) {
   std::vector<Index> inputs(seen.inputs.size());
   std::vector<Index> targets(seen.own_classes ? seen.own_classes->size() : 0);
-  examples.each(training, [&](Example example) {
+  train.each(false, [&](Index /*number*/, Example example) {
     for (const TokenId id : example.input) ++inputs[id];
     for (const TokenId id : example.target) ++targets[id];
   });
   Lexicon& lexicon = corpus.lexicon;
-  lexicon.inputs = ranked_or_refused(seen.inputs, inputs, data);
-  if (form == ExampleForm::kPair) lexicon.own_classes = ranked_or_refused(seen.classes(), targets, data);
-  if (form == ExampleForm::kLabelledText) {
-    lexicon.own_classes = Vocabulary::ranked_labels(seen.classes(), targets);
-    check_labels(lexicon.classes(), data, corpus.remarks);
-  }
+  const ModelKind kind = job.model.kind;
+  add_training_tokens(lexicon.inputs, seen.inputs, inputs, job.data);
+  if (kind == ModelKind::kTranslator)
+    add_training_tokens(lexicon.own_classes.value(), seen.classes(), targets, job.data);
+  if (kind == ModelKind::kClassifier) lexicon.own_classes.value().add_by_count(seen.classes(), targets);
+  if (kind == ModelKind::kRecommender) warn_of_items_only_held_out(seen, train, inputs, corpus.remarks);
+  std::string vectors = add_pretrained_vectors(job, seen.inputs, inputs, token_folder, corpus);
   const std::vector<Index>& counts = seen.own_classes ? targets : inputs;
   corpus.counts.resize(lexicon.classes().size());
   for (Index id = 0; id < std::ssize(counts); ++id)
     corpus.counts[lexicon.classes().find(seen.classes().token(id))] += counts[id];
-}
-
-void measure_training(ExampleForm form, const FirstPass& examples, Range training, Index length,
-                      Corpus& corpus) {
-  Index cut = 0;
-  Index longest = 0;
-  examples.each(training, [&](Example stored) {
-    const Example whole = posed(form, stored);
-    const Index own = std::max(std::ssize(whole.input), std::ssize(whole.target));
-    cut += own > length ? 1 : 0;
-    longest = std::max(longest, own);
-  });
-  corpus[Split::kTrain].longest = std::min(longest, length);
-  if (cut == 0) return;
-  const bool session = form == ExampleForm::kSession;
-  corpus.remarks.notes.push_back(fmt::format(
-      "train: cut {} short, to the {} {} (train.length)", counted(cut, unit_of(form)),
-      session ? "last" : "first", session ? counted(length + 1, "item") : counted(length, "token")));
+  return vectors;
 }
 
 }  // namespace
 
-Path blanks_file(const Path& token_folder) { return token_folder / "blanks"; }
+bool can_replay(const RunFiles& folder) {
+  return Examples::exist(examples_stem(folder.tokens(), Split::kTrain));
+}
 
-Corpus scan_examples(ExampleForm form, const Job& job, const Path& token_folder) {
-  Corpus corpus;
-  ExampleReader reader(form, job.data, corpus.remarks);
-  const FirstPass train(reader, Split::kTrain, token_folder);
-  const FirstPass valid(reader, Split::kValid, token_folder);
-  const FirstPass test(reader, Split::kTest, token_folder);
-  const Index held = held_out(job.data, train.all().count, unit_of(form));
-  const Range training{0, train.all().count - held};
+Corpus scan_examples(const Job& job, const Path& token_folder) {
+  const ExampleForm form = form_of(job.model.kind);
+  Corpus corpus{starting_lexicon(
+      job, [&](TokenCounter& inputs, TokenCounter& targets) { count_training_words(job, inputs, targets); })};
+  ExampleReader reader(job, corpus.lexicon, corpus.remarks);
+  FirstPass train(form, reader, Split::kTrain, job.data.holdout > 0, token_folder);
+  const FirstPass valid(form, reader, Split::kValid, true, token_folder);
+  const FirstPass test(form, reader, Split::kTest, true, token_folder);
+  const bool holds_out = hold_out(job, train);
   const Lexicon& seen = reader.seen();
-  rank_tokens(form, job.data, seen, train, training, corpus);
-  measure_training(form, train, training, job.train.length, corpus);
+  const std::string vectors = rank_tokens(job, seen, train, token_folder, corpus);
 
-  SecondPass pass(form, seen, corpus.lexicon, token_folder, corpus);
-  corpus.seal(token_folder, {pass.write(train, training, Split::kTrain),
-                             held > 0 ? pass.write(train, {training.end(), held}, Split::kValid)
-                                      : pass.write(valid, valid.all(), Split::kValid),
-                             pass.write(test, test.all(), Split::kTest)});
+  SecondPass pass(job, seen, corpus.lexicon, token_folder, corpus);
+  const std::string trained_on = pass.write(train, false, Split::kTrain);
+  if (form == ExampleForm::kLabelledText) check_labels(job, corpus);
+  summarize_training(job, token_folder, corpus);
+  corpus.seal(token_folder, {trained_on, pass.write(holds_out ? train : valid, holds_out, Split::kValid),
+                             pass.write(test, false, Split::kTest), vectors});
   // Both lexicons with their growth, the counts, the ranking, and the renumberings.
-  corpus.scan_bytes = reader.bytes_held() + 3 * (seen.inputs.bytes_held() + seen.classes().bytes_held()) +
-                      56 * (seen.inputs.size() + seen.classes().size());
+  corpus.scan_bytes += reader.bytes_held() + 3 * (seen.inputs.bytes_held() + seen.classes().bytes_held()) +
+                       56 * (seen.inputs.size() + seen.classes().size());
   return corpus;
 }
 
-Corpus encode_examples(ExampleForm form, const DataSpec& data, const Lexicon& lexicon,
-                       const Path& token_folder) {
+Corpus encode_examples(const Job& job, const Lexicon& lexicon, const Path& token_folder) {
   Corpus corpus;
-  ExampleReader reader(form, data, corpus.remarks);
-  const FirstPass test(reader, Split::kTest, token_folder);
-  SecondPass(form, reader.seen(), lexicon, token_folder, corpus).write(test, test.all(), Split::kTest);
+  ExampleReader reader(job, lexicon, corpus.remarks);
+  const FirstPass test(form_of(job.model.kind), reader, Split::kTest, true, token_folder);
+  SecondPass(job, reader.seen(), lexicon, token_folder, corpus).write(test, false, Split::kTest);
   return corpus;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "worker/data/corpus.h"
 #include "worker/data/examples.h"
-#include "worker/data/lexicon.h"
-#include "worker/data/remarks.h"
+#include "worker/data/references.h"
 
 namespace congru {
 
@@ -10,25 +10,27 @@ namespace congru {
 // lengths.
 void check_sentence(Tokens ids, std::string_view source, Index line);
 
+// For learning subwords. See WordCounting.
+void count_training_words(const Job& job, TokenCounter& inputs, TokenCounter& targets);
+
 // Reads a job's files as examples, numbering tokens as they come. Broken input is a UsageError.
 class ExampleReader {
  public:
-  ExampleReader(ExampleForm form, const DataSpec& data, Remarks& remarks);
+  // Of `lexicon`, it uses only the subwords.
+  ExampleReader(const Job& job, const Lexicon& lexicon, Remarks& remarks);
 
-  void read(Split split, ExampleWriter& out);
+  // `references` may be null.
+  void read(Split split, ExampleWriter& out, ReferenceWriter* references);
   const Lexicon& seen() const { return seen_; }
   // The most memory that it has held beside that.
   Index bytes_held() const { return bytes_held_; }
 
  private:
-  using Files = std::vector<std::string>;
+  void read_sessions(Split split, ExampleWriter& out);
 
-  void read_labelled_texts(const std::string& file, ExampleWriter& out);
-  void read_pair_table(const std::string& file, ExampleWriter& out);
-  void read_parallel_files(const std::string& source, const std::string& target, ExampleWriter& out);
-
-  ExampleForm form_;
-  const DataSpec& data_;
+  const Job& job_;
+  TextRules input_rules_;
+  TextRules target_rules_;
   Remarks& remarks_;
   Lexicon seen_;
   DateOrder date_order_ = DateOrder::kAuto;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "worker/data/references.h"
+
 namespace congru {
 namespace {
 
@@ -33,9 +35,14 @@ void ExampleWriter::add(Example example) {
 
 Examples::Examples(const Path& stem) : ids_(ids_of(stem)), ends_(ends_of(stem)) {}
 
+bool Examples::exist(const Path& stem) {
+  return std::filesystem::exists(ids_of(stem)) && std::filesystem::exists(ends_of(stem));
+}
+
 void Examples::remove(const Path& stem) {
   std::error_code ignored;
-  for (const Path& path : {ids_of(stem), ends_of(stem)}) std::filesystem::remove(path, ignored);
+  for (const Path& path : {ids_of(stem), ends_of(stem), reference_bytes(stem), reference_ends(stem)})
+    std::filesystem::remove(path, ignored);
 }
 
 Example Examples::operator[](Index number) const {

@@ -17,6 +17,13 @@ enum class ExampleForm : std::uint8_t {
   kPair,          // Both are a text and <eos>.
 };
 
+// Of any kind but a language model.
+inline ExampleForm form_of(ModelKind kind) {
+  return kind == ModelKind::kClassifier    ? ExampleForm::kLabelledText
+         : kind == ModelKind::kRecommender ? ExampleForm::kSession
+                                           : ExampleForm::kPair;
+}
+
 using Tokens = std::span<const TokenId>;
 
 struct Example {
@@ -47,13 +54,24 @@ class ExampleWriter {
 class Examples {
  public:
   explicit Examples(const Path& stem);
+  static bool exist(const Path& stem);
   static void remove(const Path& stem);
 
   Index size() const { return std::ssize(ends_.values()) / 2; }
   Example operator[](Index number) const;
-  void drop_pages() const;
+  // Calls `visit` with each number and example, and holds few in memory.
+  template <class Visit>
+  void each(const Visit& visit) const {
+    constexpr Index kExamplesHeld = 1 << 16;
+    for (Index number = 0; number < size(); ++number) {
+      visit(number, (*this)[number]);
+      if ((number + 1) % kExamplesHeld == 0) drop_pages();
+    }
+  }
 
  private:
+  void drop_pages() const;
+
   MappedArray<TokenId> ids_;
   MappedArray<Index> ends_;
 };

@@ -1,5 +1,6 @@
 #include "worker/data/lexicon.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -22,14 +23,47 @@ void append_array(std::string& text, std::string_view key, const Vocabulary& voc
 
 }  // namespace
 
-Lexicon Lexicon::load(const Path& path, ModelKind kind) {
+TextRules Lexicon::input_rules(const Job& job) const {
+  TextRules rules = TextRules::of(job.data);
+  rules.end_is_a_word = job.model.kind == ModelKind::kTranslator;
+  rules.subwords = input_subwords;
+  return rules;
+}
+
+TextRules Lexicon::target_rules(const Job& job) const {
+  TextRules rules = input_rules(job);
+  rules.tokens = job.data.target_tokens();
+  rules.subwords = target_subwords;
+  return rules;
+}
+
+Lexicon Lexicon::empty(ModelKind kind) {
+  Lexicon lexicon;
+  if (kind == ModelKind::kClassifier) lexicon.own_classes = Vocabulary::bare();
+  if (kind == ModelKind::kTranslator) lexicon.own_classes.emplace();
+  return lexicon;
+}
+
+Lexicon Lexicon::load(const RunFiles& folder, const Job& job) {
+  Lexicon lexicon = load_vocabularies(folder.vocabulary(), job.model.kind);
+  const auto subwords_of = [&](const Path& path, const Vocabulary& vocabulary) {
+    std::shared_ptr<const Subwords> subwords = Subwords::load(path);
+    if (subwords->vocabulary() == vocabulary) return subwords;
+    throw UsageError("{} is of another run than {}; copy both from one run folder", path.string(),
+                     folder.vocabulary().string());
+  };
+  if (job.input_is_subwords()) lexicon.input_subwords = subwords_of(folder.input_subwords(), lexicon.inputs);
+  if (job.target_is_subwords())
+    lexicon.target_subwords = subwords_of(folder.target_subwords(), lexicon.classes());
+  return lexicon;
+}
+
+Lexicon Lexicon::load_vocabularies(const Path& path, ModelKind kind) {
   const auto damaged = [&] {
     return UsageError("{} is damaged; run the `congru train` command of this folder again to rewrite it",
                       path.string());
   };
-  Lexicon lexicon;
-  if (kind == ModelKind::kClassifier) lexicon.own_classes = Vocabulary::bare();
-  if (kind == ModelKind::kTranslator) lexicon.own_classes.emplace();
+  Lexicon lexicon = empty(kind);
   try {
     const auto document = nlohmann::json::parse(read_file(path));
     const auto fill = [&](const char* key, Vocabulary& vocabulary) {
@@ -41,16 +75,28 @@ Lexicon Lexicon::load(const Path& path, ModelKind kind) {
     };
     fill(inputs_key(kind), lexicon.inputs);
     if (lexicon.own_classes) fill(classes_key(kind), *lexicon.own_classes);
+    lexicon.extra_length = document.value("extra_length", kLeastExtraLength);
+    lexicon.popular = document.value("popular", lexicon.popular);
+    const auto is_no_item = [&](const auto& entry) { return entry.first >= lexicon.inputs.size(); };
+    if (lexicon.extra_length < 0 || std::ranges::any_of(lexicon.popular, is_no_item)) throw damaged();
   } catch (const nlohmann::json::exception&) {
     throw damaged();
   }
   return lexicon;
 }
 
+void Lexicon::save(const RunFiles& folder, ModelKind kind) const {
+  if (input_subwords) write_atomically(folder.input_subwords(), input_subwords->model());
+  if (target_subwords) write_atomically(folder.target_subwords(), target_subwords->model());
+  write_atomically(folder.vocabulary(), to_json(kind));
+}
+
 std::string Lexicon::to_json(ModelKind kind) const {
   std::string text = "{";
   append_array(text, inputs_key(kind), inputs);
   if (own_classes) append_array(text += ",\n", classes_key(kind), *own_classes);
+  if (kind == ModelKind::kTranslator) text += fmt::format(",\n\"extra_length\": {}", extra_length);
+  if (!popular.empty()) text += ",\n\"popular\": " + nlohmann::json(popular).dump();
   return text + "}\n";
 }
 

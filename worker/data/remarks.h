@@ -9,6 +9,7 @@ namespace congru {
 struct Remarks {
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  bool header_is_data = false;  // One of the warnings is that a table's first row looks like the others.
 };
 
 }  // namespace congru

@@ -5,80 +5,49 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "worker/data/table_reader.h"
+#include "worker/data/event_times.h"
 #include "worker/data/time_column.h"
-#include "worker/data/tokenizer.h"
 
 namespace congru {
-
 namespace {
 
-enum Role : std::size_t { kSession, kItem, kTime, kDate };
-
-std::vector<ColumnRole> session_roles() {
-  return {{"session",
-           {"sessionid", "session", "sessionkey", "usersession", "sid", "visitid", "visit"},
-           {"userid", "user", "uid", "visitorid", "customerid", "customer", "basketid", "orderid"}},
-          {"item",
-           {"itemid", "item", "itemkey", "iid"},
-           {"productid", "product", "sku", "asin", "aid", "articleid", "movieid", "trackid", "songid",
-            "videoid", "page", "pageid", "url"}},
-          {"time",
-           {"timestamp", "datetime", "eventtime", "eventtimestamp", "unixtime", "createdat"},
-           {"time", "ts", "timeframe"},
-           false},
-          {"date", {"date"}, {"eventdate"}, false}};
+// Many different ids would have become one.
+std::string_view checked_id(TableReader& table, EventRole role) {
+  const std::string_view id = table.filled_cell(role);
+  if (!is_rounded_number(id)) return id;
+  throw UsageError(
+      "{}:{}: the id {} has lost its last digits; a spreadsheet has rounded it. Use the file from before it "
+      "was "
+      "opened there, or import that column as text",
+      table.name(), table.line(), excerpt(id));
 }
 
-// To go by the rows' order while a column under an unusual name has the times could train a session
-// backwards.
-void refuse_unused_times(const TableReader& table) {
-  for (const auto& [name, cell] : table.unused_cells()) {
-    const std::optional<SpeltTime> time = parse_time(cell);
-    const std::string small = folded(name);
-    const bool named_so = small.find("time") != std::string::npos ||
-                          small.find("date") != std::string::npos || small.ends_with("_at");
-    if (!time || (time->form == TimeForm::kNumber && !named_so)) continue;
-    throw UsageError(
-        "{}:{}: the column {} may hold the events' times; say so with --set data.columns.time=NAME, or set "
-        "that to \"none\" for the order of the rows",
-        table.name(), table.line(), excerpt(name));
+// A column of whole numbers gets such ends when pandas finds an empty cell in it.
+void warn_of_two_spellings(const Vocabulary& ids, std::string_view what, Remarks& remarks) {
+  for (Index id = 0; id < ids.size(); ++id) {
+    const std::string_view own = ids.token(id);
+    if (!own.ends_with(".0") || ids.find(own.substr(0, own.size() - 2), kUnseen) == kUnseen) continue;
+    return remarks.warnings.push_back(fmt::format("{} and {} are two {}s; spell them alike if they are one",
+                                                  excerpt(own.substr(0, own.size() - 2)), excerpt(own),
+                                                  what));
   }
-}
-
-// By the first row. A date counts alone, or with a time of day, and any other time leaves it out.
-void choose_time_columns(TableReader& table, const DataSpec& data) {
-  constexpr Time kFirstUnixTime = 1e8;
-  const bool chosen = data.columns.contains("time");
-  if (chosen && !table.has(kTime) && !data.columns.contains("date")) table.ignore(kDate);
-  if (!chosen && !table.has(kTime) && !table.has(kDate)) refuse_unused_times(table);
-  if (!table.has(kTime) || !table.has(kDate)) return;
-  const std::optional<SpeltTime> time = parse_time(table.cell(kTime));
-  if (time && time->form == TimeForm::kClock) return;
-  if (time && time->form == TimeForm::kNumber && time->readings[0] < kFirstUnixTime && !chosen) {
-    throw UsageError(
-        "{}:{}: the order of events could be in {} or in {}; choose one with --set data.columns.time=NAME",
-        table.name(), table.line(), table.heading(kTime), table.heading(kDate));
-  }
-  table.ignore(kDate);
 }
 
 }  // namespace
 
 void Sessions::read(const std::string& file) {
-  const std::vector<ColumnRole> roles = session_roles();
-  TableReader table(file, data_, roles);
+  TableReader table(file, data_, training_columns(ModelKind::kRecommender));
   TimeColumn column(file, data_.date_order, date_order_);
   const bool first = events_.empty();
   table.next();
-  choose_time_columns(table, data_);
-  const bool timed = table.has(kTime) || table.has(kDate);
+  choose_time_columns(table, data_.columns, remarks_);
+  const bool timed = table.has(kTimeRole) || table.has(kDateRole);
   std::string time;
   do {
-    events_.push_back(
-        {names_.find_or_add(table.filled_cell(kSession)), items_.find_or_add(table.filled_cell(kItem))});
-    time = table.has(kDate) ? table.filled_cell(kDate) : "";
-    if (table.has(kTime)) (time += time.empty() ? "" : " ") += table.filled_cell(kTime);
+    events_.push_back({names_.find_or_add(checked_id(table, kSessionRole)),
+                       items_.find_or_add(checked_id(table, kItemRole))});
+    time = table.has(kDateRole) ? table.filled_cell(kDateRole) : "";
+    if (table.has(kTimeRole)) (time += time.empty() ? "" : " ") += table.filled_cell(kTimeRole);
     if (timed) column.add(time, table.line());
   } while (table.next());
   table.report(remarks_);
@@ -95,6 +64,7 @@ void Sessions::read(const std::string& file) {
   const std::optional<TimeForm> form = timed ? std::optional(column.form()) : std::nullopt;
   if (first) {
     first_file_ = file;
+    header_ = table.header();
     form_ = form;
   } else if (form != form_) {
     throw UsageError(
@@ -107,10 +77,47 @@ void Sessions::read(const std::string& file) {
 Index Sessions::bytes_held() const {
   // Lists grow by doubling, a file's times are copied, and sorting takes room for the order again.
   constexpr Index kEventBytes = 2 * sizeof(Event) + 3 * sizeof(Time) + 2 * sizeof(Index) + sizeof(TokenId);
-  return 2 * names_.bytes_held() + 24 * names_.size() + kEventBytes * std::ssize(events_);
+  return 2 * names_.bytes_held() + 32 * names_.size() + kEventBytes * std::ssize(events_);
 }
 
-void Sessions::write(std::string_view split, ExampleWriter& out) {
+// Events of one session with equal times keep the rows' order, which is right only if the rows run forwards.
+void Sessions::warn_of_ties(std::span<const Index> order) const {
+  if (times_.empty()) return;
+  struct Steps {
+    Index ties = 0;
+    Index forwards = 0;
+    Index backwards = 0;
+  };
+  const auto count = [&](Steps& steps, Index earlier, Index later) {
+    if (earlier >= 0)
+      ++(times_[earlier] == times_[later] ? steps.ties : earlier < later ? steps.forwards : steps.backwards);
+  };
+  Steps in_sessions;
+  Steps in_file;
+  std::vector<Index> last_event(names_.size(), -1);
+  Index last = -1;
+  for (const Index event : order) {
+    count(in_sessions, std::exchange(last_event[events_[event].session], event), event);
+    count(in_file, std::exchange(last, event), event);
+  }
+  if (in_sessions.ties == 0) return;
+  const bool sessions_show_it = in_sessions.forwards + in_sessions.backwards > 0;
+  const Steps& shown = sessions_show_it ? in_sessions : in_file;
+  const bool disordered = 4 * shown.backwards > shown.forwards;
+  if (!disordered && sessions_show_it) return;
+  remarks_.warnings.push_back(fmt::format(
+      "{}: in {}, an event has the same time as the one before it in its session, so the order of the rows "
+      "decides; {}",
+      first_file_, counted(in_sessions.ties, "row"),
+      !disordered ? "if that is not oldest first, sort them so, or use finer times"
+      : shown.backwards > shown.forwards
+          ? "but the rows run backwards, newest first. Reverse them, or use finer times"
+          : "but the rows are in no order of time. Sort them oldest first, or use finer times"));
+}
+
+void Sessions::each(const std::function<void(std::string_view name, Tokens items)>& visit) {
+  warn_of_two_spellings(names_, "session", remarks_);
+  warn_of_two_spellings(items_, "item", remarks_);
   for (const std::string_view missing : {"NA", "N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}) {
     if (names_.find(missing, kUnseen) == kUnseen) continue;
     remarks_.warnings.push_back(
@@ -122,6 +129,7 @@ void Sessions::write(std::string_view split, ExampleWriter& out) {
   std::iota(order.begin(), order.end(), 0);
   if (!std::ranges::is_sorted(times_))
     std::ranges::stable_sort(order, {}, [&](Index event) { return times_[event]; });
+  warn_of_ties(order);
 
   // Each session gets its room among the items when its first event comes.
   std::vector<Range> places(names_.size(), {-1, 0});
@@ -139,12 +147,16 @@ void Sessions::write(std::string_view split, ExampleWriter& out) {
     ++place.count;
   }
 
+  for (const TokenId session : by_first_event)
+    visit(names_.token(session), Tokens(items).subspan(places[session].first, places[session].count));
+}
+
+void Sessions::write(std::string_view split, ExampleWriter& out) {
   Index dropped = 0;
-  for (const TokenId session : by_first_event) {
-    const Range place = places[session];
-    if (place.count > 1) out.add({Tokens(items).subspan(place.first, place.count)});
-    dropped += place.count > 1 ? 0 : 1;
-  }
+  each([&](std::string_view /*name*/, Tokens items) {
+    if (items.size() > 1) out.add({items});
+    dropped += items.size() > 1 ? 0 : 1;
+  });
   if (dropped == names_.size()) {
     throw UsageError(
         "{}: no session has two items, so there is nothing to predict; check the session's column, which "

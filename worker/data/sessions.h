@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "worker/data/examples.h"
 #include "worker/data/remarks.h"
+#include "worker/data/table_header.h"
 #include "worker/data/times.h"
 
 namespace congru {
@@ -17,8 +19,11 @@ class Sessions {
       : data_(data), items_(items), date_order_(date_order), remarks_(remarks) {}
 
   void read(const std::string& file);
-  // Each in time order, and ordered by their first events, ties as in the files. Those of one item are
-  // dropped.
+  // As the first file has it.
+  const TableHeader& header() const { return header_; }
+  // Each in time order, and ordered by their first events, ties as in the files.
+  void each(const std::function<void(std::string_view name, Tokens items)>& visit);
+  // Likewise, but those of one item are dropped.
   void write(std::string_view split, ExampleWriter& out);
   // At most, while it writes.
   Index bytes_held() const;
@@ -29,6 +34,8 @@ class Sessions {
     TokenId item;
   };
 
+  void warn_of_ties(std::span<const Index> order) const;
+
   const DataSpec& data_;
   Vocabulary& items_;
   DateOrder& date_order_;
@@ -37,6 +44,7 @@ class Sessions {
   std::vector<Event> events_;
   std::vector<Time> times_;  // By event, unless there is no time column.
   std::string first_file_;
+  TableHeader header_;
   std::optional<TimeForm> form_;
 };
 

@@ -1,36 +1,49 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/file.h"
-#include "job/job.h"
+#include "worker/data/column_roles.h"
 
 namespace congru {
 
-// A column that a reader wants.
-struct ColumnRole {
-  std::string_view key;  // In data.columns.
-  // In small letters, without spaces or underscores. The second list counts only if none of the first is
-  // there.
-  std::vector<std::string_view> usual_names;
-  std::vector<std::string_view> other_names;
-  bool required = true;
-};
+constexpr Index kMostColumns = 100'000;
+
+enum class TableForm : std::uint8_t { kWithHeader, kWithoutHeader, kJsonLines };
 
 struct TableHeader {
+  TableForm form = TableForm::kWithHeader;
   char separator = ',';
-  Index line = 0;
+  Index line = 0;         // Of the header, or else of the first row.
   Index lines_above = 0;  // That are not blank.
+  // Empty texts without a header. In JSON Lines, the fields of the first objects.
   std::vector<std::string> names;
-  std::vector<std::optional<Index>> columns;  // By role, from 0.
+  std::vector<std::vector<Index>> columns;  // By role, from 0. None if an optional role is not there.
+  // Whether the header was taken only for being the first row, or a first row of data has columns' names.
+  bool form_in_doubt = false;
+
+  // As a message names a column: in quotes, or by its number.
+  std::string heading(Index column) const;
 };
 
-// Finds the separator, the header below any title, and each role's column. A column that is missing, or one
+// By its extension, before any ".gz".
+bool is_named_as_table(const Path& path);
+bool is_named_as_json_lines(const Path& path);
+
+// Equal for names that differ only in case, spaces, underscores, hyphens and dots.
+std::string plain_name(std::string_view name);
+
+// Finds the separator, the header below any title, and each role's columns. A column that is missing, or one
 // of two that would do, is a UsageError.
-TableHeader find_header(const Path& path, const DataSpec& data, std::span<const ColumnRole> roles);
+TableHeader find_header(const Path& path, const DataSpec& data, const ColumnRoles& roles);
+
+// Whether the file has a header, or JSON fields, with a name for each required role. Below a title, a header
+// counts only in a file that is named as a table.
+bool names_columns(const Path& path, const DataSpec& data, const ColumnRoles& roles);
+// Likewise for one line.
+bool line_names_columns(const std::string& line, const Columns& given, const ColumnRoles& roles);
 
 }  // namespace congru

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "base/line_reader.h"
 #include "worker/data/csv_parser.h"
 #include "worker/data/remarks.h"
@@ -7,43 +9,69 @@
 
 namespace congru {
 
-// The rows of a CSV or TSV file, as people save them. A broken one is a UsageError with its line.
+// The rows of a CSV, TSV or JSON Lines file, as people save them. A broken one is a UsageError with its line.
 class TableReader {
  public:
-  // The roles must outlive it.
-  TableReader(const Path& path, const DataSpec& data, std::span<const ColumnRole> roles);
+  TableReader(const Path& path, const DataSpec& data, ColumnRoles roles);
 
   // Passes over empty rows and repeats of the header. False at the end.
   bool next();
-  bool has(std::size_t role) const { return header_.columns[role].has_value(); }
-  void ignore(std::size_t role) { header_.columns[role].reset(); }
-  // In quotes.
+  bool has(std::size_t role) const { return !header_.columns[role].empty(); }
+  void ignore(std::size_t role) { header_.columns[role].clear(); }
+  // As a message names the role's columns.
   std::string heading(std::size_t role) const;
-  // It may be empty.
-  std::string_view cell(std::size_t role) const;
+  // It may be empty. Several columns are joined by spaces, and then it is valid until the next call.
+  std::string_view cell(std::size_t role);
   // It may not.
-  std::string_view filled_cell(std::size_t role) const;
+  std::string_view filled_cell(std::size_t role);
 
-  // Of the present row, those that no role reads: each column's name and its cell.
-  std::vector<std::pair<std::string_view, std::string_view>> unused_cells() const;
+  // Of the present row, those that no role reads: each column's number from 0, and its cell.
+  std::vector<std::pair<Index, std::string_view>> unused_cells() const;
+  std::span<const std::string> cells() const;
+  // The present row as the file spells it, or the header before the first `next`.
+  const std::string& spelling() const { return spelling_; }
 
+  const TableHeader& header() const { return header_; }
+  // Whether quotes around a cell are not part of it.
+  bool has_quoting() const { return quoting_; }
+  bool has_byte_order_mark() const { return lines_.has_byte_order_mark(); }
   const std::string& name() const { return lines_.name(); }
   // Where the row begins.
   Index line() const { return line_; }
-  // Which columns were read, and what was passed over.
+  // Which columns were read, what was passed over, and what looks wrong.
   void report(Remarks& remarks) const;
 
  private:
-  bool read_row();
+  struct Width {
+    Index rows = 0;
+    Index first_line = 0;
+  };
 
-  std::span<const ColumnRole> roles_;
+  bool read_row();
+  void read_json_row();
+  bool repeats_header() const;
+  void check_row();
+  std::string_view cell_in(Index column, std::size_t role) const;
+  bool header_is_data() const;
+  void warn_of_doubts(Remarks& remarks) const;
+
+  ColumnRoles roles_;
   TableHeader header_;
   LineReader lines_;
+  bool quoting_;
   CsvParser parser_;
+  std::vector<std::string> plain_names_;
+  std::map<std::string, Index, std::less<>> json_columns_;  // By name.
+  std::vector<std::string> json_cells_;
+  std::vector<bool> json_present_;
+  std::string spelling_;
+  std::string joined_;
   Index line_ = 0;
   Index rows_ = 0;
   Index empty_rows_ = 0;
   Index repeated_headers_ = 0;
+  std::map<std::size_t, Width> widths_;  // By the number of cells.
+  bool header_recurs_ = false;           // A label, session or item is also its column's name.
 };
 
 }  // namespace congru

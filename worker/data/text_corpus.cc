@@ -6,7 +6,9 @@
 #include <array>
 #include <limits>
 
-#include "worker/data/tokenizer.h"
+#include "base/error.h"
+#include "worker/data/pretrained.h"
+#include "worker/data/table_reader.h"
 #include "worker/data/windows.h"
 
 namespace congru {
@@ -49,8 +51,9 @@ class IdSink final : public TokenSink {
   }
 
   // Returns the number of lines.
-  Index read(const std::vector<std::string>& files, const DataSpec& data) {
-    for (const std::string& file : files) read_tokens(file, data, *this);
+  Index read(const std::vector<std::string>& files, const Job& job, Corpus& corpus) {
+    for (const std::string& file : files)
+      read_tokens(file, job.data, corpus.lexicon.input_rules(job), *this, corpus.remarks);
     return lines_;
   }
 
@@ -99,21 +102,25 @@ Index tokens_before_last_lines(const MappedArray<TokenId>& ids, Index lines) {
   return tokens;
 }
 
-void encode(const std::vector<std::string>& files, const DataSpec& data, const Vocabulary& vocabulary,
+void encode(const std::vector<std::string>& files, const Job& job, Corpus& corpus,
             ArrayWriter<TokenId>& ids) {
+  const Vocabulary& vocabulary = corpus.lexicon.inputs;
   IdSink(ids, kEndOfLine, vocabulary, [&](std::string_view text) {
     return vocabulary.find(text);
-  }).read(files, data);
+  }).read(files, job, corpus);
 }
 
-// Ids by rank are known only after the last token, so a first pass numbers tokens as they come.
-void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& corpus,
-                        ArrayWriter<TokenId>& train, ArrayWriter<TokenId>& valid) {
+// Ids by rank are known only after the last token, so a first pass numbers tokens as they come. It returns
+// the checksum of any pretrained vectors.
+std::string scan_training_text(const Job& job, const Path& token_folder, Corpus& corpus,
+                               ArrayWriter<TokenId>& train, ArrayWriter<TokenId>& valid) {
+  const DataSpec& data = job.data;
+  const Path first_pass = token_folder / "unranked.ids";
   Vocabulary seen;
   ArrayWriter<TokenId> writer(first_pass);
   const Index lines = IdSink(writer, kLineEnd, seen, [&](std::string_view text) {
                         return seen.find_or_add(text);
-                      }).read(data.train, data);
+                      }).read(data.train, job, corpus);
   writer.finish();
   const MappedArray<TokenId> unranked(first_pass);
   const Range training{0, tokens_before_last_lines(unranked, held_out(data, lines, "line"))};
@@ -122,7 +129,9 @@ void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& co
   in_blocks(unranked, training, [&](const std::vector<TokenId>& block) {
     for (const TokenId id : block) ++counts[id];
   });
-  const Vocabulary& vocabulary = corpus.lexicon.inputs = ranked_or_refused(seen, counts, data);
+  Vocabulary& vocabulary = corpus.lexicon.inputs;
+  add_training_tokens(vocabulary, seen, counts, data);
+  std::string vectors = add_pretrained_vectors(job, seen, counts, token_folder, corpus);
   const std::vector<TokenId> ranked = vocabulary.find_all(seen);
   corpus.counts.resize(vocabulary.size());
   for (Index id = 0; id < seen.size(); ++id) corpus.counts[ranked[id]] += counts[id];
@@ -136,8 +145,9 @@ void scan_training_text(const DataSpec& data, const Path& first_pass, Corpus& co
   write({training.end(), writer.size() - training.end()}, valid);
   // Two vocabularies with their growth, the counts, the ranking, and the part of the first pass that is
   // mapped.
-  corpus.scan_bytes = 3 * seen.bytes_held() + 56 * seen.size() + 4 * std::min(kTokensHeld, writer.size());
+  corpus.scan_bytes += 3 * seen.bytes_held() + 56 * seen.size() + 4 * std::min(kTokensHeld, writer.size());
   std::filesystem::remove(first_pass);
+  return vectors;
 }
 
 void measure(const Path& token_folder, Split split, Corpus& corpus) {
@@ -146,7 +156,8 @@ void measure(const Path& token_folder, Split split, Corpus& corpus) {
   corpus[split] = {tokens, evaluation_slices(tokens), largest_evaluation_window(tokens)};
   // The first million are enough to tell.
   const auto first = file.values().first(std::min<Index>(tokens, 1'000'000));
-  corpus.check_unknown(split, std::ranges::count(first, kUnknown), std::ssize(first));
+  const auto is_unknown = [&](TokenId id) { return corpus.lexicon.is_unknown_input(id); };
+  corpus.check_unknown(split, std::ranges::count_if(first, is_unknown), std::ssize(first));
 }
 
 }  // namespace
@@ -155,24 +166,51 @@ Path ids_file(const Path& token_folder, Split split) {
   return token_folder / fmt::format("{}.ids", name_of(split));
 }
 
-Corpus scan_text(const DataSpec& data, const Path& token_folder) {
-  Corpus corpus;
+bool holds_texts_in_rows(const Path& path, const DataSpec& data) {
+  return !data.columns.empty() || is_named_as_json_lines(path);
+}
+
+void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules, TokenSink& sink,
+                 Remarks& remarks) {
+  Tokenizer tokenizer(rules, path, sink);
+  if (holds_texts_in_rows(path, data)) {
+    TableReader table(path, data, input_columns(ModelKind::kLanguage));
+    while (table.next()) {
+      tokenizer.set_line(table.line());
+      tokenizer.feed(table.cell(0));
+      tokenizer.finish();
+    }
+    table.report(remarks);
+  } else {
+    TextReader reader = TextReader::open(path, data.encoding);
+    for (std::string_view text = reader.next(); !text.empty(); text = reader.next()) tokenizer.feed(text);
+    tokenizer.finish();
+  }
+  if (!tokenizer.saw_text()) throw UsageError("{} is empty; name a file that holds text", path.string());
+}
+
+Corpus scan_text(const Job& job, const Path& token_folder) {
+  Corpus corpus{starting_lexicon(job, [&](TokenCounter& words, TokenCounter& /*targets*/) {
+    Remarks made_again_later;
+    for (const std::string& file : job.data.train)
+      read_tokens(file, job.data, TextRules::of(job.data), words, made_again_later);
+  })};
   ArrayWriter<TokenId> train(ids_file(token_folder, Split::kTrain));
   ArrayWriter<TokenId> valid(ids_file(token_folder, Split::kValid));
   ArrayWriter<TokenId> test(ids_file(token_folder, Split::kTest));
-  scan_training_text(data, token_folder / "unranked.ids", corpus, train, valid);
-  encode(data.valid, data, corpus.lexicon.inputs, valid);
-  encode(data.test, data, corpus.lexicon.inputs, test);
-  corpus.seal(token_folder, {train.finish(), valid.finish(), test.finish()});
+  const std::string vectors = scan_training_text(job, token_folder, corpus, train, valid);
+  encode(job.data.valid, job, corpus, valid);
+  encode(job.data.test, job, corpus, test);
+  corpus.seal(token_folder, {train.finish(), valid.finish(), test.finish(), vectors});
   for (const Split split : {Split::kTrain, Split::kValid, Split::kTest}) measure(token_folder, split, corpus);
   return corpus;
 }
 
-Corpus encode_text(const DataSpec& data, const Vocabulary& vocabulary, const Path& token_folder) {
+Corpus encode_text(const Job& job, const Lexicon& lexicon, const Path& token_folder) {
+  Corpus corpus{lexicon};
   ArrayWriter<TokenId> ids(ids_file(token_folder, Split::kTest));
-  encode(data.test, data, vocabulary, ids);
+  encode(job.data.test, job, corpus, ids);
   ids.finish();
-  Corpus corpus;
   measure(token_folder, Split::kTest, corpus);
   return corpus;
 }

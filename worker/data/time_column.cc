@@ -21,6 +21,7 @@ void TimeColumn::add(std::string_view text, Index line) {
         "wrong column, name another with --set data.columns.time=NAME, or \"none\" for the order of the file",
         file_, line, excerpt(text));
   }
+  if (is_rounded_number(text) && rounded_++ == 0) first_rounded_ = {line, std::string(text)};
   std::bitset<kReadings> valid;
   for (std::size_t reading = 0; reading < kReadings; ++reading)
     valid[reading] = spelt->readings.at(reading).has_value();
@@ -97,6 +98,14 @@ std::size_t TimeColumn::choose_reading() {
 }
 
 std::vector<Time> TimeColumn::finish() {
+  // One such time among whole ones may be exact: R writes 1700000000 as 1.7e+09.
+  if (rounded_ > 1 || (rounded_ == 1 && times_.size() <= 2)) {
+    throw UsageError(
+        "{}:{}: {} has lost its last digits, and with them the order of the events; a spreadsheet has "
+        "rounded "
+        "it. Use the file from before it was opened there, or import that column as text",
+        file_, first_rounded_.line, excerpt(first_rounded_.text));
+  }
   if (all_end_in_years_ && !times_.empty()) {
     throw UsageError(
         "{}:{}: {} and all other times look like dates that end in the year; write them with separators, as "

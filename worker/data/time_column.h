@@ -45,6 +45,8 @@ class TimeColumn {
   std::vector<Doubt> doubts_;
   Witness narrowed_by_;  // The first time, or the last that ruled a reading out.
   Witness first_doubt_;
+  Witness first_rounded_;
+  std::size_t rounded_ = 0;
 };
 
 }  // namespace congru

@@ -5,6 +5,8 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -53,17 +55,41 @@ struct Part {
 };
 using Parts = std::vector<Part>;
 
-Parts parts_of(std::string_view text) {
+// Nothing if there is a character that is neither part nor separator. It could mean "PM".
+std::optional<Parts> parts_of(std::string_view text) {
   Parts parts;
   char mark = ' ';
   for (std::size_t at = 0; at < text.size();) {
     std::size_t end = at;
     while (end < text.size() && (is_digit(text[at]) ? is_digit(text[end]) : is_letter(text[end]))) ++end;
     if (end > at) parts.push_back({mark, text.substr(at, end - at)});
+    if (end == at && std::string_view(" \t-+/.,:'_()[]").find(text[at]) == std::string_view::npos)
+      return std::nullopt;
     mark = end > at ? ' ' : text[at];
     at = std::max(end, at + 1);
   }
   return parts;
+}
+
+// From 1, for a name or its first three letters or more. Otherwise 0.
+template <std::size_t kCount>
+int place_among(const std::array<std::string_view, kCount>& names, std::string_view word) {
+  const auto* found =
+      std::ranges::find_if(names, [&](std::string_view name) { return name.starts_with(word); });
+  return word.size() < 3 || found == names.end() ? 0 : static_cast<int>(found - names.begin()) + 1;
+}
+
+int month_named(std::string_view word) {
+  return place_among<12>({"january", "february", "march", "april", "may", "june", "july", "august",
+                          "september", "october", "november", "december"},
+                         word);
+}
+
+bool says_nothing(const Part& part) {
+  constexpr std::array<std::string_view, 6> kFillers{"st", "nd", "rd", "th", "of", "at"};
+  return std::ranges::count(kFillers, part.text) > 0 ||
+         place_among<7>({"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"},
+                        part.text) > 0;
 }
 
 // Takes the time of day, with its zone, out of the parts.
@@ -78,14 +104,18 @@ class Clock {
     if (!found_) return 0;
     std::array<int, 3> fields{};  // Hour, minute and second.
     if (parts_[at_].text == "t") pop();
+    std::size_t given = 1;
     if (const Part first = pop(); first.text.size() > 2) {
       const int digits = first.text.size() == 4 ? first.number() * 100 : first.number();
       fields = {digits / 10000, digits / 100 % 100, digits % 100};
+      given = first.text.size() / 2;
     } else {
       fields[0] = first.number();
-      for (std::size_t field = 1; field < fields.size() && next_follows(":"); ++field)
-        fields.at(field) = pop().number();
+      const std::string_view separator = next_follows(".") ? "." : ":";
+      for (; given < fields.size() && next_follows(separator); ++given) fields.at(given) = pop().number();
     }
+    // A spreadsheet may cut 14:05:30.2 down to 05:30.2, which is no time of day.
+    if (given < fields.size() && next_follows(".,")) return std::nullopt;
     const Time fraction =
         next_follows(".,") ? whole_of<Time>(std::string("0.").append(pop().text)).value_or(0) : 0;
     if (next_is("am") || next_is("pm") || next_is("a") || next_is("p")) {
@@ -103,8 +133,11 @@ class Clock {
     const Part& part = parts_[at_];
     const Part& next = parts_[at_ + 1];
     if (part.text == "t") return next.numeric() && next.text.size() <= 6;
+    // Dots separate hours and minutes only after the three parts of a date.
+    const bool dotted = next.mark == '.' && next.numeric() && next.text.size() == 2 && part.mark != '.' &&
+                        std::ranges::count_if(std::span(parts_).first(at_), std::not_fn(says_nothing)) == 3;
     return part.numeric() && part.text.size() <= 2 &&
-           ((next.mark == ':' && next.numeric()) || next.text == "am" || next.text == "pm");
+           ((next.mark == ':' && next.numeric()) || dotted || next.text == "am" || next.text == "pm");
   }
   bool next_is(std::string_view word) const { return at_ < parts_.size() && parts_[at_].text == word; }
   bool next_follows(std::string_view marks) const {
@@ -150,27 +183,6 @@ class Clock {
   bool found_ = false;
 };
 
-// From 1, for a name or its first three letters or more. Otherwise 0.
-template <std::size_t kCount>
-int place_among(const std::array<std::string_view, kCount>& names, std::string_view word) {
-  const auto* found =
-      std::ranges::find_if(names, [&](std::string_view name) { return name.starts_with(word); });
-  return word.size() < 3 || found == names.end() ? 0 : static_cast<int>(found - names.begin()) + 1;
-}
-
-int month_named(std::string_view word) {
-  return place_among<12>({"january", "february", "march", "april", "may", "june", "july", "august",
-                          "september", "october", "november", "december"},
-                         word);
-}
-
-bool says_nothing(const Part& part) {
-  constexpr std::array<std::string_view, 6> kFillers{"st", "nd", "rd", "th", "of", "at"};
-  return std::ranges::count(kFillers, part.text) > 0 ||
-         place_among<7>({"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"},
-                        part.text) > 0;
-}
-
 std::optional<Time> seconds_to(const Part& year, const Part& month, const Part& day) {
   if (!year.numeric() || !day.numeric() || day.text.size() > 2) return std::nullopt;
   int number = year.number();
@@ -209,13 +221,25 @@ bool could_be_date_with_year_last(std::string_view text) {
   return low >= 1 && low <= 12 && high <= 31 && digits % 10'000 >= 1970 && digits % 10'000 < 2070;
 }
 
+bool is_rounded_number(std::string_view text) {
+  constexpr Index kLeastExponent = 8;
+  const std::size_t mark = std::min(text.find("E+"), text.find("e+"));
+  if (mark == std::string_view::npos) return false;
+  const std::string_view digits = text.substr(0, mark);
+  const Time exponent = whole_of<Index>(text.substr(mark + 2)).value_or(0);
+  return !digits.empty() && digits.find_first_not_of("0123456789.,") == std::string_view::npos &&
+         exponent >= kLeastExponent && std::ranges::count_if(digits, is_digit) <= exponent;
+}
+
 std::optional<SpeltTime> parse_time(std::string_view text) {
   constexpr std::size_t kLongest = 100;
   if (const auto count = whole_of<Index>(text)) return SpeltTime{TimeForm::kNumber, {count, count}};
   if (text.empty() || text.size() > kLongest) return std::nullopt;
   // JavaScript spells the zone out after its offset.
-  std::string small(text.ends_with(')') ? text.substr(0, text.find(" (")) : text);
-  for (const std::string_view space : {"\u00A0", "\u202F"}) {
+  const bool names_zone = text.ends_with(')') && text.find(" GMT") < text.find(" (");
+  std::string small(names_zone ? text.substr(0, text.find(" (")) : text);
+  // No-break spaces, and the words for year, month and day in Chinese, Japanese and Korean.
+  for (const std::string_view space : {"\u00A0", "\u202F", "年", "月", "日", "년", "월", "일"}) {
     for (std::size_t at = small.find(space); at != std::string::npos; at = small.find(space))
       std::fill_n(&small[at], space.size(), ' ');
   }
@@ -224,17 +248,17 @@ std::optional<SpeltTime> parse_time(std::string_view text) {
     if (const Readings number{number_with(small, '.'), number_with(small, ',')}; any(number))
       return SpeltTime{TimeForm::kNumber, number};
   }
-  Parts parts = parts_of(small);
+  Parts parts = parts_of(small).value_or(Parts{});
   Clock clock(parts);
   const std::optional<Time> of_day = clock.take();
   std::erase_if(parts, says_nothing);
   if (!of_day) return std::nullopt;
-  if (parts.empty() && clock.found()) return SpeltTime{TimeForm::kClock, alike(of_day)};
+  if (parts.empty() && clock.found()) return SpeltTime{TimeForm::kClock, alike(of_day), true};
   Readings readings = read_date(parts);
   for (std::optional<Time>& reading : readings) {
     if (reading) *reading += *of_day;
   }
-  return any(readings) ? std::optional(SpeltTime{TimeForm::kDate, readings}) : std::nullopt;
+  return any(readings) ? std::optional(SpeltTime{TimeForm::kDate, readings, clock.found()}) : std::nullopt;
 }
 
 }  // namespace congru

@@ -20,12 +20,17 @@ struct SpeltTime {
   TimeForm form = TimeForm::kNumber;
   // None where that reading gives no time. A date is in seconds, in UTC if it names a zone.
   std::array<std::optional<Time>, kReadings> readings;
+  bool has_time_of_day = false;
 };
 
 // As 25032024 could, which does not sort as a number.
 bool could_be_date_with_year_last(std::string_view text);
 
-// Nothing if no reading gives a time.
+// A large number in scientific notation without all its digits, such as 1.71327E+12. Spreadsheets save long
+// numbers that way.
+bool is_rounded_number(std::string_view text);
+
+// Nothing if no reading gives a time, or if any part of the text is not understood.
 std::optional<SpeltTime> parse_time(std::string_view text);
 
 }  // namespace congru

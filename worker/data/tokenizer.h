@@ -4,10 +4,30 @@
 #include <string>
 #include <string_view>
 
-#include "base/file.h"
 #include "job/job.h"
+#include "worker/data/subwords.h"
 
 namespace congru {
+
+// The token for the word "<eos>" in a translator's text. No word ends in a space, so it is none of the
+// others.
+constexpr std::string_view kLiteralEnd = "<eos> ";
+
+// How a text becomes tokens.
+struct TextRules {
+  TokenKind tokens = TokenKind::kWord;
+  Normalization normalize = Normalization::kNone;
+  bool lowercase = false;
+  bool turkish = false;
+  bool end_is_a_word = false;                // "<eos>" becomes kLiteralEnd, and so ends nothing.
+  std::shared_ptr<const Subwords> subwords;  // Until they are learnt, TokenKind::kSubword gives whole words.
+
+  static TextRules of(const DataSpec& data) {
+    return {data.tokens, data.normalize, data.lowercase, data.turkish};
+  }
+  // Normalized and lowercased, but not split.
+  std::string prepared(std::string_view text) const;
+};
 
 class TokenSink {
  public:
@@ -20,16 +40,16 @@ class TokenSink {
   virtual void end_line() = 0;
 };
 
-// Splits a stream of UTF-8 into words or characters, as Python's str.lower and str.split would. It holds
-// little more than a word, so a line may be of any length. In words, a blank line is no line.
+// Splits a stream of UTF-8 into words, as Python's str.split would, and those into tokens. It holds little
+// more than a word, so a line may be of any length. A blank line counts only where tokens are characters.
 class Tokenizer {
  public:
   static constexpr std::size_t kLongestWord = 1 << 16;
 
   // `source` names the text in errors.
-  Tokenizer(const DataSpec& data, std::string source, TokenSink& sink);
+  Tokenizer(TextRules rules, std::string source, TokenSink& sink);
 
-  // Whole characters, with "\n" as the only line end.
+  // Whole characters. Each "\n" and each "\r" ends a line.
   void feed(std::string_view text);
   // Ends a last line that has no line end.
   void finish();
@@ -40,14 +60,16 @@ class Tokenizer {
  private:
   void end_word(std::string_view rest);
   void end_line();
-  std::string_view lowercased(std::string_view word);
+  void split_word(std::string_view word);
+  void split_characters(std::string_view word);
+  void split_at_punctuation(std::string_view word);
 
+  TextRules rules_;
   bool characters_;
-  bool lowercase_;
   std::string source_;
   TokenSink& sink_;
   std::string started_word_;
-  std::string lowered_;
+  std::string prepared_;
   Index line_ = 1;
   bool line_has_tokens_ = false;
   bool saw_text_ = false;
@@ -58,7 +80,7 @@ class Splitter final : private TokenSink {
  public:
   using Visit = std::function<void(std::string_view)>;
 
-  Splitter(const DataSpec& data, std::string source) : tokenizer_(data, std::move(source), *this) {}
+  Splitter(TextRules rules, std::string source) : tokenizer_(std::move(rules), std::move(source), *this) {}
 
   void split(std::string_view text, Index line, const Visit& visit);
 
@@ -71,10 +93,19 @@ class Splitter final : private TokenSink {
   std::string one_line_;
 };
 
-// Equal for texts that differ only in case, or in how Unicode spells their letters.
-std::string folded(std::string_view text);
+// Counts how often each token occurs.
+class TokenCounter final : public TokenSink {
+ public:
+  void token(std::string_view text) override {
+    const TokenId id = seen.find_or_add(text);
+    counts.resize(seen.size());
+    ++counts[id];
+  }
+  void end_line() override { ++lines; }
 
-// A file with nothing but white space is a UsageError.
-void read_tokens(const Path& path, const DataSpec& data, TokenSink& sink);
+  Vocabulary seen;
+  std::vector<Index> counts;  // By id.
+  Index lines = 0;
+};
 
 }  // namespace congru

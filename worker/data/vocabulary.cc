@@ -107,25 +107,13 @@ void Vocabulary::add_by_count(const Vocabulary& seen, std::span<const Index> cou
     return std::tie(b.count, a.beginning, a.token) < std::tie(a.count, b.beginning, b.token);
   });
   make_room(std::min(std::ssize(kept), most.value_or(kMostTokens)));
-  for (Index rank = 0; rank < std::ssize(kept) && size() != most; ++rank) {
+  for (Index rank = 0; rank < std::ssize(kept) && size() < most.value_or(kMostTokens); ++rank) {
     if (rank + 2 * kTokensAhead < std::ssize(kept)) {
       __builtin_prefetch(kept[rank + 2 * kTokensAhead].token.data());
       prefetch(kept[rank + kTokensAhead].token);
     }
     find_or_add(kept[rank].token);
   }
-}
-
-Vocabulary Vocabulary::ranked(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data) {
-  Vocabulary vocabulary;
-  vocabulary.add_by_count(seen, counts, data.min_count, data.max_vocabulary);
-  return vocabulary;
-}
-
-Vocabulary Vocabulary::ranked_labels(const Vocabulary& seen, std::span<const Index> counts) {
-  Vocabulary labels = bare();
-  labels.add_by_count(seen, counts, 1, std::nullopt);
-  return labels;
 }
 
 }  // namespace congru

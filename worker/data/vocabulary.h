@@ -26,11 +26,14 @@ class Vocabulary {
   // Without those two, as for labels.
   static Vocabulary bare() { return Vocabulary(Bare{}); }
 
-  // Most frequent first, ties by bytes, without those that the limits in `data` drop.
-  static Vocabulary ranked(const Vocabulary& seen, std::span<const Index> counts, const DataSpec& data);
-  // Likewise, but bare, and with all that occur.
-  static Vocabulary ranked_labels(const Vocabulary& seen, std::span<const Index> counts);
+  // Adds the tokens of `seen` that occur `fewest` times or more, until it has `most`. The most frequent come
+  // first, and ties go by bytes.
+  void add_by_count(const Vocabulary& seen, std::span<const Index> counts, Index fewest = 1,
+                    std::optional<Index> most = {});
 
+  bool operator==(const Vocabulary& other) const {
+    return bytes_ == other.bytes_ && starts_ == other.starts_;
+  }
   Index size() const { return std::ssize(starts_) - 1; }
   std::string_view token(Index id) const {
     return std::string_view(bytes_).substr(starts_[id], starts_[id + 1] - starts_[id]);
@@ -54,8 +57,6 @@ class Vocabulary {
   };
 
   explicit Vocabulary(Bare /*tag*/);
-  void add_by_count(const Vocabulary& seen, std::span<const Index> counts, Index fewest,
-                    std::optional<Index> most);
   std::size_t home_of(std::uint64_t key) const;
   std::size_t slot_of(std::uint64_t key, std::string_view text) const;
   void make_room(Index tokens);

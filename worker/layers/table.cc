@@ -19,6 +19,7 @@ Table::Table(Device& device, const ModelInfo& model_info, std::string_view name)
     : device_(device),
       id_(model_info.find(name)),
       by_rows_(model_info.parameters[id_].by_rows()),
+      frozen_(model_info.parameters[id_].frozen),
       values_(device),
       gradient_(device),
       merged_(device, model_info.parameters[id_].rows(), model_info.parameters[id_].cols()) {}
@@ -38,6 +39,7 @@ Matrix Table::look_up(Parameters& parameters, const RowIndex& index) {
 }
 
 void Table::push(Parameters& parameters, const RowIndex& index, Write write) {
+  if (frozen_) return by_rows_ ? parameters.push(id_, merged_) : parameters.push(id_);
   merged_.assign(index, gradient_.view());
   if (by_rows_) return parameters.push(id_, merged_);
   const Matrix dense = parameters.gradient(id_);

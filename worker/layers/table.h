@@ -32,6 +32,7 @@ class Table {
   Device& device_;
   ParameterId id_;
   bool by_rows_;
+  bool frozen_;
   Dense values_;
   Dense gradient_;
   RowSparse merged_;

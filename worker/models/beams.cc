@@ -5,9 +5,9 @@
 
 namespace congru {
 
-Beams::Beams(Ids source_lengths, Index width) {
-  for (Index lane = 0; lane < std::ssize(source_lengths); ++lane) {
-    sentences_.push_back({2 * source_lengths[lane] + 10, width});
+Beams::Beams(Ids limits, Index width) {
+  for (Index lane = 0; lane < std::ssize(limits); ++lane) {
+    sentences_.push_back({limits[lane], width});
     live_.push_back({kRoot, 0});
     tokens_.push_back(kEndOfLine);
     parents_.push_back(lane);
@@ -40,21 +40,23 @@ void Beams::keep_best(Index lane, std::vector<Candidate>& candidates, const std:
   std::ranges::stable_sort(candidates, std::greater{}, &Candidate::total);
   candidates.resize(std::min(std::ssize(candidates), sentence.room));
   sentence.live = 0;
+  // The step after the limit only shows which hypotheses end there.
+  const bool past_limit = steps_ > sentence.limit;
   for (const Candidate& candidate : candidates) {
-    if (candidate.token == kEndOfLine) {
+    const Hypothesis so_far{before[candidate.parent].node, candidate.total};
+    const bool ends = candidate.token == kEndOfLine;
+    if (ends || past_limit) {
       --sentence.room;
       const float mean = candidate.total / static_cast<float>(steps_);
-      if (sentence.best_mean && mean <= *sentence.best_mean) continue;
-      sentence.best = before[candidate.parent].node;
+      if (sentence.best && (ends ? mean <= sentence.best_mean : candidate.total <= sentence.best->total))
+        continue;
+      sentence.best = so_far;
       sentence.best_mean = mean;
+      sentence.cut = !ends;
       continue;
     }
-    nodes_.push_back({before[candidate.parent].node, static_cast<TokenId>(candidate.token)});
-    const Index node = std::ssize(nodes_) - 1;
-    // Until one finishes, the likeliest stands in.
-    if (!sentence.best_mean && &candidate == candidates.data()) sentence.best = node;
-    if (steps_ == sentence.most_steps) continue;
-    live_.push_back({node, candidate.total});
+    nodes_.push_back({so_far.node, static_cast<TokenId>(candidate.token)});
+    live_.push_back({std::ssize(nodes_) - 1, candidate.total});
     tokens_.push_back(candidate.token);
     parents_.push_back(candidate.parent);
     rows_.push_back(sentence.live++ * std::ssize(sentences_) + lane);
@@ -62,12 +64,13 @@ void Beams::keep_best(Index lane, std::vector<Candidate>& candidates, const std:
   slots_ = std::max(slots_, sentence.live);
 }
 
-std::vector<TokenId> Beams::translation(Index sentence) const {
-  std::vector<TokenId> ids;
-  for (Index node = sentences_[sentence].best; node != kRoot; node = nodes_[node].before)
-    ids.push_back(nodes_[node].token);
-  std::ranges::reverse(ids);
-  return ids;
+Beams::Result Beams::translation(Index sentence) const {
+  const Sentence& own = sentences_[sentence];
+  Result result{.log_probability = own.best_mean, .cut = own.cut};
+  for (Index node = own.best ? own.best->node : kRoot; node != kRoot; node = nodes_[node].before)
+    result.ids.push_back(nodes_[node].token);
+  std::ranges::reverse(result.ids);
+  return result;
 }
 
 }  // namespace congru

@@ -12,8 +12,15 @@ namespace congru {
 // sentence's beam, and the one with the best log-probability a token wins.
 class Beams {
  public:
-  // A translation may have twice its source's tokens, and ten more.
-  Beams(Ids source_lengths, Index width);
+  struct Result {
+    std::vector<TokenId> ids;   // Without <eos>.
+    float log_probability = 0;  // The mean over its tokens.
+    bool cut = false;           // It had not ended at its limit.
+  };
+
+  // `limits` has the most tokens of each sentence's translation. One that reaches its limit wins over a
+  // finished one only if, for all its length, it is the likelier of the two.
+  Beams(Ids limits, Index width);
 
   // The live hypotheses, sentence after sentence. Each has a last token...
   Ids tokens() const { return tokens_; }
@@ -26,8 +33,8 @@ class Beams {
 
   // `next` ranks, for each live hypothesis, as many tokens as the beam is wide.
   void grow(const std::function<TokenScore(Index hypothesis)>& next);
-  // Without its <eos>, once done.
-  std::vector<TokenId> translation(Index sentence) const;
+  // Once done.
+  Result translation(Index sentence) const;
 
  private:
   static constexpr Index kRoot = -1;
@@ -40,11 +47,12 @@ class Beams {
     float total;  // Its log-probability.
   };
   struct Sentence {
-    Index most_steps;
+    Index limit;
     Index room;  // The beam's width, less the finished hypotheses.
     Index live = 1;
-    Index best = kRoot;
-    std::optional<float> best_mean;  // If that one is finished.
+    std::optional<Hypothesis> best;
+    float best_mean = 0;
+    bool cut = false;
   };
   struct Candidate {
     float total;

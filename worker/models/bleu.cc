@@ -5,12 +5,16 @@
 #include <cmath>
 #include <iterator>
 
+#include "worker/data/examples.h"
+#include "worker/models/bleu_tokens.h"
+
 namespace congru {
 namespace {
 
 constexpr Index kOrders = 4;
 // The first total is also the translations' length.
 enum Tally : Index { kMatches = 0, kTotals = kOrders, kReferenceLength = 2 * kOrders, kTallies };
+static_assert(kTallies == kBleuTallies);
 
 using Gram = std::array<TokenId, kOrders>;
 
@@ -22,19 +26,19 @@ std::vector<Gram> sorted_grams(Tokens tokens, Index order) {
   return grams;
 }
 
-std::vector<TokenId> without(Tokens blanks, Tokens tokens) {
-  std::vector<TokenId> kept;
-  std::ranges::copy_if(tokens, std::back_inserter(kept),
-                       [&](TokenId id) { return std::ranges::count(blanks, id) == 0; });
-  return kept;
-}
-
 }  // namespace
 
-void tally_bleu(Tokens translation, Tokens reference, Tokens blanks, Score& score) {
-  const std::vector<TokenId> made = without(blanks, translation);
-  const std::vector<TokenId> wanted = without(blanks, reference);
-  score.tallies.resize(kTallies);
+void tally_bleu(std::string_view translation, std::string_view reference, BleuTokens tokenizer,
+                Score& score) {
+  Vocabulary words = Vocabulary::bare();
+  const auto numbered = [&](std::string_view text) {
+    std::vector<TokenId> ids;
+    for (const std::string& word : bleu_tokens(text, tokenizer)) ids.push_back(words.find_or_add(word));
+    return ids;
+  };
+  const std::vector<TokenId> made = numbered(translation);
+  const std::vector<TokenId> wanted = numbered(reference);
+  score.tallies.resize(std::max<std::size_t>(score.tallies.size(), kTallies));
   score.tallies[kReferenceLength] += static_cast<double>(wanted.size());
   for (Index order = 1; order <= kOrders; ++order) {
     const std::vector<Gram> grams = sorted_grams(made, order);

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+
 #include "worker/layers/ragged_gru.h"
 #include "worker/layers/usual_bound.h"
 #include "worker/models/example_kind.h"
@@ -15,6 +18,21 @@ enum Tally : Index { kTexts, kRight, kFirstLabel };
 enum LabelTally : Index { kPredicted, kActual, kBoth, kLabelTallies };
 
 Index place_of(Index label, LabelTally tally) { return kFirstLabel + label * kLabelTallies + tally; }
+
+Index labels_in(const Score& score) { return (std::ssize(score.tallies) - kFirstLabel) / kLabelTallies; }
+
+// The mean over the model's labels that occur or are predicted.
+double macro_f1(const Score& score) {
+  double sum = 0;
+  double labels = 0;
+  for (Index label = 0; label < labels_in(score); ++label) {
+    const double involved = score.tally(place_of(label, kPredicted)) + score.tally(place_of(label, kActual));
+    if (involved == 0) continue;
+    sum += 2 * score.tally(place_of(label, kBoth)) / involved;
+    ++labels;
+  }
+  return sum / std::max(1.0, labels);
+}
 
 GruShape gru_shape(const ModelSpec& spec) {
   return {spec.embedding, spec.hidden, spec.layers, spec.bidirectional};
@@ -50,7 +68,7 @@ class ClassifierLayers final : public Architecture {
     gru_.backward(parameters, ends.input_gradient());
   }
 
-  Stages score(Pulls& pulls, const ExampleBatch& batch, Tokens /*blanks*/, Score& score) override {
+  Stages score(Pulls& pulls, const ExampleBatch& batch, Score& score) override {
     const ConstMatrix features = forward(*pulls.parameters, batch, {});
     for (Stages sweep = ends.output().score(pulls, features, batch.targets.ids, {.count = 1});
          sweep.resume();)
@@ -60,10 +78,9 @@ class ClassifierLayers final : public Architecture {
       tally(ends.output().token(lane), batch.examples[lane].target[0], score);
   }
 
-  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options,
-                             const Vocabulary& classes) override {
+  std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options) override {
     std::vector<Answer> answers =
-        ranked_answers(pulls, forward(*pulls.parameters, batch, {}), {options.top.value_or(1)}, classes);
+        ranked_answers(pulls, forward(*pulls.parameters, batch, {}), {options.top.value_or(1)});
     for (Answer& one : answers) {
       for (const auto& [label, probability] : one.ranked) {
         append_cell(one.text, label);
@@ -74,7 +91,7 @@ class ClassifierLayers final : public Architecture {
   }
 
  private:
-  static void tally(const TokenScore& text, TokenId label, Score& score) {
+  void tally(const TokenScore& text, TokenId label, Score& score) const {
     const Index predicted = text.ranked(0).id;
     ++score.tallies[kTexts];
     ++score.tallies[place_of(predicted, kPredicted)];
@@ -82,7 +99,7 @@ class ClassifierLayers final : public Architecture {
     score.loss += text.loss();
     ++score.tokens;
     ++score.tallies[place_of(label, kActual)];
-    if (predicted != label) return;
+    if (predicted != label) return score.mistakes.push_back(label * labels_ + predicted);
     ++score.tallies[kRight];
     ++score.tallies[place_of(label, kBoth)];
   }
@@ -98,8 +115,6 @@ class ClassifierLayers final : public Architecture {
 
 class Classifier final : public ExampleKind {
  public:
-  Classifier() : ExampleKind(ExampleForm::kLabelledText) {}
-
   ModelInfo shapes(const Job& job, Sizes sizes) const override {
     const ModelSpec& spec = job.model;
     const Index features = gru_shape(spec).output();
@@ -116,12 +131,22 @@ class Classifier final : public ExampleKind {
   std::vector<std::string_view> options() const override { return {"top"}; }
 
   std::vector<Figure> figures(const Score& score) const override {
-    return {{"accuracy", score.tally(kRight) / score.tally(kTexts)}};
+    return {{"accuracy", score.tally(kRight) / score.tally(kTexts)}, {"macro_f1", macro_f1(score)}};
+  }
+
+  std::vector<Confusion> confusions(const Score& score) const override {
+    const Index labels = labels_in(score);
+    std::map<Index, Index> counts;
+    for (const Index mistake : score.mistakes) ++counts[mistake];
+    std::vector<Confusion> all;
+    for (const auto& [mistake, texts] : counts) all.push_back({mistake / labels, mistake % labels, texts});
+    std::ranges::stable_sort(all, std::greater{}, &Confusion::texts);
+    return all;
   }
 
   std::vector<LabelFigures> figures_by_label(const Score& score) const override {
     std::vector<LabelFigures> labels;
-    for (Index label = 0; place_of(label, kPredicted) < std::ssize(score.tallies); ++label) {
+    for (Index label = 0; label < labels_in(score); ++label) {
       const auto count = [&](LabelTally tally) { return score.tally(place_of(label, tally)); };
       labels.push_back({count(kBoth) / std::max(1.0, count(kPredicted)),
                         count(kBoth) / std::max(1.0, count(kActual)), static_cast<Index>(count(kActual))});
@@ -137,6 +162,6 @@ class Classifier final : public ExampleKind {
 
 }  // namespace
 
-std::unique_ptr<Kind> classifier_kind() { return std::make_unique<Classifier>(); }
+std::unique_ptr<Kind> classifier_kind(const Job& /*job*/) { return std::make_unique<Classifier>(); }
 
 }  // namespace congru

@@ -5,19 +5,19 @@
 #include <numeric>
 
 #include "ops/random.h"
-#include "worker/data/tokenizer.h"
+#include "worker/data/detokenizer.h"
 
 namespace congru {
 
-Continuation::Continuation(const Parts& parts, const Vocabulary& vocabulary, Parameters& parameters)
-    : data_(parts.job.data),
-      vocabulary_(vocabulary),
+Continuation::Continuation(const Parts& parts, const Lexicon& lexicon, Parameters& parameters)
+    : rules_(lexicon.input_rules(parts.job)),
+      lexicon_(lexicon),
       pulls_{&parameters},
       ends_(parts.device, parts.job, parts.model_info),
       gru_(parts.device, parts.model_info, "gru", forward_gru(parts.job.model), false),
       state_(parts.device, 1, parts.job.model.layers * parts.job.model.hidden),
       next_state_(parts.device, 1, state_.cols()),
-      device_logits_(parts.device, 1, vocabulary.size()) {}
+      device_logits_(parts.device, 1, lexicon.inputs.size()) {}
 
 std::vector<Answer> Continuation::answer(std::span<const std::string> lines, const LineOptions& options) {
   std::vector<Answer> answers;
@@ -28,22 +28,37 @@ std::vector<Answer> Continuation::answer(std::span<const std::string> lines, con
 
 Answer Continuation::after(std::string_view line, Index number, const LineOptions& options) {
   std::vector<Index> prompt{kEndOfLine};
-  Splitter(data_, options.source).split(line, number, [&](std::string_view token) {
-    prompt.push_back(vocabulary_.find(token));
+  Splitter(rules_, options.source).split(line, number, [&](std::string_view token) {
+    prompt.push_back(lexicon_.inputs.find(token));
   });
   read(prompt, true);
 
-  Answer answer{.tokens = std::ssize(prompt) - 1, .unknown_tokens = std::ranges::count(prompt, kUnknown)};
-  const bool words = data_.tokens == TokenKind::kWord;
-  for (Index position = 0; position < options.length.value_or(words ? 100 : 500); ++position) {
-    const Index id =
-        draw(options, random_fraction(low_word(options.seed), RandomUse::kPrediction, number, position));
-    if (id == kEndOfLine) break;
-    if (words && position > 0) answer.text += ' ';
-    answer.text += vocabulary_.token(id);
+  const auto is_unknown = [&](Index id) { return lexicon_.is_unknown_input(id); };
+  Answer answer{.tokens = std::ssize(prompt) - 1,
+                .unknown_tokens = std::ranges::count_if(prompt, is_unknown),
+                .cut = true};
+  const Index limit = options.length.value_or(rules_.tokens == TokenKind::kChar ? 500 : 100);
+  std::vector<TokenId> ids;
+  double total = 0;
+  while (answer.cut && std::ssize(ids) < limit) {
+    const Index id = draw(
+        options, random_fraction(low_word(options.seed), RandomUse::kPrediction, number, std::ssize(ids)));
+    total += log_probability(id);
+    answer.cut = id != kEndOfLine;
+    if (!answer.cut) break;
+    ids.push_back(id);
     read({&id, 1}, false);
   }
+  answer.text = detokenize(ids, lexicon_.inputs, rules_.tokens);
+  answer.log_probability = total / static_cast<double>(ids.size() + (answer.cut ? 0 : 1));
   return answer;
+}
+
+double Continuation::log_probability(Index id) const {
+  const float highest = std::ranges::max(logits_);
+  double sum = 0;
+  for (const float logit : logits_) sum += std::exp(logit - highest);
+  return logits_[id] - highest - std::log(sum);
 }
 
 void Continuation::read(Ids ids, bool from_start) {
@@ -60,6 +75,8 @@ void Continuation::read(Ids ids, bool from_start) {
   }
   ends_.output().logits(pulls_, features.row_range({features.rows - 1, 1}), device_logits_.view()).finish();
   logits_ = device_logits_.to_host();
+  // Subwords can spell any text, so <unk> would only be a mistake.
+  if (rules_.subwords) logits_[kUnknown] = -INFINITY;
 }
 
 Index Continuation::draw(const LineOptions& options, double fraction) {

@@ -12,7 +12,7 @@ namespace congru {
 // Continues lines of text with a language model. Lines with different numbers get different random draws.
 class Continuation final : public LinePredictor {
  public:
-  Continuation(const Parts& parts, const Vocabulary& vocabulary, Parameters& parameters);
+  Continuation(const Parts& parts, const Lexicon& lexicon, Parameters& parameters);
 
   std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options) override;
 
@@ -21,9 +21,10 @@ class Continuation final : public LinePredictor {
   // Moves the state past `ids`, and leaves the next token's logits in `logits_`.
   void read(Ids ids, bool from_start);
   Index draw(const LineOptions& options, double fraction);
+  double log_probability(Index id) const;
 
-  DataSpec data_;
-  const Vocabulary& vocabulary_;
+  TextRules rules_;
+  const Lexicon& lexicon_;
   Pulls pulls_;
   TokenEnds ends_;
   Recurrent gru_;

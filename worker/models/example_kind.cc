@@ -21,7 +21,9 @@ class ExampleModel final : public Model {
         feature_gradient_(layers_->device),
         batches_(form, job, token_folder, portion),
         prefetcher_([this](const Slice& slice, ExampleBatch& batch) { batches_.prepare(slice, batch); }) {
-    if (form == ExampleForm::kPair) blanks_.emplace(blanks_file(token_folder));
+    if (form != ExampleForm::kPair) return;
+    layers_->set_lexicon(
+        lexicon_.emplace(Lexicon::load_vocabularies(RunFiles(token_folder).vocabulary(), job.model.kind)));
   }
 
   void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) override {
@@ -31,8 +33,7 @@ class ExampleModel final : public Model {
     pulls_.open(parameters, slice);
     score_ = {};
     features_.reset();
-    if (slice.split != Split::kTrain)
-      evaluation_ = layers_->score(pulls_, *batch_, blanks_ ? blanks_->values() : Tokens{}, score_);
+    if (slice.split != Split::kTrain) evaluation_ = layers_->score(pulls_, *batch_, score_);
   }
 
   bool can_advance(const Parameters& parameters) const override {
@@ -68,7 +69,7 @@ class ExampleModel final : public Model {
   double dropout_;
   Index seed_;
   std::unique_ptr<Architecture> layers_;
-  std::optional<MappedArray<TokenId>> blanks_;
+  std::optional<Lexicon> lexicon_;
   Dense feature_gradient_;
   Pulls pulls_;
   const ExampleBatch* batch_ = nullptr;
@@ -81,8 +82,8 @@ class ExampleModel final : public Model {
 
 }  // namespace
 
-std::vector<Answer> Architecture::ranked_answers(Pulls& pulls, ConstMatrix features, Ranks ranks,
-                                                 const Vocabulary& classes) {
+std::vector<Answer> Architecture::ranked_answers(Pulls& pulls, ConstMatrix features, Ranks ranks) {
+  const Vocabulary& classes = lexicon().classes();
   ranks.count = std::min(ranks.count, classes.size());
   ends.output().rank(pulls, features, ranks).finish();
   std::vector<Answer> answers(features.rows);
@@ -98,25 +99,26 @@ std::vector<Answer> Architecture::ranked_answers(Pulls& pulls, ConstMatrix featu
 
 void append_cell(std::string& line, std::string_view cell) {
   if (!line.empty()) line += '\t';
-  for (const char letter : cell) line += letter == '\t' || letter == '\n' ? ' ' : letter;
+  for (const char letter : cell) line += letter == '\t' || letter == '\n' || letter == '\r' ? ' ' : letter;
 }
 
 Corpus ExampleKind::scan(const Job& job, const Path& token_folder) const {
-  return scan_examples(form_, job, token_folder);
+  return scan_examples(job, token_folder);
 }
 
-Corpus ExampleKind::encode(const DataSpec& data, const Lexicon& lexicon, const Path& token_folder) const {
-  return encode_examples(form_, data, lexicon, token_folder);
+Corpus ExampleKind::encode(const Job& job, const Lexicon& lexicon, const Path& token_folder) const {
+  return encode_examples(job, lexicon, token_folder);
 }
 
 std::unique_ptr<Model> ExampleKind::model(const Parts& parts, const Path& token_folder,
                                           Portion portion) const {
-  return std::make_unique<ExampleModel>(form_, architecture(parts), parts.job, token_folder, portion);
+  return std::make_unique<ExampleModel>(form_of(parts.job.model.kind), architecture(parts), parts.job,
+                                        token_folder, portion);
 }
 
 std::unique_ptr<LinePredictor> ExampleKind::predictor(const Parts& parts, const Lexicon& lexicon,
                                                       Parameters& parameters) const {
-  return std::make_unique<ExamplePredictor>(form_, architecture(parts), parts.job.data, lexicon, parameters);
+  return std::make_unique<ExamplePredictor>(architecture(parts), parts.job, lexicon, parameters);
 }
 
 void ExampleKind::fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const {

@@ -24,7 +24,7 @@ std::vector<TokenId> ExamplePredictor::items_in(std::string_view line) const {
 std::vector<TokenId> ExamplePredictor::tokens_in(std::string_view line, Index number,
                                                  const LineOptions& options) const {
   std::vector<TokenId> ids;
-  Splitter(data_, options.source).split(stripped(line), number, [&](std::string_view token) {
+  Splitter(rules_, options.source).split(stripped(line), number, [&](std::string_view token) {
     ids.push_back(lexicon_.inputs.find(token));
   });
   if (!ids.empty()) ids.push_back(kEndOfLine);
@@ -52,12 +52,13 @@ std::vector<Answer> ExamplePredictor::answer(std::span<const std::string> lines,
     batch_.arrange(form_);
     layers_->request(batch_, pulls_.lookups);
     pulls_.send();
-    std::vector<Answer> made = layers_->answer(pulls_, batch_, options, lexicon_.classes());
+    std::vector<Answer> made = layers_->answer(pulls_, batch_, options);
     for (Index lane = 0; lane < std::ssize(made); ++lane) {
       const Index line = line_of_example[groups[group][lane]];
       answers[line] = std::move(made[lane]);
       answers[line].tokens = std::ssize(ids[line]) - (sessions ? 0 : 1);
-      answers[line].unknown_tokens = std::ranges::count(ids[line], kUnknown);
+      answers[line].unknown_tokens =
+          std::ranges::count_if(ids[line], [&](TokenId id) { return lexicon_.is_unknown_input(id); });
     }
   }
   return answers;

@@ -7,13 +7,15 @@ namespace congru {
 // Answers lines in batches of similar length. An empty line gets an empty answer.
 class ExamplePredictor final : public LinePredictor {
  public:
-  ExamplePredictor(ExampleForm form, std::unique_ptr<Architecture> layers, DataSpec data,
-                   const Lexicon& lexicon, Parameters& parameters)
-      : form_(form),
+  ExamplePredictor(std::unique_ptr<Architecture> layers, const Job& job, const Lexicon& lexicon,
+                   Parameters& parameters)
+      : form_(form_of(job.model.kind)),
         layers_(std::move(layers)),
-        data_(std::move(data)),
+        rules_(lexicon.input_rules(job)),
         lexicon_(lexicon),
-        pulls_{&parameters} {}
+        pulls_{&parameters} {
+    layers_->set_lexicon(lexicon);
+  }
 
   std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options) override;
 
@@ -23,7 +25,7 @@ class ExamplePredictor final : public LinePredictor {
 
   ExampleForm form_;
   std::unique_ptr<Architecture> layers_;
-  DataSpec data_;
+  TextRules rules_;
   const Lexicon& lexicon_;
   Pulls pulls_;
   ExampleBatch batch_;

@@ -4,9 +4,9 @@
 
 namespace congru {
 
-std::unique_ptr<Kind> language_kind();
-std::unique_ptr<Kind> classifier_kind();
-std::unique_ptr<Kind> recommender_kind();
-std::unique_ptr<Kind> translator_kind();
+std::unique_ptr<Kind> language_kind(const Job& job);
+std::unique_ptr<Kind> classifier_kind(const Job& job);
+std::unique_ptr<Kind> recommender_kind(const Job& job);
+std::unique_ptr<Kind> translator_kind(const Job& job);
 
 }  // namespace congru

@@ -161,10 +161,10 @@ class LanguageModel final : public Model {
 class Language final : public Kind {
  public:
   Corpus scan(const Job& job, const Path& token_folder) const override {
-    return scan_text(job.data, token_folder);
+    return scan_text(job, token_folder);
   }
-  Corpus encode(const DataSpec& data, const Lexicon& lexicon, const Path& token_folder) const override {
-    return encode_text(data, lexicon.inputs, token_folder);
+  Corpus encode(const Job& job, const Lexicon& lexicon, const Path& token_folder) const override {
+    return encode_text(job, lexicon, token_folder);
   }
 
   ModelInfo shapes(const Job& job, Sizes sizes) const override {
@@ -185,7 +185,7 @@ class Language final : public Kind {
   }
   std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
                                            Parameters& parameters) const override {
-    return std::make_unique<Continuation>(parts, lexicon.inputs, parameters);
+    return std::make_unique<Continuation>(parts, lexicon, parameters);
   }
   std::vector<std::string_view> options() const override { return {"temperature", "top", "length"}; }
 
@@ -218,6 +218,6 @@ class Language final : public Kind {
 
 }  // namespace
 
-std::unique_ptr<Kind> language_kind() { return std::make_unique<Language>(); }
+std::unique_ptr<Kind> language_kind(const Job& /*job*/) { return std::make_unique<Language>(); }
 
 }  // namespace congru

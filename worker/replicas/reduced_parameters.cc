@@ -33,8 +33,10 @@ Matrix ReducedParameters::gradient(ParameterId parameter) {
 }
 
 void ReducedParameters::push(ParameterId parameter) {
-  bucket_.push_back(inner_.gradient(parameter));
-  bucket_floats_ += bucket_.back().size();
+  if (!model_info_.parameters[parameter].frozen) {
+    bucket_.push_back(inner_.gradient(parameter));
+    bucket_floats_ += bucket_.back().size();
+  }
   pushed_.push_back(parameter);
   finish_if_last();
 }
@@ -75,7 +77,8 @@ void ReducedParameters::finish_if_last() {
   inner_.set_tokens(tokens);
   broadcasts_.clear();
   for (const ParameterId id : pushed_) {
-    if (model_info_.parameters[id].by_rows()) add_broadcasts_of(id);
+    const ParameterSpec& spec = model_info_.parameters[id];
+    if (spec.by_rows() && !spec.frozen) add_broadcasts_of(id);
   }
   if (!broadcasts_.empty()) link_.broadcast(broadcasts_);
   link_.finish();

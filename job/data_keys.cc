@@ -1,0 +1,179 @@
+// The keys under [data].
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text_reader.h"
+#include "base/wording.h"
+#include "job/key_types.h"
+
+namespace congru {
+namespace {
+
+using key::kNone;
+
+void read_pairs(const Setting& setting, Files files, std::vector<std::string>& sources,
+                std::vector<std::string>& targets) {
+  for (const Setting& field : fields_of(setting)) {
+    const std::vector<std::string> known{setting.key + ".source", setting.key + ".target"};
+    if (std::ranges::count(known, field.key) == 0) refuse_unknown(field, known);
+    (field.key == known[0] ? sources : targets) = read_paths(field, files);
+  }
+  if (sources.empty() || sources.size() != targets.size()) {
+    throw UsageError(
+        R"({}: {} has {} and {}; give one target for each source, as in {{ source = "a.en", target = "a.de" }})",
+        setting.origin, setting.key, counted(std::ssize(sources), "source file"),
+        counted(std::ssize(targets), "target file"));
+  }
+}
+
+Key split(std::string_view name, std::vector<std::string>& paths, std::vector<std::string>& targets,
+          Files files) {
+  return {name,
+          [=, &paths, &targets](const Setting& setting) {
+            if (std::holds_alternative<std::vector<Setting>>(setting.value.content))
+              return read_pairs(setting, files, paths, targets);
+            if (!is_none(setting)) paths = read_paths(setting, files);
+          },
+          [&] {
+            if (targets.empty()) return key::spell_texts(paths);
+            return fmt::format("{{ source = {}, target = {} }}", key::spell_texts(paths),
+                               key::spell_texts(targets));
+          },
+          OnResume::kByContent};
+}
+
+TokenKind read_token_kind(const Setting& setting) {
+  return static_cast<TokenKind>(read_choice(setting, kTokenNames));
+}
+
+std::vector<Key> side_keys(DataSpec& data) {
+  const auto set = [&data](TokenKind source, TokenKind target) {
+    data.tokens = source;
+    data.own_target_tokens = target == source ? std::nullopt : std::optional(target);
+  };
+  return {
+      {"data.tokens.source",
+       [set, &data](const Setting& side) { set(read_token_kind(side), data.target_tokens()); }},
+      {"data.tokens.target", [set, &data](const Setting& side) { set(data.tokens, read_token_kind(side)); }}};
+}
+
+Key tokens(std::string_view name, DataSpec& data) {
+  return {name,
+          [&](const Setting& setting) {
+            const bool by_side = std::holds_alternative<std::vector<Setting>>(setting.value.content);
+            data.tokens = by_side ? TokenKind::kWord : read_token_kind(setting);
+            data.own_target_tokens.reset();
+            if (!by_side) return;
+            const std::vector<Key> keys = side_keys(data);
+            for (const Setting& field : fields_of(setting)) key_for(field, keys).read(field);
+          },
+          [&] {
+            if (!data.own_target_tokens) return toml_string(name_of(data.tokens));
+            return fmt::format(R"({{ source = "{}", target = "{}" }})", name_of(data.tokens),
+                               name_of(data.target_tokens()));
+          }};
+}
+
+Key lowercase(std::string_view name, DataSpec& data) {
+  return {name,
+          [&](const Setting& setting) {
+            const auto* text = std::get_if<std::string>(&setting.value.content);
+            data.turkish = text != nullptr && ascii_lowercase(*text) == "turkish";
+            data.lowercase = data.turkish || read_flag(setting);
+          },
+          [&] { return data.turkish ? R"("turkish")" : fmt::to_string(data.lowercase); }};
+}
+
+std::vector<Column> read_columns(const Setting& setting, std::string_view role) {
+  std::vector<Column> columns;
+  for (const Setting& item : items_of(setting)) {
+    const bool numbered = std::holds_alternative<Index>(item.value.content);
+    columns.push_back(numbered ? Column(read_integer(item, 1, 1'000'000)) : Column(read_text(item)));
+  }
+  constexpr std::size_t kMostJoined = 100;
+  const bool joins = role == "text" || role == "source";
+  if (columns.empty() || columns.size() > (joins ? kMostJoined : 1))
+    refuse(setting,
+           joins ? "a column's name or number, or a list of up to 100" : "one column's name or number");
+  return columns;
+}
+
+std::vector<Key> column_keys(DataSpec& data) {
+  std::vector<Key> keys;
+  for (const std::string_view name :
+       {"data.columns.text", "data.columns.label", "data.columns.session", "data.columns.item",
+        "data.columns.time", "data.columns.date", "data.columns.source", "data.columns.target"}) {
+    const std::string role(name.substr(name.rfind('.') + 1));
+    keys.push_back(
+        {name, [role, &data](const Setting& setting) { data.columns[role] = read_columns(setting, role); }});
+  }
+  return keys;
+}
+
+std::string spell_columns(const std::vector<Column>& columns) {
+  std::vector<std::string> spelt;
+  for (const Column& column : columns) {
+    const auto* header = std::get_if<std::string>(&column);
+    spelt.push_back(header != nullptr ? toml_string(*header) : std::to_string(std::get<Index>(column)));
+  }
+  return spelt.size() == 1 ? spelt.front() : fmt::format("[{}]", fmt::join(spelt, ", "));
+}
+
+Key columns(std::string_view name, DataSpec& data) {
+  return {name,
+          [&](const Setting& setting) {
+            data.columns.clear();
+            if (is_none(setting)) return;
+            if (!std::holds_alternative<std::vector<Setting>>(setting.value.content))
+              refuse(setting, R"(a table, such as { text = "review", label = 2 })");
+            const std::vector<Key> keys = column_keys(data);
+            for (const Setting& field : fields_of(setting)) key_for(field, keys).read(field);
+          },
+          [&]() -> std::string {
+            std::vector<std::string> spelt;
+            for (const auto& [role, own] : data.columns)
+              spelt.push_back(fmt::format("{} = {}", role, spell_columns(own)));
+            return spelt.empty() ? kNone : fmt::format("{{ {} }}", fmt::join(spelt, ", "));
+          }};
+}
+
+Key encoding(std::string_view name, std::string& value) {
+  return {name,
+          [&](const Setting& setting) {
+            value = ascii_lowercase(read_text(setting));
+            if (!is_known_encoding(value)) {
+              refuse(setting, R"(an encoding such as "utf-8", "utf-16", "latin-1" or "windows-1252")");
+            }
+          },
+          [&] { return toml_string(value); }};
+}
+
+}  // namespace
+
+std::vector<Key> data_keys(DataSpec& data, Files files) {
+  return {split("data.train", data.train, data.train_targets, files),
+          split("data.valid", data.valid, data.valid_targets, files),
+          split("data.test", data.test, data.test_targets, files),
+          key::number("data.holdout", data.holdout, key::kShare),
+          key::choice("data.holdout_rows", data.holdout_rows, {"last", "spread"}),
+          key::integer("data.replay", data.replay, 0, key::kMostSteps),
+          tokens("data.tokens", data),
+          lowercase("data.lowercase", data),
+          key::choice("data.normalize", data.normalize, {"none", "nfc", "nfkc"}),
+          encoding("data.encoding", data.encoding),
+          key::integer("data.min_count", data.min_count, 1, key::kMostSteps),
+          key::integer("data.max_vocabulary", data.max_vocabulary, 3, 2'147'483'647),
+          key::flag("data.header", data.header),
+          columns("data.columns", data),
+          key::choice("data.date_order", data.date_order, {"auto", "dmy", "mdy", "ymd"}),
+          key::choice("data.bleu", data.bleu, {kBleuNames.begin(), kBleuNames.end()})};
+}
+
+std::vector<Key> entry_keys(DataSpec& data) {
+  std::vector<Key> keys = column_keys(data);
+  std::ranges::copy(side_keys(data), std::back_inserter(keys));
+  return keys;
+}
+
+}  // namespace congru

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "job/job.h"
+#include "job/settings.h"
+#include "worker/data/remarks.h"
+#include "worker/line_predictor.h"
+
+namespace congru {
+
+// One thing to answer: a line, a table's row, or a session.
+struct Request {
+  std::string text;  // As a LinePredictor takes it.
+  Index line = 0;    // For messages, and for a language model's random draws.
+  std::string echo;  // What the output repeats of the input.
+};
+
+// Reads the input of `congru predict`, and spells the answers in the form that goes with it.
+class RequestSource {
+ public:
+  virtual ~RequestSource() = default;
+
+  virtual const std::string& name() const = 0;
+  // Nothing at the end. Broken input is a UsageError.
+  virtual std::optional<Request> next() = 0;
+  // Whether `next` would return without waiting for a terminal or a pipe.
+  virtual bool has_more_at_hand() const { return true; }
+  // Appends whole lines. The first answer comes after the header, if there is one.
+  virtual void write(const Request& request, const Answer& answer, std::string& out) = 0;
+  // At the end.
+  virtual void report(Remarks& remarks) const = 0;
+};
+
+struct InputOptions {
+  std::string file;    // Empty for standard input.
+  bool lines = false;  // Never a table.
+  bool json = false;
+  Index labels = 1;  // How many of a classifier's get columns of their own.
+};
+
+// A file whose header has the model's input columns is a table, and any other input is lines. `overrides` are
+// those that `job` was resolved with.
+std::unique_ptr<RequestSource> open_requests(const Job& job, const Settings& overrides,
+                                             const InputOptions& options);
+
+}  // namespace congru

@@ -1,0 +1,94 @@
+#include "runtime/prediction/table_writer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/wording.h"
+#include "runtime/prediction/answer_json.h"
+
+namespace congru {
+namespace {
+
+// A spreadsheet would run it. A signed number, such as the label -1, is harmless, and so is a sign alone.
+bool looks_like_a_formula(std::string_view cell) {
+  if (cell.size() < 2) return false;
+  const bool signed_text = (cell[0] == '+' || cell[0] == '-') &&
+                           cell.find_first_not_of("0123456789.,", 1) != std::string_view::npos;
+  return cell[0] == '=' || cell[0] == '@' || signed_text;
+}
+
+}  // namespace
+
+TableWriter::TableWriter(const TableHeader& header, bool quoting, std::vector<std::string> added_names)
+    : form_(header.form), separator_(header.separator), quoting_(quoting), names_(std::move(added_names)) {
+  std::set<std::string> taken;
+  for (const std::string& name : header.names) taken.insert(plain_name(name.substr(0, name.find('.'))));
+  while (std::ranges::any_of(names_,
+                             [&](const std::string& name) { return taken.contains(plain_name(name)); })) {
+    for (std::string& name : names_) name.insert(0, "new_");
+    renamed_ = true;
+  }
+}
+
+std::string TableWriter::spell(std::string_view cell) const {
+  const std::string text(cell);
+  if (form_ == TableForm::kJsonLines) return json_string(text);
+  const bool splits = text.find_first_of(std::string{separator_, '\n', '\r'}) != std::string::npos;
+  // Most readers of TSV know no quoting, so there it is used only where one that does would be misled.
+  const bool has_quote = separator_ == '\t' ? text.starts_with('"') : text.find('"') != std::string::npos;
+  if (quoting_ && (splits || has_quote)) return '"' + replaced(text, '"', "\"\"") + '"';
+  return splits ? replaced(replaced(replaced(text, '\t', " "), '\n', " "), '\r', " ") : text;
+}
+
+std::string TableWriter::row_of(std::string_view name, std::string_view cell) const {
+  return form_ == TableForm::kJsonLines ? fmt::format("{{{}:{}}}", spell(name), spell(cell)) : spell(cell);
+}
+
+void TableWriter::write_header(std::string_view spelling, std::string& out) const {
+  if (form_ != TableForm::kWithHeader) return;
+  out += spelling;
+  for (const std::string& name : names_) (out += separator_) += name;
+  out += '\n';
+}
+
+void TableWriter::write_row(std::string_view spelling, std::span<const Cell> added, std::string& out) {
+  const bool json = form_ == TableForm::kJsonLines;
+  out += json ? spelling.substr(0, spelling.rfind('}')) : spelling;
+  for (std::size_t at = 0; at < added.size(); ++at) {
+    const auto& [text, is_number] = added[at];
+    if (json) {
+      out += fmt::format(",\"{}\":{}", names_[at], !is_number ? spell(text) : text.empty() ? "null" : text);
+    } else if (looks_like_a_formula(text)) {
+      ++formulas_;
+      (out += separator_) += spell("'" + text);
+    } else {
+      (out += separator_) += spell(text);
+    }
+  }
+  out += json ? "}\n" : "\n";
+}
+
+void TableWriter::report(Remarks& remarks) const {
+  if (renamed_)
+    remarks.notes.push_back("the table has such names already, so the added columns are " + listed(names_));
+  if (formulas_ == 0) return;
+  remarks.notes.push_back(
+      fmt::format("put an apostrophe before {} that a spreadsheet would take for a formula; --json gives "
+                  "them as they are",
+                  counted(formulas_, "prediction")));
+}
+
+std::string full_row(const TableReader& table) {
+  const TableHeader& header = table.header();
+  if (header.form == TableForm::kJsonLines) return std::string(stripped(table.spelling()));
+  std::string row = table.spelling();
+  row.erase(row.find_last_not_of('\r') + 1);
+  for (std::size_t cells = table.cells().size(); cells > header.names.size(); --cells)
+    row.erase(row.rfind(header.separator));
+  return row.append(header.names.size() - std::min(header.names.size(), table.cells().size()),
+                    header.separator);
+}
+
+}  // namespace congru

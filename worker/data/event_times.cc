@@ -1,0 +1,110 @@
+#include "worker/data/event_times.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "worker/data/times.h"
+#include "worker/data/unicode.h"
+
+namespace congru {
+namespace {
+
+constexpr Time kFirstUnixTime = 1e8;
+
+bool is_named_like_a_time(std::string_view name) {
+  const std::string small = folded(name);
+  return std::ranges::any_of(std::array{"time", "date", "hour"},
+                             [&](const char* word) { return small.find(word) != std::string::npos; }) ||
+         small.ends_with("_at") || small.ends_with(" at") || small.ends_with("_ts") || name.ends_with("At");
+}
+
+// Three numbers or more with little else between them, as in a date of a spelling that is not known here.
+bool is_shaped_like_a_time(std::string_view cell) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  Index numbers = 0;
+  Index digits = 0;
+  Index longest = 0;
+  for (std::size_t at = 0; at < cell.size(); ++at) {
+    digits = is_digit(cell[at]) ? digits + 1 : 0;
+    numbers += digits == 1 ? 1 : 0;
+    longest = std::max(longest, digits);
+  }
+  constexpr std::size_t kLongest = 48;
+  return cell.size() <= kLongest && numbers >= 4 && longest == 4 &&
+         cell.find(' ') != std::string_view::npos && cell.find_first_of(".:") != std::string_view::npos;
+}
+
+// 23.50 or 23.50.10
+bool is_dotted_clock(std::string_view cell) {
+  const std::optional<SpeltTime> joined = parse_time(fmt::format("2000-01-01 {}", cell));
+  return joined && joined->has_time_of_day;
+}
+
+// To pass over a column with the times could train a session backwards. `dated` says that a date is read, so
+// that only a finer time matters.
+void check_unused_columns(const TableReader& table, bool dated, Remarks& remarks) {
+  for (const auto& [column, cell] : table.unused_cells()) {
+    const std::optional<SpeltTime> time = parse_time(cell);
+    const bool number = time && time->form == TimeForm::kNumber;
+    const bool named_so = is_named_like_a_time(table.header().names[column]);
+    const bool may_be_filled_later = named_so && cell.empty();
+    const bool unreadable =
+        !time && (is_shaped_like_a_time(cell) ||
+                  (named_so && cell.find_first_of("0123456789") != std::string_view::npos));
+    const bool finer = unreadable || (time && time->has_time_of_day) ||
+                       (named_so && number && time->readings[0] >= kFirstUnixTime);
+    const std::string doubt = fmt::format("{}:{}: {} may hold the events' times", table.name(), table.line(),
+                                          table.header().heading(column));
+    if (finer || (!dated && time && (named_so || !number))) {
+      throw UsageError(
+          "{}; say so with --set data.columns.time=NAME, or set that to {}", doubt,
+          dated ? "the date's column to go by the date alone" : "\"none\" for the order of the rows");
+    }
+    if (may_be_filled_later || (named_so && number))
+      remarks.warnings.push_back(doubt +
+                                 ", but is not read; data.columns.time names the column that orders them");
+  }
+}
+
+// The table has both. A time that has no date of its own goes together with the date.
+void choose_between_time_and_date(TableReader& table, const Columns& given, Remarks& remarks) {
+  const std::string_view cell = table.cell(kTimeRole);
+  const std::optional<SpeltTime> time = parse_time(cell);
+  if (!time || time->form == TimeForm::kClock) {
+    if (!time && !is_dotted_clock(cell)) table.ignore(kDateRole);
+    return;
+  }
+  if (time->form == TimeForm::kDate || time->readings[0] >= kFirstUnixTime) return table.ignore(kDateRole);
+  // A small number may be a time of day, or a count of its own.
+  if (!given.contains("time")) {
+    throw UsageError(
+        "{}:{}: the order of events could be in {} or in {}; choose one with --set data.columns.time=NAME, "
+        "or "
+        "name data.columns.date too if the first is a time of day",
+        table.name(), table.line(), table.heading(kTimeRole), table.heading(kDateRole));
+  }
+  if (given.contains("date") || is_dotted_clock(cell)) return;
+  remarks.warnings.push_back(
+      fmt::format("{}: {} alone orders the events. If it begins again each day, write it as 14:05, so that "
+                  "{} counts too; "
+                  "if not, set data.columns.date = \"none\"",
+                  table.name(), table.heading(kTimeRole), table.heading(kDateRole)));
+  table.ignore(kDateRole);
+}
+
+}  // namespace
+
+void choose_time_columns(TableReader& table, const Columns& given, Remarks& remarks) {
+  if (table.has(kTimeRole) && table.has(kDateRole)) choose_between_time_and_date(table, given, remarks);
+  if (given.contains("time")) {
+    if (!table.has(kTimeRole) && !given.contains("date")) table.ignore(kDateRole);
+    return;
+  }
+  const bool timed = table.has(kTimeRole) || table.has(kDateRole);
+  if (!timed) return check_unused_columns(table, false, remarks);
+  const std::optional<SpeltTime> time = parse_time(table.cell(table.has(kTimeRole) ? kTimeRole : kDateRole));
+  const bool count = time && time->form == TimeForm::kNumber && table.has(kTimeRole);
+  if (time && !time->has_time_of_day && !count) check_unused_columns(table, true, remarks);
+}
+
+}  // namespace congru
