@@ -135,7 +135,8 @@ Key columns(std::string_view name, DataSpec& data) {
             for (const auto& [role, own] : data.columns)
               spelt.push_back(fmt::format("{} = {}", role, spell_columns(own)));
             return spelt.empty() ? kNone : fmt::format("{{ {} }}", fmt::join(spelt, ", "));
-          }};
+          },
+          OnResume::kMayChange};
 }
 
 Key encoding(std::string_view name, std::string& value) {

@@ -139,7 +139,7 @@ Settings settled_by(const Settings& earlier) {
   Settings settled;
   Job job = resolve_job(earlier, Files::kMayBeGone);
   for (const Key& key : keys_of(job)) {
-    if (key.on_resume == OnResume::kRefused)
+    if (key.on_resume == OnResume::kRefused || key.on_resume == OnResume::kMayChange)
       settled.add_override(fmt::format("{}={}", key.name, key.spell()), kRecordedJob);
   }
   return settled;

@@ -26,6 +26,7 @@ inline std::string_view name_of(TokenKind kind) { return kTokenNames.at(static_c
 enum class OnResume {
   kRefused,
   kAllowed,
+  kMayChange,  // It stays unless it is given, and the run's fingerprint covers what it changes.
   kByContent,  // A path: the file may move, but the run's fingerprint covers what it holds.
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "job/job_file.h"
+#include "worker/data/table_header.h"
 
 namespace congru {
 namespace {
@@ -16,6 +17,12 @@ namespace fs = std::filesystem;
 Settings RunRecord::settings() const {
   Settings settings;
   settings.add_text(job, kRecordedJob, "/");
+  if (format > 1) return settings;
+  // Format 1 had no JSON Lines, so a language model read them as plain text.
+  const Job began_with = resolve_job(settings, Files::kMayBeGone);
+  if (began_with.model.kind == ModelKind::kLanguage &&
+      std::ranges::any_of(began_with.data.all_files(), is_named_as_json_lines))
+    settings.add_override(R"(data.columns={ text = "none" })", kRecordedJob);
   return settings;
 }
 

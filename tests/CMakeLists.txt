@@ -18,6 +18,7 @@ set_source_files_properties(support/devices.cc PROPERTIES
 add_custom_target(congru_test_data
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/pytorch test-data
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/formats/1 test-data/formats/1
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/formats/2 test-data/formats/2
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/docs test-data/docs
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -9,8 +9,8 @@ add_library(congru_worker STATIC
   data/sessions.cc data/shuffle.cc data/text_corpus.cc data/text_rows.cc data/token_rows.cc
   data/training_summary.cc data/windows.cc
   data/detokenizer.cc data/subwords.cc data/tokenizer.cc data/unicode.cc data/vocabulary.cc
-  data/column_roles.cc data/csv_parser.cc data/event_times.cc data/json_row.cc data/table_header.cc
-  data/table_reader.cc data/time_column.cc data/times.cc
+  data/column_choice.cc data/column_roles.cc data/csv_parser.cc data/event_times.cc data/json_row.cc
+  data/table_header.cc data/table_reader.cc data/time_column.cc data/times.cc
   layers/affine.cc layers/encoder.cc layers/output.cc layers/recurrent.cc layers/table.cc layers/token_ends.cc
   models/beams.cc models/bleu.cc models/bleu_tokens.cc models/classifier.cc models/continuation.cc
   models/example_predictor.cc models/example_kind.cc models/language.cc models/recommender.cc models/translator.cc

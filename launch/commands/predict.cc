@@ -50,7 +50,7 @@ class Doubts {
 class BatchPrinter {
  public:
   BatchPrinter(SharedModel& model, RequestSource& source, LineOptions options)
-      : model_(model), source_(source), options_(std::move(options)) {
+      : model_(model), source_(source), options_(std::move(options)), out_(source.header()) {
     options_.source = source.name();
   }
 
@@ -96,22 +96,23 @@ class BatchPrinter {
   }
 
   void print(std::span<const Request> requests) {
-    if (requests.empty()) return;
     std::vector<std::string> texts;
     for (const Request& request : requests) texts.push_back(request.text);
-    options_.first_line = requests.front().line;
+    options_.first_line = requests.empty() ? 0 : requests.front().line;
     const std::vector<Answer> answers = model_.answer(texts, options_);
-    std::string out;
     for (std::size_t at = 0; at < requests.size(); ++at) {
-      source_.write(requests[at], answers[at], out);
+      source_.write(requests[at], answers[at], out_);
       doubts_.add(requests[at], answers[at]);
     }
-    if (!out.empty()) print_result(std::string_view(out).substr(0, out.size() - 1));
+    if (!out_.ends_with('\n')) return;
+    out_.pop_back();
+    print_result(std::exchange(out_, ""));
   }
 
   SharedModel& model_;
   RequestSource& source_;
   LineOptions options_;
+  std::string out_;  // Not printed yet.
   std::vector<Request> batch_;
   std::size_t bytes_ = 0;
   Doubts doubts_;
@@ -125,8 +126,8 @@ int predict_command(const Path& run, InputOptions input, const Settings& overrid
   Console console;
   SharedModel model(run, overrides, [&](const std::string& line) { console.say(line); });
   model.answer({}, options);  // Refuses wrong options before any input.
-  input.labels = std::min(options.top.value_or(1), model.classes());
-  const std::unique_ptr<RequestSource> source = open_requests(model.job(), overrides, input);
+  input.labels = std::min(options.top.value_or(1), model.lexicon().classes().size());
+  const std::unique_ptr<RequestSource> source = open_requests(model.job(), model.lexicon(), overrides, input);
   BatchPrinter printer(model, *source, options);
   printer.print_all();
   Remarks remarks;

@@ -81,9 +81,10 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   const Settings settled = earlier ? settled_by(earlier->settings()) : Settings{};
   if (!earlier) warn_of_a_table(files, overrides);
   Settings settings = settings_from(files, overrides, settled);
-  if (const Setting* slices = settled.find("train.slices");
-      slices != nullptr && !settings.has("train.slices"))
-    settings.add(*slices);
+  for (const char* key : {"train.slices", "data.columns"}) {
+    if (const Setting* earlier_value = settled.find(key); earlier_value != nullptr && !settings.mentions(key))
+      settings.add(*earlier_value);
+  }
   const Job job = job_in_allocation(settings);
   refuse_overwriting_its_start(settings, folder);
   if (const std::optional<int> status = serve_unless_first(job, folder, signals, console)) return *status;

@@ -25,7 +25,8 @@ class Chooser {
     (*this)("train.epochs", epochs);
     if (given.train.optimizer.kind == OptimizerKind::kAdam) {
       (*this)("train.optimizer", "adam");
-      (*this)("train.rate", rate);
+      // A full rate would undo much of what an earlier model has learnt.
+      (*this)("train.rate", given.model.from.empty() ? rate : rate / 2);
     }
     if (epochs > 2 && is_open("train.steps")) {
       (*this)("train.decay", 0.5, "halve the rate in each of the last epochs");

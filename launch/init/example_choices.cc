@@ -52,7 +52,7 @@ Census choose_classifier_tokens(const Chooser& choose) {
     census = take_example_census(choose.job());
   }
   const Job job = choose.job();
-  choose_min_count(choose, job, census);
+  if (job.model.vectors.empty()) choose_min_count(choose, job, census);
   choose.vocabulary_with_vectors(job, census.inputs.distinct, 100'000);
   return census;
 }
@@ -134,12 +134,15 @@ std::string choose_for_classifier(const Chooser& choose) {
   const Index labels = std::ssize(texts.label_counts);
   choose("model.hidden", many ? 128 : labels > 20 ? 256 : 64);
   if (labels > 20 && given.model.samples == 0) choose("train.smoothing", 0.1);
-  choose("model.dropout", many ? 0.25 : 0.5, "raise it if the valid loss rises");
+  // Pretrained vectors have little to spare for dropout.
+  const bool has_vectors = !given.model.vectors.empty();
+  choose("model.dropout", many || has_vectors ? 0.25 : 0.5, "raise it if the valid loss rises");
+  if (has_vectors && given.train.optimizer.kind == OptimizerKind::kAdam) choose("train.weight_decay", 0.1);
   const Index batch = std::clamp<Index>(texts.examples / 40, 4, many ? 64 : 32);
   choose.batch(given, batch);
   choose("train.length", std::clamp<Index>(round_up(texts.usual_length, 32), 64, 1024));
-  choose.schedule(given, epochs_for(1000 + 30 * labels, batch, texts, texts.examples < 500'000 ? 5 : 3, 30),
-                  0.003);
+  const Index steps = given.model.from.empty() ? 1000 + 30 * labels : 600;
+  choose.schedule(given, epochs_for(steps, batch, texts, texts.examples < 500'000 ? 5 : 3, 30), 0.003);
   choose("train.clip", 5.0);
   return summary;
 }

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/line_reader.h"
 #include "runtime/prediction/answer_json.h"
 #include "runtime/prediction/table_sources.h"
-#include "worker/data/table_header.h"
+#include "worker/data/column_choice.h"
 #include "worker/data/text_corpus.h"
 
 namespace congru {
@@ -37,8 +38,8 @@ class LineSource final : public RequestSource {
     if (options_.lines || job_.model.kind == ModelKind::kLanguage) return;
     if (begins_with_header_) {
       remarks.warnings.push_back(name() +
-                                 " begins like a table, but was read as lines; a table must be given as a "
-                                 "FILE, and not through a pipe");
+                                 " begins like a table, but was read as lines; give a table as a FILE that "
+                                 "is named .csv or .tsv, or add --lines");
     } else if (is_named_as_table(options_.file)) {
       remarks.warnings.push_back(
           fmt::format("{} was read as lines, since no header names the {}'s column; choose it with --set "
@@ -56,38 +57,55 @@ class LineSource final : public RequestSource {
   bool begins_with_header_ = false;
 };
 
-bool goes_by_number(const DataSpec& data) {
-  const auto has_number = [](const auto& entry) {
-    return std::ranges::any_of(entry.second,
-                               [](const Column& column) { return std::holds_alternative<Index>(column); });
-  };
-  return !data.header || std::ranges::any_of(data.columns, has_number);
+// A file to be labelled need not have the label's column.
+Columns only_inputs(Columns columns, const ColumnRoles& roles) {
+  std::erase_if(columns, [&](const auto& entry) {
+    return std::ranges::count(roles, entry.first, &ColumnRole::key) == 0;
+  });
+  return columns;
+}
+
+// For a model whose columns go by number. Numbers fit any file, so names count first, and numbers only in a
+// file that is named as a table.
+std::optional<DataSpec> as_table_by_number(const DataSpec& data, const Lexicon& lexicon,
+                                           const ColumnRoles& roles, const Path& file) {
+  DataSpec named = data;
+  named.header = true;
+  named.columns = only_inputs(lexicon.column_names, roles);
+  if (!named.columns.empty() && names_columns(file, named, roles)) return named;
+  named.columns = data.columns;
+  std::erase_if(named.columns, [](const auto& entry) { return any_numbered({entry}); });
+  if (!is_named_as_json_lines(file) && !names_columns(file, named, roles))
+    return is_named_as_table(file) ? std::optional(data) : std::nullopt;
+
+  // The file has a header with usual names.
+  const bool joins_columns =
+      std::ranges::any_of(data.columns, [](const auto& entry) { return entry.second.size() > 1; });
+  if (!joins_columns && (!data.header || !lexicon.column_names.empty())) return named;
+  throw UsageError(
+      "{0}: the model was trained on columns by their numbers, and this header has names that may mean "
+      "others; say "
+      "which to read with --set data.columns.{1}=NAME{2}",
+      file.string(), roles.front().key, data.header ? "" : " --set data.header=true");
 }
 
 // How to read the file as a table, or nothing if it is none.
-std::optional<DataSpec> as_table(const Job& job, const Settings& overrides, const Path& file) {
+std::optional<DataSpec> as_table(const Job& job, const Lexicon& lexicon, const Settings& overrides,
+                                 const Path& file) {
   const ColumnRoles roles = input_columns(job.model.kind);
   DataSpec data = job.data;
-  // A file to be labelled need not have the label's column.
-  std::erase_if(data.columns, [&](const auto& entry) {
-    return std::ranges::count(roles, entry.first, &ColumnRole::key) == 0;
-  });
-  if (overrides.mentions("data.columns") || overrides.has("data.header")) return data;
+  data.columns = only_inputs(data.columns, roles);
   if (job.model.kind == ModelKind::kLanguage && !holds_texts_in_rows(file, data)) return std::nullopt;
-
-  // Numbers fit any file, so they count only where the name says that it is a table and no usual name is
-  // there.
-  DataSpec by_name = data;
-  by_name.header = true;
-  if (goes_by_number(data)) by_name.columns.clear();
-  if (is_named_as_json_lines(file) || names_columns(file, by_name, roles)) return by_name;
-  return goes_by_number(data) && is_named_as_table(file) ? std::optional(data) : std::nullopt;
+  if (overrides.mentions("data.columns") || overrides.has("data.header")) return data;
+  if (!data.header || any_numbered(data.columns)) return as_table_by_number(data, lexicon, roles, file);
+  return is_named_as_json_lines(file) || names_columns(file, data, roles) ? std::optional(data)
+                                                                          : std::nullopt;
 }
 
 }  // namespace
 
-std::unique_ptr<RequestSource> open_requests(const Job& job, const Settings& overrides,
-                                             const InputOptions& options) {
+std::unique_ptr<RequestSource> open_requests(const Job& job, const Lexicon& lexicon,
+                                             const Settings& overrides, const InputOptions& options) {
   if (options.file.empty()) {
     // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
     return std::make_unique<LineSource>(
@@ -95,8 +113,9 @@ std::unique_ptr<RequestSource> open_requests(const Job& job, const Settings& ove
         options);
   }
   // Finding a header reads the file twice, which a pipe does not allow.
-  if (!options.lines && std::filesystem::is_regular_file(options.file)) {
-    if (const std::optional<DataSpec> data = as_table(job, overrides, options.file))
+  if (!options.lines && std::filesystem::is_regular_file(options.file) &&
+      !std::filesystem::is_empty(options.file)) {
+    if (const std::optional<DataSpec> data = as_table(job, lexicon, overrides, options.file))
       return open_table(job.model.kind, *data, options);
   }
   return std::make_unique<LineSource>(TextReader::open(options.file, job.data.encoding), job, options);

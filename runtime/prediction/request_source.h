@@ -6,6 +6,7 @@
 
 #include "job/job.h"
 #include "job/settings.h"
+#include "worker/data/lexicon.h"
 #include "worker/data/remarks.h"
 #include "worker/line_predictor.h"
 
@@ -28,7 +29,9 @@ class RequestSource {
   virtual std::optional<Request> next() = 0;
   // Whether `next` would return without waiting for a terminal or a pipe.
   virtual bool has_more_at_hand() const { return true; }
-  // Appends whole lines. The first answer comes after the header, if there is one.
+  // What comes before the first answer. It may be empty.
+  virtual std::string header() const { return ""; }
+  // Appends whole lines.
   virtual void write(const Request& request, const Answer& answer, std::string& out) = 0;
   // At the end.
   virtual void report(Remarks& remarks) const = 0;
@@ -43,7 +46,7 @@ struct InputOptions {
 
 // A file whose header has the model's input columns is a table, and any other input is lines. `overrides` are
 // those that `job` was resolved with.
-std::unique_ptr<RequestSource> open_requests(const Job& job, const Settings& overrides,
-                                             const InputOptions& options);
+std::unique_ptr<RequestSource> open_requests(const Job& job, const Lexicon& lexicon,
+                                             const Settings& overrides, const InputOptions& options);
 
 }  // namespace congru

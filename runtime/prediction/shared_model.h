@@ -17,7 +17,7 @@ class SharedModel {
   ~SharedModel();
 
   const Job& job() const { return model_->job(); }
-  Index classes() const { return model_->lexicon().classes().size(); }
+  const Lexicon& lexicon() const { return model_->lexicon(); }
   // A wrong option or line is a UsageError.
   std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options);
 

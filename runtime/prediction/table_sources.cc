@@ -34,6 +34,7 @@ class RowSource final : public RequestSource {
         json_(options.json),
         labels_(kind == ModelKind::kClassifier ? options.labels : 0),
         writer_(table_.header(), table_.has_quoting(), added_names(kind, labels_)) {
+    table_.allow_no_rows();
     // Excel needs the mark to read UTF-8.
     if (!json_ && table_.has_byte_order_mark()) header_ = "\uFEFF";
     if (!json_ && table_.header().form == TableForm::kWithHeader)
@@ -45,6 +46,7 @@ class RowSource final : public RequestSource {
   }
 
   const std::string& name() const override { return table_.name(); }
+  std::string header() const override { return header_; }
 
   std::optional<Request> next() override {
     if (!table_.next()) return std::nullopt;
@@ -57,7 +59,6 @@ class RowSource final : public RequestSource {
       (out += answer_json("input", request.echo, answer)) += '\n';
       return;
     }
-    out += std::exchange(header_, "");
     std::vector<Cell> cells;
     if (labels_ == 0) cells.push_back({answer.text});
     for (Index rank = 0; rank < labels_; ++rank) {
@@ -87,7 +88,7 @@ class RowSource final : public RequestSource {
   bool json_;
   Index labels_;
   TableWriter writer_;
-  std::string header_;  // Until it is written.
+  std::string header_;
   std::vector<std::string> json_keys_;
 };
 
@@ -97,7 +98,7 @@ class SessionSource final : public RequestSource {
       : name_(options.file), json_(options.json) {
     DateOrder date_order = DateOrder::kAuto;
     Sessions sessions(data, items_, date_order, remarks_);
-    sessions.read(options.file);
+    sessions.read(options.file, Sessions::Rows::kAny);
     sessions.each([&](std::string_view session, Tokens items) {
       names_.find_or_add(session);
       events_.insert(events_.end(), items.begin(), items.end());
@@ -111,6 +112,7 @@ class SessionSource final : public RequestSource {
   }
 
   const std::string& name() const override { return name_; }
+  std::string header() const override { return json_ ? "" : header_; }
 
   // A line must stay within its limit, and items that far back no longer count.
   std::optional<Request> next() override {
@@ -131,7 +133,6 @@ class SessionSource final : public RequestSource {
       (out += answer_json("session", json_string(request.echo), answer)) += '\n';
       return;
     }
-    out += std::exchange(header_, "");
     const std::string row = writer_.value().row_of(session_column_, request.echo);
     Index rank = 0;
     for (const auto& [item, probability] : answer.ranked)
@@ -156,7 +157,7 @@ class SessionSource final : public RequestSource {
   Index next_ = 0;
   std::string session_column_;
   std::optional<TableWriter> writer_;
-  std::string header_;  // Until it is written.
+  std::string header_;
 };
 
 }  // namespace

@@ -7,16 +7,18 @@
 
 #include "base/wording.h"
 #include "runtime/prediction/answer_json.h"
+#include "worker/data/column_choice.h"
 
 namespace congru {
 namespace {
 
-// A spreadsheet would run it. A signed number, such as the label -1, is harmless, and so is a sign alone.
+// A spreadsheet would run it. A sign before plain words or a number, as in the labels "-1" and "+ve",
+// computes nothing, and such labels must still equal those of the user's other columns.
 bool looks_like_a_formula(std::string_view cell) {
-  if (cell.size() < 2) return false;
-  const bool signed_text = (cell[0] == '+' || cell[0] == '-') &&
-                           cell.find_first_not_of("0123456789.,", 1) != std::string_view::npos;
-  return cell[0] == '=' || cell[0] == '@' || signed_text;
+  const bool has_sign = cell.starts_with('+') || cell.starts_with('-') || cell.starts_with('@');
+  return (cell.starts_with('=') && cell.size() > 1) ||
+         (has_sign && cell.find_first_of("()|!=+*/^&<>[", 1) != std::string_view::npos &&
+          cell.find_first_not_of('+') != std::string_view::npos);
 }
 
 }  // namespace

@@ -58,8 +58,12 @@ Job trained_job(const RunFolder& folder, const Settings& overrides) {
                        folder.root().string(), needed.filename().string());
     }
   }
-  folder.read_record();  // Refuses a later format.
+  const std::optional<RunRecord> record = folder.read_record();  // Refuses a later format.
   Settings settings = saved_model_settings(folder.job());
+  if (record && record->format < kRunFormat && !settings.has("data.columns")) {
+    const Settings migrated = record->settings();
+    if (const Setting* columns = migrated.find("data.columns")) settings.add(*columns);
+  }
   const std::vector<std::string_view> open{"cluster.device",  "cluster.gpus", "cluster.threads",
                                            "data.encoding",   "data.header",  "data.columns",
                                            "data.date_order", "data.bleu"};

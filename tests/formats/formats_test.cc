@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <regex>
 #include <sstream>
 
 #include "tests/support/program.h"
@@ -51,7 +52,8 @@ class StoredRun : public testing::TestWithParam<std::string> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Formats, StoredRun,
-                         testing::Values("1/language", "1/classifier", "1/recommender", "1/translator"));
+                         testing::Values("1/language", "1/classifier", "1/recommender", "1/translator",
+                                         "2/classifier", "2/recommender", "2/translator"));
 
 TEST_P(StoredRun, PredictsAsItDidFromItsModelAndFromItsCheckpoint) {
   expect_as_stored(predict().out);
@@ -68,6 +70,29 @@ TEST_P(StoredRun, ResumesWithTheLossesThatItWouldHaveHad) {
   ASSERT_EQ(losses.size(), 14);
   for (std::size_t step = 0; step < losses.size(); ++step)
     EXPECT_NEAR(losses[step], expected.at(step), 1e-4) << step + 1;
+}
+
+TEST_P(StoredRun, ResumesFromItsDataFileWithWhatItBeganWith) {
+  Path data;
+  for (const auto& file : std::filesystem::directory_iterator(sandbox.path())) {
+    if (file.path().stem() == "train") data = file;
+  }
+  const Ended ended = congru(Words{"train", data, "--out", run} + set({"train.steps=11"}));
+  EXPECT_TRUE(succeeded(ended) && mentions(ended.err, {"after step 10"})) << ended.err;
+}
+
+TEST(StoredLanguageModel, OfFormat1StillReadsJsonLinesAsPlainText) {
+  const Sandbox sandbox;
+  std::filesystem::copy(beside_tests("test-data/formats/1/language"), sandbox.path(),
+                        std::filesystem::copy_options::recursive);
+  std::filesystem::rename(sandbox / "train.txt", sandbox / "train.jsonl");
+  for (const char* file : {"job.toml", "run/job.toml", "run/run.json"})
+    sandbox.write(file,
+                  std::regex_replace(read_file(sandbox / file), std::regex("train\\.txt"), "train.jsonl"));
+  EXPECT_TRUE(succeeded(congru({"eval", sandbox / "run", sandbox / "train.jsonl"})));
+  for (const char* steps : {"train.steps=11", "train.steps=12"})
+    EXPECT_TRUE(
+        succeeded(congru(Words{"train", sandbox / "job.toml", "--out", sandbox / "run"} + set({steps}))));
 }
 
 TEST_P(StoredRun, InALaterFormatIsRefusedByName) {

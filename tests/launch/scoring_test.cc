@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <regex>
@@ -51,6 +53,7 @@ TEST_F(Scoring, ATableComesBackInItsOwnFormatWithItsCellsAsTheyWere) {
 
 TEST_F(Scoring, AnyOtherFileIsLines) {
   train_on_colours();
+  EXPECT_EQ(predict("a.txt", "Question, red\nblue\n").out, "is red\nis blue\n");
   EXPECT_EQ(predict("a.txt", "red\ntext, blue\n").out, "is red\nis blue\n");
   EXPECT_EQ(std::ranges::count(predict("b.csv", "id,text\n1,\"a\nb\"\n", {"--lines"}).out, '\n'), 3);
   EXPECT_TRUE(mentions(predict("c.csv", "id,words\n1,red\n").err, {"read as lines", "data.columns.text"}));
@@ -65,6 +68,23 @@ TEST_F(Scoring, AModelWithNumberedColumnsTakesNamedOnesToo) {
   EXPECT_EQ(predict("a.csv", "1,red\n2,blue\n").out, "1,red,is red,P\n2,blue,is blue,P\n");
   EXPECT_EQ(predict("b.csv", "text,id\nred,1\n").out, "text,id,prediction,probability\nred,1,is red,P\n");
   EXPECT_EQ(predict("c.txt", "red, w1\nblue, w1\n").out, "is red\nis blue\n");
+}
+
+TEST_F(Scoring, ANumberedColumnIsFoundByTheNameThatItHadInTraining) {
+  std::string table = "label\tsummary\ttitle\n";
+  for (int row = 0; row < 50; ++row) table += "is red\tred\tblue\nis blue\tblue\tred\n";
+  train("classifier", table, set({"data.columns={label=1,text=2}"}));
+  EXPECT_EQ(predict("a.csv", "id,title,summary\n1,blue,red\n").out,
+            "id,title,summary,prediction,probability\n1,blue,red,is red,P\n");
+}
+
+TEST_F(Scoring, NoObjectIsLostAndATableMayHaveNoRows) {
+  train_on_colours();
+  EXPECT_EQ(predict("a.jsonl", "{\"text\":null}\n").out,
+            "{\"text\":null,\"prediction\":\"\",\"probability\":null}\n");
+  const Ended ended = predict("a.csv", "id,text\n");
+  EXPECT_TRUE(succeeded(ended));
+  EXPECT_EQ(ended.out, "id,text,prediction,probability\n");
 }
 
 TEST_F(Scoring, EachOfManyRowsGetsItsOwnPrediction) {
@@ -82,10 +102,10 @@ TEST_F(Scoring, EachOfManyRowsGetsItsOwnPrediction) {
 
 TEST_F(Scoring, APredictionIsNeverAFormula) {
   std::string table = "text\tlabel\n";
-  for (int row = 0; row < 50; ++row) table += "a\t=SUM(A1,B1)\nb\t-1\nc\t@x\n";
+  for (int row = 0; row < 50; ++row) table += "a\t=SUM(A1,B1)\nb\t-1\nc\t@A1+1\nd\t+ve\n";
   train("classifier", table);
-  const Ended ended = predict("a.csv", "text\na\nb\nc\n");
-  EXPECT_EQ(ended.out, "text,prediction,probability\na,\"'=SUM(A1,B1)\",P\nb,-1,P\nc,'@x,P\n");
+  const Ended ended = predict("a.csv", "text\na\nb\nc\nd\n");
+  EXPECT_EQ(ended.out, "text,prediction,probability\na,\"'=SUM(A1,B1)\",P\nb,-1,P\nc,'@A1+1,P\nd,+ve,P\n");
   EXPECT_TRUE(mentions(ended.err, {"apostrophe before 2 predictions"}));
   EXPECT_TRUE(mentions(predict("a.csv", "text\na\n", {"--json"}).out, {"\"prediction\":\"=SUM(A1,B1)\""}));
 }
@@ -139,7 +159,11 @@ TEST_F(Scoring, ASessionWithNoKnownItemGetsTheMostPopularOnes) {
 // The scores must be those that the lists of `predict` give.
 TEST_F(Scoring, EvalAndPredictAgreeAtEachCutoffWithAndWithoutSeenItems) {
   train("recommender", sample_table("recommender", 100), set({"train.steps=5"}));
-  const std::vector<Words> sessions{{"001", "009", "001", "017", "004", "020"}, {"003", "002", "011"}};
+  // Its seen items fill most of a list of 21.
+  Words long_session;
+  for (int item = 29; item > 3; --item) long_session.push_back(fmt::format("{:03}", item));
+  const std::vector<Words> sessions{
+      {"001", "009", "001", "017", "004", "020"}, {"003", "002", "011"}, long_session};
   std::string table = "session,item\n";
   std::string prefixes;
   Words targets;
@@ -156,22 +180,24 @@ TEST_F(Scoring, EvalAndPredictAgreeAtEachCutoffWithAndWithoutSeenItems) {
   }
   for (const Words& flags : {Words{}, Words{"--exclude-seen"}}) {
     const Record scores = parse_record(
-        congru(Words{"eval", run, sandbox.write("test.csv", table), "--json", "--at", "5,30"} + flags).out);
+        congru(Words{"eval", run, sandbox.write("test.csv", table), "--json", "--at", "2,5"} + flags).out);
     std::istringstream lists(congru(Words{"predict", run, "--top", "30"} + flags, prefixes).out);
     std::map<std::string, double> expected;
+    int listed = 0;
     for (const std::string& target : targets) {
       std::string list;
       std::getline(lists, list);
       const std::size_t rank = list.find(target) / 4 + 1;
-      for (const std::size_t cutoff : {5, 20, 30}) {
-        expected["recall_at_" + std::to_string(cutoff)] += rank <= cutoff ? 1.0 / 7 : 0;
+      listed += list.find(target) != std::string::npos ? 1 : 0;
+      for (const std::size_t cutoff : {2, 5, 20}) {
+        expected["recall_at_" + std::to_string(cutoff)] += rank <= cutoff ? 1.0 / 32 : 0;
         expected["mrr_at_" + std::to_string(cutoff)] +=
-            rank <= cutoff ? 1.0 / 7 / static_cast<double>(rank) : 0;
+            rank <= cutoff ? 1.0 / 32 / static_cast<double>(rank) : 0;
       }
     }
     for (const auto& [name, value] : expected) EXPECT_NEAR(scores.numbers.at(name), value, 1e-9) << name;
     // One target is an item of its own session.
-    EXPECT_NEAR(expected["recall_at_30"], flags.empty() ? 1 : 6.0 / 7, 1e-9);
+    EXPECT_EQ(listed, flags.empty() ? 32 : 31);
   }
 }
 

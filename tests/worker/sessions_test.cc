@@ -70,11 +70,19 @@ TEST_F(ExampleData, AColumnThatMayHoldFinerTimesIsAskedAbout) {
     job.data.columns["time"] = {4};
     EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a | b"}) << table;
   }
-  for (const char* table : {"session;item;Bestelldatum\ns;b;25. März 2024 14:05\ns;a;25. März 2024 09:00\n",
-                            "session,item,Order Date\ns,b,le 25\ns,a,le 24\n"}) {
-    job.data = {.train = file("log", table)};
-    EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"log:2:", "may hold the events' times"})) << table;
-  }
+}
+
+TEST_F(ExampleData, TimesOfAnUnknownNameOrSpellingGetAWarning) {
+  const auto warnings = [&](const std::string& name, const std::string& cell) {
+    job.data = {.train = file("log", "session;item;" + name + "\ns;b;" + cell + "\ns;a;" + cell + "\n")};
+    scanned(ExampleForm::kSession);
+    return testing::PrintToString(corpus.remarks.warnings);
+  };
+  for (const char* cell : {"25. März 2024", "2024年3月25日14時05分", "1711375500"})
+    EXPECT_TRUE(mentions(warnings("wann", cell), {"log:2:", "may hold the events' times"})) << cell;
+  EXPECT_TRUE(mentions(warnings("dwellTime", "1m30s"), {"may hold the events' times"}));
+  EXPECT_TRUE(mentions(warnings("date;Uhrzeit", "2024-03-25;14.05"), {"order of the rows decides"}));
+  EXPECT_EQ(warnings("candidate_id;sentiment;year", "c12;1;2024"), "{}");
 }
 
 TEST_F(ExampleData, ANamedDateIsNeverIgnoredForASmallNumber) {

@@ -69,6 +69,7 @@ TEST(Times, ThoseThatASpreadsheetHasRoundedAreRefused) {
   for (const Texts& texts :
        {Texts{"1.71327E+12", "1.71327E+12"}, Texts{"1,71E+09", "1,72E+09"}, Texts{"2e+09", "2e+09", "17"}})
     EXPECT_TRUE(mentions(refusal(texts), {"log.csv:2:", "spreadsheet has rounded"})) << texts[0];
+  EXPECT_EQ(times_of({"1.700000001e+09", "1.70000001e+09", "1.70000002e+09"}).at(2), 1'700'000'020);
   EXPECT_EQ(times_of({"1699999999", "1.7e+09", "1700000001"}).at(1), 1.7e9);
   EXPECT_EQ(times_of({"1.700000001E+09", "1.700000002E+09"}).at(1), 1'700'000'002);
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "worker/data/table_header.h"
 
 namespace congru {
 namespace {
@@ -11,6 +12,31 @@ namespace {
 [[noreturn]] void refuse_lack_of_text(const DataSpec& data) {
   throw UsageError("{}: there is no text to train on; check that the right column is read",
                    data.train.front());
+}
+
+// Empty but for those.
+Lexicon lexicon_of_subwords(const Job& job, const WordCounting& count_words) {
+  TokenCounter inputs;
+  TokenCounter targets;
+  bool counted = false;
+  const auto subwords_for = [&](const TokenCounter& words, const Path& saved) {
+    if (!job.data.subword_folder.empty() && std::filesystem::exists(saved)) return Subwords::load(saved);
+    if (!std::exchange(counted, true)) count_words(inputs, targets);
+    if (words.counts.empty()) refuse_lack_of_text(job.data);
+    return Subwords::learn(words.seen, words.counts,
+                           job.data.max_vocabulary.value_or(Subwords::kUsualPieces));
+  };
+  const RunFiles folder(job.data.subword_folder);
+  Lexicon lexicon = Lexicon::empty(job.model.kind);
+  if (job.input_is_subwords()) {
+    lexicon.input_subwords = subwords_for(inputs, folder.input_subwords());
+    lexicon.inputs = lexicon.input_subwords->vocabulary();
+  }
+  if (job.target_is_subwords()) {
+    lexicon.target_subwords = subwords_for(targets, folder.target_subwords());
+    lexicon.own_classes = lexicon.target_subwords->vocabulary();
+  }
+  return lexicon;
 }
 
 }  // namespace
@@ -51,27 +77,12 @@ Index held_out(const DataSpec& data, Index total, std::string_view unit) {
 }
 
 Lexicon starting_lexicon(const Job& job, const WordCounting& count_words) {
-  if (!job.model.from.empty()) return Lexicon::load(RunFiles(job.model.from), job);
-  TokenCounter inputs;
-  TokenCounter targets;
-  bool counted = false;
-  const auto subwords_for = [&](const TokenCounter& words, const Path& saved) {
-    if (!job.data.subword_folder.empty() && std::filesystem::exists(saved)) return Subwords::load(saved);
-    if (!std::exchange(counted, true)) count_words(inputs, targets);
-    if (words.counts.empty()) refuse_lack_of_text(job.data);
-    return Subwords::learn(words.seen, words.counts,
-                           job.data.max_vocabulary.value_or(Subwords::kUsualPieces));
-  };
-  const RunFiles folder(job.data.subword_folder);
-  Lexicon lexicon = Lexicon::empty(job.model.kind);
-  if (job.input_is_subwords()) {
-    lexicon.input_subwords = subwords_for(inputs, folder.input_subwords());
-    lexicon.inputs = lexicon.input_subwords->vocabulary();
-  }
-  if (job.target_is_subwords()) {
-    lexicon.target_subwords = subwords_for(targets, folder.target_subwords());
-    lexicon.own_classes = lexicon.target_subwords->vocabulary();
-  }
+  Lexicon lexicon = job.model.from.empty() ? lexicon_of_subwords(job, count_words)
+                                           : Lexicon::load(RunFiles(job.model.from), job);
+  const bool tables = job.data.train_targets.empty();
+  lexicon.column_names =
+      tables ? numbers_as_names(job.data.train.front(), job.data, training_columns(job.model.kind))
+             : Columns{};
   return lexicon;
 }
 

@@ -1,37 +1,48 @@
 #include "worker/data/event_times.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/error.h"
 #include "worker/data/times.h"
-#include "worker/data/unicode.h"
 
 namespace congru {
 namespace {
 
 constexpr Time kFirstUnixTime = 1e8;
 
+// With one of these as a word of its own, as in "click_time" and "clickTime" but not in "sentiment".
 bool is_named_like_a_time(std::string_view name) {
-  const std::string small = folded(name);
-  return std::ranges::any_of(std::array{"time", "date", "hour"},
-                             [&](const char* word) { return small.find(word) != std::string::npos; }) ||
-         small.ends_with("_at") || small.ends_with(" at") || small.ends_with("_ts") || name.ends_with("At");
+  std::string words = " ";
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    const auto letter = static_cast<unsigned char>(name[at]);
+    if (at > 0 && std::isupper(letter) != 0 && std::islower(static_cast<unsigned char>(name[at - 1])) != 0)
+      words += ' ';
+    words += std::isalpha(letter) != 0 ? static_cast<char>(std::tolower(letter)) : ' ';
+  }
+  words += ' ';
+  return words.ends_with(" at ") ||
+         std::ranges::any_of(std::array{" time ", " date ", " datetime ", "timestamp ", " hour ", " ts "},
+                             [&](const char* word) { return words.find(word) != std::string::npos; });
 }
 
-// Three numbers or more with little else between them, as in a date of a spelling that is not known here.
+// Whatever the column is called: a year with other numbers beside it, or the seconds, milliseconds and so on
+// since 1970.
 bool is_shaped_like_a_time(std::string_view cell) {
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
-  Index numbers = 0;
-  Index digits = 0;
-  Index longest = 0;
-  for (std::size_t at = 0; at < cell.size(); ++at) {
-    digits = is_digit(cell[at]) ? digits + 1 : 0;
-    numbers += digits == 1 ? 1 : 0;
-    longest = std::max(longest, digits);
-  }
   constexpr std::size_t kLongest = 48;
-  return cell.size() <= kLongest && numbers >= 4 && longest == 4 &&
-         cell.find(' ') != std::string_view::npos && cell.find_first_of(".:") != std::string_view::npos;
+  constexpr std::string_view kDigits = "0123456789";
+  if (cell.size() > kLongest) return false;
+  if (cell.find_first_not_of(kDigits) == std::string_view::npos)
+    return cell.size() >= 10 && cell.size() % 3 == 1 && cell.starts_with('1');
+  Index years = 0;
+  Index small_numbers = 0;
+  for (std::size_t at = 0; (at = cell.find_first_of(kDigits, at)) != std::string_view::npos;) {
+    const std::string_view number = cell.substr(at, cell.find_first_not_of(kDigits, at) - at);
+    years += number.size() == 4 && (number.starts_with("19") || number.starts_with("20")) ? 1 : 0;
+    small_numbers += number.size() <= 2 ? 1 : 0;
+    at += number.size();
+  }
+  return years == 1 && small_numbers > 0;
 }
 
 // 23.50 or 23.50.10
@@ -47,12 +58,8 @@ void check_unused_columns(const TableReader& table, bool dated, Remarks& remarks
     const std::optional<SpeltTime> time = parse_time(cell);
     const bool number = time && time->form == TimeForm::kNumber;
     const bool named_so = is_named_like_a_time(table.header().names[column]);
-    const bool may_be_filled_later = named_so && cell.empty();
-    const bool unreadable =
-        !time && (is_shaped_like_a_time(cell) ||
-                  (named_so && cell.find_first_of("0123456789") != std::string_view::npos));
-    const bool finer = unreadable || (time && time->has_time_of_day) ||
-                       (named_so && number && time->readings[0] >= kFirstUnixTime);
+    const bool unknown_form = (!time || number) && is_shaped_like_a_time(cell);
+    const bool finer = (time && time->has_time_of_day) || (named_so && unknown_form);
     const std::string doubt = fmt::format("{}:{}: {} may hold the events' times", table.name(), table.line(),
                                           table.header().heading(column));
     if (finer || (!dated && time && (named_so || !number))) {
@@ -60,7 +67,7 @@ void check_unused_columns(const TableReader& table, bool dated, Remarks& remarks
           "{}; say so with --set data.columns.time=NAME, or set that to {}", doubt,
           dated ? "the date's column to go by the date alone" : "\"none\" for the order of the rows");
     }
-    if (may_be_filled_later || (named_so && number))
+    if (unknown_form || (named_so && (!time || number)))
       remarks.warnings.push_back(doubt +
                                  ", but is not read; data.columns.time names the column that orders them");
   }

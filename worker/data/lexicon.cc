@@ -77,6 +77,9 @@ Lexicon Lexicon::load_vocabularies(const Path& path, ModelKind kind) {
     if (lexicon.own_classes) fill(classes_key(kind), *lexicon.own_classes);
     lexicon.extra_length = document.value("extra_length", kLeastExtraLength);
     lexicon.popular = document.value("popular", lexicon.popular);
+    for (const auto& [role, names] :
+         document.value("columns", std::map<std::string, std::vector<std::string>>{}))
+      lexicon.column_names[role].assign(names.begin(), names.end());
     const auto is_no_item = [&](const auto& entry) { return entry.first >= lexicon.inputs.size(); };
     if (lexicon.extra_length < 0 || std::ranges::any_of(lexicon.popular, is_no_item)) throw damaged();
   } catch (const nlohmann::json::exception&) {
@@ -96,6 +99,11 @@ std::string Lexicon::to_json(ModelKind kind) const {
   append_array(text, inputs_key(kind), inputs);
   if (own_classes) append_array(text += ",\n", classes_key(kind), *own_classes);
   if (kind == ModelKind::kTranslator) text += fmt::format(",\n\"extra_length\": {}", extra_length);
+  nlohmann::json columns;
+  for (const auto& [role, names] : column_names) {
+    for (const Column& name : names) columns[role].push_back(std::get<std::string>(name));
+  }
+  if (!columns.empty()) text += ",\n\"columns\": " + columns.dump();
   if (!popular.empty()) text += ",\n\"popular\": " + nlohmann::json(popular).dump();
   return text + "}\n";
 }

@@ -26,6 +26,9 @@ struct Lexicon {
   std::vector<std::pair<TokenId, double>> popular;
   // A translation may have twice its source's tokens, and this many more.
   Index extra_length = kLeastExtraLength;
+  // Where data.columns has numbers, the same by the names of the training table, so that `predict` finds the
+  // columns in a table of another layout.
+  Columns column_names;
 
   const Vocabulary& classes() const { return own_classes ? *own_classes : inputs; }
   Sizes sizes() const { return {inputs.size(), classes().size()}; }

@@ -11,10 +11,10 @@
 namespace congru {
 namespace {
 
-// Many different ids would have become one.
+// Many different ids would have become one. R writes an exact 1e+09 too, but with a small e.
 std::string_view checked_id(TableReader& table, EventRole role) {
   const std::string_view id = table.filled_cell(role);
-  if (!is_rounded_number(id)) return id;
+  if (!is_rounded_number(id) || id.find('E') == std::string_view::npos) return id;
   throw UsageError(
       "{}:{}: the id {} has lost its last digits; a spreadsheet has rounded it. Use the file from before it "
       "was "
@@ -35,11 +35,13 @@ void warn_of_two_spellings(const Vocabulary& ids, std::string_view what, Remarks
 
 }  // namespace
 
-void Sessions::read(const std::string& file) {
+void Sessions::read(const std::string& file, Rows rows) {
   TableReader table(file, data_, training_columns(ModelKind::kRecommender));
   TimeColumn column(file, data_.date_order, date_order_);
   const bool first = events_.empty();
-  table.next();
+  if (first) header_ = table.header();
+  if (rows == Rows::kAny) table.allow_no_rows();
+  if (!table.next()) return;
   choose_time_columns(table, data_.columns, remarks_);
   const bool timed = table.has(kTimeRole) || table.has(kDateRole);
   std::string time;
@@ -61,10 +63,10 @@ void Sessions::read(const std::string& file) {
   const std::vector<Time> times = column.finish();
   times_.insert(times_.end(), times.begin(), times.end());
   date_order_ = column.order();
+  whole_days_ |= timed && column.has_whole_days();
   const std::optional<TimeForm> form = timed ? std::optional(column.form()) : std::nullopt;
   if (first) {
     first_file_ = file;
-    header_ = table.header();
     form_ = form;
   } else if (form != form_) {
     throw UsageError(
@@ -104,7 +106,7 @@ void Sessions::warn_of_ties(std::span<const Index> order) const {
   const bool sessions_show_it = in_sessions.forwards + in_sessions.backwards > 0;
   const Steps& shown = sessions_show_it ? in_sessions : in_file;
   const bool disordered = 4 * shown.backwards > shown.forwards;
-  if (!disordered && sessions_show_it) return;
+  if (!disordered && sessions_show_it && !whole_days_) return;
   remarks_.warnings.push_back(fmt::format(
       "{}: in {}, an event has the same time as the one before it in its session, so the order of the rows "
       "decides; {}",

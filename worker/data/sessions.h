@@ -18,7 +18,8 @@ class Sessions {
   Sessions(const DataSpec& data, Vocabulary& items, DateOrder& date_order, Remarks& remarks)
       : data_(data), items_(items), date_order_(date_order), remarks_(remarks) {}
 
-  void read(const std::string& file);
+  enum class Rows : bool { kAtLeastOne, kAny };
+  void read(const std::string& file, Rows rows = Rows::kAtLeastOne);
   // As the first file has it.
   const TableHeader& header() const { return header_; }
   // Each in time order, and ordered by their first events, ties as in the files.
@@ -46,6 +47,7 @@ class Sessions {
   std::string first_file_;
   TableHeader header_;
   std::optional<TimeForm> form_;
+  bool whole_days_ = false;  // A file has dates without any time of day.
 };
 
 }  // namespace congru

@@ -4,15 +4,14 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
 #include "job/values.h"
+#include "worker/data/column_choice.h"
 #include "worker/data/csv_parser.h"
 #include "worker/data/json_row.h"
-#include "worker/data/unicode.h"
 
 namespace congru {
 namespace {
@@ -83,71 +82,23 @@ std::string extension_of(const Path& path) {
   return (name.extension() == ".gz" ? name.stem() : name).extension();
 }
 
-template <class Matches>
-std::vector<Index> columns_where(const Names& names, const Matches& matches) {
-  std::vector<Index> found;
-  for (Index column = 0; column < std::ssize(names); ++column) {
-    if (matches(names[column])) found.push_back(column);
-  }
-  return found;
-}
-
-std::vector<Index> columns_given(const Names& names, const Column& given) {
-  if (const auto* number = std::get_if<Index>(&given))
-    return *number <= std::ssize(names) ? std::vector{*number - 1} : std::vector<Index>{};
-  const auto& wanted = std::get<std::string>(given);
-  const auto exact = columns_where(names, [&](const std::string& name) { return name == stripped(wanted); });
-  return !exact.empty() ? exact : columns_where(names, [&](const std::string& name) {
-    return plain_name(name) == plain_name(wanted);
-  });
-}
-
-std::vector<Index> columns_by_usual_names(const Names& names, const ColumnRole& role, const Columns& given) {
-  for (const auto* list : {&role.usual_names, &role.other_names}) {
-    auto found = columns_where(
-        names, [&](const std::string& name) { return std::ranges::count(*list, plain_name(name)) > 0; });
-    if (found.empty()) continue;
-    for (const auto& other : given) {
-      for (const Column& column : other.second) {
-        for (const Index taken : columns_given(names, column)) std::erase(found, taken);
-      }
-    }
-    if (!found.empty()) return found;
-  }
-  return {};
-}
-
-bool has_columns(const Names& names, const ColumnRoles& roles, const Columns& given) {
-  return std::ranges::all_of(roles, [&](const ColumnRole& role) {
-    if (!role.required) return true;
-    const auto own = given.find(role.key);
-    if (own == given.end()) return !columns_by_usual_names(names, role, given).empty();
-    return std::ranges::none_of(own->second,
-                                [&](const Column& column) { return columns_given(names, column).empty(); });
-  });
-}
-
-bool all_numbered(const ColumnRoles& roles, const Columns& given) {
-  return std::ranges::all_of(roles, [&](const ColumnRole& role) {
-    const auto own = given.find(role.key);
-    const auto is_number = [](const Column& column) { return std::holds_alternative<Index>(column); };
-    return !role.required || (own != given.end() && std::ranges::all_of(own->second, is_number));
-  });
-}
-
 struct Place {
   const Sample* sample = nullptr;
   std::size_t row = 0;
 };
 
+ColumnRoles with_usual_names_only(ColumnRoles roles) {
+  for (ColumnRole& role : roles) role.other_names.clear();
+  return roles;
+}
+
 // A name alone on the first line. Only the usual names count, since a file of plain lines may begin with a
 // word such as "question".
-std::optional<Place> only_column(const std::vector<Sample>& samples, ColumnRoles roles, const Columns& given,
-                                 char separator) {
+std::optional<Place> only_column(const std::vector<Sample>& samples, const ColumnRoles& roles,
+                                 const Columns& given, char separator) {
   const Sample& sample = *std::ranges::find(samples, separator, &Sample::separator);
-  for (ColumnRole& role : roles) role.other_names.clear();
-  const bool found =
-      roles.size() == 1 && sample.rows[0].size() == 1 && has_columns(sample.rows[0], roles, given);
+  const bool found = roles.size() == 1 && sample.rows[0].size() == 1 &&
+                     has_columns(sample.rows[0], with_usual_names_only(roles), given);
   return found ? std::optional(Place{&sample, 0}) : std::nullopt;
 }
 
@@ -173,96 +124,6 @@ std::optional<Place> first_full_row(const Sample& sample) {
   }
   return std::nullopt;
 }
-
-std::string list_of(const Names& names, const std::vector<Index>& columns) {
-  constexpr std::size_t kMostListed = 40;
-  Names entries;
-  for (const Index column : std::span(columns).first(std::min(columns.size(), kMostListed)))
-    entries.push_back(fmt::format("{} ({})", excerpt(names[column]), column + 1));
-  return fmt::format("{}{}", fmt::join(entries, ", "), columns.size() > kMostListed ? ", ..." : "");
-}
-
-// Chooses each role's columns in a header, or refuses.
-class ColumnChooser {
- public:
-  ColumnChooser(const Path& path, const TableHeader& header, const Names& shown, const Columns& given)
-      : where_(fmt::format("{}:{}", path.string(), header.line)),
-        header_(header),
-        shown_(shown),
-        given_(given) {}
-
-  std::vector<std::vector<Index>> choose(const ColumnRoles& roles) const {
-    std::vector<std::vector<Index>> all;
-    std::map<Index, std::string_view> role_of_column;
-    for (const ColumnRole& role : roles) {
-      for (const Index column : all.emplace_back(columns_of(role))) {
-        if (const auto [other, added] = role_of_column.emplace(column, role.key); !added) {
-          throw UsageError("{}: the {} and the {} are both in {}; correct data.columns", where_,
-                           other->second, role.key, list_of(shown_, {column}));
-        }
-      }
-    }
-    return all;
-  }
-
- private:
-  std::vector<Index> columns_of(const ColumnRole& role) const {
-    const auto own = given_.find(role.key);
-    if (own == given_.end()) return usual_columns_of(role);
-    std::vector<Index> columns;
-    for (const Column& column : own->second) {
-      const auto* name = std::get_if<std::string>(&column);
-      if (!role.required && name != nullptr && plain_name(*name) == "none") return {};
-      const std::string spelt = name != nullptr ? excerpt(*name) : std::to_string(std::get<Index>(column));
-      if (name == nullptr && header_.form == TableForm::kJsonLines)
-        refuse(role, fmt::format("the fields of JSON Lines go by name, so {} means none", spelt));
-      columns.push_back(only_one(role, columns_given(header_.names, column),
-                                 fmt::format("there is no column {} for the {}", spelt, role.key)));
-    }
-    return columns;
-  }
-
-  std::vector<Index> usual_columns_of(const ColumnRole& role) const {
-    const bool by_number = header_.form == TableForm::kWithoutHeader;
-    std::vector<Index> found = columns_by_usual_names(header_.names, role, given_);
-    if (by_number && role.usual_number > 0) found = columns_given(header_.names, role.usual_number);
-    if (found.empty() && !role.required) return {};
-    return {only_one(role, found,
-                     by_number ? fmt::format("without a header, the {}'s column must be given", role.key)
-                               : fmt::format("no column is named like \"{}\"", role.usual_names.front()))};
-  }
-
-  Index only_one(const ColumnRole& role, const std::vector<Index>& found,
-                 const std::string& if_missing) const {
-    if (found.empty()) refuse(role, if_missing);
-    if (found.size() == 1) return found.front();
-    const bool joins = role.key == "text" || role.key == "source";
-    throw UsageError(
-        "{}: the {} could be in {}; choose one with {}{}", where_, role.key, list_of(shown_, found),
-        setting_for(role),
-        joins ? fmt::format(", or all with --set 'data.columns.{}=[\"NAME\", \"NAME\"]'", role.key) : "");
-  }
-
-  std::string setting_for(const ColumnRole& role) const {
-    return fmt::format("--set data.columns.{}={}", role.key,
-                       header_.form == TableForm::kWithHeader  ? "NAME, or its number"
-                       : header_.form == TableForm::kJsonLines ? "NAME"
-                                                               : "NUMBER");
-  }
-
-  [[noreturn]] void refuse(const ColumnRole& role, const std::string& fault) const {
-    throw UsageError(
-        "{}: {}; the columns are {}. Choose the {}'s with {}{}", where_, fault,
-        list_of(shown_, columns_where(shown_, [](const std::string& name) { return !name.empty(); })),
-        role.key, setting_for(role),
-        header_.form == TableForm::kWithHeader ? "; if this line is data, add --set data.header=false" : "");
-  }
-
-  std::string where_;
-  const TableHeader& header_;
-  const Names& shown_;  // The names, or the first row's cells.
-  const Columns& given_;
-};
 
 bool is_json_lines(const Path& path, const Opening& opening) {
   return is_named_as_json_lines(path) || extension_of(path) == ".json" ||
@@ -294,7 +155,7 @@ TableHeader delimited_header(const Path& path, const Opening& opening, const Dat
             .separator = sample.separator,
             .line = opening.numbers[0],
             .names = Names(shown.size()),
-            .form_in_doubt = has_columns(shown, roles, {})};
+            .first_row_has_names = has_columns(shown, roles, {})};
   }
   std::optional<Place> place = row_with_names(samples, roles, data.columns, path);
   if (!place) place = row_with_names(samples, roles, {}, path);
@@ -312,7 +173,7 @@ TableHeader delimited_header(const Path& path, const Opening& opening, const Dat
           .line = opening.numbers[place->row],
           .lines_above = static_cast<Index>(place->row),
           .names = shown,
-          .form_in_doubt = !named};
+          .taken_by_position = !named};
 }
 
 }  // namespace
@@ -327,13 +188,6 @@ bool is_named_as_json_lines(const Path& path) {
 
 bool is_named_as_table(const Path& path) {
   return extension_of(path) == ".csv" || extension_of(path) == ".tsv" || is_named_as_json_lines(path);
-}
-
-std::string plain_name(std::string_view name) {
-  std::string letters = folded(name);
-  std::erase_if(letters,
-                [](char letter) { return std::string_view(" _-.#").find(letter) != std::string_view::npos; });
-  return letters;
 }
 
 TableHeader find_header(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
@@ -352,17 +206,39 @@ TableHeader find_header(const Path& path, const DataSpec& data, const ColumnRole
                      path.string(), header.line, counted(std::ssize(header.names), "column"),
                      with_separators(kMostColumns));
   }
-  header.columns = ColumnChooser(path, header, shown, data.columns).choose(roles);
+  header.columns = choose_columns(path, header, shown, data.columns, roles);
   return header;
 }
 
 bool names_columns(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
-  Opening opening = opening_of(path, data.encoding);
+  const Opening opening = opening_of(path, data.encoding);
   if (opening.lines.empty()) return false;
   if (is_json_object(opening.lines.front()))
     return has_columns(json_names(path, opening), roles, data.columns);
-  if (!is_named_as_table(path)) opening.lines.resize(1);
-  return row_with_names(samples_of(opening.lines), roles, data.columns, path).has_value();
+  if (is_named_as_table(path))
+    return row_with_names(samples_of(opening.lines), roles, data.columns, path).has_value();
+  // Plain lines may begin with "Question, please". So rarer names count only if all rows are equally wide.
+  const std::vector<Sample> all = samples_of(opening.lines);
+  const bool regular = opening.lines.size() > 1 && all.front().usual_rows == std::ssize(opening.lines);
+  return row_with_names(samples_of({opening.lines.front()}), regular ? roles : with_usual_names_only(roles),
+                        data.columns, path)
+      .has_value();
+}
+
+Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
+  if (!data.header || !any_numbered(data.columns)) return {};
+  const TableHeader header = find_header(path, data, roles);
+  Columns named = data.columns;
+  for (auto& entry : named) {
+    for (Column& column : entry.second) {
+      const Index* number = std::get_if<Index>(&column);
+      if (number == nullptr) continue;
+      const std::string& name = header.names.at(*number - 1);
+      if (name.empty() || std::ranges::count(header.names, name) > 1) return {};
+      column = name;
+    }
+  }
+  return named;
 }
 
 bool line_names_columns(const std::string& line, const Columns& given, const ColumnRoles& roles) {

@@ -22,8 +22,8 @@ struct TableHeader {
   // Empty texts without a header. In JSON Lines, the fields of the first objects.
   std::vector<std::string> names;
   std::vector<std::vector<Index>> columns;  // By role, from 0. None if an optional role is not there.
-  // Whether the header was taken only for being the first row, or a first row of data has columns' names.
-  bool form_in_doubt = false;
+  bool taken_by_position = false;           // The header has no name that shows it to be one.
+  bool first_row_has_names = false;         // Without a header, the first row has the columns' usual names.
 
   // As a message names a column: in quotes, or by its number.
   std::string heading(Index column) const;
@@ -33,12 +33,13 @@ struct TableHeader {
 bool is_named_as_table(const Path& path);
 bool is_named_as_json_lines(const Path& path);
 
-// Equal for names that differ only in case, spaces, underscores, hyphens and dots.
-std::string plain_name(std::string_view name);
-
 // Finds the separator, the header below any title, and each role's columns. A column that is missing, or one
 // of two that would do, is a UsageError.
 TableHeader find_header(const Path& path, const DataSpec& data, const ColumnRoles& roles);
+
+// data.columns, with each number replaced by that column's name in the file. Empty if no column goes by
+// number, or the file has no names for them.
+Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRoles& roles);
 
 // Whether the file has a header, or JSON fields, with a name for each required role. Below a title, a header
 // counts only in a file that is named as a table.

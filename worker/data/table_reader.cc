@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "worker/data/column_choice.h"
 #include "worker/data/json_row.h"
 
 namespace congru {
@@ -164,7 +165,7 @@ bool TableReader::repeats_header() const {
   if (used == 1 && std::ranges::count_if(row.first(std::min<std::size_t>(row.size(), 100)), is_a_name) < 2)
     return false;
   // A header that is really the first pair of a translator may well come again the other way round.
-  if (in_place || header_.form_in_doubt) return in_place;
+  if (in_place || header_.taken_by_position) return in_place;
   throw UsageError(
       "{}:{}: the header comes again, with its columns in another order; give each part as a file of its own",
       name(), line_);
@@ -181,7 +182,7 @@ void TableReader::check_row() {
         named ? ", or add the missing name to the header" : "");
   }
   ++widths_.try_emplace(row.size(), Width{0, line_}).first->second.rows;
-  for (std::size_t role = 0; header_.form_in_doubt && role < roles_.size(); ++role) {
+  for (std::size_t role = 0; header_.taken_by_position && role < roles_.size(); ++role) {
     if (!roles_[role].recurs) continue;
     const Index column = header_.columns[role].front();
     header_recurs_ |=
@@ -191,7 +192,7 @@ void TableReader::check_row() {
 
 bool TableReader::next() {
   while (read_row()) {
-    if (is_blank(cells())) {
+    if (header_.form == TableForm::kJsonLines ? cells().empty() : is_blank(cells())) {
       ++empty_rows_;
     } else if (repeats_header()) {
       ++repeated_headers_;
@@ -201,7 +202,7 @@ bool TableReader::next() {
       return true;
     }
   }
-  if (rows_ > 0) return false;
+  if (rows_ > 0 || may_be_empty_) return false;
   throw UsageError("{}:{}: there are no rows{}; add them", name(), header_.line,
                    header_.form == TableForm::kWithHeader ? " below this header" : "");
 }
@@ -254,7 +255,7 @@ std::string TableReader::heading(std::size_t role) const {
 }
 
 bool TableReader::header_is_data() const {
-  if (header_.form != TableForm::kWithHeader || !header_.form_in_doubt) return false;
+  if (!header_.taken_by_position) return false;
   if (std::ranges::any_of(roles_, &ColumnRole::recurs)) return header_recurs_;
   return looks_like_a_sentence(header_.names[header_.columns.front().front()]);
 }
@@ -266,7 +267,7 @@ void TableReader::warn_of_doubts(Remarks& remarks) const {
         "{}:{}: this line is taken for the header, but looks like data; if it is, set data.header = false",
         name(), header_.line));
   }
-  if (header_.form == TableForm::kWithoutHeader && header_.form_in_doubt) {
+  if (header_.first_row_has_names) {
     remarks.warnings.push_back(fmt::format(
         "{}:{}: this line is taken for data, but looks like a header; if it is one, set data.header = true",
         name(), header_.line));
@@ -297,7 +298,7 @@ void TableReader::report(Remarks& remarks) const {
   remarks.notes.push_back(fmt::format(
       "{}: {}, with {}{}{}", Path(name()).filename().string(), counted(rows_, "row"), listed(columns),
       skipped.empty() ? "" : "; dropped ", skipped.empty() ? "" : listed(skipped)));
-  if (header_.form == TableForm::kWithHeader && header_.form_in_doubt)
+  if (header_.taken_by_position)
     remarks.notes.back() += fmt::format("; line {} is the header (data.header)", header_.line);
   warn_of_doubts(remarks);
 }

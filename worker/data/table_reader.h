@@ -14,6 +14,8 @@ class TableReader {
  public:
   TableReader(const Path& path, const DataSpec& data, ColumnRoles roles);
 
+  // Otherwise a table without rows is a UsageError.
+  void allow_no_rows() { may_be_empty_ = true; }
   // Passes over empty rows and repeats of the header. False at the end.
   bool next();
   bool has(std::size_t role) const { return !header_.columns[role].empty(); }
@@ -66,6 +68,7 @@ class TableReader {
   std::vector<bool> json_present_;
   std::string spelling_;
   std::string joined_;
+  bool may_be_empty_ = false;
   Index line_ = 0;
   Index rows_ = 0;
   Index empty_rows_ = 0;

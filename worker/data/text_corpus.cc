@@ -167,7 +167,8 @@ Path ids_file(const Path& token_folder, Split split) {
 }
 
 bool holds_texts_in_rows(const Path& path, const DataSpec& data) {
-  return !data.columns.empty() || is_named_as_json_lines(path);
+  if (data.columns.empty()) return is_named_as_json_lines(path);
+  return data.columns.begin()->second != std::vector<Column>{"none"};
 }
 
 void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules, TokenSink& sink,

@@ -21,7 +21,12 @@ void TimeColumn::add(std::string_view text, Index line) {
         "wrong column, name another with --set data.columns.time=NAME, or \"none\" for the order of the file",
         file_, line, excerpt(text));
   }
-  if (is_rounded_number(text) && rounded_++ == 0) first_rounded_ = {line, std::string(text)};
+  has_time_of_day_ |= spelt->has_time_of_day;
+  if (is_rounded_number(text)) {
+    if (rounded_++ == 0) first_rounded_ = {line, std::string(text)};
+  } else if (spelt->form == TimeForm::kNumber && text.find_first_of("eE") != std::string_view::npos) {
+    has_whole_scientific_ = true;
+  }
   std::bitset<kReadings> valid;
   for (std::size_t reading = 0; reading < kReadings; ++reading)
     valid[reading] = spelt->readings.at(reading).has_value();
@@ -98,8 +103,9 @@ std::size_t TimeColumn::choose_reading() {
 }
 
 std::vector<Time> TimeColumn::finish() {
-  // One such time among whole ones may be exact: R writes 1700000000 as 1.7e+09.
-  if (rounded_ > 1 || (rounded_ == 1 && times_.size() <= 2)) {
+  // Short times may be exact: R and Go leave out the zeros at the end, but write a small e.
+  const bool by_a_spreadsheet = rounded_ > 1 && first_rounded_.text.find('E') != std::string::npos;
+  if (!has_whole_scientific_ && (by_a_spreadsheet || 2 * rounded_ > times_.size())) {
     throw UsageError(
         "{}:{}: {} has lost its last digits, and with them the order of the events; a spreadsheet has "
         "rounded "

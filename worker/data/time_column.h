@@ -21,6 +21,7 @@ class TimeColumn {
   std::vector<Time> finish();
   DateOrder order() const { return order_; }
   TimeForm form() const { return form_; }
+  bool has_whole_days() const { return form_ == TimeForm::kDate && !has_time_of_day_; }
 
  private:
   struct Witness {
@@ -47,6 +48,8 @@ class TimeColumn {
   Witness first_doubt_;
   Witness first_rounded_;
   std::size_t rounded_ = 0;
+  bool has_whole_scientific_ = false;  // Such as 1.713270001e+09.
+  bool has_time_of_day_ = false;
 };
 
 }  // namespace congru

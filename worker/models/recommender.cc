@@ -32,7 +32,6 @@ std::vector<Index> cutoffs_of(const Job& job) {
 // For each item of a session, where it first comes.
 class SeenItems {
  public:
-  SeenItems() = default;
   explicit SeenItems(Tokens session) {
     for (Index time = 0; time < std::ssize(session); ++time) first_times_.emplace(session[time], time);
   }
@@ -65,36 +64,32 @@ class RecommenderLayers final : public Architecture {
   }
 
   Stages score(Pulls& pulls, const ExampleBatch& batch, Score& score) override {
-    const Ids targets = batch.targets.ids;
     const ConstMatrix features = forward(*pulls.parameters, batch, {});
-    // One more than the cutoff shows whether a tie reaches past it.
-    const Index listed = std::ranges::max(cutoffs_) + 1 + (exclude_seen_ ? batch.inputs.steps : 0);
-    const Ranks ranks{std::min(listed, items_), kFirstItem};
-    score = {0, std::ssize(targets), std::vector<double>(kTallies * cutoffs_.size())};
-    constexpr Index kMostRanksHeld = 1 << 22;
-    const Index rows_each = std::max<Index>(1, kMostRanksHeld / ranks.count);
-    Index lane = -1;
-    Index time = 0;
-    SeenItems seen;
-    Range rows;
-    do {
-      rows = chunk(features.rows, rows.end(), rows_each);
-      for (Stages sweep = ends.output().score(pulls, features.row_range(rows),
-                                              targets.subspan(rows.first, rows.count), ranks);
-           sweep.resume();)
-        co_await kNextStage;
-      score.loss += ends.output().total_loss();
-      for (Index row = 0; row < rows.count; ++row) {
-        if (lane < 0 || ++time == batch.inputs.lengths[lane]) {
-          time = 0;
-          seen = SeenItems(exclude_seen_ ? batch.examples[lane + 1].input : Tokens{});
-          ++lane;
-        }
-        const Index target = targets[rows.first + row];
-        if (target >= kFirstItem && !seen.up_to(time, target))
-          tally(rank_of_target(ends.output().token(row), seen, time), score);
+    score = {0, features.rows, std::vector<double>(kTallies * cutoffs_.size())};
+    std::vector<SeenItems> seen;
+    std::vector<Prediction> open;
+    for (const Example& session : batch.examples) {
+      for (Index time = 0; time < std::ssize(session.input); ++time)
+        open.push_back({std::ssize(open), std::ssize(seen), time});
+      seen.emplace_back(exclude_seen_ ? session.input : Tokens{});
+    }
+    // One more than the cutoff shows whether a tie reaches past it. Ranking takes time by the square of the
+    // list's length, so only the predictions whose lists were used up by seen items get longer ones.
+    const Index cutoff = std::ranges::max(cutoffs_);
+    for (Index listed = cutoff + 1; !open.empty(); listed *= 4) {
+      constexpr Index kMostRanksHeld = 1 << 22;
+      const std::vector<Prediction> all = std::exchange(open, {});
+      const Index each = divide_up(kMostRanksHeld, listed);
+      for (Index first = 0; first < std::ssize(all); first += each) {
+        const auto part = std::span(all).subspan(first, chunk(std::ssize(all), first, each).count);
+        const ConstMatrix own = choose_rows(features, batch.targets.ids, part);
+        for (Stages sweep = ends.output().score(pulls, own, targets_, {std::min(listed, items_), kFirstItem});
+             sweep.resume();)
+          co_await kNextStage;
+        if (listed == cutoff + 1) score.loss += ends.output().total_loss();
+        tally(part, seen, score, open);
       }
-    } while (rows.end() < features.rows);
+    }
   }
 
   std::vector<Answer> answer(Pulls& pulls, const ExampleBatch& batch, const LineOptions& options) override {
@@ -122,20 +117,43 @@ class RecommenderLayers final : public Architecture {
   }
 
  private:
-  // From 1. A tie counts against the target.
-  static Index rank_of_target(const TokenScore& token, const SeenItems& seen, Index time) {
-    Index rank = 0;
-    for (Index at = 0, listed = token.ranks(); at < listed && token.ranked(at).logit >= token.target_logit();
-         ++at)
-      rank += seen.up_to(time, token.ranked(at).id) ? 0 : 1;
-    return rank;
+  struct Prediction {
+    Index row;
+    Index session;
+    Index time;
+  };
+
+  // Their features. It leaves their targets in `targets_`.
+  ConstMatrix choose_rows(ConstMatrix features, Ids targets, std::span<const Prediction> predictions) {
+    rows_.clear();
+    targets_.clear();
+    for (const Prediction& prediction : predictions)
+      targets_.push_back(targets[rows_.emplace_back(prediction.row)]);
+    return std::ssize(rows_) == features.rows ? features : unpad(features, rows_, chosen_features_);
   }
 
-  void tally(Index rank, Score& score) const {
-    for (std::size_t at = 0; at < cutoffs_.size(); ++at) {
-      if (rank == 0 || rank > cutoffs_[at]) continue;
-      ++score.tallies[at * kTallies + kHits];
-      score.tallies[at * kTallies + kReciprocalRanks] += 1 / static_cast<double>(rank);
+  // Those whose rank may lie beyond their list, and still within the cutoff, go to `open`.
+  void tally(std::span<const Prediction> predictions, std::span<const SeenItems> seen, Score& score,
+             std::vector<Prediction>& open) {
+    for (Index row = 0; row < std::ssize(predictions); ++row) {
+      const Prediction& prediction = predictions[row];
+      const auto is_seen = [&](Index item) { return seen[prediction.session].up_to(prediction.time, item); };
+      if (targets_[row] < kFirstItem || is_seen(targets_[row])) continue;
+      const TokenScore token = ends.output().token(row);
+      const Index listed = token.ranks();
+      Index at = 0;
+      Index rank = 0;  // From 1. A tie counts against the target.
+      for (; at < listed && token.ranked(at).logit >= token.target_logit(); ++at)
+        rank += is_seen(token.ranked(at).id) ? 0 : 1;
+      if (at == listed && rank < at && listed < items_ - kFirstItem && rank <= std::ranges::max(cutoffs_)) {
+        open.push_back(prediction);
+        continue;
+      }
+      for (std::size_t cutoff = 0; cutoff < cutoffs_.size(); ++cutoff) {
+        if (rank == 0 || rank > cutoffs_[cutoff]) continue;
+        ++score.tallies[cutoff * kTallies + kHits];
+        score.tallies[cutoff * kTallies + kReciprocalRanks] += 1 / static_cast<double>(rank);
+      }
     }
   }
 
@@ -163,6 +181,9 @@ class RecommenderLayers final : public Architecture {
   Index items_;
   RaggedGru gru_;
   Dense features_{device};
+  Dense chosen_features_{device};
+  std::vector<Index> rows_;
+  std::vector<Index> targets_;
 };
 
 class Recommender final : public ExampleKind {
