@@ -29,6 +29,10 @@ Settings with_inherited(const Settings& settings) {
   const std::string folder = read_run_folder(*from, Files::kMustExist);
   Job earlier = job_of_run(folder);
   Settings all = settings;
+  // Numbers that fit a table without a header say nothing of one that has a header.
+  if (const Setting* header = settings.find("data.header");
+      header != nullptr && read_flag(*header) != earlier.data.header)
+    earlier.data.columns.clear();
   Settings inherited;
   for (const Key& key : keys_of(earlier)) {
     if (std::ranges::count(kFixed, key.name) + std::ranges::count(kOpen, key.name) > 0)

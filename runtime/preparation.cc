@@ -73,6 +73,9 @@ void describe(const RunSpec& run, const Corpus& corpus, const StartingModel& sta
   for (const std::string& note : run.plan.notes) console.say("         " + note);
 
   for (const std::string& warning : corpus.remarks.warnings) console.warn(warning);
+  if (!frozen.empty() && start.source().empty() && model.vectors.empty())
+    console.warn(
+        "model.frozen keeps random weights, since there is no model.from, model.init or model.vectors");
   if (run.job.data.holdout > 0 && !run.job.data.valid.empty())
     console.warn("data.holdout has no effect, since there is a data.valid");
   if (cluster.workers > run.job.train.slices) {

@@ -11,7 +11,6 @@ namespace {
 class Doubts {
  public:
   void add(const Request& request, const Answer& answer) {
-    ++answers_;
     tokens_ += answer.tokens;
     unknown_ += answer.unknown_tokens;
     popular_ += answer.popular ? 1 : 0;
@@ -27,8 +26,8 @@ class Doubts {
     }
     if (popular_ > 0) {
       remarks.warnings.push_back(
-          fmt::format("{} of {} had no item that the model knows, and got the most popular items",
-                      with_separators(popular_), counted(answers_, "session")));
+          fmt::format("{} had no item that the model knows, and got the most popular items",
+                      counted(popular_, "session")));
     }
     if (cut_ > 0 && kind == ModelKind::kTranslator) {
       remarks.warnings.push_back(
@@ -38,7 +37,6 @@ class Doubts {
   }
 
  private:
-  Index answers_ = 0;
   Index tokens_ = 0;
   Index unknown_ = 0;
   Index popular_ = 0;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/line_reader.h"
+#include "base/wording.h"
 #include "runtime/prediction/answer_json.h"
 #include "runtime/prediction/table_sources.h"
 #include "worker/data/column_choice.h"
@@ -39,17 +40,27 @@ class LineSource final : public RequestSource {
     if (begins_with_header_) {
       remarks.warnings.push_back(name() +
                                  " begins like a table, but was read as lines; give a table as a FILE that "
-                                 "is named .csv or .tsv, or add --lines");
+                                 "is named .csv, .tsv or .jsonl, or add --lines");
     } else if (is_named_as_table(options_.file)) {
       remarks.warnings.push_back(
-          fmt::format("{} was read as lines, since no header names the {}'s column; choose it with --set "
+          fmt::format("{} was read as lines, since no header has {}; choose the {}'s with --set "
                       "data.columns.{}=NAME, or add --lines",
-                      name(), role(), role()));
+                      name(), wanted_columns(), role(), role()));
     }
   }
 
  private:
   std::string_view role() const { return input_columns(job_.model.kind).front().key; }
+
+  std::string wanted_columns() const {
+    std::vector<std::string> names;
+    if (const auto own = job_.data.columns.find(role()); own != job_.data.columns.end()) {
+      for (const Column& column : own->second) {
+        if (const auto* header = std::get_if<std::string>(&column)) names.push_back(excerpt(*header));
+      }
+    }
+    return names.empty() ? fmt::format("a column named like \"{}\"", role()) : listed(names);
+  }
 
   LineReader lines_;
   const Job& job_;
@@ -85,8 +96,8 @@ std::optional<DataSpec> as_table_by_number(const DataSpec& data, const Lexicon& 
   throw UsageError(
       "{0}: the model was trained on columns by their numbers, and this header has names that may mean "
       "others; say "
-      "which to read with --set data.columns.{1}=NAME{2}",
-      file.string(), roles.front().key, data.header ? "" : " --set data.header=true");
+      "which to read with --set data.columns.{1}=NAME, or a list of names{2}",
+      file.string(), roles.front().key, data.header ? "" : ", and --set data.header=true");
 }
 
 // How to read the file as a table, or nothing if it is none.

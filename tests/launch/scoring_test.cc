@@ -150,7 +150,7 @@ TEST_F(Scoring, ASessionWithNoKnownItemGetsTheMostPopularOnes) {
   train("recommender", "session\titem\n1\ta\n1\tb\n2\tb\n2\tb\n2\tc\n2\tc\n2\tb\n2\tb\n");
   const Ended ended = congru({"predict", run, "--top", "2"}, "x y\n");
   EXPECT_EQ(ended.out, "b\tc\n");
-  EXPECT_TRUE(mentions(ended.err, {"1 of 1 session", "most popular"}));
+  EXPECT_TRUE(mentions(ended.err, {"1 session had no item", "most popular"}));
   const auto answer = nlohmann::json::parse(congru({"predict", run, "--json"}, "x").out);
   EXPECT_EQ(answer["popular"], true);
   EXPECT_EQ(answer["probability"], 0.625);

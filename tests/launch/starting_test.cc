@@ -69,6 +69,7 @@ TEST_F(Starting, VectorsThatAreBrokenOrDoNotFitAreRefused) {
     EXPECT_TRUE(mentions(refusal("the 1 2\n" + line), {"vectors:2:", "2 finite numbers"})) << line;
   EXPECT_TRUE(mentions(refusal("3 2\nthe 1 2\n"), {"1 vector", "promises 3"}));
   EXPECT_TRUE(mentions(refusal("1 2\nthe \0\0\x80?\0\0\0@\n"s), {"vectors:2:", "binary=False"}));
+  EXPECT_TRUE(mentions(refusal("der 1 2\n"), {"none of the training data's tokens"}));
   EXPECT_TRUE(mentions(refusal("the,1,2\n"), {"vectors:1:", "GloVe"}));
   EXPECT_TRUE(mentions(refusal("the 1 2\n", set({"model.embedding=3"})), {"must be 2"}));
   EXPECT_TRUE(mentions(refusal("the 1 2\n", set({"data.tokens=subword"})), {"whole words"}));

@@ -30,6 +30,19 @@ TEST_F(ExampleData, LabelsThatAreOneNumberOrDifferInSpacesGetAWarning) {
   EXPECT_FALSE(warned("A", "A-"));
 }
 
+TEST_F(ExampleData, WhatIsProbablyNoLabelGetsAWarning) {
+  std::string ids = "text,label\n";
+  for (int row = 0; row < 30; ++row) ids += "a," + std::to_string(row) + "\n";
+  for (const auto& [table, warning] :
+       {std::pair<std::string, std::string>{ids, "30 texts have 30 labels"},
+        {"text,label\na,x\nb,NaN\n", "is learnt as a label"},
+        {"text,label,notes\na,x,\nb,y,\nslow, but fine,x\n", "train:4: no other row has the label"}}) {
+    job.data = {.train = file("train", table)};
+    scanned(ExampleForm::kLabelledText);
+    EXPECT_TRUE(mentions(remarks(), {warning}));
+  }
+}
+
 TEST_F(ExampleData, ASpreadHoldoutTakesFromEachLabelButNeverItsLastText) {
   std::string table = "text,label\n";
   for (int row = 0; row < 40; ++row) table += row < 30 ? "a,x\n" : "b,y\n";

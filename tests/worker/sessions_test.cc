@@ -82,6 +82,12 @@ TEST_F(ExampleData, TimesOfAnUnknownNameOrSpellingGetAWarning) {
     EXPECT_TRUE(mentions(warnings("wann", cell), {"log:2:", "may hold the events' times"})) << cell;
   EXPECT_TRUE(mentions(warnings("dwellTime", "1m30s"), {"may hold the events' times"}));
   EXPECT_TRUE(mentions(warnings("date;Uhrzeit", "2024-03-25;14.05"), {"order of the rows decides"}));
+  EXPECT_TRUE(mentions(warnings("Datum;time", "25.03.2024;23.50"),
+                       {"a part of the events' times", "data.columns.date"}));
+  EXPECT_TRUE(mentions(warnings("date;time;half", "2024-03-25;1:10;PM"), {"a part of the events' times"}));
+  EXPECT_TRUE(
+      mentions(warnings("timestamp;zone", "2024-03-25 13:10;+02:00"), {"a part of the events' times"}));
+  EXPECT_TRUE(mentions(warnings("date", "30.03"), {"add the year"}));
   EXPECT_EQ(warnings("candidate_id;sentiment;year", "c12;1;2024"), "{}");
 }
 
@@ -107,6 +113,11 @@ TEST_F(ExampleData, TiesGetAWarningUnlessTheRowsRunForwards) {
   EXPECT_TRUE(mentions(warnings("s,b,1\ns,a,1\n"), {"order of the rows decides"}));
   EXPECT_EQ(warnings("t,a,3\nt,b,4\ns,a,1\ns,b,1\ns,c,2\n"), "{}");
   EXPECT_EQ(warnings("s,c,3\ns,b,2\ns,a,1\n"), "{}");
+}
+
+TEST_F(ExampleData, SecondsBesideMillisecondsAreRefused) {
+  job.data = {.train = file("log", "session,item,time\ns,a,1711375500000\ns,b,1711375501\n")};
+  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"some were seconds"}));
 }
 
 TEST_F(ExampleData, IdsThatASpreadsheetHasChangedAreNoticed) {

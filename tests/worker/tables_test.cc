@@ -97,8 +97,8 @@ TEST_F(Tables, WithoutAHeaderEveryRowIsDataAndColumnsGoByNumber) {
   EXPECT_TRUE(mentions(refusal("x;a b\ny;c\n"), {"table:1:", "\"a b\" (2)", "data.columns.text=NUMBER"}));
   data.columns = {{"text", {2}}, {"label", {1}}};
   const Rows expected{{"\"a\" b", "x"}, {"c", "y"}};
-  for (const char* bytes :
-       {"x\t\"a\" b\ny\tc\n", "\n\"x\",\"\"\"a\"\" b\"\r\ny,c", "x;\"\"\"a\"\" b\";1\ny;c;2\n"})
+  for (const char* bytes : {"x\t\"a\" b\ny\tc\n", "My export\t\n\nx\t\"a\" b\ny\tc\n",
+                            "\n\"x\",\"\"\"a\"\" b\"\r\ny,c", "x;\"\"\"a\"\" b\";1\ny;c;2\n"})
     EXPECT_EQ(rows_of(bytes), expected) << bytes;
   EXPECT_TRUE(mentions(refusal("x,a\ny,b\nx,c, d\n"), {"table:3:", "most rows have 2"}));
   rows_of("label,text\nx,a\n");
@@ -152,7 +152,7 @@ TEST_F(Tables, ParquetAndExcelAreNamedWithHowToConvertThem) {
 
 TEST_F(Tables, AHeaderThatComesAgainIsDroppedHoweverItIsSpelt) {
   for (const std::string again : {"ID,Text,Label", " id , TEXT ,label,,", "\uFEFFid,\"text\",\"label\"",
-                                  "row,text,label", ",text_,Label"})
+                                  "row,text,label", ",text_,Label", "id,Review,Class"})
     EXPECT_EQ(rows_of("id,text,label\n1,a,x\n" + again + "\n2,Text,y\n"), (Rows{{"a", "x"}, {"Text", "y"}}))
         << again;
   EXPECT_TRUE(mentions(refusal("text,label\na,x\nLabel,Text\ny,b\n"), {"table:3:", "another order"}));

@@ -93,8 +93,15 @@ class ColumnChooser {
       const std::string spelt = name != nullptr ? excerpt(*name) : std::to_string(std::get<Index>(column));
       if (name == nullptr && header_.form == TableForm::kJsonLines)
         refuse(role, fmt::format("the fields of JSON Lines go by name, so {} means none", spelt));
-      columns.push_back(only_one(role, columns_given(header_.names, column),
-                                 fmt::format("there is no column {} for the {}", spelt, role.key)));
+      // The shell takes the quotes off a list that is not inside other quotes.
+      const bool meant_a_list = name != nullptr && name->find(',') != std::string::npos;
+      columns.push_back(only_one(
+          role, columns_given(header_.names, column),
+          fmt::format(
+              "there is no column {} for the {}{}", spelt, role.key,
+              meant_a_list
+                  ? fmt::format(" (for several, write --set 'data.columns.{}=[\"A\", \"B\"]')", role.key)
+                  : "")));
     }
     return columns;
   }

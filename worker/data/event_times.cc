@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "job/values.h"
 #include "worker/data/times.h"
 
 namespace congru {
@@ -73,6 +74,22 @@ void check_unused_columns(const TableReader& table, bool dated, Remarks& remarks
   }
 }
 
+// A time that is read may still lack a part that another column has.
+void check_for_other_parts(const TableReader& table, bool lacks_date, Remarks& remarks) {
+  for (const auto& [column, cell] : table.unused_cells()) {
+    const std::string small = ascii_lowercase(cell);
+    const std::optional<SpeltTime> time = parse_time(cell);
+    const bool offset = small.size() == 6 && (small[0] == '+' || small[0] == '-') && small[3] == ':';
+    const bool date = lacks_date && time && time->form == TimeForm::kDate;
+    if (small != "am" && small != "pm" && !offset && !date) continue;
+    remarks.warnings.push_back(
+        fmt::format("{}:{}: {} may hold a part of the events' times, but is not read; if so, {}",
+                    table.name(), table.line(), table.header().heading(column),
+                    date ? "name it with data.columns.date, and the time's column with data.columns.time"
+                         : "join it to the time's column"));
+  }
+}
+
 // The table has both. A time that has no date of its own goes together with the date.
 void choose_between_time_and_date(TableReader& table, const Columns& given, Remarks& remarks) {
   const std::string_view cell = table.cell(kTimeRole);
@@ -102,16 +119,25 @@ void choose_between_time_and_date(TableReader& table, const Columns& given, Rema
 }  // namespace
 
 void choose_time_columns(TableReader& table, const Columns& given, Remarks& remarks) {
+  const bool had_date = table.has(kDateRole) || given.contains("date");
   if (table.has(kTimeRole) && table.has(kDateRole)) choose_between_time_and_date(table, given, remarks);
-  if (given.contains("time")) {
-    if (!table.has(kTimeRole) && !given.contains("date")) table.ignore(kDateRole);
-    return;
+  const bool chosen = given.contains("time");
+  if (chosen && !table.has(kTimeRole) && !given.contains("date")) table.ignore(kDateRole);
+  if (!table.has(kTimeRole) && !table.has(kDateRole))
+    return chosen ? void() : check_unused_columns(table, false, remarks);
+
+  const std::string_view cell = table.cell(table.has(kTimeRole) ? kTimeRole : kDateRole);
+  const std::optional<SpeltTime> time = parse_time(cell);
+  if (!time) return;
+  const bool number = time->form == TimeForm::kNumber;
+  if (!chosen && !time->has_time_of_day && !(number && table.has(kTimeRole)))
+    check_unused_columns(table, true, remarks);
+  check_for_other_parts(table, !had_date && number && time->readings[0] < kFirstUnixTime, remarks);
+  if (number && !table.has(kTimeRole) && cell.size() <= 5 && cell.find('.') != std::string_view::npos) {
+    remarks.warnings.push_back(
+        fmt::format("{}:{}: the date {} is read as a number; if it is a day and a month, add the year",
+                    table.name(), table.line(), excerpt(cell)));
   }
-  const bool timed = table.has(kTimeRole) || table.has(kDateRole);
-  if (!timed) return check_unused_columns(table, false, remarks);
-  const std::optional<SpeltTime> time = parse_time(table.cell(table.has(kTimeRole) ? kTimeRole : kDateRole));
-  const bool count = time && time->form == TimeForm::kNumber && table.has(kTimeRole);
-  if (time && !time->has_time_of_day && !count) check_unused_columns(table, true, remarks);
 }
 
 }  // namespace congru

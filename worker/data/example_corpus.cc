@@ -140,7 +140,8 @@ class SecondPass {
     if (texts == 0) return;
     if (texts == corpus_[split].size) {
       throw UsageError(
-          "no label of the {} data occurs in training, where the first is {}: it has {}; spell the labels "
+          "no label of the {} data occurs in training, where the first is {}: it has {}; check the label's "
+          "column, spell the labels "
           "alike or, if the rows are sorted by label and some are held out, shuffle them or set "
           "data.holdout_rows = \"spread\"",
           name_of(split), excerpt(lexicon_.classes().token(0)), listed(names));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
+#include "worker/data/table_header.h"
 #include "worker/data/unicode.h"
 
 namespace congru {
@@ -41,6 +42,21 @@ void warn_of_two_spellings(const Vocabulary& labels, Remarks& remarks) {
       pairs.size() > 1 ? fmt::format(", as are {}{}", pairs[1], pairs.size() > 2 ? " and more" : "") : ""));
 }
 
+void warn_of_what_is_no_label(const Vocabulary& labels, Index texts, Remarks& remarks) {
+  constexpr Index kFewestTexts = 20;
+  if (texts >= kFewestTexts && 2 * labels.size() > texts) {
+    remarks.warnings.push_back(fmt::format(
+        "{} have {}, such as {}, so most occur once; check the label's column, which data.columns.label "
+        "chooses",
+        counted(texts, "text"), counted(labels.size(), "label"), excerpt(labels.token(labels.size() - 1))));
+  }
+  for (const std::string_view missing : kMissingValues) {
+    if (labels.find(missing, kUnseen) != kUnseen)
+      remarks.warnings.push_back(fmt::format(
+          "\"{}\" is learnt as a label; if it means that a row has none, delete those rows", missing));
+  }
+}
+
 }  // namespace
 
 void check_labels(const Job& job, Corpus& corpus) {
@@ -52,6 +68,7 @@ void check_labels(const Job& job, Corpus& corpus) {
         job.data.train.front(), excerpt(labels.token(0)));
   }
   warn_of_two_spellings(labels, corpus.remarks);
+  if (job.model.from.empty()) warn_of_what_is_no_label(labels, corpus[Split::kTrain].size, corpus.remarks);
   std::vector<std::string> absent;
   for (Index id = 0; id < labels.size(); ++id) {
     if (corpus.counts[id] == 0) absent.push_back(excerpt(labels.token(id)));

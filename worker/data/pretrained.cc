@@ -47,6 +47,10 @@ void report(const Job& job, const Found& found, const Vocabulary& seen, std::spa
     ++distinct;
     covered += found.tokens.find(seen.token(id), kUnseen) != kUnseen ? 1 : 0;
   }
+  if (covered == 0)
+    throw UsageError(
+        "{} has none of the training data's tokens; check its language, data.tokens and data.lowercase",
+        job.model.vectors);
   const std::string name = Path(job.model.vectors).filename();
   remarks.notes.push_back(fmt::format("{}: has {} of the training data's {}, and adds {} to the vocabulary",
                                       name, with_separators(covered), counted(distinct, "different token"),

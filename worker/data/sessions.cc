@@ -22,6 +22,19 @@ std::string_view checked_id(TableReader& table, EventRole role) {
       table.name(), table.line(), excerpt(id));
 }
 
+// Seconds since 1970 beside milliseconds, and no time between the two.
+void refuse_two_units(const std::string& file, std::span<const Time> times) {
+  const auto [least, most] = std::ranges::minmax(times);
+  const auto is_near_an_end = [low = least, high = most](Time time) {
+    return time < 2 * low || 2 * time > high;
+  };
+  if (least < 5e8 || most < 500 * least || !std::ranges::all_of(times, is_near_an_end)) return;
+  throw UsageError(
+      "{}: the times run from {:.0f} to {:.0f}, as if some were seconds and some a finer unit; give them all "
+      "in one",
+      file, least, most);
+}
+
 // A column of whole numbers gets such ends when pandas finds an empty cell in it.
 void warn_of_two_spellings(const Vocabulary& ids, std::string_view what, Remarks& remarks) {
   for (Index id = 0; id < ids.size(); ++id) {
@@ -62,6 +75,7 @@ void Sessions::read(const std::string& file, Rows rows) {
 
   const std::vector<Time> times = column.finish();
   times_.insert(times_.end(), times.begin(), times.end());
+  if (timed && column.form() == TimeForm::kNumber) refuse_two_units(file, times_);
   date_order_ = column.order();
   whole_days_ |= timed && column.has_whole_days();
   const std::optional<TimeForm> form = timed ? std::optional(column.form()) : std::nullopt;
@@ -120,7 +134,7 @@ void Sessions::warn_of_ties(std::span<const Index> order) const {
 void Sessions::each(const std::function<void(std::string_view name, Tokens items)>& visit) {
   warn_of_two_spellings(names_, "session", remarks_);
   warn_of_two_spellings(items_, "item", remarks_);
-  for (const std::string_view missing : {"NA", "N/A", "NaN", "nan", "NULL", "null", "None", "\\N"}) {
+  for (const std::string_view missing : kMissingValues) {
     if (names_.find(missing, kUnseen) == kUnseen) continue;
     remarks_.warnings.push_back(
         fmt::format("{}: all rows whose session is \"{}\" count as one session; if that means none, delete "

@@ -149,11 +149,19 @@ TableHeader delimited_header(const Path& path, const Opening& opening, const Dat
   const std::vector<Sample> samples = samples_of(opening.lines);
   if (!data.header) {
     const Sample& sample = samples.front();
-    shown = sample.rows[0];
+    // A title has one cell. A wider row is data, even if it is broken.
+    const auto is_data = [](const Names& cells) {
+      return std::ssize(cells) - std::ranges::count(cells, "") > 1;
+    };
+    const auto first =
+        static_cast<std::size_t>(std::ranges::find_if(sample.rows, is_data) - sample.rows.begin()) %
+        sample.rows.size();
+    shown = sample.rows[first];
     shown.resize(std::max<std::size_t>(1, sample.usual_width));
     return {.form = TableForm::kWithoutHeader,
             .separator = sample.separator,
-            .line = opening.numbers[0],
+            .line = opening.numbers[first],
+            .lines_above = static_cast<Index>(first),
             .names = Names(shown.size()),
             .first_row_has_names = has_columns(shown, roles, {})};
   }
@@ -242,6 +250,7 @@ Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRol
 }
 
 bool line_names_columns(const std::string& line, const Columns& given, const ColumnRoles& roles) {
+  if (is_json_object(line)) return true;
   const std::vector<Sample> samples = samples_of({line});
   const std::optional<Place> place = row_with_names(samples, roles, given, "");
   return place && place->sample->rows[0].size() > 1;

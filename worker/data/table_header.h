@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,9 @@
 namespace congru {
 
 constexpr Index kMostColumns = 100'000;
+// What programs write for a value that is not there.
+constexpr std::array<std::string_view, 9> kMissingValues{"NA",   "N/A",  "#N/A", "NaN", "nan",
+                                                         "NULL", "null", "None", "\\N"};
 
 enum class TableForm : std::uint8_t { kWithHeader, kWithoutHeader, kJsonLines };
 
@@ -44,7 +48,7 @@ Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRol
 // Whether the file has a header, or JSON fields, with a name for each required role. Below a title, a header
 // counts only in a file that is named as a table.
 bool names_columns(const Path& path, const DataSpec& data, const ColumnRoles& roles);
-// Likewise for one line.
+// Whether one line is such a header, or any JSON object.
 bool line_names_columns(const std::string& line, const Columns& given, const ColumnRoles& roles);
 
 }  // namespace congru

@@ -135,10 +135,29 @@ std::span<const std::string> TableReader::cells() const {
   return header_.form == TableForm::kJsonLines ? std::span(json_cells_) : parser_.cells();
 }
 
+// As "review,sentiment" has below "text,label". A translator's pair may well be "question,answer".
+bool TableReader::has_other_usual_names() const {
+  if (std::ranges::none_of(roles_, &ColumnRole::recurs)) return false;
+  constexpr std::size_t kLongestName = 20;
+  for (std::size_t role = 0; role < roles_.size(); ++role) {
+    if (!roles_[role].required) continue;
+    const Index column = header_.columns[role].front();
+    if (column >= std::ssize(cells()) || cells()[column].size() > kLongestName) return false;
+    const std::string cell = plain_name(cells()[column]);
+    // A label may be a letter, so "y" is no evidence.
+    if (cell.size() < 2 || std::ranges::count(roles_[role].usual_names, cell) +
+                                   std::ranges::count(roles_[role].other_names, cell) ==
+                               0)
+      return false;
+  }
+  return true;
+}
+
 // Files that were joined may spell their headers differently. If they order the columns differently, the rows
 // below would be misread.
 bool TableReader::repeats_header() const {
   if (plain_names_.size() < 2) return false;
+  if (has_other_usual_names()) return true;
   const std::span<const std::string> row = cells();
   const auto has_name_of = [&](Index column, const std::string& cell) {
     // Most cells are too long to be the name, and need not be folded.
@@ -292,7 +311,10 @@ void TableReader::report(Remarks& remarks) const {
     if (has(role)) columns.push_back(fmt::format("the {} from {}", roles_[role].key, heading(role)));
   }
   std::vector<std::string> skipped;
-  if (header_.lines_above > 0) skipped.push_back(counted(header_.lines_above, "line") + " above the header");
+  if (header_.lines_above > 0)
+    skipped.push_back(counted(header_.lines_above, "line") + (header_.form == TableForm::kWithHeader
+                                                                  ? " above the header"
+                                                                  : " above the first full row"));
   if (empty_rows_ > 0) skipped.push_back(counted(empty_rows_, "empty row"));
   if (repeated_headers_ > 0) skipped.push_back(counted(repeated_headers_, "repeated header"));
   remarks.notes.push_back(fmt::format(

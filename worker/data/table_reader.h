@@ -51,6 +51,7 @@ class TableReader {
 
   bool read_row();
   void read_json_row();
+  bool has_other_usual_names() const;
   bool repeats_header() const;
   void check_row();
   std::string_view cell_in(Index column, std::size_t role) const;

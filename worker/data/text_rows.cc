@@ -1,5 +1,8 @@
 #include "worker/data/text_rows.h"
 
+#include <algorithm>
+#include <unordered_map>
+
 #include "base/error.h"
 #include "base/wording.h"
 #include "worker/data/table_reader.h"
@@ -16,16 +19,53 @@ TableReader open_table(ModelKind kind, const DataSpec& data, const std::string& 
   }
 }
 
+// A separator in a text moves the label one column on. If the row ends in an empty cell, its width hides
+// that.
+class MovedLabels {
+ public:
+  void add(const TableReader& table, Index column) {
+    const std::span<const std::string> cells = table.cells();
+    const Index seen = ++counts_[cells[column]];
+    if (seen == 1 && column + 1 < std::ssize(cells) && counts_.contains(cells[column + 1]) &&
+        cells[column + 1] != cells[column])
+      suspects_.push_back({table.line(), cells[column], cells[column + 1]});
+  }
+
+  void report(const std::string& file, Remarks& remarks) const {
+    const auto found =
+        std::ranges::find_if(suspects_, [&](const Suspect& row) { return counts_.at(row.label) == 1; });
+    if (found == suspects_.end()) return;
+    remarks.warnings.push_back(
+        fmt::format("{}:{}: no other row has the label {}, and the next cell is the label {}; if the text "
+                    "holds the separator, put it in quotes",
+                    file, found->line, excerpt(found->label), excerpt(found->next_cell)));
+  }
+
+ private:
+  struct Suspect {
+    Index line;
+    std::string label;
+    std::string next_cell;
+  };
+
+  std::unordered_map<std::string, Index> counts_;
+  std::vector<Suspect> suspects_;
+};
+
 void read_table(ModelKind kind, const DataSpec& data, const std::string& file, Remarks& remarks,
                 const VisitRow& visit) {
   enum { kInput, kTarget };
   TableReader table = open_table(kind, data, file);
+  MovedLabels moved_labels;
   while (table.next()) {
     const std::string_view target =
         kind == ModelKind::kClassifier ? table.filled_cell(kTarget) : table.cell(kTarget);
     visit({table.cell(kInput), file, table.line()}, {target, file, table.line()});
+    if (kind == ModelKind::kClassifier && table.header().form != TableForm::kJsonLines)
+      moved_labels.add(table, table.header().columns[kTarget].front());
   }
   table.report(remarks);
+  moved_labels.report(file, remarks);
 }
 
 // The number of the last line that holds text, from the present one on; or `last`, if none does.
