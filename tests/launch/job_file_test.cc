@@ -1,5 +1,7 @@
 #include "job/job_file.h"
 
+#include <fmt/core.h>
+
 #include "base/error.h"
 #include "base/wording.h"
 #include "job/keys.h"
@@ -128,12 +130,11 @@ TEST_F(JobFile, DotsInAStringOfSeveralLinesAreText) {
   const std::string dots(17, '.');
   for (const std::string& quotes : {std::string(3, '\''), std::string(3, '"')}) {
     const std::string name = "'\"" + dots + quotes.substr(1);
-    const Job job =
-        resolve("[model]\nkind = 'classifier'\n[data.columns]\ntext = " + quotes + "\n" + name + quotes);
+    const Job job = resolve(
+        fmt::format("[model]\nkind = 'classifier'\n[data.columns]\ntext = {0}\n{1}{0}", quotes, name));
     EXPECT_EQ(job.data.columns.at("text").at(0), Column(name));
-    EXPECT_TRUE(
-        mentions(refusal("a = " + quotes + "\n#" + quotes + "\nb" + replaced(dots, '.', ".b") + " = 1"),
-                 {"job.toml:5:", "too many parts"}));
+    EXPECT_TRUE(mentions(refusal(fmt::format("a = {0}\n#{0}\nb{1} = 1", quotes, replaced(dots, '.', ".b"))),
+                         {"job.toml:5:", "too many parts"}));
   }
 }
 

@@ -95,7 +95,7 @@ TEST_F(Scoring, EachOfManyRowsGetsItsOwnPrediction) {
     const std::string colour = row % 3 == 0 ? "red" : "blue";
     const std::string cells = std::to_string(row) + "," + (row % 7 == 0 ? "w1 w2 " : "") + colour;
     table += cells + "\n";
-    expected += cells + ",is " + colour + ",P\n";
+    expected += fmt::format("{},is {},P\n", cells, colour);
   }
   EXPECT_TRUE(predict("a.csv", table).out == expected);
 }
