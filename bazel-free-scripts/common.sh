@@ -34,15 +34,37 @@ install_python_tools() {
   "$build/$1/bin/pip" install --quiet "${@:3}" >&2
 }
 
-# Builds these CMake targets. It says nothing if they are up to date.
-build_targets() {
-  install_packages g++ cmake ninja-build ccache pkg-config python3 \
+install_build_packages() {
+  install_packages g++ cmake ninja-build ccache pkg-config python3 python3-dev python3-venv \
     cppzmq-dev libcereal-dev libcli11-dev libcsv-dev libfmt-dev libhwy-dev libicu-dev libisal-dev \
     libprotozero-dev librandom123-dev libsentencepiece-dev libsodium-dev libtomlplusplus-dev libxxhash-dev \
     libzmq3-dev nlohmann-json3-dev zlib1g-dev \
     libbenchmark-dev libblas-dev libboost-context-dev libgtest-dev libopenblas0-serial
-  [[ -f $build/build.ninja ]] || cmake -S "$root" --preset release >&2 </dev/null
+}
+
+# Builds these CMake targets. It says nothing if they are up to date.
+build_targets() {
+  install_build_packages
+  install_python_tools nanobind wheel nanobind==2.9.2 wheel
+  grep -qs CONGRU_PYTHON:BOOL=ON "$build/CMakeCache.txt" ||
+    cmake -S "$root" --preset release -D CONGRU_PYTHON=ON -D Python_EXECUTABLE="$build/nanobind/bin/python" >&2 </dev/null
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null
+}
+
+# Makes build/torch, a Python of the build's version with PyTorch and what else the package's tests use.
+install_torch() {
+  [[ -e $build/torch/complete ]] && return
+  say "Installing PyTorch into $build/torch"
+  rm -rf "$build/torch"
+  if command -v micromamba >/dev/null; then
+    # This build has no GPU libraries, and is a tenth of the size.
+    micromamba create -q -y -p "$build/torch" -c conda-forge pip pytorch-cpu \
+      "python=$(python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')" >&2 </dev/null
+  else
+    python3 -m venv "$build/torch"
+  fi
+  "$build/torch/bin/python" -m pip install --quiet --root-user-action ignore torch numpy safetensors pandas onnx onnxruntime >&2
+  touch "$build/torch/complete"
 }
 
 # Makes the text that examples/fortunes.toml trains on, unless it is there.

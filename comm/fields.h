@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 8;
+constexpr std::uint32_t kProtocolVersion = 9;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -69,7 +69,13 @@ void serialize(FrameArchive auto& archive, ModelSpec& model) {
           model.bidirectional, model.dropout, model.tied, model.sparse, model.samples, model.init);
 }
 void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
-  archive(UpTo{optimizer.kind, OptimizerKind::kAssign}, optimizer.momentum, optimizer.weight_decay);
+  archive(UpTo{optimizer.kind, OptimizerKind::kRowWiseAdagrad}, optimizer.momentum, optimizer.weight_decay,
+          optimizer.dampening, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.epsilon,
+          optimizer.rate_decay, optimizer.initial_accumulator, optimizer.maximize);
+}
+void serialize(FrameArchive auto& archive, OwnRule& rule) { archive(rule.optimizer, rule.rate_factor); }
+void serialize(FrameArchive auto& archive, AnyId& limits) {
+  archive(limits.min_count, limits.max_rows, limits.max_idle_steps);
 }
 void serialize(FrameArchive auto& archive, TrainSpec& train) {
   archive(train.batch, train.length, train.epochs, train.steps, train.optimizer, train.rate, train.decay,
@@ -84,7 +90,8 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
-  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen);
+  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen,
+          spec.rule, spec.any_id);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
   archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);
@@ -113,18 +120,20 @@ void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.s
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
           computed.score.mistakes, computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes,
-          computed.attempt, computed.new_rate);
+          computed.attempt, computed.new_rate, computed.weight);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
-void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids); }
+void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids, rows.known_only); }
+void serialize(FrameArchive auto& archive, Listing& listing) { archive(listing.table, listing.with_ids); }
 void serialize(FrameArchive auto& archive, RowValues& part) {
   archive(part.rows, part.values, part.part, part.last);
 }
 void serialize(FrameArchive auto& archive, Pull& pull) {
-  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice);
+  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice, pull.listing);
 }
 void serialize(FrameArchive auto& archive, Weights& weights) {
-  archive(weights.ticket, weights.pieces, weights.tables, weights.last);
+  archive(weights.ticket, weights.pieces, weights.tables, weights.last, weights.listed_rows,
+          weights.listed_ids);
 }
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) {
@@ -135,7 +144,7 @@ void serialize(FrameArchive auto& archive, Summed& summed) {
           summed.attempts);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
-  archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update);
+  archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update, apply.unclipped_scale);
 }
 void serialize(FrameArchive auto& archive, ApplyWhenSummed& order) { archive(order.step, order.rate); }
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
@@ -156,7 +165,7 @@ void serialize(FrameArchive auto& archive, Declare& declare) {
   archive(declare.model_info, declare.train, declare.for_loop);
 }
 void serialize(FrameArchive auto& archive, Assign& assign) {
-  archive(assign.piece, assign.first, assign.values);
+  archive(assign.piece, assign.first, assign.values, assign.ids);
 }
 void serialize(FrameArchive auto& archive, EndSlice& end) { archive(end.step, end.slice, end.attempt); }
 void serialize(FrameArchive auto& archive, LoopSpec& loop) {

@@ -64,7 +64,8 @@ struct Computed {
   Score score;
   SliceCost cost;
   Index attempt = 0;
-  std::optional<double> new_rate;  // From a user's program.
+  std::optional<double> new_rate;  // From a user's program, as is the next.
+  double weight = 0;               // Its pushes were multiplied by this, so the sum is divided by the total.
 };
 
 // Between a worker and a server.
@@ -76,6 +77,7 @@ struct PieceValues {
 struct RowIds {
   ParameterId table = 0;
   std::vector<Index> ids;
+  bool known_only = false;  // In a pull from a table for any id: an id without a row reads as zeros.
 };
 struct RowValues {
   RowIds rows;
@@ -90,6 +92,12 @@ constexpr Index rows_each_part(Index cols) { return divide_up(Layout::kDensePiec
 // For a pull that takes the weights as they are.
 constexpr Index kAnyStep = 0;
 
+// Asks how many rows a table for any id has.
+struct Listing {
+  ParameterId table = 0;
+  bool with_ids = false;
+};
+
 // Answered once the step before `step` is applied.
 struct Pull {
   Index step = 0;
@@ -97,6 +105,7 @@ struct Pull {
   bool dense = false;  // Whether the server's dense pieces are wanted.
   std::vector<RowIds> tables;
   std::optional<Index> slice;  // With staleness, only this slice's step before need be applied.
+  std::optional<Listing> listing;
 };
 // An answer comes in parts, in the order in which a forward pass needs them: the rows, and then ascending
 // pieces. So a worker can begin early, and a slow link is not taken for a silent one.
@@ -105,6 +114,8 @@ struct Weights {
   std::vector<PieceValues> pieces;
   std::vector<Payload> tables;  // The next rows, in the order asked. None mixes two tables.
   bool last = true;
+  Index listed_rows = 0;  // For a Listing, as is the next. Both add up over the parts.
+  std::vector<Index> listed_ids;
 };
 // The step is already applied, so the slice is no longer needed.
 struct Passed {
@@ -145,7 +156,8 @@ struct Apply {
   double rate = 0;
   double scale = 0;
   Index slice = 0;
-  Index update = step;  // Counted from 1, for Adam's bias correction.
+  Index update = step;             // Counted from 1, for Adam's bias correction.
+  double unclipped_scale = scale;  // For a parameter whose own rule is a plain sum.
 };
 // In place of Apply, and before the step's slices, for a shard on the worker's own GPU. It has the whole
 // gradient, so it can clip and apply that without waiting for the host.

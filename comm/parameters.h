@@ -11,6 +11,7 @@ namespace congru {
 struct Lookup {
   ParameterId table = 0;
   const RowIndex* index = nullptr;
+  bool known_only = false;  // See RowIds.
 };
 
 enum class PullState : std::uint8_t { kWaiting, kArrived, kPassed };

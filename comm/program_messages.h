@@ -19,11 +19,14 @@ struct Declare {
   bool for_loop = false;  // The rank's first call is Store::steps, so the program can recover from the start.
 };
 
-// From rank 0 to a server, before the first step: a piece's weights, from one of its elements on.
+// From rank 0 to a server, while no step is open: a piece's weights, from one of its elements on. In a table
+// for any id, the piece only names the table, and the values are the rows of `ids`. They join those of the
+// messages before, unless `first` is 0.
 struct Assign {
   PieceId piece = 0;
   Index first = 0;
   Payload values;
+  std::vector<Index> ids;
 };
 
 // The arguments of Store::steps, but for its folder.
@@ -45,6 +48,7 @@ struct Call {
     kTakeSlices,
     kLeaveLoop,
     kSave,
+    kFail,  // The program has a fault that starting it again would not mend. `path` has the reason. No Reply.
     kFinish
   } kind = kBarrier;
   std::string path;

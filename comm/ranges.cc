@@ -72,7 +72,11 @@ Index count_pieces(const ModelInfo& model_info) {
   for (const ParameterSpec& spec : model_info.parameters) {
     check(std::ssize(spec.shape), 1, 2, "a number of dimensions");
     check(spec.cols(), 1, kWidest, "a number of columns");
-    check(spec.rows(), 1, kMostCount / spec.cols(), "a number of rows");
+    check(spec.rows(), spec.any_id ? 0 : 1, spec.any_id ? 0 : kMostCount / spec.cols(), "a number of rows");
+    if (spec.any_id) {
+      check(spec.by_rows() ? 1 : 0, 1, 1, "the kind of a table for any id");
+      check(spec.any_id->max_rows, 0, Index{1} << 35, "a cap on rows");
+    }
     if (!spec.values.empty()) check(std::ssize(spec.values), spec.size(), spec.size(), "a number of values");
     pieces += Layout::pieces_for(spec);
   }
@@ -143,13 +147,15 @@ void check_ranges(const Envelope& envelope) {
                         [](const Computed& computed) {
                           check(computed.score.tokens, 0, kMostCount, "a number of tokens");
                           check(computed.new_rate.value_or(0), 0, 1e38, "a rate");
+                          check(computed.weight, 0, 1e38, "a weight");
                           check(computed.cost.bytes, 0, kMostCount >> 8, "a number of bytes");
                         },
                         [](const Pull& pull) { check(pull.step, kAnyStep, kMostCount, "a step"); },
                         [](const Apply& apply) {
                           check(apply.update, 1, kMostCount << 8, "a number of updates");
                           check(apply.rate, 0, 1e38, "a rate");
-                          check(apply.scale, 0, 1, "a scale");
+                          // Above 1 if the slices' weights add up to less.
+                          check(apply.scale, 0, 1e38, "a scale");
                         },
                         [](const ApplyWhenSummed& order) { check(order.rate, 0, 1e38, "a rate"); },
                         [](const Kill& order) { check(order.signal.value_or(1), 1, 64, "a signal"); },

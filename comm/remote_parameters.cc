@@ -68,7 +68,10 @@ void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups)
   }
 }
 
-void RemoteParameters::request(const Slice& slice, std::span<const Lookup> lookups, bool dense) {
+void RemoteParameters::request(const Slice& slice, std::span<const Lookup> lookups, bool dense,
+                               std::optional<Listing> listing) {
+  listed_rows_ = 0;
+  listed_ids_.clear();
   slice_ = slice;
   pulling_dense_ = dense;
   parameters_pushed_ = 0;
@@ -77,7 +80,7 @@ void RemoteParameters::request(const Slice& slice, std::span<const Lookup> looku
   answers_.assign(servers_, Answer::kAwaited);
   tables_pulled_.clear();
   rows_awaited_ = 0;
-  for (const auto& [table, index] : lookups) {
+  for (const auto& [table, index, known_only] : lookups) {
     Copy& copy = copies_[table];
     route(table, index->distinct(), copy.pulled);
     copy.weights.grow_for(std::ssize(index->distinct()) * copy.weights.cols());
@@ -92,8 +95,11 @@ void RemoteParameters::request(const Slice& slice, std::span<const Lookup> looku
   for (Index server = 0; server < servers_; ++server) {
     Pull pull{slice.step, ticket_, dense};
     if (stale_ && slice.split == Split::kTrain) pull.slice = slice.index;
-    for (const ParameterId table : tables_pulled_)
+    for (const auto& [table, index, known_only] : lookups) {
       pull.tables.push_back(routed_ids(table, copies_[table].pulled, copies_[table].pulled.ranges[server]));
+      pull.tables.back().known_only = known_only;
+    }
+    pull.listing = listing;
     outbox_.send(server_id(server), std::move(pull));
   }
 }
@@ -108,6 +114,8 @@ void RemoteParameters::receive(TaskId from, const Message& message) {
       answers_[from.rank] == Answer::kWhole)
     return;
   store(from.rank, *weights);
+  listed_rows_ += weights->listed_rows;
+  listed_ids_.insert(listed_ids_.end(), weights->listed_ids.begin(), weights->listed_ids.end());
   answers_[from.rank] = weights->last ? Answer::kWhole : Answer::kBegun;
   if (weights->last && std::ranges::count(answers_, Answer::kWhole) == servers_) {
     state_ = PullState::kArrived;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "comm/parameters.h"
@@ -14,7 +15,11 @@ class RemoteParameters final : public Parameters {
 
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
   // For a caller that knows itself whether it needs the dense weights.
-  void request(const Slice& slice, std::span<const Lookup> lookups, bool dense);
+  void request(const Slice& slice, std::span<const Lookup> lookups, bool dense,
+               std::optional<Listing> listing = {});
+  // Once its answers have arrived. The ids are in no order.
+  Index listed_rows() const { return listed_rows_; }
+  std::vector<Index> take_listed_ids() { return std::exchange(listed_ids_, {}); }
   void receive(TaskId from, const Message& message) override;
   PullState state() const override { return state_; }
   bool arrived_before(ParameterId parameter) const override;
@@ -71,6 +76,8 @@ class RemoteParameters final : public Parameters {
   std::vector<Answer> answers_;  // By server.
   Index rows_awaited_ = 0;
   PullState state_ = PullState::kWaiting;
+  Index listed_rows_ = 0;
+  std::vector<Index> listed_ids_;
   Routing pushed_;
   std::vector<Index> server_of_entry_;
   Pushes pushes_;

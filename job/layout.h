@@ -10,7 +10,8 @@ namespace congru {
 using PieceId = Index;
 
 // A part of a parameter. Of a dense one it is the elements from `first` on, as one row. Of a table it is the
-// rows whose id leaves the remainder `part` when divided by the number of the table's pieces.
+// rows whose id leaves the remainder `part` when divided by the number of the table's pieces. Of a
+// table for any id it is those whose hash does, and it has no fixed rows.
 struct Piece {
   ParameterId parameter = 0;
   Index part = 0;
@@ -20,6 +21,14 @@ struct Piece {
 
   Index size() const { return rows * cols; }
 };
+
+// SplitMix64's mixing. No two ids have the same hash.
+constexpr std::uint64_t hash_of_id(Index id) {
+  auto bits = static_cast<std::uint64_t>(id);
+  bits = (bits ^ bits >> 30U) * 0xBF58476D1CE4E5B9U;
+  bits = (bits ^ bits >> 27U) * 0x94D049BB133111EBU;
+  return bits ^ bits >> 31U;
+}
 
 // The cut of the parameters into pieces. It depends on their shapes alone, which is why neither the norm nor
 // a checkpoint depends on the cluster. It is part of the checkpoint format.
@@ -43,7 +52,9 @@ class Layout {
   Range pieces_of(ParameterId id) const { return ranges_.at(id); }
 
   PieceId piece_of_row(ParameterId table, Index row) const {
-    return ranges_[table].first + row % ranges_[table].count;
+    const auto count = static_cast<std::uint64_t>(ranges_[table].count);
+    return ranges_[table].first +
+           static_cast<Index>((any_id_[table] ? hash_of_id(row) : static_cast<std::uint64_t>(row)) % count);
   }
   Index place_in_piece(ParameterId table, Index row) const { return row / ranges_[table].count; }
   // Where a row of the piece begins among the elements of its parameter.
@@ -53,6 +64,7 @@ class Layout {
   const ModelInfo* model_info_;
   std::vector<Piece> pieces_;
   std::vector<Range> ranges_;
+  std::vector<bool> any_id_;  // By parameter.
 };
 
 }  // namespace congru

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/capabilities.h"
+#include "ops/optimizer.h"
 #include "ops/safetensors.h"
 
 namespace congru {
@@ -20,6 +21,19 @@ enum class Storage : std::uint8_t {
   kCarried,  // Rows that a step assigns for the next one. Checkpointed, but not trained or exported.
 };
 
+// A parameter's optimizer, in place of the run's.
+struct OwnRule {
+  Optimizer optimizer;
+  double rate_factor = 1;  // Multiplies the run's rate.
+};
+
+// When an id of a table for any id gets a row, and when it loses it. 0 is no limit.
+struct AnyId {
+  Index min_count = 1;
+  Index max_rows = 0;
+  Index max_idle_steps = 0;
+};
+
 struct ParameterSpec {
   std::string name;
   Shape shape;
@@ -28,10 +42,15 @@ struct ParameterSpec {
   std::vector<float> values;  // ...unless these are given.
   std::string alias;    // Another name under which a file of weights may repeat it, as for a tied table.
   bool frozen = false;  // Workers push nothing for it, and it has no optimizer state.
+  // Only in a store.
+  std::optional<OwnRule> rule;
+  std::optional<AnyId> any_id;  // Then its shape has 0 rows.
 
   Index rows() const { return shape.front(); }
   Index cols() const { return shape.size() > 1 ? shape[1] : 1; }
   Index size() const { return rows() * cols(); }
+  Index moment_cols() const { return rule ? rule->optimizer.moment_cols(cols()) : cols(); }
+  bool is_plain_sum() const { return rule && rule->optimizer.is_plain_sum(); }
   bool by_rows() const { return storage != Storage::kDense; }
   bool exported() const { return storage != Storage::kCarried; }
   bool trained() const { return exported() && !frozen; }

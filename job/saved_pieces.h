@@ -21,12 +21,26 @@ class SavedPieces {
  public:
   SavedPieces(const Layout& layout, const std::vector<std::string>& files);
 
+  // Of the piece's rows, the first this many are saved. They are fewer than all if its table has grown since,
+  // and none if its parameter is new.
+  Index rows_of(PieceId piece) const;
   void read(PieceId piece, int slot, Index first, std::span<float> values) const;
+  const std::vector<SafetensorsReader>& files() const { return files_; }
 
  private:
+  // A parameter as it was saved.
+  struct Cut {
+    Index pieces = 0;
+    Index rows = 0;
+  };
+
+  const SafetensorsReader* file_with(const std::string& tensor) const;
+  void read_grown(PieceId piece, int slot, Index first, std::span<float> values) const;
+
   const Layout& layout_;
   std::vector<SafetensorsReader> files_;
   std::map<std::string, std::size_t> file_of_tensor_;
+  std::vector<Cut> cuts_;  // By parameter.
 };
 
 }  // namespace congru

@@ -20,6 +20,6 @@ if(TARGET congru_cuda)
   add_dependencies(congru congru_cuda)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   include(install.cmake)
 endif()

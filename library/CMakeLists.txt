@@ -3,9 +3,13 @@ add_library(congru_store_client STATIC
   caught_signals.cc rank_parameters.cc store_arguments.cc store_client.cc store_connection.cc)
 target_link_libraries(congru_store_client PUBLIC congru_runtime)
 
+# What the installed headers declare. The Python module has it too.
+add_library(congru_interface OBJECT predictor.cc store.cc)
+target_link_libraries(congru_interface PUBLIC congru_store_client)
+
 # Shared, so that a user's program needs none of the libraries behind it to build.
-add_library(congru_library SHARED predictor.cc store.cc)
-target_link_libraries(congru_library PRIVATE congru_store_client)
+add_library(congru_library SHARED)
+target_link_libraries(congru_library PRIVATE congru_interface)
 target_include_directories(congru_library INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(congru_library INTERFACE cxx_std_20)

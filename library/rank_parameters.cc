@@ -1,5 +1,6 @@
 #include "library/rank_parameters.h"
 
+#include <map>
 #include <numeric>
 
 #include "ops/devices.h"
@@ -12,6 +13,7 @@ RankParameters::RankParameters(Start start, Outbox& outbox)
       layout_(start_.model_info),
       cpu_(open_cpu(1)),
       remote_(*cpu_, layout_, start_, outbox),
+      dense_sums_(layout_.parameter_count()),
       pushed_(layout_.parameter_count()) {
   for (const ParameterSpec& spec : start_.model_info.parameters)
     row_sums_.emplace_back(*cpu_, spec.rows(), spec.cols());
@@ -39,6 +41,32 @@ void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const s
   }
 }
 
+void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values) {
+  const Index cols = layout_.parameter(table).cols();
+  struct Part {
+    Assign message;
+    std::shared_ptr<std::vector<float>> values = std::make_shared<std::vector<float>>();
+  };
+  std::map<Index, Part> parts;  // By server.
+  const Range pieces = layout_.pieces_of(table);
+  for (PieceId piece = pieces.first; piece < pieces.end(); ++piece)
+    parts.try_emplace(start_.shard_of_piece[piece], Part{{piece}});
+  const auto send = [&](Index server, Part& part) {
+    const Assign next{part.message.piece, 1};
+    part.message.values = {part.values, std::as_bytes(std::span(*part.values))};
+    outbox_.send(server_id(server), std::exchange(part, {next}).message);
+  };
+  for (const Index id : ids) {
+    const Index server = start_.shard_of_piece[layout_.piece_of_row(table, id)];
+    Part& part = parts.at(server);
+    part.message.ids.push_back(id);
+    part.values->insert(part.values->end(), values, values + cols);
+    values += cols;
+    if (std::ssize(part.message.ids) == rows_each_part(cols)) send(server, part);
+  }
+  for (auto& [server, part] : parts) send(server, part);
+}
+
 void RankParameters::read_dense(ParameterId parameter, std::optional<Ids> rows, Matrix out) {
   const ConstMatrix weights = remote_.dense(parameter);
   if (rows) return cpu_->gather_rows(weights, *rows, out);
@@ -58,7 +86,7 @@ void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const f
     std::copy_n(values, size, row_sums_[parameter].append(rows.value_or(every_row_)).data);
     return;
   }
-  const Matrix sum = remote_.gradient(parameter);
+  const Matrix sum = dense_sums_[parameter] = remote_.gradient(parameter);
   if (!rows) return cpu_->copy({values, 1, size}, {sum.data, 1, size}, first ? Write::kAssign : Write::kAdd);
   if (first) cpu_->zero({sum.data, 1, sum.size()});
   for (const Index row : *rows) {
@@ -67,15 +95,21 @@ void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const f
   }
 }
 
-void RankParameters::send_pushes(Index attempt) {
+void RankParameters::send_pushes(Index attempt, float weight) {
+  const auto weigh = [&](Matrix sum) {
+    if (weight == 1) return;
+    for (float& value : std::span(sum.data, sum.size())) value *= weight;
+  };
   remote_.set_attempt(attempt);
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!pushed_[id]) continue;
     pushed_[id] = false;
     if (layout_.parameter(id).by_rows()) {
       row_sums_[id].merge();
+      weigh(row_sums_[id].values());
       remote_.push(id, row_sums_[id]);
     } else {
+      weigh(dense_sums_[id]);
       remote_.push(id);
     }
   }

@@ -17,14 +17,16 @@ class RankParameters {
 
   // Sends a parameter's starting values.
   void assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values);
+  // Replaces all rows of a table for any id.
+  void assign_rows(ParameterId table, Ids ids, const float* values);
   // Of the dense weights that were pulled last. Without rows, these two take the whole parameter.
   void read_dense(ParameterId parameter, std::optional<Ids> rows, Matrix out);
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
 
   bool has_pushes() const { return std::ranges::count(pushed_, true) > 0; }
   void drop_pushes() { pushed_.assign(pushed_.size(), false); }
-  // Sends them for the slice of the latest pull.
-  void send_pushes(Index attempt);
+  // Sends them, multiplied by `weight`, for the slice of the latest pull.
+  void send_pushes(Index attempt, float weight);
 
  private:
   Start start_;
@@ -32,7 +34,8 @@ class RankParameters {
   Layout layout_;
   std::unique_ptr<Device> cpu_;
   RemoteParameters remote_;
-  std::vector<RowSparse> row_sums_;  // By parameter, as is the next.
+  std::vector<RowSparse> row_sums_;  // By parameter, as are the next two.
+  std::vector<Matrix> dense_sums_;
   std::vector<bool> pushed_;
   std::vector<Index> every_row_;
 };

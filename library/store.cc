@@ -1,5 +1,8 @@
 #include "library/congru/store.h"
 
+#include <algorithm>
+#include <atomic>
+
 #include "base/error.h"
 #include "library/call_queue.h"
 #include "library/gpu_copies.h"
@@ -19,9 +22,13 @@ std::string absolute_folder(const std::filesystem::path& folder) {
 class Store::State {
  public:
   explicit State(const StoreOptions& options)
-      : declarations_(options), connection_(open_connection()), queue_([this] { attend(); }) {}
+      : on_wait_(options.on_wait),
+        declarations_(options),
+        connection_(open_connection()),
+        queue_([this] { attend(); }) {}
   State(const State&) = delete;
   ~State() {
+    if (closed_) return;
     if (std::uncaught_exceptions() > exceptions_at_start_) {
       queue_.add(std::packaged_task<void()>([this] {
         connection_->network().send(kScheduler, Failed{"an exception has destroyed its Store"});
@@ -29,13 +36,65 @@ class Store::State {
       return;
     }
     declarations_.close();
-    queue_.add(std::packaged_task<void()>([this] { finish(); }));
+    // A destructor cannot throw, so what the program has not been told is printed.
+    queue_.add(std::packaged_task<void()>([this] {
+      try {
+        finish();
+      } catch (const std::runtime_error& error) {
+        fmt::print(stderr, "error: {}\n", error.what());
+      }
+    }));
+  }
+
+  void close() {
+    if (closed_.exchange(true)) return;
+    declarations_.close();
+    wait(queue_.add(std::packaged_task<void()>([this] { finish(); })));
+  }
+
+  void fail(const std::string& reason) {
+    if (closed_.exchange(true)) return;
+    wait(queue_.add(std::packaged_task<void()>([&] {
+      if (lost_) return;
+      connection_->network().send(kScheduler, Call{Call::kFail, reason});
+      // The answer is the failure itself. Until it comes, an exit would look like a loss to recover from.
+      try {
+        while (!connection_->interrupted) next_message(*connection_, kWaitPeriod);
+      } catch (const Error&) {
+        connection_->set_saves_on_signal(false);
+      }
+    })));
+  }
+
+  void wait(std::future<void> call) {
+    while (on_wait_ && call.wait_for(2 * kWaitPeriod) != std::future_status::ready) {
+      try {
+        on_wait_();
+      } catch (...) {
+        connection_->interrupted = true;
+        call.wait();
+        throw;
+      }
+    }
+    call.get();
+  }
+  // Waits for it.
+  template <class Work>
+  void run(Work work, bool for_loop = false) {
+    wait(enqueue(std::move(work), for_loop));
   }
 
   const StoreConnection& connection() const { return *connection_; }
 
-  void declare(std::string_view name, const Shape& shape, Storage storage, const Initial& initial) {
-    const ParameterSpec spec{std::string(name), shape, storage, initial.bound};
+  void set_rule(std::string_view name, const ParameterRule& rule) { declarations_.set_rule(name, rule); }
+
+  void declare(std::string_view name, const Shape& shape, Storage storage, const Initial& initial,
+               std::optional<AnyId> any_id = {}) {
+    const ParameterSpec spec{.name = std::string(name),
+                             .shape = shape,
+                             .storage = storage,
+                             .bound = initial.bound,
+                             .any_id = any_id};
     declarations_.add(spec, [&]() -> std::shared_ptr<const std::vector<float>> {
       if (connection_->rank != 0 || !initial.values) return nullptr;
       require(static_cast<Index>(initial.values->size) == spec.size(),
@@ -61,10 +120,50 @@ class Store::State {
     queue_.add(std::packaged_task<void()>([=, this] { gpus_.set_stream(gpu, stream); }));
   }
 
-  std::future<void> pull(std::string_view name, const std::optional<Rows>& rows, Buffer out) {
-    check(out);
-    return enqueue([=, this, &spec = declarations_.checked(name, rows, out.size)](StoreClient& client) {
-      gpus_.write(out, room_, [&](float* values) { client.pull(declarations_.id_of(spec), rows, values); });
+  std::future<void> pull(const std::vector<Wanted>& wanted) {
+    std::vector<const ParameterSpec*> specs;
+    for (const Wanted& one : wanted) {
+      check(one.out);
+      specs.push_back(&declarations_.checked(one.name, one.rows, one.out.size));
+    }
+    return enqueue([=, this](StoreClient& client) {
+      std::vector<StoreClient::Wanted> on_host;
+      for (std::size_t at = 0; at < wanted.size(); ++at) {
+        const Buffer out = wanted[at].out;
+        StoreClient::Wanted one{declarations_.id_of(*specs[at]), wanted[at].rows, out.data,
+                                wanted[at].known_only};
+        if (!out.gpu) {
+          on_host.push_back(one);
+          continue;
+        }
+        gpus_.write(out, room_, [&](float* values) {
+          one.out = values;
+          client.pull({&one, 1});
+        });
+      }
+      client.pull(on_host);
+    });
+  }
+
+  std::pair<Index, std::vector<Index>> list(std::string_view name, bool with_ids) {
+    const ParameterSpec& spec = declarations_.checked(name, Rows{}, 0);
+    require(spec.any_id.has_value(), "\"{}\" is not a table for any id; its rows are 0 to {}", name,
+            spec.rows() - 1);
+    std::pair<Index, std::vector<Index>> found;
+    run([&](StoreClient& client) { found = client.list(declarations_.id_of(spec), with_ids); });
+    return found;
+  }
+
+  void assign(std::string_view name, const std::optional<Rows>& rows, Values values) {
+    check(values);
+    const ParameterSpec& spec = declarations_.checked(name, rows, values.size);
+    require(!rows || spec.any_id,
+            "\"{}\" is not a table for any id, so it is assigned whole; leave the rows out", name);
+    const Rows ids = rows.value_or(Rows{});
+    require(std::ranges::adjacent_find(ids, std::greater_equal{}) == ids.end(),
+            "the ids for \"{}\" must ascend, each once", name);
+    run([&](StoreClient& client) {
+      client.assign(declarations_.id_of(spec), ids, gpus_.on_host(values, room_));
     });
   }
 
@@ -74,7 +173,7 @@ class Store::State {
       check(values);
       declarations_.checked(name, rows, values.size);
       require(
-          !rows || rows->empty() || spec.by_rows() || declarations_.rule() != OptimizerKind::kAssign,
+          !rows || rows->empty() || spec.by_rows() || declarations_.rule_of(spec) != OptimizerKind::kAssign,
           "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
           name);
     }
@@ -84,9 +183,15 @@ class Store::State {
     });
   }
 
+  std::future<void> step(Index count) {
+    require(count >= 0 && count <= Index{1} << 48, "a step's count is {}, but must be from 0 to 2^48", count);
+    return enqueue([count](StoreClient& client) { client.step({count}); });
+  }
+
   // The declarations close here, so only a call that has passed all its checks closes them.
   template <class Work>
   std::future<void> enqueue(Work work, bool for_loop = false) {
+    require(!closed_, "the Store is closed");
     declarations_.close();
     return queue_.add(std::packaged_task<void()>(
         [this, work, for_loop] { translating_errors([&] { work(client(for_loop)); }); }));
@@ -95,7 +200,7 @@ class Store::State {
   // It neither waits nor throws.
   void abandon_loop(bool tell_now) {
     queue_.add(std::packaged_task<void()>([this, tell_now] {
-      if (client_ && !lost_) client_->abandon_loop(tell_now);
+      if (client_ && !lost_ && !closed_) client_->abandon_loop(tell_now);
     }));
   }
 
@@ -115,7 +220,6 @@ class Store::State {
     }
   }
 
-  // A destructor cannot throw, so what the program has not been told is printed.
   void finish() {
     if (loss_thrown_) return;
     try {
@@ -123,13 +227,13 @@ class Store::State {
         // Even a rank without any data has to tell the others what it declares.
         if (!declarations_.empty() || client_) client().await_own_steps();
       });
-    } catch (const std::runtime_error& error) {
-      fmt::print(stderr, "error: {}\n", error.what());
+    } catch (const StoreError&) {
+      say_finished(*connection_);
+      throw;
     }
-    if (lost_) return;
     if (client_ && client_->has_unsent_pushes())
       fmt::print(stderr, "warning: the Store ends with pushes that no step() has sent, and drops them\n");
-    say_finished(*connection_);
+    translating_errors([&] { say_finished(*connection_); });
   }
 
   template <class Float>
@@ -157,6 +261,7 @@ class Store::State {
   // Keeps the links' queues short, and tells the scheduler that this rank is not stuck.
   void attend() {
     try {
+      if (closed_) return;
       if (client_ && !lost_) client_->take_messages();
       while (!client_ && !lost_ && next_message(*connection_, {})) {
       }
@@ -167,6 +272,8 @@ class Store::State {
   }
 
   int exceptions_at_start_ = std::uncaught_exceptions();
+  std::function<void()> on_wait_;
+  std::atomic<bool> closed_ = false;
   Declarations declarations_;
   GpuCopies gpus_;
   // For the queue's thread only.
@@ -189,6 +296,9 @@ Store::Store(const StoreOptions& options) {
 Store::Store(Store&& other) noexcept = default;
 Store& Store::operator=(Store&& other) noexcept = default;
 Store::~Store() = default;
+
+void Store::close() { state_->close(); }
+void Store::fail(std::string_view reason) { state_->fail(std::string(reason)); }
 
 int Store::rank() const { return static_cast<int>(state_->connection().rank); }
 int Store::workers() const { return static_cast<int>(state_->connection().setup.workers); }
@@ -213,19 +323,31 @@ void Store::declare_table(std::string_view name, std::int64_t rows, std::int64_t
   declare_table(name, rows, columns, {});
 }
 
-void Store::pull(std::string_view name, Buffer out) { pull_async(name, out).wait(); }
-void Store::pull(std::string_view name, Rows rows, Buffer out) { pull_async(name, rows, out).wait(); }
+void Store::declare_any_id_table(std::string_view name, std::int64_t columns, const AnyIdOptions& options) {
+  state_->declare(name, {0, columns}, Storage::kRows, {options.bound}, checked_limits(name, options));
+}
+void Store::set_rule(std::string_view name, const ParameterRule& rule) { state_->set_rule(name, rule); }
+
+void Store::pull(std::string_view name, Buffer out) { pull_all({{name, std::nullopt, out}}); }
+void Store::pull(std::string_view name, Rows rows, Buffer out) { pull_all({{name, rows, out}}); }
+void Store::pull_all(const std::vector<Wanted>& wanted) { state_->wait(state_->pull(wanted)); }
 Store::Pending Store::pull_async(std::string_view name, Buffer out) {
-  return Pending(state_->pull(name, std::nullopt, out));
+  return Pending(state_->pull({{name, std::nullopt, out}}));
 }
 Store::Pending Store::pull_async(std::string_view name, Rows rows, Buffer out) {
-  return Pending(state_->pull(name, rows, out));
+  return Pending(state_->pull({{name, rows, out}}));
 }
 
-void Store::push(std::string_view name, Values whole) { push_async(name, whole).wait(); }
-void Store::push(std::string_view name, Rows rows, Values values) { push_async(name, rows, values).wait(); }
+std::int64_t Store::row_count(std::string_view name) { return state_->list(name, false).first; }
+std::vector<std::int64_t> Store::ids(std::string_view name) { return state_->list(name, true).second; }
+
+void Store::assign(std::string_view name, Values whole) { state_->assign(name, std::nullopt, whole); }
+void Store::assign(std::string_view name, Rows rows, Values values) { state_->assign(name, rows, values); }
+
+void Store::push(std::string_view name, Values whole) { push_all(name, {{whole, std::nullopt}}); }
+void Store::push(std::string_view name, Rows rows, Values values) { push_all(name, {{values, rows}}); }
 void Store::push_all(std::string_view name, const std::vector<Gradient>& gradients) {
-  push_all_async(name, gradients).wait();
+  state_->wait(state_->push(name, gradients));
 }
 Store::Pending Store::push_async(std::string_view name, Values whole) {
   return Pending(state_->push(name, {{whole, std::nullopt}}));
@@ -237,46 +359,48 @@ Store::Pending Store::push_all_async(std::string_view name, const std::vector<Gr
   return Pending(state_->push(name, gradients));
 }
 
-void Store::step(std::int64_t count) { step_async(count).wait(); }
-Store::Pending Store::step_async(std::int64_t count) {
-  require(count >= 0 && count <= Index{1} << 48, "a step's count is {}, but must be from 0 to 2^48", count);
-  return Pending(state_->enqueue([count](StoreClient& client) { client.step(count); }));
+void Store::step(std::int64_t count) { state_->wait(state_->step(count)); }
+Store::Pending Store::step_async(std::int64_t count) { return Pending(state_->step(count)); }
+
+void Store::step_weighted(double weight) {
+  require(weight >= 0 && weight < 1e38, "a step's weight is {}, but must be finite and not negative", weight);
+  state_->run([weight](StoreClient& client) { client.step({.weight = weight}); });
 }
 
 void Store::set_rate(double rate) {
   check_rate(rate);
-  state_->enqueue([rate](StoreClient& client) { client.set_rate(rate); }).get();
+  state_->run([rate](StoreClient& client) { client.set_rate(rate); });
 }
 
 std::int64_t Store::steps_done() {
   std::int64_t steps = 0;
-  state_->enqueue([&](StoreClient& client) { steps = client.steps_done(); }).get();
+  state_->run([&](StoreClient& client) { steps = client.steps_done(); });
   return steps;
 }
 
 bool Store::catching_up() {
   bool behind = false;
-  state_->enqueue([&](StoreClient& client) { behind = client.catching_up(); }).get();
+  state_->run([&](StoreClient& client) { behind = client.catching_up(); });
   return behind;
 }
 
 void Store::barrier() {
-  state_->enqueue([](StoreClient& client) { client.barrier(); }).get();
+  state_->run([](StoreClient& client) { client.barrier(); });
 }
 
 void Store::save(const std::filesystem::path& folder) {
-  state_->enqueue([path = absolute_folder(folder)](StoreClient& client) { client.save(path); }).get();
+  state_->run([path = absolute_folder(folder)](StoreClient& client) { client.save(path); });
 }
 
 void Store::load(const std::filesystem::path& folder) {
-  state_->enqueue([path = absolute_folder(folder)](StoreClient& client) { client.load(path); }).get();
+  state_->run([path = absolute_folder(folder)](StoreClient& client) { client.load(path); });
 }
 
 Store::Loop Store::steps(std::int64_t count, const LoopOptions& options) {
   const LoopSpec spec = checked_loop(count, options);
   const std::string folder = options.folder.empty() ? "" : absolute_folder(options.folder);
   Index slices = 0;
-  state_->enqueue([&](StoreClient& client) { slices = client.enter_loop(spec, folder); }, true).get();
+  state_->run([&](StoreClient& client) { slices = client.enter_loop(spec, folder); }, true);
   return {state_.get(), slices};
 }
 
@@ -288,9 +412,13 @@ Store::Loop::~Loop() {
   if (state_ != nullptr) state_->abandon_loop(std::uncaught_exceptions() <= exceptions_at_start_);
 }
 
+void Store::Loop::leave_later() {
+  if (state_ != nullptr) std::exchange(state_, nullptr)->abandon_loop(false);
+}
+
 std::optional<Store::Work> Store::Loop::next() {
   std::optional<Slice> slice;
-  if (state_ != nullptr) state_->enqueue([&](StoreClient& client) { slice = client.next_slice(); }).get();
+  if (state_ != nullptr) state_->run([&](StoreClient& client) { slice = client.next_slice(); });
   if (slice) return Work{slice->step - 1, slice->index};
   state_ = nullptr;
   return std::nullopt;

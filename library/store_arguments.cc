@@ -21,6 +21,17 @@ void check_option(const char* name, double value, double highest) {
 
 void check_rate(double rate) { check_option("the rate", rate, 1e38); }
 
+AnyId checked_limits(std::string_view name, const AnyIdOptions& options) {
+  const auto check = [&](const char* option, Index value, Index lowest, Index highest) {
+    require(value >= lowest && value <= highest, "{} of \"{}\" is {}, but must be from {} to {}", option,
+            name, value, lowest, highest);
+  };
+  check("min_count", options.min_count, 1, 1 << 24);
+  check("max_rows", options.max_rows, 0, Index{1} << 35);
+  check("max_idle_steps", options.max_idle_steps, 0, Index{1} << 30);
+  return {options.min_count, options.max_rows, options.max_idle_steps};
+}
+
 LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options) {
   constexpr Index kMostSteps = Index{1} << 48;
   constexpr Index kMostSlices = 1 << 16;
@@ -38,7 +49,10 @@ LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options) {
 }
 
 Declarations::Declarations(const StoreOptions& options) {
-  static_assert(static_cast<int>(StoreOptions::Rule::kAssign) == static_cast<int>(OptimizerKind::kAssign));
+  static_assert(static_cast<int>(StoreOptions::Rule::kRowWiseAdagrad) ==
+                static_cast<int>(OptimizerKind::kRowWiseAdagrad));
+  require(options.rule != StoreOptions::Rule::kRowWiseAdagrad,
+          "kRowWiseAdagrad is for tables only; give it to each with set_rule");
   const Optimizer optimizer{static_cast<OptimizerKind>(options.rule), options.momentum, options.weight_decay};
   check_rate(options.rate);
   check_option("momentum", options.momentum, 1);
@@ -70,13 +84,53 @@ void Declarations::add(ParameterSpec spec,
   require(std::ssize(entries_) < kMostParameters,
           "\"{}\" is one more than the {} that a store takes; join some", name,
           counted(kMostParameters, "parameter"));
-  require(spec.cols() >= 1 && spec.cols() <= kMostColumns && spec.rows() >= 1 &&
+  require(spec.cols() >= 1 && spec.cols() <= kMostColumns && (spec.rows() >= 1 || spec.any_id) &&
               spec.rows() <= kMostFloats / spec.cols(),
           "\"{}\" is declared as {} x {}, but must have from 1 to 2^24 columns, and from 1 to 2^40 values",
           name, spec.rows(), spec.cols());
   require(spec.bound >= 0 && spec.bound < 1e38F,
           "\"{}\" starts within a bound of {}, which must be finite and not negative", name, spec.bound);
   entries_.emplace(name, Entry{std::move(spec), values()});
+}
+
+void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
+  const ParameterSpec& spec = checked(name, Store::Rows{}, 0);
+  const Optimizer optimizer{static_cast<OptimizerKind>(rule.rule),
+                            rule.momentum,
+                            rule.weight_decay,
+                            rule.dampening,
+                            rule.nesterov,
+                            rule.beta1,
+                            rule.beta2,
+                            rule.epsilon,
+                            rule.rate_decay,
+                            rule.initial_accumulator,
+                            rule.maximize};
+  const auto check = [&](const char* option, double value, double limit) {
+    require(value >= 0 && value < limit, "{} of \"{}\" is {}, but must be from 0 to below {}", option, name,
+            value, limit);
+  };
+  for (const auto& [option, value] : {std::pair{"the rate", rule.rate},
+                                      {"weight_decay", rule.weight_decay},
+                                      {"epsilon", rule.epsilon.value_or(0)},
+                                      {"rate_decay", rule.rate_decay},
+                                      {"initial_accumulator", rule.initial_accumulator}})
+    check(option, value, 1e38);
+  for (const auto& [option, value] : {std::pair{"momentum", rule.momentum},
+                                      {"dampening", rule.dampening},
+                                      {"beta1", rule.beta1},
+                                      {"beta2", rule.beta2}})
+    check(option, value, 1);
+  require(!rule.nesterov || (rule.momentum > 0 && rule.dampening == 0),
+          "nesterov needs a momentum and no dampening, which \"{}\" lacks", name);
+  require(spec.by_rows() || optimizer.kind != OptimizerKind::kRowWiseAdagrad,
+          "\"{}\" is dense, and kRowWiseAdagrad is for tables; declare it as one", name);
+  require(declare_.train.rate > 0,
+          "the rate of \"{}\" follows the store's in proportion, so that must be above 0", name);
+  const std::lock_guard lock(mutex_);
+  require(!closed_, "\"{}\" is given a rule after the store was first used; do that with the declarations",
+          name);
+  entries_.find(name)->second.spec.rule = {optimizer, rule.rate / declare_.train.rate};
 }
 
 bool Declarations::empty() const {
@@ -106,11 +160,12 @@ const ParameterSpec& Declarations::checked(std::string_view name, const std::opt
   }
   lock.unlock();
   const ParameterSpec& spec = found->second.spec;
+  require(rows || !spec.any_id, "\"{}\" is a table for any id, so it has no whole; name the rows", name);
   const Index count = rows ? std::ssize(*rows) : spec.rows();
   require(static_cast<Index>(floats) == count * spec.cols(),
           "\"{}\" takes {} x {} = {} floats here, but {} were given", name, count, spec.cols(),
           count * spec.cols(), floats);
-  const Store::Rows ids = rows.value_or(Store::Rows{});
+  const Store::Rows ids = spec.any_id ? Store::Rows{} : rows.value_or(Store::Rows{});
   const auto outside = std::ranges::find_if(ids, [&](Index id) { return id < 0 || id >= spec.rows(); });
   if (outside != ids.end())
     require(false, "\"{}\" has no row {}; its rows are 0 to {}", name, *outside, spec.rows() - 1);

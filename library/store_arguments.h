@@ -17,6 +17,7 @@ class Declarations {
 
   // Checks it first, and only then asks for its values, which may be null.
   void add(ParameterSpec spec, const std::function<std::shared_ptr<const std::vector<float>>()>& values);
+  void set_rule(std::string_view name, const ParameterRule& rule);
   // After this, nothing more may be added.
   void close();
   bool empty() const;
@@ -25,7 +26,9 @@ class Declarations {
   const ParameterSpec& checked(std::string_view name, const std::optional<Store::Rows>& rows,
                                std::size_t floats);
 
-  OptimizerKind rule() const { return declare_.train.optimizer.kind; }
+  OptimizerKind rule_of(const ParameterSpec& spec) const {
+    return (spec.rule ? spec.rule->optimizer : declare_.train.optimizer).kind;
+  }
 
   // Once they are closed.
   ParameterId id_of(const ParameterSpec& spec) const { return entries_.find(spec.name)->second.id; }
@@ -53,6 +56,7 @@ void require(bool holds, fmt::format_string<Arguments...> format, Arguments&&...
 }
 
 void check_rate(double rate);
+AnyId checked_limits(std::string_view name, const AnyIdOptions& options);
 LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options);
 
 }  // namespace congru

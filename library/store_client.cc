@@ -1,14 +1,23 @@
 #include "library/store_client.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/error.h"
 
 namespace congru {
+namespace {
+
+// So that a large pull takes little more memory than its result.
+Index most_rows_at_once(Index cols) { return 32 * rows_each_part(cols); }
+
+}  // namespace
 
 template <class Condition>
 void StoreClient::wait_until(const Condition& holds) {
   while (!holds()) {
+    if (connection_.interrupted)
+      throw Error("a wait of this rank was interrupted, so its part in the run is over");
     if (std::optional<Incoming> incoming = next_message(connection_, kWaitPeriod))
       handle(std::move(*incoming));
   }
@@ -73,10 +82,10 @@ Slice StoreClient::slice_to_pull() const {
   return {Split::kTrain, kAnyStep};
 }
 
-void StoreClient::request(std::span<const Lookup> lookups, bool dense) {
+void StoreClient::request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing) {
   for (bool arrived = false; !arrived;) {
     const Index generation = generation_;
-    parameters_->remote().request(slice_to_pull(), lookups, dense);
+    parameters_->remote().request(slice_to_pull(), lookups, dense, listing);
     wait_until(
         [&] { return generation_ != generation || parameters_->remote().state() != PullState::kWaiting; });
     if (generation_ != generation) continue;
@@ -89,8 +98,48 @@ void StoreClient::request(std::span<const Lookup> lookups, bool dense) {
   step_is_open_ = true;
 }
 
-void StoreClient::pull(ParameterId parameter, std::optional<Ids> rows, float* out) {
+void StoreClient::pull(std::span<const Wanted> wanted) {
   close_abandoned_loop();
+  std::vector<Wanted> tables;
+  for (const Wanted& one : wanted) {
+    const ParameterSpec& spec = parameters_->layout().parameter(one.parameter);
+    if (!spec.by_rows() || !one.rows || std::ssize(*one.rows) > most_rows_at_once(spec.cols())) {
+      pull_alone(one);
+      continue;
+    }
+    // A request has each table once.
+    if (std::ranges::count(tables, one.parameter, &Wanted::parameter) > 0)
+      pull_together(std::exchange(tables, {}));
+    if (!one.rows->empty()) tables.push_back(one);
+  }
+  if (!tables.empty()) pull_together(tables);
+}
+
+void StoreClient::pull_together(std::span<const Wanted> tables) {
+  std::vector<Lookup> lookups;
+  indices_.resize(std::max(indices_.size(), tables.size()));
+  for (const Wanted& table : tables) {
+    RowIndex& index = indices_[lookups.size()];
+    index.build(table.rows.value());
+    lookups.push_back({table.parameter, &index, table.known_only});
+  }
+  request(lookups, false);
+  for (std::size_t at = 0; at < tables.size(); ++at) {
+    const Index cols = parameters_->layout().parameter(tables[at].parameter).cols();
+    parameters_->remote().gather(lookups[at], {tables[at].out, std::ssize(lookups[at].index->ids()), cols});
+  }
+}
+
+std::pair<Index, std::vector<Index>> StoreClient::list(ParameterId table, bool with_ids) {
+  close_abandoned_loop();
+  request({}, false, Listing{table, with_ids});
+  std::vector<Index> ids = parameters_->remote().take_listed_ids();
+  std::ranges::sort(ids);
+  return {parameters_->remote().listed_rows(), std::move(ids)};
+}
+
+void StoreClient::pull_alone(const Wanted& wanted) {
+  const auto& [parameter, rows, out, known_only] = wanted;
   const ParameterSpec& spec = parameters_->layout().parameter(parameter);
   const Matrix target{out, rows ? std::ssize(*rows) : spec.rows(), spec.cols()};
   if (!spec.by_rows()) {
@@ -98,16 +147,14 @@ void StoreClient::pull(ParameterId parameter, std::optional<Ids> rows, float* ou
     has_dense_ = true;
     return parameters_->read_dense(parameter, rows, target);
   }
-  // So that a large pull takes little more memory than its result.
-  const Index each = 32 * rows_each_part(target.cols);
+  const Index each = most_rows_at_once(target.cols);
   for (Index first = 0; first < target.rows; first += each) {
     const Range part = chunk(target.rows, first, each);
     every_row_.resize(rows ? 0 : part.count);
     std::iota(every_row_.begin(), every_row_.end(), first);
-    index_.build(rows ? rows->subspan(first, part.count) : Ids(every_row_));
-    const Lookup lookup{parameter, &index_};
-    request({&lookup, 1}, false);
-    parameters_->remote().gather(lookup, target.row_range(part));
+    const Wanted next{parameter, rows ? rows->subspan(first, part.count) : Ids(every_row_), target.row(first),
+                      known_only};
+    pull_together({&next, 1});
   }
 }
 
@@ -133,11 +180,16 @@ void StoreClient::await_own_steps() {
   if (!step_is_open_) request({}, false);
 }
 
-void StoreClient::step(Index count) {
+void StoreClient::send_pushes(Index attempt, Share share) {
+  if (share.weight == 0) parameters_->drop_pushes();
+  parameters_->send_pushes(attempt, static_cast<float>(share.weight.value_or(1)));
+}
+
+void StoreClient::step(Share share) {
   close_abandoned_loop();
   if (phase_ == Phase::kBetweenSlices)
     throw UsageError("this rank has no slice to end; in a loop, call step() once for each slice");
-  if (phase_ != Phase::kOwnSlice) return end_slice(count);
+  if (phase_ != Phase::kOwnSlice) return end_slice(share);
   const std::optional<double> new_rate = std::exchange(new_rate_, std::nullopt);
   if (repeats_calls()) return parameters_->drop_pushes();
   if (store_is_ahead_) {
@@ -147,21 +199,25 @@ void StoreClient::step(Index count) {
     return parameters_->drop_pushes();
   }
   await_own_steps();
-  parameters_->send_pushes(attempt_);
-  connection_.network().send(
-      kScheduler,
-      Computed{{Split::kTrain, ++steps_done_, connection_.rank}, {0, count}, {}, attempt_, new_rate});
+  send_pushes(attempt_, share);
+  connection_.network().send(kScheduler, Computed{{Split::kTrain, ++steps_done_, connection_.rank},
+                                                  {0, share.count},
+                                                  {},
+                                                  attempt_,
+                                                  new_rate,
+                                                  share.weight.value_or(0)});
   stepped_outside_loop_ = true;
   forget_pulls();
 }
 
-void StoreClient::end_slice(Index count) {
+void StoreClient::end_slice(Share share) {
   if (phase_ == Phase::kComputing) await_own_steps();
-  phase_ == Phase::kComputing ? parameters_->send_pushes(slice_.value().attempt) : parameters_->drop_pushes();
+  phase_ == Phase::kComputing ? send_pushes(slice_.value().attempt, share) : parameters_->drop_pushes();
   // Even an outdated slice is reported, which says that the rank is free.
   if (slice_)
-    connection_.network().send(kScheduler,
-                               Computed{slice_->slice, {0, count}, {}, slice_->attempt, new_rate_});
+    connection_.network().send(
+        kScheduler,
+        Computed{slice_->slice, {0, share.count}, {}, slice_->attempt, new_rate_, share.weight.value_or(0)});
   slice_.reset();
   new_rate_.reset();
   phase_ = Phase::kBetweenSlices;
@@ -189,7 +245,8 @@ Reply StoreClient::collective_call(Call call) {
   close_abandoned_loop();
   if (phase_ != Phase::kOwnSlice)
     throw UsageError(
-        "barrier, load and steps wait for every rank, so call them before or after a loop, not in it");
+        "assign, barrier, load and steps wait for every rank, so call them before or after a loop, not in "
+        "it");
   // The servers must have all of its last step before they drop their sums.
   if (call.kind != Call::kBarrier && !repeats_calls()) await_own_steps();
   loading_ = call.kind != Call::kBarrier;
@@ -213,6 +270,19 @@ void StoreClient::load(const std::string& folder) {
   new_rate_.reset();
 }
 
+void StoreClient::assign(ParameterId parameter, Ids ids, const float* values) {
+  barrier();
+  if (connection_.rank == 0 && !catching_up()) {
+    const ParameterSpec& spec = parameters_->layout().parameter(parameter);
+    spec.any_id ? parameters_->assign_rows(parameter, ids, values)
+                : parameters_->assign(
+                      parameter, std::make_shared<const std::vector<float>>(values, values + spec.size()));
+    // A link keeps its order, so the answers show that the values have arrived.
+    request({}, false);
+  }
+  barrier();
+}
+
 Index StoreClient::enter_loop(const LoopSpec& spec, const std::string& folder) {
   close_abandoned_loop();
   if (phase_ == Phase::kOwnSlice && parameters_->has_pushes())
@@ -234,7 +304,7 @@ std::optional<Slice> StoreClient::next_slice() {
   if (phase_ == Phase::kComputing && parameters_->has_pushes())
     throw UsageError("slice {} of step {} has pushes, but did not end; call step() at the end of each slice",
                      slice_.value().slice.index, steps_done_);
-  if (phase_ == Phase::kComputing || phase_ == Phase::kOutdated) end_slice(0);
+  if (phase_ == Phase::kComputing || phase_ == Phase::kOutdated) end_slice({});
   wait_until([&] { return next_slice_ || loop_over_; });
   if (loop_over_) {
     close_loop();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "library/rank_parameters.h"
@@ -16,10 +17,24 @@ class StoreClient {
   // Waits for all ranks, and for the starting values of rank 0.
   StoreClient(StoreConnection& connection, const Declare& declare, const StartingValues& values);
 
+  struct Wanted {
+    ParameterId parameter = 0;
+    std::optional<Ids> rows;
+    float* out = nullptr;
+    bool known_only = false;
+  };
+  // What a slice's sum is divided by: a count, or a weight that also multiplies its pushes.
+  struct Share {
+    Index count = 0;
+    std::optional<double> weight;
+  };
+
   // Without rows, these take the whole parameter.
-  void pull(ParameterId parameter, std::optional<Ids> rows, float* out);
+  void pull(std::span<const Wanted> wanted);
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
-  void step(Index count);
+  // Of a table for any id. Without `with_ids`, the list is empty.
+  std::pair<Index, std::vector<Index>> list(ParameterId table, bool with_ids);
+  void step(Share share);
   void set_rate(double rate) { new_rate_ = rate; }
   Index steps_done();
   // See Store::catching_up.
@@ -31,6 +46,8 @@ class StoreClient {
   void barrier() { collective_call({Call::kBarrier}); }
   void save(const std::string& folder);
   void load(const std::string& folder);
+  // `ids` are for a table for any id.
+  void assign(ParameterId parameter, Ids ids, const float* values);
 
   // Returns the loop's slices.
   Index enter_loop(const LoopSpec& spec, const std::string& folder);
@@ -61,9 +78,12 @@ class StoreClient {
   void adopt(const Reply& reply);
   void close_abandoned_loop();
   void close_loop();
-  void end_slice(Index count);
+  void end_slice(Share share);
+  void pull_alone(const Wanted& wanted);
+  void pull_together(std::span<const Wanted> tables);
+  void send_pushes(Index attempt, Share share);
   Slice slice_to_pull() const;
-  void request(std::span<const Lookup> lookups, bool dense);
+  void request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing = {});
   void forget_pulls() { step_is_open_ = has_dense_ = false; }
   // It was started again, and has yet to reach the place where the others are.
   bool repeats_calls() const { return collective_calls_ < calls_to_catch_up_; }
@@ -71,7 +91,7 @@ class StoreClient {
   StoreConnection& connection_;
   std::optional<RankParameters> parameters_;
   Index generation_ = 0;
-  RowIndex index_;
+  std::deque<RowIndex> indices_{1};
   std::vector<Index> every_row_;
 
   // What has come from the scheduler, and is not yet used.

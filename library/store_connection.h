@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 
@@ -23,6 +24,7 @@ class StoreConnection {
 
   Index rank = 0;
   RankSetup setup;
+  std::atomic<bool> interrupted = false;  // Any thread may set it.
 };
 
 // Connects to the job that has started this process. If none has, it starts a server inside the process.

@@ -42,16 +42,16 @@ struct Trained {
   Real second_moment;
 };
 
-CONGRU_FORMULA Real running_mean(Real mean, Real value, double keep) {
-  return real(static_cast<float>(keep)) * mean + real(static_cast<float>(1 - keep)) * value;
+CONGRU_FORMULA Real running_mean(Real mean, Real value, Smoothing smoothing) {
+  return real(smoothing.keep) * mean + real(smoothing.take) * value;
 }
 
 CONGRU_FORMULA Trained updated(const UpdateRule& rule, Trained old, Real raw_gradient) {
   const Real scaled = raw_gradient * real(rule.scale);
   if (rule.kind == OptimizerKind::kAdam) {
-    const Real mean = running_mean(old.first_moment, scaled, kAdamBeta1);
-    const Real square = running_mean(old.second_moment, scaled * scaled, kAdamBeta2);
-    const Real spread = sqrt_of(square) * real(rule.adam_correction) + real(kAdamEpsilon);
+    const Real mean = running_mean(old.first_moment, scaled, rule.first);
+    const Real square = running_mean(old.second_moment, scaled * scaled, rule.second);
+    const Real spread = sqrt_of(square) * real(rule.adam_correction) + real(rule.epsilon);
     const Real decayed = old.weight * real(1 - rule.rate * rule.weight_decay);
     return {decayed - real(rule.adam_step_size) * mean / spread, mean, square};
   }
@@ -60,16 +60,18 @@ CONGRU_FORMULA Trained updated(const UpdateRule& rule, Trained old, Real raw_gra
   const Real gradient = scaled + real(rule.weight_decay) * old.weight;
   if (rule.kind == OptimizerKind::kAdagrad) {
     const Real squares = old.first_moment + gradient * gradient;
-    return {old.weight - real(rule.rate) * gradient / (sqrt_of(squares) + real(kAdagradEpsilon)), squares,
-            old.second_moment};
+    return {old.weight - real(rule.rate) * gradient /
+                             (sqrt_of(squares + real(rule.initial_squares)) + real(rule.epsilon)),
+            squares, old.second_moment};
   }
   if (rule.kind == OptimizerKind::kAdadelta) {
-    const Real square = running_mean(old.first_moment, gradient * gradient, kAdadeltaRho);
-    const Real delta = gradient * sqrt_of(old.second_moment + real(kAdadeltaEpsilon)) /
-                       sqrt_of(square + real(kAdadeltaEpsilon));
+    const Real square = running_mean(old.first_moment, gradient * gradient, rule.first);
+    const Real delta =
+        gradient * sqrt_of(old.second_moment + real(rule.epsilon)) / sqrt_of(square + real(rule.epsilon));
     return {old.weight - real(rule.rate) * delta, square,
-            running_mean(old.second_moment, delta * delta, kAdadeltaRho)};
+            running_mean(old.second_moment, delta * delta, rule.first)};
   }
-  const Real velocity = real(rule.momentum) * old.first_moment + gradient;
-  return {old.weight - real(rule.rate) * velocity, velocity, old.second_moment};
+  const Real velocity = real(rule.momentum) * old.first_moment + real(rule.undamped) * gradient;
+  const Real direction = rule.nesterov ? gradient + real(rule.momentum) * velocity : velocity;
+  return {old.weight - real(rule.rate) * direction, velocity, old.second_moment};
 }

@@ -2,21 +2,21 @@
 
 #include <cmath>
 #include <cstdint>
+#include <optional>
 
 #include "ops/matrix.h"
 
 namespace congru {
 
-// The last two are for the store's plain sums, which are added to the weights or take their place.
-enum class OptimizerKind : std::uint8_t { kSgd, kAdam, kAdagrad, kAdadelta, kAdd, kAssign };
+// kAdd and kAssign are the store's plain sums, which are added to the weights or take their place.
+// kRowWiseAdagrad keeps one sum for each row of a table, of the mean of its squares. Only a CPU has it.
+enum class OptimizerKind : std::uint8_t { kSgd, kAdam, kAdagrad, kAdadelta, kAdd, kAssign, kRowWiseAdagrad };
 
-// PyTorch's defaults.
-constexpr double kAdamBeta1 = 0.9;
-constexpr double kAdamBeta2 = 0.999;
-constexpr float kAdamEpsilon = 1e-8F;
-constexpr float kAdagradEpsilon = 1e-10F;
-constexpr double kAdadeltaRho = 0.9;
-constexpr float kAdadeltaEpsilon = 1e-6F;
+// The weights of a running mean's old value and of the new one.
+struct Smoothing {
+  float keep = 0;
+  float take = 1;
+};
 
 // The scalars of one update.
 struct UpdateRule {
@@ -28,16 +28,33 @@ struct UpdateRule {
   float weight_decay = 0;
   float adam_step_size = 0;   // The rate over the first moment's bias correction.
   float adam_correction = 1;  // One over the root of the second moment's.
+  Smoothing first{};          // Of Adam's first moment, and of both of Adadelta's.
+  Smoothing second{};
+  float epsilon = 0;
+  float initial_squares = 0;
+  float undamped = 1;  // The share of the gradient that goes into SGD's momentum.
+  bool nesterov = false;
 };
 
+// The arguments and their defaults are torch.optim's.
 struct Optimizer {
   OptimizerKind kind = OptimizerKind::kAdam;
   double momentum = 0;
   double weight_decay = 0;
+  double dampening = 0;
+  bool nesterov = false;
+  double beta1 = 0.9;  // Also Adadelta's rho.
+  double beta2 = 0.999;
+  std::optional<double> epsilon;  // By default, the kind's.
+  double rate_decay = 0;
+  double initial_accumulator = 0;
+  bool maximize = false;
 
   bool is_plain_sum() const { return kind == OptimizerKind::kAdd || kind == OptimizerKind::kAssign; }
-  // The floats of state for each weight: 0, 1 or 2.
+  // The kinds of state for each weight: 0, 1 or 2.
   int moments() const;
+  // The floats of each kind of state, for a row of that many weights.
+  Index moment_cols(Index cols) const { return kind == OptimizerKind::kRowWiseAdagrad ? 1 : cols; }
   // `step` counts from 1.
   UpdateRule rule(Index step, double rate, double scale) const;
 };

@@ -10,7 +10,7 @@
 
 namespace congru {
 
-enum class RandomUse : std::uint32_t { kWeights, kDropout, kNegatives, kPrediction, kShuffle };
+enum class RandomUse : std::uint32_t { kWeights, kDropout, kNegatives, kPrediction, kShuffle, kRowOfAnyId };
 
 using RandomBits = r123::Philox4x32::ctr_type;
 
@@ -22,6 +22,9 @@ CONGRU_HOST_DEVICE inline RandomBits random_bits(std::uint32_t seed, RandomUse u
 
 constexpr std::uint32_t low_word(Index value) { return static_cast<std::uint32_t>(value); }
 constexpr std::uint32_t high_word(Index value) { return static_cast<std::uint32_t>(value >> 32); }
+
+// In [-1, 1).
+constexpr float signed_fraction(std::uint32_t bits) { return static_cast<float>(bits >> 8U) * 0x1p-23F - 1; }
 
 // In [0, 1), with 53 random bits.
 inline double random_fraction(std::uint32_t seed, RandomUse use, Index major, Index minor) {

@@ -1,10 +1,53 @@
 #include "ops/row_index.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <functional>
 #include <numeric>
 
 namespace congru {
+
+// A radix sort by the 22 highest bits in which the ids differ. That is all of them in most tables, and leaves
+// few ties among scattered ids.
+void RowIndex::sort_by_id() {
+  constexpr int kDigitBits = 11;
+  constexpr std::size_t kDigits = 1U << kDigitBits;
+  const Index count = std::ssize(ids_);
+  if (count < 256) {
+    for (Index entry = 0; entry < count; ++entry) sorted_[entry] = {ids_[entry], entry};
+    return std::sort(sorted_.begin(), sorted_.end());
+  }
+  Index lowest = ids_.front();
+  Index highest = lowest;
+  for (const Index id : ids_) {
+    lowest = std::min(lowest, id);
+    highest = std::max(highest, id);
+  }
+  const auto distance = [from = static_cast<std::uint64_t>(lowest)](Index id) {
+    return static_cast<std::uint64_t>(id) - from;
+  };
+  const int shift = std::max(0, static_cast<int>(std::bit_width(distance(highest))) - 2 * kDigitBits);
+  const auto key_of = [&](Index id) { return distance(id) >> shift; };
+  std::array<Index, kDigits + 1> by_low{};
+  std::array<Index, kDigits + 1> by_high{};
+  for (const Index id : ids_) {
+    ++by_low[key_of(id) % kDigits + 1];
+    ++by_high[key_of(id) / kDigits + 1];
+  }
+  for (auto* starts : {&by_low, &by_high}) std::partial_sum(starts->begin(), starts->end(), starts->begin());
+  order_.resize(count);
+  for (Index entry = 0; entry < count; ++entry) order_[by_low[key_of(ids_[entry]) % kDigits]++] = entry;
+  for (const Index entry : order_) sorted_[by_high[key_of(ids_[entry]) / kDigits]++] = {ids_[entry], entry};
+
+  for (Index at = 1; at < count && shift > 0; ++at) {
+    if (sorted_[at - 1].first <= sorted_[at].first) continue;
+    const auto ties = std::ranges::equal_range(sorted_, key_of(sorted_[at].first), {},
+                                               [&](const auto& one) { return key_of(one.first); });
+    std::ranges::sort(ties);
+    at = ties.end() - sorted_.begin();
+  }
+}
 
 void RowIndex::build(Ids ids) {
   const Index count = std::ssize(ids);
@@ -23,8 +66,7 @@ void RowIndex::build(Ids ids) {
     return;
   }
   sorted_.resize(count);
-  for (Index entry = 0; entry < count; ++entry) sorted_[entry] = {ids[entry], entry};
-  std::sort(sorted_.begin(), sorted_.end());
+  sort_by_id();
 
   places_.resize(count);
   order_.resize(count);

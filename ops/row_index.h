@@ -24,6 +24,8 @@ class RowIndex {
   Ids starts() const { return starts_; }
 
  private:
+  void sort_by_id();
+
   std::vector<std::pair<Index, Index>> sorted_;
   std::vector<Index> ids_;
   std::vector<Index> distinct_;

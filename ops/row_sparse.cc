@@ -12,6 +12,7 @@ RowSparse::RowSparse(Device& device, Index rows, Index cols)
 
 void RowSparse::clear() {
   ids_.clear();
+  had_repeats_ = false;
   values_.resize(0, cols());
   values_.abandon_if_shared();
 }
@@ -23,7 +24,7 @@ void RowSparse::reserve(Index count) {
 
 Matrix RowSparse::append(Ids ids) {
   for (const Index id : ids) {
-    if (id < 0 || id >= rows_) throw Error("row {} is outside a table of {} rows", id, rows_);
+    if (rows_ > 0 && (id < 0 || id >= rows_)) throw Error("row {} is outside a table of {} rows", id, rows_);
   }
   const Range added{std::ssize(ids_), std::ssize(ids)};
   // The count differs from step to step, so leave room for the next ones.
@@ -45,6 +46,7 @@ void RowSparse::merge() {
   spare_.reserve(static_cast<Index>(ids_.capacity()) * cols());
   std::swap(values_, spare_);
   assign(index_, spare_.view());
+  had_repeats_ = true;
 }
 
 }  // namespace congru

@@ -10,6 +10,7 @@ namespace congru {
 // A matrix that is zero but for some listed rows. Ids may be unsorted and repeated; repeats add up.
 class RowSparse {
  public:
+  // With 0 rows, any id is one.
   RowSparse(Device& device, Index rows, Index cols);
 
   Device& device() const { return values_.device(); }
@@ -18,6 +19,7 @@ class RowSparse {
   Ids ids() const { return ids_; }
   // One row for each id.
   ConstMatrix values() const { return values_.view(); }
+  Matrix values() { return values_.view(); }
 
   // For a message that shares the values' memory, which `clear` then leaves to it.
   const Dense& owner() const { return values_; }
@@ -32,12 +34,17 @@ class RowSparse {
   void assign(const RowIndex& index, ConstMatrix values);
   // Makes the ids distinct and ascending. Repeats are added in the order in which they were listed.
   void merge();
+  // After `merge`: how often the id at that place was listed.
+  Index repeats(Index place) const {
+    return had_repeats_ ? index_.starts()[place + 1] - index_.starts()[place] : 1;
+  }
 
  private:
   Index rows_;
   std::vector<Index> ids_;
   Dense values_;
   RowIndex index_;
+  bool had_repeats_ = false;
   Dense spare_;
 };
 

@@ -41,7 +41,8 @@ void Task::begin(Start start) {
       unanswered_.insert(server.peer.task);
     }
   }
-  roles_.emplace(id_, outbox_, std::move(start)).build();
+  UnsavedWeights unsaved = roles_ ? roles_->weights_missing_from(start.checkpoint_files) : UnsavedWeights{};
+  roles_.emplace(id_, outbox_, std::move(start)).build(std::move(unsaved));
   if (unanswered_.empty()) outbox_.send(kScheduler, Ready{roles_->notes()});
 }
 

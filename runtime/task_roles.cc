@@ -66,7 +66,13 @@ bool TaskRoles::work() {
   return worker_ && naming_the_gpu(start_, [&] { return worker_->work(); });
 }
 
-void TaskRoles::build() {
+UnsavedWeights TaskRoles::weights_missing_from(const std::vector<std::string>& files) {
+  if (files.empty() || replicas_.empty() || !replicas_[0].server) return {};
+  return unsaved_weights(replicas_[0].server->shard(), files);
+}
+
+void TaskRoles::build(UnsavedWeights unsaved) {
+  unsaved_ = std::move(unsaved);
   threads_.emplace(replica_names(start_));
   replicas_.resize(start_.replicas);
   notes_.resize(start_.replicas);
@@ -74,6 +80,7 @@ void TaskRoles::build() {
   threads_->run([&](Index rank) { open_device(rank, *devices); });
   if (start_.replicas > 1) threads_->run([&](Index rank) { connect_device(rank, *devices); });
   threads_->run([&](Index rank) { fill_device(rank); });
+  unsaved_.clear();
 
   if (id_.role == RoleKind::kWorker) {
     std::vector<Replicas::Member> members;
@@ -111,7 +118,7 @@ void TaskRoles::fill_device(Index rank) {
   Replica& replica = replicas_[rank];
   if (holds_shard(cluster, id_)) {
     replica.server = std::make_unique<Server>(*replica.device, layout_, start_, id_.rank,
-                                              rank == 0 ? outbox_ : discarded_);
+                                              rank == 0 ? outbox_ : discarded_, unsaved_);
   }
   if (id_.role != RoleKind::kWorker) return;
   if (Server* server = replica.server.get()) {

@@ -20,7 +20,9 @@ class TaskRoles final : public Role {
       : id_(id), outbox_(outbox), start_(std::move(start)), layout_(start_.model_info) {}
 
   // Not in the constructor, so that its errors are reported before any device is closed.
-  void build();
+  void build(UnsavedWeights unsaved = {});
+  // What the next generation's shard keeps of this one's, when it loads these files.
+  UnsavedWeights weights_missing_from(const std::vector<std::string>& files);
   // What the user should know of the devices, once they are built.
   std::vector<std::string> notes() const { return threads_->with_names(notes_); }
 
@@ -53,6 +55,7 @@ class TaskRoles final : public Role {
   Outbox& outbox_;
   Start start_;
   Layout layout_;
+  UnsavedWeights unsaved_;  // While it is built.
   DiscardingOutbox discarded_;
   std::optional<ReplicaThreads> threads_;
   std::vector<Replica> replicas_;

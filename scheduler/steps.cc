@@ -162,20 +162,23 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
   if (!sums) return false;
 
   Score score;
+  double weight = 0;
   std::optional<double> new_rate;
   for (const Track& track : tracks) {
     if (!track.result) continue;
     score += track.result->score;
+    weight += track.result->weight;
     if (!new_rate) new_rate = track.result->new_rate;
   }
-  const Clipping clipping = mean_over(score.tokens, membership_.train().clip);
+  Clipping clipping = mean_over(score.tokens, membership_.train().clip);
+  if (weight > 0) clipping.divisor = weight + static_cast<double>(score.tokens);
   const double norm = gradient_norm(clipping, sums->squares);
   refused_ = !client_.may_apply(step, score, norm);
   if (refused_) return false;
   ++updates_;
   if (!gpu_decides())
-    tell_shards(
-        Apply{step, client_.rate(step, new_rate), gradient_scale(clipping, sums->squares), slice, updates_});
+    tell_shards(Apply{step, client_.rate(step, new_rate), gradient_scale(clipping, sums->squares), slice,
+                      updates_, 1 / clipping.divisor});
 
   if (!bound_) {
     StepTally& tally = tallies_[step];

@@ -27,21 +27,24 @@ Index blocks_each_stretch(const Start& start) {
 
 }  // namespace
 
-Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox)
-    : shard_(device, layout, pieces_of_shard(start.shard_of_piece, rank), start.job.train.optimizer.moments(),
-             [&outbox] { outbox.progressed(); }),
+Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox,
+               const UnsavedWeights& unsaved)
+    : shard_(
+          device, layout, pieces_of_shard(start.shard_of_piece, rank), start.job.train.optimizer.moments(),
+          [&outbox] { outbox.progressed(); }, start.job.train.seed),
       job_(start.job),
       slicing_{start.steps_done, start.job.train.slices, start.bound_slices},
       save_bytes_(start.save_bytes),
       blocks_each_stretch_(blocks_each_stretch(start)),
       outbox_(outbox) {
   if (!start.checkpoint_files.empty()) {
-    load_shard(shard_, start.checkpoint_files);
+    load_shard(shard_, start.checkpoint_files, unsaved);
   } else if (!start.job.model.init.empty()) {
     import_weights(shard_, start.job.model.init);
   } else {
     initialize_weights(shard_, start.job.train.seed);
   }
+  shard_.set_last_update(start.steps_done);
   sums_ = make_sums(shard_, job_, slicing_, outbox);
 }
 
@@ -118,8 +121,8 @@ void Server::answer(TaskId to, const Pull& pull) {
     for (Index first = 0; first < room.rows(); first += rows_each_part(room.cols())) {
       const Range range = chunk(room.rows(), first, rows_each_part(room.cols()));
       begin_adding(range.count * room.cols());
-      shard_.gather(rows.table, Ids(rows.ids).subspan(range.first, range.count),
-                    room.view().row_range(range));
+      shard_.gather(rows.table, Ids(rows.ids).subspan(range.first, range.count), room.view().row_range(range),
+                    rows.known_only);
       part.tables.push_back(payload_in(room, room.view().row_range(range)));
     }
   }
@@ -129,6 +132,15 @@ void Server::answer(TaskId to, const Pull& pull) {
     begin_adding(layout.piece(piece).size());
     while (!shard_.is_updated(piece)) continue_update();
     part.pieces.push_back({piece, shard_.lend(piece)});
+  }
+  if (const IdTable* table = pull.listing ? shard_.id_table(pull.listing->table) : nullptr) {
+    part.listed_rows = table->size();
+    const std::vector<Index> ids = pull.listing->with_ids ? table->ids() : std::vector<Index>{};
+    for (Index first = 0; first < std::ssize(ids); first += Layout::kDensePieceFloats) {
+      const Range range = chunk(std::ssize(ids), first, Layout::kDensePieceFloats);
+      part.listed_ids.assign(ids.begin() + range.first, ids.begin() + range.end());
+      send(false);
+    }
   }
   send(true);
 }
@@ -169,11 +181,26 @@ void Server::on(TaskId from, const EndSlice& end) {
 }
 
 void Server::on(TaskId from, const Assign& assign) {
+  finish_update();
+  if (shard_.holds(assign.piece) && shard_.layout().parameter(shard_.layout().piece(assign.piece)).any_id)
+    return assign_rows(from, assign);
   const Index floats = std::ssize(assign.values.bytes) / kFloatBytes;
   if (!shard_.holds(assign.piece) || !assign.values.holds(floats) || assign.first < 0 ||
       assign.first > shard_.layout().piece(assign.piece).size() - floats)
     throw Error("{} sent starting weights that do not fit this shard", from.name());
   shard_.device().upload(assign.values.bytes, shard_.values(assign.piece, kWeightSlot).data + assign.first);
+}
+
+void Server::assign_rows(TaskId from, const Assign& assign) {
+  const Piece& piece = shard_.layout().piece(assign.piece);
+  if (!assign.values.holds(std::ssize(assign.ids) * piece.cols) ||
+      shard_.missing_row(piece.parameter, assign.ids))
+    throw Error("{} sent rows that do not fit this shard", from.name());
+  Dense rows(shard_.device(), std::ssize(assign.ids), piece.cols);
+  shard_.device().upload(assign.values.bytes, rows.data());
+  IdTable& table = *shard_.id_table(piece.parameter);
+  if (assign.first == 0) table.clear();
+  table.add_rows(assign.ids, rows.view(), shard_.last_update());
 }
 
 void Server::on(TaskId from, Push push) {

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/shard_files.h"
 #include "server/shard_save.h"
 #include "server/sums.h"
 
@@ -13,7 +14,8 @@ namespace congru {
 class Server final : public Role {
  public:
   // Makes or loads the pieces that `start` gives to shard `rank`.
-  Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox);
+  Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox,
+         const UnsavedWeights& unsaved = {});
 
   void receive(TaskId from, Message message) override;
   bool work() override;
@@ -28,6 +30,7 @@ class Server final : public Role {
   void on(TaskId from, Push push);
   void on(TaskId from, const EndSlice& end);
   void on(TaskId from, const Assign& assign);
+  void assign_rows(TaskId from, const Assign& assign);
   void on(const Apply& apply);
   void on(const Save& save);
   void on(const Flush& flush);

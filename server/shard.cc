@@ -13,11 +13,12 @@ static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0,
               "a parameter's pieces must leave no gaps");
 
 Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments,
-             std::function<void()> progressed)
+             std::function<void()> progressed, Index seed)
     : device_(device),
       layout_(layout),
       pieces_(std::move(pieces)),
       progressed_(std::move(progressed)),
+      moments_(moments),
       rank_of_piece_(layout.piece_count(), -1),
       first_row_(layout.piece_count()),
       dense_sum_(device),
@@ -39,21 +40,42 @@ Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, 
     first_row_[id] = used;
     used += by_rows ? piece.rows : blocks(id).count;
   }
-  dense_ = make_slots(dense_blocks[1], kBlockFloats, 1);
-  for (int moment = 0; moment < moments; ++moment) dense_.emplace_back(device, trained_blocks_, kBlockFloats);
-  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
-    const ParameterSpec& spec = layout.parameter(id);
-    if (table_rows[id] == 0) continue;
-    tables_[id] = std::make_unique<Table>(
-        Table{make_slots(table_rows[id], spec.cols(), spec.trained() ? 1 + moments : 1),
-              RowSparse(device, spec.rows(), spec.cols())});
+  int dense_moments = 0;
+  for (const PieceId id : pieces_) {
+    const ParameterId parameter = layout.piece(id).parameter;
+    const ParameterSpec& spec = layout.parameter(parameter);
+    if (!spec.by_rows()) dense_moments = std::max(dense_moments, moments_of(spec));
+    if (spec.by_rows() && !tables_[parameter]) make_table(parameter, table_rows[parameter], seed);
+    if (!spec.by_rows() && spec.rule) own_rules_.resize(layout.parameter_count());
   }
+  dense_.emplace_back(device, dense_blocks[1], kBlockFloats);
+  for (int moment = 0; moment < dense_moments; ++moment)
+    dense_.emplace_back(device, trained_blocks_, kBlockFloats);
+  for (const PieceId id : std::span(pieces_).first(own_rules_.empty() ? 0 : pieces_.size())) {
+    if (!layout.parameter(layout.piece(id)).by_rows())
+      parameter_before_[blocks(id).end()] = layout.piece(id).parameter;
+  }
+  own_rules_.resize(layout.parameter_count());
 }
 
-Shard::Slots Shard::make_slots(Index rows, Index cols, int count) const {
-  Slots slots;
-  for (int slot = 0; slot < count; ++slot) slots.emplace_back(device_, rows, cols);
-  return slots;
+int Shard::moments_of(const ParameterSpec& spec) const {
+  return !spec.trained() ? 0 : spec.rule ? spec.rule->optimizer.moments() : moments_;
+}
+
+void Shard::make_table(ParameterId id, Index rows, Index seed) {
+  const ParameterSpec& spec = layout_.parameter(id);
+  Table& table =
+      *(tables_[id] = std::make_unique<Table>(Table{{}, RowSparse(device_, spec.rows(), spec.cols())}));
+  if (!spec.any_id) {
+    for (int slot = 0; slot <= moments_of(spec); ++slot)
+      table.slots.emplace_back(device_, rows, slot == kWeightSlot ? spec.cols() : spec.moment_cols());
+    return;
+  }
+  std::vector<Index> parts;
+  for (const PieceId piece : pieces_) {
+    if (layout_.piece(piece).parameter == id) parts.push_back(layout_.piece(piece).part);
+  }
+  table.by_id = std::make_unique<IdTable>(device_, layout_, id, std::move(parts), moments_of(spec), seed);
 }
 
 bool Shard::holds(PieceId piece) const {
@@ -67,21 +89,22 @@ bool Shard::holds_table(ParameterId table) const {
 std::optional<Index> Shard::missing_row(ParameterId table, Ids rows) const {
   const auto count = static_cast<std::size_t>(layout_.parameter(table).rows());
   const auto found = std::ranges::find_if(rows, [&](Index row) {
-    return static_cast<std::size_t>(row) >= count || rank_of_piece_[layout_.piece_of_row(table, row)] < 0;
+    return (count > 0 && static_cast<std::size_t>(row) >= count) ||
+           rank_of_piece_[layout_.piece_of_row(table, row)] < 0;
   });
   return found == rows.end() ? std::nullopt : std::optional(*found);
 }
 
 int Shard::slots(PieceId piece) const {
-  if (layout_.parameter(layout_.piece(piece)).frozen) return 1;
-  const auto& table = tables_[layout_.piece(piece).parameter];
-  return static_cast<int>((table ? table->slots : dense_).size());
+  const ParameterSpec& spec = layout_.parameter(layout_.piece(piece));
+  return spec.any_id ? 0 : 1 + moments_of(spec);
 }
 
 Matrix Shard::values(PieceId piece, int slot) {
   const Piece& cut = layout_.piece(piece);
-  const auto& table = tables_[cut.parameter];
-  return {(table ? table->slots : dense_)[slot].view().row(first_row_[piece]), cut.rows, cut.cols};
+  if (const auto& table = tables_[cut.parameter])
+    return table->slots[slot].view().row_range({first_row_[piece], cut.rows});
+  return {dense_[slot].view().row(first_row_[piece]), cut.rows, cut.cols};
 }
 
 Payload Shard::lend(PieceId piece) { return payload_in(dense_[kWeightSlot], values(piece, kWeightSlot)); }
@@ -107,9 +130,10 @@ Ids Shard::local_rows(ParameterId table, Ids ids) {
   return local_rows_;
 }
 
-void Shard::gather(ParameterId table, Ids ids, Matrix out) {
-  if (!ids.empty())
-    device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
+void Shard::gather(ParameterId table, Ids ids, Matrix out, bool known_only) {
+  if (ids.empty()) return;
+  if (IdTable* const by_id = id_table(table)) return by_id->gather(ids, known_only, out);
+  device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
 }
 
 void Shard::upload_rows_ahead(ParameterId table, Ids ids) { upload_ahead(device_, local_rows(table, ids)); }
@@ -165,6 +189,10 @@ const std::vector<double>& Shard::squares_by_piece() {
   }
   Index row = trained_blocks_;
   for (const Index rank : rank_of_row_) squares_[rank] += host_squares_[row++];
+  // A plain sum is no gradient.
+  for (const PieceId piece : pieces_) {
+    if (layout_.parameter(layout_.piece(piece)).is_plain_sum()) squares_[rank_of_piece_[piece]] = 0;
+  }
   return squares_;
 }
 
@@ -186,11 +214,33 @@ const std::vector<double>& Shard::finish_and_apply(const UpdateRule& rule, Clipp
   return squares_by_piece();
 }
 
-Update Shard::update_of(ConstMatrix gradient, Ids rows, Slots& slots, Range part) const {
+Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots,
+                        Range part) const {
   const auto slot = [&](std::size_t index) {
     return index < slots.size() ? slots[index].view().row_range(part) : Matrix{};
   };
-  return {rule_, gradient, rows, slot(0), slot(1), slot(2), scale_};
+  return {rule, gradient, rows, slot(0), slot(1), slot(2), scale_};
+}
+
+void Shard::prepare_own_rules(const Apply& apply) {
+  update_ = std::max(update_, apply.step);  // With staleness, the slices are at different steps.
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    const ParameterSpec& spec = layout_.parameter(id);
+    if (!spec.rule) continue;
+    own_rules_[id] = spec.rule->optimizer.rule(apply.update, apply.rate * spec.rule->rate_factor,
+                                               spec.is_plain_sum() ? apply.unclipped_scale : apply.scale);
+  }
+}
+
+void Shard::update_dense(Range part) {
+  while (part.count > 0) {
+    const auto piece = parameter_before_.upper_bound(part.first);
+    const bool alike = parameter_before_.empty();
+    const Range run = alike ? part : chunk(part.end(), part.first, piece->first - part.first);
+    device_.update(
+        update_of(alike ? rule_ : rule_of(piece->second), dense_sum().row_range(run), {}, dense_, run));
+    part = {run.end(), part.end() - run.end()};
+  }
 }
 
 void Shard::apply(const UpdateRule& rule) {
@@ -201,10 +251,7 @@ void Shard::apply(const UpdateRule& rule) {
 void Shard::update_blocks(Index count) {
   Index next = unupdated_.first;
   const Index end = chunk(unupdated_.end(), next, count).end();
-  const auto update_up_to = [&](Index block) {
-    const Range part{next, std::min(block, end) - next};
-    if (part.count > 0) device_.update(update_of(dense_sum().row_range(part), {}, dense_, part));
-  };
+  const auto update_up_to = [&](Index block) { update_dense({next, std::min(block, end) - next}); };
   for (auto piece = left_out_.begin(); piece != left_out_.end() && blocks(*piece).first < end;
        piece = left_out_.erase(piece)) {
     update_up_to(blocks(*piece).first);
@@ -223,12 +270,15 @@ void Shard::begin_update(const UpdateRule& rule, const float* scale) {
   unupdated_ = {0, trained_blocks_};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!tables_[id] || layout_.parameter(id).frozen) continue;
-    auto& [slots, sum] = *tables_[id];
-    const Ids rows = local_rows(id, sum.ids());
-    if (layout_.parameter(id).trained()) {
-      device_.update(update_of(sum.values(), rows, slots, {0, slots[kWeightSlot].rows()}));
+    auto& [slots, sum, by_id] = *tables_[id];
+    if (by_id) {
+      by_id->apply(sum, rule_of(id), update_);
+    } else if (layout_.parameter(id).trained()) {
+      device_.update(update_of(rule_of(id), sum.values(), local_rows(id, sum.ids()), slots,
+                               {0, slots[kWeightSlot].rows()}));
     } else {
-      device_.scatter_rows(sum.values(), rows, slots[kWeightSlot].view(), Write::kAssign);
+      device_.scatter_rows(sum.values(), local_rows(id, sum.ids()), slots[kWeightSlot].view(),
+                           Write::kAssign);
     }
     sum.clear();
   }

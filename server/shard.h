@@ -1,16 +1,18 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
-#include "comm/payload.h"
+#include "comm/messages.h"
 #include "job/layout.h"
 #include "job/saved_pieces.h"
 #include "ops/row_sparse.h"
+#include "server/id_table.h"
 
 namespace congru {
 
@@ -23,10 +25,15 @@ class Shard {
  public:
   static constexpr Index kBlockFloats = 1024;
 
-  // `pieces` ascends. The weights start as zeros.
+  // `pieces` ascends. The weights start as zeros. `moments` is for parameters without a rule of their own,
+  // and `seed` for the rows of tables for any id.
   Shard(
       Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments,
-      std::function<void()> progressed = [] {});
+      std::function<void()> progressed = [] {}, Index seed = 0);
+
+  // The number of the latest update, or of the step that was loaded.
+  Index last_update() const { return update_; }
+  void set_last_update(Index update) { update_ = update; }
 
   // For those that fill or save it, which can take long.
   void note_progress() const { progressed_(); }
@@ -39,12 +46,18 @@ class Shard {
   // One of them that is not here, if there is any.
   std::optional<Index> missing_row(ParameterId table, Ids rows) const;
 
+  // Null unless it is a table for any id, with pieces here.
+  IdTable* id_table(ParameterId table) const {
+    return holds_table(table) ? tables_[table]->by_id.get() : nullptr;
+  }
+
+  // None in a table for any id.
   int slots(PieceId piece) const;
   // Contiguous, in the piece's shape.
   Matrix values(PieceId piece, int slot);
   // A dense piece's weights. While the payload lives, later updates leave its memory alone.
   Payload lend(PieceId piece);
-  void gather(ParameterId table, Ids ids, Matrix out);
+  void gather(ParameterId table, Ids ids, Matrix out, bool known_only = false);
   // For rows that will be gathered or updated. See Device::upload_ahead.
   void upload_rows_ahead(ParameterId table, Ids ids);
 
@@ -65,6 +78,8 @@ class Shard {
   const std::vector<double>& finish_sums();
   // The same, but the device also decides the rule's scale and applies the sums, and nothing waits for that.
   const std::vector<double>& finish_and_apply(const UpdateRule& rule, Clipping clipping);
+  // Before an update, if any parameter has a rule of its own or is a table for any id.
+  void prepare_own_rules(const Apply& apply);
   void apply(const UpdateRule& rule);
   // The same in parts: the tables at once, and then the dense matrix from its start. Until `update_left` is
   // 0, nothing but lending an updated piece, and gathering, may come between.
@@ -83,19 +98,26 @@ class Shard {
   struct Table {
     Slots slots;  // The rows of the held pieces, piece after piece.
     RowSparse sum;
+    std::unique_ptr<IdTable> by_id;  // In place of the slots.
   };
 
-  Slots make_slots(Index rows, Index cols, int count) const;
+  int moments_of(const ParameterSpec& spec) const;
+  void make_table(ParameterId id, Index rows, Index seed);
+  const UpdateRule& rule_of(ParameterId id) const {
+    return layout_.parameter(id).rule ? own_rules_[id] : rule_;
+  }
+  void update_dense(Range part);
   Ids local_rows(ParameterId table, Ids ids);
   void square_sums();
   // Once the squares are on the host.
   const std::vector<double>& squares_by_piece();
-  Update update_of(ConstMatrix gradient, Ids rows, Slots& slots, Range part) const;
+  Update update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots, Range part) const;
 
   Device& device_;
   const Layout& layout_;
   std::vector<PieceId> pieces_;
   std::function<void()> progressed_;
+  int moments_;
   std::vector<Index> rank_of_piece_;  // In `pieces_`, or -1.
   std::vector<Index> first_row_;      // By piece: in its table's slots, or in the dense ones.
   Index trained_blocks_ = 0;
@@ -106,6 +128,11 @@ class Shard {
   BeforeUpdate before_update_;
   std::set<PieceId> left_out_;
   UpdateRule rule_;
+  std::vector<UpdateRule> own_rules_;  // By parameter.
+  Index update_ = 0;                   // Its number, from 1.
+  // Where any dense parameter has a rule of its own: each dense piece's parameter, by its last block plus
+  // one.
+  std::map<Index, ParameterId> parameter_before_;
   const float* scale_ = nullptr;  // See Update::scale.
   Dense decided_scale_{device_};
   Range unupdated_;  // Of the dense blocks.

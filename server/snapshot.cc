@@ -22,12 +22,19 @@ Snapshot::Snapshot(Shard& shard, Path path, Index most_bytes, bool only_finite)
       only_finite_(only_finite),
       table_pieces_(shard.layout().piece_count()) {
   const Layout& layout = shard.layout();
+  std::vector<const IdTable*> id_tables;
+  for (ParameterId table = 0; table < layout.parameter_count(); ++table) {
+    if (shard.id_table(table) == nullptr) continue;
+    std::ranges::copy(id_tables.emplace_back(shard.id_table(table))->saved_tensors(),
+                      std::back_inserter(tensors_));
+  }
   for (const bool by_rows : {false, true}) {
     dense_blocks_ = std::ssize(blocks_);
     for (const PieceId piece : shard.pieces()) {
       if (layout.parameter(layout.piece(piece)).by_rows() == by_rows) add_blocks(piece);
     }
   }
+  write_id_tables(id_tables);
   if (shard.device().on_host()) {
     shard.set_before_update([this] { return before_update(); });
     return;
@@ -37,6 +44,21 @@ Snapshot::Snapshot(Shard& shard, Path path, Index most_bytes, bool only_finite)
 }
 
 Snapshot::~Snapshot() { shard_.set_before_update({}); }
+
+void Snapshot::write_id_tables(std::span<const IdTable* const> tables) noexcept {
+  try {
+    for (const IdTable* table : tables) {
+      if (!file_) file_.emplace(path_, tensors_);
+      table->save([&](std::span<const float> values) {
+        file_->write(values);
+        shard_.note_progress();
+      });
+    }
+  } catch (...) {
+    error_ = std::current_exception();
+    next_block_ = std::ssize(blocks_);
+  }
+}
 
 void Snapshot::add_blocks(PieceId piece) {
   const Piece& shape = shard_.layout().piece(piece);
@@ -76,7 +98,7 @@ std::unique_lock<std::mutex> Snapshot::before_update() {
   if (next_block_ == std::ssize(blocks_)) return lock;
   copy_blocks_before(dense_end);
   for (ParameterId table = 0; table < shard_.layout().parameter_count(); ++table) {
-    if (shard_.holds_table(table)) copy_rows(table);
+    if (shard_.holds_table(table) && shard_.id_table(table) == nullptr) copy_rows(table);
   }
   peak_bytes_ = std::max(peak_bytes_, bytes_);
   return lock;
@@ -107,8 +129,7 @@ void Snapshot::copy_blocks_before(Index end) {
 
 void Snapshot::copy_rows(ParameterId table) {
   const Layout& layout = shard_.layout();
-  const Index cols = layout.parameter(table).cols();
-  const Index rows_each = rows_each_part(cols);
+  const Index rows_each = rows_each_part(layout.parameter(table).cols());
   for (const Index id : shard_.row_sum(table).ids()) {
     const PieceId piece = layout.piece_of_row(table, id);
     const Index row = layout.place_in_piece(table, id);
@@ -119,6 +140,7 @@ void Snapshot::copy_rows(ParameterId table) {
       const Index number = first_block + slot * blocks_each_slot + row / rows_each;
       if (number < next_block_) continue;
       Block& block = blocks_[number];
+      const Index cols = block.live.cols;
       block.old_rows.push_back({row % rows_each, std::make_unique_for_overwrite<float[]>(cols)});
       std::copy_n(block.live.row(row % rows_each), cols, block.old_rows.back().values.get());
       bytes_ += old_row_bytes(cols);
@@ -149,9 +171,10 @@ void Snapshot::write_block() noexcept {
     lock.unlock();
 
     for (const auto& [row, old] : block.old_rows) std::copy_n(old.get(), cols, &values_[row * cols]);
-    if (only_finite_ && !all_finite(values_)) {
+    const ParameterSpec& spec = shard_.layout().parameter(shard_.layout().piece(block.piece));
+    if ((spec.rule ? !spec.is_plain_sum() : only_finite_) && !all_finite(values_)) {
       throw Error("{} is no longer finite; lower the rate, or clip the gradient (train.rate, train.clip)",
-                  shard_.layout().parameter(shard_.layout().piece(block.piece)).name);
+                  spec.name);
     }
     if (!file_) file_.emplace(path_, tensors_);
     file_->write(values_);

@@ -18,7 +18,7 @@ namespace congru {
 // `most_bytes`.
 //
 // A GPU's memory is for its own thread alone, so a shard there is copied or written before the constructor
-// returns.
+// returns. Tables for any id are written by then too, since their rows come and go.
 class Snapshot {
  public:
   // The shard must be between two updates, and outlive this.
@@ -55,6 +55,7 @@ class Snapshot {
     std::vector<bool> changed;  // By row. The old values of these are copied already, or written.
   };
 
+  void write_id_tables(std::span<const IdTable* const> tables) noexcept;
   void add_blocks(PieceId piece);
   std::unique_lock<std::mutex> before_update();
   // Waits until `bytes_needed()` more fit, or all is written. It returns with `mutex_` held.

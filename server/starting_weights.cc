@@ -17,7 +17,7 @@ void fill_weights(Shard& shard, const Source& source) {
   const Layout& layout = shard.layout();
   for (const PieceId id : shard.pieces()) {
     const Piece& piece = layout.piece(id);
-    if (!layout.parameter(piece).exported()) continue;
+    if (!layout.parameter(piece).exported() || layout.parameter(piece).any_id) continue;
     fill_slot(shard, id, kWeightSlot, [&](Index first, std::span<float> values) {
       while (!values.empty()) {
         const Range run = chunk(piece.cols, first % piece.cols, std::ssize(values));
@@ -38,7 +38,7 @@ void draw_uniform(Index seed, ParameterId parameter, float bound, Index element,
       bits = random_bits(low_word(seed), RandomUse::kWeights, low_word(parameter),
                          {{low_word(element / 4), high_word(element / 4), 0, 0}});
     }
-    value = bound * (static_cast<float>(bits[element % 4] >> 8U) * 0x1p-23F - 1);
+    value = bound * signed_fraction(bits[element % 4]);
     ++element;
   }
 }

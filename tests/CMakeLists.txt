@@ -43,7 +43,7 @@ congru_test_program(congru_tests
   ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
-  formats/formats_test.cc launch/reference_test.cc server/server_test.cc server/snapshot_test.cc
+  formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
   worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc worker/times_test.cc)
@@ -93,6 +93,14 @@ congru_python_test(TensorBoard launch/tensorboard_test.py)
 # A user's project is not built with sanitizers, and cannot load a library that is.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
   congru_python_test(Installed install/install_test.py)
+  # bazel-free-scripts/test installs this Python.
+  set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
+  foreach(part cluster example models parity tables)
+    if(CONGRU_PYTHON)
+      congru_python_test(Python.${part} python/${part}_test.py)
+      set_property(TEST Python.${part} APPEND PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+    endif()
+  endforeach()
 endif()
 
 add_subdirectory(fuzz)

@@ -5,7 +5,16 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYERS = [["base"], ["ops"], ["job"], ["comm"], ["scheduler", "server", "worker"], ["runtime"], ["launch", "library"]]
+LAYERS = [
+    ["base"],
+    ["ops"],
+    ["job"],
+    ["comm"],
+    ["scheduler", "server", "worker"],
+    ["runtime"],
+    ["launch", "library"],
+    ["python"],
+]
 
 
 class Folders(unittest.TestCase):

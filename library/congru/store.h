@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <future>
 #include <iterator>
 #include <memory>
@@ -34,8 +35,9 @@ class PeerLost : public std::runtime_error {
 // All ranks must give the same.
 struct StoreOptions {
   // What a step does with the sum of all pushes. The optimizers are PyTorch's, and Adam is AdamW. `kAdd` adds
-  // the sum to the values, and `kAssign` puts it in their place.
-  enum class Rule { kSgd, kAdam, kAdagrad, kAdadelta, kAdd, kAssign };
+  // the sum to the values, and `kAssign` puts it in their place. `kRowWiseAdagrad` keeps one float of state
+  // for each row, and is only for a table's own rule.
+  enum class Rule { kSgd, kAdam, kAdagrad, kAdadelta, kAdd, kAssign, kRowWiseAdagrad };
 
   Rule rule = Rule::kSgd;
   double rate = 0.01;
@@ -45,6 +47,39 @@ struct StoreOptions {
   // Above 0, each rank's step is applied on its own, and a rank may be this many steps ahead of the slowest.
   int staleness = 0;
   std::uint32_t seed = 1;  // For uniform starting values.
+  // Called about ten times a second, on the thread of a call that waits. If it throws, the call throws that,
+  // and this rank's part in the run is over. This is how Ctrl-C can interrupt a wait. It may differ between
+  // ranks.
+  std::function<void()> on_wait{};
+};
+
+// For Store::set_rule. The arguments and their defaults are torch.optim's, and each rule reads only its own.
+struct ParameterRule {
+  StoreOptions::Rule rule = StoreOptions::Rule::kSgd;
+  double rate = 0.01;
+  double momentum = 0;
+  double weight_decay = 0;
+  double dampening = 0;
+  bool nesterov = false;
+  double beta1 = 0.9;  // Also Adadelta's rho.
+  double beta2 = 0.999;
+  std::optional<double> epsilon{};
+  double rate_decay = 0;  // Adagrad's lr_decay.
+  double initial_accumulator = 0;
+  bool maximize = false;
+};
+
+// For Store::declare_any_id_table.
+struct AnyIdOptions {
+  // A row starts uniform within this distance of zero, by the seed, the table's name and the id alone.
+  float bound = 0;
+  // An id gets its row once this many slices have pushed it. Above 1, it reads as zeros until then, and those
+  // pushes are only counted.
+  std::int64_t min_count = 1;
+  // Above 0, these drop the rows that were pushed longest ago, and of equals the lowest ids. The counts of
+  // ids without a row have the same limits. An id that comes back starts afresh.
+  std::int64_t max_rows = 0;
+  std::int64_t max_idle_steps = 0;
 };
 
 // For Store::steps. All ranks must give the same.
@@ -98,6 +133,15 @@ class Store {
   struct Gradient {
     Values values;
     std::optional<Rows> rows = std::nullopt;  // Without them, it is of the whole parameter.
+  };
+
+  // One entry of `pull_all`.
+  struct Wanted {
+    std::string_view name;
+    std::optional<Rows> rows;  // Without them, the whole parameter.
+    Buffer out;
+    // In a table for any id, an id without a row then reads as zeros, as evaluation wants.
+    bool known_only = false;
   };
 
   // An `_async` call. If it goes before the call is done, it waits, and drops any error.
@@ -165,6 +209,9 @@ class Store {
     std::int64_t slices() const { return slices_; }
     // Waits for this rank's next slice. Nothing once every step is applied, and saved.
     std::optional<Work> next();
+    // Leaves the loop, but the others hear of it only at this rank's next call. For a caller that cannot tell
+    // yet whether its program is about to fail.
+    void leave_later();
     Iterator begin() { return Iterator(*this); }
     std::default_sentinel_t end() const { return {}; }
 
@@ -192,6 +239,11 @@ class Store {
   // on without it. If an exception destroys it, the rank has failed, and the run ends; within a loop, it is
   // started again.
   ~Store();
+  // As the destructor, but a failure is thrown and not printed. Every later call is a StoreError.
+  void close();
+  // Ends the whole run with this reason, for a fault that starting the rank again would not mend. Then it
+  // closes.
+  void fail(std::string_view reason);
 
   int rank() const;
   int workers() const;
@@ -209,6 +261,12 @@ class Store {
   void declare_table(std::string_view name, std::int64_t rows, std::int64_t columns, const Initial& initial);
   void declare_dense(std::string_view name, std::int64_t rows, std::int64_t columns = 1);
   void declare_table(std::string_view name, std::int64_t rows, std::int64_t columns);
+  // A table in which any 64-bit number is an id, and no two share a row. A pull makes no row.
+  void declare_any_id_table(std::string_view name, std::int64_t columns, const AnyIdOptions& options = {});
+  // Part of the declarations: a declared parameter goes by this rule, and not by the store's. Its rate
+  // follows `set_rate` in proportion. A plain sum is divided as the gradients are, but is not clipped or
+  // counted in the norm.
+  void set_rule(std::string_view name, const ParameterRule& rule);
 
   // Every rank calls this. It gives the slices that this rank is to compute, until the store has done `count`
   // steps in all. If the folder has a checkpoint that is further on than the store, it resumes from there.
@@ -231,6 +289,11 @@ class Store {
   void pull(std::string_view name, Rows rows, Buffer out);
   Pending pull_async(std::string_view name, Buffer out);
   Pending pull_async(std::string_view name, Rows rows, Buffer out);
+  // The rows of several tables come in one round trip. An id that is repeated travels once, as in any pull.
+  void pull_all(const std::vector<Wanted>& wanted);
+  // Of a table for any id, as a pull would see it. The ids ascend.
+  std::int64_t row_count(std::string_view name);
+  std::vector<std::int64_t> ids(std::string_view name);
 
   // Adds to this rank's gradient for the step. Under `kAssign`, a dense parameter takes only whole ones.
   void push(std::string_view name, Values whole);
@@ -251,6 +314,8 @@ class Store {
   // row that no rank has pushed stays as it is, with its optimizer state.
   void step(std::int64_t count = 0);
   Pending step_async(std::int64_t count = 0);
+  // As `step`, but the update is from the weighted mean of the slices' pushes. A weight of 0 drops them.
+  void step_weighted(double weight);
   // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest slice
   // wins. In a loop, call it before the slice's `step`.
   void set_rate(double rate);
@@ -266,8 +331,14 @@ class Store {
   // loop, it saves whichever steps are applied by then.
   void save(const std::filesystem::path& folder);
   // Every rank calls this, as it would `barrier`. Any number of ranks and servers may load a save. Pushes
-  // since the last step are dropped.
+  // since the last step are dropped. The store may have more parameters than the save, and its tables more
+  // rows. Those keep their values, and have no optimizer state; but such a table for any id is emptied.
   void load(const std::filesystem::path& folder);
+  // Every rank calls these, as it would `barrier`, and rank 0's values replace the parameter's. The
+  // optimizer's state stays. The second is for a table for any id, which then has just these rows, with no
+  // state. Its ids ascend.
+  void assign(std::string_view name, Values whole);
+  void assign(std::string_view name, Rows rows, Values values);
 
  private:
   std::unique_ptr<State> state_;

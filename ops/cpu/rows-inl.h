@@ -71,11 +71,27 @@ void update_narrow_rows(const Update& task, Range rows) {
   }
 }
 
+// As TorchRec's rule of that name.
+void update_row_wise(const UpdateRule& rule, const float* gradient, float* weight, float& squares,
+                     Index count) {
+  const auto decayed = [&](Index at, auto access) {
+    return access.load(gradient + at) * real(rule.scale) + real(rule.weight_decay) * access.load(weight + at);
+  };
+  Real sum = real(0);
+  each_vector(count, [&](Index at, auto access) { sum = sum + decayed(at, access) * decayed(at, access); });
+  squares += sum_of(sum) / static_cast<float>(count);
+  const Real step = real(rule.rate / (std::sqrt(squares + rule.initial_squares) + rule.epsilon));
+  each_vector(count, [&](Index at, auto access) {
+    access.store(access.load(weight + at) - step * decayed(at, access), weight + at);
+  });
+}
+
 void update(const Update& task, Range rows) {
   constexpr Index kRowsAhead = 8;
   const UpdateRule rule = task.rule;
   const Index width = task.weights.cols;
-  if (width < kNarrowRow && !task.rows.empty() && task.gradient.contiguous())
+  const bool row_wise = rule.kind == OptimizerKind::kRowWiseAdagrad;
+  if (!row_wise && width < kNarrowRow && !task.rows.empty() && task.gradient.contiguous())
     return update_narrow_rows(task, rows);
   for (Index row = rows.first; row < rows.end(); ++row) {
     if (!task.rows.empty() && row + kRowsAhead < rows.end()) {
@@ -84,6 +100,11 @@ void update(const Update& task, Range rows) {
       }
     }
     const Index target = task.rows.empty() ? row : task.rows[row];
+    if (row_wise) {
+      update_row_wise(rule, task.gradient.row(row), task.weights.row(target), *task.first_moment.row(target),
+                      width);
+      continue;
+    }
     update_run(rule, task.gradient.row(row), task.weights.row(target), task.first_moment.row(target),
                task.second_moment.row(target), width);
   }

@@ -14,6 +14,8 @@ constexpr Index kProcessBytes = 48 * kMebibyte;
 constexpr Index kCudaProcessBytes = 1024 * kMebibyte;
 constexpr Index kCudaHostBytesEach = 256 * kMebibyte;
 constexpr Index kCudaDeviceBytes = 1024 * kMebibyte;
+// The 35 bytes of a hash map's entry.
+constexpr Index kFloatsToFindAnId = 9;
 
 }  // namespace
 
@@ -21,9 +23,17 @@ MemoryModel::MemoryModel(const Job& job, const Layout& layout, const std::vector
     : job_(job), work_(layout.model_info().workload), shares_(job.cluster.shards()) {
   for (PieceId id = 0; id < layout.piece_count(); ++id) {
     const Piece& piece = layout.piece(id);
+    const ParameterSpec& spec = layout.parameter(piece);
+    const int moments = (spec.rule ? spec.rule->optimizer : job.train.optimizer).moments();
+    const Index state = moments * (spec.by_rows() ? spec.moment_cols() : piece.cols);
     for (Share* share : {&shares_[shard_of_piece[id]], &all_}) {
-      (layout.parameter(piece).by_rows() ? share->tables : share->dense) += piece.size();
-      if (layout.parameter(piece).frozen) share->frozen += piece.size();
+      (spec.by_rows() ? share->tables : share->dense) += piece.size();
+      if (!spec.frozen) share->state += piece.rows * state;
+      share->most_moments = std::max(share->most_moments, moments);
+      if (!spec.any_id) continue;
+      const Index count = spec.any_id->min_count > 1 ? 1 + kFloatsToFindAnId : 0;
+      share->by_id += divide_up(spec.any_id->max_rows, layout.pieces_of(piece.parameter).count) *
+                      (piece.cols + state + kFloatsToFindAnId + count);
     }
   }
   for (const ParameterSpec& spec : layout.model_info().parameters)
@@ -41,8 +51,7 @@ Index MemoryModel::rows_of(Index tokens) const {
 // Weights and optimizer state, the dense sum, and every slice's rows before and after they are merged.
 Index MemoryModel::shard_floats(const Share& share) const {
   const Index rows = job_.train.slices * std::min(rows_of(slice_tokens()), share.tables);
-  const Index weights = share.dense + share.tables;
-  return weights + (weights - share.frozen) * job_.train.optimizer.moments() + share.dense + 2 * rows;
+  return share.dense + share.tables + share.state + share.by_id + share.dense + 2 * rows;
 }
 
 Index MemoryModel::scheduler() const {
@@ -97,7 +106,7 @@ Index MemoryModel::worker(Backend backend, Index replicas) const {
 // The first update changes every dense weight, but only a few of a large table's rows.
 Index MemoryModel::save(Index shard, bool on_gpu) const {
   constexpr Index kSmallTableBytes = 64 * kMebibyte;
-  const Index each_weight = (1 + job_.train.optimizer.moments()) * kFloatBytes;
+  const Index each_weight = (1 + shares_[shard].most_moments) * kFloatBytes;
   const Index dense = shares_[shard].dense * each_weight;
   const Index tables = shares_[shard].tables * each_weight;
   if (on_gpu) return dense + tables;

@@ -26,7 +26,9 @@ class MemoryModel {
   struct Share {
     Index dense = 0;
     Index tables = 0;
-    Index frozen = 0;  // Of both.
+    Index state = 0;  // The optimizer's, for both.
+    int most_moments = 0;
+    Index by_id = 0;  // All that the tables for any id take at their caps.
   };
 
   Index length() const;

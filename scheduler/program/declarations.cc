@@ -3,18 +3,38 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <regex>
 
 namespace congru {
+namespace {
+
+// With what decides which state it keeps.
+std::string name_of(const Optimizer& optimizer) {
+  constexpr std::array kRules{"sgd", "adam", "adagrad", "adadelta", "add", "assign", "row-wise adagrad"};
+  const bool with_momentum = optimizer.kind == OptimizerKind::kSgd && optimizer.moments() > 0;
+  return with_momentum ? "sgd with momentum" : kRules.at(static_cast<std::size_t>(optimizer.kind));
+}
+
+std::string settings_of(const OwnRule& rule) {
+  const Optimizer& own = rule.optimizer;
+  return fmt::format(
+      "rate factor {}, momentum {}, weight_decay {}, dampening {}, nesterov {}, betas {} and {}, epsilon {}, "
+      "rate_decay {}, initial_accumulator {}, maximize {}",
+      rule.rate_factor, own.momentum, own.weight_decay, own.dampening, own.nesterov, own.beta1, own.beta2,
+      own.rule(1, 0, 0).epsilon, own.rate_decay, own.initial_accumulator, own.maximize);
+}
+
+}  // namespace
 
 Description describe_stored(const Declare& declare) {
-  constexpr std::array kRules{"sgd", "adam", "adagrad", "adadelta", "add", "assign"};
-  const Optimizer& optimizer = declare.train.optimizer;
-  const bool with_momentum = optimizer.kind == OptimizerKind::kSgd && optimizer.moments() > 0;
-  Description description{{"the rule", with_momentum ? "sgd with momentum"
-                                                     : kRules.at(static_cast<std::size_t>(optimizer.kind))}};
-  for (const ParameterSpec& spec : declare.model_info.parameters)
+  Description description{{"the rule", name_of(declare.train.optimizer)}};
+  for (const ParameterSpec& spec : declare.model_info.parameters) {
     description[fmt::format("the parameter \"{}\"", spec.name)] =
-        fmt::format("{}, {} x {}", spec.by_rows() ? "a table" : "dense", spec.rows(), spec.cols());
+        spec.any_id
+            ? fmt::format("a table for any id, {} wide", spec.cols())
+            : fmt::format("{}, {} x {}", spec.by_rows() ? "a table" : "dense", spec.rows(), spec.cols());
+    if (spec.rule) description[fmt::format("the rule of \"{}\"", spec.name)] = name_of(spec.rule->optimizer);
+  }
   return description;
 }
 
@@ -28,9 +48,34 @@ Description describe_all(const Declare& declare) {
                                     {"staleness", train.staleness},
                                     {"seed", train.seed}})
     description[fmt::format("the option {}", name)] = fmt::format("{}", value);
-  for (const ParameterSpec& spec : declare.model_info.parameters)
+  for (const ParameterSpec& spec : declare.model_info.parameters) {
     description[fmt::format("the starting bound of \"{}\"", spec.name)] = fmt::format("{}", spec.bound);
+    if (spec.rule)
+      description[fmt::format("the setting of the rule of \"{}\"", spec.name)] = settings_of(*spec.rule);
+    if (const std::optional<AnyId>& limits = spec.any_id) {
+      description[fmt::format("the limit of \"{}\"", spec.name)] =
+          fmt::format("min_count {}, max_rows {}, max_idle_steps {}", limits->min_count, limits->max_rows,
+                      limits->max_idle_steps);
+    }
+  }
   return description;
+}
+
+Description before_growth(Description declared, const Description& saved) {
+  constexpr std::string_view kParameter = "the parameter ";
+  const std::regex table(R"(a table, (\d{1,15}) x (\d+))");
+  for (const auto& [key, now] : Description(declared)) {
+    if (!key.starts_with(kParameter)) continue;
+    if (!saved.contains(key)) {
+      declared.erase(key);
+      declared.erase("the rule of " + key.substr(kParameter.size()));
+    } else if (std::smatch is, was; std::regex_match(now, is, table) &&
+                                    std::regex_match(saved.at(key), was, table) && is[2] == was[2] &&
+                                    std::stoll(is[1]) > std::stoll(was[1])) {
+      declared[key] = saved.at(key);
+    }
+  }
+  return declared;
 }
 
 std::optional<std::string> difference(const Description& one, std::string_view its_name,

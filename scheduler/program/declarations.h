@@ -15,6 +15,10 @@ using Description = std::map<std::string, std::string>;
 Description describe_stored(const Declare& declare);
 Description describe_all(const Declare& declare);
 
+// Leaves out the parameters that `declared` has gained over `saved`, and gives a table that has grown its
+// saved size.
+Description before_growth(Description declared, const Description& saved);
+
 // The first difference, as a sentence that calls the two by their names.
 std::optional<std::string> difference(const Description& one, std::string_view its_name,
                                       const Description& other, std::string_view other_name);

@@ -10,7 +10,7 @@
 namespace congru {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kFormat = 2;
 
 // Apart from `checkpoints/`, so that saving into a run folder harms nothing.
 Path saves_folder(const Path& folder) { return folder / "saves"; }
@@ -52,7 +52,7 @@ SaveOrder next_store_save(const Path& folder, const Description& declared, const
 }
 
 std::optional<SavedStore> newest_saved_store(const Path& folder, const Description& declared,
-                                             const Checkpoints::Warn& warn) {
+                                             const Checkpoints::Warn& warn, StoreGrowth growth) {
   const Checkpoints saves = saves_in(folder);
   const std::optional<Checkpoint> newest = saves.newest(warn);
   if (!newest) return std::nullopt;
@@ -60,8 +60,15 @@ std::optional<SavedStore> newest_saved_store(const Path& folder, const Descripti
   if (const int format = record.at("format"); format > kFormat)
     throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
                      folder.string(), format, kFormat);
-  if (const auto differs = difference(record.at("declared"), folder.string(), declared, "this program"))
+  const Description saved = record.at("declared");
+  if (const auto differs = difference(saved, folder.string(), before_growth(declared, saved), "this program"))
     throw UsageError("{}; declare what was saved", *differs);
+  if (const auto grown = difference(saved, folder.string(), declared, "this program")) {
+    if (growth == StoreGrowth::kRefused)
+      throw UsageError("{}; declare what was saved, or `load` this folder and give the loop a new one",
+                       *grown);
+    warn(*grown + "; whatever the save lacks keeps its values");
+  }
   StoreProgress progress{record.at("steps"), record.at("updates"), record.at("rate"),
                          record.value("slices", Index{0})};
   if (record.contains("option_rate")) progress.option_rate = record.at("option_rate").get<double>();
@@ -71,8 +78,9 @@ std::optional<SavedStore> newest_saved_store(const Path& folder, const Descripti
 SavedStore required_saved_store(const Path& folder, const Description& declared,
                                 const Checkpoints::Warn& warn) {
   std::vector<std::string> warnings;
-  std::optional<SavedStore> saved =
-      newest_saved_store(folder, declared, [&](const std::string& warning) { warnings.push_back(warning); });
+  std::optional<SavedStore> saved = newest_saved_store(
+      folder, declared, [&](const std::string& warning) { warnings.push_back(warning); },
+      StoreGrowth::kAllowed);
   if (!saved && warnings.empty())
     throw UsageError("{} holds no saved store; name a folder that `save` was given", folder.string());
   if (!saved)

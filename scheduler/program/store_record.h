@@ -30,10 +30,15 @@ Index newest_save_number(const Path& folder);
 // For the folder's next save, which keeps no earlier one.
 SaveOrder next_store_save(const Path& folder, const Description& declared, const StoreProgress& progress);
 
+// Whether the store may have gained parameters or rows since the save. A loop's may not, since a rollback
+// could not bring them back.
+enum class StoreGrowth { kRefused, kAllowed };
+
 // The newest save that matches its checksums. One of other parameters is a UsageError.
 std::optional<SavedStore> newest_saved_store(const Path& folder, const Description& declared,
-                                             const Checkpoints::Warn& warn);
-// The same, but it is a UsageError too if there is none.
+                                             const Checkpoints::Warn& warn,
+                                             StoreGrowth growth = StoreGrowth::kRefused);
+// The same, but the store may have grown, and it is a UsageError too if there is none.
 SavedStore required_saved_store(const Path& folder, const Description& declared,
                                 const Checkpoints::Warn& warn);
 

@@ -55,6 +55,7 @@ void UserProgram::on(Index rank, const Declare& declare) {
 }
 
 void UserProgram::on(Index rank, const Call& call) {
+  if (call.kind == Call::kFail) return fail(fmt::format("{} has failed: {}", rank_name(rank), call.path));
   if (call.kind == Call::kLeaveLoop) return in_loop() ? loop_->leave(rank) : void();
   if (call.kind == Call::kTakeSlices) {
     const bool current = in_loop() && call.number == loop_->number();

@@ -1,18 +1,21 @@
 """Prints the tables of docs/performance.md. Each figure is the median of pairs of runs that take turns."""
 
 import argparse
+import functools
+import importlib.util
 import json
 import os
 import random
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
-import tomllib
 from bar_chart import bar_chart
 
 HERE = Path(__file__).resolve().parent
@@ -176,6 +179,39 @@ class Comparison:
             rows.append([setup, f"{1e3 * statistics.median(medians):.0f}", spread(slowest, ".1f")])
         table(["On", "The median step, ms", "The slowest step over the median"], rows)
 
+    def clicks(self):
+        os.environ.update(PYTHONPATH=str(self.options.build / "python"), GLOO_SOCKET_IFNAME="lo")
+        peer = HERE / "clicks_peer.py"
+        script = [sys.executable, "-B", peer]
+        cluster = [self.congru, "run", "--workers=2", "--servers=2", "--device=cpu", "--", *script, "congru"]
+        torchrun = [
+            sys.executable,
+            "-B",
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--master-addr=127.0.0.1",
+        ]
+        races = {("One process", "PyTorch"): ([*script, "congru"], [*script, "torch"])}
+        if importlib.util.find_spec("torchrec"):
+            for name, flags in (("2 ranks, 2 servers", []), ("The same, for any id", ["--any-id"])):
+                races[name, "TorchRec, 2 ranks"] = ([*cluster, *flags], [*torchrun, peer, "torchrec"])
+        else:
+            print("TorchRec is left out, since this Python lacks it.", file=sys.stderr)
+
+        def milliseconds(words):
+            return json.loads(re.search("{.*}", self.run(*words, cores=2))[0])["step_ms"]
+
+        rows = []
+        for names, commands in races.items():
+            pairs = self.pairs(*(functools.partial(milliseconds, words) for words in commands))
+            medians = (f"{statistics.median(side):.1f}" for side in zip(*pairs, strict=True))
+            rows.append([*names, *medians, spread([theirs / ours for ours, theirs in pairs])])
+        table(["Congru", "Peer", "Congru's step, ms", "The peer's", "Ratio of speeds (lowest to highest)"], rows)
+
+    def ids(self):
+        print(self.run("env", f"PYTHONPATH={self.options.build}/python", sys.executable, "-B", HERE / "many_ids.py"))
+
     def reading(self):
         rows = []
         for name in ("char", "word", "sparse"):
@@ -195,7 +231,7 @@ class Comparison:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parts = ["cpu", "tables", "reading", "store", "saves"]
+    parts = ["cpu", "tables", "reading", "store", "saves", "clicks", "ids"]
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default) and gpu")
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")

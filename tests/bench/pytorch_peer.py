@@ -9,9 +9,9 @@ import os
 import statistics
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
-import tomllib
 import torch
 from torch import distributed, nn
 from torch.nn import functional

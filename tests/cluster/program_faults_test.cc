@@ -16,10 +16,15 @@ constexpr ParameterId kTable = 1;
 constexpr Index kRows = 12;
 constexpr Index kSlices = 5;
 
+void pull(StoreClient& client, ParameterId parameter, std::optional<Ids> rows, std::span<float> out) {
+  const StoreClient::Wanted wanted{parameter, rows, out.data()};
+  client.pull({&wanted, 1});
+}
+
 Floats pull_all(StoreClient& client) {
   Floats values(2 + kRows * 2);
-  client.pull(kDense, {}, values.data());
-  client.pull(kTable, {}, &values[2]);
+  pull(client, kDense, {}, values);
+  pull(client, kTable, {}, std::span(values).subspan(2));
   return values;
 }
 
@@ -53,14 +58,14 @@ class SimulatedProgram : public testing::Test {
     const std::vector<Index> ids{slice.index, (slice.step * 5 + slice.index) % kRows, slice.step % kRows};
     Floats dense(2);
     Floats rows(ids.size() * 2);
-    client.pull(kTable, ids, rows.data());
-    client.pull(kDense, {}, dense.data());
+    pull(client, kTable, ids, rows);
+    pull(client, kDense, {}, dense);
     for (float& value : rows) value = std::sin(value * dense[0] + static_cast<float>(slice.index));
     dense = {std::reduce(rows.begin(), rows.end()), dense[0] - dense[1]};
     client.add(kTable, ids, rows.data());
     if (slice.index != 2) client.add(kDense, {}, dense.data());
     if (slice.step == 6) client.set_rate(0.01 * static_cast<double>(1 + slice.index));
-    client.step(1 + slice.index);
+    client.step({1 + slice.index});
   }
 
   // A value of its own for every dense element and every row. So all stay equal, unless a part of it is
@@ -68,7 +73,7 @@ class SimulatedProgram : public testing::Test {
   void push_evenly(StoreClient& client) {
     const Floats values(kRows * 2, static_cast<float>(++pushes));
     for (const ParameterId parameter : {kDense, kTable}) client.add(parameter, {}, values.data());
-    client.step(0);
+    client.step({0});
   }
 
   RunSpec spec(Index ranks, Index servers, Index hosts = 1) {
@@ -188,7 +193,7 @@ TEST_F(SimulatedProgram, ARankThatDiesInMidPushAfterASignalHasNoneOfItApplied) {
       const Floats values(kRows * 2, connection.rank == 1 ? 100 : 1);
       for (int step = 0; step < 4; ++step) {
         for (const ParameterId parameter : {kDense, kTable}) client.add(parameter, {}, values.data());
-        client.step(0);
+        client.step({0});
       }
       const Floats result = pull_all(client);
       seen[4].insert(result);
@@ -220,7 +225,7 @@ TEST_F(SimulatedProgram, AnExitThatOvertakesTheRanksLastReportDoesNoHarm) {
     StoreClient client = open(connection, false);
     for (int step = 0; step < 3; ++step) {
       client.add(kDense, {}, Floats{4, 4}.data());
-      client.step(2);
+      client.step({2});
     }
     const Floats result = pull_all(client);
     seen[3].insert(result);
@@ -309,7 +314,7 @@ TEST_F(SimulatedProgram, AStepOutsideALoopEndsRecovery) {
     StoreClient client = open(connection);
     client.enter_loop({2, kSlices, 0, 1e9}, "");
     while (const std::optional<Slice> slice = client.next_slice()) compute(client, *slice);
-    for (;;) client.step(1);
+    for (;;) client.step({1});
   });
   while (simulation.steps_done() < 4) simulation.step();
   simulation.kill(worker_id(1));

@@ -32,6 +32,8 @@ void plain_update(const Optimizer& optimizer, Index step, double gradient, doubl
       first += decayed * decayed;
       weight -= kRate * decayed / (std::sqrt(first) + 1e-10);
       break;
+    case OptimizerKind::kRowWiseAdagrad:
+      FAIL() << "it is no formula of one value";
     case OptimizerKind::kAdd:
       weight += gradient;
       break;

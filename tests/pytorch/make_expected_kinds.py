@@ -66,7 +66,7 @@ def raw_examples(job, rows):
 class Data:
     def __init__(self, job, train, valid):
         self.kind, self.references = job["kind"], [" ".join(target) for _, target in valid]
-        sources, targets = (list(itertools.chain(*side)) for side in zip(*train))
+        sources, targets = (list(itertools.chain(*side)) for side in zip(*train, strict=True))
         self.inputs = ranked(sources, job["min_count"])
         self.classes = (
             ranked(targets, 1, ()) if self.kind == "classifier" else ranked(targets or sources, job["min_count"])
@@ -174,7 +174,10 @@ def evaluation(model, data):
     if data.kind == "classifier":
         return line | {"accuracy": (logits.argmax(1) == targets).double().mean().item()}
     if data.kind == "recommender":
-        ranks = [(row[2:] >= row[target]).sum().item() if target else 99 for row, target in zip(logits, targets)]
+        ranks = [
+            (row[2:] >= row[target]).sum().item() if target else 99
+            for row, target in zip(logits, targets, strict=True)
+        ]
         hits = [rank for rank in ranks if rank <= 20]
         return line | {"recall_at_20": len(hits) / len(ranks), "mrr_at_20": sum(1 / r for r in hits) / len(ranks)}
     texts = [" ".join(data.classes[token] for token in model.translate(source)) for source, _ in data.valid]

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <csignal>
 #include <fstream>
+#include <limits>
 #include <numeric>
 #include <thread>
 
@@ -280,8 +281,75 @@ TEST(Ranks, EndOnAGradientThatIsNotFinite) {
 TEST(Ranks, LoadNothingThatWasDeclaredOtherwise) {
   Store store({.rule = Rule::kAdagrad});
   store.declare_dense("dense", 1);
-  store.declare_table("table", 41, 1);
-  expect_refusal<StoreError>([&] { store.load(scratch("store")); }, {"\"table\"", "40 x 1", "41 x 1"});
+  store.declare_table("table", 39, 1);
+  expect_refusal<StoreError>([&] { store.load(scratch("store")); }, {"\"table\"", "40 x 1", "39 x 1"});
+}
+
+// 13 Mi values are cut into more pieces than the saved table was.
+TEST(Ranks, LoadIntoAStoreThatHasGrown) {
+  constexpr std::int64_t kRows = 13 << 20;
+  const auto adagrad_table = [](Store& store, std::int64_t rows) {
+    Floats values(rows, 7);
+    store.declare_table("table", rows, 1, {.values = values});
+  };
+  const auto push_ones = [](Store& store, const Ids& rows) {
+    if (store.rank() == 0) store.push("table", rows, Floats(rows.size(), 1));
+    store.step();
+  };
+  const std::filesystem::path folder = scratch("grown");
+  Store store({.rule = Rule::kAdagrad, .rate = 1});
+  const bool grown = std::filesystem::exists(folder);
+  adagrad_table(store, grown ? kRows : 40);
+  if (!grown) {
+    for (const Ids& rows : {Ids{13, 39}, Ids{13}, Ids{13}}) push_ones(store, rows);
+    return store.rank() == 0 ? store.save(folder) : void();
+  }
+  store.declare_dense("gained", 2, 1, {.values = Floats{1, 2}});
+  expect_refusal<StoreError>([&] { std::ignore = store.steps(9, {.folder = folder}); }, {"gained", "`load`"});
+  store.load(folder);
+  EXPECT_EQ(store.steps_done(), 3);
+  EXPECT_EQ(pulled(store, "gained", 2), (Floats{1, 2}));
+  push_ones(store, {13, 40});
+  const Floats rows = pulled(store, "table", {13, 12, 39, 40, kRows - 1}, 1);
+  EXPECT_NEAR(rows[0], 7 - 1 - 1 / std::sqrt(2) - 1 / std::sqrt(3) - 0.5, 1e-5);
+  EXPECT_EQ(Floats(rows.begin() + 1, rows.end()), (Floats{7, 6, 6, 7}));
+}
+
+TEST(Ranks, AreToldIfTheServersCannotHoldATableAtItsCap) {
+  Store store;
+  store.declare_any_id_table("seen", 1 << 16, {.max_rows = 1 << 24});
+  store.set_rule("seen", {.rule = Rule::kAdam});
+  expect_refusal<StoreError>([&] { store.barrier(); }, {"need 12288", "GiB"});
+}
+
+TEST(Ranks, KeepTablesForAnyIdUnderRulesOfTheirOwn) {
+  Store store({.rule = Rule::kAdd});
+  store.declare_dense("sum", 1);
+  store.declare_any_id_table("seen", 2, {.min_count = 3});
+  store.set_rule("seen", {.rule = Rule::kRowWiseAdagrad, .rate = 0.5});
+  const Ids ids{std::numeric_limits<std::int64_t>::min(), -1, std::int64_t{1} << 40};
+  const std::filesystem::path folder = scratch("any-id");
+  if (std::filesystem::exists(folder)) {
+    store.load(folder);
+  } else {
+    // Three ranks admit the ids in the first step, and train them in the second.
+    for (int step = 0; step < 2; ++step) {
+      store.push("sum", Floats{1});
+      store.push("seen", ids, Floats{1, 1, 2, -2, 0, 3});
+      if (store.rank() == 0) store.push("seen", Ids{5}, Floats{1, 1});
+      store.step();
+    }
+    if (store.rank() == 0) store.save(folder);
+    store.barrier();
+  }
+  EXPECT_EQ(store.ids("seen"), ids);
+  Floats sum(1);
+  Floats rows(6);
+  store.pull_all({{"sum", std::nullopt, sum}, {"seen", Ids{-1, 5, -1}, rows}});
+  EXPECT_EQ(sum, Floats{6});
+  EXPECT_EQ(rows, (Floats{-0.5, 0.5, 0, 0, -0.5, 0.5}));
+  store.close();
+  expect_refusal<StoreError>([&] { store.barrier(); }, {"closed"});
 }
 
 TEST(Ranks, AreToldOfAWrongCallAndGoOn) {

@@ -19,7 +19,8 @@ INSTANTIATE_TEST_SUITE_P(
                     "RunAheadAsFarAsTheStalenessAndNoFurther",
                     "SaveInfiniteSumsAndTheForemostStepWithStaleness", "MeetAtABarrier",
                     "AreToldOfAWrongCallAndGoOn", "MayDeclareMoreAfterACallThatWasRefused",
-                    "AreAllToldIfOneDeclaresOtherwise", "AreToldIfTheServersCannotHoldTheParameters"),
+                    "AreAllToldIfOneDeclaresOtherwise", "AreToldIfTheServersCannotHoldTheParameters",
+                    "AreToldIfTheServersCannotHoldATableAtItsCap"),
     [](const auto& tested) { return tested.param; });
 
 TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
@@ -27,6 +28,21 @@ TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
   for (const char* servers : {"1", "2", "5"}) expect_pass("Load", {"--servers", servers});
   expect_pass("LoadNothingThatWasDeclaredOtherwise");
   expect_pass("LoadNothingUnlessAllDo");
+}
+
+TEST_F(UsersProgram, LoadsASaveIntoAStoreThatHasGrown) {
+  for (const char* servers : {"2", "3"}) expect_pass("LoadIntoAStoreThatHasGrown", {"--servers", servers});
+}
+
+TEST_F(UsersProgram, LoadsTablesForAnyIdOnAnyNumberOfServers) {
+  for (const char* servers : {"2", "1", "5"})
+    expect_pass("KeepTablesForAnyIdUnderRulesOfTheirOwn", {"--servers", servers});
+}
+
+TEST_F(UsersProgram, LoadsASaveOfTheSecondFormat) {
+  std::filesystem::copy(beside_tests("test-data/formats/2/store"), sandbox / "any-id",
+                        std::filesystem::copy_options::recursive);
+  expect_pass("KeepTablesForAnyIdUnderRulesOfTheirOwn");
 }
 
 TEST_F(UsersProgram, IsToldWhatNoExceptionCanTellIt) {

@@ -1,0 +1,33 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+  lookup.cc lookup_bindings.cc module.cc predictor_bindings.cc store_bindings.cc)
+target_link_libraries(_core PRIVATE congru_interface)
+add_dependencies(_core congru)
+# PyTorch has its own copies of some of the same libraries, which must not take the place of ours.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
+# With an RPATH and no RUNPATH, conda's Python gives it conda's newer C++ library, which conda's PyTorch needs.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
+
+if(SKBUILD)
+  set_target_properties(_core congru PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS _core congru DESTINATION congru)
+  if(TARGET congru_cuda)
+    set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS congru_cuda DESTINATION congru)
+  endif()
+  return()
+endif()
+
+# With build/python in PYTHONPATH, the package runs from the checkout.
+set(package ${PROJECT_BINARY_DIR}/python/congru)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH $ORIGIN/../..)
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/congru ${package}/congru SYMBOLIC)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/congru congru/*)
+foreach(source ${sources})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/congru/${source} ${package}/${source} SYMBOLIC)
+endforeach()

@@ -1,0 +1,35 @@
+"""Congru: parameter servers for your own models, and GRU models that are ready to train.
+
+`congru.torch` is the only part that needs PyTorch.
+"""
+
+from congru._core import PeerLost, StoreError
+from congru._core import version as __version__
+from congru._program import RunError, UsageError
+from congru.predictor import Choice, Prediction, Predictor
+from congru.rules import SGD, Adadelta, Adagrad, Adam, Add, Assign, RowWiseAdagrad, Rule
+from congru.store import Store
+from congru.training import Run, evaluate, train
+
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "Add",
+    "Assign",
+    "Choice",
+    "PeerLost",
+    "Prediction",
+    "Predictor",
+    "RowWiseAdagrad",
+    "Rule",
+    "Run",
+    "RunError",
+    "Store",
+    "StoreError",
+    "UsageError",
+    "__version__",
+    "evaluate",
+    "train",
+]

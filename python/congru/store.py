@@ -1,0 +1,229 @@
+"""The parameter store, over arrays of NumPy or of any library that has DLPack."""
+
+import atexit
+import contextlib
+import os
+import sys
+import weakref
+from collections.abc import Iterator, Mapping
+from types import TracebackType
+from typing import Any, Self
+
+import numpy
+import numpy.typing
+
+from congru import _core, _torchrun
+from congru.rules import SGD, Rule
+
+Array = Any
+Path = str | os.PathLike[str]
+
+
+def _as_ids(ids: Array) -> Array:
+    return numpy.array(ids, dtype=numpy.int64) if isinstance(ids, list | tuple | range) else ids
+
+
+class Store:
+    """One rank's way to the parameters, as the C++ `congru::Store`.
+
+    Under `congru run` or `torchrun`, they are on the job's servers. Otherwise they are in this process. First declare
+    every parameter. Then, for each slice that `steps` gives: pull, push any number of gradients, and call `step`.
+
+    Values are float32 and ids are int64, both contiguous. A wrong call raises `StoreError` or `TypeError`, and does
+    nothing. `PeerLost` means that the run is over. The store closes when the program ends.
+    """
+
+    def __init__(self, rule: Rule | None = None, *, clip: float = 0, staleness: int = 0, seed: int = 1) -> None:
+        """`rule` is for the parameters that have none of their own. `clip` limits the norm of a step's gradient."""
+        self._rule = rule or SGD(lr=0.01)
+        self._shapes: dict[str, tuple[int, int]] = {}
+        self._launcher = _torchrun.join()
+        self.core = _core.Store(clip, staleness, seed)
+        self.rank = self.core.rank
+        self.workers = self.core.workers
+        self.gpus = self.core.gpus
+        if "CONGRU_RANK" in os.environ:
+            _report_exceptions_to(self)
+        atexit.register(_close_if_alive, weakref.ref(self))
+
+    def declare_dense(
+        self,
+        name: str,
+        rows: int,
+        columns: int = 1,
+        *,
+        bound: float = 0,
+        values: Array = None,
+        rule: Rule | None = None,
+    ) -> None:
+        """A parameter that travels whole. It starts as rank 0's `values`, or else uniform within `bound` of zero."""
+        self._declare(name, rows, columns, False, bound, values, rule)
+
+    def declare_table(
+        self,
+        name: str,
+        rows: int | None,
+        columns: int,
+        *,
+        bound: float = 0,
+        values: Array = None,
+        rule: Rule | None = None,
+        min_count: int = 1,
+        max_rows: int | None = None,
+        max_idle_steps: int | None = None,
+    ) -> None:
+        """A parameter that travels by rows. With None rows, any int64 is an id, and the last three arguments apply."""
+        if rows is not None:
+            if min_count != 1 or max_rows or max_idle_steps:
+                raise ValueError(f'"{name}": min_count, max_rows and max_idle_steps are for a table with None rows')
+            return self._declare(name, rows, columns, True, bound, values, rule)
+        if values is not None:
+            raise ValueError(f'"{name}" is a table for any id, so give its rows to assign(), with their ids')
+        own = (rule or self._rule).for_the_store()
+        self.core.declare_any_id_table(name, columns, bound, min_count, max_rows or 0, max_idle_steps or 0)
+        self.core.set_rule(name, own)
+        self._shapes[name] = (0, columns)
+
+    def _declare(
+        self, name: str, rows: int, columns: int, table: bool, bound: float, values: Array, rule: Rule | None
+    ) -> None:
+        own = (rule or self._rule).for_the_store()
+        self.core.declare(name, rows, columns, table, bound, values)
+        self.core.set_rule(name, own)
+        self._shapes[name] = (rows, columns)
+
+    def pull(self, name: str, ids: Array = None, *, out: Array = None, known_only: bool = False) -> Array:
+        """The whole parameter, or the rows of `ids`, in `out` or in a new NumPy array.
+
+        With `known_only`, an id that has no row in a table for any id reads as zeros, as evaluation wants.
+        """
+        ids = _as_ids(ids)
+        out = self._room_for(name, ids) if out is None else out
+        self.core.pull([(name, ids, out)], known_only)
+        return out
+
+    def pull_all(self, ids_by_name: Mapping[str, Array], *, known_only: bool = False) -> dict[str, Array]:
+        """As `pull` for several tables, in one round trip."""
+        wanted = [(name, ids := _as_ids(given), self._room_for(name, ids)) for name, given in ids_by_name.items()]
+        self.core.pull(wanted, known_only)
+        return {name: out for name, _, out in wanted}
+
+    def _room_for(self, name: str, ids: Array) -> Array:
+        rows, columns = self._shapes.get(name, (0, 0))
+        return numpy.empty((rows, columns) if ids is None else (*ids.shape, columns), numpy.float32)
+
+    def push(self, name: str, values: Array, ids: Array = None) -> None:
+        """Adds to this slice's gradient: of the whole parameter, or of the rows of `ids`, which may repeat."""
+        self.core.push(name, _as_ids(ids), values)
+
+    def step(self, count: int = 0, *, weight: float | None = None) -> None:
+        """Ends this slice. The slices' sum is divided by the total of their counts, or becomes their weighted mean."""
+        self.core.step(count) if weight is None else self.core.step_weighted(weight)
+
+    def steps(
+        self,
+        count: int,
+        *,
+        slices: int | None = None,
+        folder: Path | None = None,
+        checkpoint_steps: int | None = None,
+        checkpoint_seconds: float = 300,
+    ) -> Iterator[tuple[int, int]]:
+        """Yields the (step, slice) pairs that this rank is to compute, until the store has done `count` steps in all.
+
+        Every rank calls it. It resumes from `folder`. After a failure a pair may be given again, so the same pair must
+        give the same data.
+        """
+        self.core.enter_loop(count, slices or 0, os.fspath(folder or ""), checkpoint_steps or 0, checkpoint_seconds)
+        try:
+            while (pair := self.core.next_slice()) is not None:
+                yield pair
+        finally:
+            self.core.leave_loop()
+
+    def scale_rates(self, factor: float) -> None:
+        """From this rank's next `step` on, every parameter has this many times the rate of its rule."""
+        self.core.set_rate(factor)
+
+    def steps_done(self) -> int:
+        """With those of a save that was loaded."""
+        return self.core.steps_done()
+
+    def catching_up(self) -> bool:
+        """Whether a resumed run has passed this place in the program already."""
+        return self.core.catching_up()
+
+    def row_count(self, name: str) -> int:
+        """The rows that a table for any id has now."""
+        return self.core.row_count(name)
+
+    def ids(self, name: str) -> numpy.typing.NDArray[numpy.int64]:
+        """Their ids, ascending."""
+        return self.core.ids(name)
+
+    def assign(self, name: str, values: Array, ids: Array = None) -> None:
+        """Every rank calls this, and rank 0's values replace the parameter's. `ids`, ascending, are for any id."""
+        self.core.assign(name, _as_ids(ids), values)
+
+    def barrier(self) -> None:
+        """Waits for every rank that has not ended."""
+        self.core.barrier()
+
+    def save(self, folder: Path) -> None:
+        """Saves the values and the rules' state. One rank's call is enough."""
+        self.core.save(folder)
+
+    def load(self, folder: Path) -> None:
+        """Every rank calls this. Any number of ranks and servers may load a save."""
+        self.core.load(folder)
+
+    def close(self) -> None:
+        """Waits until this rank's steps are applied. The other ranks then go on without it."""
+        self._end(None)
+
+    def _end(self, error: BaseException | None) -> None:
+        if self.core.is_in_a_child:
+            return
+        try:
+            if isinstance(error, Exception):
+                self.core.fail(f"{type(error).__name__}: {error}"[:1000])
+            else:
+                self.core.close()
+        finally:
+            if self._launcher:
+                self._launcher.leave()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._end(error)
+
+
+def _close_if_alive(reference: "weakref.ref[Store]") -> None:
+    if (store := reference()) is None:
+        return
+    try:
+        store.close()
+    except (_core.PeerLost, _core.StoreError) as error:
+        print(f"error: {error}", file=sys.stderr)
+
+
+def _report_exceptions_to(store: Store) -> None:
+    """An exception would come again if the rank were started again, so it ends the run.
+
+    Only the rank that raised it shows a traceback. The store lives on until then, even if the function that made it has
+    returned.
+    """
+    show = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if isinstance(error, _core.PeerLost):
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            show(kind, error, traceback)
+        sys.stderr.flush()
+        with contextlib.suppress(_core.PeerLost):
+            store._end(error)
+
+    sys.excepthook = hook

@@ -1,0 +1,7 @@
+"""Trains your own PyTorch model against Congru's servers, and loads the built-in models into PyTorch."""
+
+from congru.torch.models import load
+from congru.torch.optimizer import Optimizer
+from congru.torch.tables import Embedding, EmbeddingBag, EmbeddingBagCollection
+
+__all__ = ["Embedding", "EmbeddingBag", "EmbeddingBagCollection", "Optimizer", "load"]

@@ -1,0 +1,139 @@
+"""The built-in models as PyTorch modules, under the parameter names of their run folders."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from congru import _core
+
+END = 1  # The id of <eos>.
+
+
+class Model(nn.Module):
+    """The base of the four kinds. Ids are [batch, time], and `lengths` says how many of each row are not padding.
+
+    `vocabulary` is the run's vocab.json. Dropout acts in training mode, where Congru has it.
+    """
+
+    def __init__(self, run: Path, spec: dict[str, Any], features: int, bidirectional: bool = False) -> None:
+        super().__init__()
+        self._run = run
+        self._tokens: _core.Tokens | None = None
+        self.vocabulary: dict[str, Any] = json.loads((run / "vocab.json").read_text(encoding="utf-8"))
+        embedded = self.vocabulary.get("target") or self.vocabulary["tokens"]
+        self.dropout = nn.Dropout(spec["dropout"])
+        self.embedding = nn.Embedding(len(embedded), spec["embedding"])
+        self.gru = _gru(spec, spec["hidden"], bidirectional)
+        self.output = nn.Linear(features, len(self.vocabulary.get("labels", embedded)))
+        if spec["tied"]:
+            self.output.weight = self.embedding.weight
+
+    def encode(self, text: str) -> Tensor:
+        """The ids of a text, as Congru splits it, with <eos> at the end."""
+        return self._encode(text, False)
+
+    def _encode(self, text: str, target: bool) -> Tensor:
+        self._tokens = self._tokens or _core.Tokens(self._run)
+        return torch.tensor([*self._tokens.encode(text, target), END])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_tokens": None}
+
+
+class NextToken(Model):
+    """A language model or a recommender. A language model's text begins with <eos>."""
+
+    def __init__(self, run: Path, spec: dict[str, Any]) -> None:
+        super().__init__(run, spec, spec["hidden"])
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """The logits of what follows each id, as [batch, time, classes]."""
+        logits: Tensor = self.output(self.dropout(self.gru(self.dropout(self.embedding(ids)))[0]))
+        return logits
+
+
+class Recommender(NextToken):
+    def __init__(self, run: Path, spec: dict[str, Any]) -> None:
+        super().__init__(run, spec)
+        self._ids = {item: place for place, item in enumerate(self.vocabulary["tokens"])}
+
+    def encode(self, text: str | list[str]) -> Tensor:
+        """The ids of a session's items, in a list or with spaces between them."""
+        return torch.tensor([self._ids.get(item, 0) for item in (text.split() if isinstance(text, str) else text)])
+
+
+class Classifier(Model):
+    def __init__(self, run: Path, spec: dict[str, Any]) -> None:
+        super().__init__(run, spec, spec["hidden"] * (1 + spec["bidirectional"]), spec["bidirectional"])
+
+    def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """The logits of the labels, as [batch, labels]."""
+        states = _read(self.gru, self.dropout(self.embedding(ids)), lengths, -torch.inf)
+        logits: Tensor = self.output(self.dropout(states.amax(1)))
+        return logits
+
+
+class Translator(Model):
+    def __init__(self, run: Path, spec: dict[str, Any]) -> None:
+        super().__init__(run, spec, spec["embedding"])
+        hidden = spec["hidden"]
+        self.source_embedding = nn.Embedding(len(self.vocabulary["source"]), spec["embedding"])
+        self.encoder = _gru(spec, hidden // (1 + spec["bidirectional"]), spec["bidirectional"])
+        self.bridge = nn.Linear(hidden, hidden)
+        self.key = nn.Linear(hidden, hidden, bias=False)
+        self.combine = nn.Linear(2 * hidden, spec["embedding"])
+
+    def encode_target(self, text: str) -> Tensor:
+        """As `encode`, for the target's side."""
+        return self._encode(text, True)
+
+    def forward(self, source: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """The logits of each id of `target`, from the source and the ids before it. `lengths` are the source's."""
+        memory = _read(self.encoder, self.dropout(self.source_embedding(source)), lengths, 0)
+        mean = memory.mean(1) if lengths is None else memory.sum(1) / lengths.to(memory)[:, None]
+        start = self.bridge(mean).tanh().repeat(self.gru.num_layers, 1, 1)
+        fed = torch.cat([torch.full_like(target[:, :1], END), target[:, :-1]], 1)
+        states = self.gru(self.dropout(self.embedding(fed)), start)[0]
+        scores = states @ self.key(memory).transpose(1, 2)
+        if lengths is not None:
+            padding = torch.arange(source.shape[1], device=source.device) >= lengths.to(source.device)[:, None, None]
+            scores = scores.masked_fill(padding, -torch.inf)
+        features = self.combine(torch.cat([states, scores.softmax(2) @ memory], 2)).tanh()
+        logits: Tensor = self.output(self.dropout(features))
+        return logits
+
+
+def _gru(spec: dict[str, Any], hidden: int, bidirectional: bool) -> nn.GRU:
+    between_layers = spec["dropout"] if spec["layers"] > 1 else 0
+    return nn.GRU(
+        spec["embedding"], hidden, spec["layers"], batch_first=True, dropout=between_layers, bidirectional=bidirectional
+    )
+
+
+def _read(gru: nn.GRU, inputs: Tensor, lengths: Tensor | None, padding: float) -> Tensor:
+    states: Tensor
+    if lengths is None:
+        states = gru(inputs)[0]
+        return states
+    packed = nn.utils.rnn.pack_padded_sequence(inputs, lengths.cpu(), batch_first=True, enforce_sorted=False)
+    return nn.utils.rnn.pad_packed_sequence(gru(packed)[0], True, padding, inputs.shape[1])[0]
+
+
+def load(run: str | os.PathLike[str]) -> Model:
+    """The model of a finished run, in evaluation mode, to extend or to export to ONNX."""
+    folder = Path(run)
+    if not (folder / "model.safetensors").exists():
+        raise FileNotFoundError(f"{folder} has no model.safetensors; name the folder of a finished run")
+    spec = tomllib.loads((folder / "job.toml").read_text(encoding="utf-8"))["model"]
+    kinds = {"language": NextToken, "classifier": Classifier, "recommender": Recommender, "translator": Translator}
+    make: Any = kinds[spec["kind"]]
+    model: Model = make(folder.absolute(), spec)
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    model.load_state_dict(({"output.weight": weights["embedding.weight"]} if spec["tied"] else {}) | weights)
+    return model.eval()

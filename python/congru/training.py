@@ -1,0 +1,115 @@
+"""Trains and scores the built-in models, as `congru train` and `congru eval` do."""
+
+import dataclasses
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from congru import _program
+
+Data = Any  # A file, a list of files, or a pandas DataFrame.
+
+
+@dataclasses.dataclass(frozen=True)
+class Run(os.PathLike[str]):
+    """A finished run. It can be given wherever a run folder is wanted."""
+
+    folder: Path
+    scores: dict[str, dict[str, Any]]  # By split, "valid" or "test", the scores of the model that was kept.
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def train(
+    data: Data,
+    kind: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    workers: int | None = None,
+    servers: int | None = None,
+    device: str | None = None,
+    start_from: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Trains on data or on a job file. The same call again resumes.
+
+    `settings` are job keys, such as {"train.epochs": 3}. A DataFrame is kept in the run folder as data.csv, so it needs
+    `out`. Without that, the folder is runs/NAME, after the first file.
+    """
+    if out is None and hasattr(data, "to_csv"):
+        raise ValueError("a DataFrame has no name for its run folder; give `out`")
+    folder = Path(out) if out is not None else Path("runs", Path(_files(data, Path())[0].removesuffix(".gz")).stem)
+    keys = {
+        "model.kind": kind,
+        "model.from": start_from,
+        "cluster.workers": workers,
+        "cluster.servers": servers,
+        "cluster.device": device,
+    }
+    given = {**{key: value for key, value in keys.items() if value is not None}, **(settings or {})}
+    _program.run(["train", *_files(data, folder), f"--out={folder}", *_flags(given)], quiet)
+    return Run(folder, _final_scores(folder))
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    data: Data,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    at: Sequence[int] = (),
+    exclude_seen: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """The fields of `congru eval --json`. `at` and `exclude_seen` are for a recommender."""
+    flags = [f"--at={cutoff}" for cutoff in at] + ["--exclude-seen"] * exclude_seen + _flags(settings or {})
+    with tempfile.TemporaryDirectory() as scratch:
+        scores: dict[str, Any] = json.loads(
+            _program.run(["eval", os.path.abspath(run), *_files(data, Path(scratch)), "--json", *flags], quiet)
+        )
+    return scores
+
+
+def _files(data: Data, folder: Path) -> list[str]:
+    if hasattr(data, "to_csv"):
+        return [os.path.abspath(_keep_frame(data, folder))]
+    return [os.path.abspath(file) for file in ([data] if isinstance(data, str | os.PathLike) else data)]
+
+
+def _keep_frame(frame: Data, folder: Path) -> Path:
+    path = folder / "data.csv"
+    text = frame.to_csv(index=False).encode()
+    if (folder / "run.json").exists() and path.exists() and path.read_bytes() != text:
+        raise _program.UsageError(f"the run in {folder} began with another DataFrame; choose another `out`")
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text)
+    return path
+
+
+def _flags(settings: Mapping[str, Any]) -> list[str]:
+    return [f"--set={key}={_toml(value)}" for key, value in settings.items()]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    if value is None or isinstance(value, os.PathLike):
+        value = "none" if value is None else os.fspath(value)
+    # NumPy's numbers become Python's.
+    return json.dumps(value, ensure_ascii=False, default=lambda number: number.item())
+
+
+def _final_scores(folder: Path) -> dict[str, dict[str, Any]]:
+    import safetensors
+
+    with safetensors.safe_open(folder / "model.safetensors", "numpy") as weights:
+        step = int(weights.metadata()["step"])
+    with (folder / "metrics.jsonl").open(encoding="utf-8") as lines:
+        events = (json.loads(line) for line in lines if line.startswith('{"event":"eval"'))
+        return {event["split"]: event for event in events if event["step"] == step}

@@ -1,0 +1,78 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "library/congru/predictor.h"
+#include "python/bindings.h"
+#include "runtime/prediction/trained_model.h"
+
+namespace congru::python {
+namespace {
+
+namespace nb = nanobind;
+
+// Turns text into a trained model's ids, without loading its weights.
+class Tokens {
+ public:
+  explicit Tokens(const Path& run)
+      : job_(trained_job(RunFolder(run), {})), lexicon_(Lexicon::load(RunFolder(run), job_)) {}
+
+  std::vector<TokenId> encode(const std::string& text, bool target) const {
+    const Vocabulary& vocabulary = target ? lexicon_.classes() : lexicon_.inputs;
+    std::vector<TokenId> ids;
+    Splitter(target ? lexicon_.target_rules(job_) : lexicon_.input_rules(job_), "the text")
+        .split(text, 1, [&](std::string_view token) { ids.push_back(vocabulary.find(token)); });
+    return ids;
+  }
+
+ private:
+  Job job_;
+  Lexicon lexicon_;
+};
+
+nb::list predict(const Predictor& predictor, const std::vector<std::string>& lines,
+                 std::optional<double> temperature, std::optional<Index> top, std::optional<Index> beam,
+                 std::optional<Index> length, std::uint32_t seed, bool exclude_seen) {
+  std::vector<Prediction> predictions;
+  {
+    const nb::gil_scoped_release unlocked;
+    predictions = predictor.predict(lines, {.temperature = temperature,
+                                            .top = top,
+                                            .beam = beam,
+                                            .length = length,
+                                            .seed = seed,
+                                            .exclude_seen = exclude_seen});
+  }
+  nb::list all;
+  for (const Prediction& one : predictions) {
+    std::vector<std::pair<std::string, double>> choices;
+    for (const auto& [name, probability] : one.top) choices.emplace_back(name, probability);
+    all.append(nb::make_tuple(one.text, choices, one.tokens, one.unknown_tokens, one.log_probability, one.cut,
+                              one.popular));
+  }
+  return all;
+}
+
+}  // namespace
+
+void bind_predictor(nb::module_& module) {
+  nb::class_<Predictor>(module, "Predictor")
+      .def("__init__",
+           [](Predictor* room, const Path& run, const std::string& device, int threads) {
+             const nb::gil_scoped_release unlocked;
+             new (room) Predictor(
+                 run, {.device = device, .threads = threads, .on_remark = [](const std::string& remark) {
+                         const nb::gil_scoped_acquire locked;
+                         if (PyErr_WarnEx(PyExc_UserWarning, remark.c_str(), 2) != 0)
+                           throw nb::python_error();
+                       }});
+           })
+      .def_prop_ro("kind", [](const Predictor& predictor) { return std::string(predictor.kind()); })
+      .def("predict", &predict, nb::arg("lines"), nb::arg("temperature").none(), nb::arg("top").none(),
+           nb::arg("beam").none(), nb::arg("length").none(), nb::arg("seed"), nb::arg("exclude_seen"));
+  nb::class_<Tokens>(module, "Tokens").def(nb::init<const Path&>()).def("encode", &Tokens::encode);
+}
+
+}  // namespace congru::python

@@ -1,0 +1,222 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include "python/arrays.h"
+#include "python/bindings.h"
+#include "python/lookup.h"
+#include "server/shard_files.h"
+
+namespace congru::python {
+namespace {
+
+// A forked child, such as a DataLoader's worker, has a copy of the Store but none of its threads. It must
+// neither use nor close it.
+class OwnStore {
+ public:
+  explicit OwnStore(StoreOptions options) {
+    options.on_wait = [] {
+      const nb::gil_scoped_acquire locked;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    };
+    store_ = std::make_unique<Store>(options);
+  }
+  OwnStore(const OwnStore&) = delete;
+  ~OwnStore() {
+    if (is_in_a_child()) {
+      std::ignore = loop_.release();
+      std::ignore = store_.release();
+      return;
+    }
+    const nb::gil_scoped_release unlocked;
+    loop_.reset();
+    store_.reset();
+  }
+
+  bool is_in_a_child() const { return ::getpid() != owner_; }
+  Store& get() {
+    if (is_in_a_child())
+      throw StoreError(
+          "the store belongs to the process that made it; use it there, and not in a DataLoader's worker");
+    return *store_;
+  }
+
+  std::int64_t enter_loop(std::int64_t count, const LoopOptions& options) {
+    Store::Loop loop = get().steps(count, options);
+    loop_ = std::make_unique<Store::Loop>(std::move(loop));
+    return loop_->slices();
+  }
+  std::optional<std::pair<std::int64_t, std::int64_t>> next_slice() {
+    get();
+    const std::optional<Store::Work> work = loop_ ? loop_->next() : std::nullopt;
+    return work ? std::optional(std::pair(work->step, work->slice)) : std::nullopt;
+  }
+  // A generator cannot tell `break` from an exception, and after an exception no other rank should take over.
+  void leave_loop() {
+    if (is_in_a_child() || !loop_) return;
+    loop_->leave_later();
+    loop_.reset();
+  }
+
+ private:
+  pid_t owner_ = ::getpid();
+  std::unique_ptr<Store> store_;
+  std::unique_ptr<Store::Loop> loop_;
+};
+
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+// A method of Store whose arguments need no checks here. Other threads run while it waits.
+template <class Result, class... Arguments>
+auto forwarded(Result (Store::*method)(Arguments...)) {
+  return [method](OwnStore& store, std::conditional_t<std::is_same_v<Arguments, std::string_view>,
+                                                      const std::string&, Arguments>... arguments) {
+    const nb::gil_scoped_release unlocked;
+    return (store.get().*method)(arguments...);
+  };
+}
+
+std::optional<Store::Rows> rows_in(const std::optional<Array>& ids, const std::string& name) {
+  return ids ? std::optional(ids_in(*ids, name)) : std::nullopt;
+}
+
+void check_finite(const std::string& name, Store::Values gradient) {
+  if (gradient.gpu || all_finite({gradient.data, gradient.size})) return;
+  throw StoreError(fmt::format(
+      "the gradient of \"{}\" holds NaN or infinity; lower the rate, or check the loss and the data", name));
+}
+
+void declare(OwnStore& store, const std::string& name, Index rows, Index columns, bool table, float bound,
+             const std::optional<Array>& values) {
+  Store::Initial initial{bound};
+  if (values) initial.values = values_in<const float>(*values, name);
+  const nb::gil_scoped_release unlocked;
+  table ? store.get().declare_table(name, rows, columns, initial)
+        : store.get().declare_dense(name, rows, columns, initial);
+}
+
+void pull(OwnStore& store,
+          const std::vector<std::tuple<std::string, std::optional<Array>, WritableArray>>& all,
+          bool known_only) {
+  std::vector<Store::Wanted> wanted;
+  for (const auto& [name, ids, out] : all)
+    wanted.push_back({name, rows_in(ids, name), values_in<float>(out, name), known_only});
+  const nb::gil_scoped_release unlocked;
+  store.get().pull_all(wanted);
+}
+
+void push(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values) {
+  const Store::Gradient gradient{values_in<const float>(values, name), rows_in(ids, name)};
+  const nb::gil_scoped_release unlocked;
+  store.get().push_all(name, {gradient});
+}
+
+void assign(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values) {
+  const Store::Gradient given{values_in<const float>(values, name), rows_in(ids, name)};
+  const nb::gil_scoped_release unlocked;
+  given.rows ? store.get().assign(name, *given.rows, given.values) : store.get().assign(name, given.values);
+}
+
+void fill_lookups(OwnStore& store, const std::vector<std::pair<Lookup*, bool>>& lookups) {
+  std::vector<Store::Wanted> wanted;
+  for (const auto& [lookup, known_only] : lookups)
+    wanted.push_back({lookup->table(), lookup->distinct(), lookup->rows(), known_only});
+  store.get().pull_all(wanted);
+}
+
+// All or none: a caller may go on without a gradient that is not finite.
+void push_gradients(OwnStore& store, const std::vector<Lookup*>& lookups,
+                    const std::vector<std::pair<std::string, Array>>& dense) {
+  std::vector<std::pair<std::string, Store::Gradient>> gradients;
+  gradients.reserve(lookups.size() + dense.size());
+  for (const Lookup* lookup : lookups)
+    gradients.emplace_back(lookup->table(), Store::Gradient{lookup->gradient(), lookup->distinct()});
+  for (const auto& [name, values] : dense)
+    gradients.emplace_back(name, Store::Gradient{values_in<const float>(values, name)});
+  const nb::gil_scoped_release unlocked;
+  for (const auto& [name, gradient] : gradients) check_finite(name, gradient.values);
+  std::vector<Store::Pending> pushes;
+  pushes.reserve(gradients.size());
+  for (const auto& [name, gradient] : gradients)
+    pushes.push_back(store.get().push_all_async(name, {gradient}));
+  for (Store::Pending& pending : pushes) pending.wait();
+}
+
+void bind_rule(nb::module_& module) {
+  using Rule = StoreOptions::Rule;
+  nb::enum_<Rule>(module, "Kind")
+      .value("SGD", Rule::kSgd)
+      .value("ADAM", Rule::kAdam)
+      .value("ADAGRAD", Rule::kAdagrad)
+      .value("ADADELTA", Rule::kAdadelta)
+      .value("ADD", Rule::kAdd)
+      .value("ASSIGN", Rule::kAssign)
+      .value("ROW_WISE_ADAGRAD", Rule::kRowWiseAdagrad);
+  const ParameterRule usual;
+  nb::class_<ParameterRule>(module, "Rule")
+      .def(nb::init<Rule, double, double, double, double, bool, double, double, std::optional<double>, double,
+                    double, bool>(),
+           nb::arg("kind"), nb::arg("rate"), nb::arg("momentum") = 0, nb::arg("weight_decay") = 0,
+           nb::arg("dampening") = 0, nb::arg("nesterov") = false, nb::arg("beta1") = usual.beta1,
+           nb::arg("beta2") = usual.beta2, nb::arg("epsilon") = nb::none(), nb::arg("rate_decay") = 0,
+           nb::arg("initial_accumulator") = 0, nb::arg("maximize") = false);
+}
+
+}  // namespace
+
+void bind_store(nb::module_& module) {
+  const nb::exception<StoreError> refused(module, "StoreError", PyExc_ValueError);
+  const nb::exception<PeerLost> lost(module, "PeerLost", PyExc_RuntimeError);
+  bind_rule(module);
+  nb::class_<OwnStore>(module, "Store")
+      // Every parameter has a rule of its own, so the store's rate is a factor on theirs.
+      .def("__init__",
+           [](OwnStore* room, double clip, int staleness, std::uint32_t seed) {
+             new (room) OwnStore({.rate = 1, .clip = clip, .staleness = staleness, .seed = seed});
+           })
+      .def_prop_ro("is_in_a_child", &OwnStore::is_in_a_child)
+      .def_prop_ro("rank", [](OwnStore& store) { return store.get().rank(); })
+      .def_prop_ro("workers", [](OwnStore& store) { return store.get().workers(); })
+      .def_prop_ro("gpus", [](OwnStore& store) { return store.get().gpus(); })
+      .def("declare", &declare, nb::arg("name"), nb::arg("rows"), nb::arg("columns"), nb::arg("table"),
+           nb::arg("bound"), nb::arg("values").none())
+      .def("declare_any_id_table",
+           [](OwnStore& store, const std::string& name, Index columns, float bound, Index min_count,
+              Index max_rows, Index max_idle_steps) {
+             store.get().declare_any_id_table(name, columns, {bound, min_count, max_rows, max_idle_steps});
+           })
+      .def("set_rule", forwarded(&Store::set_rule))
+      .def("pull", &pull)
+      .def("push", &push, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
+      .def("assign", &assign, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
+      .def("fill_lookups", &fill_lookups, Unlocked())
+      .def("push_gradients", &push_gradients)
+      .def("row_count", forwarded(&Store::row_count))
+      .def("ids", [](OwnStore& store,
+                     const std::string& name) { return to_numpy(forwarded(&Store::ids)(store, name)); })
+      .def("step", forwarded(&Store::step))
+      .def("step_weighted", forwarded(&Store::step_weighted))
+      .def("set_rate", forwarded(&Store::set_rate))
+      .def("steps_done", forwarded(&Store::steps_done))
+      .def("catching_up", forwarded(&Store::catching_up))
+      .def("barrier", forwarded(&Store::barrier))
+      .def("save", forwarded(&Store::save))
+      .def("load", forwarded(&Store::load))
+      .def("close", forwarded(&Store::close))
+      .def("fail", forwarded(&Store::fail))
+      .def(
+          "enter_loop",
+          [](OwnStore& store, Index count, Index slices, const std::string& folder, Index checkpoint_steps,
+             double checkpoint_seconds) {
+            return store.enter_loop(count, {slices, folder, checkpoint_steps, checkpoint_seconds});
+          },
+          Unlocked())
+      .def("next_slice", &OwnStore::next_slice, Unlocked())
+      .def("leave_loop", &OwnStore::leave_loop);
+}
+
+}  // namespace congru::python

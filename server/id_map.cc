@@ -1,0 +1,175 @@
+#include "server/id_map.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/error.h"
+#include "job/layout.h"
+
+namespace congru {
+namespace {
+
+constexpr std::size_t kFewestSlots = 1024;
+constexpr Index kMostRecords = 3'000'000'000;
+
+std::uint32_t tag_of(Index id) { return static_cast<std::uint32_t>(hash_of_id(id) >> 32U); }
+
+}  // namespace
+
+IdMap::IdMap(Index floats, Index lists)
+    : stride_(kHeaderFloats + floats), slots_(kFewestSlots), lists_(lists) {}
+
+IdMap::~IdMap() {
+  if (memory_ != nullptr) ::munmap(memory_, places_mapped_ * stride_ * sizeof(float));
+}
+
+// The id's slot, or the empty one at which the search for it ends.
+std::size_t IdMap::slot_of(Index id) const {
+  const std::uint32_t tag = tag_of(id);
+  std::size_t at = home_of(tag);
+  while (slots_[at].place != kNowhere && (slots_[at].tag != tag || id_at(slots_[at].place) != id))
+    at = next_slot(at);
+  return at;
+}
+
+void IdMap::find_all(Ids ids, std::vector<Place>& places) const {
+  constexpr Index kAhead = 16;
+  const Index count = std::ssize(ids);
+  places.resize(count);
+  // First by the tags alone, which reads no record.
+  for (Index at = 0; at < count; ++at) {
+    if (at + kAhead < count) {
+      const std::size_t home = home_of(tag_of(ids[at + kAhead]));
+      __builtin_prefetch(&slots_[home]);
+      __builtin_prefetch(&slots_[std::min(home + 7, slots_.size() - 1)]);
+    }
+    const std::uint32_t tag = tag_of(ids[at]);
+    std::size_t slot = home_of(tag);
+    while (slots_[slot].place != kNowhere && slots_[slot].tag != tag) slot = next_slot(slot);
+    places[at] = slots_[slot].place;
+  }
+  for (Index at = 0; at < count; ++at) {
+    if (at + kAhead < count && places[at + kAhead] != kNowhere)
+      __builtin_prefetch(&header(places[at + kAhead]));
+    if (places[at] != kNowhere && id_at(places[at]) != ids[at]) places[at] = slots_[slot_of(ids[at])].place;
+  }
+}
+
+void IdMap::insert(Slot slot) {
+  std::size_t at = home_of(slot.tag);
+  while (slots_[at].place != kNowhere) at = next_slot(at);
+  slots_[at] = slot;
+}
+
+// The kernel moves the pages when the mapping grows, so nothing is copied, and unused ones take no memory.
+IdMap::Place IdMap::new_place() {
+  if (free_ != kNowhere) return std::exchange(free_, Place{header(free_).next});
+  if (places_used_ == places_mapped_) {
+    const Index places = std::max<Index>(64, 2 * places_mapped_);
+    const std::size_t each = stride_ * sizeof(float);
+    void* const mapped = memory_ == nullptr
+                             ? ::mmap(nullptr, places * each, PROT_READ | PROT_WRITE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                             : ::mremap(memory_, places_mapped_ * each, places * each, MREMAP_MAYMOVE);
+    if (mapped == MAP_FAILED)
+      throw Error("out of memory for a table's {} rows; set its max_rows, or add servers", size_);
+    ::madvise(mapped, places * each, MADV_HUGEPAGE);
+    memory_ = static_cast<float*>(mapped);
+    places_mapped_ = places;
+  }
+  return static_cast<Place>(places_used_++);
+}
+
+// On huge pages, since each search goes to another part of them.
+std::vector<IdMap::Slot> IdMap::empty_slots(std::size_t count) {
+  constexpr std::size_t kHugePageBytes = 1U << 21U;
+  std::vector<Slot> slots;
+  slots.reserve(count);
+  void* first = slots.data();
+  std::size_t bytes = count * sizeof(Slot);
+  if (std::align(kHugePageBytes, kHugePageBytes, first, bytes))
+    ::madvise(first, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);
+  slots.resize(count);
+  return slots;
+}
+
+IdMap::Place IdMap::add(Index id, Index list, std::uint32_t now) {
+  if (size_ == kMostRecords)
+    throw Error("one server holds {} rows of a table, and can hold no more; add servers", size_);
+  if (5 * ++size_ > 4 * std::ssize(slots_)) {
+    for (const Slot& slot :
+         std::exchange(slots_, empty_slots(std::min<std::size_t>(slots_.size() * 3 / 2, kNowhere)))) {
+      if (slot.place != kNowhere) insert(slot);
+    }
+  }
+  const Place place = new_place();
+  insert({tag_of(id), place});
+  header(place) = {id, now};
+  std::fill_n(records().row(place), records().cols, 0.0F);
+  link(place, list);
+  return place;
+}
+
+void IdMap::link(Place place, Index list) {
+  List& own = lists_[list];
+  header(place).previous = own.last;
+  header(place).next = kNowhere;
+  if (own.last == kNowhere) {
+    own.first = place;
+  } else {
+    header(own.last).next = place;
+  }
+  own.last = place;
+  ++own.size;
+}
+
+void IdMap::unlink(Place place, Index list) {
+  List& own = lists_[list];
+  const Header old = header(place);
+  if (old.previous == kNowhere) {
+    own.first = old.next;
+  } else {
+    header(old.previous).next = old.next;
+  }
+  if (old.next == kNowhere) {
+    own.last = old.previous;
+  } else {
+    header(old.next).previous = old.previous;
+  }
+  --own.size;
+}
+
+void IdMap::use(Place place, Index list, std::uint32_t now) {
+  unlink(place, list);
+  link(place, list);
+  header(place).last_use = now;
+}
+
+// Later slots move back into the gap, so that no search ends early and no mark of a removal is needed.
+void IdMap::remove(Place place, Index list) {
+  const auto distance = [&](std::size_t from, std::size_t to) {
+    return to >= from ? to - from : to + slots_.size() - from;
+  };
+  std::size_t gap = slot_of(id_at(place));
+  for (std::size_t at = next_slot(gap); slots_[at].place != kNowhere; at = next_slot(at)) {
+    if (distance(home_of(slots_[at].tag), at) < distance(gap, at)) continue;
+    slots_[gap] = slots_[at];
+    gap = at;
+  }
+  slots_[gap] = {};
+  unlink(place, list);
+  header(place).next = std::exchange(free_, place);
+  --size_;
+}
+
+void IdMap::clear() {
+  places_used_ = size_ = 0;
+  free_ = kNowhere;
+  slots_.assign(kFewestSlots, {});
+  lists_.assign(lists_.size(), {});
+}
+
+}  // namespace congru

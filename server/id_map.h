@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/matrix.h"
+
+namespace congru {
+
+// A hash map from ids to records of floats, on the host. A record keeps its place until it is removed, and
+// costs at most 35 bytes beyond its floats. Each is in one of several lists, which are in the order of last
+// use.
+class IdMap {
+ public:
+  using Place = std::uint32_t;
+  static constexpr Place kNowhere = ~Place{0};
+
+  IdMap(Index floats, Index lists);
+  IdMap(const IdMap&) = delete;
+  ~IdMap();
+
+  Index size() const { return size_; }
+  // A row for each place. It moves when a record is added.
+  Matrix records() const { return {memory_ + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_}; }
+  Index id_at(Place place) const { return header(place).id; }
+  std::uint32_t last_use(Place place) const { return header(place).last_use; }
+
+  // Each id's place, or kNowhere. The cache misses of several ids overlap.
+  void find_all(Ids ids, std::vector<Place>& places) const;
+  // The id must be new. Its record is zeros, and last in its list.
+  Place add(Index id, Index list, std::uint32_t now);
+  // Makes it the last in its list.
+  void use(Place place, Index list, std::uint32_t now);
+  // Likewise, but it leaves the order alone, which saves time where that is never asked for.
+  void set_last_use(Place place, std::uint32_t now) { header(place).last_use = now; }
+  void remove(Place place, Index list);
+  void clear();
+
+  Index list_size(Index list) const { return lists_[list].size; }
+  // kNowhere after the last.
+  Place first_of(Index list) const { return lists_[list].first; }
+  Place after(Place place) const { return header(place).next; }
+
+ private:
+  struct [[gnu::packed, gnu::may_alias]] Header {
+    Index id;
+    std::uint32_t last_use;
+    Place previous;
+    Place next;  // Of a removed record: the next free place.
+  };
+  // The tag decides where the slot belongs, so a search rarely reads another id's record.
+  struct Slot {
+    std::uint32_t tag = 0;
+    Place place = kNowhere;
+  };
+  struct List {
+    Place first = kNowhere;
+    Place last = kNowhere;
+    Index size = 0;
+  };
+  static constexpr Index kHeaderFloats = sizeof(Header) / sizeof(float);
+
+  Header& header(Place place) const { return *reinterpret_cast<Header*>(memory_ + place * stride_); }
+  std::size_t home_of(std::uint32_t tag) const { return std::uint64_t{tag} * slots_.size() >> 32U; }
+  std::size_t next_slot(std::size_t slot) const { return slot + 1 == slots_.size() ? 0 : slot + 1; }
+  std::size_t slot_of(Index id) const;
+  static std::vector<Slot> empty_slots(std::size_t count);
+  void insert(Slot slot);
+  Place new_place();
+  void link(Place place, Index list);
+  void unlink(Place place, Index list);
+
+  Index stride_;
+  float* memory_ = nullptr;
+  Index places_mapped_ = 0;
+  Index places_used_ = 0;
+  Place free_ = kNowhere;
+  Index size_ = 0;
+  std::vector<Slot> slots_;  // Open addressing with linear probing, at most four fifths full.
+  std::vector<List> lists_;
+};
+
+}  // namespace congru

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "job/saved_pieces.h"
+#include "ops/row_sparse.h"
+#include "server/id_map.h"
+
+namespace congru {
+
+// One shard's part of a table for any id. Rows are made and dropped only when a step is applied, by rules
+// that depend on steps and ids alone. So the table is the same on any number of servers.
+class IdTable {
+ public:
+  // `parts` are those of the pieces that the shard holds. The device must be the CPU.
+  IdTable(Device& device, const Layout& layout, ParameterId table, std::vector<Index> parts, int moments,
+          Index seed);
+
+  Index size() const { return rows_.size(); }
+  std::vector<Index> ids() const;
+  // An id without a row reads as its starting values if its first gradient would be applied to those, and
+  // unless `known_only`. Otherwise it reads as zeros.
+  void gather(Ids ids, bool known_only, Matrix out);
+  // `sum` is merged, and each slice has listed an id once. `step` rises from call to call.
+  void apply(const RowSparse& sum, const UpdateRule& rule, Index step);
+
+  void clear();
+  // These rows, without optimizer state, as if `step` had trained them. They must be new.
+  void add_rows(Ids ids, ConstMatrix values, Index step);
+
+  // See docs/run-folder.md for the format.
+  std::vector<NamedShape> saved_tensors() const;
+  // Hands on the values of those tensors, in parts.
+  void save(const std::function<void(std::span<const float>)>& write) const;
+  // From the files of any number of servers. It calls `progressed` now and then.
+  void load(const SavedPieces& saved, const std::function<void()>& progressed);
+
+ private:
+  Index part_of(Index id) const { return layout_.piece_of_row(table_, id) - layout_.pieces_of(table_).first; }
+  void draw(Index id, float* row) const;
+  IdMap::Place make_row(Index id, std::uint32_t now);
+  void count(Index id, Index slices, std::uint32_t now);
+  void drop_oldest(IdMap& map, std::uint32_t now) const;
+  void load_map(const SavedPieces& saved, std::string_view kind, IdMap& map,
+                const std::function<void()>& progressed) const;
+
+  Device& device_;
+  const Layout& layout_;
+  ParameterId table_;
+  const ParameterSpec& spec_;
+  AnyId limits_;
+  std::vector<Index> parts_;
+  int moments_;
+  std::uint32_t seed_;
+  std::uint32_t
+      name_key_;  // For the starting values, which must not change when the store gains a parameter.
+  IdMap rows_;    // The weights, and then each moment. Its lists are the table's parts.
+  IdMap counts_;  // Of the ids that have no row yet.
+  std::vector<IdMap::Place> places_;
+  std::vector<IdMap::Place> count_place_;
+  std::vector<Index> trained_entries_;
+  std::vector<Index> trained_places_;
+  Dense trained_gradient_;
+};
+
+}  // namespace congru

@@ -1,0 +1,121 @@
+"""The built-in models from Python."""
+
+import random
+import subprocess
+import sys
+import tempfile
+import unittest
+import warnings
+from pathlib import Path
+
+import torch  # isort: skip  # The next two would load a C++ library that is too old for conda's PyTorch.
+import onnxruntime
+import pandas
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+
+import congru
+import congru.torch
+
+SMALL = {"model.embedding": 16, "model.hidden": 16, "model.layers": 2, "train.steps": 60, "train.rate": 0.02}
+WORDS = ["red", "green", "blue", "cat", "dog", "bird", "one", "two"]
+
+
+def sentences(count, seed):
+    draw = random.Random(seed)
+    return [" ".join(draw.choices(WORDS, k=draw.randint(2, 6))) for _ in range(count)]
+
+
+def reviews(count, seed):
+    texts = sentences(count, seed)
+    return pandas.DataFrame({"text": texts, "label": ["pet" if "cat" in text else "other" for text in texts]})
+
+
+class Models(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.enterContext(torch.no_grad())
+
+    def file(self, name, lines):
+        (self.folder / name).write_text("".join(f"{line}\n" for line in lines))
+        return self.folder / name
+
+    def train(self, data, kind, **settings):
+        return congru.train(data, kind, self.folder / "run", SMALL | settings, device="cpu", quiet=True)
+
+    def assert_loss(self, run, data, logits, targets):
+        loss = cross_entropy(torch.cat(logits), torch.cat(targets)).item()
+        self.assertAlmostEqual(loss, congru.evaluate(run, data, quiet=True)["loss"], delta=1e-4)
+
+    def test_a_classifier_of_a_data_frame(self):
+        run, test = self.train(reviews(600, 1), "classifier"), reviews(30, 2)
+        predictions = congru.Predictor(run).predict(test.text, top=2)
+        self.assertEqual([one.top[0].name for one in predictions], list(test.label))
+        self.assertGreater(run.scores["valid"]["accuracy"], 0.9)
+
+        model = congru.torch.load(run)
+        labels, ids = model.vocabulary["labels"], [model.encode(text) for text in test.text]
+        logits = model(pad_sequence(ids, batch_first=True), torch.tensor([len(one) for one in ids]))
+        self.assert_loss(run, test, [logits], [torch.tensor([labels.index(label) for label in test.label])])
+
+        exported = self.folder / "model.onnx"
+        with warnings.catch_warnings(action="ignore"):
+            axes = {"ids": {1: "time"}}
+            torch.onnx.export(model, (ids[0][None],), exported, input_names=["ids"], dynamic_axes=axes, dynamo=False)
+        session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
+        answers = [labels[session.run(None, {"ids": one[None].numpy()})[0].argmax()] for one in ids]
+        self.assertEqual(answers, list(test.label))
+
+    def test_a_language_model(self):
+        run, test = self.train(self.file("train.txt", sentences(900, 1)), "language"), sentences(9, 2)
+        model = congru.torch.load(run)
+        ids = torch.cat([model.encode(""), *map(model.encode, test)])
+        self.assert_loss(run, self.file("test.txt", test), [model(ids[None, :-1])[0]], [ids[1:]])
+
+    def test_a_recommender(self):
+        def events(sessions):
+            rows = [(number, item) for number, session in enumerate(sessions) for item in session.split()]
+            return pandas.DataFrame(rows, columns=["session", "item"])
+
+        run, test = self.train(events(sentences(900, 1)), "recommender"), sentences(9, 2)
+        model = congru.torch.load(run)
+        ids = [model.encode(session) for session in test]
+        logits = [model(one[None, :-1])[0] for one in ids]
+        self.assert_loss(run, events(test), logits, [one[1:] for one in ids])
+        predictor = congru.Predictor(run)
+        self.assertEqual(predictor.predict([["red", "cat"]])[0], predictor.predict("red cat"))
+
+    def test_a_translator(self):
+        def pairs(name, texts):
+            return self.file(name, ["source\ttarget", *(f"{text}\t{text.upper()}" for text in texts)])
+
+        run, test = self.train(pairs("train.tsv", sentences(600, 1)), "translator"), sentences(9, 2)
+        model = congru.torch.load(run)
+        sources, targets = [model.encode(text) for text in test], [model.encode_target(text.upper()) for text in test]
+        lengths = torch.tensor([len(one) for one in sources])
+        padded = model(pad_sequence(sources, batch_first=True), pad_sequence(targets, batch_first=True), lengths)
+        logits = [row[: len(target)] for row, target in zip(padded, targets, strict=True)]
+        self.assert_loss(run, pairs("test.tsv", test), logits, targets)
+
+    def test_a_wrong_setting_is_an_exception_that_names_it(self):
+        with self.assertRaisesRegex(congru.UsageError, "train.epoch"):
+            self.train(reviews(50, 1), "classifier", **{"train.epoch": 3})
+
+    def test_the_package_and_its_store_need_no_torch(self):
+        program = """
+import sys, numpy, congru
+with congru.Store(congru.SGD(lr=0.5)) as store:
+    store.declare_table("items", None, 2)
+    store.push("items", numpy.ones((2, 2), numpy.float32), [-7, -7])
+    store.step()
+    print(store.pull("items", [-7, 3]).tolist(), "torch" in sys.modules)
+"""
+        printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+        self.assertEqual(printed, "[[-1.0, -1.0], [0.0, 0.0]] False\n")
+
+    def test_the_package_may_be_imported_before_torch(self):
+        self.assertEqual(subprocess.call([sys.executable, "-c", "import congru, congru.torch"]), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()

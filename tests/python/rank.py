@@ -1,0 +1,60 @@
+"""A user's script, for cluster_test.py: rank.py FOLDER [FAULT]. It writes a digest of its final weights."""
+
+import hashlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import congru
+import congru.torch
+
+folder, fault = Path(sys.argv[1]), "".join(sys.argv[2:])
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.user = congru.torch.Embedding(None, 8, min_count=2, max_rows=40, max_idle_steps=6)
+        self.seen = congru.torch.EmbeddingBag(5000, 8)
+        self.gru = nn.GRU(8, 8, batch_first=True)
+        outputs = 2 if fault == "differ" and os.environ["CONGRU_RANK"] == "1" else 1
+        self.top = nn.Sequential(nn.BatchNorm1d(16), nn.Dropout(0.2), nn.Linear(16, outputs))
+
+    def forward(self, users, seen):
+        return self.top(torch.cat([self.gru(self.user(users))[0][:, -1], self.seen(seen)], 1))[:, 0]
+
+
+def kill_once():
+    """Kills this rank, or a server of its own job: the launcher is the parent of both."""
+    if (folder / "killed").exists():
+        return
+    (folder / "killed").touch()
+    if fault == "rank":
+        os.kill(os.getpid(), signal.SIGKILL)
+    siblings = " ".join(task.read_text() for task in Path(f"/proc/{os.getppid()}/task").glob("*/children")).split()
+    server = next(pid for pid in siblings if b"server" in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"))
+    os.kill(int(server), signal.SIGKILL)
+
+
+torch.manual_seed(0)
+torch.set_num_threads(1)
+model = Model()
+model.gru.requires_grad_(False)
+optimizer = congru.torch.Optimizer(model, congru.Adam(lr=0.01), tables=congru.RowWiseAdagrad(lr=0.1), clip=1.0)
+scheduler = torch.optim.lr_scheduler.ChainedScheduler([torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95)])
+for step, part in optimizer.steps(20, slices=4, folder=folder / "saves", checkpoint_steps=5, scheduler=scheduler):
+    if (step, part) == (12, 1) and fault in ("rank", "server"):
+        kill_once()
+    if (step, part) == (3, 1) and fault == "raise":
+        raise KeyError("no such column")
+    model.gru.requires_grad_(3 <= step < 11)
+    users = (200 ** torch.rand(8, 3)).long() * 0x5851F42D4C957F2D
+    labels = (users[:, 0] > 0).float()
+    nn.functional.binary_cross_entropy_with_logits(model(users, torch.randint(5000, (8, 4))), labels).backward()
+    optimizer.step(weight=(1 + part) / 20)
+digest = hashlib.sha256(b"".join(values.numpy().tobytes() for values in model.state_dict().values())).hexdigest()
+(folder / f"{optimizer.rank}.result").write_text(f"{digest} {len(model.user)} {scheduler.get_last_lr()}")
