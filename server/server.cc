@@ -44,7 +44,7 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
   } else {
     initialize_weights(shard_, start.job.train.seed);
   }
-  shard_.set_last_update(start.steps_done);
+  shard_.set_last_step(start.steps_done);
   sums_ = make_sums(shard_, job_, slicing_, outbox);
 }
 
@@ -200,7 +200,7 @@ void Server::assign_rows(TaskId from, const Assign& assign) {
   shard_.device().upload(assign.values.bytes, rows.data());
   IdTable& table = *shard_.id_table(piece.parameter);
   if (assign.first == 0) table.clear();
-  table.add_rows(assign.ids, rows.view(), shard_.last_update());
+  table.add_rows(assign.ids, rows.view(), shard_.last_step());
 }
 
 void Server::on(TaskId from, Push push) {

@@ -223,7 +223,7 @@ Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, 
 }
 
 void Shard::prepare_own_rules(const Apply& apply) {
-  update_ = std::max(update_, apply.step);  // With staleness, the slices are at different steps.
+  last_step_ = std::max(last_step_, apply.step);  // With staleness, the slices are at different steps.
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     const ParameterSpec& spec = layout_.parameter(id);
     if (!spec.rule) continue;
@@ -272,7 +272,7 @@ void Shard::begin_update(const UpdateRule& rule, const float* scale) {
     if (!tables_[id] || layout_.parameter(id).frozen) continue;
     auto& [slots, sum, by_id] = *tables_[id];
     if (by_id) {
-      by_id->apply(sum, rule_of(id), update_);
+      by_id->apply(sum, rule_of(id), last_step_);
     } else if (layout_.parameter(id).trained()) {
       device_.update(update_of(rule_of(id), sum.values(), local_rows(id, sum.ids()), slots,
                                {0, slots[kWeightSlot].rows()}));

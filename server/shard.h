@@ -31,9 +31,9 @@ class Shard {
       Device& device, const Layout& layout, std::vector<PieceId> pieces, int moments,
       std::function<void()> progressed = [] {}, Index seed = 0);
 
-  // The number of the latest update, or of the step that was loaded.
-  Index last_update() const { return update_; }
-  void set_last_update(Index update) { update_ = update; }
+  // The highest step that was applied or loaded.
+  Index last_step() const { return last_step_; }
+  void set_last_step(Index step) { last_step_ = step; }
 
   // For those that fill or save it, which can take long.
   void note_progress() const { progressed_(); }
@@ -129,7 +129,7 @@ class Shard {
   std::set<PieceId> left_out_;
   UpdateRule rule_;
   std::vector<UpdateRule> own_rules_;  // By parameter.
-  Index update_ = 0;                   // Its number, from 1.
+  Index last_step_ = 0;
   // Where any dense parameter has a rule of its own: each dense piece's parameter, by its last block plus
   // one.
   std::map<Index, ParameterId> parameter_before_;

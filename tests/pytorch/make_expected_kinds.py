@@ -175,8 +175,7 @@ def evaluation(model, data):
         return line | {"accuracy": (logits.argmax(1) == targets).double().mean().item()}
     if data.kind == "recommender":
         ranks = [
-            (row[2:] >= row[target]).sum().item() if target else 99
-            for row, target in zip(logits, targets, strict=True)
+            (row[2:] >= row[target]).sum().item() if target else 99 for row, target in zip(logits, targets, strict=True)
         ]
         hits = [rank for rank in ranks if rank <= 20]
         return line | {"recall_at_20": len(hits) / len(ranks), "mrr_at_20": sum(1 / r for r in hits) / len(ranks)}
