@@ -42,10 +42,11 @@ void RowIndex::sort_by_id() {
 
   for (Index at = 1; at < count && shift > 0; ++at) {
     if (sorted_[at - 1].first <= sorted_[at].first) continue;
-    const auto ties = std::ranges::equal_range(sorted_, key_of(sorted_[at].first), {},
-                                               [&](const auto& one) { return key_of(one.first); });
-    std::ranges::sort(ties);
-    at = ties.end() - sorted_.begin();
+    const auto [first, last] = std::equal_range(
+        sorted_.begin(), sorted_.end(), sorted_[at],
+        [&](const auto& one, const auto& other) { return key_of(one.first) < key_of(other.first); });
+    std::sort(first, last);
+    at = last - sorted_.begin();
   }
 }
 

@@ -21,8 +21,8 @@ void put_number(std::uint64_t number, std::span<float> parts) {
 
 std::uint64_t number_in(std::span<const float> parts) {
   std::uint64_t number = 0;
-  for (auto part = parts.rbegin(); part != parts.rend(); ++part)
-    number = number << 16U | static_cast<std::uint16_t>(*part);
+  for (std::size_t at = 0; at < parts.size(); ++at)
+    number |= std::uint64_t{static_cast<std::uint16_t>(parts[at])} << 16 * at;
   return number;
 }
 
