@@ -59,6 +59,15 @@ class Table(torch.nn.Module):
         self._given: dict[str, torch.Tensor] = {}  # "weight", and for any id "ids", while there is no store.
         self._padding_row: torch.Tensor | None = None  # If it is not zeros.
 
+    @classmethod
+    def from_pretrained(cls, embeddings: torch.Tensor, freeze: bool = True, **options: Any) -> Self:
+        """A table that starts as these rows."""
+        if embeddings.dim() != 2:
+            raise ValueError(f"the embeddings must have two dimensions, and have {embeddings.dim()}")
+        table = cls(embeddings.shape[0], embeddings.shape[1], **options)
+        table.set_rows(embeddings)
+        return table.requires_grad_(not freeze)
+
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """False freezes the table. The same call on a module around it does not reach it."""
         self.frozen = not requires_grad

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import torch
 
@@ -106,13 +106,6 @@ class Embedding(Table):
     ) -> None:
         super().__init__(num_embeddings, embedding_dim, padding_idx, bound, min_count, max_rows, max_idle_steps)
 
-    @classmethod
-    def from_pretrained(cls, embeddings: torch.Tensor, freeze: bool = True, **options: Any) -> Self:
-        """A table that starts as these rows."""
-        table = cls(*_shape_of(embeddings), **options)
-        table.set_rows(embeddings)
-        return table.requires_grad_(not freeze)
-
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         out = _look_up([_use_of(self, input)])[0].reshape(*input.shape, self.embedding_dim)
         if self._padding_row is None or self.padding_idx is None:
@@ -142,13 +135,6 @@ class EmbeddingBag(Table):
             raise ValueError(f'mode is {mode!r}, but must be "sum", "mean" or "max"')
         self.mode = mode
         self.include_last_offset = include_last_offset
-
-    @classmethod
-    def from_pretrained(cls, embeddings: torch.Tensor, freeze: bool = True, **options: Any) -> Self:
-        """A table that starts as these rows."""
-        table = cls(*_shape_of(embeddings), **options)
-        table.set_rows(embeddings)
-        return table.requires_grad_(not freeze)
 
     def forward(
         self, input: torch.Tensor, offsets: torch.Tensor | None = None, per_sample_weights: torch.Tensor | None = None
@@ -190,9 +176,3 @@ class EmbeddingBagCollection(torch.nn.ModuleDict):
             bag: Any = self[name]
             uses.append(bag._use(arguments) if isinstance(arguments, torch.Tensor) else bag._use(*arguments))
         return dict(zip(inputs, _look_up(uses), strict=True))
-
-
-def _shape_of(embeddings: torch.Tensor) -> tuple[int, int]:
-    if embeddings.dim() != 2:
-        raise ValueError(f"the embeddings must have two dimensions, and have {embeddings.dim()}")
-    return embeddings.shape[0], embeddings.shape[1]
