@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 9;
+constexpr std::uint32_t kProtocolVersion = 10;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -122,7 +122,9 @@ void serialize(FrameArchive auto& archive, Computed& computed) {
           computed.score.mistakes, computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes,
           computed.attempt, computed.new_rate, computed.weight);
 }
-void serialize(FrameArchive auto& archive, PieceValues& part) { archive(part.piece, part.values); }
+void serialize(FrameArchive auto& archive, PieceValues& part) {
+  archive(part.piece, part.values, UpTo{part.timing, PieceValues::kAsSentAhead});
+}
 void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids, rows.known_only); }
 void serialize(FrameArchive auto& archive, Listing& listing) { archive(listing.table, listing.with_ids); }
 void serialize(FrameArchive auto& archive, RowValues& part) {

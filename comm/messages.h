@@ -71,8 +71,13 @@ struct Computed {
 // Between a worker and a server.
 
 struct PieceValues {
+  // Only in a Push. A rank may send a gradient before it knows that it is final, and the server keeps the
+  // latest of each piece. If it turns out to be, a part without values then stands for it.
+  enum Timing : std::uint8_t { kFinal, kAhead, kAsSentAhead };
+
   PieceId piece = 0;
   Payload values;
+  Timing timing = kFinal;
 };
 struct RowIds {
   ParameterId table = 0;

@@ -12,6 +12,9 @@ struct Lookup {
   ParameterId table = 0;
   const RowIndex* index = nullptr;
   bool known_only = false;  // See RowIds.
+  // For a caller of RemoteParameters::request, in place of `gather`, if the ids ascend: their rows go
+  // straight here.
+  float* out = nullptr;
 };
 
 enum class PullState : std::uint8_t { kWaiting, kArrived, kPassed };

@@ -75,7 +75,7 @@ Index count_pieces(const ModelInfo& model_info) {
     check(spec.rows(), spec.any_id ? 0 : 1, spec.any_id ? 0 : kMostCount / spec.cols(), "a number of rows");
     if (spec.any_id) {
       check(spec.by_rows() ? 1 : 0, 1, 1, "the kind of a table for any id");
-      check(spec.any_id->max_rows, 0, Index{1} << 35, "a cap on rows");
+      check(spec.any_id->max_rows, 0, AnyId::kHighestCap, "a cap on rows");
     }
     if (!spec.values.empty()) check(std::ssize(spec.values), spec.size(), spec.size(), "a number of values");
     pieces += Layout::pieces_for(spec);

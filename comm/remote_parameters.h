@@ -3,8 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "comm/gradient_sender.h"
 #include "comm/parameters.h"
-#include "comm/pushes.h"
 
 namespace congru {
 
@@ -27,43 +27,30 @@ class RemoteParameters final : public Parameters {
   ConstMatrix dense(ParameterId parameter) override { return copies_[parameter].weights.view(); }
   void gather(const Lookup& lookup, Matrix out) override;
 
-  void set_attempt(Index attempt) override { pushes_.set_attempt(attempt); }
-  Matrix gradient(ParameterId parameter) override;
-  void push(ParameterId parameter) override;
-  void push(ParameterId table, const RowSparse& rows) override;
-  // Ends a slice that may have left some parameters out.
-  void push_no_more();
+  void set_attempt(Index attempt) override { sender_.set_attempt(attempt); }
+  Matrix gradient(ParameterId parameter) override { return sender_.gradient(parameter); }
+  void push(ParameterId parameter) override { sender_.push(parameter); }
+  void push(ParameterId table, const RowSparse& rows) override { sender_.push(table, rows); }
+  GradientSender& sender() { return sender_; }
 
  private:
-  // Some rows of a table, regrouped so that each server's lie together.
-  struct Routing {
-    std::vector<Index> ids;     // The original list.
-    std::vector<Index> order;   // The rows' places in the original list, server by server.
-    std::vector<Index> places;  // The inverse.
-    std::vector<Range> ranges;  // Each server's part of `order`.
-  };
   struct Copy {
-    Dense weights;  // Of a table: the pulled rows, in the routing's order.
-    Dense gradient;
-    Routing pulled;
+    Dense weights;  // Of a table: the pulled rows, regrouped by server.
+    const RowRouting* routing = nullptr;
+    Matrix out;                       // See Lookup.
     std::vector<Range> rows_awaited;  // By server.
     Index pieces_awaited = 0;
   };
   enum class Answer : std::uint8_t { kAwaited, kBegun, kWhole };
 
-  void route(ParameterId table, Ids ids, Routing& routing);
-  static RowIds routed_ids(ParameterId table, const Routing& routing, Range range);
-  bool holds_part_of(Index server, ParameterId table) const;
   void store(Index server, const Weights& weights);
+  void store_rows(Copy& copy, Range rows, const Payload& values);
   // For each of its ids, the row among those that were pulled. It is valid until the next call.
   Ids places_of(const Lookup& lookup);
-  void count_push();
 
   Device& device_;
   const Layout& layout_;
-  std::vector<Index> server_of_piece_;
-  Index servers_;
-  Wire wire_;
+  ServerMap map_;
   bool stale_;
   Outbox& outbox_;
 
@@ -78,10 +65,8 @@ class RemoteParameters final : public Parameters {
   PullState state_ = PullState::kWaiting;
   Index listed_rows_ = 0;
   std::vector<Index> listed_ids_;
-  Routing pushed_;
-  std::vector<Index> server_of_entry_;
-  Pushes pushes_;
-  Index parameters_pushed_ = 0;
+  GradientSender sender_;
+  std::vector<Index> regrouped_places_;
   std::vector<Index> places_;
 };
 

@@ -37,7 +37,7 @@ Layout::Layout(const ModelInfo& model_info) : model_info_(&model_info) {
   for (const ParameterSpec& spec : model_info.parameters) {
     const ParameterId id = parameter_count();
     const Index count = pieces_for(spec);
-    any_id_.push_back(spec.any_id.has_value());
+    cuts_.push_back({piece_count(), Divisor(std::max<Index>(1, count)), spec.any_id.has_value()});
     ranges_.push_back({piece_count(), count});
     for (Index part = 0; part < count; ++part) {
       if (spec.by_rows()) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/divisor.h"
 #include "job/model_info.h"
 
 namespace congru {
@@ -30,6 +31,18 @@ constexpr std::uint64_t hash_of_id(Index id) {
   return bits ^ bits >> 31U;
 }
 
+// Where a table has each row.
+struct TableCut {
+  PieceId first_piece = 0;
+  Divisor pieces;
+  bool any_id = false;
+
+  PieceId piece_of(Index row) const {
+    return first_piece + static_cast<Index>(pieces.divide(any_id ? hash_of_id(row) : row).remainder);
+  }
+  Index place_in_piece(Index row) const { return static_cast<Index>(pieces.divide(row).quotient); }
+};
+
 // The cut of the parameters into pieces. It depends on their shapes alone, which is why neither the norm nor
 // a checkpoint depends on the cluster. It is part of the checkpoint format.
 class Layout {
@@ -51,12 +64,9 @@ class Layout {
   std::vector<PieceId> every_piece() const;
   Range pieces_of(ParameterId id) const { return ranges_.at(id); }
 
-  PieceId piece_of_row(ParameterId table, Index row) const {
-    const auto count = static_cast<std::uint64_t>(ranges_[table].count);
-    return ranges_[table].first +
-           static_cast<Index>((any_id_[table] ? hash_of_id(row) : static_cast<std::uint64_t>(row)) % count);
-  }
-  Index place_in_piece(ParameterId table, Index row) const { return row / ranges_[table].count; }
+  const TableCut& cut_of(ParameterId table) const { return cuts_[table]; }
+  PieceId piece_of_row(ParameterId table, Index row) const { return cuts_[table].piece_of(row); }
+  Index place_in_piece(ParameterId table, Index row) const { return cuts_[table].place_in_piece(row); }
   // Where a row of the piece begins among the elements of its parameter.
   Index first_element(const Piece& piece, Index row) const;
 
@@ -64,7 +74,7 @@ class Layout {
   const ModelInfo* model_info_;
   std::vector<Piece> pieces_;
   std::vector<Range> ranges_;
-  std::vector<bool> any_id_;  // By parameter.
+  std::vector<TableCut> cuts_;  // By parameter.
 };
 
 }  // namespace congru

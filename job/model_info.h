@@ -29,6 +29,8 @@ struct OwnRule {
 
 // When an id of a table for any id gets a row, and when it loses it. 0 is no limit.
 struct AnyId {
+  static constexpr Index kHighestCap = Index{1} << 35;
+
   Index min_count = 1;
   Index max_rows = 0;
   Index max_idle_steps = 0;

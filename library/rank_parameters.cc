@@ -14,6 +14,7 @@ RankParameters::RankParameters(Start start, Outbox& outbox)
       cpu_(open_cpu(1)),
       remote_(*cpu_, layout_, start_, outbox),
       dense_sums_(layout_.parameter_count()),
+      kept_rows_(layout_.parameter_count()),
       pushed_(layout_.parameter_count()) {
   for (const ParameterSpec& spec : start_.model_info.parameters)
     row_sums_.emplace_back(*cpu_, spec.rows(), spec.cols());
@@ -73,6 +74,17 @@ void RankParameters::read_dense(ParameterId parameter, std::optional<Ids> rows, 
   std::copy_n(weights.data, weights.size(), out.data);
 }
 
+void RankParameters::add_rows(ParameterId table, Ids ids, ConstMatrix values, bool first) {
+  RowSparse& sum = row_sums_[table];
+  if (first) {
+    sum.clear();
+    kept_rows_[table] = ascend(ids) ? remote_.sender().keep_rows(table, ids, values) : Matrix{};
+    if (!kept_rows_[table].empty()) return;
+  }
+  if (!std::exchange(kept_rows_[table], {}).empty()) remote_.sender().append_kept_rows(table, sum);
+  std::copy_n(values.data, values.size(), sum.append(ids).data);
+}
+
 void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const float* values) {
   const ParameterSpec& spec = layout_.parameter(parameter);
   const Index size = rows ? std::ssize(*rows) * spec.cols() : spec.size();
@@ -82,9 +94,8 @@ void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const f
   if (spec.by_rows()) {
     every_row_.resize(rows ? 0 : spec.rows());
     std::iota(every_row_.begin(), every_row_.end(), 0);
-    if (first) row_sums_[parameter].clear();
-    std::copy_n(values, size, row_sums_[parameter].append(rows.value_or(every_row_)).data);
-    return;
+    const Ids ids = rows.value_or(every_row_);
+    return add_rows(parameter, ids, {values, std::ssize(ids), spec.cols()}, first);
   }
   const Matrix sum = dense_sums_[parameter] = remote_.gradient(parameter);
   if (!rows) return cpu_->copy({values, 1, size}, {sum.data, 1, size}, first ? Write::kAssign : Write::kAdd);
@@ -104,7 +115,10 @@ void RankParameters::send_pushes(Index attempt, float weight) {
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!pushed_[id]) continue;
     pushed_[id] = false;
-    if (layout_.parameter(id).by_rows()) {
+    if (!kept_rows_[id].empty()) {
+      weigh(kept_rows_[id]);
+      remote_.sender().push_kept_rows(id);
+    } else if (layout_.parameter(id).by_rows()) {
       row_sums_[id].merge();
       weigh(row_sums_[id].values());
       remote_.push(id, row_sums_[id]);
@@ -113,7 +127,7 @@ void RankParameters::send_pushes(Index attempt, float weight) {
       remote_.push(id);
     }
   }
-  remote_.push_no_more();
+  remote_.sender().push_no_more();
 }
 
 }  // namespace congru

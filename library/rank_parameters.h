@@ -29,13 +29,16 @@ class RankParameters {
   void send_pushes(Index attempt, float weight);
 
  private:
+  void add_rows(ParameterId table, Ids ids, ConstMatrix values, bool first);
+
   Start start_;
   Outbox& outbox_;
   Layout layout_;
   std::unique_ptr<Device> cpu_;
   RemoteParameters remote_;
-  std::vector<RowSparse> row_sums_;  // By parameter, as are the next two.
+  std::vector<RowSparse> row_sums_;  // By parameter, as are the next three.
   std::vector<Matrix> dense_sums_;
+  std::vector<Matrix> kept_rows_;  // In place of a row sum, while the sender has the table's only push.
   std::vector<bool> pushed_;
   std::vector<Index> every_row_;
 };

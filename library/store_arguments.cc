@@ -27,7 +27,7 @@ AnyId checked_limits(std::string_view name, const AnyIdOptions& options) {
             name, value, lowest, highest);
   };
   check("min_count", options.min_count, 1, 1 << 24);
-  check("max_rows", options.max_rows, 0, Index{1} << 35);
+  check("max_rows", options.max_rows, 0, AnyId::kHighestCap);
   check("max_idle_steps", options.max_idle_steps, 0, Index{1} << 30);
   return {options.min_count, options.max_rows, options.max_idle_steps};
 }

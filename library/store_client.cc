@@ -121,10 +121,11 @@ void StoreClient::pull_together(std::span<const Wanted> tables) {
   for (const Wanted& table : tables) {
     RowIndex& index = indices_[lookups.size()];
     index.build(table.rows.value());
-    lookups.push_back({table.parameter, &index, table.known_only});
+    lookups.push_back({table.parameter, &index, table.known_only, ascend(index.ids()) ? table.out : nullptr});
   }
   request(lookups, false);
   for (std::size_t at = 0; at < tables.size(); ++at) {
+    if (lookups[at].out != nullptr) continue;
     const Index cols = parameters_->layout().parameter(tables[at].parameter).cols();
     parameters_->remote().gather(lookups[at], {tables[at].out, std::ssize(lookups[at].index->ids()), cols});
   }
@@ -163,6 +164,11 @@ void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const floa
   if (phase_ == Phase::kBetweenSlices)
     throw UsageError("this rank has no slice to push for; in a loop, push before the slice's step()");
   parameters_->add(parameter, rows, values);
+}
+
+void StoreClient::send_ahead(ParameterId parameter, const float* values) {
+  if (phase_ == Phase::kComputing || (phase_ == Phase::kOwnSlice && !catching_up()))
+    parameters_->remote().sender().send_ahead(parameter, values);
 }
 
 Index StoreClient::steps_done() {

@@ -32,6 +32,7 @@ class StoreClient {
   // Without rows, these take the whole parameter.
   void pull(std::span<const Wanted> wanted);
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
+  void send_ahead(ParameterId parameter, const float* values);
   // Of a table for any id. Without `with_ids`, the list is empty.
   std::pair<Index, std::vector<Index>> list(ParameterId table, bool with_ids);
   void step(Share share);

@@ -65,6 +65,13 @@ class WithinProcess final : public StoreConnection {
     } while (cluster_.advance() || (timeout.count() > 0 && cluster_.wait_for_background_work()));
     return std::nullopt;
   }
+  // Nothing else would run the coordinator, which still has to save a loop that was left or interrupted.
+  void close() override {
+    network().send(kScheduler, Call{Call::kFinish});
+    while (receive(kWaitPeriod)) {
+    }
+    set_saves_on_signal(false);
+  }
   void set_saves_on_signal(bool saves) override {
     const int missed = signals_ ? signals_->received() : 0;
     signals_.reset();

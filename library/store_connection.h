@@ -16,6 +16,8 @@ class StoreConnection {
  public:
   virtual ~StoreConnection() = default;
 
+  // After the rank's last message.
+  virtual void close() {}
   virtual Network& network() = 0;
   // Nothing, if no message came within the timeout.
   virtual std::optional<Incoming> receive(std::chrono::milliseconds timeout) = 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <functional>
 #include <numeric>
 
 namespace congru {
@@ -59,7 +58,7 @@ void RowIndex::build(Ids ids) {
   }
   ids_.assign(ids.begin(), ids.end());
   // Ids that ascend already are common, and would spend most of their time below.
-  if (std::ranges::adjacent_find(ids, std::greater_equal{}) == ids.end()) {
+  if (ascend(ids)) {
     distinct_ = ids_;
     starts_.resize(count + 1);
     std::iota(starts_.begin(), starts_.end(), 0);

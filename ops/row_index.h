@@ -1,11 +1,17 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <utility>
 #include <vector>
 
 #include "ops/matrix.h"
 
 namespace congru {
+
+inline bool ascend(Ids ids) {
+  return std::adjacent_find(ids.begin(), ids.end(), std::greater_equal{}) == ids.end();
+}
 
 // Groups a list of row ids, which may be unsorted and repeated, by row. Rebuilding it for a list that is no
 // longer than an earlier one allocates nothing.

@@ -1,8 +1,5 @@
 #include "ops/row_sparse.h"
 
-#include <algorithm>
-#include <functional>
-
 #include "base/error.h"
 
 namespace congru {
@@ -41,7 +38,7 @@ void RowSparse::assign(const RowIndex& index, ConstMatrix values) {
 }
 
 void RowSparse::merge() {
-  if (std::ranges::adjacent_find(ids_, std::greater_equal{}) == ids_.end()) return;
+  if (ascend(ids_)) return;
   index_.build(ids_);
   spare_.reserve(static_cast<Index>(ids_.capacity()) * cols());
   std::swap(values_, spare_);

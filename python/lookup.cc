@@ -7,6 +7,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "ops/prefetch.h"
+
 namespace congru::python {
 namespace {
 
@@ -48,16 +50,13 @@ void sum_columns(std::span<const SumsOfRows::Term> terms, ConstMatrix in, Index 
 
 void SumsOfRows::compute(ConstMatrix in, Matrix out, bool add_to_out) const {
   constexpr Index kTermsAhead = 16;
-  constexpr Index kLineFloats = 16;
-  const Index floats_ahead = std::min<Index>(in.cols, 4 * kLineFloats);
   Index fetched = 0;
   for (Index sum = 0; sum < out.rows; ++sum) {
-    for (; fetched < std::min(starts[sum + 1] + kTermsAhead, std::ssize(terms)); ++fetched) {
-      for (Index col = 0; col < floats_ahead; col += kLineFloats)
-        __builtin_prefetch(in.row(terms[fetched].row) + col);
-    }
+    for (; fetched < std::min(starts[sum + 1] + kTermsAhead, std::ssize(terms)); ++fetched)
+      prefetch_row(in.row(terms[fetched].row), in.cols);
     const auto own = std::span(terms).subspan(starts[sum], starts[sum + 1] - starts[sum]);
     Index col = 0;
+    for (; col + 32 <= out.cols; col += 32) sum_columns<32>(own, in, col, out.row(sum), add_to_out);
     for (; col + 16 <= out.cols; col += 16) sum_columns<16>(own, in, col, out.row(sum), add_to_out);
     for (; col + 4 <= out.cols; col += 4) sum_columns<4>(own, in, col, out.row(sum), add_to_out);
     for (; col < out.cols; ++col) sum_columns<1>(own, in, col, out.row(sum), add_to_out);

@@ -115,6 +115,12 @@ void push(OwnStore& store, const std::string& name, const std::optional<Array>& 
   store.get().push_all(name, {gradient});
 }
 
+void send_ahead(OwnStore& store, const std::string& name, const Array& values) {
+  const Store::Values whole = values_in<const float>(values, name);
+  const nb::gil_scoped_release unlocked;
+  store.get().send_ahead(name, whole);
+}
+
 void assign(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values) {
   const Store::Gradient given{values_in<const float>(values, name), rows_in(ids, name)};
   const nb::gil_scoped_release unlocked;
@@ -192,6 +198,7 @@ void bind_store(nb::module_& module) {
       .def("set_rule", forwarded(&Store::set_rule))
       .def("pull", &pull)
       .def("push", &push, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
+      .def("send_ahead", &send_ahead)
       .def("assign", &assign, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
       .def("fill_lookups", &fill_lookups, Unlocked())
       .def("push_gradients", &push_gradients)

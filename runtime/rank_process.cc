@@ -39,6 +39,9 @@ void become_rank(Index rank, const RankSetup& setup, std::vector<std::string> co
   set_variable("CONGRU_WORKERS", setup.workers);
   set_variable("CONGRU_GPUS", fmt::to_string(fmt::join(setup.gpus, ",")));
   set_variable("OMP_NUM_THREADS", setup.threads, false);
+  // Every step makes and frees the same messages, and returning their memory would cost page faults.
+  set_variable("MALLOC_MMAP_THRESHOLD_", 32 << 20, false);
+  set_variable("MALLOC_TRIM_THRESHOLD_", 256 << 20, false);
 
   sigset_t none;
   sigemptyset(&none);

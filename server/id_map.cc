@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "job/layout.h"
+#include "ops/prefetch.h"
 
 namespace congru {
 namespace {
@@ -35,25 +36,25 @@ std::size_t IdMap::slot_of(Index id) const {
   return at;
 }
 
-void IdMap::find_all(Ids ids, std::vector<Place>& places) const {
+void IdMap::find_all(Ids ids, std::vector<Place>& places, Index floats_needed) const {
   constexpr Index kAhead = 16;
   const Index count = std::ssize(ids);
   places.resize(count);
-  // First by the tags alone, which reads no record.
-  for (Index at = 0; at < count; ++at) {
-    if (at + kAhead < count) {
-      const std::size_t home = home_of(tag_of(ids[at + kAhead]));
+  // First by the tags alone, which reads no record. Until its search, an id has its tag for a place.
+  for (Index next = 0; next < count + kAhead; ++next) {
+    if (next < count) {
+      const std::size_t home = home_of(places[next] = tag_of(ids[next]));
       __builtin_prefetch(&slots_[home]);
       __builtin_prefetch(&slots_[std::min(home + 7, slots_.size() - 1)]);
     }
-    const std::uint32_t tag = tag_of(ids[at]);
-    std::size_t slot = home_of(tag);
-    while (slots_[slot].place != kNowhere && slots_[slot].tag != tag) slot = next_slot(slot);
-    places[at] = slots_[slot].place;
+    if (next < kAhead) continue;
+    Place& place = places[next - kAhead];
+    std::size_t slot = home_of(place);
+    while (slots_[slot].place != kNowhere && slots_[slot].tag != place) slot = next_slot(slot);
+    place = slots_[slot].place;
+    if (place != kNowhere) prefetch_row(memory_ + place * stride_, kHeaderFloats + floats_needed);
   }
   for (Index at = 0; at < count; ++at) {
-    if (at + kAhead < count && places[at + kAhead] != kNowhere)
-      __builtin_prefetch(&header(places[at + kAhead]));
     if (places[at] != kNowhere && id_at(places[at]) != ids[at]) places[at] = slots_[slot_of(ids[at])].place;
   }
 }

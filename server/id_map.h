@@ -25,8 +25,10 @@ class IdMap {
   Index id_at(Place place) const { return header(place).id; }
   std::uint32_t last_use(Place place) const { return header(place).last_use; }
 
-  // Each id's place, or kNowhere. The cache misses of several ids overlap.
-  void find_all(Ids ids, std::vector<Place>& places) const;
+  // Each id's place, or kNowhere. The cache misses of several ids overlap. It also fetches the first
+  // `floats_needed` of each record into the cache, which holds those of kIdsAtOnce ids.
+  static constexpr Index kIdsAtOnce = 512;
+  void find_all(Ids ids, std::vector<Place>& places, Index floats_needed = 0) const;
   // The id must be new. Its record is zeros, and last in its list.
   Place add(Index id, Index list, std::uint32_t now);
   // Makes it the last in its list.

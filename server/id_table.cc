@@ -82,16 +82,12 @@ void IdTable::draw(Index id, float* row) const {
 }
 
 void IdTable::gather(Ids ids, bool known_only, Matrix out) {
-  rows_.find_all(ids, places_);
   const Matrix records = rows_.records();
-  constexpr Index kRowsAhead = 8;
   for (Index at = 0; at < out.rows; ++at) {
-    if (at + kRowsAhead < out.rows && places_[at + kRowsAhead] != IdMap::kNowhere) {
-      for (Index col = 0; col < std::min<Index>(out.cols, 256) + 15; col += 16)
-        __builtin_prefetch(records.row(places_[at + kRowsAhead]) + std::min(col, out.cols - 1));
-    }
-    if (places_[at] != IdMap::kNowhere) {
-      std::copy_n(records.row(places_[at]), out.cols, out.row(at));
+    if (at % IdMap::kIdsAtOnce == 0)
+      rows_.find_all(ids.subspan(at, chunk(out.rows, at, IdMap::kIdsAtOnce).count), places_, out.cols);
+    if (const IdMap::Place place = places_[at % IdMap::kIdsAtOnce]; place != IdMap::kNowhere) {
+      std::copy_n(records.row(place), out.cols, out.row(at));
     } else if (known_only || limits_.min_count > 1) {
       std::fill_n(out.row(at), out.cols, 0.0F);
     } else {
@@ -125,15 +121,22 @@ void IdTable::count(Index id, Index slices, std::uint32_t now) {
 // The ids ascend, so each list stays in the order of steps, and then of ids.
 void IdTable::apply(const RowSparse& sum, const UpdateRule& rule, Index step) {
   const std::uint32_t now = low_word(step);
-  const Ids ids = sum.ids();
+  for (Index first = 0; first < sum.values().rows; first += IdMap::kIdsAtOnce)
+    train(sum, chunk(sum.values().rows, first, IdMap::kIdsAtOnce), rule, now);
+  drop_oldest(rows_, now);
+  drop_oldest(counts_, now);
+}
+
+void IdTable::train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now) {
+  const Ids ids = sum.ids().subspan(part.first, part.count);
   const bool drops_rows = limits_.max_rows > 0 || limits_.max_idle_steps > 0;
-  rows_.find_all(ids, places_);
+  rows_.find_all(ids, places_, rows_.records().cols);
   trained_entries_.clear();
   trained_places_.clear();
   for (Index at = 0; at < std::ssize(ids); ++at) {
     IdMap::Place place = places_[at];
     if (place == IdMap::kNowhere && limits_.min_count > 1) {
-      count(ids[at], sum.repeats(at), now);
+      count(ids[at], sum.repeats(part.first + at), now);
       continue;
     }
     if (place == IdMap::kNowhere) {
@@ -147,7 +150,7 @@ void IdTable::apply(const RowSparse& sum, const UpdateRule& rule, Index step) {
     trained_places_.push_back(place);
   }
 
-  ConstMatrix gradient = sum.values();
+  ConstMatrix gradient = sum.values().row_range(part);
   if (trained_entries_.size() < ids.size()) {
     trained_gradient_.grow_for(gradient.size());
     device_.gather_rows(gradient, trained_entries_,
@@ -163,8 +166,6 @@ void IdTable::apply(const RowSparse& sum, const UpdateRule& rule, Index step) {
   if (!trained_places_.empty())
     device_.update(
         {rule, gradient, trained_places_, records.col_range({0, spec_.cols()}), moment(0), moment(1)});
-  drop_oldest(rows_, now);
-  drop_oldest(counts_, now);
 }
 
 void IdTable::drop_oldest(IdMap& map, std::uint32_t now) const {

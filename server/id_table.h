@@ -41,6 +41,7 @@ class IdTable {
   void draw(Index id, float* row) const;
   IdMap::Place make_row(Index id, std::uint32_t now);
   void count(Index id, Index slices, std::uint32_t now);
+  void train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now);
   void drop_oldest(IdMap& map, std::uint32_t now) const;
   void load_map(const SavedPieces& saved, std::string_view kind, IdMap& map,
                 const std::function<void()>& progressed) const;

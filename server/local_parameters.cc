@@ -18,8 +18,9 @@ void LocalParameters::pull(const Slice& slice, std::span<const Lookup> lookups) 
   slice_ = slice;
   pushed_ = 0;
   if (shard_.device().on_host() || slice.split != Split::kTrain) return;
-  for (const auto& [table, index, known_only] : lookups) {
-    for (const Ids ids : {index->ids(), index->distinct()}) shard_.upload_rows_ahead(table, ids);
+  for (const Lookup& lookup : lookups) {
+    for (const Ids ids : {lookup.index->ids(), lookup.index->distinct()})
+      shard_.upload_rows_ahead(lookup.table, ids);
   }
 }
 

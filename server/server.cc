@@ -54,9 +54,14 @@ void Server::receive(TaskId from, Message message) {
                         [&](Save& save) { on(save); }, [&](EndSlice& end) { on(from, end); },
                         [&](Flush& flush) { on(flush); }, [&](Assign& assign) { on(from, assign); },
                         [&](ApplyWhenSummed& order) { sums_->apply_when_summed(order); },
-                        // The answer would go to its next incarnation.
-                        [&](Lost& /*lost*/) { waiting_.erase(from); }, [](auto& /*other*/) {}},
+                        [&](Lost& /*lost*/) { forget(from); }, [](auto& /*other*/) {}},
              message);
+}
+
+// An answer would go to its next incarnation.
+void Server::forget(TaskId worker) {
+  waiting_.erase(worker);
+  sent_ahead_.erase(worker);
 }
 
 bool Server::work() {
@@ -203,8 +208,25 @@ void Server::assign_rows(TaskId from, const Assign& assign) {
   table.add_rows(assign.ids, rows.view(), shard_.last_step());
 }
 
+void Server::exchange_parts_sent_ahead(TaskId from, Push& push) {
+  for (Gradient& part : push.parts) {
+    auto* const dense = std::get_if<PieceValues>(&part);
+    if (dense == nullptr || dense->timing == PieceValues::kFinal) continue;
+    if (dense->timing == PieceValues::kAhead) {
+      sent_ahead_[from][checked_stream(from, part)] = dense->values;
+    } else if (const auto kept = sent_ahead_[from].extract(dense->piece)) {
+      dense->values = kept.mapped();
+    }
+  }
+  std::erase_if(push.parts, [](const Gradient& part) {
+    const auto* const dense = std::get_if<PieceValues>(&part);
+    return dense != nullptr && dense->timing == PieceValues::kAhead;
+  });
+}
+
 void Server::on(TaskId from, Push push) {
-  if (!admit(from, push.step, push.slice, push.attempt)) return;
+  exchange_parts_sent_ahead(from, push);
+  if (push.parts.empty() || !admit(from, push.step, push.slice, push.attempt)) return;
   for (Gradient& part : push.parts) {
     const PieceId stream = checked_stream(from, part);
     sums_->add(stream, push.slice, std::move(part));

@@ -35,6 +35,9 @@ class Server final : public Role {
   void on(const Save& save);
   void on(const Flush& flush);
 
+  void forget(TaskId worker);
+  // Takes the parts that are sent ahead out of the push, and puts in those that it refers to.
+  void exchange_parts_sent_ahead(TaskId from, Push& push);
   // Whether that attempt at the slice is still to be summed. If so, the shard is ready for it.
   bool admit(TaskId from, Index step, Index slice, Index attempt);
   void continue_update() { sums_->continue_update(blocks_each_stretch_); }
@@ -57,6 +60,7 @@ class Server final : public Role {
   std::unique_ptr<ShardSave> save_;
   std::map<TaskId, Pull>
       waiting_;  // For a step that has not opened here yet. A worker has one pull at a time.
+  std::map<TaskId, std::map<PieceId, Payload>> sent_ahead_;
   // By table: memory for answers, each part of which is free again once its message has left.
   std::map<ParameterId, std::vector<Dense>> answer_rooms_;
 };

@@ -88,9 +88,9 @@ bool Shard::holds_table(ParameterId table) const {
 
 std::optional<Index> Shard::missing_row(ParameterId table, Ids rows) const {
   const auto count = static_cast<std::size_t>(layout_.parameter(table).rows());
+  const TableCut cut = layout_.cut_of(table);
   const auto found = std::ranges::find_if(rows, [&](Index row) {
-    return (count > 0 && static_cast<std::size_t>(row) >= count) ||
-           rank_of_piece_[layout_.piece_of_row(table, row)] < 0;
+    return (count > 0 && static_cast<std::size_t>(row) >= count) || rank_of_piece_[cut.piece_of(row)] < 0;
   });
   return found == rows.end() ? std::nullopt : std::optional(*found);
 }
@@ -124,8 +124,8 @@ void Shard::clear_row_sums() {
 Ids Shard::local_rows(ParameterId table, Ids ids) {
   if (local_rows_.capacity() < ids.size()) local_rows_.reserve(2 * ids.size());
   local_rows_.resize(ids.size());
-  std::ranges::transform(ids, local_rows_.begin(), [&](Index id) {
-    return first_row_[layout_.piece_of_row(table, id)] + layout_.place_in_piece(table, id);
+  std::ranges::transform(ids, local_rows_.begin(), [this, cut = layout_.cut_of(table)](Index id) {
+    return first_row_[cut.piece_of(id)] + cut.place_in_piece(id);
   });
   return local_rows_;
 }

@@ -81,7 +81,7 @@ class ShardSums : public Sums {
       return unpack_gradient(wire, part->values, device,
                              shard_.row_sum(part->rows.table).append(part->rows.ids).data);
     }
-    const auto& [piece, values] = std::get<PieceValues>(gradient);
+    const auto& [piece, values, timing] = std::get<PieceValues>(gradient);
     if (write == Write::kAssign) shard_.set_left_out(piece, is_left_out(gradient));
     if (is_left_out(gradient)) return;
     const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,

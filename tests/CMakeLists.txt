@@ -40,7 +40,7 @@ congru_test_program(congru_tests
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/scoring_test.cc launch/starting_test.cc
   ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
-  ops/gru_test.cc ops/product_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
+  ops/gru_test.cc ops/product_test.cc ops/row_index_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
@@ -95,7 +95,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
   congru_python_test(Installed install/install_test.py)
   # bazel-free-scripts/test installs this Python.
   set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
-  foreach(part cluster example models parity tables)
+  foreach(part cluster example loop models parity tables)
     if(CONGRU_PYTHON)
       congru_python_test(Python.${part} python/${part}_test.py)
       set_property(TEST Python.${part} APPEND PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)

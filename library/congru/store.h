@@ -303,6 +303,11 @@ class Store {
   Pending push_async(std::string_view name, Rows rows, Values values);
   Pending push_all_async(std::string_view name, const std::vector<Gradient>& gradients);
 
+  // Begins to send what you expect to push for a dense parameter in this slice, while you go on computing. If
+  // its pushes add up to just these values, `step` need not send them. It pushes nothing, and changes no
+  // result.
+  void send_ahead(std::string_view name, Values whole);
+
   // A temporary would be gone too soon.
   Pending pull_async(std::string_view, std::vector<std::int64_t>&&, Buffer) = delete;
   Pending push_async(std::string_view, std::vector<float>&&) = delete;

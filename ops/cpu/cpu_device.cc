@@ -128,11 +128,8 @@ void CpuDevice::gather_rows(ConstMatrix table, Ids ids, Matrix out) {
     });
   }
   constexpr Index kRowsAhead = 8;
-  constexpr Index kFloatsAhead = 256;  // From there on, the processor sees by itself where a row is going.
   each_row(out, [&](Index row) {
-    for (Index col = 0; row + kRowsAhead < out.rows && col < std::min(out.cols, kFloatsAhead);
-         col += kLineFloats)
-      __builtin_prefetch(table.row(ids[row + kRowsAhead]) + col);
+    if (row + kRowsAhead < out.rows) prefetch_row(table.row(ids[row + kRowsAhead]), out.cols);
     std::copy_n(table.row(ids[row]), out.cols, out.row(row));
   });
 }

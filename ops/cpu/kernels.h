@@ -1,10 +1,9 @@
 #pragma once
 
 #include "ops/device.h"
+#include "ops/prefetch.h"
 
 namespace congru::cpu {
-
-constexpr Index kLineFloats = 16;  // In a cache line.
 
 // A row of fewer floats does not repay a call, or a vector, of its own.
 constexpr Index kNarrowRow = 8;

@@ -96,7 +96,7 @@ void update(const Update& task, Range rows) {
   for (Index row = rows.first; row < rows.end(); ++row) {
     if (!task.rows.empty() && row + kRowsAhead < rows.end()) {
       for (const Matrix& table : {task.weights, task.first_moment, task.second_moment}) {
-        prefetch(table.row(task.rows[row + kRowsAhead]), table.cols);
+        prefetch_row(table.row(task.rows[row + kRowsAhead]), table.cols);
       }
     }
     const Index target = task.rows.empty() ? row : task.rows[row];

@@ -8,6 +8,7 @@ import fcntl
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -71,6 +72,7 @@ def join() -> Launcher | None:
 
 
 def _hold_place(folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # The real rank reports it.
     rank = os.environ["CONGRU_RANK"]
     if (folder / f"{rank}.json").exists():
         sys.exit("a rank of torchrun cannot be started again from here; torchrun's --max-restarts resumes the run")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, overload
 
 from congru import _core
+from congru._program import UsageError
 
 
 class Choice(NamedTuple):
@@ -33,7 +34,10 @@ class Predictor:
 
     def __init__(self, run: str | os.PathLike[str], *, device: str = "auto", threads: int = 1) -> None:
         """`device` is "cpu", "cuda" or "auto". `threads` is for each call, and 0 means all cores."""
-        self._core = _core.Predictor(os.fspath(run), device, threads)
+        try:
+            self._core = _core.Predictor(os.fspath(run), device, threads)
+        except RuntimeError as error:
+            raise UsageError(str(error)) from None
         self.kind = self._core.kind
 
     @overload
@@ -75,6 +79,8 @@ class Predictor:
 
         The options are the flags of `congru predict`.
         """
+        if hasattr(inputs, "columns"):
+            raise TypeError('inputs is a whole DataFrame; give its column of texts, as in frame["text"]')
         lines = [inputs] if isinstance(inputs, str) else [self._line(one, place) for place, one in enumerate(inputs)]
         answers = self._core.predict(lines, temperature, top, beam, length, seed, exclude_seen)
         predictions = [

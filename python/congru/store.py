@@ -116,6 +116,10 @@ class Store:
         """Adds to this slice's gradient: of the whole parameter, or of the rows of `ids`, which may repeat."""
         self.core.push(name, _as_ids(ids), values)
 
+    def send_ahead(self, name: str, values: Array) -> None:
+        """Begins to send what you expect to push for a dense parameter. It pushes nothing, and changes no result."""
+        self.core.send_ahead(name, values)
+
     def step(self, count: int = 0, *, weight: float | None = None) -> None:
         """Ends this slice. The slices' sum is divided by the total of their counts, or becomes their weighted mean."""
         self.core.step(count) if weight is None else self.core.step_weighted(weight)
@@ -223,7 +227,8 @@ def _report_exceptions_to(store: Store) -> None:
         else:
             show(kind, error, traceback)
         sys.stderr.flush()
-        with contextlib.suppress(_core.PeerLost):
+        # A launcher passes Ctrl-C on, so a rank may get it twice.
+        with contextlib.suppress(_core.PeerLost, KeyboardInterrupt):
             store._end(error)
 
     sys.excepthook = hook

@@ -38,10 +38,10 @@ def train(
 ) -> Run:
     """Trains on data or on a job file. The same call again resumes.
 
-    `settings` are job keys, such as {"train.epochs": 3}. A DataFrame is kept in the run folder as data.csv, so it needs
-    `out`. Without that, the folder is runs/NAME, after the first file.
+    `settings` are job keys, such as {"train.epochs": 3}. The run folder is `out`, or else runs/NAME, after the first
+    file. A DataFrame, which "data.valid" and "data.test" may be too, is copied into that folder.
     """
-    if out is None and hasattr(data, "to_csv"):
+    if out is None and _is_frame(data):
         raise ValueError("a DataFrame has no name for its run folder; give `out`")
     folder = Path(out) if out is not None else Path("runs", Path(_files(data, Path())[0].removesuffix(".gz")).stem)
     keys = {
@@ -51,7 +51,10 @@ def train(
         "cluster.servers": servers,
         "cluster.device": device,
     }
-    given = {**{key: value for key, value in keys.items() if value is not None}, **(settings or {})}
+    given = {**{key: value for key, value in keys.items() if value is not None}, **_naming_columns(data, settings)}
+    for split in ("valid", "test"):
+        if _is_frame(given.get(f"data.{split}")):
+            given[f"data.{split}"] = _files(given[f"data.{split}"], folder, split)
     _program.run(["train", *_files(data, folder), f"--out={folder}", *_flags(given)], quiet)
     return Run(folder, _final_scores(folder))
 
@@ -61,12 +64,13 @@ def evaluate(
     data: Data,
     settings: Mapping[str, Any] | None = None,
     *,
-    at: Sequence[int] = (),
+    at: Sequence[int] | int = (),
     exclude_seen: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """The fields of `congru eval --json`. `at` and `exclude_seen` are for a recommender."""
-    flags = [f"--at={cutoff}" for cutoff in at] + ["--exclude-seen"] * exclude_seen + _flags(settings or {})
+    flags = [f"--at={cutoff}" for cutoff in ([at] if isinstance(at, int) else at)]
+    flags += ["--exclude-seen"] * exclude_seen + _flags(_naming_columns(data, settings))
     with tempfile.TemporaryDirectory() as scratch:
         scores: dict[str, Any] = json.loads(
             _program.run(["eval", os.path.abspath(run), *_files(data, Path(scratch)), "--json", *flags], quiet)
@@ -74,15 +78,39 @@ def evaluate(
     return scores
 
 
-def _files(data: Data, folder: Path) -> list[str]:
-    if hasattr(data, "to_csv"):
-        return [os.path.abspath(_keep_frame(data, folder))]
-    return [os.path.abspath(file) for file in ([data] if isinstance(data, str | os.PathLike) else data)]
+def _is_frame(data: Data) -> bool:
+    return hasattr(data, "to_json")
 
 
-def _keep_frame(frame: Data, folder: Path) -> Path:
-    path = folder / "data.csv"
-    text = frame.to_csv(index=False).encode()
+def _files(data: Data, folder: Path, split: str = "train") -> list[str]:
+    if _is_frame(data):
+        return [os.path.abspath(_keep_frame(data, folder, split))]
+    files = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if not files:
+        raise _program.UsageError("the list of files is empty")
+    return [os.path.abspath(file) for file in files]
+
+
+def _naming_columns(data: Data, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """In a job, a number counts the columns from 1. But where a DataFrame's columns are numbers, it is a name."""
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {role: named(column) for role, column in value.items()}
+        if isinstance(value, list | tuple):
+            return [named(column) for column in value]
+        return str(value) if value in list(getattr(data, "columns", ())) else value
+
+    return {key: named(value) if key.startswith("data.columns") else value for key, value in (settings or {}).items()}
+
+
+def _keep_frame(frame: Data, folder: Path, split: str) -> Path:
+    """As JSON lines, which every kind reads as a table. Line N is the frame's Nth row."""
+    path = folder / f"congru-dataframe-{split}.jsonl"
+    table = frame if hasattr(frame, "columns") else frame.to_frame("text")
+    # Whole numbers stay so, even in a column that once had an empty cell.
+    options = {"date_format": "iso", "date_unit": "us", "double_precision": 15, "force_ascii": False}
+    text = table.convert_dtypes().to_json(orient="records", lines=True, **options).encode()
     if (folder / "run.json").exists() and path.exists() and path.read_bytes() != text:
         raise _program.UsageError(f"the run in {folder} began with another DataFrame; choose another `out`")
     folder.mkdir(parents=True, exist_ok=True)

@@ -62,6 +62,8 @@ void Progress::step(const StepReport& report) {
 }
 
 void Progress::evaluating(Split split, Index slices_done, Index slices) {
+  if (since_drawn_.seconds() < kRedrawSeconds) return;
+  since_drawn_ = {};
   console_.show_status(
       fmt::format("{}evaluating on the {} split", bar(slices_done, slices, 16), name_of(split)));
 }

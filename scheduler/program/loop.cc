@@ -15,7 +15,7 @@ Loop::Loop(Coordinator& coordinator, StoreState& store, const Call& call, Index 
   Index steps_done = coordinator.steps().most_steps_done();
   const bool new_folder = has_folder() && (!store.history || store.history->folder != call.path);
   std::optional<File> lock;
-  if (new_folder) {
+  if (new_folder || (has_folder() && !store.history.value().lock)) {
     prepare_for_saves(call.path);
     lock = lock_saves(call.path);
   }
@@ -34,7 +34,8 @@ Loop::Loop(Coordinator& coordinator, StoreState& store, const Call& call, Index 
         counted(steps_done, "step"), call.path, counted(earlier_slices, "slice"), slices, earlier_slices);
   }
 
-  if (lock) store.history = {call.path, std::move(*lock), loads ? 0 : newest_save_number(call.path) + 1};
+  if (new_folder) store.history = {call.path, {}, loads ? 0 : newest_save_number(call.path) + 1};
+  if (lock) store.history.value().lock = std::move(lock);
   if (loads) {
     coordinator.observer().noted(fmt::format("resuming {} after step {}", call.path, steps_done));
     load(saved);
@@ -116,6 +117,9 @@ void Loop::advance(Index ranks) {
   if (!last) return coordinator_.train_until(call_.loop.steps);
   if (coordinator_.saving()) return;
   over_ = true;
+  // A notebook's cell that is run again makes a new store, while the old one lives on.
+  if (store_.history && coordinator_.membership().cluster().rank_command.empty())
+    store_.history->lock.reset();
   store_.expected_steps = std::max(first_step_, std::min(call_.loop.steps, steps_done));
   if (!interrupted)
     coordinator_.flush(Slicing{steps_done, coordinator_.membership().cluster().workers, true});
@@ -149,7 +153,7 @@ bool Loop::roll_back() {
 }
 
 std::string Loop::what_is_kept() const {
-  if (!has_folder()) return "nothing is saved, since Store::steps was given no folder";
+  if (!has_folder()) return "nothing is saved, since steps() was given no folder";
   return congru::what_is_kept(coordinator_.steps().steps_done(), coordinator_.steps_saved());
 }
 

@@ -12,7 +12,7 @@ struct StoreState {
   // The saves in one folder that lead up to the present state.
   struct History {
     Path folder;
-    File lock;
+    std::optional<File> lock;
     Index oldest_number = 0;
     Index newest_number = 0;     // 0 if there is none yet.
     std::optional<Index> steps;  // Of that one.

@@ -21,6 +21,17 @@ TEST(Layout, PiecesCoverEveryElementOnce) {
   }
 }
 
+TEST(Divisor, AgreesWithDivisionOverAll64Bits) {
+  for (const std::uint64_t by : {1, 2, 3, 7, 12, 60, 959, 960}) {
+    for (Index at = -2000; at < 2000; ++at) {
+      for (const std::uint64_t number : {static_cast<std::uint64_t>(at), hash_of_id(at)}) {
+        const auto [quotient, remainder] = Divisor(by).divide(number);
+        ASSERT_EQ(std::pair(quotient, remainder), std::pair(number / by, number % by)) << number << " " << by;
+      }
+    }
+  }
+}
+
 // Checkpoints are stored by piece, so these numbers may never change.
 TEST(Layout, TheCutIsPartOfTheCheckpointFormat) {
   const ModelInfo model_info{{{"dense", {10000, 200}},

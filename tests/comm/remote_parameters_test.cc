@@ -56,6 +56,26 @@ TEST_F(OneWorker, PushesLargePiecesAtOnceAndSmallOnesTogether) {
   EXPECT_EQ(small[0].second.parts.size(), 2);
 }
 
+TEST_F(OneWorker, SendsAGradientAheadUntilThatHasBeenInVainThreeTimes) {
+  const std::vector<float> ones(2 * kLarge, 1);
+  const auto floats_sent = [&] {
+    Index floats = 0;
+    for (const auto& [to, push] : mail.take<Push>()) {
+      for (const Gradient& part : push.parts)
+        floats += std::ssize(floats_in(std::get<PieceValues>(part).values));
+    }
+    return floats;
+  };
+  for (const float pushed : {1.0F, 2.0F, 1.0F, 2.0F, 2.0F, 2.0F}) {
+    parameters.sender().send_ahead(2, ones.data());
+    EXPECT_EQ(floats_sent(), 2 * kLarge);
+    push_all(parameters, *cpu, pushed);
+    EXPECT_EQ(floats_sent(), pushed == 1 ? 2 : 2 + 2 * kLarge);
+  }
+  parameters.sender().send_ahead(2, ones.data());
+  EXPECT_EQ(floats_sent(), 0);
+}
+
 TEST_P(Pushing, ReusesAGradientsMemoryOnlyOnceItsMessagesHaveLeft) {
   RemoteParameters own(device(), layout, start, mail);
   push_all(own, device(), 1);

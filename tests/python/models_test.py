@@ -66,6 +66,23 @@ class Models(unittest.TestCase):
         answers = [labels[session.run(None, {"ids": one[None].numpy()})[0].argmax()] for one in ids]
         self.assertEqual(answers, list(test.label))
 
+    def test_frames_with_numbers_for_columns_leave_the_users_files_alone(self):
+        own = self.file("data.csv", ["mine"])
+        frame = reviews(100, 1).assign(label=lambda rows: (rows.label == "pet") * 1.0).reset_index()
+        frame.columns = range(3)
+        settings = SMALL | {"data.columns": {"text": 1, "label": 2}, "data.valid": frame[:20]}
+        run = congru.train(frame, "classifier", self.folder, settings, device="cpu", quiet=True)
+        self.assertEqual(sorted(congru.torch.load(run).vocabulary["labels"]), ["0", "1"])
+        self.assertEqual(run.scores["valid"]["loss"], congru.evaluate(run, frame[:20], quiet=True)["loss"])
+        self.assertEqual(own.read_text(), "mine\n")
+        with self.assertRaisesRegex(TypeError, "its column"):
+            congru.Predictor(run).predict(frame)
+
+    def test_a_language_model_of_a_frame_reads_its_texts(self):
+        run = self.train(reviews(400, 1).assign(text=lambda rows: rows.text + ' "so"'), "language")
+        words = {word for word in congru.torch.load(run).vocabulary["tokens"] if not word.startswith("<")}
+        self.assertEqual(words, {*WORDS, '"so"'})
+
     def test_a_language_model(self):
         run, test = self.train(self.file("train.txt", sentences(900, 1)), "language"), sentences(9, 2)
         model = congru.torch.load(run)
@@ -84,6 +101,7 @@ class Models(unittest.TestCase):
         self.assert_loss(run, events(test), logits, [one[1:] for one in ids])
         predictor = congru.Predictor(run)
         self.assertEqual(predictor.predict([["red", "cat"]])[0], predictor.predict("red cat"))
+        self.assertEqual(model.encode([]).dtype, torch.int64)
 
     def test_a_translator(self):
         def pairs(name, texts):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch import nn
@@ -22,10 +23,12 @@ class Model(nn.Module):
         self.seen = congru.torch.EmbeddingBag(5000, 8)
         self.gru = nn.GRU(8, 8, batch_first=True)
         outputs = 2 if fault == "differ" and os.environ["CONGRU_RANK"] == "1" else 1
+        self.wide = nn.Linear(16, 2048)  # Large enough to be sent ahead.
         self.top = nn.Sequential(nn.BatchNorm1d(16), nn.Dropout(0.2), nn.Linear(16, outputs))
 
     def forward(self, users, seen):
-        return self.top(torch.cat([self.gru(self.user(users))[0][:, -1], self.seen(seen)], 1))[:, 0]
+        features = torch.cat([self.gru(self.user(users))[0][:, -1], self.seen(seen)], 1)
+        return self.top(features)[:, 0] + self.wide(features).mean(1)
 
 
 def kill_once():
@@ -45,6 +48,7 @@ torch.set_num_threads(1)
 model = Model()
 model.gru.requires_grad_(False)
 optimizer = congru.torch.Optimizer(model, congru.Adam(lr=0.01), tables=congru.RowWiseAdagrad(lr=0.1), clip=1.0)
+sent_ahead = optimizer.store.send_ahead = mock.Mock(wraps=optimizer.store.send_ahead)
 scheduler = torch.optim.lr_scheduler.ChainedScheduler([torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95)])
 for step, part in optimizer.steps(20, slices=4, folder=folder / "saves", checkpoint_steps=5, scheduler=scheduler):
     if (step, part) == (12, 1) and fault in ("rank", "server"):
@@ -55,6 +59,8 @@ for step, part in optimizer.steps(20, slices=4, folder=folder / "saves", checkpo
     users = (200 ** torch.rand(8, 3)).long() * 0x5851F42D4C957F2D
     labels = (users[:, 0] > 0).float()
     nn.functional.binary_cross_entropy_with_logits(model(users, torch.randint(5000, (8, 4))), labels).backward()
-    optimizer.step(weight=(1 + part) / 20)
+    assert sent_ahead.call_count == (optimizer.workers > 1)
+    sent_ahead.reset_mock()
+    optimizer.step(weight=(1 + part) / 20 if step > 14 else None)
 digest = hashlib.sha256(b"".join(values.numpy().tobytes() for values in model.state_dict().values())).hexdigest()
 (folder / f"{optimizer.rank}.result").write_text(f"{digest} {len(model.user)} {scheduler.get_last_lr()}")

@@ -86,6 +86,17 @@ TEST_F(OneServer, ALostRanksPartsLeaveTheSumAndTheOtherRanksStay) {
   EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{9, 4, 16}));
 }
 
+TEST_F(OneServer, CountsWhatWasSentAheadOnlyIfAPushRefersToIt) {
+  server.receive(kWorker, Push{9, 9, {PieceValues{0, payload_of({100}), PieceValues::kAhead}}});
+  push(1, 0, 1);
+  server.receive(kWorker, Push{9, 9, {PieceValues{0, payload_of({2}), PieceValues::kAhead}}});
+  const PieceValues reference{0, {}, PieceValues::kAsSentAhead};
+  EXPECT_THROW(server.receive(worker_id(1), Push{1, 1, {reference}}), Error);
+  server.receive(kWorker, Push{1, 1, {reference, RowValues{{1}}}});
+  push(1, 2, 0);
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{9, 0, 0}));
+}
+
 TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
   for (const Index slice : {0, 1, 2}) push(1, slice, 2, {1}, {4});
   pull(2);

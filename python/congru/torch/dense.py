@@ -1,15 +1,19 @@
 """Keeps a model's ordinary parameters and buffers equal to their copies in the store."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from congru._core import StoreError
+from congru._core import PeerLost, StoreError
 from congru.rules import Add, RowWiseAdagrad, Rule
 from congru.store import Store
 from congru.torch.rows import on_host
+
+# A smaller gradient travels in less time than it takes to hand it over by itself.
+_SENT_AHEAD_FROM_FLOATS = 1 << 15
 
 
 class Hook:
@@ -47,6 +51,9 @@ class DenseState:
                 store.declare_table(name, rows, value.numel() // rows, values=on_host(value), rule=rule)
             else:
                 store.declare_dense(name, rows, value.numel() // rows, values=on_host(value), rule=rule)
+            if not as_table and store.workers > 1 and value.numel() >= _SENT_AHEAD_FROM_FLOATS:
+                self.hooks.append(Hook(functools.partial(self._send_ahead, name)))
+                value.register_post_accumulate_grad_hook(self.hooks[-1])
         for prefix, module in model.named_modules():
             own = self._own_names(prefix, module)
             for name in sorted(own.keys() - self.parameters.keys()):
@@ -55,6 +62,12 @@ class DenseState:
             if own:
                 self.hooks.append(Hook(functools.partial(self._assign, sorted(own))))
                 module.register_load_state_dict_post_hook(self.hooks[-1])
+
+    def _send_ahead(self, name: str) -> None:
+        """While backward goes on. If the store has closed or failed, the step says so."""
+        if (gradient := self.parameters[name].grad) is not None:
+            with contextlib.suppress(StoreError, PeerLost):
+                self._store.send_ahead(name, on_host(gradient.to_dense()).numpy())
 
     def _own_names(self, prefix: str, module: torch.nn.Module) -> dict[str, torch.Tensor]:
         """A shared parameter is under the name of its first owner."""

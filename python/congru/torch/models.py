@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -63,9 +64,10 @@ class Recommender(NextToken):
         super().__init__(run, spec)
         self._ids = {item: place for place, item in enumerate(self.vocabulary["tokens"])}
 
-    def encode(self, text: str | list[str]) -> Tensor:
+    def encode(self, text: str | Iterable[object]) -> Tensor:
         """The ids of a session's items, in a list or with spaces between them."""
-        return torch.tensor([self._ids.get(item, 0) for item in (text.split() if isinstance(text, str) else text)])
+        items = text.split() if isinstance(text, str) else text
+        return torch.tensor([self._ids.get(str(item), 0) for item in items], dtype=torch.int64)
 
 
 class Classifier(Model):

@@ -62,6 +62,7 @@ class Optimizer(torch.optim.Optimizer):
         self._scheduled: dict[Any, int] = {}  # The step that each scheduler given to `steps` is at.
         self._in_loop = False
         self._left_loop_early = False
+        self._count_of_last_loop = -1
         self._hook_into(model)
 
     def _hook_into(self, model: Any) -> None:
@@ -137,11 +138,7 @@ class Optimizer(torch.optim.Optimizer):
         A rank sees only some steps, so do not step a `scheduler` yourself: give it here.
         """
         self._dense.refuse_edits()
-        if scheduler is None and not self._scheduled and self.workers > 1 and "initial_lr" in self.param_groups[0]:
-            warnings.warn(
-                "a scheduler that each rank steps itself depends on the ranks; give it to steps(scheduler=)",
-                stacklevel=2,
-            )
+        self._check_loop(count, slices, scheduler)
         first_state = scheduler and (
             self._scheduled.get(scheduler, getattr(scheduler, "last_epoch", 0)),
             copy.deepcopy(scheduler.state_dict()),
@@ -167,13 +164,39 @@ class Optimizer(torch.optim.Optimizer):
                 key = hashlib.blake2b(f"{self._seed} {step} {part}".encode(), digest_size=8).digest()
                 torch.manual_seed(int.from_bytes(key, "little"))
                 yield step, part
+                if self._has_gradients():
+                    raise RuntimeError(
+                        f"slice {part} of step {step} has gradients, but did not end; "
+                        "call optimizer.step() after backward(), or optimizer.zero_grad() to leave the slice out"
+                    )
         finally:
             self._in_loop = False
             self._left_loop_early = True
         self._left_loop_early = False
+        self._count_of_last_loop = count
         self._dense.pull(frozen_too=True)
         if scheduler and first_state:
             self._move_scheduler(scheduler, min(count, self.store.steps_done()), *first_state)
+
+    def _has_gradients(self) -> bool:
+        dense = any(value.grad is not None for value in self._dense.parameters.values())
+        return dense or any(table.used for table in self._tables.values())
+
+    def _check_loop(self, count: int, slices: int | None, scheduler: object) -> None:
+        if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+            raise TypeError("ReduceLROnPlateau needs a score; step it yourself between loops, with the same on each rank")
+        has_own_scheduler = scheduler is None and not self._scheduled and "initial_lr" in self.param_groups[0]
+        if has_own_scheduler and max(self.workers, slices or 1) > 1:
+            warnings.warn(
+                "a scheduler that is stepped in the loop moves with each slice of this rank, and not with each step; "
+                "give it to steps(scheduler=)",
+                stacklevel=3,
+            )
+        if count <= self._count_of_last_loop:
+            warnings.warn(
+                f"steps({count}) has nothing to do: it counts all steps so far, and {self._count_of_last_loop} are done",
+                stacklevel=3,
+            )
 
     def _move_scheduler(
         self, scheduler: Any, step: int, first_step: int, first_state: dict[str, Any], first_rates: list[float]
@@ -199,6 +222,7 @@ class Optimizer(torch.optim.Optimizer):
         """Every rank calls this. It also takes the folder of `steps`."""
         self.store.load(folder)
         self._rate_factor = math.nan
+        self._count_of_last_loop = -1
         self._dense.pull(frozen_too=True)
 
     def close(self) -> None:

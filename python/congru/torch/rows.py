@@ -160,6 +160,13 @@ class Table(torch.nn.Module):
             raise AttributeError("weight")
         return self._state()["weight"].clone() if self._given else self._state()["weight"]
 
+    def __getattr__(self, name: str) -> Any:
+        if name == "weight":
+            raise AttributeError(
+                f"{self.name} has no weight until the Optimizer is made; to start it, use bound= or from_pretrained"
+            )
+        return super().__getattr__(name)
+
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         destination.update({prefix + key: values for key, values in self._state().items()})
 
