@@ -34,11 +34,15 @@ void check(const Lookup::Arguments& given) {
     refuse(fmt::format("the offsets reach {}, but there are only {} ids", starts.back(), given.ids.size()));
 }
 
+constexpr std::array<float, 32> kZeros{};
+
 // So few columns stay in registers while all terms are added.
 template <Index kColumns>
 void sum_columns(std::span<const SumsOfRows::Term> terms, ConstMatrix in, Index first, float* out, bool add) {
-  std::array<float, kColumns> sums{};
-  if (add) std::copy_n(out + first, kColumns, sums.begin());
+  std::array<float, kColumns> sums;
+  // Filling with zeros would compile to a slow string instruction.
+  const float* const start = add ? out + first : kZeros.data();
+  for (Index col = 0; col < kColumns; ++col) sums[col] = start[col];
   for (const auto [row, factor] : terms) {
     const float* const values = in.row(row) + first;
     for (Index col = 0; col < kColumns; ++col) sums[col] += factor * values[col];

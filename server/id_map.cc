@@ -14,6 +14,7 @@ namespace congru {
 namespace {
 
 constexpr std::size_t kFewestSlots = 1024;
+constexpr Index kHugePageBytes = Index{1} << 21;
 constexpr Index kMostRecords = 3'000'000'000;
 
 std::uint32_t tag_of(Index id) { return static_cast<std::uint32_t>(hash_of_id(id) >> 32U); }
@@ -24,7 +25,7 @@ IdMap::IdMap(Index floats, Index lists)
     : stride_(kHeaderFloats + floats), slots_(kFewestSlots), lists_(lists) {}
 
 IdMap::~IdMap() {
-  if (memory_ != nullptr) ::munmap(memory_, places_mapped_ * stride_ * sizeof(float));
+  if (memory_ != nullptr) ::munmap(memory_, bytes_mapped_);
 }
 
 // The id's slot, or the empty one at which the search for it ends.
@@ -52,8 +53,10 @@ void IdMap::find_all(Ids ids, std::vector<Place>& places, Index floats_needed) c
     std::size_t slot = home_of(place);
     while (slots_[slot].place != kNowhere && slots_[slot].tag != place) slot = next_slot(slot);
     place = slots_[slot].place;
-    if (place != kNowhere) prefetch_row(memory_ + place * stride_, kHeaderFloats + floats_needed);
   }
+  // Without a branch, which would be guessed wrongly and keep the fetches from overlapping.
+  for (const Place place : std::span(places).first(size_ > 0 ? count : 0))
+    prefetch_row(memory_ + (place == kNowhere ? 0 : place) * stride_, kHeaderFloats + floats_needed);
   for (Index at = 0; at < count; ++at) {
     if (places[at] != kNowhere && id_at(places[at]) != ids[at]) places[at] = slots_[slot_of(ids[at])].place;
   }
@@ -68,25 +71,24 @@ void IdMap::insert(Slot slot) {
 // The kernel moves the pages when the mapping grows, so nothing is copied, and unused ones take no memory.
 IdMap::Place IdMap::new_place() {
   if (free_ != kNowhere) return std::exchange(free_, Place{header(free_).next});
-  if (places_used_ == places_mapped_) {
-    const Index places = std::max<Index>(64, 2 * places_mapped_);
-    const std::size_t each = stride_ * sizeof(float);
-    void* const mapped = memory_ == nullptr
-                             ? ::mmap(nullptr, places * each, PROT_READ | PROT_WRITE,
-                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
-                             : ::mremap(memory_, places_mapped_ * each, places * each, MREMAP_MAYMOVE);
+  if (const Index needed = (places_used_ + 1) * stride_ * kFloatBytes; needed > bytes_mapped_) {
+    // The kernel aligns only a mapping of whole huge pages, and would otherwise break them up when it moves
+    // them.
+    const Index bytes = round_up(2 * needed, 2 * needed < kHugePageBytes ? 1 << 14 : kHugePageBytes);
+    void* const mapped = memory_ == nullptr ? ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                                            : ::mremap(memory_, bytes_mapped_, bytes, MREMAP_MAYMOVE);
     if (mapped == MAP_FAILED)
       throw Error("out of memory for a table's {} rows; set its max_rows, or add servers", size_);
-    ::madvise(mapped, places * each, MADV_HUGEPAGE);
+    ::madvise(mapped, bytes, MADV_HUGEPAGE);
     memory_ = static_cast<float*>(mapped);
-    places_mapped_ = places;
+    bytes_mapped_ = bytes;
   }
   return static_cast<Place>(places_used_++);
 }
 
 // On huge pages, since each search goes to another part of them.
 std::vector<IdMap::Slot> IdMap::empty_slots(std::size_t count) {
-  constexpr std::size_t kHugePageBytes = 1U << 21U;
   std::vector<Slot> slots;
   slots.reserve(count);
   void* first = slots.data();

@@ -74,7 +74,7 @@ class IdMap {
 
   Index stride_;
   float* memory_ = nullptr;
-  Index places_mapped_ = 0;
+  Index bytes_mapped_ = 0;
   Index places_used_ = 0;
   Place free_ = kNowhere;
   Index size_ = 0;
