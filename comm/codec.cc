@@ -1,5 +1,7 @@
 #include "comm/codec.h"
 
+#include <algorithm>
+
 #include "comm/fields.h"
 #include "comm/ranges.h"
 
@@ -8,12 +10,30 @@ namespace {
 
 constexpr std::uint32_t kMagic = 0x55524743;  // "CGRU"
 
+// ZeroMQ's thread goes round its connections, and writes one frame to each. If all workers had more frames
+// for one server than for the others, that server's link would first stand idle, and then hold everyone up.
+void join_if_small(std::vector<Payload>& payloads) {
+  constexpr std::size_t kMostBytes = 1U << 19U;
+  std::size_t size = 0;
+  for (const Payload& payload : payloads) size += padded_size(payload);
+  if (payloads.size() < 2 || size > kMostBytes) return;
+  auto joined = std::make_shared_for_overwrite<std::byte[]>(size);
+  std::byte* next = joined.get();
+  for (const Payload& payload : payloads) {
+    std::fill(std::ranges::copy(payload.bytes, next).out, next + padded_size(payload), std::byte{});
+    next += padded_size(payload);
+  }
+  const std::span bytes(joined.get(), size);
+  payloads = {{std::move(joined), bytes}};
+}
+
 }  // namespace
 
 Frames encode(const Envelope& envelope) {
   Frames frames;
   FrameWriter writer(frames);
   writer(kMagic, kProtocolVersion, envelope);
+  join_if_small(frames.payloads);
   return frames;
 }
 

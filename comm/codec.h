@@ -8,7 +8,8 @@
 
 namespace congru {
 
-// A message as it travels: its fields in the first frame, and each payload in a frame of its own.
+// A message as it travels: its fields in the first frame, and then each payload in a frame of its own, or
+// all in one if they are small.
 struct Frames {
   std::string fields;
   std::vector<Payload> payloads;

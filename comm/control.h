@@ -96,6 +96,7 @@ struct RankSetup {
 struct Spawn {
   Peer peer;
   std::optional<RankSetup> rank;
+  Index socket_threads = 1;  // They copy, encrypt and decrypt.
 };
 struct Kill {
   TaskId task;
@@ -114,6 +115,7 @@ struct Assignment {
   Index agent_pid = 0;
   LinkSettings link_settings;
   std::optional<RankSetup> rank;
+  Index socket_threads = 1;
 };
 
 // Between a task and the scheduler.

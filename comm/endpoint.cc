@@ -11,8 +11,8 @@ constexpr std::chrono::milliseconds kTick{40};
 
 }  // namespace
 
-Endpoint::Endpoint(const Secret& secret, RunId run, Peer self)
-    : sockets_(secret, run), links_(run, self, sockets_), keeper_([this] { keep_alive(); }) {}
+Endpoint::Endpoint(const Secret& secret, RunId run, Peer self, Index socket_threads)
+    : sockets_(secret, run, socket_threads), links_(run, self, sockets_), keeper_([this] { keep_alive(); }) {}
 
 Endpoint::~Endpoint() {
   {

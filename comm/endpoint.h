@@ -13,7 +13,7 @@ namespace congru {
 // message takes no detour. While that thread computes, another keeps the heartbeats going both ways.
 class Endpoint final : public Network {
  public:
-  Endpoint(const Secret& secret, RunId run, Peer self);
+  Endpoint(const Secret& secret, RunId run, Peer self, Index socket_threads = 1);
   Endpoint(const Endpoint&) = delete;
   ~Endpoint() override;
 

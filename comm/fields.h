@@ -48,12 +48,14 @@ void serialize(FrameArchive auto& archive, Welcome& welcome) {
 void serialize(FrameArchive auto& archive, RankSetup& rank) {
   archive(rank.workers, rank.gpus, rank.threads, rank.working_folder);
 }
-void serialize(FrameArchive auto& archive, Spawn& spawn) { archive(spawn.peer, spawn.rank); }
+void serialize(FrameArchive auto& archive, Spawn& spawn) {
+  archive(spawn.peer, spawn.rank, spawn.socket_threads);
+}
 void serialize(FrameArchive auto& archive, Kill& order) { archive(order.task, order.signal); }
 void serialize(FrameArchive auto& archive, Dismiss& dismiss) { archive(dismiss.status, dismiss.reason); }
 void serialize(FrameArchive auto& archive, Assignment& assignment) {
   archive(assignment.secret, assignment.scheduler, assignment.socket_folder, assignment.agent_pid,
-          assignment.link_settings, assignment.rank);
+          assignment.link_settings, assignment.rank, assignment.socket_threads);
 }
 void serialize(FrameArchive auto& archive, Unreachable& report) { archive(report.peer, report.how); }
 void serialize(FrameArchive auto& archive, DataSpec& data) {
@@ -86,7 +88,7 @@ void serialize(FrameArchive auto& archive, TrainSpec& train) {
 void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
           cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds, cluster.stall_seconds,
-          UpTo{cluster.wire, Wire::kBf16});
+          UpTo{cluster.wire, Wire::kInt8}, UpTo{cluster.weights_wire, Wire::kBf16});
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
@@ -111,12 +113,15 @@ void serialize(FrameArchive auto& archive, Hello& hello) { archive(hello.pid, he
 void serialize(FrameArchive auto& archive, Failed& failed) { archive(failed.reason); }
 void serialize(FrameArchive auto& archive, Start& start) {
   archive(start.job, start.model_info, start.token_folder, start.steps_done, start.checkpoint_files,
-          start.shard_of_piece, start.servers, start.gpus, start.replicas, start.threads, start.generation,
+          start.servers, start.gpus, start.replicas, start.threads, start.generation,
           UpTo{start.role, RoleKind::kAgent}, UpTo{start.reporting, Reporting::kMemoryAndSpans},
-          start.traffic_only, start.bound_slices, start.save_bytes);
+          start.traffic_only, start.bound_slices, start.save_bytes, start.has_own_cores,
+          start.measures_links);
 }
 void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes); }
-void serialize(FrameArchive auto& archive, Compute& compute) { archive(compute.slice, compute.attempt); }
+void serialize(FrameArchive auto& archive, Compute& compute) {
+  archive(compute.slice, compute.attempt, compute.run.first, compute.run.count, compute.slices);
+}
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
           computed.score.mistakes, computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes,
@@ -125,10 +130,12 @@ void serialize(FrameArchive auto& archive, Computed& computed) {
 void serialize(FrameArchive auto& archive, PieceValues& part) {
   archive(part.piece, part.values, UpTo{part.timing, PieceValues::kAsSentAhead});
 }
-void serialize(FrameArchive auto& archive, RowIds& rows) { archive(rows.table, rows.ids, rows.known_only); }
+void serialize(FrameArchive auto& archive, RowIds& rows) {
+  archive(rows.table, Differences{rows.ids}, rows.known_only);
+}
 void serialize(FrameArchive auto& archive, Listing& listing) { archive(listing.table, listing.with_ids); }
 void serialize(FrameArchive auto& archive, RowValues& part) {
-  archive(part.rows, part.values, part.part, part.last);
+  archive(part.rows, part.values, part.part, part.last, Differences{part.counts});
 }
 void serialize(FrameArchive auto& archive, Pull& pull) {
   archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice, pull.listing);
@@ -139,7 +146,10 @@ void serialize(FrameArchive auto& archive, Weights& weights) {
 }
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) {
-  archive(push.step, push.slice, push.parts, push.attempt);
+  archive(push.step, push.slice, push.parts, push.attempt, push.slice_count);
+}
+void serialize(FrameArchive auto& archive, ExactSum& sum) {
+  archive(cereal::binary_data(sum.multiples.data(), sizeof sum.multiples), sum.not_finite);
 }
 void serialize(FrameArchive auto& archive, Summed& summed) {
   archive(summed.step, summed.squares, summed.sum_seconds, summed.update_seconds, summed.slice,

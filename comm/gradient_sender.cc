@@ -3,133 +3,195 @@
 #include <algorithm>
 #include <cstring>
 
-#include "comm/wire.h"
-
 namespace congru {
 
-GradientSender::GradientSender(Device& device, const ServerMap& map, const Job& job, Outbox& outbox)
+GradientSender::GradientSender(Device& device, const Layout& layout, const Job& job, Outbox& outbox,
+                               Index rank)
     : device_(device),
-      map_(map),
-      layout_(map.layout),
-      wire_(job.cluster.wire),
-      outbox_(outbox),
-      pushes_(device, map.servers, outbox) {
-  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) outgoing_.push_back({Dense(device)});
+      layout_(layout),
+      rank_(rank),
+      dense_(layout.parameter_count()),
+      tables_(layout.parameter_count()),
+      pushes_(device, layout.shards(), first_server(), outbox) {
+  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
+    const ParameterSpec& spec = layout.parameter(id);
+    const Rounding& rounding = roundings_.emplace_back(job, layout.model_info(), id);
+    if (spec.by_rows()) {
+      tables_[id] = std::make_unique<TableGradient>(TableGradient{{device, rounding, spec}});
+    } else {
+      dense_[id] =
+          std::make_unique<DenseGradient>(DenseGradient{{device, rounding, {0, spec.size()}}, Dense(device)});
+    }
+  }
 }
 
-void GradientSender::begin(const Slice& slice) {
-  slice_ = slice;
+void GradientSender::begin(const Compute& compute) {
+  compute_ = compute;
   parameters_pushed_ = 0;
-}
-
-RowRouting& GradientSender::routing_for_pull(ParameterId table) {
-  Outgoing& out = outgoing_[table];
-  if (out.routing == out.pulled.get()) std::swap(out.pulled, out.other_routing);
-  return *out.pulled;
+  if (compute.slice.index != compute.run.first) return;
+  const SumOf sum{compute.slice.step, {0, compute.slices}};
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id)
+    dense_[id] ? dense_[id]->sum.begin(sum) : tables_[id]->sum.begin(sum);
 }
 
 Matrix GradientSender::gradient(ParameterId parameter) {
   const ParameterSpec& spec = layout_.parameter(parameter);
-  outgoing_[parameter].gradient.abandon_if_shared();
-  return outgoing_[parameter].gradient.resize(spec.rows(), spec.cols());
+  return {dense_[parameter]->sum.room().data, spec.rows(), spec.cols()};
 }
 
-void GradientSender::send_pieces(ParameterId parameter, const Dense& values, PieceValues::Timing timing) {
+void GradientSender::send_pieces(const Pushes::Node& node, ParameterId parameter, const Dense* values,
+                                 PieceValues::Timing timing) {
   const Range pieces = layout_.pieces_of(parameter);
-  for (PieceId id = pieces.first; id < pieces.end(); ++id) {
+  // Neighbouring pieces are on different servers, and each worker begins with another.
+  const Index offset = first_server() % pieces.count;
+  const Dense none(device_);
+  for (Index turn = 0; turn < pieces.count; ++turn) {
+    const PieceId id = pieces.first + (offset + turn) % pieces.count;
     const Piece& piece = layout_.piece(id);
-    pushes_.add(slice_, map_.server_of_piece[id], PieceValues{id, {}, timing}, wire_, values,
-                {values.data() + piece.first, 1, timing == PieceValues::kAsSentAhead ? 0 : piece.cols});
+    pushes_.add(node, piece.shard, PieceValues{id, {}, timing}, roundings_[parameter].wire(),
+                values != nullptr ? *values : none,
+                values != nullptr ? ConstMatrix{values->data() + piece.first, 1, piece.cols} : ConstMatrix{});
   }
 }
 
 void GradientSender::send_ahead(ParameterId parameter, const float* values) {
   constexpr int kMostMisses = 3;
-  Outgoing& out = outgoing_[parameter];
-  if (out.misses >= kMostMisses || std::exchange(out.is_sent_ahead, true)) return;
-  const ParameterSpec& spec = layout_.parameter(parameter);
-  out.ahead.abandon_if_shared();
-  std::copy_n(values, spec.size(), out.ahead.resize(spec.rows(), spec.cols()).data);
-  round_for(wire_, device_, out.ahead.view());
-  send_pieces(parameter, out.ahead, PieceValues::kAhead);
+  DenseGradient& own = *dense_[parameter];
+  if (!slice_is_alone() || own.misses >= kMostMisses || std::exchange(own.is_sent_ahead, true)) return;
+  own.ahead.abandon_if_shared();
+  const Matrix copy = own.ahead.resize(1, layout_.parameter(parameter).size());
+  std::copy_n(values, copy.cols, copy.data);
+  roundings_[parameter].round_dense(device_, compute_.slice.step, own_slice().slices, 0, copy);
+  send_pieces(own_slice(), parameter, &own.ahead, PieceValues::kAhead);
 }
 
 void GradientSender::push(ParameterId parameter) {
   if (layout_.parameter(parameter).frozen) return count_push();
-  Outgoing& out = outgoing_[parameter];
-  round_for(wire_, device_, out.gradient.view());
-  bool is_there = false;
-  if (std::exchange(out.is_sent_ahead, false)) {
-    is_there = std::memcmp(out.gradient.data(), out.ahead.data(), out.ahead.view().size() * kFloatBytes) == 0;
-    out.misses = is_there ? 0 : out.misses + 1;
+  dense_[parameter]->sum.add_from_room(compute_.slice.index);
+  end_dense(parameter);
+}
+
+void GradientSender::end_dense(ParameterId parameter) {
+  if (!ends_run()) return count_push();
+  DenseGradient& own = *dense_[parameter];
+  for (std::size_t place = 0; place < own.sum.nodes().size(); ++place) {
+    const auto [slices, has_values] = own.sum.nodes()[place];
+    const Dense* const values = has_values ? &own.sum.values(place) : nullptr;
+    bool is_there = false;
+    if (std::exchange(own.is_sent_ahead, false)) {
+      is_there =
+          has_values && std::memcmp(values->data(), own.ahead.data(), values->cols() * kFloatBytes) == 0;
+      own.misses = is_there ? 0 : own.misses + 1;
+    }
+    send_pieces({compute_, slices, place}, parameter, is_there ? nullptr : values,
+                is_there ? PieceValues::kAsSentAhead : PieceValues::kFinal);
   }
-  send_pieces(parameter, out.gradient, is_there ? PieceValues::kAsSentAhead : PieceValues::kFinal);
+  own.sum.begin({});
   count_push();
 }
 
+RowRouting& GradientSender::routing_for_pull(ParameterId table) {
+  TableGradient& own = *tables_[table];
+  if (own.routing == own.pulled.get()) std::swap(own.pulled, own.other_routing);
+  return *own.pulled;
+}
+
 void GradientSender::route(ParameterId table, Ids ids) {
-  Outgoing& out = outgoing_[table];
-  const bool as_pulled = out.pulled->is_of(ids);
-  if (!as_pulled) out.other_routing->build(map_, table, ids);
-  out.routing = (as_pulled ? out.pulled : out.other_routing).get();
+  TableGradient& own = *tables_[table];
+  const bool as_pulled = own.pulled->is_of(ids);
+  if (!as_pulled) own.other_routing->build(layout_, table, ids);
+  own.routing = (as_pulled ? own.pulled : own.other_routing).get();
+}
+
+Dense& GradientSender::regroup(ParameterId table, std::size_t place, Ids ids, ConstMatrix values) {
+  route(table, ids);
+  TableGradient& own = *tables_[table];
+  while (own.regrouped.size() <= place) own.regrouped.emplace_back(device_);
+  Dense& regrouped = own.regrouped[place];
+  regrouped.abandon_if_shared();
+  regrouped.grow_for(values.size());
+  device_.gather_rows(values, own.routing->order(),
+                      regrouped.resize(values.rows, layout_.parameter(table).cols()));
+  return regrouped;
 }
 
 Matrix GradientSender::keep_rows(ParameterId table, Ids ids, ConstMatrix values) {
-  route(table, ids);
-  Outgoing& out = outgoing_[table];
-  out.gradient.abandon_if_shared();
-  out.gradient.grow_for(values.size());
-  device_.gather_rows(values, out.routing->order(), out.gradient.resize(values.rows, values.cols));
-  return out.gradient.view();
+  return regroup(table, 0, ids, values).view();
 }
 
 void GradientSender::append_kept_rows(ParameterId table, RowSparse& rows) const {
-  const Outgoing& out = outgoing_[table];
-  device_.copy(out.gradient.view(), rows.append(out.routing->regrouped_ids()), Write::kAssign);
+  const TableGradient& own = *tables_[table];
+  device_.copy(own.regrouped[0].view(), rows.append(own.routing->regrouped_ids()), Write::kAssign);
 }
 
 void GradientSender::push_kept_rows(ParameterId table) {
-  round_for(wire_of(layout_.parameter(table), wire_), device_, outgoing_[table].gradient.view());
-  send_rows(table, outgoing_[table].gradient);
+  TableGradient& own = *tables_[table];
+  roundings_[table].round_rows(device_, compute_.slice.step, own_slice().slices, own.routing->regrouped_ids(),
+                               own.regrouped[0].view());
+  send_rows(own_slice(), table, own.regrouped[0]);
+  count_push();
 }
 
 void GradientSender::push(ParameterId table, const RowSparse& rows) {
   if (layout_.parameter(table).frozen) return count_push();
-  if (map_.servers == 1 && wire_of(layout_.parameter(table), wire_) == Wire::kFp32) {
+  if (!slice_is_alone()) {
+    tables_[table]->sum.add_slice(compute_.slice.index, rows);
+    return end_table(table);
+  }
+  if (layout_.shards() == 1 && roundings_[table].wire() == Wire::kFp32) {
     route(table, rows.ids());
-    return send_rows(table, rows.owner());
+    send_rows(own_slice(), table, rows.owner());
+    return count_push();
   }
   keep_rows(table, rows.ids(), rows.values());
   push_kept_rows(table);
 }
 
-void GradientSender::send_rows(ParameterId table, const Dense& regrouped) {
-  const RowRouting* const routing = std::exchange(outgoing_[table].routing, nullptr);
-  const Index each = rows_each_part(regrouped.cols());
-  for (Index server = 0; server < map_.servers; ++server) {
-    if (!map_.holds_part_of(server, table)) continue;
-    const Range all = routing->range_of(server);
-    // No rows still make one part.
-    const Index parts = std::max<Index>(1, divide_up(all.count, each));
-    for (Index part = 0; part < parts; ++part) {
-      const Range range = chunk(all.end(), all.first + part * each, each);
-      const Ids ids = routing->regrouped_ids().subspan(range.first, range.count);
-      pushes_.add(slice_, server, RowValues{{table, {ids.begin(), ids.end()}}, {}, part, part + 1 == parts},
-                  wire_of(layout_.parameter(table), wire_), regrouped, regrouped.view().row_range(range));
-    }
+void GradientSender::end_table(ParameterId table) {
+  const RowTreeSum& sum = tables_[table]->sum;
+  for (std::size_t place = 0; ends_run() && place < sum.node_count(); ++place) {
+    const RowTreeSum::Rows& rows = sum.rows(place);
+    send_rows({compute_, sum.slices(place), place}, table, regroup(table, place, rows.ids, rows.values),
+              rows.counts);
   }
   count_push();
 }
 
-void GradientSender::count_push() {
-  if (++parameters_pushed_ == layout_.parameter_count()) pushes_.finish();
+void GradientSender::send_rows(const Pushes::Node& node, ParameterId table, const Dense& regrouped,
+                               Ids counts) {
+  const RowRouting& routing = *std::exchange(tables_[table]->routing, nullptr);
+  const Index each = rows_each_part(regrouped.cols());
+  for (Index turn = 0; turn < layout_.shards(); ++turn) {
+    const Index server = (first_server() + turn) % layout_.shards();
+    const Range all = routing.range_of(server);
+    if (all.count == 0 && !layout_.has_part_of(server, table)) continue;
+    // No rows still make one part.
+    const Index parts = std::max<Index>(1, divide_up(all.count, each));
+    for (Index part = 0; part < parts; ++part) {
+      const Range range = chunk(all.end(), all.first + part * each, each);
+      const Ids ids = routing.regrouped_ids().subspan(range.first, range.count);
+      RowValues rows{{table, {ids.begin(), ids.end()}}, {}, part, part + 1 == parts};
+      for (Index at = range.first; at < range.end() && !counts.empty(); ++at)
+        rows.counts.push_back(counts[routing.order()[at]]);
+      pushes_.add(node, server, std::move(rows), roundings_[table].wire(), regrouped,
+                  regrouped.view().row_range(range));
+    }
+  }
 }
 
-void GradientSender::push_no_more() {
-  if (parameters_pushed_ == layout_.parameter_count()) return;
+void GradientSender::push_nothing(ParameterId parameter) {
+  if (dense_[parameter]) {
+    dense_[parameter]->sum.add(own_slice().slices, nullptr);
+    return end_dense(parameter);
+  }
+  tables_[parameter]->sum.add(own_slice().slices, {});
+  end_table(parameter);
+}
+
+void GradientSender::count_push() {
+  if (++parameters_pushed_ < layout_.parameter_count()) return;
+  parameters_pushed_ = 0;
   pushes_.finish();
-  for (Index server = 0; server < map_.servers; ++server)
-    outbox_.send(server_id(server), EndSlice{slice_.step, slice_.index, pushes_.attempt()});
 }
 
 }  // namespace congru

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/exact_sum.h"
 #include "comm/control.h"
 #include "comm/payload.h"
 #include "comm/program_messages.h"
@@ -26,7 +27,6 @@ struct Start {
   std::string token_folder;
   Index steps_done = 0;
   std::vector<std::string> checkpoint_files;  // Empty at step 0.
-  std::vector<Index> shard_of_piece;
   std::vector<Contact> servers;
   std::vector<Index> gpus;  // The task's own. Empty means the CPU.
   Index replicas = 1;
@@ -34,9 +34,11 @@ struct Start {
   Index generation = 0;
   RoleKind role = RoleKind::kWorker;
   Reporting reporting = Reporting::kNone;
-  bool traffic_only = false;  // Workers pull and push, but compute nothing.
-  bool bound_slices = false;  // See Slicing.
-  Index save_bytes = 0;       // The most that a shard may copy, so that it can go on while it saves.
+  bool traffic_only = false;    // Workers pull and push, but compute nothing.
+  bool bound_slices = false;    // See Slicing.
+  Index save_bytes = 0;         // The most that a shard may copy, so that it can go on while it saves.
+  bool has_own_cores = false;   // For a server: no worker is on its host.
+  bool measures_links = false;  // With `traffic_only`: in each step, each worker only pulls from one server.
 };
 struct Ready {
   std::vector<std::string> notes;  // For the user, about the task's devices.
@@ -47,6 +49,9 @@ struct Ready {
 struct Compute {
   Slice slice;
   Index attempt = 0;  // See Push.
+  // The slices that this worker gets one after the other. It adds them up, and pushes only with the last.
+  Range run{slice.index, 1};
+  Index slices = run.end();  // Of the step. Only a longer run needs it.
 };
 struct SliceCost {
   double seconds = 0;       // Of computing.
@@ -90,6 +95,7 @@ struct RowValues {
   // A table's rows travel in parts, so that both ends work while the wire does.
   Index part = 0;
   bool last = true;
+  std::vector<Index> counts;  // See RowSparse.
 };
 
 constexpr Index rows_each_part(Index cols) { return divide_up(Layout::kDensePieceFloats, cols); }
@@ -127,7 +133,9 @@ struct Passed {
   Index ticket = 0;
 };
 using Gradient = std::variant<PieceValues, RowValues>;
-// Some of a slice's gradient. A server gets each of its dense pieces and tables' parts once from every slice.
+// Some of the gradient of a slice, or of the sum of several that make a node of comm/tree_sum.h. A server
+// gets each of its dense pieces and tables' parts for every slice. A dense piece has no values if nothing was
+// pushed for it.
 struct Push {
   Index step = 0;
   Index slice = 0;
@@ -136,9 +144,10 @@ struct Push {
   // slice that was handed out is one at its whole step. Built-in models give the same parts each time, so a
   // synchronous slice of theirs keeps its attempt when it is done again.
   Index attempt = 0;
+  Index slice_count = 1;
 };
-// The slice has nothing for the parameters that this attempt has not pushed. The scheduler also sends it, for
-// a rank that skips a step.
+// From the scheduler, for a rank that skips a step: the slice has nothing for what this attempt has not
+// pushed.
 struct EndSlice {
   Index step = 0;
   Index slice = 0;
@@ -150,11 +159,13 @@ struct EndSlice {
 
 struct Summed {
   Index step = 0;
-  std::vector<double> squares;  // For each of the shard's pieces, in order.
-  double sum_seconds = 0;       // Spent on adding and squaring.
-  double update_seconds = 0;    // Spent on applying the step before.
+  ExactSum squares;
+  double sum_seconds = 0;     // Spent on adding and squaring.
+  double update_seconds = 0;  // Spent on applying the step before.
   Index slice = 0;
-  Index attempts = 0;  // The sum of those of its slices, which tells an outdated report from a current one.
+  // The sum of those of its slices, which tells an outdated report from a current one. A shard that gets no
+  // pushes hears of none.
+  std::optional<Index> attempts = 0;
 };
 struct Apply {
   Index step = 0;

@@ -38,8 +38,8 @@ class Parameters {
   // A row of `out` for each id of a lookup that was pulled.
   virtual void gather(const Lookup& lookup, Matrix out) = 0;
 
-  // For the pushes from now on. See Push::attempt.
-  virtual void set_attempt(Index /*attempt*/) {}
+  // Names the slice that the pushes from now on are of.
+  virtual void begin_pushes(const Compute& /*compute*/) {}
   // A training slice says, before its last push, how many tokens its loss is the sum of.
   virtual void set_tokens(Index /*tokens*/) {}
   // A training slice pushes every parameter once, though nothing of a frozen one goes anywhere. A dense one's
@@ -49,6 +49,8 @@ class Parameters {
   // A table's gradient, or a carried table's new rows. They must be merged, stay as they are until the
   // slice's last push, and be cleared before they change.
   virtual void push(ParameterId table, const RowSparse& rows) = 0;
+  // Waits until what was pushed so far has left a GPU, and sends it. The slice's last push does this too.
+  virtual void send_pushed() {}
 };
 
 }  // namespace congru

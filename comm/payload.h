@@ -8,8 +8,8 @@
 
 namespace congru {
 
-// Floats that travel as a frame of their own. Copies share the bytes, which never change once sent and may be
-// unaligned once received.
+// Values that travel apart from a message's fields. Copies share the bytes, which never change once sent and
+// may be unaligned once received.
 struct Payload {
   std::shared_ptr<const void> owner;
   std::span<const std::byte> bytes;

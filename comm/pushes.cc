@@ -22,13 +22,15 @@ std::shared_ptr<Pushes::Buffer> Pushes::next_buffer(std::size_t bytes) {
   return buffer;
 }
 
-void Pushes::add(const Slice& slice, Index server, Gradient part, Wire wire, const Dense& owner,
+void Pushes::add(const Node& node, Index server, Gradient part, Wire wire, const Dense& owner,
                  ConstMatrix values) {
-  Bundle& bundle = open_[server];
+  while (open_.size() <= node.place) open_.emplace_back(servers_);
+  Bundle& bundle = open_[node.place][server];
   bundle.server = server;
-  bundle.push.step = slice.step;
-  bundle.push.slice = slice.index;
-  bundle.push.attempt = attempt_;
+  bundle.push.step = node.compute.slice.step;
+  bundle.push.slice = node.slices.first;
+  bundle.push.slice_count = node.slices.count;
+  bundle.push.attempt = node.compute.attempt;
   if (device_.on_host()) {
     payload_of(part) = payload_in(owner, values);
   } else {
@@ -36,7 +38,8 @@ void Pushes::add(const Slice& slice, Index server, Gradient part, Wire wire, con
     bundle.download = device_.begin_download(values.data, *buffer);
     payload_of(part) = {buffer, *buffer};
   }
-  if (wire == Wire::kBf16) bundle.narrow_parts.push_back(bundle.push.parts.size());
+  if (wire != Wire::kFp32)
+    bundle.packings.push_back({bundle.push.parts.size(), wire, values.rows, values.cols});
   bundle.push.parts.push_back(std::move(part));
   bundle.floats += values.size();
   if (bundle.floats >= kFullBundleFloats) close(bundle);
@@ -49,22 +52,28 @@ void Pushes::close(Bundle& bundle) {
 }
 
 void Pushes::send(Bundle& bundle) {
-  for (const std::size_t part : bundle.narrow_parts) {
+  for (const auto& [part, wire, rows, cols] : bundle.packings) {
     Payload& payload = payload_of(bundle.push.parts[part]);
-    const std::shared_ptr<Buffer> halves = next_buffer(payload.bytes.size() / 2);
-    narrow_gradient(payload.bytes, *halves);
-    payload = {halves, *halves};
+    const std::shared_ptr<Buffer> packed = next_buffer(wire_bytes(wire, rows, cols));
+    pack(wire, payload.bytes, cols, *packed);
+    payload = {packed, *packed};
   }
   outbox_.send(server_id(bundle.server), std::move(bundle.push));
 }
 
-void Pushes::finish() {
-  for (Bundle& bundle : open_) close(bundle);
+void Pushes::send_full() {
   for (Bundle& bundle : landing_) {
     device_.finish_download(bundle.download);
     send(bundle);
   }
   landing_.clear();
+}
+
+void Pushes::finish() {
+  for (std::vector<Bundle>& bundles : open_) {
+    for (Index turn = 0; turn < servers_; ++turn) close(bundles[(first_server_ + turn) % servers_]);
+  }
+  send_full();
   buffers_used_ = 0;
 }
 

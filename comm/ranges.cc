@@ -65,10 +65,8 @@ void check(const Job& job) {
   check(job.cluster.servers, 0, kMostTasks, "a number of servers");
 }
 
-// Without making the layout, which takes memory for each piece.
-Index count_pieces(const ModelInfo& model_info) {
+void check(const ModelInfo& model_info) {
   check(std::ssize(model_info.parameters), 0, 1 << 16, "a number of parameters");
-  Index pieces = 0;
   for (const ParameterSpec& spec : model_info.parameters) {
     check(std::ssize(spec.shape), 1, 2, "a number of dimensions");
     check(spec.cols(), 1, kWidest, "a number of columns");
@@ -78,20 +76,16 @@ Index count_pieces(const ModelInfo& model_info) {
       check(spec.any_id->max_rows, 0, AnyId::kHighestCap, "a cap on rows");
     }
     if (!spec.values.empty()) check(std::ssize(spec.values), spec.size(), spec.size(), "a number of values");
-    pieces += Layout::pieces_for(spec);
   }
-  return pieces;
 }
 
 void check(const Start& start) {
   check(start.job);
-  const Index pieces = count_pieces(start.model_info);
+  check(start.model_info);
   for (const GruShape& shape : start.model_info.workload.grus.shapes) {
     for (const Index width : {shape.input, shape.hidden}) check(width, 1, 2 * kWidest, "a GRU's width");
     check(shape.layers, 1, 64, "a number of layers");
   }
-  check(std::ssize(start.shard_of_piece), pieces, pieces, "a number of pieces");
-  for (const Index shard : start.shard_of_piece) check(shard, 0, start.job.cluster.shards() - 1, "a shard");
   check(start.steps_done, 0, kMostCount, "a step");
   check(start.generation, 0, kMostCount, "a generation");
   check(start.replicas, 1, kMostGpus, "a number of replicas");
@@ -110,6 +104,13 @@ void check(const Start& start) {
 void check(const Slice& slice) {
   check(slice.step, 1, kMostCount, "a step");
   check(slice.index, 0, kMostCount, "a slice");
+}
+
+void check(const Compute& compute) {
+  check(compute.slice);
+  check(compute.run.first, 0, compute.slice.index, "a run's first slice");
+  check(compute.run.count, compute.slice.index + 1 - compute.run.first, kWidest, "a run's length");
+  check(compute.slices, compute.run.end(), 2 * kMostCount, "a number of slices");
 }
 
 void check_attempt(Index attempt) { check(attempt, 0, kMostAttempts, "an attempt"); }
@@ -139,11 +140,14 @@ void check_ranges(const Envelope& envelope) {
                         [](const Signalled& signalled) { check(signalled.signal, 1, 64, "a signal"); },
                         [](const Welcome& welcome) { check(welcome.link_settings); },
                         [](const Dismiss& dismiss) { check(dismiss.status, 0, 255, "an exit status"); },
-                        [](const Spawn& spawn) { check_task(spawn.peer); },
+                        [](const Spawn& spawn) {
+                          check_task(spawn.peer);
+                          check(spawn.socket_threads, 1, 64, "a number of threads");
+                        },
                         [](const Assignment& assignment) { check(assignment.link_settings); },
                         [](const Hello& hello) { check(hello.address.port, 0, 65535, "a port"); },
                         [](const Start& start) { check(start); },
-                        [](const Compute& compute) { check(compute.slice); },
+                        [](const Compute& compute) { check(compute); },
                         [](const Computed& computed) {
                           check(computed.score.tokens, 0, kMostCount, "a number of tokens");
                           check(computed.new_rate.value_or(0), 0, 1e38, "a rate");
@@ -159,7 +163,7 @@ void check_ranges(const Envelope& envelope) {
                         },
                         [](const ApplyWhenSummed& order) { check(order.rate, 0, 1e38, "a rate"); },
                         [](const Kill& order) { check(order.signal.value_or(1), 1, 64, "a signal"); },
-                        [](const Declare& declare) { count_pieces(declare.model_info); },
+                        [](const Declare& declare) { check(declare.model_info); },
                         [](const Call& call) { check(call); },
                         [](const Push& push) { check_attempt(push.attempt); },
                         [](const EndSlice& end) { check_attempt(end.attempt); },

@@ -6,31 +6,27 @@
 
 namespace congru {
 
-bool ServerMap::holds_part_of(Index server, ParameterId parameter) const {
-  const Range pieces = layout.pieces_of(parameter);
-  const auto holders = std::span(server_of_piece).subspan(pieces.first, pieces.count);
-  return std::ranges::find(holders, server) != holders.end();
-}
-
 bool RowRouting::is_of(Ids ids) const { return !ranges_.empty() && std::ranges::equal(ids, ids_); }
 
-void RowRouting::build(const ServerMap& map, ParameterId table, Ids ids) {
+void RowRouting::build(const Layout& layout, ParameterId table, Ids ids) {
   const Index count = std::ssize(ids);
   ids_.assign(ids.begin(), ids.end());
   order_.resize(count);
-  if (map.servers == 1) {
+  if (layout.shards() == 1) {
     ranges_.assign(1, {0, count});
     regrouped_ids_ = ids_;
     return std::iota(order_.begin(), order_.end(), 0);
   }
-  ranges_.assign(map.servers, {});
+  ranges_.assign(layout.shards(), {});
   server_of_id_.resize(count);
   regrouped_ids_.resize(count);
-  const TableCut cut = map.layout.cut_of(table);
+  const TableCut cut = layout.cut_of(table);
+  server_of_part_.clear();
+  for (PieceId piece = cut.first_piece; piece < layout.pieces_of(table).end(); ++piece)
+    server_of_part_.push_back(static_cast<int>(layout.piece(piece).shard));
   for (Index at = 0; at < count; ++at) {
-    const Index server = map.server_of_piece[cut.piece_of(ids[at])];
-    server_of_id_[at] = static_cast<int>(server);
-    ++ranges_[server].count;
+    server_of_id_[at] = server_of_part_[cut.piece_of(ids[at]) - cut.first_piece];
+    ++ranges_[server_of_id_[at]].count;
   }
   Index first = 0;
   for (Range& range : ranges_) first += std::exchange(range, {first, 0}).count;

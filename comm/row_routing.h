@@ -6,19 +6,10 @@
 
 namespace congru {
 
-// Which server holds each piece.
-struct ServerMap {
-  const Layout& layout;
-  std::vector<Index> server_of_piece;
-  Index servers = 1;
-
-  bool holds_part_of(Index server, ParameterId parameter) const;
-};
-
 // A list of a table's ids, regrouped so that each server's lie together, in the order that they had.
 class RowRouting {
  public:
-  void build(const ServerMap& map, ParameterId table, Ids ids);
+  void build(const Layout& layout, ParameterId table, Ids ids);
   bool is_of(Ids ids) const;
 
   Ids regrouped_ids() const { return regrouped_ids_; }
@@ -33,6 +24,7 @@ class RowRouting {
   std::vector<Index> order_;
   std::vector<Range> ranges_;
   std::vector<int> server_of_id_;
+  std::vector<int> server_of_part_;
 };
 
 }  // namespace congru

@@ -1,7 +1,5 @@
 #include "comm/sockets.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <list>
 #include <map>
@@ -12,6 +10,7 @@
 #include "comm/codec.h"
 #include "comm/frames.h"
 #include "comm/gate.h"
+#include "comm/socket_tuning.h"
 
 namespace congru {
 namespace {
@@ -51,17 +50,13 @@ Frames frames_of(std::span<zmq::message_t> parts) {
   return frames;
 }
 
-// A Unix socket's buffer does not grow as TCP's does, and ZeroMQ's option for it reaches TCP alone. So its
-// writer would sleep several times in each piece. A connection that brings large parts will take some too.
-void widen_if_local(const zmq::message_t& arrived) {
-  constexpr std::size_t kLargePart = 1 << 16;
-  constexpr int kBufferBytes = 1 << 20;
-  if (arrived.size() < kLargePart) return;
-  const int connection = zmq_msg_get(arrived.handle(), ZMQ_SRCFD);
-  int domain = AF_UNSPEC;
-  socklen_t size = sizeof domain;
-  if (::getsockopt(connection, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_UNIX)
-    ::setsockopt(connection, SOL_SOCKET, SO_SNDBUF, &kBufferBytes, sizeof kBufferBytes);
+// Between a worker and a server, a link's first messages come before any tensor.
+void tune_if_new(const Envelope& envelope, const zmq::message_t& frame) {
+  const auto has_tensors = [](TaskId task) {
+    return task.role == RoleKind::kWorker || task.role == RoleKind::kServer;
+  };
+  if (envelope.sequence == 0 && has_tensors(envelope.from.task) && has_tensors(envelope.to.task))
+    tune_for_tensors(zmq_msg_get(frame.handle(), ZMQ_SRCFD));
 }
 
 }  // namespace
@@ -78,7 +73,8 @@ class Sockets::Open {
     std::string routing_id;
   };
 
-  Open(const Secret& secret, RunId run) : gate(context, secret, run) {}
+  Open(const Secret& secret, RunId run, Index threads)
+      : context(static_cast<int>(threads), 1 << 14), gate(context, secret, run) {}
 
   zmq::socket_t make(zmq::socket_type type) {
     constexpr int kCurveOverhead = 64;
@@ -118,10 +114,10 @@ class Sockets::Open {
     Parts parts;
     for (int count = 0; count < kMessagesEachTurn && !(parts = receive_parts(listener)).empty(); ++count) {
       count_bytes(parts);
-      std::ranges::for_each(parts, widen_if_local);
       std::string routing_id = parts.front().to_string();
       try {
         Envelope envelope = decode(frames_of(std::span(parts).subspan(1)));
+        tune_if_new(envelope, parts[1]);
         const TaskId from = envelope.from.task;
         if (links.arrive(std::move(envelope))) routes[from] = {&listener, std::move(routing_id)};
       } catch (const Error& error) {
@@ -138,16 +134,17 @@ class Sockets::Open {
       Parts parts = receive_parts(callers.at(peer));
       if (parts.empty()) return;
       count_bytes(parts);
-      std::ranges::for_each(parts, widen_if_local);
       try {
-        links.arrive(decode(frames_of(parts)));
+        Envelope envelope = decode(frames_of(parts));
+        tune_if_new(envelope, parts.front());
+        links.arrive(std::move(envelope));
       } catch (const Error& error) {
         links.doom(peer, error.what());
       }
     }
   }
 
-  zmq::context_t context{1, 1 << 14};
+  zmq::context_t context;
   Gate gate;
   zmq::socket_t handshakes;
   std::list<zmq::socket_t> listeners;
@@ -159,7 +156,8 @@ class Sockets::Open {
   Index bytes_moved = 0;
 };
 
-Sockets::Sockets(const Secret& secret, RunId run) : open_(std::make_unique<Open>(secret, run)) {}
+Sockets::Sockets(const Secret& secret, RunId run, Index threads)
+    : open_(std::make_unique<Open>(secret, run, threads)) {}
 
 Sockets::~Sockets() {
   for (zmq::socket_t& listener : open_->listeners) zmq_socket_monitor(listener.handle(), nullptr, 0);

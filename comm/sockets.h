@@ -17,7 +17,8 @@ class Sockets final : public Transport {
   // Of one frame: a message's fields, with any row ids, or a part's values.
   static constexpr Index kLargestFrame = Index{2} << 30;
 
-  Sockets(const Secret& secret, RunId run);
+  // ZeroMQ shares the connections among its threads.
+  Sockets(const Secret& secret, RunId run, Index threads = 1);
   ~Sockets() override;
 
   // The folder's permissions are all that protects it.

@@ -24,7 +24,7 @@ enum class ModelKind : std::uint8_t { kLanguage, kClassifier, kRecommender, kTra
 enum class DateOrder : std::uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst };
 enum class Keep : std::uint8_t { kLast, kBest };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
-enum class Wire : std::uint8_t { kFp32, kBf16 };
+enum class Wire : std::uint8_t { kFp32, kBf16, kInt8 };
 enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual };
 
 // <unk>, <eos>, the 256 bytes, the mark of a word's start, and one character.
@@ -122,6 +122,7 @@ struct ClusterSpec {
   double timeout_seconds = 10;
   double stall_seconds = 600;
   Wire wire = Wire::kFp32;
+  Wire weights_wire = Wire::kFp32;
 
   // These do not travel with the job.
   Launcher launcher = Launcher::kLocal;

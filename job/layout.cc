@@ -21,33 +21,93 @@ Index any_id_pieces(Index max_rows) {
   return fitting < kTablePieceUnit ? fitting : fitting - fitting % kTablePieceUnit;
 }
 
-Index table_pieces(const ParameterSpec& table) {
-  if (table.any_id) return any_id_pieces(table.any_id->max_rows);
+// Loading from another number of pieces is slow, so that changes only where the shards would be uneven.
+Index table_pieces(const ParameterSpec& table, Index shards) {
+  constexpr Index kEnoughEach = 10;
+  const auto even = [&](Index pieces) {
+    return pieces >= kEnoughEach * shards ? pieces : round_up(pieces, shards);
+  };
+  if (table.any_id)
+    return table.any_id->max_rows > 0 ? any_id_pieces(table.any_id->max_rows) : even(any_id_pieces(0));
   const Index wanted = round_up(divide_up(table.size(), kTablePieceFloats), kTablePieceUnit);
-  return std::min({wanted, kMostTablePieces, table.rows()});
+  return std::min(even(std::min(wanted, kMostTablePieces)), table.rows());
 }
+
+// All dense parameters, one after the other, are cut into equal stripes, which are dealt round to the shards.
+// With several stripes each, every shard has a part of the first layers and of the last. So all links are
+// busy while a pass goes through either.
+class Stripes {
+ public:
+  Stripes(const ModelInfo& model_info, Index shards) : shards_(shards) {
+    constexpr Index kShortestFloats = 1 << 15;
+    constexpr Index kWantedEach = 4;
+    for (const ParameterSpec& spec : model_info.parameters) total_ += spec.by_rows() ? 0 : spec.size();
+    const Index share = total_ / shards;
+    // A stripe's ends are rounded to blocks.
+    const Index each = std::max(divide_up(share, Layout::kDensePieceFloats - 2 * Layout::kBlockFloats),
+                                std::clamp<Index>(share / kShortestFloats, 1, kWantedEach));
+    count_ = shards == 1 ? 1 : shards * each;
+  }
+
+  // For each dense parameter in turn.
+  void cut(ParameterId id, Index size, std::vector<Piece>& pieces) {
+    for (Index first = 0, part = 0; first < size;) {
+      const Index end = end_within(size);
+      if (end <= first) {
+        ++stripe_;
+        continue;
+      }
+      const Range elements = chunk(end, first, Layout::kDensePieceFloats);
+      pieces.push_back({id, part++, first, 1, elements.count, stripe_ % shards_});
+      first = elements.end();
+    }
+    before_ += size;
+  }
+
+ private:
+  // Where the stripe ends in this parameter: at the nearest end of a block.
+  Index end_within(Index size) const {
+    const Index wanted =
+        static_cast<Index>(static_cast<__int128_t>(total_) * (stripe_ + 1) / count_) - before_;
+    const Index below = std::clamp<Index>(wanted, 0, size) / Layout::kBlockFloats * Layout::kBlockFloats;
+    const Index above = std::min(size, below + Layout::kBlockFloats);
+    return wanted - below < above - wanted ? below : above;
+  }
+
+  Index shards_;
+  Index total_ = 0;
+  Index count_;
+  Index stripe_ = 0;
+  Index before_ = 0;  // The floats of the earlier parameters.
+};
 
 }  // namespace
 
-Index Layout::pieces_for(const ParameterSpec& spec) {
-  return spec.by_rows() ? table_pieces(spec) : divide_up(spec.size(), kDensePieceFloats);
-}
-
-Layout::Layout(const ModelInfo& model_info) : model_info_(&model_info) {
+Layout::Layout(const ModelInfo& model_info, Index shards) : model_info_(&model_info), shards_(shards) {
+  Stripes stripes(model_info, shards);
+  Index dealt = 0;
   for (const ParameterSpec& spec : model_info.parameters) {
     const ParameterId id = parameter_count();
-    const Index count = pieces_for(spec);
-    cuts_.push_back({piece_count(), Divisor(std::max<Index>(1, count)), spec.any_id.has_value()});
-    ranges_.push_back({piece_count(), count});
-    for (Index part = 0; part < count; ++part) {
-      if (spec.by_rows()) {
-        pieces_.push_back({id, part, 0, spec.any_id ? 0 : divide_up(spec.rows() - part, count), spec.cols()});
-      } else {
-        const Range elements = chunk(spec.size(), part * kDensePieceFloats, kDensePieceFloats);
-        pieces_.push_back({id, part, elements.first, 1, elements.count});
-      }
+    const PieceId first = piece_count();
+    if (!spec.by_rows()) stripes.cut(id, spec.size(), pieces_);
+    for (Index part = 0, count = spec.by_rows() ? table_pieces(spec, shards) : 0; part < count; ++part) {
+      const Index rows = spec.any_id ? 0 : divide_up(spec.rows() - part, count);
+      pieces_.push_back({id, part, 0, rows, spec.cols(), dealt++ % shards});
     }
+    ranges_.push_back({first, piece_count() - first});
+    cuts_.push_back({first, Divisor(std::max<Index>(1, ranges_.back().count)), spec.any_id.has_value()});
   }
+}
+
+std::vector<PieceId> Layout::pieces_of_shard(Index shard) const {
+  std::vector<PieceId> ids = every_piece();
+  std::erase_if(ids, [&](PieceId id) { return pieces_[id].shard != shard; });
+  return ids;
+}
+
+bool Layout::has_part_of(Index shard, ParameterId parameter) const {
+  const auto own = std::span(pieces_).subspan(ranges_[parameter].first, ranges_[parameter].count);
+  return std::ranges::find(own, shard, &Piece::shard) != own.end();
 }
 
 std::vector<PieceId> Layout::every_piece() const {

@@ -19,6 +19,7 @@ struct Piece {
   Index first = 0;
   Index rows = 0;
   Index cols = 0;
+  Index shard = 0;
 
   Index size() const { return rows * cols; }
 };
@@ -43,16 +44,21 @@ struct TableCut {
   Index place_in_piece(Index row) const { return static_cast<Index>(pieces.divide(row).quotient); }
 };
 
-// The cut of the parameters into pieces. It depends on their shapes alone, which is why neither the norm nor
-// a checkpoint depends on the cluster. It is part of the checkpoint format.
+// The cut of the parameters into pieces, which gives each shard an equal share of the dense weights and of
+// each table's rows. No result depends on it, and a checkpoint of any cut can be loaded into any other.
 class Layout {
  public:
-  static constexpr Index kDensePieceFloats = 1 << 17;
-
-  static Index pieces_for(const ParameterSpec& spec);
+  static constexpr Index kDensePieceFloats = 1 << 17;  // At most.
+  // A dense parameter is cut only at multiples of this, and its squares are summed in blocks of this size.
+  static constexpr Index kBlockFloats = 1024;
 
   // The model info must outlive this.
-  explicit Layout(const ModelInfo& model_info);
+  explicit Layout(const ModelInfo& model_info, Index shards = 1);
+
+  Index shards() const { return shards_; }
+  // Ascending.
+  std::vector<PieceId> pieces_of_shard(Index shard) const;
+  bool has_part_of(Index shard, ParameterId parameter) const;
 
   const ModelInfo& model_info() const { return *model_info_; }
   Index parameter_count() const { return std::ssize(ranges_); }
@@ -72,6 +78,7 @@ class Layout {
 
  private:
   const ModelInfo* model_info_;
+  Index shards_;
   std::vector<Piece> pieces_;
   std::vector<Range> ranges_;
   std::vector<TableCut> cuts_;  // By parameter.

@@ -16,7 +16,7 @@ constexpr int kMostSlots = 3;
 // The tensor of a shard file that holds one slot of a piece.
 NamedShape saved_tensor(const Layout& layout, PieceId piece, int slot);
 
-// The pieces in a checkpoint's shard files, however they were divided among the files.
+// The pieces in a checkpoint's shard files, however they were cut, and divided among the files.
 class SavedPieces {
  public:
   SavedPieces(const Layout& layout, const std::vector<std::string>& files);
@@ -32,10 +32,13 @@ class SavedPieces {
   struct Cut {
     Index pieces = 0;
     Index rows = 0;
+    std::vector<Index> starts{0};  // Of a dense one: each piece's first element, and then the size.
   };
 
   const SafetensorsReader* file_with(const std::string& tensor) const;
-  void read_grown(PieceId piece, int slot, Index first, std::span<float> values) const;
+  const SafetensorsReader& file_with(const std::string& tensor, Index rows, Index cols) const;
+  void read_dense(PieceId piece, int slot, Index first, std::span<float> values) const;
+  void read_recut(PieceId piece, int slot, Index first, std::span<float> values) const;
 
   const Layout& layout_;
   std::vector<SafetensorsReader> files_;

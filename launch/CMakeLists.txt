@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 add_library(congru_launch STATIC
   command_line.cc
-  bench/built_in_job.cc bench/measurement.cc bench/series.cc
+  bench/built_in_job.cc bench/links.cc bench/measurement.cc bench/series.cc
   cluster/agent.cc cluster/allocation.cc cluster/cluster.cc cluster/followed_log.cc cluster/join.cc
   cluster/kubernetes.cc cluster/launchers.cc cluster/launches.cc cluster/this_machine.cc cluster/job_runner.cc
   commands/bench.cc commands/devices.cc commands/evaluate.cc commands/init.cc commands/job_arguments.cc

@@ -149,6 +149,17 @@ void add_bench(CLI::App& app, Options& options) {
   add_count(store, "--rows", options.bench.rows, 1 << 20,
             "The rows that each worker pulls and pushes in a step");
   add_bench_flags(store, options);
+
+  CLI::App& links = *bench.add_subcommand(
+      "links", "Measure the network between each pair of hosts, and the step that it allows");
+  links.add_option("FILE", options.files,
+                   "Job files that describe the cluster and the job (default: a built-in job)");
+  add_count(links, "--mebibytes", options.bench.link_mebibytes, 1 << 12,
+            "What each pair exchanges in one try");
+  links.add_option("--out", options.bench.out, "A folder for the logs, which all hosts share")
+      ->type_name("DIR");
+  links.add_flag("--json", options.bench.json, "Print one JSON object");
+  add_cluster_flags(links, options);
 }
 
 void add_run(CLI::App& app, Options& options) {
@@ -316,6 +327,8 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   // All of these may make temporary files.
   Signals signals(command == "train" || command == "bench" || command == "run" || command == "join");
   if (command == "train") return train_command(options.files, overrides, options.out, options.trace, signals);
+  if (command == "bench" && parsed.got_subcommand("links"))
+    return bench_links_command(options.files, overrides, options.bench, signals);
   if (command == "bench")
     return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,
                                                                                   options.bench, signals);

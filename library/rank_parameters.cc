@@ -7,12 +7,12 @@
 
 namespace congru {
 
-RankParameters::RankParameters(Start start, Outbox& outbox)
+RankParameters::RankParameters(Start start, Outbox& outbox, Index rank)
     : start_(std::move(start)),
       outbox_(outbox),
-      layout_(start_.model_info),
+      layout_(start_.model_info, start_.job.cluster.shards()),
       cpu_(open_cpu(1)),
-      remote_(*cpu_, layout_, start_, outbox),
+      remote_(*cpu_, layout_, start_, outbox, rank),
       dense_sums_(layout_.parameter_count()),
       kept_rows_(layout_.parameter_count()),
       pushed_(layout_.parameter_count()) {
@@ -37,7 +37,7 @@ void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const s
           std::ranges::copy(row(first + at), &(*gathered)[at * piece.cols]);
         payload = {gathered, std::as_bytes(std::span(*gathered))};
       }
-      outbox_.send(server_id(start_.shard_of_piece[id]), Assign{id, first * piece.cols, payload});
+      outbox_.send(server_id(piece.shard), Assign{id, first * piece.cols, payload});
     }
   }
 }
@@ -51,14 +51,14 @@ void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values
   std::map<Index, Part> parts;  // By server.
   const Range pieces = layout_.pieces_of(table);
   for (PieceId piece = pieces.first; piece < pieces.end(); ++piece)
-    parts.try_emplace(start_.shard_of_piece[piece], Part{{piece}});
+    parts.try_emplace(layout_.piece(piece).shard, Part{{piece}});
   const auto send = [&](Index server, Part& part) {
     const Assign next{part.message.piece, 1};
     part.message.values = {part.values, std::as_bytes(std::span(*part.values))};
     outbox_.send(server_id(server), std::exchange(part, {next}).message);
   };
   for (const Index id : ids) {
-    const Index server = start_.shard_of_piece[layout_.piece_of_row(table, id)];
+    const Index server = layout_.piece(layout_.piece_of_row(table, id)).shard;
     Part& part = parts.at(server);
     part.message.ids.push_back(id);
     part.values->insert(part.values->end(), values, values + cols);
@@ -78,7 +78,9 @@ void RankParameters::add_rows(ParameterId table, Ids ids, ConstMatrix values, bo
   RowSparse& sum = row_sums_[table];
   if (first) {
     sum.clear();
-    kept_rows_[table] = ascend(ids) ? remote_.sender().keep_rows(table, ids, values) : Matrix{};
+    kept_rows_[table] = remote_.sender().slice_is_alone() && ascend(ids)
+                            ? remote_.sender().keep_rows(table, ids, values)
+                            : Matrix{};
     if (!kept_rows_[table].empty()) return;
   }
   if (!std::exchange(kept_rows_[table], {}).empty()) remote_.sender().append_kept_rows(table, sum);
@@ -106,16 +108,15 @@ void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const f
   }
 }
 
-void RankParameters::send_pushes(Index attempt, float weight) {
+void RankParameters::send_pushes(float weight) {
   const auto weigh = [&](Matrix sum) {
     if (weight == 1) return;
     for (float& value : std::span(sum.data, sum.size())) value *= weight;
   };
-  remote_.set_attempt(attempt);
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
-    if (!pushed_[id]) continue;
-    pushed_[id] = false;
-    if (!kept_rows_[id].empty()) {
+    if (!pushed_[id]) {
+      remote_.sender().push_nothing(id);
+    } else if (!kept_rows_[id].empty()) {
       weigh(kept_rows_[id]);
       remote_.sender().push_kept_rows(id);
     } else if (layout_.parameter(id).by_rows()) {
@@ -127,7 +128,7 @@ void RankParameters::send_pushes(Index attempt, float weight) {
       remote_.push(id);
     }
   }
-  remote_.sender().push_no_more();
+  drop_pushes();
 }
 
 }  // namespace congru

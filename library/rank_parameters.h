@@ -10,7 +10,7 @@ namespace congru {
 // them. All memory is on the host, and all arguments are checked.
 class RankParameters {
  public:
-  RankParameters(Start start, Outbox& outbox);
+  RankParameters(Start start, Outbox& outbox, Index rank);
 
   const Layout& layout() const { return layout_; }
   RemoteParameters& remote() { return remote_; }
@@ -25,8 +25,8 @@ class RankParameters {
 
   bool has_pushes() const { return std::ranges::count(pushed_, true) > 0; }
   void drop_pushes() { pushed_.assign(pushed_.size(), false); }
-  // Sends them, multiplied by `weight`, for the slice of the latest pull.
-  void send_pushes(Index attempt, float weight);
+  // Sends them, multiplied by `weight`, for the slice that the sender has begun.
+  void send_pushes(float weight);
 
  private:
   void add_rows(ParameterId table, Ids ids, ConstMatrix values, bool first);

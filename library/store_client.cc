@@ -65,7 +65,7 @@ void StoreClient::on(Start start) {
   generation_ = start.generation;
   connection_.network().enter(generation_);
   for (const Contact& server : start.servers) connection_.network().connect(server);
-  parameters_.emplace(std::move(start), connection_.network());
+  parameters_.emplace(std::move(start), connection_.network(), connection_.rank);
   forget_pulls();
   attempt_ = 0;
   if (loop_over_) loop_over_->state.attempt = 0;
@@ -166,7 +166,12 @@ void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const floa
   parameters_->add(parameter, rows, values);
 }
 
+void StoreClient::begin_own_slice() {
+  parameters_->remote().begin_pushes({{Split::kTrain, steps_done_ + 1, connection_.rank}, attempt_});
+}
+
 void StoreClient::send_ahead(ParameterId parameter, const float* values) {
+  if (phase_ == Phase::kOwnSlice) begin_own_slice();
   if (phase_ == Phase::kComputing || (phase_ == Phase::kOwnSlice && !catching_up()))
     parameters_->remote().sender().send_ahead(parameter, values);
 }
@@ -186,9 +191,9 @@ void StoreClient::await_own_steps() {
   if (!step_is_open_) request({}, false);
 }
 
-void StoreClient::send_pushes(Index attempt, Share share) {
+void StoreClient::send_pushes(Share share) {
   if (share.weight == 0) parameters_->drop_pushes();
-  parameters_->send_pushes(attempt, static_cast<float>(share.weight.value_or(1)));
+  parameters_->send_pushes(static_cast<float>(share.weight.value_or(1)));
 }
 
 void StoreClient::step(Share share) {
@@ -205,7 +210,8 @@ void StoreClient::step(Share share) {
     return parameters_->drop_pushes();
   }
   await_own_steps();
-  send_pushes(attempt_, share);
+  begin_own_slice();
+  send_pushes(share);
   connection_.network().send(kScheduler, Computed{{Split::kTrain, ++steps_done_, connection_.rank},
                                                   {0, share.count},
                                                   {},
@@ -218,7 +224,7 @@ void StoreClient::step(Share share) {
 
 void StoreClient::end_slice(Share share) {
   if (phase_ == Phase::kComputing) await_own_steps();
-  phase_ == Phase::kComputing ? send_pushes(slice_.value().attempt, share) : parameters_->drop_pushes();
+  phase_ == Phase::kComputing ? send_pushes(share) : parameters_->drop_pushes();
   // Even an outdated slice is reported, which says that the rank is free.
   if (slice_)
     connection_.network().send(
@@ -321,6 +327,7 @@ std::optional<Slice> StoreClient::next_slice() {
   new_rate_.reset();
   steps_done_ = slice_.value().slice.step - 1;
   phase_ = Phase::kComputing;
+  parameters_->remote().begin_pushes(slice_.value());
   forget_pulls();
   return slice_.value().slice;
 }
@@ -347,6 +354,7 @@ void StoreClient::close_loop() {
   next_slice_.reset();
   new_rate_.reset();
   phase_ = Phase::kOwnSlice;
+  begin_own_slice();
   connection_.set_saves_on_signal(false);
 }
 

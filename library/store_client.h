@@ -82,7 +82,8 @@ class StoreClient {
   void end_slice(Share share);
   void pull_alone(const Wanted& wanted);
   void pull_together(std::span<const Wanted> tables);
-  void send_pushes(Index attempt, Share share);
+  void begin_own_slice();
+  void send_pushes(Share share);
   Slice slice_to_pull() const;
   void request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing = {});
   void forget_pulls() { step_is_open_ = has_dense_ = false; }

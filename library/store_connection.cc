@@ -20,7 +20,8 @@ namespace {
 class ToCluster final : public StoreConnection {
  public:
   ToCluster(const Envelope& envelope, const Assignment& assignment)
-      : network_(Secret(assignment.secret, "the assignment"), envelope.run, envelope.to) {
+      : network_(Secret(assignment.secret, "the assignment"), envelope.run, envelope.to,
+                 assignment.socket_threads) {
     rank = envelope.to.task.rank;
     setup = assignment.rank.value();
     // It is a file, but a person may be watching, and a rank may be killed.

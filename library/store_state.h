@@ -236,7 +236,9 @@ class Store::State {
     try {
       translating_errors([&] {
         // Even a rank without any data has to tell the others what it declares.
-        if (!declarations_.empty() || client_) client().await_own_steps();
+        if (declarations_.empty() && !client_) return;
+        client().abandon_loop(false);
+        client().await_own_steps();
       });
     } catch (const StoreError&) {
       say_finished(*connection_);

@@ -13,6 +13,8 @@
 
 namespace congru {
 
+struct Int8Rounding;
+
 enum class Write : bool { kAssign, kAdd };
 
 // Its last owner gives it back.
@@ -39,6 +41,12 @@ struct Product {
            depth() == (right_transposed ? right.cols : right.rows) &&
            (bias == nullptr || write == Write::kAssign);
   }
+};
+
+// Some rows of a matrix, in which -1 stands for none.
+struct ChosenRows {
+  ConstMatrix values;
+  Ids rows;
 };
 
 // The weights of out = in * weight^T + bias, or their gradients.
@@ -108,6 +116,8 @@ class Device {
   virtual void zero(Matrix out) = 0;
   virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;
   virtual void round_to_bfloat16(Matrix values) = 0;
+  // `ids` has one for each row, or is empty if all are 0.
+  virtual void round_to_int8(const Int8Rounding& rounding, Ids ids, Matrix values) = 0;
   virtual void multiply(const Product& product) = 0;
   // A product for each lane of three time-major sequences, without a bias.
   virtual void multiply_lanes(const Product& product, Index lanes) = 0;
@@ -121,6 +131,8 @@ class Device {
   virtual void scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) = 0;
   // out[i] = the sum of in[order[j]], for j rising from starts[i] to below starts[i + 1]. No run is empty.
   virtual void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) = 0;
+  // out[i] = left's row i + right's row i. Where one has none, it is a copy of the other.
+  virtual void add_rows(ChosenRows left, ChosenRows right, Matrix out) = 0;
 
   // `in` may be `out`.
   virtual void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) = 0;

@@ -10,7 +10,15 @@
 
 namespace congru {
 
-enum class RandomUse : std::uint32_t { kWeights, kDropout, kNegatives, kPrediction, kShuffle, kRowOfAnyId };
+enum class RandomUse : std::uint32_t {
+  kWeights,
+  kDropout,
+  kNegatives,
+  kPrediction,
+  kShuffle,
+  kRowOfAnyId,
+  kRounding
+};
 
 using RandomBits = r123::Philox4x32::ctr_type;
 

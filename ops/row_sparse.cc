@@ -9,7 +9,7 @@ RowSparse::RowSparse(Device& device, Index rows, Index cols)
 
 void RowSparse::clear() {
   ids_.clear();
-  had_repeats_ = false;
+  counts_.clear();
   values_.resize(0, cols());
   values_.abandon_if_shared();
 }
@@ -43,7 +43,6 @@ void RowSparse::merge() {
   spare_.reserve(static_cast<Index>(ids_.capacity()) * cols());
   std::swap(values_, spare_);
   assign(index_, spare_.view());
-  had_repeats_ = true;
 }
 
 }  // namespace congru

@@ -34,17 +34,16 @@ class RowSparse {
   void assign(const RowIndex& index, ConstMatrix values);
   // Makes the ids distinct and ascending. Repeats are added in the order in which they were listed.
   void merge();
-  // After `merge`: how often the id at that place was listed.
-  Index repeats(Index place) const {
-    return had_repeats_ ? index_.starts()[place + 1] - index_.starts()[place] : 1;
-  }
+  // For a sum over slices that counts them: how many have listed each id. Otherwise it is empty.
+  std::vector<Index>& counts() { return counts_; }
+  Ids counts() const { return counts_; }
 
  private:
   Index rows_;
   std::vector<Index> ids_;
   Dense values_;
   RowIndex index_;
-  bool had_repeats_ = false;
+  std::vector<Index> counts_;
   Dense spare_;
 };
 

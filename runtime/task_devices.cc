@@ -12,7 +12,7 @@ class CpuDevices final : public TaskDevices {
  public:
   explicit CpuDevices(const Start& start)
       : threads_(std::max<Index>(1, start.threads / start.replicas)),
-        duty_(start.role == RoleKind::kServer ? Duty::kBursts : Duty::kSteady),
+        duty_(start.role == RoleKind::kServer && !start.has_own_cores ? Duty::kBursts : Duty::kSteady),
         board_(std::make_shared<CopyingCollective::Board>(start.replicas)) {}
 
   std::unique_ptr<Device> open(Index /*replica*/) override {

@@ -73,7 +73,8 @@ int run_task(const std::vector<std::string>& rank_command) {
 
   Console log;
   log.say(fmt::format("{} started as process {}", self.task.name(), ::getpid()));
-  Endpoint network(Secret(assignment.secret, "the assignment"), envelope.run, self);
+  Endpoint network(Secret(assignment.secret, "the assignment"), envelope.run, self,
+                   assignment.socket_threads);
   network.set_link_settings(assignment.link_settings, assignment.socket_folder);
   network.call_scheduler(assignment.scheduler);
   // The task lives outside the `try`, so an error is reported before its devices are closed. A stuck GPU

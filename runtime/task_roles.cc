@@ -126,11 +126,12 @@ void TaskRoles::fill_device(Index rank) {
         server->shard(), start_.job,
         [server](const Slice& slice, Index tokens) { server->slice_added(slice, tokens); });
   } else if (rank == 0) {
-    replica.parameters = std::make_unique<RemoteParameters>(*replica.device, layout_, start_, outbox_);
+    replica.parameters =
+        std::make_unique<RemoteParameters>(*replica.device, layout_, start_, outbox_, id_.rank);
   }
   const Parts parts{*replica.device, start_.job, start_.model_info};
   replica.model = start_.traffic_only
-                      ? traffic_model(parts)
+                      ? start_.measures_links ? link_traffic_model(parts) : traffic_model(parts)
                       : kind_of(start_.job)->model(parts, start_.token_folder, {rank, start_.replicas});
 }
 

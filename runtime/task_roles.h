@@ -17,7 +17,10 @@ namespace congru {
 class TaskRoles final : public Role {
  public:
   TaskRoles(TaskId id, Outbox& outbox, Start start)
-      : id_(id), outbox_(outbox), start_(std::move(start)), layout_(start_.model_info) {}
+      : id_(id),
+        outbox_(outbox),
+        start_(std::move(start)),
+        layout_(start_.model_info, start_.job.cluster.shards()) {}
 
   // Not in the constructor, so that its errors are reported before any device is closed.
   void build(UnsavedWeights unsaved = {});

@@ -182,6 +182,8 @@ void Coordinator::finish_step(StepReport report) {
   report.seconds = now_ - std::exchange(stepped_at_, now_);
   report.compute_seconds = std::min(report.compute_seconds, report.seconds);
   dispatcher_.speeds().age();
+  // Each worker must get its own slice, however slow its link.
+  if (run_.measures_links) dispatcher_.speeds() = {};
   if (report.step > highest_step_) {
     highest_step_ = report.step;
     membership_.reset_recovery_counts();
@@ -198,9 +200,12 @@ void Coordinator::hand_out() {
       steps_->running() && std::exchange(announced_step_, step) != step)
     observer_.began(Activity::kStep, step);
   steps_->open_slices();
-  const std::set<Index>* workers = client_->workers();
-  dispatcher_.hand_out(workers != nullptr ? *workers : membership_.ready_workers(),
-                       evaluation_ || membership_.train().staleness == 0, outbox_);
+  const std::set<Index>& workers =
+      client_->workers() != nullptr ? *client_->workers() : membership_.ready_workers();
+  const bool one_sum = !evaluation_ && membership_.train().staleness == 0;
+  // A worker that is about to come would find nothing left.
+  if (one_sum && std::ssize(workers) >= membership_.cluster().workers) dispatcher_.deal_runs(workers);
+  dispatcher_.hand_out(workers, one_sum || evaluation_, outbox_);
 }
 
 void Coordinator::begin_steps(const Slicing& slicing, Index updates) {

@@ -22,8 +22,21 @@ bool Dispatcher::better_left_to_others(Index worker, const std::set<Index>& work
   return meanwhile >= static_cast<double>(waiting_.size());
 }
 
-void Dispatcher::give_next(Index worker, Outbox& outbox) {
-  const Compute compute = waiting_.extract(waiting_.begin()).mapped();
+void Dispatcher::deal_runs(const std::set<Index>& workers) {
+  const Index slices = std::ssize(waiting_);
+  if (workers.empty() || slices <= std::ssize(workers) || slices != waiting_.begin()->second.slices ||
+      !speeds_.are_even() || std::ranges::any_of(workers, [&](Index worker) { return is_busy(worker); }))
+    return;
+  Index turn = 0;
+  for (const Index worker : workers) {
+    const Range run = share(slices, std::ssize(workers), turn++);
+    for (Index at = 0; at < run.count; ++at)
+      runs_[worker].emplace_back(waiting_.extract(waiting_.begin()).mapped()).run = run;
+  }
+  speeds_.runs_began(std::ssize(workers));
+}
+
+void Dispatcher::give(Index worker, const Compute& compute, Outbox& outbox) {
   if (worker >= std::ssize(busy_)) busy_.resize(worker + 1);
   busy_[worker] = {compute};
   speeds_.began(worker);
@@ -31,6 +44,14 @@ void Dispatcher::give_next(Index worker, Outbox& outbox) {
 }
 
 void Dispatcher::hand_out(const std::set<Index>& workers, bool in_order, Outbox& outbox) {
+  for (auto run = runs_.begin(); run != runs_.end();) {
+    auto& [worker, slices] = *run;
+    if (!is_busy(worker)) {
+      give(worker, slices.front(), outbox);
+      slices.pop_front();
+    }
+    run = slices.empty() ? runs_.erase(run) : std::next(run);
+  }
   if (waiting_.empty()) return;
   std::vector<Index> idle;
   std::ranges::copy_if(workers, std::back_inserter(idle), [&](Index worker) { return !is_busy(worker); });
@@ -42,18 +63,36 @@ void Dispatcher::hand_out(const std::set<Index>& workers, bool in_order, Outbox&
   const Index window_end = earliest + 2 * std::ssize(workers);
   for (const Index worker : idle) {
     if (waiting_.empty() || (in_order && waiting_.begin()->first.second >= window_end)) return;
-    if (!in_order || !better_left_to_others(worker, workers)) give_next(worker, outbox);
+    if (!in_order || !better_left_to_others(worker, workers))
+      give(worker, waiting_.extract(waiting_.begin()).mapped(), outbox);
   }
 }
 
 bool Dispatcher::finish(Index worker, const Computed& computed) {
   if (slice_of(worker) != computed.slice || busy_[worker].value().compute.attempt != computed.attempt)
     return false;
-  if (computed.slice.split == Split::kTrain) speeds_.finished(worker);
-  return release(worker).has_value();
+  const Busy busy = std::exchange(busy_[worker], std::nullopt).value();
+  if (computed.slice.split != Split::kTrain) return busy.wanted;
+  speeds_.finished(worker);
+  if (busy.wanted && !runs_.contains(worker)) speeds_.run_ended(worker, busy.compute.run.count);
+  return busy.wanted;
+}
+
+Range Dispatcher::unsent_slices_of(Index worker) const {
+  const auto before = [](const Compute& next) {
+    return Range{next.run.first, next.slice.index - next.run.first};
+  };
+  if (is_busy(worker)) return busy_[worker].value().wanted ? before(busy_[worker].value().compute) : Range{};
+  const auto run = runs_.find(worker);
+  return run == runs_.end() ? Range{} : before(run->second.front());
 }
 
 std::optional<Slice> Dispatcher::release(Index worker) {
+  speeds_.runs_began(0);
+  if (const auto run = runs_.extract(worker)) {
+    for (const Compute& compute : run.mapped())
+      add({compute.slice, compute.attempt, {compute.slice.index, 1}, compute.slices});
+  }
   if (!is_busy(worker)) return std::nullopt;
   const Busy busy = std::exchange(busy_[worker], std::nullopt).value();
   if (!busy.wanted) return std::nullopt;
@@ -62,6 +101,8 @@ std::optional<Slice> Dispatcher::release(Index worker) {
 
 void Dispatcher::cancel() {
   waiting_.clear();
+  runs_.clear();
+  speeds_.runs_began(0);
   for (std::optional<Busy>& busy : busy_) {
     if (busy) busy->wanted = false;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -10,12 +11,15 @@
 
 namespace congru {
 
-// Hands slices to whichever workers are free, the earliest slice first.
+// Hands slices to whichever workers are free, the earliest slice first; or gives each worker a run of them.
 class Dispatcher {
  public:
   WorkerSpeeds& speeds() { return speeds_; }
 
   void add(const Compute& compute);
+  // Before `hand_out`, for slices of one sum. If a whole step waits, and all workers are free and about
+  // equally fast, each is given an equal run of neighbouring slices, which it can add up itself.
+  void deal_runs(const std::set<Index>& workers);
   // With `in_order`, the slices are of one sum. Then none goes out that is more than twice the workers ahead
   // of the earliest unfinished one, which bounds what a server must hold back; and a worker gets none if
   // others would finish them all sooner. Without it, the fastest workers come first.
@@ -23,12 +27,15 @@ class Dispatcher {
   // The worker is free again. Returns whether the slice was its own, and is still wanted.
   bool finish(Index worker, const Computed& computed);
   // The worker will not finish its slice. Returns that, if it is still wanted, for the caller to add again.
+  // The rest of its run goes to the others.
   std::optional<Slice> release(Index worker);
   // No slice is wanted any more. Those who have one stay busy until they report it.
   void cancel();
   // Like `cancel`, and also marks every worker as free.
   void reset();
 
+  // Those that it has finished of a run that is not over.
+  Range unsent_slices_of(Index worker) const;
   std::vector<Index> busy_workers() const;
   std::optional<Slice> slice_of(Index worker) const;
 
@@ -41,12 +48,13 @@ class Dispatcher {
 
   static Key key_of(const Slice& slice) { return {slice.step, slice.index}; }
   bool is_busy(Index worker) const { return worker < std::ssize(busy_) && busy_[worker]; }
-  void give_next(Index worker, Outbox& outbox);
+  void give(Index worker, const Compute& compute, Outbox& outbox);
   bool better_left_to_others(Index worker, const std::set<Index>& workers) const;
 
   WorkerSpeeds speeds_;
   std::map<Key, Compute> waiting_;
-  std::vector<std::optional<Busy>> busy_;  // By worker.
+  std::map<Index, std::deque<Compute>> runs_;  // By worker: the slices that it has yet to get.
+  std::vector<std::optional<Busy>> busy_;      // By worker.
 };
 
 }  // namespace congru

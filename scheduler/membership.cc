@@ -26,7 +26,8 @@ Membership::Membership(const RunSpec& run, HostRegistry& registry, Network& netw
              .model_info = run.model_info,
              .token_folder = run.token_folder,
              .reporting = run.reporting,
-             .traffic_only = run.traffic_only} {
+             .traffic_only = run.traffic_only,
+             .measures_links = run.measures_links} {
   follow_plan();
   // A host may have joined since the plan was made.
   hosts_changed_ = true;
@@ -316,6 +317,9 @@ void Membership::spawn_tasks() {
     member.due = now_ + std::max(kLeastSpawnSeconds,
                                  runs_program() ? cluster().start_seconds : cluster().timeout_seconds);
     Spawn spawn{{task, member.incarnation}};
+    // A worker needs most of its cores for computing. Within a host, nothing is encrypted.
+    const Index threads = member.placed.threads.value_or(1) / (task.role == RoleKind::kWorker ? 4 : 1);
+    if (plan().hosts.size() > 1) spawn.socket_threads = std::clamp<Index>(threads, 1, 8);
     if (is_rank(task))
       spawn.rank = {cluster().workers, member.placed.gpus, member.placed.threads.value_or(1),
                     run_.program_folder.value()};
@@ -331,7 +335,6 @@ void Membership::start_tasks() {
       start_.servers.push_back({{task, member.incarnation}, member.hello.value().address});
   }
   start_.job.cluster = cluster();
-  start_.shard_of_piece = plan().shard_of_piece;
   for (auto& [task, member] : members_) {
     if (member.state != State::kPresent || (is_rank(task) && (!loaded_ || member.not_replaced))) continue;
     member.state = State::kLoading;
@@ -340,6 +343,9 @@ void Membership::start_tasks() {
     start_.gpus = is_rank(task) ? std::vector<Index>{} : member.placed.gpus;
     start_.replicas = task.role == RoleKind::kWorker ? plan().replicas : 1;
     start_.threads = member.placed.threads.value_or(1);
+    start_.has_own_cores = std::ranges::none_of(
+        std::span(plan().tasks).first(cluster().workers),
+        [host = member.placed.host](const PlacedTask& worker) { return worker.host == host; });
     start_.save_bytes =
         plan().tasks[task.rank + (task.role == RoleKind::kServer ? cluster().workers : 0)].save_bytes;
     network_.send(task, start_);

@@ -32,7 +32,8 @@ struct StepReport {
   double seconds = 0;          // Since the step before.
   double compute_seconds = 0;  // Of the busiest worker and the busiest shard.
   StepParts parts;
-  Index bytes = 0;  // That all workers sent and received.
+  Index bytes = 0;                   // That all workers sent and received.
+  std::vector<double> pull_seconds;  // By worker. See SliceCost.
 };
 
 struct RunningTask {

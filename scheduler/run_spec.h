@@ -20,7 +20,8 @@ struct RunSpec {
   Quality quality = [](const Score& score) { return -score.mean(); };
   Reporting reporting = Reporting::kNone;
   bool keeps_results = true;  // A benchmark saves and exports nothing.
-  bool traffic_only = false;  // See Start.
+  bool traffic_only = false;  // See Start, as for the next.
+  bool measures_links = false;
   // Where the ranks run, if the workers are a user's own program. Its run has no more than this, the job's
   // cluster, and a plan without pieces.
   std::optional<Path> program_folder;

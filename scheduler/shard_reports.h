@@ -18,10 +18,9 @@ class ShardReports {
     double update_seconds = 0;
   };
 
-  void record(TaskId holder, Summed summed, const ClusterSpec& cluster, Ids shard_of_piece);
+  void record(TaskId holder, Summed summed, const ClusterSpec& cluster);
   // Nothing while a shard has yet to report on those attempts.
-  std::optional<Total> take(Index step, Index slice, Index attempts, const ClusterSpec& cluster,
-                            Ids shard_of_piece);
+  std::optional<Total> take(Index step, Index slice, Index attempts, const ClusterSpec& cluster);
 
  private:
   std::map<std::pair<Index, Index>, std::map<Index, Summed>> sums_;  // By step and slice, then by shard.

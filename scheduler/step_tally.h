@@ -16,6 +16,8 @@ class StepTally {
     report_.score += computed.score;
     cost_ += computed.cost;
     if (worker >= std::ssize(seconds_by_worker_)) seconds_by_worker_.resize(worker + 1);
+    report_.pull_seconds.resize(std::max<std::size_t>(report_.pull_seconds.size(), worker + 1));
+    report_.pull_seconds[worker] += computed.cost.pull_seconds;
     busiest_seconds_ = std::max(busiest_seconds_, seconds_by_worker_[worker] += computed.cost.seconds);
   }
 

@@ -38,7 +38,7 @@ void Steps::open_slices() {
     if (step > last_step_ || std::exchange(track.opened, true)) continue;
     if (step > highest_opened_ && gpu_decides()) tell_shards(ApplyWhenSummed{step, client_.rate(step, {})});
     highest_opened_ = std::max(highest_opened_, step);
-    dispatcher_.add({{Split::kTrain, step, slice}, track.attempt});
+    dispatcher_.add({{Split::kTrain, step, slice}, track.attempt, {slice, 1}, std::ssize(tracks_)});
   }
 }
 
@@ -63,7 +63,7 @@ void Steps::record(Index worker, const Computed& computed, double now) {
 }
 
 void Steps::record(TaskId holder, Summed summed) {
-  shard_reports_.record(holder, std::move(summed), membership_.cluster(), membership_.plan().shard_of_piece);
+  shard_reports_.record(holder, std::move(summed), membership_.cluster());
 }
 
 void Steps::reopen(Track& track, bool new_attempt) {
@@ -75,6 +75,8 @@ void Steps::reopen(Track& track, bool new_attempt) {
 }
 
 void Steps::return_slice_of(Index worker) {
+  const Range unsent = dispatcher_.unsent_slices_of(worker);
+  for (Index slice = unsent.first; slice < unsent.end(); ++slice) reopen(tracks_[slice], false);
   if (const std::optional<Slice> slice = dispatcher_.release(worker)) reopen(tracks_[slice->index], false);
 }
 
@@ -157,8 +159,7 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
   const Index step = tracks.front().applied + 1;
   Index attempts = 0;
   for (const Track& track : tracks) attempts += track.attempt;
-  const std::optional<ShardReports::Total> sums =
-      shard_reports_.take(step, slice, attempts, cluster, membership_.plan().shard_of_piece);
+  const std::optional<ShardReports::Total> sums = shard_reports_.take(step, slice, attempts, cluster);
   if (!sums) return false;
 
   Score score;

@@ -60,7 +60,7 @@ class Steps {
   bool update_is_near() const;
   // Whether the worker's own GPU clips and applies each step, before the scheduler hears that it is summed.
   bool gpu_decides() const;
-  // For a worker that is alive, and has pushed nothing of the slice that it holds.
+  // For a worker that is alive, and has pushed nothing of the slice or the run that it holds.
   void return_slice_of(Index worker);
   // The next step whose slices are all applied.
   std::optional<StepReport> take_report();

@@ -22,7 +22,18 @@ class WorkerSpeeds {
   // At most the time of the fastest worker that is known.
   double lowest_seconds() const { return lowest_; }
 
+  // A step in equal runs waits for its slowest worker. With 0 workers, no such step is being timed.
+  void runs_began(Index workers);
+  void run_ended(Index worker, Index slices);
+  // False for a while after one worker has held up two such steps in a row.
+  bool are_even() const { return now_ >= uneven_until_; }
+
  private:
+  struct Run {
+    Index worker = 0;
+    double seconds = 0;
+    double seconds_each_slice = 0;
+  };
   struct Speed {
     double seconds = 0;
     double began_at = 0;
@@ -34,6 +45,11 @@ class WorkerSpeeds {
   double now_ = 0;
   double lowest_ = std::numeric_limits<double>::infinity();
   std::vector<Speed> workers_;
+  Index runs_awaited_ = 0;
+  double runs_began_at_ = 0;
+  std::vector<Run> runs_;  // In the order in which they ended.
+  Index last_straggler_ = -1;
+  double uneven_until_ = 0;
 };
 
 }  // namespace congru

@@ -136,7 +136,7 @@ void IdTable::train(const RowSparse& sum, Range part, const UpdateRule& rule, st
   for (Index at = 0; at < std::ssize(ids); ++at) {
     IdMap::Place place = places_[at];
     if (place == IdMap::kNowhere && limits_.min_count > 1) {
-      count(ids[at], sum.repeats(part.first + at), now);
+      count(ids[at], sum.counts().empty() ? 1 : sum.counts()[part.first + at], now);
       continue;
     }
     if (place == IdMap::kNowhere) {

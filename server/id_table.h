@@ -22,7 +22,7 @@ class IdTable {
   // An id without a row reads as its starting values if its first gradient would be applied to those, and
   // unless `known_only`. Otherwise it reads as zeros.
   void gather(Ids ids, bool known_only, Matrix out);
-  // `sum` is merged, and each slice has listed an id once. `step` rises from call to call.
+  // `sum` is merged, and has counts if `min_count` needs them. `step` rises from call to call.
   void apply(const RowSparse& sum, const UpdateRule& rule, Index step);
 
   void clear();

@@ -4,12 +4,14 @@
 #include <map>
 
 #include "comm/parameters.h"
+#include "comm/tree_sum.h"
 #include "server/shard.h"
 
 namespace congru {
 
 // Parameters in a shard that holds every piece, on the worker's own device. The worker reads the live
-// weights, and writes a step's first slice straight into the sum. Slices must come in order.
+// weights, and writes a step's first slice straight into the sum. Slices must come in order. All values are
+// rounded as the job's wire formats would round them.
 class LocalParameters final : public Parameters {
  public:
   // Called when a slice has pushed every parameter.
@@ -33,18 +35,26 @@ class LocalParameters final : public Parameters {
   void push(ParameterId table, const RowSparse& rows) override;
 
  private:
-  Range blocks(ParameterId parameter) const;
-  bool opens_sum() const { return slice_.index == 0 || stale_; }
+  struct Own {
+    Wire weights_wire = Wire::kFp32;
+    Dense rounded_weights;
+    bool is_rounded = false;  // For this slice.
+    std::optional<DenseTreeSum> dense_sum;
+    std::optional<RowTreeSum> row_sum;
+  };
+
+  void begin_sums_once();
   void count_push();
 
   Shard& shard_;
-  Wire wire_;
+  Index slices_;
   bool stale_;
   SliceAdded slice_added_;
   Slice slice_;
   Index tokens_ = 0;
   Index pushed_ = 0;
-  Dense later_slice_;  // Laid out as the dense sum is.
+  std::vector<Own> own_;  // By parameter.
+  bool sums_begun_ = false;
   // A fused operation writes the gradients of all its parameters, frozen ones too.
   std::map<ParameterId, Dense> unused_gradients_;
 };

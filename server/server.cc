@@ -4,20 +4,12 @@
 #include <limits>
 
 #include "base/error.h"
-#include "comm/wire.h"
+#include "comm/tree_sum.h"
 #include "server/shard_files.h"
 #include "server/starting_weights.h"
 
 namespace congru {
 namespace {
-
-std::vector<PieceId> pieces_of_shard(const std::vector<Index>& shard_of_piece, Index shard) {
-  std::vector<PieceId> pieces;
-  for (PieceId piece = 0; piece < std::ssize(shard_of_piece); ++piece) {
-    if (shard_of_piece[piece] == shard) pieces.push_back(piece);
-  }
-  return pieces;
-}
 
 // A MiB for each thread. A worker's own shard has nobody to send to, and takes one call.
 Index blocks_each_stretch(const Start& start) {
@@ -30,8 +22,9 @@ Index blocks_each_stretch(const Start& start) {
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox,
                const UnsavedWeights& unsaved)
     : shard_(
-          device, layout, pieces_of_shard(start.shard_of_piece, rank), start.job.train.optimizer.moments(),
+          device, layout, layout.pieces_of_shard(rank), start.job.train.optimizer.moments(),
           [&outbox] { outbox.progressed(); }, start.job.train.seed),
+      rank_(rank),
       job_(start.job),
       slicing_{start.steps_done, start.job.train.slices, start.bound_slices},
       save_bytes_(start.save_bytes),
@@ -107,6 +100,23 @@ Dense& Server::room_for(const RowIds& rows) {
   return room;
 }
 
+Payload Server::for_the_wire(ParameterId parameter, Payload floats) const {
+  if (weights_wire(shard_.layout().parameter(parameter), job_) == Wire::kFp32) return floats;
+  shard_.device().wait();
+  const std::size_t size = floats.bytes.size() / 2;
+  auto halves = std::make_shared_for_overwrite<std::byte[]>(size);
+  const std::span bytes(halves.get(), size);
+  pack(Wire::kBf16, floats.bytes, 1, bytes);
+  return {std::move(halves), bytes};
+}
+
+Payload Server::weights_of(PieceId piece) {
+  if (job_.cluster.weights_wire == Wire::kFp32) return shard_.lend(piece);
+  Payload& packed = packed_weights_[piece];
+  if (!packed.owner) packed = for_the_wire(shard_.layout().piece(piece).parameter, shard_.lend(piece));
+  return packed;
+}
+
 void Server::answer(TaskId to, const Pull& pull) {
   Weights part{pull.ticket};
   Index floats = 0;
@@ -128,7 +138,7 @@ void Server::answer(TaskId to, const Pull& pull) {
       begin_adding(range.count * room.cols());
       shard_.gather(rows.table, Ids(rows.ids).subspan(range.first, range.count), room.view().row_range(range),
                     rows.known_only);
-      part.tables.push_back(payload_in(room, room.view().row_range(range)));
+      part.tables.push_back(for_the_wire(rows.table, payload_in(room, room.view().row_range(range))));
     }
   }
   const Layout& layout = shard_.layout();
@@ -136,7 +146,7 @@ void Server::answer(TaskId to, const Pull& pull) {
     if (layout.parameter(layout.piece(piece)).by_rows()) continue;
     begin_adding(layout.piece(piece).size());
     while (!shard_.is_updated(piece)) continue_update();
-    part.pieces.push_back({piece, shard_.lend(piece)});
+    part.pieces.push_back({piece, weights_of(piece)});
   }
   if (const IdTable* table = pull.listing ? shard_.id_table(pull.listing->table) : nullptr) {
     part.listed_rows = table->size();
@@ -152,20 +162,24 @@ void Server::answer(TaskId to, const Pull& pull) {
 
 PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
   const Layout& layout = shard_.layout();
-  const auto require = [&](bool holds) {
-    if (!holds) throw Error("{} pushed a gradient that does not fit this shard", from.name());
+  const auto require = [&](bool fits) {
+    if (!fits) throw Error("{} pushed a gradient that does not fit this shard", from.name());
   };
   if (const auto* part = std::get_if<PieceValues>(&gradient)) {
     require(shard_.holds(part->piece));
     const Piece& piece = layout.piece(part->piece);
-    require(!layout.parameter(piece).by_rows() && !layout.parameter(piece).frozen &&
-            holds_gradient(part->values, piece.size(), job_.cluster.wire));
+    const ParameterSpec& spec = layout.parameter(piece);
+    const bool is_left_out = part->values.bytes.empty() && part->timing == PieceValues::kFinal;
+    require(!spec.by_rows() && !spec.frozen &&
+            (is_left_out || holds(part->values, gradient_wire(spec, job_), 1, piece.cols)));
     return part->piece;
   }
-  const auto& [rows, values, part, last] = std::get<RowValues>(gradient);
+  const auto& [rows, values, part, last, counts] = std::get<RowValues>(gradient);
   require(shard_.holds_table(rows.table) && !layout.parameter(rows.table).frozen);
   const ParameterSpec& table = layout.parameter(rows.table);
-  require(holds_gradient(values, std::ssize(rows.ids) * table.cols(), wire_of(table, job_.cluster.wire)));
+  require(holds(values, gradient_wire(table, job_), std::ssize(rows.ids), table.cols()));
+  require(part >= 0 && part < Index{1} << 32 && (counts.empty() || counts.size() == rows.ids.size()));
+  require(std::ranges::all_of(counts, [&](Index count) { return count > 0 && count <= slicing_.slices; }));
   check_rows(from, rows);
   return layout.pieces_of(rows.table).first;
 }
@@ -186,6 +200,7 @@ void Server::on(TaskId from, const EndSlice& end) {
 }
 
 void Server::on(TaskId from, const Assign& assign) {
+  packed_weights_.clear();
   finish_update();
   if (shard_.holds(assign.piece) && shard_.layout().parameter(shard_.layout().piece(assign.piece)).any_id)
     return assign_rows(from, assign);
@@ -227,9 +242,14 @@ void Server::exchange_parts_sent_ahead(TaskId from, Push& push) {
 void Server::on(TaskId from, Push push) {
   exchange_parts_sent_ahead(from, push);
   if (push.parts.empty() || !admit(from, push.step, push.slice, push.attempt)) return;
+  const Range slices{push.slice, push.slice_count};
+  const bool may_be_several = !slicing_.bound && job_.train.staleness == 0;
+  if (!is_node(slices, slicing_.slices) || (slices.count > 1 && !may_be_several))
+    throw Error("{} pushed a sum of {} slices from {} on, which it may not", from.name(), slices.count,
+                slices.first);
   for (Gradient& part : push.parts) {
     const PieceId stream = checked_stream(from, part);
-    sums_->add(stream, push.slice, std::move(part));
+    sums_->add(stream, slices, std::move(part));
   }
 }
 
@@ -244,7 +264,15 @@ void Server::on(const Apply& apply) {
   finish_update();
   sums_->apply(apply);
   continue_update();
-  for (auto& [from, pull] : std::exchange(waiting_, {})) on(from, std::move(pull));
+  packed_weights_.clear();
+  // Each server begins with another worker.
+  std::vector<std::pair<TaskId, Pull>> pulls(std::move_iterator(waiting_.begin()),
+                                             std::move_iterator(waiting_.end()));
+  waiting_.clear();
+  for (std::size_t turn = 1; turn <= pulls.size(); ++turn) {
+    auto& [from, pull] = pulls[(rank_ + turn) % pulls.size()];
+    on(from, std::move(pull));
+  }
 }
 
 void Server::on(const Save& save) {

@@ -45,12 +45,15 @@ class Server final : public Role {
   bool answer_save_if_over();
   void finish_update() { sums_->continue_update(shard_.update_left()); }
   void answer(TaskId to, const Pull& pull);
+  Payload for_the_wire(ParameterId parameter, Payload floats) const;
+  Payload weights_of(PieceId piece);
   Dense& room_for(const RowIds& rows);
   PieceId checked_stream(TaskId from, const Gradient& gradient) const;
   void check_rows(TaskId from, const RowIds& rows) const;
   void check_slice(TaskId from, Index slice) const;
 
   Shard shard_;
+  Index rank_;
   Job job_;
   Slicing slicing_;
   Index save_bytes_;
@@ -61,6 +64,7 @@ class Server final : public Role {
   std::map<TaskId, Pull>
       waiting_;  // For a step that has not opened here yet. A worker has one pull at a time.
   std::map<TaskId, std::map<PieceId, Payload>> sent_ahead_;
+  std::map<PieceId, Payload> packed_weights_;  // Until the next update, for all workers.
   // By table: memory for answers, each part of which is free again once its message has left.
   std::map<ParameterId, std::vector<Dense>> answer_rooms_;
 };

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
 
 #include "ops/upload_ahead.h"
@@ -115,12 +114,6 @@ Range Shard::blocks(PieceId piece) const {
 
 Matrix Shard::dense_sum() { return dense_sum_.resize(trained_blocks_, kBlockFloats); }
 
-void Shard::clear_row_sums() {
-  for (const auto& table : tables_) {
-    if (table) table->sum.clear();
-  }
-}
-
 Ids Shard::local_rows(ParameterId table, Ids ids) {
   if (local_rows_.capacity() < ids.size()) local_rows_.reserve(2 * ids.size());
   local_rows_.resize(ids.size());
@@ -154,56 +147,44 @@ void Shard::square(PieceId piece) {
 }
 
 void Shard::square_sums() {
-  const auto each_gradient_table = [&](const auto& visit) {
-    for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
-      if (tables_[id] && layout_.parameter(id).trained()) visit(id, tables_[id]->sum);
-    }
-  };
   const Matrix dense = dense_sum();
   Index rows = dense.rows;
-  each_gradient_table([&](ParameterId /*id*/, RowSparse& sum) {
-    sum.merge();
-    rows += sum.values().rows;
-  });
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    if (!tables_[id] || !layout_.parameter(id).trained()) continue;
+    Table& table = *tables_[id];
+    table.sum.merge();
+    // A plain sum is no gradient.
+    table.squares = {rows, layout_.parameter(id).is_plain_sum() ? 0 : table.sum.values().rows};
+    rows = table.squares.end();
+  }
   row_squares_.grow_for(rows);
-  float* next = row_squares_.resize(rows, 1).data;
-  if (!std::exchange(dense_squared_, false)) device_.square_rows(dense, next);
-  next += dense.rows;
-  if (std::cmp_less(rank_of_row_.capacity(), rows - dense.rows))
-    rank_of_row_.reserve(2 * (rows - dense.rows));
-  rank_of_row_.clear();
-  each_gradient_table([&](ParameterId table, RowSparse& sum) {
-    device_.square_rows(sum.values(), next);
-    next += sum.values().rows;
-    for (const Index id : sum.ids()) rank_of_row_.push_back(rank_of_piece_[layout_.piece_of_row(table, id)]);
-  });
+  float* const squares = row_squares_.resize(rows, 1).data;
+  if (!std::exchange(dense_squared_, false)) device_.square_rows(dense, squares);
+  for (const auto& table : tables_) {
+    if (table && table->squares.count > 0)
+      device_.square_rows(table->sum.values(), squares + table->squares.first);
+  }
 }
 
-const std::vector<double>& Shard::squares_by_piece() {
-  squares_.assign(pieces_.size(), 0);
+ExactSum Shard::total_of_squares() const {
+  ExactSum total;
   for (const PieceId piece : pieces_) {
     const ParameterSpec& spec = layout_.parameter(layout_.piece(piece));
-    if (spec.by_rows() || spec.frozen || left_out_.contains(piece)) continue;
-    const auto own = std::span(host_squares_).subspan(blocks(piece).first, blocks(piece).count);
-    squares_[rank_of_piece_[piece]] = std::accumulate(own.begin(), own.end(), 0.0);
+    if (spec.by_rows() || spec.frozen || spec.is_plain_sum() || left_out_.contains(piece)) continue;
+    total.add(std::span(host_squares_).subspan(blocks(piece).first, blocks(piece).count));
   }
-  Index row = trained_blocks_;
-  for (const Index rank : rank_of_row_) squares_[rank] += host_squares_[row++];
-  // A plain sum is no gradient.
-  for (const PieceId piece : pieces_) {
-    if (layout_.parameter(layout_.piece(piece)).is_plain_sum()) squares_[rank_of_piece_[piece]] = 0;
-  }
-  return squares_;
+  total.add(std::span(host_squares_).subspan(trained_blocks_));
+  return total;
 }
 
-const std::vector<double>& Shard::finish_sums() {
+ExactSum Shard::finish_sums() {
   square_sums();
   row_squares_.download(host_squares_);
   device_.wait();
-  return squares_by_piece();
+  return total_of_squares();
 }
 
-const std::vector<double>& Shard::finish_and_apply(const UpdateRule& rule, Clipping clipping) {
+ExactSum Shard::finish_and_apply(const UpdateRule& rule, Clipping clipping) {
   square_sums();
   const Index download = row_squares_.begin_download(host_squares_);
   float* const scale = decided_scale_.resize(1, 1).data;
@@ -211,7 +192,7 @@ const std::vector<double>& Shard::finish_and_apply(const UpdateRule& rule, Clipp
   begin_update(rule, scale);
   update_blocks(update_left());
   device_.finish_download(download);
-  return squares_by_piece();
+  return total_of_squares();
 }
 
 Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots,
@@ -270,7 +251,7 @@ void Shard::begin_update(const UpdateRule& rule, const float* scale) {
   unupdated_ = {0, trained_blocks_};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
     if (!tables_[id] || layout_.parameter(id).frozen) continue;
-    auto& [slots, sum, by_id] = *tables_[id];
+    auto& [slots, sum, by_id, squares] = *tables_[id];
     if (by_id) {
       by_id->apply(sum, rule_of(id), last_step_);
     } else if (layout_.parameter(id).trained()) {

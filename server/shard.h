@@ -23,7 +23,7 @@ namespace congru {
 // last, and the sum and the optimizer state end before them.
 class Shard {
  public:
-  static constexpr Index kBlockFloats = 1024;
+  static constexpr Index kBlockFloats = Layout::kBlockFloats;
 
   // `pieces` ascends. The weights start as zeros. `moments` is for parameters without a rule of their own,
   // and `seed` for the rows of tables for any id.
@@ -67,17 +67,16 @@ class Shard {
   Matrix dense_sum();
   // Emptied by `apply`.
   RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }
-  void clear_row_sums();
 
   // A dense piece that nothing was pushed for counts neither in the norm nor in the update.
   void set_left_out(PieceId piece, bool left_out);
   // For a dense piece whose sum is whole, while it is still in the cache. Call this for every dense piece of
   // a step, or for none of them.
   void square(PieceId piece);
-  // Closes the sums, and returns each piece's sum of squares. It waits for the device.
-  const std::vector<double>& finish_sums();
+  // Closes the sums, and returns the sum of their squares. It waits for the device.
+  ExactSum finish_sums();
   // The same, but the device also decides the rule's scale and applies the sums, and nothing waits for that.
-  const std::vector<double>& finish_and_apply(const UpdateRule& rule, Clipping clipping);
+  ExactSum finish_and_apply(const UpdateRule& rule, Clipping clipping);
   // Before an update, if any parameter has a rule of its own or is a table for any id.
   void prepare_own_rules(const Apply& apply);
   void apply(const UpdateRule& rule);
@@ -99,6 +98,7 @@ class Shard {
     Slots slots;  // The rows of the held pieces, piece after piece.
     RowSparse sum;
     std::unique_ptr<IdTable> by_id;  // In place of the slots.
+    Range squares;                   // Its part of `row_squares_`.
   };
 
   int moments_of(const ParameterSpec& spec) const;
@@ -110,7 +110,7 @@ class Shard {
   Ids local_rows(ParameterId table, Ids ids);
   void square_sums();
   // Once the squares are on the host.
-  const std::vector<double>& squares_by_piece();
+  ExactSum total_of_squares() const;
   Update update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, Slots& slots, Range part) const;
 
   Device& device_;
@@ -138,11 +138,9 @@ class Shard {
   Range unupdated_;  // Of the dense blocks.
 
   std::vector<Index> local_rows_;
-  Dense row_squares_;               // Of the dense sum's blocks, and then of the tables' summed rows.
-  std::vector<Index> rank_of_row_;  // In `pieces_`, for each of those summed rows.
+  Dense row_squares_;  // Of the dense sum's blocks, and then of the tables' summed rows.
   bool dense_squared_ = false;
   std::vector<float> host_squares_;
-  std::vector<double> squares_;
 };
 
 }  // namespace congru

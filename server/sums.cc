@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "base/error.h"
-#include "comm/wire.h"
+#include "server/stream_sum.h"
 
 namespace congru {
 namespace {
@@ -13,21 +12,6 @@ namespace {
 PieceId stream_of(const Layout& layout, PieceId piece) {
   const ParameterId parameter = layout.piece(piece).parameter;
   return layout.parameter(parameter).by_rows() ? layout.pieces_of(parameter).first : piece;
-}
-
-Index number_of(const Gradient& part) {
-  const auto* rows = std::get_if<RowValues>(&part);
-  return rows != nullptr ? rows->part : 0;
-}
-
-bool ends_stream(const Gradient& part) {
-  const auto* rows = std::get_if<RowValues>(&part);
-  return rows == nullptr || rows->last;
-}
-
-bool is_left_out(const Gradient& part) {
-  const auto* piece = std::get_if<PieceValues>(&part);
-  return piece != nullptr && piece->values.bytes.empty();
 }
 
 // What both kinds do with the shard.
@@ -40,9 +24,9 @@ class ShardSums : public Sums {
 
   // For the streams that the slice has pushed, these empty parts are repeats.
   void end_slice(Index slice) override {
-    for (const PieceId stream : streams_) {
+    for (const auto& [stream, sum] : streams_) {
       const ParameterId parameter = shard_.layout().piece(stream).parameter;
-      add(stream, slice,
+      add(stream, {slice, 1},
           shard_.layout().parameter(parameter).by_rows() ? Gradient(RowValues{{parameter}})
                                                          : PieceValues{stream});
     }
@@ -60,43 +44,25 @@ class ShardSums : public Sums {
       : shard_(shard),
         slices_(slicing.slices),
         attempts_(slicing.slices, slicing.attempt),
+        scratch_{Dense(shard.device())},
         optimizer_(job.train.optimizer),
-        wire_(job.cluster.wire),
-        outbox_(outbox),
-        term_(shard.device()) {
-    shard.clear_row_sums();
+        outbox_(outbox) {
     const Layout& layout = shard.layout();
     for (const PieceId piece : shard.pieces()) {
-      if (!layout.parameter(layout.piece(piece)).frozen) streams_.insert(stream_of(layout, piece));
+      const PieceId stream = stream_of(layout, piece);
+      if (!layout.parameter(layout.piece(piece)).frozen) streams_.try_emplace(stream, shard, job, stream);
     }
   }
 
   virtual void begin_attempt(Index slice, Index attempt) = 0;
 
-  // A table's rows are listed after the earlier ones either way.
-  void put(const Gradient& gradient, Write write) {
-    Device& device = shard_.device();
-    if (const auto* part = std::get_if<RowValues>(&gradient)) {
-      const Wire wire = wire_of(shard_.layout().parameter(part->rows.table), wire_);
-      return unpack_gradient(wire, part->values, device,
-                             shard_.row_sum(part->rows.table).append(part->rows.ids).data);
-    }
-    const auto& [piece, values, timing] = std::get<PieceValues>(gradient);
-    if (write == Write::kAssign) shard_.set_left_out(piece, is_left_out(gradient));
-    if (is_left_out(gradient)) return;
-    const Matrix sum{shard_.dense_sum().row(shard_.blocks(piece).first), 1,
-                     shard_.layout().piece(piece).size()};
-    if (write == Write::kAssign) return unpack_gradient(wire_, values, device, sum.data);
-    if (const float* floats = gradient_in_place(wire_, values, device))
-      return device.copy({floats, 1, sum.cols}, sum, Write::kAdd);
-    const Matrix term = term_.resize(1, sum.cols);
-    unpack_gradient(wire_, values, device, term.data);
-    device.copy(term, sum, Write::kAdd);
-  }
-
   void report(Index step, Index slice, Index attempts) {
     const Stopwatch watch;
-    send_report({.step = step, .squares = shard_.finish_sums(), .slice = slice, .attempts = attempts}, watch);
+    send_report({.step = step,
+                 .squares = shard_.finish_sums(),
+                 .slice = slice,
+                 .attempts = streams_.empty() ? std::nullopt : std::optional(attempts)},
+                watch);
   }
 
   void apply_and_report(const ApplyWhenSummed& order, Clipping clipping) {
@@ -121,14 +87,13 @@ class ShardSums : public Sums {
   Shard& shard_;
   Index slices_;
   std::vector<Index> attempts_;  // By slice.
-  std::set<PieceId> streams_;
+  std::map<PieceId, StreamSum> streams_;
+  StreamSum::Scratch scratch_;
   double sum_seconds_ = 0;
 
  private:
   Optimizer optimizer_;
-  Wire wire_;
   Outbox& outbox_;
-  Dense term_;
   double update_seconds_ = 0;
 };
 
@@ -144,12 +109,11 @@ class StepSums final : public ShardSums {
 
   Index open_step(std::optional<Index> /*slice*/) const override { return step_; }
 
-  void add(PieceId stream, Index slice, Gradient part) override {
+  void add(PieceId stream, Range slices, Gradient part) override {
     Queue& queue = queues_.at(stream);
-    const Turn turn{slice, number_of(part)};
-    if (turn < queue.next) return;
-    queue.parts.try_emplace(turn, std::move(part));
-    add_due_parts(stream, queue);
+    if (slices.end() <= queue.next) return;
+    queue.terms[{slices.first, slices.count}].add(std::move(part));
+    add_due_terms(stream, queue);
   }
 
   void added_in_place(Index slice, Index tokens) override {
@@ -169,35 +133,36 @@ class StepSums final : public ShardSums {
   }
 
  private:
-  struct Turn {
-    Index slice = 0;
-    Index part = 0;
-
-    std::strong_ordering operator<=>(const Turn&) const = default;
-  };
   struct Queue {
-    Turn next;
-    bool has_terms = false;
-    std::map<Turn, Gradient> parts;  // Those that came early, and with `keeps_parts` all of the step's.
+    Index next = 0;  // The first slice that is not in the sum.
+    // By first slice and count: those that came early, and with `keeps_terms` all of the step's.
+    std::map<std::pair<Index, Index>, Term> terms;
   };
 
   // A rank cannot push its own slice again. So if one is lost, the others' parts are summed anew without it.
-  bool keeps_parts() const { return bound_ && slices_ > 1; }
+  bool keeps_terms() const { return bound_ && slices_ > 1; }
 
-  void add_due_parts(PieceId stream, Queue& queue) {
-    const Stopwatch watch;
-    for (auto due = queue.parts.find(queue.next); due != queue.parts.end();
-         due = queue.parts.find(queue.next)) {
-      const Gradient& part = due->second;
-      put(part, queue.has_terms ? Write::kAdd : Write::kAssign);
-      queue.has_terms |= !is_left_out(part);
-      queue.next =
-          ends_stream(part) ? Turn{queue.next.slice + 1, 0} : Turn{queue.next.slice, queue.next.part + 1};
-      if (!keeps_parts()) queue.parts.erase(due);
+  // Adds the largest whole term that has the next slice in it. After a worker's loss, terms may overlap.
+  bool add_next_term(StreamSum& sum, Queue& queue) {
+    for (auto size = static_cast<Index>(std::bit_ceil<std::uint64_t>(slices_)); size > 0; size /= 2) {
+      const Range node = node_around(queue.next, size, slices_);
+      const auto term = queue.terms.find({node.first, node.count});
+      if (term == queue.terms.end() || !term->second.is_whole()) continue;
+      sum.add(node, term->second, scratch_);
+      queue.next = node.end();
+      if (!keeps_terms()) queue.terms.erase(term);
+      return true;
     }
-    const bool whole = queue.next.slice == slices_;
-    const Layout& layout = shard_.layout();
-    if (whole && queue.has_terms && !layout.parameter(layout.piece(stream)).by_rows()) shard_.square(stream);
+    return false;
+  }
+
+  void add_due_terms(PieceId stream, Queue& queue) {
+    const Stopwatch watch;
+    StreamSum& sum = streams_.at(stream);
+    while (queue.next < slices_ && add_next_term(sum, queue)) {
+    }
+    const bool whole = queue.next == slices_;
+    if (whole && sum.finish()) shard_.square(stream);
     sum_seconds_ += watch.seconds();
     if (whole && --streams_open_ == 0) report_step();
   }
@@ -207,12 +172,12 @@ class StepSums final : public ShardSums {
     for (Index other = 0; other < slices_; ++other) {
       if (is_replaced(other)) attempts_[other] = attempt;
     }
-    shard_.clear_row_sums();
     streams_open_ = std::ssize(streams_);
     for (auto& [stream, queue] : queues_) {
-      std::erase_if(queue.parts, [&](const auto& entry) { return is_replaced(entry.first.slice); });
-      queue = {.parts = std::move(queue.parts)};
-      add_due_parts(stream, queue);
+      std::erase_if(queue.terms, [&](const auto& entry) { return is_replaced(entry.first.first); });
+      queue.next = 0;
+      streams_.at(stream).begin({step_, {0, slices_}});
+      add_due_terms(stream, queue);
     }
   }
 
@@ -220,7 +185,10 @@ class StepSums final : public ShardSums {
 
   void open_next() {
     ++step_;
-    for (const PieceId stream : streams_) queues_[stream] = {};
+    for (auto& [stream, sum] : streams_) {
+      queues_[stream] = {};
+      sum.begin({step_, {0, slices_}});
+    }
     streams_open_ = std::ssize(streams_);
     if (streams_open_ == 0) report_step();
   }
@@ -246,11 +214,14 @@ class SliceSums final : public ShardSums {
     return (slice ? open_.at(*slice) : *std::ranges::min_element(open_, {}, &Open::step)).step;
   }
 
-  void add(PieceId stream, Index slice, Gradient part) override {
-    const bool ends = ends_stream(part);
-    if (!open_[slice].pushes.try_emplace({stream, number_of(part)}, std::move(part)).second || !ends) return;
-    ++open_[slice].streams_ended;
-    report_if_whole(slice);
+  void add(PieceId stream, Range slices, Gradient part) override {
+    Open& open = open_[slices.first];
+    Term& term = open.terms[stream];
+    if (term.is_whole()) return;
+    term.add(std::move(part));
+    if (!term.is_whole()) return;
+    ++open.streams_ended;
+    report_if_whole(slices.first);
   }
 
   void added_in_place(Index slice, Index /*tokens*/) override {
@@ -272,7 +243,7 @@ class SliceSums final : public ShardSums {
  private:
   struct Open {
     Index step = 0;
-    std::map<std::pair<PieceId, Index>, Gradient> pushes;  // By stream and part.
+    std::map<PieceId, Term> terms;  // By stream.
     std::size_t streams_ended = 0;
   };
 
@@ -282,8 +253,11 @@ class SliceSums final : public ShardSums {
   }
 
   void load(Index slice) {
-    shard_.clear_row_sums();
-    for (const auto& entry : open_[slice].pushes) put(entry.second, Write::kAssign);
+    for (auto& [stream, sum] : streams_) {
+      sum.begin({open_[slice].step, {slice, 1}});
+      sum.add({slice, 1}, open_[slice].terms.at(stream), scratch_);
+      sum.finish();
+    }
     in_shard_ = slice;
   }
 

@@ -20,8 +20,9 @@ class Sums {
   // Call this before `add` and `end_slice`. It returns false for an attempt that a later one has replaced. A
   // new one removes from the sum what the earlier ones have pushed.
   virtual bool accept_attempt(Index slice, Index attempt) = 0;
-  // A part that fits the shard, for its slice's open step. A repeat is dropped.
-  virtual void add(PieceId stream, Index slice, Gradient part) = 0;
+  // A part that fits the shard, for the open step of its slices, which are a node of comm/tree_sum.h. A
+  // repeat is dropped.
+  virtual void add(PieceId stream, Range slices, Gradient part) = 0;
   // Ends the streams of the slice's open step that it has not pushed.
   virtual void end_slice(Index slice) = 0;
   // For a worker in this process, which has put its slice straight into the shard.
@@ -34,7 +35,7 @@ class Sums {
   virtual void continue_update(Index blocks) = 0;
 };
 
-// All slices of a step as one sum, in slice order; or, with staleness, each slice on its own.
+// All slices of a step as one sum; or, with staleness, each slice on its own.
 std::unique_ptr<Sums> make_sums(Shard& shard, const Job& job, const Slicing& slicing, Outbox& outbox);
 
 }  // namespace congru

@@ -35,7 +35,7 @@ congru_test_program(congru_tests
   cluster/program_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
-  comm/remote_parameters_test.cc
+  comm/remote_parameters_test.cc comm/wire_test.cc cluster/traffic_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/scoring_test.cc launch/starting_test.cc
@@ -46,7 +46,7 @@ congru_test_program(congru_tests
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
-  worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc worker/times_test.cc)
+  worker/replicas_test.cc worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc worker/times_test.cc)
 target_link_libraries(congru_tests
   PRIVATE congru::congru nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru-factorize congru_ranks congru_released_example congru_test_data)

@@ -55,7 +55,37 @@ class Traffic final : public Model {
   bool written_ = false;
 };
 
+class LinkTraffic final : public Model {
+ public:
+  explicit LinkTraffic(const Parts& parts)
+      : layout_(parts.model_info, parts.job.cluster.servers),
+        nothing_(parts.device, layout_.parameter(0).rows(), layout_.parameter(0).cols()) {}
+
+  void begin(Parameters& parameters, const Slice& slice, const Slice& /*likely_next*/) override {
+    const Index server = server_measured(slice.step, slice.index, layout_.shards());
+    std::vector<Index> ids;
+    for (Index row = 0; row < nothing_.rows(); ++row) {
+      if (layout_.piece(layout_.piece_of_row(0, row)).shard == server) ids.push_back(row);
+    }
+    index_.build(ids);
+    const Lookup lookup{0, &index_};
+    parameters.pull(slice, {&lookup, 1});
+  }
+
+  std::optional<Score> advance(Parameters& parameters) override {
+    parameters.push(0, nothing_);
+    return Score{0, 1};
+  }
+
+ private:
+  Layout layout_;
+  RowSparse nothing_;
+  RowIndex index_;
+};
+
 }  // namespace
+
+std::unique_ptr<Model> link_traffic_model(const Parts& parts) { return std::make_unique<LinkTraffic>(parts); }
 
 std::unique_ptr<Model> traffic_model(const Parts& parts) { return std::make_unique<Traffic>(parts); }
 

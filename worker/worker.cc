@@ -12,6 +12,7 @@ Worker::Worker(const Start& start, Index rank, Model& model, Parameters& paramet
       model_(model),
       parameters_(parameters),
       outbox_(outbox),
+      pulls_early_(start.job.cluster.servers > 0 && start.job.train.staleness == 0 && !start.measures_links),
       bytes_reported_(outbox.bytes_moved()) {}
 
 void Worker::receive(TaskId from, Message message) {
@@ -22,18 +23,32 @@ void Worker::receive(TaskId from, Message message) {
     throw Error("there is no slice {} of the {} split", slice.index, name_of(slice.split));
   since_begun_ = {};
   slice_ = slice;
-  attempt_ = compute->attempt;
-  parameters_.set_attempt(attempt_);
-  model_.begin(parameters_, slice, likely_after(slice));
+  compute_ = *compute;
+  parameters_.begin_pushes(compute_);
+  if (std::exchange(begun_early_, std::nullopt) != slice)
+    model_.begin(parameters_, slice, likely_after(slice));
   seconds_ = since_begun_.seconds();
 }
 
 // Slices go out in ascending order to workers in rank order, so workers of equal speed take turns.
 Slice Worker::likely_after(const Slice& slice) const {
+  if (const Range run = compute_.run; run.count > 1) {
+    return slice.index + 1 < run.end() ? Slice{Split::kTrain, slice.step, slice.index + 1}
+                                       : Slice{Split::kTrain, slice.step + 1, run.first};
+  }
   if (slice.split == Split::kTrain && slice.index + workers_ < slices_) {
     return {Split::kTrain, slice.step, slice.index + workers_};
   }
   return {Split::kTrain, slice.step + (slice.split == Split::kTrain ? 1 : 0), rank_ % slices_};
+}
+
+// The pull waits at the servers, so the weights leave the moment that they are updated. Where slices go to
+// whichever worker is free, the guess would often be wrong.
+void Worker::pull_next_early() {
+  const bool is_foreseeable = compute_.run.count > 1 || slices_ == workers_;
+  if (!pulls_early_ || compute_.slice.split != Split::kTrain || !is_foreseeable) return;
+  const Slice next = begun_early_.emplace(likely_after(compute_.slice));
+  model_.begin(parameters_, next, likely_after(next));
 }
 
 bool Worker::work() {
@@ -46,8 +61,9 @@ bool Worker::work() {
     const Index moved = outbox_.bytes_moved();
     const SliceCost cost{seconds_, since_begun_.seconds() - seconds_,
                          moved - std::exchange(bytes_reported_, moved)};
-    outbox_.send(kScheduler, Computed{*slice_, *score, cost, attempt_});
+    outbox_.send(kScheduler, Computed{*slice_, *score, cost, compute_.attempt});
     slice_.reset();
+    pull_next_early();
   }
   return true;
 }

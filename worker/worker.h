@@ -19,6 +19,7 @@ class Worker final : public Role {
 
  private:
   Slice likely_after(const Slice& slice) const;
+  void pull_next_early();
 
   Index rank_;
   Index workers_;
@@ -28,7 +29,9 @@ class Worker final : public Role {
   Parameters& parameters_;
   Outbox& outbox_;
   std::optional<Slice> slice_;
-  Index attempt_ = 0;
+  Compute compute_;  // The latest.
+  bool pulls_early_;
+  std::optional<Slice> begun_early_;  // The model has begun it, but the scheduler has not asked for it.
   Stopwatch since_begun_;
   double seconds_ = 0;  // Of computing, since then.
   Index bytes_reported_;

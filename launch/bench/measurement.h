@@ -4,8 +4,16 @@
 #include <vector>
 
 #include "scheduler/observer.h"
+#include "scheduler/placement/plan.h"
 
 namespace congru {
+
+// From a server's host to a worker's.
+struct LinkSpeed {
+  Index from = 0;
+  Index to = 0;
+  double bytes_each_second = 0;
+};
 
 // One job on one size of cluster.
 struct Measurement {
@@ -18,6 +26,8 @@ struct Measurement {
   Index bytes_each_step = 0;
   Index worker_peak_bytes = 0;
   Index server_peak_bytes = 0;
+  Plan plan;
+  std::vector<LinkSpeed> links;  // If the trial has measured them. A pair may come several times.
 };
 
 enum class RateUnit : bool { kTokens, kBytes };

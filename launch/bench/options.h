@@ -23,6 +23,7 @@ struct BenchOptions {
   Index rows = 4096;
   Index width = 128;
   Index table_rows = 1'000'000;
+  Index link_mebibytes = 8;
 };
 
 }  // namespace congru

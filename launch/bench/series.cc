@@ -6,6 +6,7 @@
 
 #include "base/peak_memory.h"
 #include "launch/cluster/job_runner.h"
+#include "worker/traffic.h"
 
 namespace congru {
 namespace {
@@ -46,7 +47,7 @@ class Timekeeper final : public Observer {
     for (const auto& [step, report] : steps_) {
       seconds.push_back(report.seconds);
       Index units = run.traffic_only ? trial.bytes_each_slice * run.job.train.slices : report.score.tokens;
-      // bf16 halves a push.
+      // A lossy wire moves fewer.
       if (run.traffic_only && report.bytes > 0) units = std::min(units, report.bytes);
       rates.push_back(static_cast<double>(units) / report.seconds);
       parts += report.parts;
@@ -64,10 +65,30 @@ class Timekeeper final : public Observer {
             {parts.compute_seconds / total, parts.update_seconds / total, parts.wire_seconds / total},
             bytes / std::ssize(steps_),
             worker_peak_,
-            server_peak_};
+            server_peak_,
+            run.plan,
+            run.measures_links ? link_speeds(run) : std::vector<LinkSpeed>{}};
   }
 
  private:
+  std::vector<LinkSpeed> link_speeds(const RunSpec& run) const {
+    const ClusterSpec& cluster = run.job.cluster;
+    const Layout layout(run.model_info, cluster.servers);
+    std::vector<double> bytes(cluster.servers);
+    for (const PieceId id : layout.every_piece())
+      bytes[layout.piece(id).shard] += static_cast<double>(layout.piece(id).size() * kFloatBytes);
+    std::vector<LinkSpeed> links;
+    for (const auto& [step, report] : steps_) {
+      for (Index worker = 0; worker < std::ssize(report.pull_seconds); ++worker) {
+        const Index server = server_measured(step, worker, cluster.servers);
+        if (report.pull_seconds[worker] > 0)
+          links.push_back({run.plan.tasks[cluster.workers + server].host, run.plan.tasks[worker].host,
+                           bytes[server] / report.pull_seconds[worker]});
+      }
+    }
+    return links;
+  }
+
   std::string title_;
   Console& console_;
   Stopwatch since_shown_;
@@ -111,7 +132,8 @@ std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit
                     .checkpoints = {folder.checkpoints(), "", ""},
                     .reporting = Reporting::kMemory,
                     .keeps_results = false,
-                    .traffic_only = unit == RateUnit::kBytes});
+                    .traffic_only = unit == RateUnit::kBytes,
+                    .measures_links = trial.measures_links});
   }
   std::vector<Measurement> rows;
   for (const RunSpec& run : runs) {
@@ -143,7 +165,8 @@ std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<
   return sizes;
 }
 
-int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options, Signals& signals) {
+int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options, Signals& signals,
+               const std::function<std::string(const std::vector<Measurement>&)>& own_report) {
   Console console;
   for (Trial& trial : trials) shorten(trial.settings, options.steps);
   const Job first = job_in_allocation(trials.front().settings);
@@ -153,7 +176,9 @@ int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& opt
   try {
     const std::vector<Measurement> rows = measure(trials, unit, folder, signals, console);
     console.show_status("");
-    print_result(options.json ? measurements_json(rows, unit) : measurements_table(rows, unit));
+    print_result(own_report     ? own_report(rows)
+                 : options.json ? measurements_json(rows, unit)
+                                : measurements_table(rows, unit));
     return 0;
   } catch (const Interrupted& interrupted) {
     return status_after(interrupted.signal);

@@ -16,7 +16,8 @@ struct Trial {
   Settings settings;
   // It may read the job's data into the token folder, which all trials share.
   std::function<ModelInfo(const Job& job, const Path& token_folder)> model_info;
-  Index bytes_each_slice = 0;  // Where bytes are the unit.
+  Index bytes_each_slice = 0;   // Where bytes are the unit.
+  bool measures_links = false;  // See Start.
 };
 
 // `settings` with each combination of the counts that can run at all.
@@ -25,6 +26,7 @@ std::vector<Settings> cluster_sizes(const Settings& settings, const std::vector<
 
 // Places every trial, runs one after the other on the same hosts, and prints what they measured. It returns
 // the exit status. With bytes as the unit, workers only pull and push.
-int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options, Signals& signals);
+int run_series(std::vector<Trial> trials, RateUnit unit, const BenchOptions& options, Signals& signals,
+               const std::function<std::string(const std::vector<Measurement>&)>& own_report = {});
 
 }  // namespace congru

@@ -73,6 +73,7 @@ void ThisMachine::start(const Spawn& spawn) {
   const TaskId task = spawn.peer.task;
   kill(task);
   assignment_.rank = spawn.rank;
+  assignment_.socket_threads = spawn.socket_threads;
   Command command{.arguments = {own_program(), kTaskCommand, task.name()},
                   .output = log_of(task),
                   .input = encode({.run = welcome_.run, .to = spawn.peer, .message = assignment_}).fields};

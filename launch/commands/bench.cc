@@ -4,7 +4,9 @@
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "launch/bench/built_in_job.h"
+#include "launch/bench/links.h"
 #include "launch/bench/series.h"
+#include "launch/cluster/job_runner.h"
 #include "launch/commands/commands.h"
 #include "worker/kind.h"
 
@@ -20,18 +22,25 @@ ModelInfo model_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
   return model_info;
 }
 
-}  // namespace
-
-int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
-                  Signals& signals) {
+// Without data, it is the built-in job, whose text is written into the folder.
+Settings job_to_measure(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                        const Path& folder) {
   Settings settings = files.empty() ? overrides : settings_from(files, overrides);
-  const TemporaryFolder folder;
   if (!settings.has("data.train")) {
-    const Settings own = std::exchange(settings, built_in_job(options.words, folder.path()));
+    const Settings own = std::exchange(settings, built_in_job(options.words, folder));
     settings.add(own);
   }
   // Speed does not depend on the weights, and those of another vocabulary would have to be rewritten first.
   settings.add_override("model.init=none", "congru bench");
+  return settings;
+}
+
+}  // namespace
+
+int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                  Signals& signals) {
+  const TemporaryFolder folder;
+  const Settings settings = job_to_measure(files, overrides, options, folder.path());
   std::optional<Corpus> corpus;
   const auto model_info = [&](const Job& job, const Path& token_folder) {
     const std::unique_ptr<Kind> kind = kind_of(job);
@@ -42,6 +51,35 @@ int bench_command(const Arguments& files, const Settings& overrides, const Bench
   for (Settings& size : cluster_sizes(settings, options.workers, options.replicas, options.servers))
     trials.push_back({"training", std::move(size), model_info});
   return run_series(std::move(trials), RateUnit::kTokens, options, signals);
+}
+
+int bench_links_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                        Signals& signals) {
+  constexpr Index kWidth = 1024;
+  constexpr Index kTriesEach = 2;
+  const TemporaryFolder folder;
+  Settings settings = job_to_measure(files, overrides, options, folder.path());
+  const Job job = job_in_allocation(settings);
+  if (job.cluster.servers == 0)
+    throw UsageError("this job has no servers, and so uses no links; name a cluster's hosts in a job file");
+  for (const std::string& key :
+       {fmt::format("train.slices={}", job.cluster.workers), std::string("train.staleness=0"),
+        std::string("train.precision=fp32"), std::string("cluster.weights_wire=fp32"),
+        std::string("cluster.device=cpu"), std::string("cluster.replicas=1")})
+    settings.add_override(key, "congru bench links");
+  ModelInfo of_job;
+  const auto model_info = [&](const Job& /*trial*/, const Path& token_folder) {
+    of_job = kind_of(job)->model_info(job, kind_of(job)->scan(job, token_folder));
+    const Index rows_each = options.link_mebibytes * (1 << 20) / (kWidth * kFloatBytes);
+    return model_of_one({"table", {job.cluster.servers * rows_each, kWidth}, Storage::kRows, 1}, rows_each);
+  };
+  BenchOptions all_pairs = options;
+  all_pairs.steps = kTriesEach * job.cluster.servers;
+  return run_series(
+      {{.measure = "links", .settings = settings, .model_info = model_info, .measures_links = true}},
+      RateUnit::kBytes, all_pairs, signals, [&](const std::vector<Measurement>& rows) {
+        return links_report(rows.front(), job, of_job, options.json);
+      });
 }
 
 int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,

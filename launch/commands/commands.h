@@ -29,6 +29,8 @@ int similar_command(const Path& run, const InputOptions& input, Index top);
 // With no `files`, or none that names data, a built-in job.
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
                   Signals& signals);
+int bench_links_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
+                        Signals& signals);
 int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
                         Signals& signals);
 // `files` describe the cluster.

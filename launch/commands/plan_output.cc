@@ -30,7 +30,7 @@ std::vector<Holding> holdings(const Layout& layout, const Plan& plan, const Plac
     const Range pieces = layout.pieces_of(id);
     Holding holding{layout.parameter(id).name, 0, pieces.count};
     for (PieceId piece = pieces.first; piece < pieces.end(); ++piece) {
-      if (plan.shard_of_piece[piece] != task.id.rank) continue;
+      if (layout.piece(piece).shard != task.id.rank) continue;
       ++holding.pieces;
       holding.bytes += layout.piece(piece).size() * kFloatBytes;
     }
@@ -52,7 +52,7 @@ std::string dot_text(std::string_view text) {
 }  // namespace
 
 std::string plan_table(const Job& job, const ModelInfo& model_info, const Plan& plan) {
-  const Layout layout(model_info);
+  const Layout layout(model_info, job.cluster.shards());
   Cells tasks{{"task", "host", "devices", "memory"},
               {"scheduler", job.hosts.empty() ? host_name() : "(where you start it)", "cpu",
                job.cluster.servers == 0 ? "in the process of worker/0" : in_units(plan.scheduler_bytes)}};
@@ -80,7 +80,10 @@ std::string plan_json(const ModelInfo& model_info, const Verdict& verdict) {
     report["problems"].push_back({{"message", message}, {"fix", fix}, {"rules", rules}});
   }
   if (const std::optional<Plan>& plan = verdict.plan) {
-    const Layout layout(model_info);
+    const Layout layout(
+        model_info,
+        std::max<Index>(1, std::ranges::count(plan->tasks, RoleKind::kServer,
+                                              [](const PlacedTask& task) { return task.id.role; })));
     report["tasks"].push_back({{"name", "scheduler"},
                                {"host", host_name()},
                                {"devices", Json::array({"cpu"})},

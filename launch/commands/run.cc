@@ -74,6 +74,8 @@ int run_command(const Arguments& files, const Settings& overrides, const Path& o
   if (job.cluster.servers == 0 && settings.has("cluster.servers"))
     throw UsageError(
         "`congru run` needs a server; for a store inside its process, start the program by itself");
+  if (job.cluster.weights_wire != Wire::kFp32)
+    throw UsageError("a program's pulls must give the store's exact values; leave cluster.weights_wire out");
   if (job.cluster.launcher == Launcher::kLocal) check_program(program.front());
   job.cluster.rank_command = program;
   const WorkFolder folder(out, Path(program.front()).filename(), job.cluster.launcher);

@@ -10,6 +10,7 @@
 #include "ops/bfloat16.h"
 #include "ops/cpu/gru.h"
 #include "ops/dropout_formula.h"
+#include "ops/int8_formula.h"
 #include "ops/linear.h"
 #include "ops/pooling_formulas.h"
 #include "ops/top_formulas.h"
@@ -70,6 +71,14 @@ void CpuDevice::each_row(ConstMatrix shape, const Work& work) {
   });
 }
 
+template <class Work>
+void CpuDevice::each_stretch(ConstMatrix shape, const Work& work) {
+  if (shape.rows != 1) return each_row(shape, [&](Index row) { work(row, Range{0, shape.cols}); });
+  pool_.run(divide_up(shape.cols, task_floats_), [&](Index task, int /*thread*/) {
+    work(0, chunk(shape.cols, task * task_floats_, task_floats_));
+  });
+}
+
 void CpuDevice::write_row(const float* in, float* out, Index count, Write write) const {
   if (count < kNarrowRow) {
     for (Index at = 0; at < count; ++at) out[at] = write == Write::kAdd ? out[at] + in[at] : in[at];
@@ -85,13 +94,24 @@ void CpuDevice::zero(Matrix out) {
 }
 
 void CpuDevice::round_to_bfloat16(Matrix values) {
-  each_row(values, [&](Index row) {
-    for (float& value : std::span(values.row(row), values.cols)) value = nearest_bfloat16(value);
+  each_stretch(values, [&](Index row, Range cols) {
+    for (float& value : std::span(values.row(row) + cols.first, cols.count)) value = nearest_bfloat16(value);
+  });
+}
+
+void CpuDevice::round_to_int8(const Int8Rounding& rounding, Ids ids, Matrix values) {
+  each_stretch(values, [&](Index row, Range cols) {
+    for (Index block = cols.first / kInt8Block; block * kInt8Block < cols.end(); ++block)
+      round_block_to_int8(rounding, ids.empty() ? 0 : ids[row], values.row(row), values.cols, block);
   });
 }
 
 void CpuDevice::copy(ConstMatrix in, Matrix out, Write write) {
-  each_row(in, [&](Index row) { write_row(in.row(row), out.row(row), in.cols, write); });
+  if (in.rows > 1 && in.contiguous() && out.stride == in.cols)
+    return copy({in.data, 1, in.size()}, {out.data, 1, in.size()}, write);
+  each_stretch(in, [&](Index row, Range cols) {
+    write_row(in.row(row) + cols.first, out.row(row) + cols.first, cols.count, write);
+  });
 }
 
 void CpuDevice::sum_columns(ConstMatrix in, float* sums, Write write) {
@@ -144,6 +164,16 @@ void CpuDevice::merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) {
       write_row(in.row(order[entry]), out.row(row), out.cols,
                 entry == starts[row] ? Write::kAssign : Write::kAdd);
     }
+  });
+}
+
+void CpuDevice::add_rows(ChosenRows left, ChosenRows right, Matrix out) {
+  each_row(out, [&](Index row) {
+    const Index of_left = left.rows[row];
+    const Index of_right = right.rows[row];
+    write_row(of_left >= 0 ? left.values.row(of_left) : right.values.row(of_right), out.row(row), out.cols,
+              Write::kAssign);
+    if ((of_left | of_right) >= 0) write_row(right.values.row(of_right), out.row(row), out.cols, Write::kAdd);
   });
 }
 

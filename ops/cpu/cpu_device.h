@@ -22,6 +22,7 @@ class CpuDevice : public Device {
   void zero(Matrix out) override;
   void copy(ConstMatrix in, Matrix out, Write write) override;
   void round_to_bfloat16(Matrix values) override;
+  void round_to_int8(const Int8Rounding& rounding, Ids ids, Matrix values) override;
   void multiply(const Product& product) override { multiplier_.multiply(product); }
   void multiply_lanes(const Product& product, Index lanes) override {
     multiplier_.multiply_lanes(product, lanes);
@@ -32,6 +33,7 @@ class CpuDevice : public Device {
   void gather_rows(ConstMatrix table, Ids ids, Matrix out) override;
   void scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) override;
   void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) override;
+  void add_rows(ChosenRows left, ChosenRows right, Matrix out) override;
 
   void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override;
 
@@ -59,6 +61,9 @@ class CpuDevice : public Device {
   void share_rows(ConstMatrix shape, const Work& work);
   template <class Work>
   void each_row(ConstMatrix shape, const Work& work);
+  // Calls work(row, columns). A single long row is shared among the threads too.
+  template <class Work>
+  void each_stretch(ConstMatrix shape, const Work& work);
   void write_row(const float* in, float* out, Index count, Write write) const;
   // From the logits' gradient, which has taken their place.
   void output_backward(const OutputLayer& layer, Write feature_write);

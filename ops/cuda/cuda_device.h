@@ -29,6 +29,9 @@ class CudaDevice final : public Device {
   void zero(Matrix out) override { cuda::zero(stream_, out); }
   void copy(ConstMatrix in, Matrix out, Write write) override { cuda::copy(stream_, in, out, write); }
   void round_to_bfloat16(Matrix values) override { cuda::round_to_bfloat16(stream_, values); }
+  void round_to_int8(const Int8Rounding& rounding, Ids ids, Matrix values) override {
+    cuda::round_to_int8(stream_, rounding, ids, values);
+  }
   void multiply(const Product& product) override;
   void multiply_lanes(const Product& product, Index lanes) override;
   void sum_columns(ConstMatrix in, float* sums, Write write) override {
@@ -44,6 +47,9 @@ class CudaDevice final : public Device {
   }
   void merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) override {
     cuda::merge_rows(stream_, in, order, starts, out);
+  }
+  void add_rows(ChosenRows left, ChosenRows right, Matrix out) override {
+    cuda::add_rows(stream_, left, right, out);
   }
 
   void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override {

@@ -13,11 +13,13 @@ void zero(Stream& stream, Matrix out);
 void zero_padding(Stream& stream, Matrix sequence, Ids lengths);
 void copy(Stream& stream, ConstMatrix in, Matrix out, Write write);
 void round_to_bfloat16(Stream& stream, Matrix values);
+void round_to_int8(Stream& stream, const Int8Rounding& rounding, Ids ids, Matrix values);
 void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write);
 void square_rows(Stream& stream, ConstMatrix in, float* squares);
 void gather_rows(Stream& stream, ConstMatrix table, Ids ids, Matrix out);
 void scatter_rows(Stream& stream, ConstMatrix in, Ids ids, Matrix table, Write write);
 void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix out);
+void add_rows(Stream& stream, ChosenRows left, ChosenRows right, Matrix out);
 
 // To and from bfloat16. `out_stride` counts those; `in` is contiguous.
 void narrow(Stream& stream, ConstMatrix in, void* out, Index out_stride);

@@ -1,5 +1,6 @@
 #include "ops/cuda/kernels.h"
 #include "ops/cuda/loops.cuh"
+#include "ops/int8_formula.h"
 #include "ops/pooling_formulas.h"
 
 namespace congru::cuda {
@@ -77,6 +78,26 @@ void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix ou
     float sum = in.row(entries[firsts[row]])[col];
     for (Index entry = firsts[row] + 1; entry < firsts[row + 1]; ++entry) sum += in.row(entries[entry])[col];
     out.row(row)[col] = sum;
+  });
+}
+
+void add_rows(Stream& stream, ChosenRows left, ChosenRows right, Matrix out) {
+  const auto staged = stream.stage(left.rows, right.rows);
+  const Index* left_rows = staged[0];
+  const Index* right_rows = staged[1];
+  const ConstMatrix one = left.values;
+  const ConstMatrix other = right.values;
+  each_element(stream, out.rows, out.cols, "add_rows", [=] __device__(Index row, Index col) {
+    float sum = left_rows[row] >= 0 ? one.row(left_rows[row])[col] : other.row(right_rows[row])[col];
+    if (left_rows[row] >= 0 && right_rows[row] >= 0) sum += other.row(right_rows[row])[col];
+    out.row(row)[col] = sum;
+  });
+}
+
+void round_to_int8(Stream& stream, const Int8Rounding& rounding, Ids ids, Matrix values) {
+  const Index* staged = ids.empty() ? nullptr : stream.stage(ids);
+  each_element(stream, values.rows, divide_up(values.cols, kInt8Block), "round_to_int8", [=] __device__(Index row, Index block) {
+    round_block_to_int8(rounding, staged == nullptr ? 0 : staged[row], values.row(row), values.cols, block);
   });
 }
 

@@ -35,8 +35,8 @@ void FixedParameters::load_model(const Path& file) {
   }
 }
 
-void FixedParameters::load_checkpoint(const Layout& layout, const std::vector<std::string>& files) {
-  stream_weights(layout, files,
+void FixedParameters::load_checkpoint(const ModelInfo& model_info, const std::vector<std::string>& files) {
+  stream_weights(model_info, files,
                  [this](ParameterId parameter, std::span<const float> values) { append(parameter, values); });
 }
 

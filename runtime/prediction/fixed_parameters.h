@@ -15,7 +15,7 @@ class FixedParameters final : public Parameters {
 
   void load_model(const Path& file);
   // `layout` is that of the run which saved them.
-  void load_checkpoint(const Layout& layout, const std::vector<std::string>& files);
+  void load_checkpoint(const ModelInfo& model_info, const std::vector<std::string>& files);
 
   void pull(const Slice& /*slice*/, std::span<const Lookup> /*lookups*/) override {}
   void receive(TaskId /*from*/, const Message& /*message*/) override {}

@@ -102,7 +102,7 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
       step_ = chosen.step;
       say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
       const ModelInfo as_trained = kind_->shapes(job_, lexicon_.sizes());
-      parameters_.load_checkpoint(Layout(as_trained), checkpoints.files(chosen));
+      parameters_.load_checkpoint(as_trained, checkpoints.files(chosen));
       return;
     }
   }

@@ -24,7 +24,7 @@ std::string for_updating(const Job& job) {
 std::string for_the_wire(const Job& job, const Plan& plan) {
   if (plan.hosts.size() == 1) return "on one host, use --workers 1 --servers 0, or raise train.batch";
   return fmt::format("add servers, or raise train.batch{}{}",
-                     job.cluster.wire == Wire::kFp32 ? R"(, or set cluster.wire = "bf16")" : "",
+                     job.cluster.wire != Wire::kInt8 ? R"(, or set cluster.wire = "int8")" : "",
                      job.cluster.encrypt ? ", or on a private network cluster.encrypt = false" : "");
 }
 

@@ -1,6 +1,7 @@
 #include "scheduler/placement/memory.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ops/device.h"
 
@@ -17,16 +18,21 @@ constexpr Index kCudaDeviceBytes = 1024 * kMebibyte;
 // The 35 bytes of a hash map's entry.
 constexpr Index kFloatsToFindAnId = 9;
 
+// The most gradients that adding so many slices in a tree holds, beside the first.
+Index partial_sums(Index slices) {
+  return static_cast<Index>(std::bit_width<std::uint64_t>(std::max<Index>(1, slices))) - 1;
+}
+
 }  // namespace
 
-MemoryModel::MemoryModel(const Job& job, const Layout& layout, const std::vector<Index>& shard_of_piece)
+MemoryModel::MemoryModel(const Job& job, const Layout& layout)
     : job_(job), work_(layout.model_info().workload), shares_(job.cluster.shards()) {
   for (PieceId id = 0; id < layout.piece_count(); ++id) {
     const Piece& piece = layout.piece(id);
     const ParameterSpec& spec = layout.parameter(piece);
     const int moments = (spec.rule ? spec.rule->optimizer : job.train.optimizer).moments();
     const Index state = moments * (spec.by_rows() ? spec.moment_cols() : piece.cols);
-    for (Share* share : {&shares_[shard_of_piece[id]], &all_}) {
+    for (Share* share : {&shares_[piece.shard], &all_}) {
       (spec.by_rows() ? share->tables : share->dense) += piece.size();
       if (!spec.frozen) share->state += piece.rows * state;
       share->most_moments = std::max(share->most_moments, moments);
@@ -65,7 +71,8 @@ Index MemoryModel::server(Index shard) const {
   // Two snapshots of the weights, and the slices that may arrive at once or be held back.
   const Index slices =
       job_.train.staleness > 0 ? job_.train.slices : std::min(job_.train.slices, 2 * job_.cluster.workers);
-  const Index messages = (2 + slices) * (share.dense + std::min(rows_of(slice_tokens()), share.tables));
+  const Index messages = (2 + slices + partial_sums(job_.train.slices / 2)) *
+                         (share.dense + std::min(rows_of(slice_tokens()), share.tables));
   return kProcessBytes + (shard_floats(share) + messages + 3 * starting_values_) * kFloatBytes;
 }
 
@@ -79,9 +86,15 @@ Index MemoryModel::replica(Backend backend, Index replicas) const {
   // Every replica's rows, gathered and merged.
   if (replicas > 1) floats += 3 * (rows_of(slice_tokens()) + replicas * work_.row_floats.fixed);
   if (job_.cluster.servers == 0) {
-    floats += shard_floats(all_) + (job_.train.slices > 1 ? all_.dense : 0);
+    floats +=
+        shard_floats(all_) +
+        (partial_sums(job_.train.slices) + (job_.cluster.weights_wire == Wire::kFp32 ? 0 : 1)) * all_.dense;
   } else {
-    floats += 2 * (all_.dense + rows_of(slice_tokens()));
+    const Index run = divide_up(job_.train.slices, job_.cluster.workers);
+    // A run that does not begin at a large node of the tree has partial sums at both ends.
+    const Index ends = std::has_single_bit<std::uint64_t>(run) && job_.train.slices % run == 0 ? 1 : 2;
+    floats += (2 + ends * partial_sums(run)) * all_.dense +
+              2 * (run > 1 ? 1 + run : 1) * std::min(rows_of(slice_tokens()), all_.tables);
   }
   // cuDNN keeps its own copy of the GRU's weights and of their gradient.
   if (gpu) floats += 2 * work_.gru_floats;

@@ -11,7 +11,7 @@ namespace congru {
 // Upper estimates of each task's peak, in bytes.
 class MemoryModel {
  public:
-  MemoryModel(const Job& job, const Layout& layout, const std::vector<Index>& shard_of_piece);
+  MemoryModel(const Job& job, const Layout& layout);
 
   Index scheduler() const;
   Index server(Index shard) const;

@@ -8,7 +8,6 @@
 #include "scheduler/placement/conflicts.h"
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/obstacles.h"
-#include "scheduler/placement/shards.h"
 
 namespace congru {
 namespace {
@@ -28,9 +27,9 @@ class Planner {
       : job_(job),
         cluster_(job.cluster),
         model_info_(model_info),
-        layout_(model_info),
-        plan_{.hosts = std::move(hosts), .shard_of_piece = assign_pieces(layout_, cluster_.shards())},
-        memory_(job, layout_, plan_.shard_of_piece),
+        layout_(model_info, cluster_.shards()),
+        plan_{.hosts = std::move(hosts)},
+        memory_(job, layout_),
         kernels_(kernels_demand(job, model_info)),
         steps_left_(search_limit) {
     for (BoundRule& bound : bind_rules(job))

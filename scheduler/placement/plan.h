@@ -25,7 +25,6 @@ struct Plan {
   Backend backend = Backend::kCpu;
   Index replicas = 1;
   std::vector<PlacedTask> tasks;  // The workers, then the servers.
-  std::vector<Index> shard_of_piece;
   Index scheduler_bytes = 0;
   std::vector<Index> rules_not_kept;  // Preferences, numbered from 1.
   std::vector<std::string> notes;     // What was chosen and why, and what stays idle.

@@ -6,7 +6,6 @@
 
 #include "base/wording.h"
 #include "scheduler/placement/memory.h"
-#include "scheduler/placement/shards.h"
 
 namespace congru {
 namespace {
@@ -96,9 +95,8 @@ Verdict with_parameters(Job job, const ModelInfo& model_info, Plan plan) {
   job.cluster.workers = count_tasks(plan, RoleKind::kWorker);
   job.cluster.servers = count_tasks(plan, RoleKind::kServer);
   job.train.batch = job.train.slices = job.cluster.workers;
-  const Layout layout(model_info);
-  plan.shard_of_piece = assign_pieces(layout, job.cluster.servers);
-  const MemoryModel memory(job, layout, plan.shard_of_piece);
+  const Layout layout(model_info, job.cluster.servers);
+  const MemoryModel memory(job, layout);
   std::vector<Index> bytes(plan.hosts.size());
   for (PlacedTask& server : std::span(plan.tasks).subspan(job.cluster.workers))
     bytes[server.host] += server.bytes = memory.server(server.id.rank);

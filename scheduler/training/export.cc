@@ -42,8 +42,9 @@ void export_table(const Layout& layout, ParameterId id, const SavedPieces& saved
 
 }  // namespace
 
-void stream_weights(const Layout& layout, const std::vector<std::string>& checkpoint_files,
+void stream_weights(const ModelInfo& model_info, const std::vector<std::string>& checkpoint_files,
                     const WeightSink& sink) {
+  const Layout layout(model_info, std::max<Index>(1, std::ssize(checkpoint_files)));  // As it was saved.
   const SavedPieces saved(layout, checkpoint_files);
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
     const ParameterSpec& spec = layout.parameter(id);
@@ -51,16 +52,16 @@ void stream_weights(const Layout& layout, const std::vector<std::string>& checkp
   }
 }
 
-void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, ExportedSteps steps,
-                  const Path& path) {
+void export_model(const ModelInfo& model_info, const std::vector<std::string>& checkpoint_files,
+                  ExportedSteps steps, const Path& path) {
   std::vector<NamedShape> tensors;
-  for (const ParameterSpec& spec : layout.model_info().parameters) {
+  for (const ParameterSpec& spec : model_info.parameters) {
     if (spec.exported()) tensors.push_back({spec.name, spec.shape});
   }
   Metadata metadata{{kStepMetadata, std::to_string(steps.weights)}};
   if (steps.last != steps.weights) metadata[kLastStepMetadata] = std::to_string(steps.last);
   SafetensorsWriter writer(path, tensors, metadata);
-  stream_weights(layout, checkpoint_files,
+  stream_weights(model_info, checkpoint_files,
                  [&](ParameterId /*id*/, std::span<const float> values) { writer.write(values); });
   writer.finish();
 }

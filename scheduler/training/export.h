@@ -21,11 +21,11 @@ struct ExportedSteps {
 using WeightSink = std::function<void(ParameterId, std::span<const float>)>;
 
 // Hands on a checkpoint's trained weights in order, a few MiB at a time.
-void stream_weights(const Layout& layout, const std::vector<std::string>& checkpoint_files,
+void stream_weights(const ModelInfo& model_info, const std::vector<std::string>& checkpoint_files,
                     const WeightSink& sink);
 
 // Writes them under PyTorch's names and shapes.
-void export_model(const Layout& layout, const std::vector<std::string>& checkpoint_files, ExportedSteps steps,
-                  const Path& path);
+void export_model(const ModelInfo& model_info, const std::vector<std::string>& checkpoint_files,
+                  ExportedSteps steps, const Path& path);
 
 }  // namespace congru

@@ -167,7 +167,7 @@ void Training::finish() {
   }
   // This comes last, so that a run which fails leaves any earlier model as it was.
   observer_.began(Activity::kExport, step);
-  export_model(Layout(run_.model_info), run_.checkpoints.files(chosen()), {step, step_}, run_.model_file);
+  export_model(run_.model_info, run_.checkpoints.files(chosen()), {step, step_}, run_.model_file);
   std::map<Split, Score> scores = evaluations_;
   if (earlier) scores[Split::kValid] = best_so_far_.best;
   observer_.finished(step, scores);

@@ -16,7 +16,9 @@ import time
 import tomllib
 from pathlib import Path
 
-from bar_chart import bar_chart
+from charts import bar_chart
+from compare_links import compare_links
+from markdown import spread, table
 
 HERE = Path(__file__).resolve().parent
 UNTIMED_STEPS = 5
@@ -25,6 +27,8 @@ TEXTS = {
     "char": (63, 1_000_000),
     "word": (10_000, 1_000_000),
     "sparse": (10**6, 5 * 10**6),
+    "links": (72, 100_000),
+    "rows": (100_000, 10**6),
     "large": (32_000, 5 * 10**6),
 }
 # Cores, Congru's flags and PyTorch's.
@@ -46,16 +50,6 @@ def write_text(path, words, tokens):
     draw.shuffle(stream)
     spelt = [chr(ord("0") + word) for word in stream] if path.stem == "char" else [f"w{word} " for word in stream]
     path.write_text("".join("".join(spelt[first : first + 50]) + "\n" for first in range(0, tokens, 50)))
-
-
-def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|", flush=True)
-    print()
-
-
-def spread(values, form=".2f"):
-    return f"**{statistics.median(values):{form}}** ({min(values):{form}} to {max(values):{form}})"
 
 
 class Comparison:
@@ -181,6 +175,8 @@ class Comparison:
 
     def clicks(self):
         os.environ.update(PYTHONPATH=str(self.options.build / "python"), GLOO_SOCKET_IFNAME="lo")
+        # `congru run` gives these to its ranks, so the peers get them too.
+        os.environ.update(MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(256 << 20))
         peer = HERE / "clicks_peer.py"
         script = [sys.executable, "-B", peer]
         cluster = [self.congru, "run", "--workers=2", "--servers=2", "--device=cpu", "--", *script, "congru"]
@@ -209,6 +205,9 @@ class Comparison:
             rows.append([*names, *medians, spread([theirs / ours for ours, theirs in pairs])])
         table(["Congru", "Peer", "Congru's step, ms", "The peer's", "Ratio of speeds (lowest to highest)"], rows)
 
+    def links(self):
+        compare_links(self)
+
     def ids(self):
         print(self.run("env", f"PYTHONPATH={self.options.build}/python", sys.executable, "-B", HERE / "many_ids.py"))
 
@@ -232,14 +231,14 @@ class Comparison:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parts = ["cpu", "tables", "reading", "store", "saves", "clicks", "ids"]
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default) and gpu")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default), gpu and links (as root)")
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--folder", type=Path, help="for the texts, which are made if missing, and the plot")
     parser.add_argument("--peer", type=Path, default=HERE / "pytorch_peer.py", help="another script like this one")
     given = parser.parse_args()
     given.folder = given.folder or given.build / "bench"
-    if unknown := set(given.parts) - {*parts, "gpu"}:
+    if unknown := set(given.parts) - {*parts, "gpu", "links"}:
         parser.error(f"there is no part {unknown.pop()}")
     for part in given.parts or parts:
         getattr(Comparison(given), part)()

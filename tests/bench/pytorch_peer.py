@@ -7,6 +7,7 @@ import ctypes
 import json
 import os
 import statistics
+import sys
 import tempfile
 import time
 import tomllib
@@ -73,7 +74,7 @@ def tune(threads, precision):
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
 
 
-def train(rank, options, meeting_file):
+def train(rank, options, meeting):
     job = tomllib.loads(options.job.read_text())
     plan = job["train"]
     ids, words = read_ids(options.job.parent / job["data"]["train"], job["data"].get("tokens") == "char")
@@ -88,8 +89,8 @@ def train(rank, options, meeting_file):
     else:
         optimizer = torch.optim.Adagrad(parameters, plan["rate"])
     if options.ranks > 1:
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        distributed.init_process_group("gloo", meeting_file.as_uri(), world_size=options.ranks, rank=rank)
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        distributed.init_process_group("gloo", meeting, world_size=options.ranks, rank=rank)
         network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
 
     state, stamps = None, []
@@ -116,6 +117,10 @@ if __name__ == "__main__":
     parser.add_argument("--ranks", type=int, default=1, help="above 1: DistributedDataParallel, over Gloo")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="fp32")
+    parser.add_argument("--rank", type=int, help="be only this one of the ranks")
+    parser.add_argument("--meeting", help="for --rank: the address of a file that all ranks share")
     given = parser.parse_args()
+    if given.rank is not None:
+        sys.exit(train(given.rank, given, given.meeting))
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(train, (given, Path(folder) / "meeting"), given.ranks)
+        torch.multiprocessing.spawn(train, (given, Path(folder, "meeting").as_uri()), given.ranks)

@@ -31,8 +31,7 @@ class Crowd final : public Network {
       answer(worker, Computed{slice, {1, 1}});
       if (++computed_ % run_.job.train.slices != 0) continue;
       for (Index server = 0; server < run_.job.cluster.servers; ++server)
-        answer(server_id(server),
-               Summed{slice.step, std::vector<double>(std::ranges::count(run_.plan.shard_of_piece, server))});
+        answer(server_id(server), Summed{slice.step});
     }
     now_ += 0.1;
     for (const double gap = 0.01 / static_cast<double>(1 + messages_.size()); !messages_.empty();

@@ -60,7 +60,7 @@ TEST_P(SameBits, OnAnyCluster) {
 TEST_P(SameBits, AfterInterruptionsAndChangesOfCluster) {
   EXPECT_EQ(interrupt("broken", cluster(2, 2), SIGINT).status, 128 + SIGINT);
   EXPECT_EQ(interrupt("broken", cluster(1, 0, 2), SIGKILL).status, -SIGKILL);
-  EXPECT_EQ(interrupt("broken", cluster(3, 1), SIGKILL).status, -SIGKILL);
+  EXPECT_EQ(interrupt("broken", cluster(3, 5), SIGKILL).status, -SIGKILL);
   EXPECT_EQ(interrupt("broken", cluster(1, 0), SIGTERM).status, 128 + SIGTERM);
 
   const auto reached = static_cast<Index>(events(sandbox / "broken", "step").back().numbers.at("step"));
@@ -69,6 +69,15 @@ TEST_P(SameBits, AfterInterruptionsAndChangesOfCluster) {
   const std::vector<double> resumed = series(events(sandbox / "broken", "resume"), "step");
   ASSERT_EQ(resumed.size(), 4);
   EXPECT_EQ(resumed.back(), reached);
+}
+
+TEST_P(SameBits, WhenTheWeightsAreCutAnewAtEachResume) {
+  const Words wide =
+      set({"model.embedding=90", "model.hidden=90", "cluster.wire=int8", "cluster.weights_wire=bf16"});
+  model_after("moved", wide + set({"train.steps=2"}) + cluster(1, 5));
+  model_after("moved", wide + set({"train.steps=4"}) + cluster(1, 0));
+  const Words to_the_end = wide + set({"train.steps=6"});
+  EXPECT_TRUE(model_after("moved", to_the_end + cluster(2, 7)) == model_after("whole", to_the_end));
 }
 
 TEST_P(SameBits, AfterADamagedCheckpoint) {

@@ -30,6 +30,7 @@ class SimulatedJob : public testing::Test {
                    .servers = servers,
                    .timeout_seconds = 2,
                    .wire = job.cluster.wire,
+                   .weights_wire = job.cluster.weights_wire,
                    .launcher = Launcher::kSsh};
     std::vector<Host> all;
     while (std::ssize(all) < hosts) all.push_back(host(std::ssize(all)));

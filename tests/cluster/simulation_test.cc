@@ -36,30 +36,6 @@ TEST_F(Simulated, LateAndRepeatedMessagesDoNotChangeWhatIsLearnt) {
   }
 }
 
-TEST_F(Simulated, TheBfloat16WireRoundsAlikeOnAnyClusterAndHalvesTheGradients) {
-  const auto pushed_bytes = [&] {
-    Index bytes = 0;
-    Simulation simulation(spec(3, 2), log, 1);
-    simulation.tap = [&](const Envelope& envelope) {
-      const auto* push = std::get_if<Push>(&envelope.message);
-      for (const Gradient& part : push != nullptr ? push->parts : std::vector<Gradient>{}) {
-        if (const auto* piece = std::get_if<PieceValues>(&part)) bytes += std::ssize(piece->values.bytes);
-      }
-      return true;
-    };
-    simulation.run_to_the_end();
-    return bytes;
-  };
-  const Index whole = pushed_bytes();
-  const Result exact = result_in(log);
-  job.cluster.wire = Wire::kBf16;
-  EXPECT_EQ(2 * pushed_bytes(), whole);
-  const Result rounded = result_in(log);
-  EXPECT_TRUE(rounded == undisturbed());
-  EXPECT_NE(rounded.figures.back(), exact.figures.back());
-  EXPECT_NEAR(rounded.figures.back(), exact.figures.back(), 0.01 * exact.figures.back());
-}
-
 TEST_F(Simulated, OneStaleSliceIsSynchronousTraining) {
   job.train.slices = 1;
   const Result expected = undisturbed();

@@ -2,22 +2,70 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <numeric>
+
+#include "base/exact_sum.h"
+
 namespace congru {
 namespace {
 
 TEST(Layout, PiecesCoverEveryElementOnce) {
   const ModelInfo model_info{
       {{"dense", {700, 401}}, {"table", {103, 7}, Storage::kRows}, {"few", {2}, Storage::kRows}}};
-  const Layout layout(model_info);
-  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
-    std::vector<int> covered(layout.parameter(id).size());
-    for (PieceId number = layout.pieces_of(id).first; number < layout.pieces_of(id).end(); ++number) {
-      const Piece& piece = layout.piece(number);
-      for (Index at = 0; at < piece.size(); ++at) {
-        ++covered.at(layout.first_element(piece, at / piece.cols) + at % piece.cols);
+  for (const Index shards : {1, 2, 7, 300}) {
+    const Layout layout(model_info, shards);
+    for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
+      std::vector<int> covered(layout.parameter(id).size());
+      for (PieceId number = layout.pieces_of(id).first; number < layout.pieces_of(id).end(); ++number) {
+        const Piece& piece = layout.piece(number);
+        EXPECT_EQ(piece.first % Layout::kBlockFloats, 0);
+        for (Index at = 0; at < piece.size(); ++at) {
+          ++covered.at(layout.first_element(piece, at / piece.cols) + at % piece.cols);
+        }
       }
+      EXPECT_TRUE(covered == std::vector<int>(covered.size(), 1)) << id << " on " << shards;
     }
-    EXPECT_EQ(covered, std::vector<int>(covered.size(), 1)) << id;
+  }
+}
+
+TEST(Layout, EveryShardHasAnEqualShareOfTheDenseWeightsAndOfTheCommonestRows) {
+  const std::vector<std::vector<Index>> models{
+      {700'001}, {9'000, 98'304, 196'608, 768, 768, 393'216}, std::vector<Index>(900, 300), {40'000'000, 3}};
+  for (const std::vector<Index>& sizes : models) {
+    ModelInfo model_info{{{"table", {100'000, 128}, Storage::kRows}}};
+    for (const Index size : sizes) model_info.parameters.push_back({"dense", {size}});
+    for (const Index shards : {2, 3, 5, 16, 32}) {
+      const Layout layout(model_info, shards);
+      std::vector<Index> floats(shards);
+      for (PieceId id = layout.pieces_of(1).first; id < layout.piece_count(); ++id)
+        floats[layout.piece(id).shard] += layout.piece(id).size();
+      EXPECT_LT(100 * shards * std::ranges::max(floats), 105 * std::reduce(sizes.begin(), sizes.end()))
+          << sizes[0] << " on " << shards;
+      std::vector<Index> rows(shards);
+      for (Index row = 0; row < 3 * shards; ++row) ++rows[layout.piece(layout.piece_of_row(0, row)).shard];
+      EXPECT_EQ(rows, std::vector<Index>(shards, 3));
+    }
+  }
+}
+
+TEST(ExactSum, DoesNotDependOnTheOrderOrTheGrouping) {
+  std::vector<float> terms(1 << 12, 1);
+  terms.front() = 0x1p60F;
+  ExactSum at_once;
+  at_once.add(terms);
+  ExactSum in_parts;
+  ExactSum rest;
+  in_parts.add(std::span(terms).last(5));
+  rest.add(std::span(terms).first(terms.size() - 5));
+  in_parts += rest;
+  EXPECT_EQ(at_once.value(), 0x1p60 + 4096);
+  EXPECT_EQ(in_parts.multiples, at_once.multiples);
+  for (const float term : {std::numeric_limits<float>::denorm_min(), 0.3F, std::numeric_limits<float>::max(),
+                           std::numeric_limits<float>::infinity()}) {
+    ExactSum one;
+    one.add({&term, 1});
+    EXPECT_EQ(one.value(), term);
   }
 }
 
@@ -32,8 +80,8 @@ TEST(Divisor, AgreesWithDivisionOverAll64Bits) {
   }
 }
 
-// Checkpoints are stored by piece, so these numbers may never change.
-TEST(Layout, TheCutIsPartOfTheCheckpointFormat) {
+// A table that was saved in another number of pieces loads row by row.
+TEST(Layout, ATablesCutIsTheSameOnCommonClusters) {
   const ModelInfo model_info{{{"dense", {10000, 200}},
                               {"small", {10000, 200}, Storage::kRows},
                               {"large", {1'000'002, 128}, Storage::kRows},
@@ -43,6 +91,8 @@ TEST(Layout, TheCutIsPartOfTheCheckpointFormat) {
   std::vector<Index> counts;
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) counts.push_back(layout.pieces_of(id).count);
   EXPECT_EQ(counts, (std::vector<Index>{16, 12, 132, 960, 7}));
+  for (const Index shards : {2, 3, 4, 6}) EXPECT_EQ(Layout(model_info, shards).pieces_of(1).count, 12);
+  EXPECT_EQ(Layout(model_info, 64).pieces_of(3).count, 960);
   EXPECT_EQ(layout.piece_of_row(1, 25), 16 + 1);
   EXPECT_EQ(layout.place_in_piece(1, 25), 2);
 }

@@ -28,8 +28,7 @@ class WorkerWithOneServer {
   }
 
   Start start{.job = {.cluster = {.servers = 1}},
-              .model_info = {{{"first", {1}}, {"second", {1}}, {"last", {2 * kLarge}}}},
-              .shard_of_piece = {0, 0, 0, 0}};
+              .model_info = {{{"first", {1}}, {"second", {1}}, {"last", {2 * kLarge}}}}};
   Layout layout{start.model_info};
   std::unique_ptr<Device> cpu = open_cpu(1);
   Mailbag mail;

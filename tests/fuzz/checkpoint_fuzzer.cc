@@ -41,7 +41,7 @@ void read_checkpoint(std::string_view input) {
   const auto cpu = open_cpu(1);
   Shard shard(*cpu, layout, layout.every_piece(), 1);
   load_shard(shard, checkpoints.files(*found));
-  export_model(layout, checkpoints.files(*found), {found->step}, folder.path() / "model");
+  export_model(start.model_info, checkpoints.files(*found), {found->step}, folder.path() / "model");
 }
 
 }  // namespace

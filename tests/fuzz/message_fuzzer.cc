@@ -19,7 +19,7 @@ struct Nowhere final : Network {
 void read_messages(std::string_view input) {
   Start start = small_start();
   start.job.train.staleness = std::ssize(input) % 2;
-  start.job.cluster.wire = input.size() % 3 == 0 ? Wire::kBf16 : Wire::kFp32;
+  start.job.cluster.wire = static_cast<Wire>(input.size() % 3);
   const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
   Nowhere network;

@@ -30,7 +30,7 @@ void seed_messages(const Path& folder) {
             from(worker_id(0), Push{1, slice, {RowValues{{1, {0}}, payload_of({3})}}}) +
             from(worker_id(0), Computed{{Split::kTrain, 1, slice}, {1, 1}});
   }
-  put(folder, step + from(server_id(0), Summed{1, {1, 2, 3}}) + from(kScheduler, Apply{1, 0.1, 1}));
+  put(folder, step + from(server_id(0), Summed{1, {{1, 2, 3}}}) + from(kScheduler, Apply{1, 0.1, 1}));
   put(folder, from(server_id(0), Weights{1, {{0, payload_of({1, 2})}}}));
   put(folder, from(agent, Join{"b"}) +
                   from(agent, Offer{{.cores = 2, .gpus = {{0}, {1}}, .nvlink = {{0, 1}}}}) +
@@ -57,7 +57,7 @@ void seed_files(const Path& corpus) {
   const Path file = checkpoints.files(checkpoint)[0];
   put(corpus / "checkpoint",
       read_file(file.parent_path() / "manifest.json").append(kMark).append("+") + read_file(file));
-  export_model(layout, {file}, {1}, folder.path() / "model");
+  export_model(start.model_info, {file}, {1}, folder.path() / "model");
   put(corpus / "safetensors", read_file(folder.path() / "model"));
 
   Job job{.data = {.train = {"a", "b"}},

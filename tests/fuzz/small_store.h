@@ -8,7 +8,6 @@ namespace congru::test {
 inline Start small_start() {
   return {.job = {.train = {.slices = 2}, .cluster = {.servers = 1}},
           .model_info = {{{"dense", {2}}, {"table", {2, 1}, Storage::kRows}}},
-          .shard_of_piece = {0, 0, 0},
           .servers = {{{server_id(0)}}}};
 }
 

@@ -73,6 +73,20 @@ TEST_F(GpuTraining, ASampledSoftmaxAndAHalvedWireFollowTheCpu) {
   }
 }
 
+TEST_F(GpuTraining, SumsOfSlicesInBytesWithHalvedWeightsFollowTheCpu) {
+  job.train.steps = 2;
+  job.train.slices = 3;
+  job.model.samples = 4;
+  const auto lossy = [&](const std::string& name, ClusterSpec cluster) {
+    cluster.wire = Wire::kInt8;
+    cluster.weights_wire = Wire::kBf16;
+    return figures(name, cluster);
+  };
+  const auto expected = lossy("cpu", {.device = kCpu});
+  expect_close(lossy("alone", {.device = kCuda, .replicas = 1}), expected);
+  expect_close(lossy("servers", {.servers = 2, .device = kCuda, .replicas = 2}), expected);
+}
+
 class StreamOrder : public GpuTraining, public testing::WithParamInterface<int> {};
 INSTANTIATE_TEST_SUITE_P(Kinds, StreamOrder, testing::Range(0, 4), [](const auto& tested) {
   return std::string(name_of(static_cast<ModelKind>(tested.param)));

@@ -70,6 +70,27 @@ TEST(Bench, RefusesAnImpossibleSizeBeforeItMeasuresAny) {
   EXPECT_EQ(congru({"bench", "store", "--rows", "9", "--table-rows", "8"}).status, 2);
 }
 
+TEST(Bench, LinksAreMeasuredBothWaysAndAllowAShorterStepInInt8) {
+  const auto measured = [](const std::string& wire) {
+    const Sandbox sandbox;
+    const std::string hosts = sandbox.write("hosts.toml", "[[hosts]]\nname = 'a'\n[[hosts]]\nname = 'b'\n");
+    Program first({"join", sandbox / "out", "--name", "a"});
+    Program second({"join", sandbox / "out", "--name", "b"});
+    const Ended ended = congru(Words{"bench", "links", write_small_job(sandbox), hosts, "--launcher",
+                                     "manual", "--json", "--mebibytes", "1", "--out", sandbox / "out"} +
+                               set({"cluster.listen=127.0.0.1", "cluster.wire=" + wire}));
+    EXPECT_TRUE(succeeded(ended));
+    return Json::parse(ended.out);
+  };
+  const Json whole = measured("fp32");
+  ASSERT_EQ(whole["links"].size(), 2);
+  EXPECT_EQ(whole["links"][0]["from"], whole["links"][1]["to"]);
+  EXPECT_NEAR(whole["push_seconds"].get<double>() / whole["pull_seconds"].get<double>(), 1, 0.3);
+  const Json bytes = measured("int8");
+  EXPECT_LT(bytes["push_seconds"].get<double>() / bytes["pull_seconds"].get<double>(), 0.4);
+  EXPECT_EQ(congru({"bench", "links", "--words", "100"}).status, 2);
+}
+
 TEST(Bench, KeepsTheSameAgentsForEverySize) {
   const Sandbox sandbox;
   const std::string hosts = sandbox.write("hosts.toml", "[[hosts]]\nname = 'a'\n[[hosts]]\nname = 'b'\n");

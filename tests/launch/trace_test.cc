@@ -77,7 +77,7 @@ std::string verdict_on(const StepParts& parts, Activity pause, double pause_seco
 TEST(Bottleneck, NamesTheLargestPartWithItsShareAndARemedy) {
   EXPECT_TRUE(mentions(verdict_on({9, 0, 0}, Activity::kSave, 0), {"computing", "90%", "cores"}));
   EXPECT_TRUE(mentions(verdict_on({1, 7, 1}, Activity::kSave, 0), {"updating", "70%", "add servers"}));
-  EXPECT_TRUE(mentions(verdict_on({1, 1, 6}, Activity::kSave, 0), {"wire", "60%", "bf16"}));
+  EXPECT_TRUE(mentions(verdict_on({1, 1, 6}, Activity::kSave, 0), {"wire", "60%", "int8"}));
   EXPECT_TRUE(mentions(verdict_on({2, 1, 2}, Activity::kSave, 0), {"waiting", "50%", "train.slices"}));
   EXPECT_TRUE(mentions(verdict_on({9, 0, 0}, Activity::kSave, 60), {"saving", "75%", "checkpoint_seconds"}));
   EXPECT_TRUE(mentions(verdict_on({9, 0, 0}, Activity::kEvaluate, 80), {"evaluating", "80%", "data.valid"}));

@@ -7,7 +7,6 @@
 #include "job/layout.h"
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/plan.h"
-#include "scheduler/placement/shards.h"
 #include "worker/kind.h"
 
 // The planner against a search that tries every host for every task, and reads each rule as the manual does.
@@ -82,8 +81,8 @@ class Exhaustive {
   explicit Exhaustive(const Job& job)
       : job_(job),
         model_info_(kind_of(job)->shapes(job, {3000})),
-        layout_(model_info_),
-        memory_(job, layout_, assign_pieces(layout_, job.cluster.servers)) {}
+        layout_(model_info_, job.cluster.shards()),
+        memory_(job, layout_) {}
 
   const ModelInfo& model_info() const { return model_info_; }
 
@@ -266,18 +265,6 @@ TEST(Placement, AnOddRingConflictsAsAWholeAndALimitIsNotCalledImpossible) {
   const Problem limited = place(job, model_info, job.hosts, 1000).problems.at(0);
   EXPECT_NE(limited.message.find("reached its limit"), std::string::npos) << limited.message;
   EXPECT_TRUE(limited.rules.empty());
-}
-
-TEST(Placement, ShardsAreBalanced) {
-  const ModelInfo model_info =
-      kind_of({})->shapes({.model = {.embedding = 512, .hidden = 512, .layers = 2}}, {200'000});
-  const Layout layout(model_info);
-  for (const Index servers : {2, 3, 5, 7}) {
-    std::vector<Index> floats(servers);
-    const std::vector<Index> shards = assign_pieces(layout, servers);
-    for (PieceId id = 0; id < layout.piece_count(); ++id) floats[shards[id]] += layout.piece(id).size();
-    EXPECT_LT(100 * std::ranges::max(floats), 105 * std::ranges::min(floats)) << servers;
-  }
 }
 
 }  // namespace

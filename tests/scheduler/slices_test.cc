@@ -37,6 +37,36 @@ TEST(Dispatcher, AWorkerWithACancelledSliceIsBusyUntilItReports) {
   EXPECT_EQ(mail.take<Compute>().at(0).second.attempt, 2);
 }
 
+TEST(Dispatcher, GivesRunsUntilOneWorkerHasHeldUpTwoSteps) {
+  Mailbag mail;
+  Dispatcher dispatcher;
+  double now = 0;
+  // Worker 1 takes so many times as long as worker 0.
+  const auto run_length_of_step = [&](Index step, double slowness) {
+    for (Index slice = 0; slice < 4; ++slice)
+      dispatcher.add({{Split::kTrain, step, slice}, 0, {slice, 1}, 4});
+    dispatcher.deal_runs({0, 1});
+    dispatcher.hand_out({0, 1}, true, mail);
+    const Index length = mail.take<Compute>().at(0).second.run.count;
+    const double began = now;
+    for (const Index worker : {0, 1}) {
+      dispatcher.speeds().tick(now = began + (worker == 0 ? 1 : slowness));
+      while (const std::optional<Slice> slice = dispatcher.slice_of(worker)) {
+        dispatcher.finish(worker, {*slice});
+        dispatcher.hand_out({0, 1}, true, mail);
+      }
+    }
+    mail.take<Compute>();
+    return length;
+  };
+  std::vector<Index> lengths;
+  for (const double slowness : {1.0, 3.0, 1.2, 3.0, 3.0, 1.0})
+    lengths.push_back(run_length_of_step(std::ssize(lengths) + 1, slowness));
+  EXPECT_EQ(lengths, (std::vector<Index>{2, 2, 2, 2, 2, 1}));
+  dispatcher.speeds().tick(now += 100);
+  EXPECT_EQ(run_length_of_step(7, 1), 2);
+}
+
 TEST(Schedule, RateWarmsUpAndThenDecaysByEpoch) {
   const Schedule schedule({.epochs = 4, .rate = 8, .decay = 0.5, .decay_after = 2, .warmup = 4},
                           {.steps_per_epoch = 10});

@@ -18,8 +18,7 @@ class OneServer : public testing::Test {
   static Start start() {
     return {
         .job = {.train = {.optimizer = {OptimizerKind::kSgd}, .slices = 3}},
-        .model_info = {{{"dense", {1}, Storage::kDense, 0, {1}}, {"table", {2}, Storage::kRows, 0, {1, 1}}}},
-        .shard_of_piece = {0, 0, 0}};
+        .model_info = {{{"dense", {1}, Storage::kDense, 0, {1}}, {"table", {2}, Storage::kRows, 0, {1, 1}}}}};
   }
 
   void push(Index step, Index slice, float dense, std::vector<Index> ids = {}, std::vector<float> rows = {}) {
@@ -35,7 +34,7 @@ class OneServer : public testing::Test {
   Server server{*cpu, layout, given, 0, mail};
 };
 
-TEST_F(OneServer, AddsSlicesInTheirOrderAndEachOnce) {
+TEST_F(OneServer, AddsSlicesInTheTreesOrderAndEachOnce) {
   // In slice order the 1 is lost to rounding. In order of arrival it would survive.
   push(1, 2, -1e8F, {1}, {-1e8F});
   push(1, 2, -1e8F, {1}, {-1e8F});
@@ -46,7 +45,7 @@ TEST_F(OneServer, AddsSlicesInTheirOrderAndEachOnce) {
   push(1, 1, 1, {1}, {1});
   const auto reports = mail.take<Summed>();
   ASSERT_EQ(reports.size(), 1);
-  EXPECT_EQ(reports[0].second.squares, (std::vector<double>{0, 9, 0}));
+  EXPECT_EQ(reports[0].second.squares.value(), 9);
 }
 
 TEST_F(OneServer, TakesTheRestOfATableFromWhoeverDoesItsSliceAgain) {
@@ -59,7 +58,18 @@ TEST_F(OneServer, TakesTheRestOfATableFromWhoeverDoesItsSliceAgain) {
   part(0, 3);
   EXPECT_TRUE(mail.take<Summed>().empty());
   part(1, 4);
-  EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{0, 25, 16}));
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares.value(), 25 + 16);
+}
+
+TEST_F(OneServer, AWorkersSumOfSlicesReplacesOrRepeatsThoseThatALostWorkerHasPushed) {
+  const Push pair{1, 0, {PieceValues{0, payload_of({3})}, RowValues{{1, {0, 1}}, payload_of({4, 5})}}, 0, 2};
+  push(1, 0, 1, {0}, {4});
+  server.receive(kWorker, pair);
+  push(1, 1, 2, {1}, {5});
+  server.receive(kWorker, pair);
+  push(1, 2, 10, {1}, {1});
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares.value(), 13 * 13 + 4 * 4 + 6 * 6);
+  EXPECT_THROW(server.receive(kWorker, Push{1, 1, pair.parts, 0, 2}), Error);
 }
 
 TEST_F(OneServer, ALaterAttemptBeginsTheSumAnew) {
@@ -71,7 +81,7 @@ TEST_F(OneServer, ALaterAttemptBeginsTheSumAnew) {
     server.receive(kWorker, EndSlice{1, slice, 4});
   }
   const Summed summed = mail.take<Summed>().at(0).second;
-  EXPECT_EQ(summed.squares, (std::vector<double>{9, 0, 0}));
+  EXPECT_EQ(summed.squares.value(), 9);
   EXPECT_EQ(summed.attempts, 3 * 4);
 }
 
@@ -83,7 +93,7 @@ TEST_F(OneServer, ALostRanksPartsLeaveTheSumAndTheOtherRanksStay) {
       Push{1, 1, {PieceValues{0, payload_of({100})}, RowValues{{1, {0}}, payload_of({100}), 0, false}}});
   push(1, 2, 2, {1}, {4});
   server.receive(kScheduler, EndSlice{1, 1, 1});
-  EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{9, 4, 16}));
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares.value(), 9 + 4 + 16);
 }
 
 TEST_F(OneServer, CountsWhatWasSentAheadOnlyIfAPushRefersToIt) {
@@ -94,7 +104,7 @@ TEST_F(OneServer, CountsWhatWasSentAheadOnlyIfAPushRefersToIt) {
   EXPECT_THROW(server.receive(worker_id(1), Push{1, 1, {reference}}), Error);
   server.receive(kWorker, Push{1, 1, {reference, RowValues{{1}}}});
   push(1, 2, 0);
-  EXPECT_EQ(mail.take<Summed>().at(0).second.squares, (std::vector<double>{9, 0, 0}));
+  EXPECT_EQ(mail.take<Summed>().at(0).second.squares.value(), 9);
 }
 
 TEST_F(OneServer, APullWaitsForTheStepBeforeAndIsPassedAfterItsOwn) {
@@ -129,8 +139,7 @@ TEST_F(OneServer, SendsItsWeightsWithoutACopyAndLeavesAnUnsentAnswerAsItWas) {
 TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
   constexpr Index kPieces = 7;
   const Start large{.job = {.train = {.optimizer = {OptimizerKind::kSgd}}, .cluster = {.servers = 1}},
-                    .model_info = {{{"dense", {kPieces * Layout::kDensePieceFloats}}}},
-                    .shard_of_piece = std::vector<Index>(kPieces)};
+                    .model_info = {{{"dense", {kPieces * Layout::kDensePieceFloats}}}}};
   const Layout pieces(large.model_info);
   Server own(*cpu, pieces, large, 0, mail);
   const auto step = [&](Index number) {
@@ -174,8 +183,8 @@ TEST_F(OneServer, AppliesStaleSlicesEachOnItsOwnInTheOrderDecided) {
   }
   const auto reports = mail.take<Summed>();
   ASSERT_EQ(reports.size(), 2);
-  EXPECT_EQ(reports[0].second.squares, (std::vector<double>{9, 0, 36}));
-  EXPECT_EQ(reports[1].second.squares, (std::vector<double>{1, 0, 4}));
+  EXPECT_EQ(reports[0].second.squares.value(), 9 + 36);
+  EXPECT_EQ(reports[1].second.squares.value(), 1 + 4);
 
   stale.receive(kWorker, Pull{2, 42, true, {{1, {1}}}, 2});
   stale.receive(kScheduler, Apply{.step = 1, .rate = 1, .scale = 0.5, .slice = 2});

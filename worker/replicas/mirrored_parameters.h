@@ -31,6 +31,9 @@ class MirroredParameters final : public Parameters {
   Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;
+  void send_pushed() override {
+    if (source_ != nullptr) source_->send_pushed();
+  }
 
  private:
   struct Copy {

@@ -15,11 +15,13 @@ Index full_bucket_floats(const ModelInfo& model_info) {
 
 }  // namespace
 
-ReducedParameters::ReducedParameters(Parameters& inner, const ModelInfo& model_info, Link& link, Board& board)
+ReducedParameters::ReducedParameters(Parameters& inner, const ModelInfo& model_info, Link& link, Board& board,
+                                     bool has_servers)
     : inner_(inner),
       model_info_(model_info),
       link_(link),
       board_(board),
+      has_servers_(has_servers),
       full_bucket_floats_(full_bucket_floats(model_info)) {
   for (const ParameterSpec& spec : model_info.parameters)
     gathered_.emplace_back(link.device(), spec.rows(), spec.cols());
@@ -28,7 +30,11 @@ ReducedParameters::ReducedParameters(Parameters& inner, const ModelInfo& model_i
 // A layer asks for this just before it computes. So a bucket holds whole layers, and leaves when there is
 // work for it to overlap.
 Matrix ReducedParameters::gradient(ParameterId parameter) {
-  if (bucket_floats_ >= full_bucket_floats_) send_bucket();
+  if (bucket_.empty() || bucket_floats_ < full_bucket_floats_) return inner_.gradient(parameter);
+  // A GPU has reduced the bucket before while it computed this one. A CPU reduces at once.
+  if (has_servers_) push_reduced();
+  send_bucket();
+  if (has_servers_ && link_.device().on_host()) push_reduced();
   return inner_.gradient(parameter);
 }
 
@@ -51,6 +57,16 @@ void ReducedParameters::send_bucket() {
   if (!bucket_.empty()) link_.all_reduce(bucket_);
   bucket_.clear();
   bucket_floats_ = 0;
+  reducing_ = pushed_.size();
+}
+
+void ReducedParameters::push_reduced() {
+  if (passed_on_ == reducing_) return;
+  link_.finish();
+  for (; passed_on_ < reducing_; ++passed_on_) {
+    if (!model_info_.parameters[pushed_[passed_on_]].by_rows()) inner_.push(pushed_[passed_on_]);
+  }
+  inner_.send_pushed();
 }
 
 // The ids are on the host already, so only the values cross between devices.
@@ -82,15 +98,17 @@ void ReducedParameters::finish_if_last() {
   }
   if (!broadcasts_.empty()) link_.broadcast(broadcasts_);
   link_.finish();
-  for (const ParameterId id : pushed_) {
+  for (std::size_t at = 0; at < pushed_.size(); ++at) {
+    const ParameterId id = pushed_[at];
     if (model_info_.parameters[id].by_rows()) {
       gathered_[id].merge();
       inner_.push(id, gathered_[id]);
-    } else {
+    } else if (at >= passed_on_) {
       inner_.push(id);
     }
   }
   pushed_.clear();
+  reducing_ = passed_on_ = 0;
 }
 
 }  // namespace congru

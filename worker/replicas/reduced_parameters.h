@@ -18,7 +18,9 @@ class ReducedParameters final : public Parameters {
   };
   using Board = std::vector<Posted>;  // By rank.
 
-  ReducedParameters(Parameters& inner, const ModelInfo& model_info, Link& link, Board& board);
+  // With `has_servers`, a bucket goes on to them as soon as it is reduced.
+  ReducedParameters(Parameters& inner, const ModelInfo& model_info, Link& link, Board& board,
+                    bool has_servers = false);
 
   void pull(const Slice& slice, std::span<const Lookup> lookups) override { inner_.pull(slice, lookups); }
   void receive(TaskId from, const Message& message) override { inner_.receive(from, message); }
@@ -33,6 +35,7 @@ class ReducedParameters final : public Parameters {
 
  private:
   void send_bucket();
+  void push_reduced();
   void add_broadcasts_of(ParameterId table);
   void finish_if_last();
 
@@ -40,11 +43,14 @@ class ReducedParameters final : public Parameters {
   const ModelInfo& model_info_;
   Link& link_;
   Board& board_;
+  bool has_servers_;
   Index full_bucket_floats_;
   std::vector<Matrix> bucket_;
   Index bucket_floats_ = 0;
   std::vector<Broadcast> broadcasts_;
   std::vector<ParameterId> pushed_;
+  std::size_t reducing_ = 0;         // The first so many of those are in buckets that were sent...
+  std::size_t passed_on_ = 0;        // ...and of these, the dense ones have gone on.
   std::vector<RowSparse> gathered_;  // By parameter.
 };
 

@@ -12,7 +12,7 @@ Replicas::Replicas(const std::vector<Member>& members, const ModelInfo& model_in
   const bool mirrored = members.back().parameters == nullptr;
   for (const auto& [link, model, parameters] : members) {
     if (mirrored) mirror_list_.push_back(&mirrors_.emplace_back(parameters, model_info, *link));
-    reduced_.emplace_back(mirrored ? mirrors_.back() : *parameters, model_info, *link, board_);
+    reduced_.emplace_back(mirrored ? mirrors_.back() : *parameters, model_info, *link, board_, mirrored);
   }
 }
 

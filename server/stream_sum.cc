@@ -1,0 +1,81 @@
+#include "server/stream_sum.h"
+
+namespace congru {
+
+void Term::add(Gradient part) {
+  const auto* const rows = std::get_if<RowValues>(&part);
+  const Index number = rows != nullptr ? rows->part : 0;
+  const bool is_last = rows == nullptr || rows->last;
+  if (parts_.try_emplace(number, std::move(part)).second && is_last) part_count_ = number + 1;
+}
+
+StreamSum::StreamSum(Shard& shard, const Job& job, PieceId stream)
+    : shard_(shard), id_(stream), piece_(shard.layout().piece(stream)) {
+  const Rounding rounding(job, shard.layout().model_info(), piece_.parameter);
+  const ParameterSpec& spec = shard.layout().parameter(piece_);
+  wire_ = rounding.wire();
+  if (spec.by_rows()) {
+    rows_.emplace(shard.device(), rounding, spec);
+  } else {
+    dense_.emplace(shard.device(), rounding, Range{piece_.first, piece_.cols});
+  }
+}
+
+void StreamSum::begin(const SumOf& sum) {
+  if (rows_) rows_->begin(sum, &shard_.row_sum(piece_.parameter));
+  if (dense_) dense_->begin(sum, shard_.dense_sum().row(shard_.blocks(id_).first));
+}
+
+void StreamSum::add(Range slices, const Term& term, Scratch& scratch) {
+  if (!dense_) return add_rows(slices, term, scratch);
+  const Payload& payload = std::get<PieceValues>(term.parts().begin()->second).values;
+  if (payload.bytes.empty()) return dense_->add(slices, nullptr);
+  const float* values = floats_in_place(wire_, payload, shard_.device());
+  if (values == nullptr) {
+    const Matrix unpacked = scratch.values.resize(1, piece_.cols);
+    unpack(wire_, payload, shard_.device(), unpacked);
+    values = unpacked.data;
+  }
+  dense_->add(slices, values);
+}
+
+void StreamSum::add_rows(Range slices, const Term& term, Scratch& scratch) {
+  const auto& first = std::get<RowValues>(term.parts().begin()->second);
+  if (const float* values = floats_in_place(wire_, first.values, shard_.device());
+      values != nullptr && term.parts().size() == 1) {
+    return rows_.value().add(slices, {first.rows.ids,
+                                      {values, std::ssize(first.rows.ids), piece_.cols},
+                                      first.counts,
+                                      first.values.owner});
+  }
+  scratch.ids.clear();
+  scratch.counts.clear();
+  for (const auto& [number, part] : term.parts()) {
+    const auto& rows = std::get<RowValues>(part);
+    scratch.ids.insert(scratch.ids.end(), rows.rows.ids.begin(), rows.rows.ids.end());
+    scratch.counts.insert(scratch.counts.end(), rows.counts.begin(), rows.counts.end());
+  }
+  if (scratch.counts.size() != scratch.ids.size()) scratch.counts.clear();
+  // A step of one slice needs no copy beside the shard's.
+  RowSparse* const result = rows_.value().result_if_whole(slices);
+  if (result == nullptr) scratch.values.grow_for(std::ssize(scratch.ids) * piece_.cols);
+  const Matrix values = result != nullptr ? result->append(scratch.ids)
+                                          : scratch.values.resize(std::ssize(scratch.ids), piece_.cols);
+  Index done = 0;
+  for (const auto& [number, part] : term.parts()) {
+    const auto& rows = std::get<RowValues>(part);
+    unpack(wire_, rows.values, shard_.device(), values.row_range({done, std::ssize(rows.rows.ids)}));
+    done += std::ssize(rows.rows.ids);
+  }
+  if (result == nullptr) return rows_.value().add(slices, {scratch.ids, values, scratch.counts});
+  result->counts() = scratch.counts;
+}
+
+bool StreamSum::finish() {
+  if (!dense_) return false;
+  const bool has_sum = dense_->nodes().front().has_values;
+  shard_.set_left_out(id_, !has_sum);
+  return has_sum;
+}
+
+}  // namespace congru

@@ -1,0 +1,81 @@
+"""The tables and the plot of "On a slow network" in docs/performance.md."""
+
+import json
+import statistics
+import tomllib
+
+from charts import line_chart
+from markdown import spread, table
+from shaped_hosts import MEGABITS, ShapedHosts, isolate
+
+HOSTS = (4, 8, 16, 32)
+# TCP's and Ethernet's headers, of each packet.
+PACKET_OVERHEAD = 1514 / 1448
+
+
+def median_of(runs):
+    return statistics.median(run["seconds"] for run in runs)
+
+
+def link_seconds(hosts, floats):
+    """Each host pushes all but its own server's share, and then serves that share to all others."""
+    return 2 * (hosts - 1) / hosts * floats * 32 * PACKET_OVERHEAD / (MEGABITS * 1e6)
+
+
+def against_all_reduce(hosts, job, pairs):
+    """Returns Congru's runs, and Gloo's seconds."""
+    runs, peers = [], []
+    for _ in range(pairs):
+        runs.append(hosts.train(job))
+        peers.append(hosts.all_reduce_seconds(runs[-1]["floats"]))
+    return runs, peers
+
+
+def variations(comparison, hosts, runs, gloo):
+    job, pairs = comparison.job("links"), range(comparison.options.pairs)
+    sliced = [hosts.train(job, f"train.slices={4 * len(hosts.names)}") for _ in pairs]
+    lossy = [hosts.train(job, "cluster.wire=int8", "cluster.weights_wire=bf16") for _ in pairs]
+    by_rows = comparison.job("rows")
+    plan = tomllib.loads(by_rows.read_text())["train"]
+
+    def data_parallel():
+        flags = ["-B", comparison.options.peer, by_rows, f"--ranks={len(hosts.names)}"]
+        printed = hosts.peer(lambda rank, meeting: [*flags, f"--rank={rank}", f"--meeting={meeting}"])
+        return plan["batch"] * plan["length"] / json.loads(printed[0])["tokens_per_second"]
+
+    rows = comparison.pairs(lambda: hosts.train(by_rows)["seconds"], data_parallel)
+    ours, theirs = (statistics.median(side) for side in zip(*rows, strict=True))
+    return [
+        [
+            "The bytes with four slices a worker, over those with one",
+            spread([sum(four["bytes"]) / sum(one["bytes"]) for four, one in zip(sliced, runs, strict=True)]),
+        ],
+        [
+            f"A step with both lossy formats ({median_of(lossy):.3f} s), over Gloo's all-reduce in float32",
+            spread([run["seconds"] / peer for run, peer in zip(lossy, gloo, strict=True)]),
+        ],
+        [
+            f"The rows job: DistributedDataParallel's step ({theirs:.2f} s) over Congru's ({ours:.2f} s)",
+            spread([peer / own for own, peer in rows]),
+        ],
+    ]
+
+
+def compare_links(comparison):
+    isolate()
+    rows, more, lines = [], [], {"Congru's whole step": {}, "Gloo's all-reduce alone": {}}
+    for count in HOSTS:
+        with ShapedHosts(count, comparison.congru) as hosts:
+            runs, gloo = against_all_reduce(hosts, comparison.job("links"), comparison.options.pairs)
+            more += variations(comparison, hosts, runs, gloo) if count == 16 else []
+        medians = median_of(runs), statistics.median(gloo)
+        for line, seconds in zip(lines.values(), medians, strict=True):
+            line[count] = seconds
+        times = (f"{seconds:.3f}" for seconds in (link_seconds(count, runs[0]["floats"]), *medians))
+        ratios = spread([run["seconds"] / peer for run, peer in zip(runs, gloo, strict=True)])
+        busiest = statistics.median(max(run["bytes"]) / statistics.mean(run["bytes"]) for run in runs)
+        rows.append([str(count), *times, ratios, f"{busiest:.2f}"])
+    header = ["Hosts", "The bytes alone, s", "Congru's step", "Gloo's all-reduce", "Ratio", "Busiest link over the mean"]
+    table(header, rows)
+    table(["On 16 hosts", "Ratio"], more)
+    (comparison.options.folder / "links.svg").write_text(line_chart(f"Seconds on links of {MEGABITS} Mb/s", "hosts", lines))
