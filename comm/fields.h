@@ -30,7 +30,7 @@ void serialize(FrameArchive auto& archive, Gpu& gpu) {
 // What an agent can find.
 void serialize(FrameArchive auto& archive, Host& host) {
   archive(host.cores, host.memory_bytes, host.gpus, host.nvlink, host.cudnn, host.why_no_gpu,
-          host.instruction_set, host.open_files);
+          host.instruction_set, host.open_files, host.cpu_bfloat16);
 }
 void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnation, lost.how); }
 void serialize(FrameArchive auto& archive, Join& join) { archive(join.host, join.version, join.agents); }

@@ -29,7 +29,7 @@ void GradientSender::begin(const Compute& compute) {
   compute_ = compute;
   parameters_pushed_ = 0;
   if (compute.slice.index != compute.run.first) return;
-  const SumOf sum{compute.slice.step, {0, compute.slices}};
+  const SumScope sum{compute.slice.step, {0, compute.slices}};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id)
     dense_[id] ? dense_[id]->sum.begin(sum) : tables_[id]->sum.begin(sum);
 }
@@ -54,15 +54,16 @@ void GradientSender::send_pieces(const Pushes::Node& node, ParameterId parameter
   }
 }
 
-void GradientSender::send_ahead(ParameterId parameter, const float* values) {
-  constexpr int kMostMisses = 3;
+bool GradientSender::send_ahead(ParameterId parameter, const float* values) {
   DenseGradient& own = *dense_[parameter];
-  if (!slice_is_alone() || own.misses >= kMostMisses || std::exchange(own.is_sent_ahead, true)) return;
+  if (!slice_is_alone() || own.misses >= kMostMisses) return false;
+  if (std::exchange(own.is_sent_ahead, true)) return true;
   own.ahead.abandon_if_shared();
   const Matrix copy = own.ahead.resize(1, layout_.parameter(parameter).size());
   std::copy_n(values, copy.cols, copy.data);
   roundings_[parameter].round_dense(device_, compute_.slice.step, own_slice().slices, 0, copy);
   send_pieces(own_slice(), parameter, &own.ahead, PieceValues::kAhead);
+  return true;
 }
 
 void GradientSender::push(ParameterId parameter) {
@@ -77,14 +78,15 @@ void GradientSender::end_dense(ParameterId parameter) {
   for (std::size_t place = 0; place < own.sum.nodes().size(); ++place) {
     const auto [slices, has_values] = own.sum.nodes()[place];
     const Dense* const values = has_values ? &own.sum.values(place) : nullptr;
-    bool is_there = false;
+    bool matches = false;
     if (std::exchange(own.is_sent_ahead, false)) {
-      is_there =
+      matches =
           has_values && std::memcmp(values->data(), own.ahead.data(), values->cols() * kFloatBytes) == 0;
-      own.misses = is_there ? 0 : own.misses + 1;
+      own.misses = matches ? 0 : own.misses + 1;
+      if (own.misses == kMostMisses) own.ahead = Dense(device_);
     }
-    send_pieces({compute_, slices, place}, parameter, is_there ? nullptr : values,
-                is_there ? PieceValues::kAsSentAhead : PieceValues::kFinal);
+    send_pieces({compute_, slices, place}, parameter, matches ? nullptr : values,
+                matches ? PieceValues::kAsSentAhead : PieceValues::kFinal);
   }
   own.sum.begin({});
   count_push();

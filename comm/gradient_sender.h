@@ -25,9 +25,9 @@ class GradientSender {
   Matrix gradient(ParameterId parameter);
   void push(ParameterId parameter);
   // Sends host memory that is expected to be the dense parameter's next push, which then has nothing to send.
-  // It changes no result. It is ignored in a longer run, and for a parameter whose pushes keep turning out
-  // otherwise.
-  void send_ahead(ParameterId parameter, const float* values);
+  // It changes no result. It does nothing and returns false in a longer run, and for a parameter whose pushes
+  // keep turning out otherwise.
+  bool send_ahead(ParameterId parameter, const float* values);
 
   void push(ParameterId table, const RowSparse& rows);
   // The same in two calls, for a slice that is alone, which saves a copy if the rows do not last. The ids
@@ -41,6 +41,8 @@ class GradientSender {
   void send_pushed() { pushes_.send_full(); }
 
  private:
+  static constexpr int kMostMisses = 3;
+
   struct DenseGradient {
     DenseTreeSum sum;
     Dense ahead;

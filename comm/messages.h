@@ -77,7 +77,7 @@ struct Computed {
 
 struct PieceValues {
   // Only in a Push. A rank may send a gradient before it knows that it is final, and the server keeps the
-  // latest of each piece. If it turns out to be, a part without values then stands for it.
+  // latest of each piece. kAsSentAhead has no values, and tells the server to use those that it has kept.
   enum Timing : std::uint8_t { kFinal, kAhead, kAsSentAhead };
 
   PieceId piece = 0;

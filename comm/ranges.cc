@@ -82,6 +82,10 @@ void check(const ModelInfo& model_info) {
 void check(const Start& start) {
   check(start.job);
   check(start.model_info);
+  double dense_floats = 0;
+  for (const ParameterSpec& spec : start.model_info.parameters)
+    dense_floats += spec.by_rows() ? 0 : static_cast<double>(spec.size());
+  check(dense_floats, 0, 0x1p42, "a number of dense weights");
   for (const GruShape& shape : start.model_info.workload.grus.shapes) {
     for (const Index width : {shape.input, shape.hidden}) check(width, 1, 2 * kWidest, "a GRU's width");
     check(shape.layers, 1, 64, "a number of layers");

@@ -11,11 +11,11 @@ bool RowRouting::is_of(Ids ids) const { return !ranges_.empty() && std::ranges::
 void RowRouting::build(const Layout& layout, ParameterId table, Ids ids) {
   const Index count = std::ssize(ids);
   ids_.assign(ids.begin(), ids.end());
+  const Index numbered = std::min(count, std::ssize(order_));
   order_.resize(count);
   if (layout.shards() == 1) {
     ranges_.assign(1, {0, count});
-    regrouped_ids_ = ids_;
-    return std::iota(order_.begin(), order_.end(), 0);
+    return std::iota(order_.begin() + numbered, order_.end(), numbered);
   }
   ranges_.assign(layout.shards(), {});
   server_of_id_.resize(count);

@@ -12,7 +12,7 @@ class RowRouting {
   void build(const Layout& layout, ParameterId table, Ids ids);
   bool is_of(Ids ids) const;
 
-  Ids regrouped_ids() const { return regrouped_ids_; }
+  Ids regrouped_ids() const { return ranges_.size() == 1 ? ids_ : regrouped_ids_; }
   // For each of those, its place in the list.
   Ids order() const { return order_; }
   // The server's part of both.

@@ -10,7 +10,7 @@ RowTreeSum::Rows rows_in(const RowSparse& sum) { return {sum.ids(), sum.values()
 
 }  // namespace
 
-void DenseTreeSum::begin(const SumOf& sum, float* result) {
+void DenseTreeSum::begin(const SumScope& sum, float* result) {
   sum_ = sum;
   result_ = result;
   nodes_.clear();
@@ -61,7 +61,7 @@ RowTreeSum::RowTreeSum(Device& device, Rounding rounding, const ParameterSpec& t
       spare_(empty_rows()),
       other_spare_(empty_rows()) {}
 
-void RowTreeSum::begin(const SumOf& sum, RowSparse* result) {
+void RowTreeSum::begin(const SumScope& sum, RowSparse* result) {
   sum_ = sum;
   result_ = result;
   if (result != nullptr) result->clear();

@@ -30,7 +30,7 @@ constexpr bool are_siblings(Range left, Range right, Index slices) {
 }
 
 // Which sum is being made. `slices` are all of the step's, or one that is applied on its own.
-struct SumOf {
+struct SumScope {
   Index step = 0;
   Range slices{0, 1};
 };
@@ -50,12 +50,12 @@ class DenseTreeSum {
       : device_(&device), rounding_(rounding), elements_(elements) {}
 
   // With a `result`, the first node is kept there.
-  void begin(const SumOf& sum, float* result = nullptr);
+  void begin(const SumScope& sum, float* result = nullptr);
   // Where the next node's values can be written, as one row.
   Matrix room() { return fresh_level(nodes_.size()); }
   // For one slice, whose values are in the room and not yet rounded.
   void add_from_room(Index slice);
-  // Null values are none.
+  // `values` is null if nothing was pushed for those slices.
   void add(Range slices, const float* values);
 
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -69,7 +69,7 @@ class DenseTreeSum {
   Device* device_;
   Rounding rounding_;
   Range elements_;
-  SumOf sum_;
+  SumScope sum_;
   float* result_ = nullptr;
   std::vector<Node> nodes_;
   std::vector<Dense> levels_;
@@ -88,7 +88,7 @@ class RowTreeSum {
   RowTreeSum(Device& device, Rounding rounding, const ParameterSpec& table);
 
   // With a `result`, the whole sum is put there.
-  void begin(const SumOf& sum, RowSparse* result = nullptr);
+  void begin(const SumScope& sum, RowSparse* result = nullptr);
   // For one slice, whose values are not yet rounded.
   void add_slice(Index slice, const RowSparse& rows);
   void add(Range slices, Rows rows);
@@ -105,7 +105,7 @@ class RowTreeSum {
     RowSparse memory;
     Range slices;
     Rows rows;
-    std::vector<Index> ids;  // For values that stay with their owner, as is the next.
+    std::vector<Index> ids;  // These two are copies, for rows whose values were not copied.
     std::vector<Index> counts;
   };
 
@@ -119,7 +119,7 @@ class RowTreeSum {
   Index table_rows_;
   Index cols_;
   bool counts_slices_;
-  SumOf sum_;
+  SumScope sum_;
   RowSparse* result_ = nullptr;
   std::vector<Level> levels_;
   std::size_t depth_ = 0;  // The levels in use.

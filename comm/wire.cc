@@ -94,10 +94,10 @@ void Rounding::round(Device& device, Index step, Range slices, Index first_eleme
                      Matrix values) const {
   if (wire_ == Wire::kBf16) device.round_to_bfloat16(values);
   if (wire_ != Wire::kInt8) return;
-  const std::uint64_t occasion =
+  const std::uint64_t hash_of_sum =
       hash_of_id(static_cast<Index>(hash_of_id(step)) ^ (slices.first << 32 | slices.count));
-  device.round_to_int8({seed_, parameter_, static_cast<std::uint32_t>(occasion), first_element / kInt8Block},
-                       ids, values);
+  device.round_to_int8(
+      {seed_, parameter_, static_cast<std::uint32_t>(hash_of_sum), first_element / kInt8Block}, ids, values);
 }
 
 void pack(Wire wire, std::span<const std::byte> floats, Index cols, std::span<std::byte> packed) {

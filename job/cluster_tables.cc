@@ -88,16 +88,19 @@ Host read_host(const Setting& table) {
   Gpu each;
   Index gpus = 0;
   std::optional<Setting> nvlink;
-  read_table(table,
-             {{"name", [&](const Setting& field) { host.name = read_word(field); }},
-              {"address", [&](const Setting& field) { host.address = read_text(field); }},
-              {"cores", [&](const Setting& field) { host.cores = read_integer(field, 1, 1 << 16); }},
-              {"memory", [&](const Setting& field) { host.memory_bytes = read_bytes(field); }},
-              {"gpus", [&](const Setting& field) { gpus = read_integer(field, 0, kMostGpus); }},
-              {"gpu_memory", [&](const Setting& field) { each.memory_bytes = read_bytes(field); }},
-              {"gpu_arch", [&](const Setting& field) { each.architecture = read_architecture(field); }},
-              {"nvlink", [&](const Setting& field) { nvlink = field; }},
-              {"labels", [&](const Setting& field) { host.labels = read_labels(field); }}});
+  read_table(
+      table,
+      {{"name", [&](const Setting& field) { host.name = read_word(field); }},
+       {"address", [&](const Setting& field) { host.address = read_text(field); }},
+       {"cores", [&](const Setting& field) { host.cores = read_integer(field, 1, 1 << 16); }},
+       {"cpu_bf16",
+        [&](const Setting& field) { host.cpu_bfloat16 = read_flag(field) ? "bf16 instructions" : ""; }},
+       {"memory", [&](const Setting& field) { host.memory_bytes = read_bytes(field); }},
+       {"gpus", [&](const Setting& field) { gpus = read_integer(field, 0, kMostGpus); }},
+       {"gpu_memory", [&](const Setting& field) { each.memory_bytes = read_bytes(field); }},
+       {"gpu_arch", [&](const Setting& field) { each.architecture = read_architecture(field); }},
+       {"nvlink", [&](const Setting& field) { nvlink = field; }},
+       {"labels", [&](const Setting& field) { host.labels = read_labels(field); }}});
   if (host.name.empty())
     throw UsageError("{}: this host has no name; add one, as in name = \"a\"", table.origin);
   for (; each.ordinal < gpus; ++each.ordinal) host.gpus.push_back(each);

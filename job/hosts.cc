@@ -37,6 +37,8 @@ std::vector<std::string> shortfalls(const Host& described, const Host& found) {
     lacks.push_back(fmt::format("GPUs of {}, not {}", in_units(found.gpus[0].memory_bytes),
                                 in_units(described.gpus[0].memory_bytes)));
   }
+  if (!described.cpu_bfloat16.empty() && found.cpu_bfloat16.empty())
+    lacks.emplace_back("a processor without bf16");
   return lacks;
 }
 

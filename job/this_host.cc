@@ -30,7 +30,8 @@ Host this_host(DeviceChoice device) {
           .cudnn = survey.cudnn,
           .why_no_gpu = survey.why_none,
           .instruction_set = cpu.instruction_set,
-          .open_files = static_cast<Index>(std::min<rlim_t>(files.rlim_cur, INT_MAX))};
+          .open_files = static_cast<Index>(std::min<rlim_t>(files.rlim_cur, INT_MAX)),
+          .cpu_bfloat16 = cpu.bfloat16};
 }
 
 }  // namespace congru

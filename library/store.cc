@@ -87,7 +87,7 @@ Store::Pending Store::push_all_async(std::string_view name, const std::vector<Gr
   return Pending(state_->push(name, gradients));
 }
 
-void Store::send_ahead(std::string_view name, Values whole) { state_->send_ahead(name, whole); }
+bool Store::send_ahead(std::string_view name, Values whole) { return state_->send_ahead(name, whole); }
 
 void Store::step(std::int64_t count) { state_->wait(state_->step(count)); }
 Store::Pending Store::step_async(std::int64_t count) { return Pending(state_->step(count)); }

@@ -121,7 +121,7 @@ void StoreClient::pull_together(std::span<const Wanted> tables) {
   for (const Wanted& table : tables) {
     RowIndex& index = indices_[lookups.size()];
     index.build(table.rows.value());
-    lookups.push_back({table.parameter, &index, table.known_only, ascend(index.ids()) ? table.out : nullptr});
+    lookups.push_back({table.parameter, &index, table.known_only, index.ids_ascend() ? table.out : nullptr});
   }
   request(lookups, false);
   for (std::size_t at = 0; at < tables.size(); ++at) {
@@ -170,10 +170,10 @@ void StoreClient::begin_own_slice() {
   parameters_->remote().begin_pushes({{Split::kTrain, steps_done_ + 1, connection_.rank}, attempt_});
 }
 
-void StoreClient::send_ahead(ParameterId parameter, const float* values) {
+bool StoreClient::send_ahead(ParameterId parameter, const float* values) {
   if (phase_ == Phase::kOwnSlice) begin_own_slice();
-  if (phase_ == Phase::kComputing || (phase_ == Phase::kOwnSlice && !catching_up()))
-    parameters_->remote().sender().send_ahead(parameter, values);
+  const bool counts = phase_ == Phase::kComputing || (phase_ == Phase::kOwnSlice && !catching_up());
+  return counts && parameters_->remote().sender().send_ahead(parameter, values);
 }
 
 Index StoreClient::steps_done() {

@@ -32,7 +32,7 @@ class StoreClient {
   // Without rows, these take the whole parameter.
   void pull(std::span<const Wanted> wanted);
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
-  void send_ahead(ParameterId parameter, const float* values);
+  bool send_ahead(ParameterId parameter, const float* values);
   // Of a table for any id. Without `with_ids`, the list is empty.
   std::pair<Index, std::vector<Index>> list(ParameterId table, bool with_ids);
   void step(Share share);
@@ -110,7 +110,7 @@ class StoreClient {
   Index calls_to_catch_up_ = 0;
   bool store_is_ahead_ = false;  // See LoopOver.
   Index steps_ignored_ = 0;
-  bool step_is_open_ = false;  // Every server has answered a pull for this step.
+  bool step_is_open_ = false;  // A pull for this step has been answered.
   bool has_dense_ = false;
   bool stepped_outside_loop_ = false;  // Since the last collective call.
   bool loading_ = false;               // Its present call may have the servers load a save.

@@ -174,13 +174,15 @@ class Store::State {
     });
   }
 
-  void send_ahead(std::string_view name, Values whole) {
+  bool send_ahead(std::string_view name, Values whole) {
     check(whole);
     const ParameterSpec& spec = declarations_.checked(name, std::nullopt, whole.size);
     require(!spec.by_rows(), "\"{}\" is a table, and only dense gradients can be sent ahead", name);
+    bool sent = false;
     run([&](StoreClient& client) {
-      client.send_ahead(declarations_.id_of(spec), gpus_.on_host(whole, room_));
+      sent = client.send_ahead(declarations_.id_of(spec), gpus_.on_host(whole, room_));
     });
+    return sent;
   }
 
   std::future<void> step(Index count) {

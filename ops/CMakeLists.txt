@@ -1,16 +1,17 @@
 find_package(hwy REQUIRED)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(denormals cpu/denormals_arm.cc)
+  set(processor arm)
 else()
-  set(denormals cpu/denormals_x86.cc)
+  set(processor x86)
 endif()
 
 add_library(congru_ops STATIC
   attention.cc capabilities.cc check_values.cc copying_collective.cc dense.cc devices.cc
   gru_check.cc known_answers.cc linear.cc optimizer.cc row_index.cc row_sparse.cc safetensors.cc
   softmax.cc tensor.cc
-  cpu/cpu_device.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc ${denormals})
+  cpu/cpu_device.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc
+  cpu/bfloat16_product.cc cpu/bfloat16_${processor}.cc cpu/denormals_${processor}.cc)
 target_link_libraries(congru_ops
   PUBLIC congru_base
   PRIVATE hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -31,6 +31,7 @@ std::vector<Capability> capabilities() {
                             use.operation == Operation::kAttention;
     const int reduced = multiplies ? kAmpere : kTuring;
     table.push_back({Backend::kCpu, Precision::kFp32, use});
+    table.push_back({Backend::kCpu, Precision::kBf16, use});
     table.push_back({Backend::kCuda, Precision::kFp32, use, kTuring, gru ? 90000 : 0});
     table.push_back({Backend::kCuda, Precision::kTf32, use, reduced, gru ? 90000 : 0});
     table.push_back({Backend::kCuda, Precision::kBf16, use, reduced, gru ? 91300 : 0});

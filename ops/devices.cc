@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "base/host_limits.h"
+#include "base/process.h"
+#include "ops/capabilities.h"
 #include "ops/cpu/cpu_device.h"
 
 namespace congru {
@@ -35,6 +37,11 @@ const CudaModule& load_cuda_module() {
   return *reinterpret_cast<const CudaModule* (*)()>(entry)();
 }
 
+std::optional<cpu::Bfloat16Kernels> bfloat16_kernels() {
+  return environment("CONGRU_EMULATE_BF16").empty() ? cpu::native_bfloat16_kernels()
+                                                    : cpu::emulated_bfloat16_kernels();
+}
+
 }  // namespace
 
 Cpu find_cpu() {
@@ -42,9 +49,11 @@ Cpu find_cpu() {
   const Index cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                             : ::sysconf(_SC_NPROCESSORS_ONLN);
   const Index memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const std::optional<cpu::Bfloat16Kernels> bfloat16 = bfloat16_kernels();
   const GroupLimits limits = control_group_limits("/");
   return {std::min(cores, limits.cores.value_or(cores)),
-          std::min(memory, limits.memory_bytes.value_or(memory)), cpu::best_kernels().instruction_set};
+          std::min(memory, limits.memory_bytes.value_or(memory)), cpu::best_kernels().instruction_set,
+          bfloat16 ? bfloat16->instructions : ""};
 }
 
 GpuSurvey find_gpus() {
@@ -62,8 +71,12 @@ GpuSurvey find_gpus_and_libraries() {
   }
 }
 
-std::unique_ptr<Device> open_cpu(int threads, Duty duty) {
-  return std::make_unique<cpu::CpuDevice>(threads, duty);
+std::unique_ptr<Device> open_cpu(int threads, Duty duty, Precision precision) {
+  if (precision == Precision::kFp32) return std::make_unique<cpu::CpuDevice>(threads, duty);
+  const std::optional<cpu::Bfloat16Kernels> product =
+      precision == Precision::kBf16 ? bfloat16_kernels() : std::nullopt;
+  if (!product) throw PlacementError("this processor does not multiply {}", name_of(precision));
+  return std::make_unique<cpu::CpuDevice>(threads, duty, cpu::with_bfloat16(cpu::best_kernels(), *product));
 }
 
 std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision) {

@@ -13,6 +13,7 @@ struct Cpu {
   Index cores = 1;
   Index memory_bytes = 0;
   std::string instruction_set;
+  std::string bfloat16;  // The instructions with which it multiplies that. Empty if it has none.
 };
 
 Cpu find_cpu();
@@ -22,7 +23,9 @@ GpuSurvey find_gpus();
 // Also reports the libraries' versions where there is no driver.
 GpuSurvey find_gpus_and_libraries();
 
-std::unique_ptr<Device> open_cpu(int threads, Duty duty = Duty::kSteady);
+// A precision that the processor lacks is a PlacementError.
+std::unique_ptr<Device> open_cpu(int threads, Duty duty = Duty::kSteady,
+                                 Precision precision = Precision::kFp32);
 // An ordinal that a survey does not find is a PlacementError, before anything is allocated.
 std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision = Precision::kFp32);
 

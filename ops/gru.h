@@ -7,6 +7,8 @@
 
 namespace congru {
 
+class RowIndex;
+
 constexpr Index kGates = 3;
 
 struct GruShape {
@@ -48,6 +50,9 @@ struct GruForward {
   Matrix output;              // Zero at padding.
   Matrix final_state;         // May be absent, but must not overlap the initial state.
   bool training = true;       // Whether backward may follow.
+  // Rows of the input with the same id here are equal. A device may then multiply each only once, and give
+  // the gradient of them all to the first.
+  const RowIndex* input_ids = nullptr;
 
   constexpr Index steps() const { return input.rows / lanes; }
 };

@@ -18,8 +18,8 @@ constexpr std::uint32_t kNotFiniteExponent = 255;
 struct Int8Rounding {
   std::uint32_t seed = 0;
   std::uint32_t parameter = 0;
-  std::uint32_t occasion = 0;
-  Index first_block = 0;  // The number of each row's first block.
+  std::uint32_t hash_of_sum = 0;  // Of its step and its slices.
+  Index first_block = 0;          // The number of each row's first block.
 };
 
 // An exponent here is as a float stores it, with 127 added.
@@ -56,9 +56,9 @@ CONGRU_HOST_DEVICE inline void round_block_to_int8(const Int8Rounding& rounding,
     return;
   }
   const float inverse = power_of_two(254 - exponent);
-  const RandomBits bits =
-      random_bits(rounding.seed, RandomUse::kRounding, rounding.parameter,
-                  {{low_word(id), high_word(id), low_word(rounding.first_block + block), rounding.occasion}});
+  const RandomBits bits = random_bits(
+      rounding.seed, RandomUse::kRounding, rounding.parameter,
+      {{low_word(id), high_word(id), low_word(rounding.first_block + block), rounding.hash_of_sum}});
   // A random start and a random stride give each value a uniform number, and any two nearly independent ones.
   std::uint32_t random = bits[0];
   const std::uint32_t stride = bits[1];

@@ -53,18 +53,14 @@ void RowIndex::build(Ids ids) {
   const Index count = std::ssize(ids);
   if (ids.size() >= ids_.capacity()) {
     // With room to spare, since the length of a list of merged rows differs from step to step.
-    for (auto* list : {&ids_, &distinct_, &places_, &order_, &starts_}) list->reserve(2 * count + 1);
+    for (auto* list : {&ids_, &distinct_, &places_, &order_, &starts_, &counting_})
+      list->reserve(2 * count + 1);
     sorted_.reserve(2 * count);
   }
   ids_.assign(ids.begin(), ids.end());
-  // Ids that ascend already are common, and would spend most of their time below.
-  if (ascend(ids)) {
-    distinct_ = ids_;
-    starts_.resize(count + 1);
-    std::iota(starts_.begin(), starts_.end(), 0);
-    for (auto* list : {&places_, &order_}) list->assign(starts_.begin(), starts_.end() - 1);
-    return;
-  }
+  ascend_ = ascend(ids);
+  while (ascend_ && counting_.size() <= ids.size()) counting_.push_back(std::ssize(counting_));
+  if (ascend_) return;
   sorted_.resize(count);
   sort_by_id();
 

@@ -20,8 +20,8 @@ void RowSparse::reserve(Index count) {
 }
 
 Matrix RowSparse::append(Ids ids) {
-  for (const Index id : ids) {
-    if (rows_ > 0 && (id < 0 || id >= rows_)) throw Error("row {} is outside a table of {} rows", id, rows_);
+  for (const Index id : rows_ == 0 || all_below(ids, rows_) ? Ids{} : ids) {
+    if (id < 0 || id >= rows_) throw Error("row {} is outside a table of {} rows", id, rows_);
   }
   const Range added{std::ssize(ids_), std::ssize(ids)};
   // The count differs from step to step, so leave room for the next ones.

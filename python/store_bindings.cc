@@ -115,10 +115,10 @@ void push(OwnStore& store, const std::string& name, const std::optional<Array>& 
   store.get().push_all(name, {gradient});
 }
 
-void send_ahead(OwnStore& store, const std::string& name, const Array& values) {
+bool send_ahead(OwnStore& store, const std::string& name, const Array& values) {
   const Store::Values whole = values_in<const float>(values, name);
   const nb::gil_scoped_release unlocked;
-  store.get().send_ahead(name, whole);
+  return store.get().send_ahead(name, whole);
 }
 
 void assign(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values) {

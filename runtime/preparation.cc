@@ -25,7 +25,10 @@ std::string fingerprint_of(const Corpus& corpus, const Path& starting_weights) {
 
 std::string hardware_of(const Job& job, const Plan& plan) {
   const Host& host = plan.hosts[plan.tasks[0].host];
-  const std::string cpu = fmt::format("a CPU with {}", host.instruction_set);
+  const std::string cpu =
+      fmt::format("a CPU with {}", plan.backend == Backend::kCpu && job.train.precision == Precision::kBf16
+                                       ? host.cpu_bfloat16
+                                       : host.instruction_set);
   const std::string wire = std::string(job.cluster.wire == Wire::kBf16 ? " and a bf16 wire" : "") +
                            (job.cluster.wire == Wire::kInt8 ? " and an int8 wire" : "") +
                            (job.cluster.weights_wire == Wire::kBf16 ? " and bf16 weights" : "");

@@ -41,7 +41,7 @@ void Task::begin(Start start) {
       unanswered_.insert(server.peer.task);
     }
   }
-  UnsavedWeights unsaved = roles_ ? roles_->weights_missing_from(start.checkpoint_files) : UnsavedWeights{};
+  UnsavedWeights unsaved = roles_ ? roles_->weights_missing_for(start) : UnsavedWeights{};
   roles_.emplace(id_, outbox_, std::move(start)).build(std::move(unsaved));
   if (unanswered_.empty()) outbox_.send(kScheduler, Ready{roles_->notes()});
 }

@@ -13,10 +13,11 @@ class CpuDevices final : public TaskDevices {
   explicit CpuDevices(const Start& start)
       : threads_(std::max<Index>(1, start.threads / start.replicas)),
         duty_(start.role == RoleKind::kServer && !start.has_own_cores ? Duty::kBursts : Duty::kSteady),
+        precision_(start.role == RoleKind::kWorker ? start.job.train.precision : Precision::kFp32),
         board_(std::make_shared<CopyingCollective::Board>(start.replicas)) {}
 
   std::unique_ptr<Device> open(Index /*replica*/) override {
-    return open_cpu(static_cast<int>(threads_), duty_);
+    return open_cpu(static_cast<int>(threads_), duty_, precision_);
   }
   std::unique_ptr<Collective> join(Device& device, Index replica, Rendezvous& rendezvous) override {
     return std::make_unique<CopyingCollective>(device, replica, board_, rendezvous);
@@ -25,6 +26,7 @@ class CpuDevices final : public TaskDevices {
  private:
   Index threads_;
   Duty duty_;
+  Precision precision_;
   std::shared_ptr<CopyingCollective::Board> board_;
 };
 

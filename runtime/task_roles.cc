@@ -66,8 +66,12 @@ bool TaskRoles::work() {
   return worker_ && naming_the_gpu(start_, [&] { return worker_->work(); });
 }
 
-UnsavedWeights TaskRoles::weights_missing_from(const std::vector<std::string>& files) {
-  if (files.empty() || replicas_.empty() || !replicas_[0].server) return {};
+UnsavedWeights TaskRoles::weights_missing_for(const Start& next) {
+  const std::vector<std::string>& files = next.checkpoint_files;
+  // Another number of shards has other pieces.
+  if (files.empty() || next.job.cluster.shards() != layout_.shards() || replicas_.empty() ||
+      !replicas_[0].server)
+    return {};
   return unsaved_weights(replicas_[0].server->shard(), files);
 }
 
@@ -95,7 +99,8 @@ void TaskRoles::build(UnsavedWeights unsaved) {
 void TaskRoles::open_device(Index rank, TaskDevices& devices) {
   Replica& replica = replicas_[rank];
   replica.device = devices.open(rank);
-  if (start_.gpus.empty()) return;
+  const bool is_plain_cpu = id_.role != RoleKind::kWorker || start_.job.train.precision == Precision::kFp32;
+  if (start_.gpus.empty() && is_plain_cpu) return;
   const Workload& work = start_.model_info.workload;
   notes_[rank] = check_known_answers(*replica.device, start_.job.train.precision, work.uses, work.grus);
 }

@@ -24,8 +24,8 @@ class TaskRoles final : public Role {
 
   // Not in the constructor, so that its errors are reported before any device is closed.
   void build(UnsavedWeights unsaved = {});
-  // What the next generation's shard keeps of this one's, when it loads these files.
-  UnsavedWeights weights_missing_from(const std::vector<std::string>& files);
+  // What the next generation's shard keeps of this one's, when it loads its files.
+  UnsavedWeights weights_missing_for(const Start& next);
   // What the user should know of the devices, once they are built.
   std::vector<std::string> notes() const { return threads_->with_names(notes_); }
 

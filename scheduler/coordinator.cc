@@ -182,6 +182,7 @@ void Coordinator::finish_step(StepReport report) {
   report.seconds = now_ - std::exchange(stepped_at_, now_);
   report.compute_seconds = std::min(report.compute_seconds, report.seconds);
   dispatcher_.speeds().age();
+  has_stepped_ = true;
   // Each worker must get its own slice, however slow its link.
   if (run_.measures_links) dispatcher_.speeds() = {};
   if (report.step > highest_step_) {
@@ -203,8 +204,9 @@ void Coordinator::hand_out() {
   const std::set<Index>& workers =
       client_->workers() != nullptr ? *client_->workers() : membership_.ready_workers();
   const bool one_sum = !evaluation_ && membership_.train().staleness == 0;
-  // A worker that is about to come would find nothing left.
-  if (one_sum && std::ssize(workers) >= membership_.cluster().workers) dispatcher_.deal_runs(workers);
+  // Ranks come to a loop one by one, and the first must not take all of its first step.
+  if (one_sum && (has_stepped_ || std::ssize(workers) >= membership_.cluster().workers))
+    dispatcher_.deal_runs(workers);
   dispatcher_.hand_out(workers, one_sum || evaluation_, outbox_);
 }
 
@@ -212,6 +214,7 @@ void Coordinator::begin_steps(const Slicing& slicing, Index updates) {
   steps_.emplace(Steps::Context{membership_, dispatcher_, *client_}, slicing, updates);
   highest_step_ = std::max(highest_step_, slicing.steps_done);
   announced_step_ = 0;
+  has_stepped_ = false;
 }
 
 void Coordinator::unload() {

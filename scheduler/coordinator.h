@@ -116,6 +116,7 @@ class Coordinator final : public Role {
   std::optional<Evaluation> evaluation_;
   Index highest_step_ = 0;
   Index announced_step_ = 0;
+  bool has_stepped_ = false;  // Since `steps_` was made.
   bool loading_ = false;
   std::set<Index> shards_flushing_;
   bool reslicing_ = false;  // Until a shard answers that flush, its reports are of the earlier slices.

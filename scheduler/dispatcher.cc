@@ -88,7 +88,7 @@ Range Dispatcher::unsent_slices_of(Index worker) const {
 }
 
 std::optional<Slice> Dispatcher::release(Index worker) {
-  speeds_.runs_began(0);
+  speeds_.cancel_runs();
   if (const auto run = runs_.extract(worker)) {
     for (const Compute& compute : run.mapped())
       add({compute.slice, compute.attempt, {compute.slice.index, 1}, compute.slices});
@@ -102,7 +102,7 @@ std::optional<Slice> Dispatcher::release(Index worker) {
 void Dispatcher::cancel() {
   waiting_.clear();
   runs_.clear();
-  speeds_.runs_began(0);
+  speeds_.cancel_runs();
   for (std::optional<Busy>& busy : busy_) {
     if (busy) busy->wanted = false;
   }

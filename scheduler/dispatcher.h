@@ -34,7 +34,7 @@ class Dispatcher {
   // Like `cancel`, and also marks every worker as free.
   void reset();
 
-  // Those that it has finished of a run that is not over.
+  // The slices that the worker has finished but not pushed, since its run is not over.
   Range unsent_slices_of(Index worker) const;
   std::vector<Index> busy_workers() const;
   std::optional<Slice> slice_of(Index worker) const;

@@ -8,6 +8,13 @@
 #include "base/wording.h"
 
 namespace congru {
+namespace {
+
+std::string instructions_of(const Host& host) {
+  return host.instruction_set + (host.cpu_bfloat16.empty() ? "" : " and " + host.cpu_bfloat16);
+}
+
+}  // namespace
 
 HostRegistry::Event HostRegistry::receive(TaskId agent, const Message& message) {
   if (const auto* join = std::get_if<Join>(&message)) return on(agent, *join);
@@ -61,11 +68,11 @@ HostRegistry::Event HostRegistry::on(TaskId agent, const Offer& offer) {
     event.remark =
         fmt::format("the job names no host {}, so it is an extra one; check its --name if it is not", name);
   for (const auto& [id, other] : agents_) {
-    if (event.remark.empty() && other.host && other.host->instruction_set != offer.found.instruction_set) {
+    if (event.remark.empty() && other.host && instructions_of(*other.host) != instructions_of(offer.found)) {
       event.remark = fmt::format(
           "host {} has {} and host {} has {}, which round differently, so the bits will depend on where each "
           "task runs",
-          name, offer.found.instruction_set, other.name, other.host->instruction_set);
+          name, instructions_of(offer.found), other.name, instructions_of(*other.host));
     }
   }
   agents_.at(agent).host = as_found(described, offer.found);

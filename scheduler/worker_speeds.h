@@ -22,8 +22,9 @@ class WorkerSpeeds {
   // At most the time of the fastest worker that is known.
   double lowest_seconds() const { return lowest_; }
 
-  // A step in equal runs waits for its slowest worker. With 0 workers, no such step is being timed.
+  // A step in equal runs waits for its slowest worker.
   void runs_began(Index workers);
+  void cancel_runs() { runs_awaited_ = 0; }
   void run_ended(Index worker, Index slices);
   // False for a while after one worker has held up two such steps in a row.
   bool are_even() const { return now_ >= uneven_until_; }

@@ -54,7 +54,7 @@ void LocalParameters::gather(const Lookup& lookup, Matrix out) {
 
 void LocalParameters::begin_sums_once() {
   if (std::exchange(sums_begun_, true)) return;
-  const SumOf sum{slice_.step, stale_ ? Range{slice_.index, 1} : Range{0, slices_}};
+  const SumScope sum{slice_.step, stale_ ? Range{slice_.index, 1} : Range{0, slices_}};
   for (ParameterId id = 0; id < std::ssize(own_); ++id) {
     Own& own = own_[id];
     if (own.row_sum) own.row_sum->begin(sum, &shard_.row_sum(id));

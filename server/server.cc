@@ -223,13 +223,14 @@ void Server::assign_rows(TaskId from, const Assign& assign) {
   table.add_rows(assign.ids, rows.view(), shard_.last_step());
 }
 
-void Server::exchange_parts_sent_ahead(TaskId from, Push& push) {
+void Server::resolve_parts_sent_ahead(TaskId from, Push& push) {
   for (Gradient& part : push.parts) {
     auto* const dense = std::get_if<PieceValues>(&part);
-    if (dense == nullptr || dense->timing == PieceValues::kFinal) continue;
+    if (dense == nullptr) continue;
     if (dense->timing == PieceValues::kAhead) {
       sent_ahead_[from][checked_stream(from, part)] = dense->values;
-    } else if (const auto kept = sent_ahead_[from].extract(dense->piece)) {
+    } else if (const auto kept = sent_ahead_[from].extract(dense->piece);
+               kept && dense->timing == PieceValues::kAsSentAhead) {
       dense->values = kept.mapped();
     }
   }
@@ -240,7 +241,7 @@ void Server::exchange_parts_sent_ahead(TaskId from, Push& push) {
 }
 
 void Server::on(TaskId from, Push push) {
-  exchange_parts_sent_ahead(from, push);
+  resolve_parts_sent_ahead(from, push);
   if (push.parts.empty() || !admit(from, push.step, push.slice, push.attempt)) return;
   const Range slices{push.slice, push.slice_count};
   const bool may_be_several = !slicing_.bound && job_.train.staleness == 0;

@@ -37,7 +37,7 @@ class Server final : public Role {
 
   void forget(TaskId worker);
   // Takes the parts that are sent ahead out of the push, and puts in those that it refers to.
-  void exchange_parts_sent_ahead(TaskId from, Push& push);
+  void resolve_parts_sent_ahead(TaskId from, Push& push);
   // Whether that attempt at the slice is still to be summed. If so, the shard is ready for it.
   bool admit(TaskId from, Index step, Index slice, Index attempt);
   void continue_update() { sums_->continue_update(blocks_each_stretch_); }

@@ -87,6 +87,9 @@ bool Shard::holds_table(ParameterId table) const {
 
 std::optional<Index> Shard::missing_row(ParameterId table, Ids rows) const {
   const auto count = static_cast<std::size_t>(layout_.parameter(table).rows());
+  if (std::ssize(pieces_) == layout_.piece_count() &&
+      (count == 0 || all_below(rows, static_cast<Index>(count))))
+    return std::nullopt;
   const TableCut cut = layout_.cut_of(table);
   const auto found = std::ranges::find_if(rows, [&](Index row) {
     return (count > 0 && static_cast<std::size_t>(row) >= count) || rank_of_piece_[cut.piece_of(row)] < 0;

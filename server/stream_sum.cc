@@ -16,30 +16,31 @@ StreamSum::StreamSum(Shard& shard, const Job& job, PieceId stream)
   wire_ = rounding.wire();
   if (spec.by_rows()) {
     rows_.emplace(shard.device(), rounding, spec);
+    unpacked_.emplace(shard.device(), spec.rows(), spec.cols());
   } else {
     dense_.emplace(shard.device(), rounding, Range{piece_.first, piece_.cols});
   }
 }
 
-void StreamSum::begin(const SumOf& sum) {
+void StreamSum::begin(const SumScope& sum) {
   if (rows_) rows_->begin(sum, &shard_.row_sum(piece_.parameter));
   if (dense_) dense_->begin(sum, shard_.dense_sum().row(shard_.blocks(id_).first));
 }
 
-void StreamSum::add(Range slices, const Term& term, Scratch& scratch) {
-  if (!dense_) return add_rows(slices, term, scratch);
+void StreamSum::add(Range slices, const Term& term, Dense& scratch) {
+  if (!dense_) return add_rows(slices, term);
   const Payload& payload = std::get<PieceValues>(term.parts().begin()->second).values;
   if (payload.bytes.empty()) return dense_->add(slices, nullptr);
   const float* values = floats_in_place(wire_, payload, shard_.device());
   if (values == nullptr) {
-    const Matrix unpacked = scratch.values.resize(1, piece_.cols);
+    const Matrix unpacked = scratch.resize(1, piece_.cols);
     unpack(wire_, payload, shard_.device(), unpacked);
     values = unpacked.data;
   }
   dense_->add(slices, values);
 }
 
-void StreamSum::add_rows(Range slices, const Term& term, Scratch& scratch) {
+void StreamSum::add_rows(Range slices, const Term& term) {
   const auto& first = std::get<RowValues>(term.parts().begin()->second);
   if (const float* values = floats_in_place(wire_, first.values, shard_.device());
       values != nullptr && term.parts().size() == 1) {
@@ -48,27 +49,17 @@ void StreamSum::add_rows(Range slices, const Term& term, Scratch& scratch) {
                                       first.counts,
                                       first.values.owner});
   }
-  scratch.ids.clear();
-  scratch.counts.clear();
-  for (const auto& [number, part] : term.parts()) {
-    const auto& rows = std::get<RowValues>(part);
-    scratch.ids.insert(scratch.ids.end(), rows.rows.ids.begin(), rows.rows.ids.end());
-    scratch.counts.insert(scratch.counts.end(), rows.counts.begin(), rows.counts.end());
-  }
-  if (scratch.counts.size() != scratch.ids.size()) scratch.counts.clear();
   // A step of one slice needs no copy beside the shard's.
   RowSparse* const result = rows_.value().result_if_whole(slices);
-  if (result == nullptr) scratch.values.grow_for(std::ssize(scratch.ids) * piece_.cols);
-  const Matrix values = result != nullptr ? result->append(scratch.ids)
-                                          : scratch.values.resize(std::ssize(scratch.ids), piece_.cols);
-  Index done = 0;
+  RowSparse& all = result != nullptr ? *result : unpacked_.value();
+  all.clear();
   for (const auto& [number, part] : term.parts()) {
     const auto& rows = std::get<RowValues>(part);
-    unpack(wire_, rows.values, shard_.device(), values.row_range({done, std::ssize(rows.rows.ids)}));
-    done += std::ssize(rows.rows.ids);
+    unpack(wire_, rows.values, shard_.device(), all.append(rows.rows.ids));
+    all.counts().insert(all.counts().end(), rows.counts.begin(), rows.counts.end());
   }
-  if (result == nullptr) return rows_.value().add(slices, {scratch.ids, values, scratch.counts});
-  result->counts() = scratch.counts;
+  if (all.counts().size() != all.ids().size()) all.counts().clear();
+  if (result == nullptr) rows_.value().add(slices, {all.ids(), all.values(), all.counts()});
 }
 
 bool StreamSum::finish() {

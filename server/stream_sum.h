@@ -26,22 +26,16 @@ class Term {
 // Adds a stream's terms, in the order of their slices, and leaves the sum in the shard.
 class StreamSum {
  public:
-  // Memory to unpack a term into, which all streams share.
-  struct Scratch {
-    Dense values;
-    std::vector<Index> ids;
-    std::vector<Index> counts;
-  };
-
   StreamSum(Shard& shard, const Job& job, PieceId stream);
 
-  void begin(const SumOf& sum);
-  void add(Range slices, const Term& term, Scratch& scratch);
+  void begin(const SumScope& sum);
+  // All dense pieces can share one `scratch`.
+  void add(Range slices, const Term& term, Dense& scratch);
   // After the last term. It returns whether the stream is a dense piece, and has a sum.
   bool finish();
 
  private:
-  void add_rows(Range slices, const Term& term, Scratch& scratch);
+  void add_rows(Range slices, const Term& term);
 
   Shard& shard_;
   PieceId id_;
@@ -49,6 +43,7 @@ class StreamSum {
   Wire wire_;
   std::optional<DenseTreeSum> dense_;
   std::optional<RowTreeSum> rows_;
+  std::optional<RowSparse> unpacked_;
 };
 
 }  // namespace congru

@@ -44,7 +44,7 @@ class ShardSums : public Sums {
       : shard_(shard),
         slices_(slicing.slices),
         attempts_(slicing.slices, slicing.attempt),
-        scratch_{Dense(shard.device())},
+        scratch_(shard.device()),
         optimizer_(job.train.optimizer),
         outbox_(outbox) {
     const Layout& layout = shard.layout();
@@ -88,7 +88,7 @@ class ShardSums : public Sums {
   Index slices_;
   std::vector<Index> attempts_;  // By slice.
   std::map<PieceId, StreamSum> streams_;
-  StreamSum::Scratch scratch_;
+  Dense scratch_;
   double sum_seconds_ = 0;
 
  private:

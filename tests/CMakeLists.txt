@@ -39,7 +39,7 @@ congru_test_program(congru_tests
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/scoring_test.cc launch/starting_test.cc
-  ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
+  ops/bfloat16_test.cc ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/row_index_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc

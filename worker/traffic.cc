@@ -1,5 +1,6 @@
 #include "worker/traffic.h"
 
+#include <numeric>
 #include <random>
 
 namespace congru {
@@ -19,8 +20,9 @@ class Traffic final : public Model {
     for (ParameterId id = 0; id < std::ssize(specs_); ++id) {
       if (!specs_[id].by_rows()) continue;
       const Index stripe = specs_[id].rows() / std::ssize(ids_);
-      for (Index row = 0; row < std::ssize(ids_); ++row)
-        ids_[row] = row * stripe + static_cast<Index>(random()) % stripe;
+      std::iota(ids_.begin(), ids_.end(), 0);
+      for (Index& row : std::span(ids_).first(stripe > 1 ? ids_.size() : 0))
+        row = row * stripe + static_cast<Index>(random()) % stripe;
       tables_[id].index.build(ids_);
       lookups_.push_back({id, &tables_[id].index});
     }

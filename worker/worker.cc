@@ -21,6 +21,8 @@ void Worker::receive(TaskId from, Message message) {
   const Slice& slice = compute->slice;
   if (slice.index >= slices_of_split_.at(static_cast<std::size_t>(slice.split)))
     throw Error("there is no slice {} of the {} split", slice.index, name_of(slice.split));
+  if (compute->run.count > 1 && (slice.split != Split::kTrain || compute->slices != slices_))
+    throw Error("a run of slices is for a training step of {}", slices_);
   since_begun_ = {};
   slice_ = slice;
   compute_ = *compute;

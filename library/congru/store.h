@@ -306,7 +306,9 @@ class Store {
   // Begins to send what you expect to push for a dense parameter in this slice, while you go on computing. If
   // its pushes add up to just these values, `step` need not send them. It pushes nothing, and changes no
   // result.
-  void send_ahead(std::string_view name, Values whole);
+  // It returns false if it has no use now, as when this rank has several slices, or has often pushed
+  // otherwise.
+  bool send_ahead(std::string_view name, Values whole);
 
   // A temporary would be gone too soon.
   Pending pull_async(std::string_view, std::vector<std::int64_t>&&, Buffer) = delete;

@@ -27,9 +27,9 @@ Index task_floats_for(Duty duty) { return duty == Duty::kSteady ? 1 << 14 : 1 <<
 
 }  // namespace
 
-CpuDevice::CpuDevice(int threads, Duty duty)
+CpuDevice::CpuDevice(int threads, Duty duty, const Kernels& kernels)
     : task_floats_(task_floats_for(duty)),
-      kernels_(best_kernels()),
+      kernels_(kernels),
       pool_(threads, awake_for(duty)),
       multiplier_(*this, kernels_, pool_) {}
 
@@ -127,6 +127,11 @@ void CpuDevice::sum_columns(ConstMatrix in, float* sums, Write write) {
 }
 
 void CpuDevice::square_rows(ConstMatrix in, float* squares) {
+  if (in.cols == 1) {
+    return share_rows(in, [in, squares](Range rows) {
+      for (Index row = rows.first; row < rows.end(); ++row) squares[row] = *in.row(row) * *in.row(row);
+    });
+  }
   each_row(in, [&](Index row) {
     const float* values = in.row(row);
     squares[row] = in.cols < kNarrowRow ? std::inner_product(values, values + in.cols, values, 0.0F)

@@ -11,7 +11,7 @@ namespace congru::cpu {
 // Threads divide rows or columns that do not depend on each other, so their number never changes a result.
 class CpuDevice : public Device {
  public:
-  CpuDevice(int threads, Duty duty);
+  CpuDevice(int threads, Duty duty, const Kernels& kernels = best_kernels());
 
   Memory allocate(Index count) override;
   bool on_host() const override { return true; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/linear.h"
+#include "ops/row_index.h"
 
 namespace congru::cpu {
 
@@ -77,8 +78,9 @@ void CpuGru::share_units(Index lanes, const Work& work) {
 
 void CpuGru::multiply_units(ConstMatrix left, const float* panels, Range units, Matrix out,
                             ConstMatrix addend) const {
-  for (Index first = units.first; first < units.end(); first += kernels_.panel_width) {
-    const Range cols = chunk(units.end(), first, kernels_.panel_width);
+  const Index width = kernels_.converts_left ? units.count : kernels_.panel_width;
+  for (Index first = units.first; first < units.end(); first += width) {
+    const Range cols = chunk(units.end(), first, width);
     kernels_.multiply({.left = left,
                        .panels = panels + first * left.cols,
                        .out = out.col_range(cols),
@@ -102,14 +104,56 @@ void CpuGru::forward(const GruForward& pass) {
   }
 }
 
+// With fewer repeats, the copies would cost more than they save.
+bool CpuGru::has_repeats(const GruForward& pass, Index cell) const {
+  return cell < shape_.directions() && pass.input_ids != nullptr &&
+         5 * std::ssize(pass.input_ids->distinct()) < 4 * pass.input.rows;
+}
+
+void CpuGru::project_input(const GruForward& pass, Index cell, ConstMatrix input, Matrix gates) {
+  const Linear<const float> layer{{pass.weights[cell].input, gates.cols, input.cols},
+                                  pass.weights[cell].input_bias};
+  if (pass.input_ids != nullptr && cell == 0) {
+    // Room for a batch without repeats, so that no later one allocates.
+    first_rows_.reserve(input.rows);
+    distinct_input_.reserve(input.size());
+    distinct_gates_.reserve(gates.size());
+  }
+  if (!has_repeats(pass, cell)) return linear_forward(device_, layer, input, gates);
+  const RowIndex& ids = *pass.input_ids;
+  const Index count = std::ssize(ids.distinct());
+  first_rows_.clear();
+  for (const Index start : ids.starts().first(count)) first_rows_.push_back(ids.order()[start]);
+  device_.gather_rows(input, first_rows_, distinct_input_.resize(count, input.cols));
+  linear_forward(device_, layer, distinct_input_.view(), distinct_gates_.resize(count, gates.cols));
+  device_.gather_rows(distinct_gates_.view(), ids.places(), gates);
+}
+
+void CpuGru::backward_of_input(const GruForward& pass, Index cell, GruCell<float> into, Matrix input_gradient,
+                               Write write) {
+  const ConstMatrix gates = traces_[cell].gates.view();
+  const ConstMatrix weight{pass.weights[cell].input, gates.cols, input_gradient.cols};
+  const Linear<float> gradients{{into.input, weight.rows, weight.cols}, into.input_bias};
+  if (!has_repeats(pass, cell)) {
+    linear_backward(device_, weight, gates, input_gradient, write);
+    return linear_gradients(device_, input_of(pass, cell / shape_.directions()), gates, gradients,
+                            Write::kAssign);
+  }
+  device_.merge_rows(gates, pass.input_ids->order(), pass.input_ids->starts(), distinct_gates_.view());
+  device_.gather_rows(pass.input, first_rows_, distinct_input_.view());
+  linear_gradients(device_, distinct_input_.view(), distinct_gates_.view(), gradients, Write::kAssign);
+  linear_backward(device_, weight, distinct_gates_.view(), distinct_input_.view(), Write::kAssign);
+  if (write == Write::kAssign) device_.zero(input_gradient);
+  device_.scatter_rows(distinct_input_.view(), first_rows_, input_gradient, write);
+}
+
 void CpuGru::forward_cell(const GruForward& pass, Index cell, ConstMatrix input, Matrix output) {
   const Index hidden = shape_.hidden;
   const GruCell<const float> weights = pass.weights[cell];
   Trace& trace = traces_[pass.training ? cell : 0];
   trace.recurrent.resize(input.rows, kGates * hidden);
   trace.states.resize(input.rows + pass.lanes, hidden);
-  linear_forward(device_, {{weights.input, kGates * hidden, input.cols}, weights.input_bias}, input,
-                 trace.gates.resize(input.rows, kGates * hidden));
+  project_input(pass, cell, input, trace.gates.resize(input.rows, kGates * hidden));
 
   const Matrix panels = panels_.resize(kGates, round_up(hidden, kernels_.panel_width) * hidden);
   share_units(pass.lanes, [&](Range units) {
@@ -158,11 +202,7 @@ void CpuGru::backward(const GruForward& pass, const GruBackward& gradients) {
         continue;
       }
       backward_cell(pass, gradients, cell, output_gradient.col_range(nth(direction, shape_.hidden)));
-      const ConstMatrix gates = traces_[cell].gates.view();
-      linear_backward(device_, {pass.weights[cell].input, width, inputs}, gates, input_gradient,
-                      direction == 0 ? Write::kAssign : Write::kAdd);
-      linear_gradients(device_, input_of(pass, layer), gates, {{into.input, width, inputs}, into.input_bias},
-                       Write::kAssign);
+      backward_of_input(pass, cell, into, input_gradient, direction == 0 ? Write::kAssign : Write::kAdd);
     }
     output_gradient = input_gradient;
   }

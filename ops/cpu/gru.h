@@ -29,6 +29,10 @@ class CpuGru final : public Gru {
   void forward_cell(const GruForward& pass, Index cell, ConstMatrix input, Matrix output);
   void backward_cell(const GruForward& pass, const GruBackward& gradients, Index cell,
                      ConstMatrix output_gradient);
+  void project_input(const GruForward& pass, Index cell, ConstMatrix input, Matrix gates);
+  void backward_of_input(const GruForward& pass, Index cell, GruCell<float> into, Matrix input_gradient,
+                         Write write);
+  bool has_repeats(const GruForward& pass, Index cell) const;
   ConstMatrix input_of(const GruForward& pass, Index layer) const;
   // Calls `work` with ranges of hidden units, in whole panels, on several threads.
   template <class Work>
@@ -46,6 +50,10 @@ class CpuGru final : public Gru {
   std::vector<Dense> between_gradients_;  // ...and its gradient.
   Dense panels_;
   Dense carried_;
+  // For an input with repeats: where each id first occurs, and a row for each id.
+  std::vector<Index> first_rows_;
+  Dense distinct_input_{device_};
+  Dense distinct_gates_{device_};
 };
 
 }  // namespace congru::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ops/device.h"
 #include "ops/prefetch.h"
 
@@ -62,7 +64,22 @@ struct Kernels {
   void (*fold_top)(const float* logits, Range classes, float* top, Index entries);
   void (*fold_logits)(ConstMatrix logits, Index first_class, Ids targets, Matrix folds, Range rows);
   void (*sampled_loss)(const SampledLoss& loss, Range rows);
+
+  bool converts_left = false;  // Each call of `multiply` does, so a call should take many panels.
 };
+
+// Replaces a product's kernels with those of bfloat16_product.h.
+struct Bfloat16Kernels {
+  const char* instructions;
+  void (*pack)(ConstMatrix right, bool transposed, float* panels);
+  void (*multiply)(const Block& block);
+};
+
+// Nothing, if this processor does not multiply bfloat16.
+std::optional<Bfloat16Kernels> native_bfloat16_kernels();
+// The same arithmetic on any processor, and slower than float32. It is for tests.
+Bfloat16Kernels emulated_bfloat16_kernels();
+Kernels with_bfloat16(Kernels kernels, const Bfloat16Kernels& product);
 
 // For the widest vectors that this processor has.
 Kernels best_kernels();

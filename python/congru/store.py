@@ -116,9 +116,12 @@ class Store:
         """Adds to this slice's gradient: of the whole parameter, or of the rows of `ids`, which may repeat."""
         self.core.push(name, _as_ids(ids), values)
 
-    def send_ahead(self, name: str, values: Array) -> None:
-        """Begins to send what you expect to push for a dense parameter. It pushes nothing, and changes no result."""
-        self.core.send_ahead(name, values)
+    def send_ahead(self, name: str, values: Array) -> bool:
+        """Begins to send what you expect to push for a dense parameter. It pushes nothing, and changes no result.
+
+        It returns False if that has no use now.
+        """
+        return self.core.send_ahead(name, values)
 
     def step(self, count: int = 0, *, weight: float | None = None) -> None:
         """Ends this slice. The slices' sum is divided by the total of their counts, or becomes their weighted mean."""

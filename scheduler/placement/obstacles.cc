@@ -73,14 +73,22 @@ Problem no_kernel(const Job& job, std::span<const Host> hosts, const GpuDemand& 
 
 }  // namespace
 
-std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model_info) {
+std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model_info,
+                                          std::span<const Host> hosts) {
   for (const Use use : model_info.workload.uses) {
     if (find_capability(Backend::kCpu, job.train.precision, use)) continue;
     return Problem{fmt::format("train.precision is \"{}\", and the CPU has no kernel for {} in it.",
                                name_of(job.train.precision), name_of(use)),
                    "set train.precision = \"fp32\"; or train on GPUs"};
   }
-  return std::nullopt;
+  const auto lacking = std::ranges::find(hosts, "", &Host::cpu_bfloat16);
+  if (job.train.precision != Precision::kBf16 || lacking == hosts.end()) return std::nullopt;
+  const bool only_described = lacking->instruction_set.empty();
+  return Problem{fmt::format("train.precision is \"bf16\", but the CPU has no kernel for that on host {}, "
+                             "which {} AVX-512 BF16, AMX or Arm's BF16.",
+                             lacking->name, only_described ? "is not described as having" : "does not have"),
+                 fmt::format("set train.precision = \"fp32\"; or train on GPUs{}",
+                             only_described ? "; or, if it has one, describe it with cpu_bf16 = true" : "")};
 }
 
 std::optional<Problem> missing_ordinal(const Job& job, std::span<const Host> hosts) {

@@ -10,8 +10,9 @@
 
 namespace congru {
 
-// The job's first operation that has no kernel on the CPU.
-std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model_info);
+// The job's first operation that has no kernel on the CPU, or a host whose processor lacks its precision.
+std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model_info,
+                                          std::span<const Host> hosts);
 
 // An ordinal in cluster.gpus that no host has, though some host has GPUs.
 std::optional<Problem> missing_ordinal(const Job& job, std::span<const Host> hosts);

@@ -81,7 +81,7 @@ class Planner {
         if (count_gpu_sets(plan_.hosts, demand_of(mode)) >= cluster_.workers) modes.push_back(mode);
       }
     }
-    if (cluster_.device != DeviceChoice::kCuda && !missing_cpu_kernel(job_, model_info_)) {
+    if (cluster_.device != DeviceChoice::kCuda && !missing_cpu_kernel(job_, model_info_, plan_.hosts)) {
       modes.push_back({Backend::kCpu, cluster_.replicas.value_or(1)});
     }
     return modes;
@@ -127,7 +127,7 @@ class Planner {
       const bool on_cpu =
           cluster_.device == DeviceChoice::kCpu || (cluster_.device == DeviceChoice::kAuto && no_gpus);
       modes = {on_cpu ? Mode{Backend::kCpu, cluster_.replicas.value_or(1)} : narrowest_gpu_mode()};
-      report(on_cpu ? missing_cpu_kernel(job_, model_info_)
+      report(on_cpu ? missing_cpu_kernel(job_, model_info_, plan_.hosts)
                     : too_few_gpus(job_, plan_.hosts, demand_of(modes[0])));
     }
     // Once a lack is reported it is set aside, so that other problems show too.

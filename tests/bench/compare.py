@@ -231,7 +231,9 @@ class Comparison:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parts = ["cpu", "tables", "reading", "store", "saves", "clicks", "ids"]
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default), gpu and links (as root)")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default), gpu and links (as root)"
+    )
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--folder", type=Path, help="for the texts, which are made if missing, and the plot")

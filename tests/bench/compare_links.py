@@ -1,6 +1,7 @@
 """The tables and the plot of "On a slow network" in docs/performance.md."""
 
 import json
+import os
 import statistics
 import tomllib
 
@@ -11,15 +12,36 @@ from shaped_hosts import MEGABITS, ShapedHosts, isolate
 HOSTS = (4, 8, 16, 32)
 # TCP's and Ethernet's headers, of each packet.
 PACKET_OVERHEAD = 1514 / 1448
+# Processor time at each end, from: congru_bench --benchmark_filter=link
+MESSAGE_SECONDS, BYTE_SECONDS = 28e-6, 0.13e-9
 
 
 def median_of(runs):
     return statistics.median(run["seconds"] for run in runs)
 
 
-def link_seconds(hosts, floats):
-    """Each host pushes all but its own server's share, and then serves that share to all others."""
-    return 2 * (hosts - 1) / hosts * floats * 32 * PACKET_OVERHEAD / (MEGABITS * 1e6)
+def predicted_seconds(hosts, worker_bytes, compute_seconds, megabits, hosts_each_core=1):
+    """A step with a worker and a server on each host, if nothing overlaps. A worker sends half of its bytes."""
+    # A host sends its worker's pushes and its server's answers, but for those between these two.
+    wire = (hosts - 1) / hosts * worker_bytes * 8 * PACKET_OVERHEAD / (megabits * 1e6)
+    # A pull, an answer and a push between each worker and each server; and two messages for each task.
+    each_host = compute_seconds + 2 * 3 * hosts * MESSAGE_SECONDS + 2 * worker_bytes * BYTE_SECONDS
+    return wire + hosts_each_core * each_host + 2 * 2 * hosts * MESSAGE_SECONDS
+
+
+def one_worker(comparison, name, *flags):
+    """The seconds that it computes in a step, and the bytes that it moves."""
+    row = comparison.bench(comparison.job(name), "--servers=1", "--threads=1", "--device=cpu", *flags)[0]
+    return row["step_seconds"] * row["compute"], row["bytes_per_step"]
+
+
+def estimate(comparison):
+    seconds, worker_bytes = one_worker(comparison, "sparse")
+    rows = []
+    for gigabits in (10, 100):
+        steps = [predicted_seconds(hosts, worker_bytes, seconds, 1000 * gigabits) for hosts in (64, 256)]
+        rows.append([f"{gigabits} Gb/s", *(f"{1e3 * step:.0f} ms, {seconds / step:.0%} computing" for step in steps)])
+    table(["Links", "64 hosts", "256 hosts"], rows)
 
 
 def against_all_reduce(hosts, job, pairs):
@@ -71,11 +93,16 @@ def compare_links(comparison):
         medians = median_of(runs), statistics.median(gloo)
         for line, seconds in zip(lines.values(), medians, strict=True):
             line[count] = seconds
-        times = (f"{seconds:.3f}" for seconds in (link_seconds(count, runs[0]["floats"]), *medians))
+        seconds, worker_bytes = one_worker(comparison, "links", f"--set=train.batch={64 // count}")
+        predicted = predicted_seconds(count, worker_bytes, seconds, MEGABITS, count / len(os.sched_getaffinity(0)))
+        times = (f"{figure:.3f}" for figure in (predicted, *medians))
         ratios = spread([run["seconds"] / peer for run, peer in zip(runs, gloo, strict=True)])
         busiest = statistics.median(max(run["bytes"]) / statistics.mean(run["bytes"]) for run in runs)
         rows.append([str(count), *times, ratios, f"{busiest:.2f}"])
-    header = ["Hosts", "The bytes alone, s", "Congru's step", "Gloo's all-reduce", "Ratio", "Busiest link over the mean"]
+    header = ["Hosts", "Predicted, s", "Congru's step", "Gloo's all-reduce", "Ratio", "Busiest link over the mean"]
     table(header, rows)
     table(["On 16 hosts", "Ratio"], more)
-    (comparison.options.folder / "links.svg").write_text(line_chart(f"Seconds on links of {MEGABITS} Mb/s", "hosts", lines))
+    estimate(comparison)
+    (comparison.options.folder / "links.svg").write_text(
+        line_chart(f"Seconds on links of {MEGABITS} Mb/s", "hosts", lines)
+    )

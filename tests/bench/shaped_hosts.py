@@ -107,4 +107,6 @@ class ShapedHosts(contextlib.AbstractContextManager):
             return [rank.communicate()[0] for rank in ranks]
 
     def all_reduce_seconds(self, floats):
-        return max(map(float, self.peer(lambda rank, meeting: ["-c", ALL_REDUCE, rank, len(self.names), floats, meeting])))
+        return max(
+            map(float, self.peer(lambda rank, meeting: ["-c", ALL_REDUCE, rank, len(self.names), floats, meeting]))
+        )

@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "ops/devices.h"
 #include "tests/support/program.h"
 
 namespace congru::test {
@@ -78,6 +79,23 @@ TEST_P(SameBits, WhenTheWeightsAreCutAnewAtEachResume) {
   model_after("moved", wide + set({"train.steps=4"}) + cluster(1, 0));
   const Words to_the_end = wide + set({"train.steps=6"});
   EXPECT_TRUE(model_after("moved", to_the_end + cluster(2, 7)) == model_after("whole", to_the_end));
+}
+
+TEST_P(SameBits, InBfloat16OnTheProcessor) {
+  const Words common = set({"model.embedding=70", "model.hidden=70", "train.steps=4", "cluster.device=cpu"});
+  const Words narrow = common + set({"train.precision=bf16"});
+  if (find_cpu().bfloat16.empty()) {
+    const Ended refused = congru(command("refused", narrow));
+    EXPECT_EQ(refused.status, 3);
+    EXPECT_TRUE(mentions(refused.err, {"does not have AVX-512 BF16", "fp32"}));
+    ::setenv("CONGRU_EMULATE_BF16", "1", 1);
+  }
+  const std::string alone = model_after("alone", narrow + cluster(1, 0, 2));
+  EXPECT_TRUE(model_after("cluster", narrow + cluster(2, 2)) == alone);
+  ::unsetenv("CONGRU_EMULATE_BF16");
+  EXPECT_FALSE(model_after("whole", common) == alone);
+  const double loss = series(events(sandbox / "whole", "eval"), "loss").back();
+  EXPECT_NEAR(series(events(sandbox / "alone", "eval"), "loss").back(), loss, 0.01 * loss);
 }
 
 TEST_P(SameBits, AfterADamagedCheckpoint) {

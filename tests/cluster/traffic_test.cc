@@ -46,6 +46,7 @@ class Traffic : public SimulatedJob {
 
 TEST_F(Traffic, EveryWireFormatGivesTheSameBitsOnAnyClusterAndLearnsNearlyTheSame) {
   job.train.slices = 7;
+  job.train.rate = 0.01;
   const double exact = undisturbed().figures.back();
   for (const auto& [gradients, weights] : {std::pair(Wire::kFp32, Wire::kFp32),
                                            {Wire::kBf16, Wire::kFp32},

@@ -1,5 +1,7 @@
 #include "comm/endpoint.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,6 +10,7 @@
 #include "base/error.h"
 #include "comm/addresses.h"
 #include "comm/codec.h"
+#include "comm/socket_tuning.h"
 #include "tests/support/sandbox.h"
 
 // Real sockets, on loopback or in a folder.
@@ -126,7 +129,7 @@ Index widened_sockets() {
   return count;
 }
 
-TEST(Endpoint, WidensEachEndOfALocalLinkThatBringsLargeParts) {
+TEST(Endpoint, WidensEachEndOfALocalLinkThatCarriesTensors) {
   const Sandbox sandbox;
   const Secret secret = Secret::draw();
   Endpoint server(secret, kRun, kServer);
@@ -134,19 +137,26 @@ TEST(Endpoint, WidensEachEndOfALocalLinkThatBringsLargeParts) {
   Endpoint worker(secret, kRun, kWorker);
   worker.set_link_settings({.deadlines = {30}}, sandbox.path());
   worker.connect({kServer, {sandbox / "server"}});
-  const auto bytes = std::make_shared<std::vector<std::byte>>(1 << 19);
-  const Weights large{.tables = {{bytes, *bytes}}};
   const Index before = widened_sockets();
 
   worker.send(kServer.task, Probe{});
   ASSERT_TRUE(await(server));
-  EXPECT_EQ(widened_sockets(), before);
-  server.send(kWorker.task, large);
-  ASSERT_TRUE(await(worker));
   EXPECT_EQ(widened_sockets(), before + 1);
-  worker.send(kServer.task, large);
-  ASSERT_TRUE(await(server));
+  server.send(kWorker.task, Probe{});
+  ASSERT_TRUE(await(worker));
   EXPECT_EQ(widened_sockets(), before + 2);
+}
+
+TEST(Endpoint, ALinkForTensorsDoesNotUseBbr) {
+  const int connection = ::socket(AF_INET, SOCK_STREAM, 0);
+  const bool has_bbr = ::setsockopt(connection, IPPROTO_TCP, TCP_CONGESTION, "bbr", 3) == 0;
+  tune_for_tensors(connection);
+  std::array<char, 16> name{};
+  socklen_t size = name.size();
+  ::getsockopt(connection, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size);
+  ::close(connection);
+  if (!has_bbr) GTEST_SKIP() << "this kernel offers no BBR";
+  EXPECT_STREQ(name.data(), "reno");
 }
 
 TEST(Endpoint, NamesAPortThatIsInUse) {

@@ -219,7 +219,7 @@ Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   device.copy(put(device, Grid(5, 1, sparse ? 0 : 100)).view(), parameters.gradient(0), Write::kAssign);
   if (sparse) add(parameters.gradient(0), rows);
   parameters.push(0);
-  return get(device, local.gradient(0));
+  return get(device, {shard.dense_sum().data, 5, 1});
 }
 
 TEST_F(GpuTraining, DenseAndRowSparseGradientsSumCorrectlyInEveryMix) {

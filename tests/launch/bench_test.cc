@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "launch/bench/links.h"
 #include "tests/support/program.h"
 
 // No test here depends on how long anything takes.
@@ -70,25 +71,29 @@ TEST(Bench, RefusesAnImpossibleSizeBeforeItMeasuresAny) {
   EXPECT_EQ(congru({"bench", "store", "--rows", "9", "--table-rows", "8"}).status, 2);
 }
 
-TEST(Bench, LinksAreMeasuredBothWaysAndAllowAShorterStepInInt8) {
-  const auto measured = [](const std::string& wire) {
-    const Sandbox sandbox;
-    const std::string hosts = sandbox.write("hosts.toml", "[[hosts]]\nname = 'a'\n[[hosts]]\nname = 'b'\n");
-    Program first({"join", sandbox / "out", "--name", "a"});
-    Program second({"join", sandbox / "out", "--name", "b"});
-    const Ended ended = congru(Words{"bench", "links", write_small_job(sandbox), hosts, "--launcher",
-                                     "manual", "--json", "--mebibytes", "1", "--out", sandbox / "out"} +
-                               set({"cluster.listen=127.0.0.1", "cluster.wire=" + wire}));
-    EXPECT_TRUE(succeeded(ended));
-    return Json::parse(ended.out);
-  };
-  const Json whole = measured("fp32");
-  ASSERT_EQ(whole["links"].size(), 2);
-  EXPECT_EQ(whole["links"][0]["from"], whole["links"][1]["to"]);
-  EXPECT_NEAR(whole["push_seconds"].get<double>() / whole["pull_seconds"].get<double>(), 1, 0.3);
-  const Json bytes = measured("int8");
-  EXPECT_LT(bytes["push_seconds"].get<double>() / bytes["pull_seconds"].get<double>(), 0.4);
+TEST(Bench, LinksAreMeasuredBothWays) {
+  const Sandbox sandbox;
+  const std::string hosts = sandbox.write("hosts.toml", "[[hosts]]\nname = 'a'\n[[hosts]]\nname = 'b'\n");
+  Program first({"join", sandbox / "out", "--name", "a"});
+  Program second({"join", sandbox / "out", "--name", "b"});
+  const Ended ended = congru(Words{"bench", "links", write_small_job(sandbox), hosts, "--launcher", "manual", "--json",
+                                   "--mebibytes", "1", "--out", sandbox / "out"} + set({"cluster.listen=127.0.0.1"}));
+  ASSERT_TRUE(succeeded(ended));
+  const Json links = Json::parse(ended.out)["links"];
+  ASSERT_EQ(links.size(), 2);
+  EXPECT_EQ(links[0]["from"], links[1]["to"]);
   EXPECT_EQ(congru({"bench", "links", "--words", "100"}).status, 2);
+}
+
+TEST(Bench, TheStepThatLinksAllowGoesByTheSlowerWayAndTheWire) {
+  const Measurement measured{.plan = {.hosts = {{"a"}, {"b"}}, .tasks = {{worker_id(0), 0}, {worker_id(1), 1}, {server_id(0), 0}, {server_id(1), 1}}},
+                             .links = {{0, 1, 8192}, {1, 0, 1000}, {1, 0, 4096}, {1, 1, 1}}};
+  const Job job{.cluster = {.workers = 2, .servers = 2, .wire = Wire::kBf16}};
+  const ModelInfo model_info{{{"dense", {4096}}}};
+  const Json report = Json::parse(links_report(measured, job, model_info, true));
+  EXPECT_EQ(report["pull_seconds"], 2);
+  EXPECT_EQ(report["push_seconds"], 1);
+  EXPECT_TRUE(mentions(links_report(measured, job, model_info, false), {"from b to a", "about 3 s"}));
 }
 
 TEST(Bench, KeepsTheSameAgentsForEverySize) {

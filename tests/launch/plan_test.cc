@@ -88,7 +88,7 @@ TEST_F(PlanCommand, ExplainsEachBuiltInRule) {
                  {"[0, 1]", "cluster.nvlink"});
   expect_refusal(on("servers = 3", "memory = '128 MiB'"), 3, {"of memory", "128 MiB"});
   expect_refusal("train.precision = 'bf16'\n" + on("device = 'cpu'", "gpus = 1"), 3,
-                 {"bf16", "CPU has no kernel", "fp32"});
+                 {"bf16", "CPU has no kernel", "fp32", "cpu_bf16 = true"});
   expect_refusal("train.precision = 'tf32'\n" + on("", "gpus = 1, gpu_arch = 75"), 3,
                  {"tf32", "capability 80", "fp32"});
 }

@@ -83,6 +83,15 @@ TEST(Ranks, MayBreakOutOfALoop) {
   EXPECT_EQ(pulled(store, "counts", 36), Floats(36, 1));
 }
 
+TEST(Ranks, MayBreakOutAfterSlicesThatTheyHaveNotYetSent) {
+  Store store = counting_store(4, 12);
+  for (const Store::Work work : store.steps(4, {.slices = 12})) {
+    count(store, work, 12);
+    if (store.rank() == 1 && work.step >= 1) break;
+  }
+  EXPECT_EQ(pulled(store, "counts", 48), Floats(48, 1));
+}
+
 TEST(Ranks, KeepTheStepThatTheyFinishedBeforeABreak) {
   Store store = counting_store(9, 1);
   for (const Store::Work work : store.steps(9, {.slices = 1})) {

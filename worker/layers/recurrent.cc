@@ -90,7 +90,8 @@ ConstMatrix Recurrent::forward(Parameters& parameters, const Input& input) {
                   .initial_state = input.initial_state.col_range(state),
                   .output = stage.output.resize(values.rows, shape_.output()),
                   .final_state = input.final_state.col_range(state),
-                  .training = input.training};
+                  .training = input.training,
+                  .input_ids = &stage == &stages_.front() && !masks_.active() ? input.ids : nullptr};
     stage.gru->forward(stage.pass);
     values = stage.pass.output;
     if (drops_after(stage)) {

@@ -25,6 +25,7 @@ class Recurrent {
     Masks masks;
     bool training = false;
     bool drops_output = true;
+    const RowIndex* ids = nullptr;  // If the values are their rows of a table. See GruForward::input_ids.
   };
 
   // `with_dropout` must be true if any masks will be active.

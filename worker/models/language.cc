@@ -99,14 +99,16 @@ class LanguageModel final : public Model {
  private:
   ConstMatrix forward(Parameters& parameters) {
     const Window& window = batch_->window;
+    const TokenRows& rows = batch_->rows;
     const Matrix carried = carried_state_.look_up(parameters, batch_->lanes);
     return gru_.forward(parameters,
                         {.lanes = window.lanes.count,
-                         .values = ends_.embed(parameters, batch_->rows),
+                         .values = ends_.embed(parameters, rows),
                          .initial_state = window.continues ? carried : Matrix{},
                          .final_state = carried_state_.gradient(),
                          .masks = {job_.model.dropout, job_.train.seed, pulls_.slice.step, window.lanes},
-                         .training = true});
+                         .training = true,
+                         .ids = std::ssize(rows.embedded.ids()) == rows.inputs ? &rows.embedded : nullptr});
   }
 
   void backward(Parameters& parameters) {

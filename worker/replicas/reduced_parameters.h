@@ -49,8 +49,10 @@ class ReducedParameters final : public Parameters {
   Index bucket_floats_ = 0;
   std::vector<Broadcast> broadcasts_;
   std::vector<ParameterId> pushed_;
-  std::size_t reducing_ = 0;         // The first so many of those are in buckets that were sent...
-  std::size_t passed_on_ = 0;        // ...and of these, the dense ones have gone on.
+  // Two places in `pushed_`: up to which all are in buckets that were sent, and up to which those have gone
+  // on.
+  std::size_t reducing_ = 0;
+  std::size_t passed_on_ = 0;
   std::vector<RowSparse> gathered_;  // By parameter.
 };
 

@@ -43,6 +43,7 @@ class DenseState:
         self._versions: dict[str, int] = {}
         self._pulled_buffers: dict[str, torch.Tensor] = {}
         self.hooks: list[Hook] = []
+        self._passes_to_skip = dict.fromkeys(self.parameters, 0)  # After sending one ahead was of no use.
         for name, value in self.parameters.items():
             # Only dense parameters travel with every pull, and only tables have rows for a row-wise rule.
             as_table = isinstance(rule, RowWiseAdagrad) or not value.requires_grad
@@ -65,9 +66,11 @@ class DenseState:
 
     def _send_ahead(self, name: str) -> None:
         """While backward goes on. If the store has closed or failed, the step says so."""
-        if (gradient := self.parameters[name].grad) is not None:
+        self._passes_to_skip[name] -= 1
+        if self._passes_to_skip[name] < 0 and (gradient := self.parameters[name].grad) is not None:
             with contextlib.suppress(StoreError, PeerLost):
-                self._store.send_ahead(name, on_host(gradient.to_dense()).numpy())
+                if not self._store.send_ahead(name, on_host(gradient.to_dense()).numpy()):
+                    self._passes_to_skip[name] = 100
 
     def _own_names(self, prefix: str, module: torch.nn.Module) -> dict[str, torch.Tensor]:
         """A shared parameter is under the name of its first owner."""

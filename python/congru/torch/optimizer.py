@@ -184,7 +184,9 @@ class Optimizer(torch.optim.Optimizer):
 
     def _check_loop(self, count: int, slices: int | None, scheduler: object) -> None:
         if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
-            raise TypeError("ReduceLROnPlateau needs a score; step it yourself between loops, with the same on each rank")
+            raise TypeError(
+                "ReduceLROnPlateau needs a score; step it yourself between loops, with the same on each rank"
+            )
         has_own_scheduler = scheduler is None and not self._scheduled and "initial_lr" in self.param_groups[0]
         if has_own_scheduler and max(self.workers, slices or 1) > 1:
             warnings.warn(
@@ -194,7 +196,7 @@ class Optimizer(torch.optim.Optimizer):
             )
         if count <= self._count_of_last_loop:
             warnings.warn(
-                f"steps({count}) has nothing to do: it counts all steps so far, and {self._count_of_last_loop} are done",
+                f"steps({count}) has nothing to do: it counts all steps, and {self._count_of_last_loop} are done",
                 stacklevel=3,
             )
 
