@@ -96,9 +96,11 @@ void add_rows(Stream& stream, ChosenRows left, ChosenRows right, Matrix out) {
 
 void round_to_int8(Stream& stream, const Int8Rounding& rounding, Ids ids, Matrix values) {
   const Index* staged = ids.empty() ? nullptr : stream.stage(ids);
-  each_element(stream, values.rows, divide_up(values.cols, kInt8Block), "round_to_int8", [=] __device__(Index row, Index block) {
-    round_block_to_int8(rounding, staged == nullptr ? 0 : staged[row], values.row(row), values.cols, block);
-  });
+  each_element(stream, values.rows, divide_up(values.cols, kInt8Block), "round_to_int8",
+               [=] __device__(Index row, Index block) {
+                 round_block_to_int8(rounding, staged == nullptr ? 0 : staged[row], values.row(row),
+                                     values.cols, block);
+               });
 }
 
 void pool(Stream& stream, const Pooling& pooling) {

@@ -23,6 +23,7 @@ for _ in range(8):
     distributed.all_reduce(values)
     seconds.append(time.perf_counter() - began)
 print(statistics.median(seconds[3:]))
+distributed.destroy_process_group()
 """
 
 

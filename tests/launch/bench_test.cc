@@ -76,8 +76,9 @@ TEST(Bench, LinksAreMeasuredBothWays) {
   const std::string hosts = sandbox.write("hosts.toml", "[[hosts]]\nname = 'a'\n[[hosts]]\nname = 'b'\n");
   Program first({"join", sandbox / "out", "--name", "a"});
   Program second({"join", sandbox / "out", "--name", "b"});
-  const Ended ended = congru(Words{"bench", "links", write_small_job(sandbox), hosts, "--launcher", "manual", "--json",
-                                   "--mebibytes", "1", "--out", sandbox / "out"} + set({"cluster.listen=127.0.0.1"}));
+  const Ended ended = congru(Words{"bench", "links", write_small_job(sandbox), hosts, "--launcher", "manual",
+                                   "--json", "--mebibytes", "1", "--out", sandbox / "out"} +
+                             set({"cluster.listen=127.0.0.1"}));
   ASSERT_TRUE(succeeded(ended));
   const Json links = Json::parse(ended.out)["links"];
   ASSERT_EQ(links.size(), 2);
@@ -86,8 +87,10 @@ TEST(Bench, LinksAreMeasuredBothWays) {
 }
 
 TEST(Bench, TheStepThatLinksAllowGoesByTheSlowerWayAndTheWire) {
-  const Measurement measured{.plan = {.hosts = {{"a"}, {"b"}}, .tasks = {{worker_id(0), 0}, {worker_id(1), 1}, {server_id(0), 0}, {server_id(1), 1}}},
-                             .links = {{0, 1, 8192}, {1, 0, 1000}, {1, 0, 4096}, {1, 1, 1}}};
+  const Measurement measured{
+      .plan = {.hosts = {{"a"}, {"b"}},
+               .tasks = {{worker_id(0), 0}, {worker_id(1), 1}, {server_id(0), 0}, {server_id(1), 1}}},
+      .links = {{0, 1, 8192}, {1, 0, 1000}, {1, 0, 4096}, {1, 1, 1}}};
   const Job job{.cluster = {.workers = 2, .servers = 2, .wire = Wire::kBf16}};
   const ModelInfo model_info{{{"dense", {4096}}}};
   const Json report = Json::parse(links_report(measured, job, model_info, true));

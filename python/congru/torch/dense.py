@@ -54,7 +54,7 @@ class DenseState:
                 store.declare_dense(name, rows, value.numel() // rows, values=on_host(value), rule=rule)
             if not as_table and store.workers > 1 and value.numel() >= _SENT_AHEAD_FROM_FLOATS:
                 self.hooks.append(Hook(functools.partial(self._send_ahead, name)))
-                value.register_post_accumulate_grad_hook(self.hooks[-1])
+                value.register_post_accumulate_grad_hook(self.hooks[-1])  # type: ignore[no-untyped-call]
         for prefix, module in model.named_modules():
             own = self._own_names(prefix, module)
             for name in sorted(own.keys() - self.parameters.keys()):
