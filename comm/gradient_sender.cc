@@ -80,8 +80,8 @@ void GradientSender::end_dense(ParameterId parameter) {
     const Dense* const values = has_values ? &own.sum.values(place) : nullptr;
     bool matches = false;
     if (std::exchange(own.is_sent_ahead, false)) {
-      matches =
-          has_values && std::memcmp(values->data(), own.ahead.data(), values->cols() * kFloatBytes) == 0;
+      matches = values != nullptr &&
+                std::memcmp(values->data(), own.ahead.data(), values->cols() * kFloatBytes) == 0;
       own.misses = matches ? 0 : own.misses + 1;
       if (own.misses == kMostMisses) own.ahead = Dense(device_);
     }

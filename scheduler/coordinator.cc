@@ -69,8 +69,7 @@ void Coordinator::dispatch(TaskId from, Message message) {
                    note_movement();
                  },
                  [&](Summed& summed) {
-                   if (!reslicing_ || !shards_flushing_.contains(from.rank))
-                     steps_->record(from, std::move(summed));
+                   if (!reslicing_ || !shards_flushing_.contains(from.rank)) steps_->record(from, summed);
                  },
                  [&](Flush& /*flush*/) { shards_flushing_.erase(from.rank); },
                  [&](Saved& saved) {

@@ -7,7 +7,7 @@ namespace congru {
 void ShardReports::record(TaskId holder, Summed summed, const ClusterSpec& cluster) {
   if (!holds_shard(cluster, holder)) throw Error("{} reported a sum, but holds no shard", holder.name());
   auto& by_shard = sums_[{summed.step, summed.slice}];
-  by_shard[holder.rank] = std::move(summed);
+  by_shard[holder.rank] = summed;
 }
 
 std::optional<ShardReports::Total> ShardReports::take(Index step, Index slice, Index attempts,

@@ -63,7 +63,7 @@ void Steps::record(Index worker, const Computed& computed, double now) {
 }
 
 void Steps::record(TaskId holder, Summed summed) {
-  shard_reports_.record(holder, std::move(summed), membership_.cluster());
+  shard_reports_.record(holder, summed, membership_.cluster());
 }
 
 void Steps::reopen(Track& track, bool new_attempt) {

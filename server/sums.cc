@@ -74,7 +74,7 @@ class ShardSums : public Sums {
   void send_report(Summed summed, const Stopwatch& watch) {
     summed.sum_seconds = std::exchange(sum_seconds_, 0) + watch.seconds();
     summed.update_seconds = std::exchange(update_seconds_, 0);
-    outbox_.send(kScheduler, std::move(summed));
+    outbox_.send(kScheduler, summed);
   }
 
   void update(const Apply& apply) {

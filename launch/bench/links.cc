@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -48,7 +49,7 @@ std::vector<double> bytes_by_server(const Job& job, const ModelInfo& model_info,
   const Index row_floats =
       std::min(table_floats, tokens * work.row_floats.each_token + work.row_floats.fixed);
   for (double& share : bytes)
-    share += static_cast<double>(wire_bytes(wire, 1, row_floats) / job.cluster.servers);
+    share += static_cast<double>(wire_bytes(wire, 1, row_floats)) / static_cast<double>(job.cluster.servers);
   return bytes;
 }
 
@@ -74,7 +75,7 @@ double seconds_of(Direction direction, const std::vector<double>& bytes, const P
 }
 
 std::string megabits(double bytes_each_second) {
-  return with_separators(static_cast<Index>(bytes_each_second * 8e-6 + 0.5));
+  return with_separators(std::lround(bytes_each_second * 8e-6));
 }
 
 std::string matrix_of(const Speeds& speeds, const std::vector<Host>& hosts) {

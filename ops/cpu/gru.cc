@@ -119,7 +119,8 @@ void CpuGru::project_input(const GruForward& pass, Index cell, ConstMatrix input
     distinct_input_.reserve(input.size());
     distinct_gates_.reserve(gates.size());
   }
-  if (!has_repeats(pass, cell)) return linear_forward(device_, layer, input, gates);
+  if (pass.input_ids == nullptr || !has_repeats(pass, cell))
+    return linear_forward(device_, layer, input, gates);
   const RowIndex& ids = *pass.input_ids;
   const Index count = std::ssize(ids.distinct());
   first_rows_.clear();
