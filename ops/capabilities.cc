@@ -55,7 +55,7 @@ std::string name_of(Use use) {
 }
 
 std::string_view name_of(FastPath path) {
-  return path == FastPath::kGraphs ? "CUDA graph replay" : "cuDNN's persistent GRU kernel";
+  return path == FastPath::kGraphs ? "CUDA graph replay" : "the persistent GRU kernel";
 }
 
 std::string_view name_of(Precision precision) {

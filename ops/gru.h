@@ -25,7 +25,7 @@ struct GruShape {
   constexpr bool operator==(const GruShape&) const = default;
 };
 
-// An optional, quicker way to train a GRU on full lanes.
+// An optional, quicker way to run a GRU. Graphs are only for training on full lanes.
 enum class FastPath : std::uint8_t { kGraphs, kPersistentKernel };
 // If a library refuses a fast path that is on trial, that is an Error. If it refuses one that is on, the
 // standard path takes over, with a warning.

@@ -94,10 +94,18 @@ std::optional<std::string> fault_of(GruCase& tested, Pass pass, const CheckValue
   return std::nullopt;
 }
 
-std::optional<std::string> fault_of_fast_path(GruCase& tested, const CheckValues& on_cpu,
+std::optional<std::string> fault_of(GruCase& tested, const std::map<Pass, CheckValues>& on_cpu,
+                                    Precision precision) {
+  for (const auto& [pass, expected] : on_cpu) {
+    if (auto fault = fault_of(tested, pass, expected, precision)) return fault;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> fault_of_fast_path(GruCase& tested, const std::map<Pass, CheckValues>& on_cpu,
                                               Precision precision) {
   try {
-    return fault_of(tested, Pass::kFullTraining, on_cpu, precision);
+    return fault_of(tested, on_cpu, precision);
   } catch (const Error& error) {
     return fmt::format("does not run ({})", error.what());
   }
@@ -114,19 +122,17 @@ std::vector<std::string> check_grus(Device& device, Precision precision, const G
     const std::map<Pass, CheckValues> on_cpu = answers_of_cpu(shape, uses.full_lanes);
     GruCase tested(device, shape);
     for (const FastPath path : device.fast_paths(shape)) device.set_fast_path(path, FastPathMode::kOff);
-    for (const auto& [pass, expected] : on_cpu) {
-      if (const auto fault = fault_of(tested, pass, expected, precision)) {
-        throw failed_check(fmt::format("the {}GRU of {} units in {} {}",
-                                       shape.bidirectional ? "bidirectional " : "", shape.hidden,
-                                       name_of(precision), *fault));
-      }
+    if (const auto fault = fault_of(tested, on_cpu, precision)) {
+      throw failed_check(fmt::format("the {}GRU of {} units in {} {}",
+                                     shape.bidirectional ? "bidirectional " : "", shape.hidden,
+                                     name_of(precision), *fault));
     }
-    if (!uses.full_lanes) continue;
     for (const FastPath path : device.fast_paths(shape)) {
+      if (path == FastPath::kGraphs && !uses.full_lanes) continue;
       FastPathMode& verdict = verdicts.try_emplace(path, FastPathMode::kOn).first->second;
       if (verdict == FastPathMode::kOff) continue;
       device.set_fast_path(path, FastPathMode::kOnTrial);
-      if (const auto fault = fault_of_fast_path(tested, on_cpu.at(Pass::kFullTraining), precision)) {
+      if (const auto fault = fault_of_fast_path(tested, on_cpu, precision)) {
         // If it is the GPU that has failed, this throws.
         device.wait();
         verdict = FastPathMode::kOff;

@@ -95,7 +95,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
   congru_python_test(Installed install/install_test.py)
   # bazel-free-scripts/test installs this Python.
   set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
-  foreach(part cluster example loop models parity tables)
+  foreach(part cluster example gpu loop models parity tables)
     if(CONGRU_PYTHON)
       congru_python_test(Python.${part} python/${part}_test.py)
       set_property(TEST Python.${part} APPEND PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)

@@ -48,8 +48,10 @@ target_include_directories(congru_cuda_host SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
 target_link_libraries(congru_cuda_host PUBLIC congru_ops CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 
 add_library(congru_cuda_device STATIC
-  cuda_device.cc graphs.cc gru.cc long_sequences.cc quickest_gru.cc stream.cc survey.cc topology.cc uploads_ahead.cc
-  bfloat16.cu losses.cu rows.cu softmax.cu update.cu)
+  cuda_device.cc graphs.cc gru.cc long_sequences.cc persistent_gru.cc stream.cc survey.cc topology.cc uploads_ahead.cc
+  bfloat16.cu losses.cu recurrence.cu rows.cu softmax.cu update.cu)
+# Exact division would lengthen every time step, and take registers that the weights need.
+set_source_files_properties(recurrence.cu PROPERTIES COMPILE_OPTIONS -prec-div=false)
 target_link_libraries(congru_cuda_device PUBLIC congru_cuda_host PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(congru_cuda_device PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
 target_compile_options(congru_cuda_device PRIVATE

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/cuda/unsupported.h"
+#include "base/error.h"
 
 namespace congru::cuda {
 
@@ -18,12 +18,7 @@ void check(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   std::array<char, 512> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());
-  const std::string message =
-      fmt::format("{} failed: {} {}", call, cudnnGetErrorString(status), detail.data());
-  const auto category = CUDNN_STATUS_CATEGORY(status);
-  if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM)
-    throw Unsupported("{}", message);
-  throw Error("{}", message);
+  throw Error("{} failed: {} {}", call, cudnnGetErrorString(status), detail.data());
 }
 
 }  // namespace congru::cuda

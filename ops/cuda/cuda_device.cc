@@ -2,8 +2,9 @@
 
 #include "base/error.h"
 #include "ops/cuda/blas_arguments.h"
+#include "ops/cuda/gru.h"
 #include "ops/cuda/long_sequences.h"
-#include "ops/cuda/quickest_gru.h"
+#include "ops/cuda/persistent_gru.h"
 
 namespace congru::cuda {
 namespace {
@@ -149,13 +150,19 @@ void CudaDevice::sampled_loss(const SampledLoss& loss) {
                [&](const LogitGradient& results) { cuda::sampled_loss(stream_, loss, results); });
 }
 
+// The shape decides and not a timing, which could choose other bits in the next run.
 std::unique_ptr<Gru> CudaDevice::make_gru(const GruShape& shape) {
+  if (fast_paths_.allows(FastPath::kPersistentKernel)) {
+    if (const Index teams = resident_teams(stream_, shape.hidden); teams > 0)
+      return std::make_unique<PersistentGru>(*this, stream_, shape, teams);
+  }
   return std::make_unique<LongSequences>(
-      *this, shape, quickest_gru({*this, stream_, fast_paths_, cudnn_.get(), shape, precision_}));
+      *this, shape,
+      std::make_unique<CudaGru>(GruSetup{*this, stream_, fast_paths_, cudnn_.get(), shape, precision_}));
 }
 
 std::vector<FastPath> CudaDevice::fast_paths(const GruShape& shape) const {
-  if (!has_persistent_kernel(shape, precision_)) return {FastPath::kGraphs};
+  if (resident_teams(stream_, shape.hidden) == 0) return {FastPath::kGraphs};
   return {FastPath::kGraphs, FastPath::kPersistentKernel};
 }
 

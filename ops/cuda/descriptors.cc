@@ -15,45 +15,38 @@ cudnnMathType_t math_of(Precision precision) {
       static_cast<std::size_t>(precision));
 }
 
-DataDescriptor describe_data(Precision precision, Algorithm algorithm, Index steps,
-                             const std::vector<int>& lengths, Index width) {
+DataDescriptor describe_data(Precision precision, Index steps, const std::vector<int>& lengths, Index width) {
   auto data = created<DataDescriptor>(cudnnCreateRNNDataDescriptor, "cudnnCreateRNNDataDescriptor");
   // Without a fill, the output at padding would be undefined. Zero has the same bytes in both types.
   float fill = 0;
-  // With full lanes, the two are the same bytes.
-  const auto layout = algorithm == Algorithm::kStandard ? CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED
-                                                        : CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
-  check(cudnnSetRNNDataDescriptor(data.get(), type_of(precision), layout, static_cast<int>(steps),
-                                  static_cast<int>(lengths.size()), static_cast<int>(width), lengths.data(),
-                                  &fill),
+  check(cudnnSetRNNDataDescriptor(data.get(), type_of(precision), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED,
+                                  static_cast<int>(steps), static_cast<int>(lengths.size()),
+                                  static_cast<int>(width), lengths.data(), &fill),
         "cudnnSetRNNDataDescriptor");
   return data;
 }
 
 }  // namespace
 
-RnnDescriptor describe_gru(const GruShape& shape, Precision precision, Algorithm algorithm,
-                           cudnnDropoutDescriptor_t dropout) {
+RnnDescriptor describe_gru(const GruShape& shape, Precision precision, cudnnDropoutDescriptor_t dropout) {
   auto rnn = created<RnnDescriptor>(cudnnCreateRNNDescriptor, "cudnnCreateRNNDescriptor");
   const auto hidden = static_cast<int>(shape.hidden);
-  const bool standard = algorithm == Algorithm::kStandard;
   // A projection as wide as the state means none.
-  check(cudnnSetRNNDescriptor_v8(
-            rnn.get(), standard ? CUDNN_RNN_ALGO_STANDARD : CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H, CUDNN_GRU,
-            CUDNN_RNN_DOUBLE_BIAS, shape.bidirectional ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
-            CUDNN_LINEAR_INPUT, type_of(precision), CUDNN_DATA_FLOAT, math_of(precision),
-            static_cast<int>(shape.input), hidden, hidden, static_cast<int>(shape.layers), dropout,
-            standard ? CUDNN_RNN_PADDED_IO_ENABLED : CUDNN_RNN_PADDED_IO_DISABLED),
+  check(cudnnSetRNNDescriptor_v8(rnn.get(), CUDNN_RNN_ALGO_STANDARD, CUDNN_GRU, CUDNN_RNN_DOUBLE_BIAS,
+                                 shape.bidirectional ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
+                                 CUDNN_LINEAR_INPUT, type_of(precision), CUDNN_DATA_FLOAT, math_of(precision),
+                                 static_cast<int>(shape.input), hidden, hidden,
+                                 static_cast<int>(shape.layers), dropout, CUDNN_RNN_PADDED_IO_ENABLED),
         "cudnnSetRNNDescriptor_v8");
   return rnn;
 }
 
-Sequences describe_sequences(const GruShape& shape, Precision precision, Algorithm algorithm, Index steps,
+Sequences describe_sequences(const GruShape& shape, Precision precision, Index steps,
                              std::vector<int> lengths) {
   Sequences sequences{
       .steps = steps,
-      .input = describe_data(precision, algorithm, steps, lengths, shape.input),
-      .output = describe_data(precision, algorithm, steps, lengths, shape.output()),
+      .input = describe_data(precision, steps, lengths, shape.input),
+      .output = describe_data(precision, steps, lengths, shape.output()),
       .state = created<TensorDescriptor>(cudnnCreateTensorDescriptor, "cudnnCreateTensorDescriptor")};
   const auto lanes = static_cast<int>(lengths.size());
   const auto hidden = static_cast<int>(shape.hidden);

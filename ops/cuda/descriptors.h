@@ -15,12 +15,8 @@ using RnnDescriptor = Owned<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor>;
 using DataDescriptor = Owned<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;
 using TensorDescriptor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
-// The persistent one takes only full lanes.
-enum class Algorithm : bool { kStandard, kPersistent };
-
 // `dropout` must outlive the result.
-RnnDescriptor describe_gru(const GruShape& shape, Precision precision, Algorithm algorithm,
-                           cudnnDropoutDescriptor_t dropout);
+RnnDescriptor describe_gru(const GruShape& shape, Precision precision, cudnnDropoutDescriptor_t dropout);
 
 struct Sequences {
   Index steps = 0;
@@ -30,7 +26,7 @@ struct Sequences {
   TensorDescriptor state;  // [cells, lanes, hidden]
 };
 
-Sequences describe_sequences(const GruShape& shape, Precision precision, Algorithm algorithm, Index steps,
+Sequences describe_sequences(const GruShape& shape, Precision precision, Index steps,
                              std::vector<int> lengths);
 
 }  // namespace congru::cuda

@@ -59,13 +59,12 @@ Matrix room_of(Dense& room, std::size_t bytes) {
 
 }  // namespace
 
-CudaGru::CudaGru(const GruSetup& setup, Algorithm algorithm)
+CudaGru::CudaGru(const GruSetup& setup)
     : device_(setup.device),
       stream_(setup.stream),
       cudnn_(setup.cudnn),
       shape_(setup.shape),
       precision_(setup.precision),
-      algorithm_(algorithm),
       no_dropout_(created<DropoutDescriptor>(cudnnCreateDropoutDescriptor, "cudnnCreateDropoutDescriptor")),
       weights_(device_),
       weight_gradients_(device_),
@@ -77,7 +76,7 @@ CudaGru::CudaGru(const GruSetup& setup, Algorithm algorithm)
       graphs_(stream_, setup.fast_paths) {
   stream_.make_current();
   check(cudnnSetDropoutDescriptor(no_dropout_.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
-  rnn_ = describe_gru(shape_, precision_, algorithm_, no_dropout_.get());
+  rnn_ = describe_gru(shape_, precision_, no_dropout_.get());
   check(cudnnGetRNNWeightSpaceSize(cudnn_, rnn_.get(), &weight_bytes_), "cudnnGetRNNWeightSpaceSize");
   room_of(weights_, weight_bytes_);
   map_weight_space();
@@ -124,7 +123,7 @@ void CudaGru::describe(const GruForward& pass) {
   if (batch.sequences.steps == pass.steps() && batch.sequences.lengths == lengths_ &&
       batch.training == pass.training)
     return;
-  Batch made{describe_sequences(shape_, precision_, algorithm_, pass.steps(), lengths_), pass.training};
+  Batch made{describe_sequences(shape_, precision_, pass.steps(), lengths_), pass.training};
   // A smaller batch can need more, so this is asked for every shape.
   check(cudnnGetRNNTempSpaceSizes(cudnn_, rnn_.get(),
                                   pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,

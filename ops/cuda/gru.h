@@ -23,7 +23,7 @@ struct GruSetup {
 // Training on full lanes can replay all that as one graph forward and one backward.
 class CudaGru final : public Gru {
  public:
-  CudaGru(const GruSetup& setup, Algorithm algorithm);
+  explicit CudaGru(const GruSetup& setup);
   ~CudaGru() override { stream_.make_current_for_cleanup(); }
 
   void forward(const GruForward& pass) override;
@@ -68,7 +68,6 @@ class CudaGru final : public Gru {
   cudnnHandle_t cudnn_;
   GruShape shape_;
   Precision precision_;
-  Algorithm algorithm_;
   bool narrow_ = precision_ == Precision::kBf16;
   Index value_bytes_ = narrow_ ? 2 : kFloatBytes;
   DropoutDescriptor no_dropout_;

@@ -75,8 +75,18 @@ void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix ou
   const Index* entries = staged[0];
   const Index* firsts = staged[1];
   each_element(stream, out.rows, out.cols, "merge_rows", [=] __device__(Index row, Index col) {
-    float sum = in.row(entries[firsts[row]])[col];
-    for (Index entry = firsts[row] + 1; entry < firsts[row + 1]; ++entry) sum += in.row(entries[entry])[col];
+    // A frequent id has thousands of entries, so their loads must overlap. They are still added in order.
+    constexpr int kTogether = 16;
+    const Index end = firsts[row + 1];
+    Index entry = firsts[row];
+    float sum = in.row(entries[entry++])[col];
+    for (; entry + kTogether <= end; entry += kTogether) {
+      float values[kTogether];
+#pragma unroll
+      for (int at = 0; at < kTogether; ++at) values[at] = in.row(entries[entry + at])[col];
+      for (const float value : values) sum += value;
+    }
+    for (; entry < end; ++entry) sum += in.row(entries[entry])[col];
     out.row(row)[col] = sum;
   });
 }

@@ -1,17 +1,9 @@
+#include "ops/cuda/formulas.cuh"
 #include "ops/cuda/kernels.h"
 #include "ops/cuda/loops.cuh"
 #include "ops/dropout_formula.h"
 
 namespace congru::cuda {
-
-#define CONGRU_FORMULA __device__ inline
-
-using Real = float;
-CONGRU_FORMULA Real real(float value) { return value; }
-CONGRU_FORMULA Real exp_of(Real x) { return expf(x); }
-CONGRU_FORMULA Real sqrt_of(Real x) { return sqrtf(x); }
-
-#include "ops/formulas-inl.h"
 
 void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out) {
   each_element(stream, in.rows, divide_up(in.cols, kDropoutGroup), "dropout",

@@ -23,6 +23,15 @@ def _as_ids(ids: Array) -> Array:
     return numpy.array(ids, dtype=numpy.int64) if isinstance(ids, list | tuple | range) else ids
 
 
+def _after_its_stream(values: Array) -> Array:
+    """The store waits for CUDA's default stream, so this has that stream wait for the one that the array is used on."""
+    dlpack_cuda, default_stream = 2, 1
+    if getattr(values, "__dlpack_device__", lambda: (None,))()[0] == dlpack_cuda:
+        with contextlib.suppress(BufferError):  # PyTorch does this only for the current GPU.
+            values.__dlpack__(stream=default_stream)
+    return values
+
+
 class Store:
     """One rank's way to the parameters, as the C++ `congru::Store`.
 
@@ -88,7 +97,7 @@ class Store:
         self, name: str, rows: int, columns: int, table: bool, bound: float, values: Array, rule: Rule | None
     ) -> None:
         own = (rule or self._rule).for_the_store()
-        self.core.declare(name, rows, columns, table, bound, values)
+        self.core.declare(name, rows, columns, table, bound, _after_its_stream(values))
         self.core.set_rule(name, own)
         self._shapes[name] = (rows, columns)
 
@@ -98,7 +107,7 @@ class Store:
         With `known_only`, an id that has no row in a table for any id reads as zeros, as evaluation wants.
         """
         ids = _as_ids(ids)
-        out = self._room_for(name, ids) if out is None else out
+        out = self._room_for(name, ids) if out is None else _after_its_stream(out)
         self.core.pull([(name, ids, out)], known_only)
         return out
 
@@ -114,14 +123,14 @@ class Store:
 
     def push(self, name: str, values: Array, ids: Array = None) -> None:
         """Adds to this slice's gradient: of the whole parameter, or of the rows of `ids`, which may repeat."""
-        self.core.push(name, _as_ids(ids), values)
+        self.core.push(name, _as_ids(ids), _after_its_stream(values))
 
     def send_ahead(self, name: str, values: Array) -> bool:
         """Begins to send what you expect to push for a dense parameter. It pushes nothing, and changes no result.
 
         It returns False if that has no use now.
         """
-        return self.core.send_ahead(name, values)
+        return self.core.send_ahead(name, _after_its_stream(values))
 
     def step(self, count: int = 0, *, weight: float | None = None) -> None:
         """Ends this slice. The slices' sum is divided by the total of their counts, or becomes their weighted mean."""
@@ -170,7 +179,7 @@ class Store:
 
     def assign(self, name: str, values: Array, ids: Array = None) -> None:
         """Every rank calls this, and rank 0's values replace the parameter's. `ids`, ascending, are for any id."""
-        self.core.assign(name, _as_ids(ids), values)
+        self.core.assign(name, _as_ids(ids), _after_its_stream(values))
 
     def barrier(self) -> None:
         """Waits for every rank that has not ended."""

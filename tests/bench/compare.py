@@ -110,7 +110,7 @@ class Comparison:
             name: (None, ["--gpus=0", f"--set=train.precision={name}"], ["--device=cuda", f"--precision={name}"])
             for name in ("fp32", "tf32", "bf16")
         }
-        self.races(TEXTS, setups)
+        self.races(("char", "word", "sparse", "large"), setups)
 
     def store_over_tcp(self):
         with tempfile.TemporaryDirectory() as name:

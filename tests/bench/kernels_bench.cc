@@ -6,21 +6,23 @@
 #include "ops/softmax.h"
 #include "tests/support/grid.h"
 
-// On one thread of the CPU.
+// On one thread of the CPU, unless the name says GPU.
 
 namespace congru::test {
 namespace {
 
 class Bench {
  public:
-  Device& device() { return *cpu_; }
+  explicit Bench(std::unique_ptr<Device> device = open_cpu(1)) : device_(std::move(device)) {}
+
+  Device& device() { return *device_; }
   Matrix matrix(Index rows, Index cols) {
-    return held_.emplace_back(put(*cpu_, random_.grid(rows, cols, 0.1F))).view();
+    return held_.emplace_back(put(*device_, random_.grid(rows, cols, 0.1F))).view();
   }
   std::vector<Index> ids(Index count, Index below) { return random_.ids(count, below); }
 
  private:
-  std::unique_ptr<Device> cpu_ = open_cpu(1);
+  std::unique_ptr<Device> device_;
   Random random_;
   std::vector<Dense> held_;
 };
@@ -52,11 +54,11 @@ BENCHMARK(product)
     ->Args({2048, 256, 768, 1})
     ->Args({768, 256, 2048, 2});
 
-void gru_forward_and_backward(benchmark::State& state) {
+// The arguments are the hidden units, the sequences and their length.
+void time_gru(benchmark::State& state, Bench& bench) {
   const Index hidden = state.range(0);
   const Index lanes = state.range(1);
   const Index rows = lanes * state.range(2);
-  Bench bench;
   const auto part = [&](Index cols) { return bench.matrix(kGates * hidden, cols).data; };
   const std::array<GruCell<const float>, 1> weights{{{part(hidden), part(hidden), part(1), part(1)}}};
   const std::array<GruCell<float>, 1> gradients{{{part(hidden), part(hidden), part(1), part(1)}}};
@@ -68,13 +70,38 @@ void gru_forward_and_backward(benchmark::State& state) {
                              .input_gradient = bench.matrix(rows, hidden),
                              .weight_gradients = gradients};
   const auto gru = bench.device().make_gru({hidden, hidden});
-  for ([[maybe_unused]] const auto pass : state) {
+  const auto run = [&] {
     gru->forward(forward);
     gru->backward(forward, backward);
-  }
+    bench.device().wait();
+  };
+  // The first allocates, and the second captures a GPU's graphs.
+  run();
+  run();
+  for ([[maybe_unused]] const auto pass : state) run();
   count_flops(state, 3 * rows * 2 * kGates * hidden * hidden);
 }
+
+void gru_forward_and_backward(benchmark::State& state) {
+  Bench bench;
+  time_gru(state, bench);
+}
 BENCHMARK(gru_forward_and_backward)->Args({256, 32, 64})->Args({200, 20, 35})->Args({128, 128, 20});
+
+// The last arguments are a Precision, and 1 for the persistent kernel or 0 for cuDNN's GRU in a graph.
+void gru_on_gpu(benchmark::State& state) {
+  if (const GpuSurvey survey = find_gpus(); survey.gpus.empty())
+    return state.SkipWithError(survey.why_none.c_str());
+  Bench bench(open_gpu(0, static_cast<Precision>(state.range(3))));
+  bench.device().set_fast_path(state.range(4) == 1 ? FastPath::kPersistentKernel : FastPath::kGraphs,
+                               FastPathMode::kOnTrial);
+  time_gru(state, bench);
+}
+BENCHMARK(gru_on_gpu)
+    ->ArgsProduct({{64, 128, 256, 512}, {32, 256, 1024}, {64}, {0, 2}, {0, 1}})
+    ->Iterations(20)
+    ->UseRealTime()
+    ->Unit(benchmark::kMicrosecond);
 
 void full_softmax(benchmark::State& state) {
   constexpr Index kTokens = 700;

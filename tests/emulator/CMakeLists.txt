@@ -8,7 +8,7 @@ option(CONGRU_GPU_COVERAGE "Count the lines of the CUDA module that run on emula
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
 
 add_library(congru_emulator SHARED
-  block_runner.cc cublas.cc cudnn_objects.cc cudnn_rnn.cc exchange.cc kernels.cc machine.cc memory.cc nccl.cc
+  block_runner.cc cluster.cc cublas.cc cudnn_objects.cc cudnn_rnn.cc exchange.cc kernels.cc machine.cc memory.cc nccl.cc
   numbers.cc nvml.cc reference_gru.cc runtime.cc settings.cc streams.cc)
 target_include_directories(congru_emulator SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})

@@ -10,29 +10,35 @@ namespace congru::emulator {
 void BlockRunner::number_threads(dim3 size) {
   if (size.x == size_.x && size.y == size_.y && size.z == size_.z) return;
   size_ = size;
-  for (unsigned number = 0; number < size.x * size.y * size.z; ++number) {
-    threads_[number].number = number;
-    threads_[number].index = {number % size.x, number / size.x % size.y, number / size.x / size.y};
+  for (unsigned block = 0; block < kMostBlocks; ++block) {
+    for (unsigned number = 0; number < size.x * size.y * size.z; ++number) {
+      Thread& thread = threads_[block * kMostThreads + number];
+      thread.number = block * kMostThreads + number;
+      thread.index = {number % size.x, number / size.x % size.y, number / size.x / size.y};
+    }
   }
 }
 
-void BlockRunner::run(dim3 size, std::uint64_t order, const std::function<void()>& body) {
+void BlockRunner::run(unsigned blocks, dim3 size, std::uint64_t order, const std::function<void()>& body) {
   number_threads(size);
   const unsigned count = size.x * size.y * size.z;
   const unsigned warps = (count + kWarp - 1) / kWarp;
-  for (unsigned turn = 0; turn < warps; ++turn) {
-    const unsigned warp = (((order & 1U) == 0 ? turn : warps - turn) + (order >> 8U)) % warps;
+  for (unsigned turn = 0; turn < blocks * warps; ++turn) {
+    const unsigned place =
+        (((order & 1U) == 0 ? turn : blocks * warps - turn) + (order >> 8U)) % (blocks * warps);
     for (unsigned lane = 0; lane < kWarp; ++lane) {
-      const unsigned number = warp * kWarp + (lane ^ order >> 1U) % kWarp;
-      if (number < count) ready_.push_back(&threads_[number]);
+      const unsigned number = place % warps * kWarp + (lane ^ order >> 1U) % kWarp;
+      if (number < count) ready_.push_back(&threads_[place / warps * kMostThreads + number]);
     }
   }
   body_ = &body;
-  unfinished_ = count;
+  std::fill_n(unfinished_.begin(), blocks, count);
+  all_unfinished_ = std::size_t{blocks} * count;
   switch_away(caller_);
-  require(unfinished_ == 0,
+  require(all_unfinished_ == 0,
           "{} threads wait for ever: a shuffle's lanes, or a barrier's threads, went other ways",
-          unfinished_);
+          all_unfinished_);
+  asleep_.clear();
 }
 
 // Most threads never wait, so one fiber runs as many as it can.
@@ -41,8 +47,9 @@ BlockRunner::Fiber BlockRunner::run_threads(Fiber previous) {
   while (true) {
     current_->stack_top = address_of(__builtin_frame_address(0));
     (*body_)();
-    --unfinished_;
-    release_barrier_if_complete();
+    --unfinished_[block_in_cluster()];
+    --all_unfinished_;
+    release_complete_barriers();
     if (!ready_.empty() && !ready_.back()->suspended) {
       current_ = ready_.back();
       ready_.pop_back();
@@ -77,18 +84,32 @@ void BlockRunner::switch_away(Fiber& slot) {
 }
 
 // As on a GPU, threads that have ended are not waited for.
-void BlockRunner::release_barrier_if_complete() {
-  if (at_barrier_.size() < unfinished_) return;
-  ready_.insert(ready_.end(), at_barrier_.begin(), at_barrier_.end());
-  at_barrier_.clear();
+void BlockRunner::release_complete_barriers() {
+  const auto release = [&](std::vector<Thread*>& barrier, std::size_t threads) {
+    if (barrier.size() < threads) return;
+    ready_.insert(ready_.end(), barrier.begin(), barrier.end());
+    barrier.clear();
+  };
+  release(at_barrier_[block_in_cluster()], unfinished_[block_in_cluster()]);
+  release(at_cluster_barrier_, all_unfinished_);
 }
 
-void BlockRunner::barrier() {
+void BlockRunner::wait_in(std::vector<Thread*>& barrier) {
   Thread* const self = current_;
-  at_barrier_.push_back(self);
-  release_barrier_if_complete();
+  barrier.push_back(self);
+  release_complete_barriers();
   if (!ready_.empty() && ready_.back() == self) return ready_.pop_back();
   switch_away(self->suspended);
+}
+
+void BlockRunner::barrier() { wait_in(at_barrier_[block_in_cluster()]); }
+void BlockRunner::cluster_barrier() { wait_in(at_cluster_barrier_); }
+void BlockRunner::sleep_on(const void* address) { wait_in(asleep_[address]); }
+
+void BlockRunner::wake(const void* address) {
+  std::vector<Thread*>& sleepers = asleep_[address];
+  ready_.insert(ready_.end(), sleepers.begin(), sleepers.end());
+  sleepers.clear();
 }
 
 std::uint64_t BlockRunner::exchange(unsigned members, std::uint64_t value, int lane_mask) {

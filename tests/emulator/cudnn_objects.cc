@@ -165,19 +165,16 @@ cudnnStatus_t cudnnSetRNNDescriptor_v8(cudnnRNNDescriptor_t rnn, cudnnRNNAlgo_t 
                                        std::int32_t layers, cudnnDropoutDescriptor_t dropout,
                                        std::uint32_t flags) {
   const Call call;
-  const bool persistent = algorithm == CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H;
   require_emulated(type);
   require(cell == CUDNN_GRU && bias == CUDNN_RNN_DOUBLE_BIAS && input_mode == CUDNN_LINEAR_INPUT &&
-              (persistent || algorithm == CUDNN_RNN_ALGO_STANDARD) &&
-              math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION,
+              algorithm == CUDNN_RNN_ALGO_STANDARD && math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION,
           "this kind of RNN is not emulated");
   require(precision == CUDNN_DATA_FLOAT, "both types need float as the math precision");
   require(input > 0 && hidden > 0 && layers > 0, "the sizes must be positive");
   require(projection == hidden, "a GRU's projSize must equal its hiddenSize");
   if (type == CUDNN_DATA_BFLOAT16 && machine().settings.cudnn < 91300)
     return cudnn().refuse(CUDNN_STATUS_NOT_SUPPORTED, "bfloat16 needs cuDNN 9.13");
-  *cudnn().rnns.at(rnn) = {.persistent = persistent,
-                           .padded_io = (flags & CUDNN_RNN_PADDED_IO_ENABLED) != 0,
+  *cudnn().rnns.at(rnn) = {.padded_io = (flags & CUDNN_RNN_PADDED_IO_ENABLED) != 0,
                            .type = type,
                            .math = math,
                            .input = input,

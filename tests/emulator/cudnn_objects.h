@@ -29,7 +29,6 @@ struct TensorDescription {
 };
 
 struct RnnDescription {
-  bool persistent = false;
   bool padded_io = false;
   cudnnDataType_t type = CUDNN_DATA_FLOAT;
   cudnnMathType_t math = CUDNN_FMA_MATH;

@@ -70,15 +70,14 @@ class Pass {
   }
 
   // Queues `run`, unless cuDNN would refuse the call.
-  cudnnStatus_t enqueue(bool backward, const std::function<void(const Pass&)>& run) const {
-    if (const std::optional<std::string> reason = why_unsupported(backward))
+  cudnnStatus_t enqueue(const std::function<void(const Pass&)>& run) const {
+    if (const std::optional<std::string> reason = why_unsupported())
       return cudnn().refuse(CUDNN_STATUS_NOT_SUPPORTED, *reason);
     if (stream_->capture && strikes(Fault::kRefusedCapture)) stream_->capture->invalidated = true;
     if (machine().gpus[stream_->gpu].failure != cudaSuccess ||
         (stream_->capture && stream_->capture->invalidated))
       return cudnn().refuse(CUDNN_STATUS_EXECUTION_FAILED, "(injected)");
-    const std::string name = fmt::format("{}{}", machine().call, rnn_.persistent ? " (persistent)" : "");
-    machine().enqueue(*stream_, {name, [pass = *this, run] {
+    machine().enqueue(*stream_, {machine().call, [pass = *this, run] {
                                    pass.begin();
                                    run(pass);
                                  }});
@@ -148,16 +147,11 @@ class Pass {
                                        {batch() * rnn_.hidden, rnn_.hidden, 1}},
             "hDesc is not a packed tensor of [pseudo-layers, batch, hidden]");
     require(!training_ || std::ranges::min(x_.lengths) > 0, "training needs lengths above 0");
-    require(!rnn_.persistent || rnn_.type == CUDNN_DATA_FLOAT, "the persistent kernel has no bfloat16 form");
   }
 
-  std::optional<std::string> why_unsupported(bool backward) const {
+  std::optional<std::string> why_unsupported() const {
     if (rnn_.type == CUDNN_DATA_BFLOAT16 && machine().settings.architecture < 80)
       return "bfloat16 needs compute capability 80";
-    if (!rnn_.persistent) return std::nullopt;
-    if (ragged()) return "only the standard algorithm takes ragged batches";
-    if (rnn_.hidden > (backward ? 128 : 192)) return "the state is too wide for the persistent kernel";
-    if (backward && strikes(Fault::kRefusedPersistent)) return "(injected)";
     return std::nullopt;
   }
 
@@ -170,8 +164,7 @@ class Pass {
             .steps = x_.steps,
             .lengths = x_.lengths,
             .factors = rnn_.type == CUDNN_DATA_FLOAT && tf32 ? Format::kTf32 : rnn_.format(),
-            .states = rnn_.format(),
-            .approximate_tanh = rnn_.persistent && machine().settings.exact_persistent == 0};
+            .states = rnn_.format()};
   }
 
   void begin() const {
@@ -313,7 +306,7 @@ cudnnStatus_t cudnnRNNForward(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn, cu
   require(x != y && (hx == nullptr || hx != hy), "an output is also an input");
   return Pass(handle, rnn, device_lengths, x_data, y_data, state, {weights, weight_bytes}, {work, work_bytes},
               {reserve, reserve_bytes}, mode == CUDNN_FWD_MODE_TRAINING)
-      .enqueue(false, [=](const Pass& pass) { pass.forward(x, y, hx, hy); });
+      .enqueue([=](const Pass& pass) { pass.forward(x, y, hx, hy); });
 }
 
 cudnnStatus_t cudnnRNNBackwardData_v8(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
@@ -328,7 +321,7 @@ cudnnStatus_t cudnnRNNBackwardData_v8(cudnnHandle_t handle, cudnnRNNDescriptor_t
   require(dx != dy && (dhx == nullptr || dhx != dhy), "an output is also an input");
   return Pass(handle, rnn, device_lengths, x_data, y_data, state, {weights, weight_bytes}, {work, work_bytes},
               {reserve, reserve_bytes}, true)
-      .enqueue(true, [=](const Pass& pass) { pass.backward_data(y, dy, dx, hx, dhy, dhx); });
+      .enqueue([=](const Pass& pass) { pass.backward_data(y, dy, dx, hx, dhy, dhx); });
 }
 
 cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescriptor_t rnn,
@@ -342,7 +335,7 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t handle, cudnnRNNDescripto
   require(mode == CUDNN_WGRAD_MODE_ADD, "cuDNN refuses CUDNN_WGRAD_MODE_SET");
   return Pass(handle, rnn, device_lengths, x_data, y_data, state, {gradients, weight_bytes},
               {work, work_bytes}, {reserve, reserve_bytes}, true)
-      .enqueue(true, [=](const Pass& pass) { pass.backward_weights(x, hx, y); });
+      .enqueue([=](const Pass& pass) { pass.backward_weights(x, hx, y); });
 }
 
 }  // extern "C"

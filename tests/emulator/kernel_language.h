@@ -54,7 +54,7 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Par
 #define blockIdx (::congru::emulator::block_index())
 #define blockDim (::congru::emulator::block_size())
 #define gridDim (::congru::emulator::grid_size())
-// One block runs at a time.
+// One block runs at a time. A kernel with clusters must use `block_memory` instead.
 #undef __shared__
 #define __shared__ static
 #define __launch_bounds__(...)
@@ -69,6 +69,21 @@ T __shfl_xor_sync(unsigned members, T value, int lane_mask) {
   std::memcpy(&value, &bits, sizeof value);
   return value;
 }
+
+// In place of ops/cuda/cluster.cuh.
+namespace congru::cuda {
+
+template <class T>
+T& block_memory() {
+  return *static_cast<T*>(emulator::block_memory(sizeof(T)));
+}
+inline void sync_cluster() { emulator::cluster_barrier(); }
+using emulator::expect_bytes;
+using emulator::init_mbarrier;
+using emulator::send_to_block;
+using emulator::wait_for_phase;
+
+}  // namespace congru::cuda
 
 // They are hidden, so that they are not mixed up with those of a real address sanitizer.
 #define CONGRU_HOOK extern "C" __attribute__((weak, visibility("hidden"), no_sanitize_address)) void

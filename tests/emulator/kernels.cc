@@ -6,8 +6,10 @@
 
 #include <boost/core/demangle.hpp>
 #include <cstring>
+#include <set>
 
 #include "tests/emulator/block_runner.h"
+#include "tests/emulator/cluster.h"
 #include "tests/emulator/machine.h"
 
 namespace congru::emulator {
@@ -36,7 +38,8 @@ struct RunningKernel {
   dim3 block_size;
   Region library;  // Which has the kernel's constants and its shared memory.
   std::vector<Given> given;
-  uint3 block_index{};
+  Cluster cluster;
+  uint3 block_index{};  // Of the cluster's first.
 };
 
 RunningKernel*& running_kernel() {
@@ -82,23 +85,27 @@ std::vector<Given> translate_pointers(std::span<std::byte> arguments) {
   return given;
 }
 
-void run_grid(dim3 grid, dim3 block, const Kernel& kernel) {
+void run_grid(dim3 grid, unsigned cluster, dim3 block, const Kernel& kernel) {
   // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const runner = new BlockRunner;
   std::vector<std::byte> arguments = kernel.arguments;
-  RunningKernel running{*runner, grid, block,
+  RunningKernel running{*runner,
+                        grid,
+                        block,
                         library_around(reinterpret_cast<std::uintptr_t>(kernel.function)),
-                        translate_pointers(arguments)};
+                        translate_pointers(arguments),
+                        Cluster(*runner, cluster)};
   const std::function<void()> body = [&] { kernel.invoke(kernel.function, arguments.data()); };
   const std::int64_t blocks = std::int64_t{grid.x} * grid.y * grid.z;
   const bool descending = seeded_bits({blocks}) % 2 == 1;
   running_kernel() = &running;
-  for (std::int64_t turn = 0; turn < blocks; ++turn) {
-    const std::int64_t number = descending ? blocks - 1 - turn : turn;
+  for (std::int64_t turn = 0; turn < blocks; turn += cluster) {
+    const std::int64_t number = descending ? blocks - cluster - turn : turn;
     running.block_index = {static_cast<unsigned>(number % grid.x),
                            static_cast<unsigned>(number / grid.x % grid.y),
                            static_cast<unsigned>(number / grid.x / grid.y)};
-    runner->run(block, seeded_bits({blocks, number}), body);
+    running.cluster.reset();
+    runner->run(cluster, block, seeded_bits({blocks, number}), body);
   }
   running_kernel() = nullptr;
   const std::shared_ptr<TraceEntry>& trace = machine().running.work->trace;
@@ -115,10 +122,59 @@ void run_grid(dim3 grid, dim3 block, const Kernel& kernel) {
       address = address - one.contents.first + one.allocation->address;
   }
   misuse(fmt::format("thread ({}, {}) of block {} uses {}", thread_index().x, thread_index().y,
-                     kernel.block_index.x, machine().memory.describe(address, size)));
+                     block_index().x, machine().memory.describe(address, size)));
+}
+
+// The kernels that may have more than 8 blocks in a cluster, with their GPUs.
+std::set<std::pair<int, const void*>>& allowed_large_clusters() {
+  // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
+  static auto* const kernels = new std::set<std::pair<int, const void*>>;
+  return *kernels;
+}
+
+// The blocks in each cluster of that launch.
+unsigned cluster_size(const cudaLaunchConfig_t& config, const void* function) {
+  if (config.numAttrs == 0) return 1;
+  require(config.numAttrs == 1 && config.attrs->id == cudaLaunchAttributeClusterDimension,
+          "other launch attributes than a cluster's size are not emulated");
+  require(machine().settings.architecture >= 90, "clusters need compute capability 90");
+  const auto& size = config.attrs->val.clusterDim;
+  require(size.y == 1 && size.z == 1, "only clusters along x are emulated");
+  const unsigned most =
+      allowed_large_clusters().contains({machine().current_gpu(), function}) ? BlockRunner::kMostBlocks : 8;
+  require(size.x >= 1 && size.x <= most && config.gridDim.x % size.x == 0,
+          "a cluster of {} blocks is beyond the limits, or does not divide the grid", size.x);
+  return size.x;
 }
 
 }  // namespace
+
+extern "C" {
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
+  const Call call;
+  machine().current_gpu();
+  *attributes = {};
+  attributes->ptxVersion = std::min(machine().settings.architecture, 90);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  const Call call;
+  require(attribute == cudaFuncAttributeNonPortableClusterSizeAllowed && value == 1,
+          "this attribute is not emulated");
+  allowed_large_clusters().emplace(machine().current_gpu(), function);
+  return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
+                                           const cudaLaunchConfig_t* config) {
+  const Call call;
+  *clusters = kMultiprocessors / static_cast<int>(cluster_size(*config, function));
+  return cudaSuccess;
+}
+
+}  // extern "C"
 
 cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel) {
   const Call call("cudaLaunchKernelEx");
@@ -131,20 +187,41 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel) {
           "a grid of {} x {} x {} blocks is beyond the limits", grid.x, grid.y, grid.z);
   require(kernel.arguments.size() <= 4096, "{} bytes of arguments are beyond the limits",
           kernel.arguments.size());
-  require(config.dynamicSmemBytes == 0 && config.numAttrs == 0,
-          "dynamic shared memory and launch attributes are not emulated");
+  require(config.dynamicSmemBytes == 0, "dynamic shared memory is not emulated");
+  const unsigned cluster = cluster_size(config, reinterpret_cast<const void*>(kernel.function));
   Stream& stream = *machine().own_stream(config.stream);
+  if (cluster > 1 && machine().strikes(Fault::kRefusedCluster, stream.gpu))
+    return cudaErrorInvalidClusterSize;
   std::string name = "the kernel " + boost::core::demangle(kernel.signature->name());
-  machine().enqueue(stream,
-                    {std::move(name), [=, kernel = std::move(kernel)] { run_grid(grid, block, kernel); }});
+  machine().enqueue(
+      stream, {std::move(name), [=, kernel = std::move(kernel)] { run_grid(grid, cluster, block, kernel); }});
   return machine().gpus[stream.gpu].failure;
 }
 
 uint3 thread_index() { return kernel_of_this_thread().runner.thread_index(); }
-uint3 block_index() { return kernel_of_this_thread().block_index; }
+uint3 block_index() {
+  const RunningKernel& kernel = kernel_of_this_thread();
+  return {kernel.block_index.x + kernel.runner.block_in_cluster(), kernel.block_index.y,
+          kernel.block_index.z};
+}
 uint3 block_size() { return kernel_of_this_thread().block_size; }
 uint3 grid_size() { return kernel_of_this_thread().grid_size; }
 void block_barrier() { kernel_of_this_thread().runner.barrier(); }
+void* block_memory(std::size_t size) { return kernel_of_this_thread().cluster.block_memory(size); }
+void cluster_barrier() { kernel_of_this_thread().runner.cluster_barrier(); }
+void init_mbarrier(std::uint64_t& mbarrier) { kernel_of_this_thread().cluster.init_mbarrier(mbarrier); }
+
+void expect_bytes(std::uint64_t& mbarrier, int bytes) {
+  kernel_of_this_thread().cluster.expect_bytes(mbarrier, bytes);
+}
+
+void wait_for_phase(std::uint64_t& mbarrier, int phase) {
+  kernel_of_this_thread().cluster.wait_for_phase(mbarrier, phase);
+}
+
+void send_to_block(int block, float value, float& place, std::uint64_t& mbarrier) {
+  kernel_of_this_thread().cluster.send_to_block(block, value, place, mbarrier);
+}
 
 std::uint64_t warp_exchange(unsigned members, std::uint64_t value, int lane_mask) {
   return kernel_of_this_thread().runner.exchange(members, value, lane_mask);
@@ -152,7 +229,9 @@ std::uint64_t warp_exchange(unsigned members, std::uint64_t value, int lane_mask
 
 void check_access(std::uintptr_t address, std::size_t size) {
   RunningKernel* const kernel = running_kernel();
-  if (kernel == nullptr || kernel->runner.is_on_own_stack(address)) return;
+  if (kernel == nullptr || kernel->runner.is_on_own_stack(address) ||
+      kernel->cluster.is_own_memory(address, size))
+    return;
   for (Given& one : kernel->given) {
     if (!one.contents.holds(address, size)) continue;
     one.bytes_accessed += size;

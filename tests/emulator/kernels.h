@@ -33,6 +33,14 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel);
 void block_barrier();
 // Offers a value to the warp, and returns the one that the lane `own lane ^ lane_mask` offers.
 std::uint64_t warp_exchange(unsigned members, std::uint64_t value, int lane_mask);
+// The block's own shared memory, which starts as NaN.
+void* block_memory(std::size_t size);
+// See ops/cuda/cluster.cuh.
+void cluster_barrier();
+void init_mbarrier(std::uint64_t& mbarrier);
+void expect_bytes(std::uint64_t& mbarrier, int bytes);
+void wait_for_phase(std::uint64_t& mbarrier, int phase);
+void send_to_block(int block, float value, float& place, std::uint64_t& mbarrier);
 // Before each load and store. Outside a kernel it does nothing.
 void check_access(std::uintptr_t address, std::size_t size);
 

@@ -76,7 +76,6 @@ void ReferenceGru::forward_cell(int cell, const Floats& x, float* h, Floats& y) 
       const double i = logistic(double{linear[kWi][at]} + linear[kRi][at]);
       auto n = static_cast<float>(std::tanh(linear[kWn][at] + r * linear[kRn][at]));
       // PTX's tanh.approx is good to about 2^-11 of its value, as TF32 is.
-      if (problem_.approximate_tanh) n = rounded(n, Format::kTf32);
       h[unit] = rounded(static_cast<float>((1 - i) * n + i * h[unit]), problem_.states);
       y[(at / hidden * problem_.directions + cell % problem_.directions) * hidden + at % hidden] = h[unit];
       saved.r[at] = static_cast<float>(r);

@@ -28,7 +28,6 @@ struct GruProblem {
   std::vector<int> lengths;
   Format factors = Format::kFloat;  // What products round their factors to.
   Format states = Format::kFloat;   // What each step rounds its state to.
-  bool approximate_tanh = false;
 
   int batch() const { return static_cast<int>(lengths.size()); }
   int input_of(int layer) const { return layer == 0 ? input : directions * hidden; }

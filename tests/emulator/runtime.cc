@@ -177,6 +177,14 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int gpu) {
+  const Call call;
+  if (const cudaError_t status = check_ordinal(gpu)) return status;
+  require(attribute == cudaDevAttrMultiProcessorCount, "this attribute is not emulated");
+  *value = kMultiprocessors;
+  return cudaSuccess;
+}
+
 cudaError_t cudaDeviceGetPCIBusId(char* bus, int size, int gpu) {
   const Call call;
   if (const cudaError_t status = check_ordinal(gpu)) return status;

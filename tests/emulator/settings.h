@@ -14,13 +14,16 @@ enum class Fault : std::uint8_t {
   kWrongProduct,
   kWrongGru,
   kWrongReverseGru,
-  kRefusedPersistent,
+  kRefusedCluster,
   kRefusedCapture,
   kWrongReplay,
   kHungCollective,
   kFailedCollective,
   kWrongSum,
 };
+
+// Of each GPU. So few make small batches share them, as large batches do on a real GPU.
+constexpr int kMultiprocessors = 16;
 
 // docs/emulator.md explains each. Versions are numbered as their libraries number them.
 struct Settings {
@@ -34,7 +37,6 @@ struct Settings {
   int cudnn = 91900;
   int nccl = 22809;
   int seed = 1;
-  int exact_persistent = 0;
   Fault fault = Fault::kNone;
   int fault_gpu = -1;
   int fault_after = 0;

@@ -16,4 +16,6 @@ add_test(NAME Emulated.Fortunes COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT
 set_tests_properties(Emulated.GpuCheck Emulated.Fortunes PROPERTIES
   COST 1000 TIMEOUT 3000
   ENVIRONMENT_MODIFICATION ${on_emulated_gpus} ENVIRONMENT "CONGRU_EMULATOR=gpus=4;CONGRU=$<TARGET_FILE:congru>")
-set_tests_properties(Emulated.Fortunes PROPERTIES SKIP_RETURN_CODE 77)
+# GPUs without clusters run this job with cuDNN and graphs, which the small jobs of GpuCheck do not reach.
+set_tests_properties(Emulated.Fortunes PROPERTIES
+  SKIP_RETURN_CODE 77 ENVIRONMENT "CONGRU_EMULATOR=gpus=4 architecture=80;CONGRU=$<TARGET_FILE:congru>")

@@ -41,12 +41,14 @@ class WarmStep : public OnEmulatedGpus {
   WarmStep() { job.train = {.batch = 6, .length = 4, .steps = 12, .rate = 0.02, .clip = 0.1}; }
 
   StepCounter count(const ClusterSpec& cluster = {.device = kCuda, .replicas = 1}) {
-    emulate("gpus=3 exact_persistent=1");
+    emulate(settings);
     job.data.valid.clear();
     StepCounter counter;
     simulate("run" + std::to_string(++runs_), cluster, counter);
     return counter;
   }
+
+  std::string settings = "gpus=3";
 
  private:
   int runs_ = 0;
@@ -68,13 +70,13 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
   }
   EXPECT_EQ(
       all,
-      "language: 27 launches, 1 up of 1384 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
-      "language, sampled: 39 launches, 1 up of 2528 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
-      "classifier: 99 launches, 1 up of 1336 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
-      "recommender: 67 launches, 1 up of 1184 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
-      "recommender, sampled: 79 launches, 1 up of 2224 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
-      "translator: 222 launches, 1 up of 1280 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
-      "translator, sampled: 234 launches, 1 up of 1976 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n");
+      "language: 39 launches, 1 up of 1384 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
+      "language, sampled: 51 launches, 1 up of 2528 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
+      "classifier: 53 launches, 1 up of 1336 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
+      "recommender: 41 launches, 1 up of 1184 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
+      "recommender, sampled: 53 launches, 1 up of 2224 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
+      "translator: 114 launches, 1 up of 1280 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
+      "translator, sampled: 126 launches, 1 up of 1976 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n");
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
@@ -88,9 +90,9 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
   }
   EXPECT_EQ(
       all,
-      "1 GPUs, 2 servers: 29 launches, 17 up of 9940 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
-      "3 GPUs, 0 servers: 46 launches, 8 up of 2904 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
-      "3 GPUs, 2 servers: 40 launches, 20 up of 10468 bytes, 17 down of 7396 bytes, 7 waits, 4 "
+      "1 GPUs, 2 servers: 41 launches, 17 up of 9940 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
+      "3 GPUs, 0 servers: 58 launches, 8 up of 2904 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
+      "3 GPUs, 2 servers: 52 launches, 20 up of 10468 bytes, 17 down of 7396 bytes, 7 waits, 4 "
       "collectives\n");
 }
 
@@ -190,6 +192,9 @@ TEST_F(WarmStep, ReadsOnlyTheEndOfAVeryLongRowTwice) {
 
 TEST_F(WarmStep, ReplaysItsGraphsHoweverUnequalTheSlicesAre) {
   choose_kind(ModelKind::kLanguage, 4);
+  // Such a GPU has no persistent kernel for this width.
+  settings = "architecture=80";
+  job.model.hidden = 129;
   // Slices of one and of two lanes, and epochs that start without a state and end with a shorter step.
   job.train = {.batch = 7, .length = 7, .steps = 15, .slices = 5};
   const StepCounter counter = count();
@@ -197,7 +202,21 @@ TEST_F(WarmStep, ReplaysItsGraphsHoweverUnequalTheSlicesAre) {
   EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0);
   // Each slice has two layers, each with a graph forward and one backward.
   EXPECT_EQ(counter.in_last(&Counts::graph_launches, 3), 3 * 5 * 2 * 2);
-  EXPECT_NE(counter.first("(persistent)"), counter.last_step.end());
+}
+
+TEST_F(WarmStep, HasOneLaunchForAllTimeStepsOfALayerWhereTheGpuCanHoldItsWeights) {
+  choose_kind(ModelKind::kRecommender);
+  job.model.layers = 1;
+  job.train.steps = 2;
+  for (const auto& [architecture, hidden, persistent] :
+       {std::tuple{75, 128, true}, {80, 129, false}, {90, 129, true}, {90, 513, false}}) {
+    settings = fmt::format("architecture={}", architecture);
+    job.model.hidden = hidden;
+    const StepCounter counter = count();
+    EXPECT_EQ(counter.first("Recurrence") != counter.last_step.end(), persistent)
+        << settings << " " << hidden;
+    EXPECT_EQ(counter.first("cudnnRNN") == counter.last_step.end(), persistent) << settings << " " << hidden;
+  }
 }
 
 TEST_F(WarmStep, SendsTheRowsOfAllReplicasAndTablesInOneGroup) {
@@ -211,8 +230,8 @@ TEST_F(WarmStep, SendsTheRowsOfAllReplicasAndTablesInOneGroup) {
 TEST_F(WarmStep, OfASmallModelReducesWhileBackwardStillRuns) {
   choose_kind(ModelKind::kLanguage);
   const StepCounter counter = count({.device = kCuda, .replicas = 2});
-  ASSERT_NE(counter.first("cudnnRNNBackwardData"), counter.last_step.end());
-  EXPECT_LT(counter.first("ncclAllReduce"), counter.first("cudnnRNNBackwardData"));
+  ASSERT_NE(counter.first("RecurrenceGradients"), counter.last_step.end());
+  EXPECT_LT(counter.first("ncclAllReduce"), counter.first("RecurrenceGradients"));
 }
 
 }  // namespace

@@ -120,14 +120,14 @@ TEST_F(GpuStart, AMistakeInTheEmulatorsSettingsIsNamed) {
 }
 
 TEST_F(GpuStart, TheGruIsCheckedAtTheJobsOwnWidth) {
-  emulate("fault=wrong_gru fault_width=19 exact_persistent=1");
+  emulate("fault=wrong_gru fault_width=19");
   expect_refusal(train({}), 1, {"cuda:0", "check at start", "GRU of 19 units"});
-  emulate("fault=wrong_gru fault_width=16 exact_persistent=1");
+  emulate("fault=wrong_gru fault_width=16");
   EXPECT_TRUE(succeeded(train({})));
 }
 
 TEST_F(GpuStart, TheGruIsCheckedInTheJobsOwnDirections) {
-  emulate("fault=wrong_reverse_gru exact_persistent=1");
+  emulate("fault=wrong_reverse_gru");
   EXPECT_TRUE(succeeded(train({})));
   run_folder = sandbox / "classifier";
   expect_refusal(
@@ -136,47 +136,39 @@ TEST_F(GpuStart, TheGruIsCheckedInTheJobsOwnDirections) {
       1, {"check at start", "bidirectional GRU"});
 }
 
+// At this width the persistent kernel needs clusters. A GPU without them has cuDNN's GRU, in graphs.
+Words wide_gru() { return set({"model.hidden=129", "model.layers=1", "data.valid=[]", "data.test=[]"}); }
+
 TEST_F(GpuStart, AFastPathThatFailsItsCheckGivesWayWithALine) {
-  emulate("gpus=2 exact_persistent=1");
-  const Ended sound = train({});
+  emulate("gpus=2 architecture=80");
+  const Ended sound = train(wide_gru());
   ASSERT_TRUE(succeeded(sound));
   EXPECT_FALSE(mentions(sound.err, {"is not used"}));
   const std::vector<double> expected = losses();
   ASSERT_EQ(expected.size(), 3);
   for (const auto& [settings, line] :
-       {std::pair{"exact_persistent=0", "cuDNN's persistent GRU kernel is not used"},
-        {"exact_persistent=1 fault=refused_persistent", "cuDNN's persistent GRU kernel is not used"},
-        {"exact_persistent=1 fault=refused_capture", "CUDA graph replay is not used"},
-        {"exact_persistent=1 fault=wrong_replay", "CUDA graph replay is not used"}}) {
+       {std::pair{"fault=refused_cluster", "the persistent GRU kernel is not used"},
+        {"architecture=80 fault=refused_capture", "CUDA graph replay is not used"},
+        {"architecture=80 fault=wrong_replay", "CUDA graph replay is not used"}}) {
     emulate(fmt::format("gpus=2 {}", settings));
-    const Ended ended = train({});
+    const Ended ended = train(wide_gru());
     EXPECT_TRUE(succeeded(ended));
     EXPECT_TRUE(mentions(ended.err, {"cuda:0 and cuda:1", line}));
     EXPECT_EQ(losses(), expected) << settings;
-    EXPECT_TRUE(mentions(train({"--servers", "1"}).err, {"worker/0", line}));
+    EXPECT_TRUE(mentions(train(wide_gru() + Words{"--servers", "1"}).err, {"worker/0", line}));
   }
 }
 
-TEST_F(GpuStart, AFastPathThatIsRefusedOnlyLaterGivesWayToo) {
-  emulate("exact_persistent=1");
-  ASSERT_TRUE(succeeded(train({})));
+TEST_F(GpuStart, AGraphThatIsRefusedOnlyLaterGivesWayToo) {
+  emulate("architecture=80");
+  ASSERT_TRUE(succeeded(train(wide_gru())));
   const std::vector<double> expected = losses();
-  for (const std::string fault : {"refused_persistent", "refused_capture"}) {
-    // The check at start has three lanes, and some of the job's slices have two.
-    emulate("exact_persistent=1 fault_batch=2 fault=" + fault);
-    const Ended ended = train({});
-    EXPECT_TRUE(succeeded(ended));
-    EXPECT_TRUE(mentions(ended.err, {"warning: ", "is not used"})) << fault;
-    EXPECT_EQ(losses(), expected) << fault;
-  }
-}
-
-// The stand-in aborts at the attempt.
-TEST_F(GpuStart, ThePersistentKernelIsNotTriedInBfloat16) {
-  emulate("exact_persistent=1");
-  const Ended ended = train(set({"train.precision=bf16"}));
+  // The check at start has three lanes, and some of the job's slices have two.
+  emulate("architecture=80 fault_batch=2 fault=refused_capture");
+  const Ended ended = train(wide_gru());
   EXPECT_TRUE(succeeded(ended));
-  EXPECT_FALSE(mentions(ended.err, {"persistent"}));
+  EXPECT_TRUE(mentions(ended.err, {"warning: ", "is not used"}));
+  EXPECT_EQ(losses(), expected);
 }
 
 }  // namespace

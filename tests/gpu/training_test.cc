@@ -99,7 +99,7 @@ TEST_P(StreamOrder, TwentySeedsGiveTheSameBits) {
   for (const Index servers : {0, 1}) {
     std::string expected;
     for (int seed = 0; seed < 20; ++seed) {
-      emulate(fmt::format("gpus=2 exact_persistent=1 seed={}", seed));
+      emulate(fmt::format("gpus=2 seed={}", seed));
       const std::string name = fmt::format("{} {}", servers, seed);
       figures(name, {.servers = servers, .device = kCuda});
       if (seed == 0) expected = read_file(sandbox / name / "model");
@@ -132,7 +132,7 @@ TEST_F(GpuTraining, AFaultAtAnyMomentNamesItsGpuAndHangsNoOther) {
   for (int moment = 0; moment < 12; ++moment) {
     const bool crash = moment % 3 != 2;
     emulate(fmt::format("gpus=3 fault={} fault_gpu={} fault_after={}", crash ? "crash" : "no_memory",
-                        moment / 4, moment * (crash ? 140 : 18)));
+                        moment / 4, moment * (crash ? 140 : 15)));
     const Ended ended = train(set({"train.steps=20", "cluster.timeout_seconds=2"}));
     EXPECT_EQ(ended.status, 1) << moment;
     EXPECT_TRUE(

@@ -1,7 +1,5 @@
 #include "ops/capabilities.h"
 
-#include <fmt/core.h>
-
 #include "ops/devices.h"
 #include "ops/known_answers.h"
 #include "tests/support/sandbox.h"
@@ -9,13 +7,13 @@
 namespace congru::test {
 namespace {
 
-// A GRU is tried at a width that cuDNN's persistent kernel takes, and at one that it does not.
+// A GRU is tried at a width that the persistent kernel runs in one block, and at one that needs a cluster.
 void check_row(Device& device, const Capability& row) {
   for (const bool full_lanes : {false, true}) {
     GruUses grus{.full_lanes = full_lanes};
     if (row.use.operation == Operation::kGru) grus.shapes = {{24, 16, 2, !full_lanes}, {24, 136}};
     for (const std::string& note : check_known_answers(device, row.precision, {&row.use, 1}, grus))
-      fmt::print("note: in {}, {}\n", name_of(row.precision), note);
+      ADD_FAILURE() << "in " << name_of(row.precision) << ", " << note;
   }
 }
 

@@ -9,7 +9,15 @@
 namespace congru::test {
 namespace {
 
-CONGRU_ON_EVERY_DEVICE(Grus);
+// A GPU has two GRUs: cuDNN's, and the persistent kernel.
+std::vector<std::string> gru_devices() {
+  std::vector<std::string> names = device_names();
+  names.emplace_back("cuda_persistent");
+  return names;
+}
+
+class Grus : public OnEveryDevice {};
+INSTANTIATE_TEST_SUITE_P(Conformance, Grus, testing::ValuesIn(gru_devices()), name_of_case);
 
 struct Case {
   GruShape shape;
@@ -162,31 +170,54 @@ TEST_P(Grus, NoLanesGiveZeroGradients) {
   check_against_finite_differences(device(), {{3, 5, 2, true}, 4, 0});
 }
 
-// Large enough for several threads. One difference along a random direction checks all weights at once.
+// For large cases. One difference along a random direction checks all values of a gradient at once.
+void check_along_random_directions(Device& device, Gru& gru, const Case& spec) {
+  PlainGru plain(spec);
+  const Results results = run_on(device, gru, plain);
+  plain.loss();
+  EXPECT_TRUE(close(results.output, plain.output));
+  EXPECT_TRUE(close(results.final, plain.final));
+  Random random(2);
+  const auto check = [&](Grid& values, const Grid& gradient, const std::string& name) {
+    const Grid original = values;
+    const Grid direction = random.grid(original.rows, original.cols);
+    Grid distance(1, 1);
+    const Grid slope = finite_differences(distance, [&] {
+      std::ranges::transform(original.values, direction.values, values.values.begin(),
+                             [&](double value, double way) { return value + distance(0, 0) * way; });
+      return plain.loss();
+    });
+    values = original;
+    const double along =
+        std::inner_product(gradient.values.begin(), gradient.values.end(), direction.values.begin(), 0.0);
+    EXPECT_NEAR(along, slope(0, 0), 2e-3 + 1e-4 * std::abs(along)) << name << " of " << spec.shape.hidden;
+  };
+  for (std::size_t at = 0; at < plain.weights.size(); ++at)
+    check(plain.weights[at], results.weight_gradients[at], "weight " + std::to_string(at));
+  check(plain.input, results.input_gradient, "the input");
+  check(plain.initial, results.initial_gradient, "the initial state");
+}
+
+// Large enough for several threads.
 TEST_P(Grus, WideAndReusedForAnotherShapeOfBatch) {
   const GruShape shape{37, 101, 2, true};
   const auto gru = device().make_gru(shape);
-  for (const Case& spec : {Case{shape, 3, 2}, Case{shape, 6, 13}, Case{shape, 4, 5, {4, 1, 2, 3, 4}}}) {
-    PlainGru plain(spec);
-    const Results results = run_on(device(), *gru, plain);
-    plain.loss();
-    EXPECT_TRUE(close(results.output, plain.output));
-    Random random(2);
-    for (std::size_t at = 0; at < plain.weights.size(); ++at) {
-      const Grid original = plain.weights[at];
-      const Grid direction = random.grid(original.rows, original.cols);
-      Grid distance(1, 1);
-      const Grid slope = finite_differences(distance, [&] {
-        std::ranges::transform(original.values, direction.values, plain.weights[at].values.begin(),
-                               [&](double weight, double way) { return weight + distance(0, 0) * way; });
-        return plain.loss();
-      });
-      plain.weights[at] = original;
-      const std::vector<double>& gradient = results.weight_gradients[at].values;
-      const double along =
-          std::inner_product(gradient.begin(), gradient.end(), direction.values.begin(), 0.0);
-      EXPECT_NEAR(along, slope(0, 0), 2e-3 + 1e-4 * std::abs(along)) << at;
-    }
+  for (const Case& spec : {Case{shape, 3, 2}, Case{shape, 6, 13}, Case{shape, 4, 5, {4, 1, 2, 3, 4}}})
+    check_along_random_directions(device(), *gru, spec);
+}
+
+// The persistent kernel has one block up to 128 units, and a cluster of blocks up to 512.
+TEST_P(Grus, AtEachLimitOfWidth) {
+  for (const Case& spec : {Case{{3, 128}, 3, 2}, Case{{3, 129, 1, true}, 6, 7, {6, 1, 2, 5, 3, 6, 4}},
+                           Case{{3, 512}, 3, 2}, Case{{3, 513}, 2, 1}})
+    check_along_random_directions(device(), *device().make_gru(spec.shape), spec);
+}
+
+// More than a large GPU runs at once, so that the persistent kernel takes several lanes together.
+TEST_P(Grus, WithManyLanes) {
+  for (Case spec : {Case{{2, 40}, 3, 601}, Case{{2, 130}, 3, 71}}) {
+    for (Index lane = 0; lane < spec.lanes; ++lane) spec.lengths.push_back(1 + lane % 5 % 3);
+    check_along_random_directions(device(), *device().make_gru(spec.shape), spec);
   }
 }
 

@@ -1,4 +1,7 @@
-"""A user's script, for cluster_test.py: rank.py FOLDER [FAULT]. It writes a digest of its final weights."""
+"""A user's script, for cluster_test.py: rank.py FOLDER [FAULT]. It writes a digest of its final weights.
+
+Its model is on the device that RANK_DEVICE names.
+"""
 
 import hashlib
 import os
@@ -45,6 +48,7 @@ def kill_once():
 
 torch.manual_seed(0)
 torch.set_num_threads(1)
+torch.set_default_device(os.environ.get("RANK_DEVICE", "cpu"))
 model = Model()
 model.gru.requires_grad_(False)
 optimizer = congru.torch.Optimizer(model, congru.Adam(lr=0.01), tables=congru.RowWiseAdagrad(lr=0.1), clip=1.0)
@@ -61,5 +65,5 @@ for step, part in optimizer.steps(20, slices=4, folder=folder / "saves", checkpo
     nn.functional.binary_cross_entropy_with_logits(model(users, torch.randint(5000, (8, 4))), labels).backward()
     assert sent_ahead.called == (optimizer.workers > 1)
     optimizer.step(weight=(1 + part) / 20 if step > 14 else None)
-digest = hashlib.sha256(b"".join(values.numpy().tobytes() for values in model.state_dict().values())).hexdigest()
+digest = hashlib.sha256(b"".join(values.cpu().numpy().tobytes() for values in model.state_dict().values())).hexdigest()
 (folder / f"{optimizer.rank}.result").write_text(f"{digest} {len(model.user)} {scheduler.get_last_lr()}")

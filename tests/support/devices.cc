@@ -30,11 +30,13 @@ std::vector<std::string> device_names() {
 }
 
 void OnEveryDevice::SetUp() {
-  if (GetParam() == "cuda") {
+  if (GetParam().starts_with("cuda")) {
     set_gpu_environment();
     const GpuSurvey survey = find_gpus();
     if (survey.gpus.empty()) GTEST_SKIP() << survey.why_none;
     device_ = open_gpu(0);
+    if (GetParam() == "cuda_persistent")
+      device_->set_fast_path(FastPath::kPersistentKernel, FastPathMode::kOnTrial);
     return;
   }
   for (const std::int64_t set : instruction_sets()) {

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "ops/cuda/recurrence.h"
+#include "ops/dense.h"
+
+namespace congru::cuda {
+
+// A GRU whose layers each take one product for all their inputs, and one persistent kernel for all their
+// steps. Backward forms the weights' gradients afterwards, as products over all steps.
+class PersistentGru final : public Gru {
+ public:
+  // `teams` is from `resident_teams`, and not 0.
+  PersistentGru(Device& device, Stream& stream, const GruShape& shape, Index teams);
+
+  void forward(const GruForward& pass) override;
+  void backward(const GruForward& pass, const GruBackward& gradients) override;
+
+ private:
+  // See Recurrence.
+  struct Layer {
+    Dense gates;
+    Dense earlier_states;
+    Dense recurrent_candidates;
+    Dense output;  // The last layer writes to the pass's own.
+  };
+
+  // Sizes the layer's buffers for that pass.
+  Recurrence recurrence_of(const GruForward& pass, Index layer);
+  ConstMatrix input_of(const GruForward& pass, Index layer) const;
+  Range state_of(Index layer) const { return {layer * shape_.output(), shape_.output()}; }
+
+  Device& device_;
+  Stream& stream_;
+  GruShape shape_;
+  Index teams_;
+  std::vector<Layer> layers_;
+  Dense recurrent_gradients_{device_};
+  Dense bias_parts_{device_};
+  Dense between_layers_{device_};  // The gradient there.
+};
+
+}  // namespace congru::cuda
