@@ -38,8 +38,8 @@ const CudaModule& load_cuda_module() {
 }
 
 std::optional<cpu::Bfloat16Kernels> bfloat16_kernels() {
-  return environment("CONGRU_EMULATE_BF16").empty() ? cpu::native_bfloat16_kernels()
-                                                    : cpu::emulated_bfloat16_kernels();
+  return environment("CONGRU_EMULATE_BF16") == "1" ? cpu::emulated_bfloat16_kernels()
+                                                   : cpu::native_bfloat16_kernels();
 }
 
 }  // namespace

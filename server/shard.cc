@@ -118,12 +118,15 @@ Range Shard::blocks(PieceId piece) const {
 Matrix Shard::dense_sum() { return dense_sum_.resize(trained_blocks_, kBlockFloats); }
 
 Ids Shard::local_rows(ParameterId table, Ids ids) {
-  if (local_rows_.capacity() < ids.size()) local_rows_.reserve(2 * ids.size());
-  local_rows_.resize(ids.size());
-  std::ranges::transform(ids, local_rows_.begin(), [this, cut = layout_.cut_of(table)](Index id) {
-    return first_row_[cut.piece_of(id)] + cut.place_in_piece(id);
-  });
-  return local_rows_;
+  if (local_rows_.size() < ids.size()) local_rows_.resize(2 * ids.size());
+  const TableCut cut = layout_.cut_of(table);
+  const Index* const first_rows = &first_row_[cut.first_piece];
+  Index* row = local_rows_.data();
+  for (const Index id : ids) {
+    const auto [place, piece] = cut.pieces.divide(id);
+    *row++ = first_rows[piece] + static_cast<Index>(place);
+  }
+  return Ids(local_rows_).first(ids.size());
 }
 
 void Shard::gather(ParameterId table, Ids ids, Matrix out, bool known_only) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/wording.h"
 #include "comm/wire.h"
 #include "job/layout.h"
@@ -94,6 +95,7 @@ std::string matrix_of(const Speeds& speeds, const std::vector<Host>& hosts) {
 std::string links_report(const Measurement& measured, const Job& job, const ModelInfo& model_info,
                          bool json) {
   const Speeds speeds = best_speeds(measured.links);
+  if (speeds.empty()) throw UsageError("{}", kLinksNeedHosts);
   const std::vector<Host>& hosts = measured.plan.hosts;
   const auto seconds = [&](Direction direction) {
     return seconds_of(direction, bytes_by_server(job, model_info, direction), measured.plan, speeds);
@@ -109,16 +111,13 @@ std::string links_report(const Measurement& measured, const Job& job, const Mode
         {"links", links}, {"pull_seconds", pull}, {"push_seconds", push}, {"step_seconds", pull + push}}
         .dump();
   }
-  if (speeds.empty())
-    return "All tasks are on one host, so no link was measured. Name the cluster's hosts in a job file.";
   const auto& [slowest, speed] = *std::ranges::min_element(speeds, {}, &Speeds::value_type::second);
   return fmt::format(
       "{}\n\nThe slowest link, from {} to {}, moves {} Mb/s.\n"
-      "These links allow the job a step in about {:.3g} s: {:.3g} to pull and {:.3g} to push. If its steps "
-      "take much "
-      "longer, the network is not the cause.",
+      "These links allow the job a step in about {:.1f} ms: {:.1f} to pull and {:.1f} to push. If its steps "
+      "take much longer, the network is not the cause.",
       matrix_of(speeds, hosts), hosts[slowest.first].name, hosts[slowest.second].name, megabits(speed),
-      pull + push, pull, push);
+      1e3 * (pull + push), 1e3 * pull, 1e3 * push);
 }
 
 }  // namespace congru

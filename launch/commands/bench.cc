@@ -60,8 +60,7 @@ int bench_links_command(const Arguments& files, const Settings& overrides, const
   const TemporaryFolder folder;
   Settings settings = job_to_measure(files, overrides, options, folder.path());
   const Job job = job_in_allocation(settings);
-  if (job.cluster.servers == 0)
-    throw UsageError("this job has no servers, and so uses no links; name a cluster's hosts in a job file");
+  if (job.cluster.servers == 0) throw UsageError("{}", kLinksNeedHosts);
   for (const std::string& key :
        {fmt::format("train.slices={}", job.cluster.workers), std::string("train.staleness=0"),
         std::string("train.precision=fp32"), std::string("cluster.weights_wire=fp32"),

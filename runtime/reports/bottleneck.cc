@@ -29,7 +29,8 @@ std::string for_the_wire(const Job& job, const Plan& plan) {
 }
 
 std::string for_waiting(const Job& job) {
-  if (job.train.slices % job.cluster.workers != 0) return "make train.slices a multiple of the workers";
+  if (job.train.slices % job.cluster.workers != 0)
+    return "in a new run, make train.slices the workers times a power of two";
   if (job.cluster.workers == 1) return "raise train.batch, since these steps are very short";
   return "raise train.batch or, if some workers are slower, train.slices or train.staleness";
 }

@@ -84,11 +84,13 @@ std::optional<Problem> missing_cpu_kernel(const Job& job, const ModelInfo& model
   const auto lacking = std::ranges::find(hosts, "", &Host::cpu_bfloat16);
   if (job.train.precision != Precision::kBf16 || lacking == hosts.end()) return std::nullopt;
   const bool only_described = lacking->instruction_set.empty();
-  return Problem{fmt::format("train.precision is \"bf16\", but the CPU has no kernel for that on host {}, "
-                             "which {} AVX-512 BF16, AMX or Arm's BF16.",
-                             lacking->name, only_described ? "is not described as having" : "does not have"),
-                 fmt::format("set train.precision = \"fp32\"; or train on GPUs{}",
-                             only_described ? "; or, if it has one, describe it with cpu_bf16 = true" : "")};
+  return Problem{
+      fmt::format("train.precision is \"bf16\", but the CPU has no kernel for that on host {}, "
+                  "which {} AVX-512 BF16, AMX or Arm's BF16.",
+                  lacking->name, only_described ? "is not described as having" : "does not have"),
+      fmt::format("set train.precision = \"fp32\"; or train on GPUs{}",
+                  only_described ? "; or, if it has one, describe it with cpu_bf16 = true"
+                                 : "; or, to try or to resume it slowly, set CONGRU_EMULATE_BF16=1")};
 }
 
 std::optional<Problem> missing_ordinal(const Job& job, std::span<const Host> hosts) {

@@ -105,6 +105,16 @@ class Comparison:
         chart = bar_chart("Tokens a second, as a multiple of PyTorch's", self.races(("char", "word", "sparse"), setups))
         (self.options.folder / "speed.svg").write_text(chart)
 
+    def bf16(self):
+        narrow = ["--device=cpu", "--threads=1", "--set=train.precision=bf16"]
+        names = ("char", "word", "sparse")
+        self.races(names, {"1 thread, bf16": (1, narrow, ["--threads=1", "--precision=bf16"])})
+        rows = []
+        for job in map(self.job, names):
+            pairs = self.pairs(*(functools.partial(self.bench, job, *flags, cores=1) for flags in (narrow, narrow[:2])))
+            rows.append([job.stem, spread([wide[0]["step_seconds"] / ours[0]["step_seconds"] for ours, wide in pairs])])
+        table(["Job", "Speed in bf16, over Congru's in fp32"], rows)
+
     def gpu(self):
         setups = {
             name: (None, ["--gpus=0", f"--set=train.precision={name}"], ["--device=cuda", f"--precision={name}"])
@@ -232,7 +242,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parts = ["cpu", "tables", "reading", "store", "saves", "clicks", "ids"]
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default), gpu and links (as root)"
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default), bf16, gpu and links (as root)"
     )
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
@@ -240,7 +250,7 @@ if __name__ == "__main__":
     parser.add_argument("--peer", type=Path, default=HERE / "pytorch_peer.py", help="another script like this one")
     given = parser.parse_args()
     given.folder = given.folder or given.build / "bench"
-    if unknown := set(given.parts) - {*parts, "gpu", "links"}:
+    if unknown := set(given.parts) - {*parts, "bf16", "gpu", "links"}:
         parser.error(f"there is no part {unknown.pop()}")
     for part in given.parts or parts:
         getattr(Comparison(given), part)()

@@ -85,6 +85,7 @@ TEST_P(SameBits, InBfloat16OnTheProcessor) {
   const Words common = set({"model.embedding=70", "model.hidden=70", "train.steps=4", "cluster.device=cpu"});
   const Words narrow = common + set({"train.precision=bf16"});
   if (find_cpu().bfloat16.empty()) {
+    ::setenv("CONGRU_EMULATE_BF16", "0", 1);
     const Ended refused = congru(command("refused", narrow));
     EXPECT_EQ(refused.status, 3);
     EXPECT_TRUE(mentions(refused.err, {"does not have AVX-512 BF16", "fp32"}));

@@ -83,7 +83,12 @@ TEST(Bench, LinksAreMeasuredBothWays) {
   const Json links = Json::parse(ended.out)["links"];
   ASSERT_EQ(links.size(), 2);
   EXPECT_EQ(links[0]["from"], links[1]["to"]);
-  EXPECT_EQ(congru({"bench", "links", "--words", "100"}).status, 2);
+  for (const char* servers : {"0", "1"}) {
+    const Ended alone =
+        congru({"bench", "links", "--servers", servers, "--mebibytes", "1"});
+    EXPECT_EQ(alone.status, 2);
+    EXPECT_TRUE(mentions(alone.err, {"no links to measure", "--launcher"}));
+  }
 }
 
 TEST(Bench, TheStepThatLinksAllowGoesByTheSlowerWayAndTheWire) {
@@ -96,7 +101,7 @@ TEST(Bench, TheStepThatLinksAllowGoesByTheSlowerWayAndTheWire) {
   const Json report = Json::parse(links_report(measured, job, model_info, true));
   EXPECT_EQ(report["pull_seconds"], 2);
   EXPECT_EQ(report["push_seconds"], 1);
-  EXPECT_TRUE(mentions(links_report(measured, job, model_info, false), {"from b to a", "about 3 s"}));
+  EXPECT_TRUE(mentions(links_report(measured, job, model_info, false), {"from b to a", "about 3000.0 ms"}));
 }
 
 TEST(Bench, KeepsTheSameAgentsForEverySize) {
