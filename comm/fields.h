@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 10;
+constexpr std::uint32_t kProtocolVersion = 11;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -66,9 +66,10 @@ void serialize(FrameArchive auto& archive, DataSpec& data) {
   archive(UpTo{target, TokenKind::kSubword});
   if (target != data.target_tokens()) data.own_target_tokens = target;
 }
+void serialize(FrameArchive auto& archive, OwnKey& key) { archive(key.name, key.value); }
 void serialize(FrameArchive auto& archive, ModelSpec& model) {
-  archive(UpTo{model.kind, ModelKind::kTranslator}, model.embedding, model.hidden, model.layers,
-          model.bidirectional, model.dropout, model.tied, model.sparse, model.samples, model.init);
+  archive(model.kind, model.embedding, model.hidden, model.layers, model.bidirectional, model.dropout,
+          model.tied, model.sparse, model.samples, model.init, model.own_keys);
 }
 void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
   archive(UpTo{optimizer.kind, OptimizerKind::kRowWiseAdagrad}, optimizer.momentum, optimizer.weight_decay,

@@ -57,6 +57,7 @@ void check(const Job& job) {
   check(job.model.hidden, 1, kWidest, "a width");
   check(job.model.layers, 1, 64, "a number of layers");
   check(job.model.samples, 0, kWidest, "a number of samples");
+  for (const OwnKey& key : job.model.own_keys) check(key.value, 0, kMostCount, "a key of the model");
   check(job.train.batch, 1, kWidest, "a batch");
   check(job.train.length, 1, kWidest, "a length");
   check(job.train.slices, 1, job.train.batch, "a number of slices");
@@ -87,7 +88,7 @@ void check(const Start& start) {
     dense_floats += spec.by_rows() ? 0 : static_cast<double>(spec.size());
   check(dense_floats, 0, 0x1p42, "a number of dense weights");
   for (const GruShape& shape : start.model_info.workload.grus.shapes) {
-    for (const Index width : {shape.input, shape.hidden}) check(width, 1, 2 * kWidest, "a GRU's width");
+    for (const Index width : {shape.input, shape.hidden}) check(width, 1, kWidest * kWidest, "a GRU's width");
     check(shape.layers, 1, 64, "a number of layers");
   }
   check(start.steps_done, 0, kMostCount, "a step");

@@ -29,7 +29,7 @@ void read_pairs(const Setting& setting, Files files, std::vector<std::string>& s
 
 Key split(std::string_view name, std::vector<std::string>& paths, std::vector<std::string>& targets,
           Files files) {
-  return {name,
+  return {std::string(name),
           [=, &paths, &targets](const Setting& setting) {
             if (std::holds_alternative<std::vector<Setting>>(setting.value.content))
               return read_pairs(setting, files, paths, targets);
@@ -59,7 +59,7 @@ std::vector<Key> side_keys(DataSpec& data) {
 }
 
 Key tokens(std::string_view name, DataSpec& data) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             const bool by_side = std::holds_alternative<std::vector<Setting>>(setting.value.content);
             data.tokens = by_side ? TokenKind::kWord : read_token_kind(setting);
@@ -76,7 +76,7 @@ Key tokens(std::string_view name, DataSpec& data) {
 }
 
 Key lowercase(std::string_view name, DataSpec& data) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             const auto* text = std::get_if<std::string>(&setting.value.content);
             data.turkish = text != nullptr && ascii_lowercase(*text) == "turkish";
@@ -85,14 +85,13 @@ Key lowercase(std::string_view name, DataSpec& data) {
           [&] { return data.turkish ? R"("turkish")" : fmt::to_string(data.lowercase); }};
 }
 
-std::vector<Column> read_columns(const Setting& setting, std::string_view role) {
+std::vector<Column> read_columns(const Setting& setting, bool joins) {
   std::vector<Column> columns;
   for (const Setting& item : items_of(setting)) {
     const bool numbered = std::holds_alternative<Index>(item.value.content);
     columns.push_back(numbered ? Column(read_integer(item, 1, 1'000'000)) : Column(read_text(item)));
   }
   constexpr std::size_t kMostJoined = 100;
-  const bool joins = role == "text" || role == "source";
   if (columns.empty() || columns.size() > (joins ? kMostJoined : 1))
     refuse(setting,
            joins ? "a column's name or number, or a list of up to 100" : "one column's name or number");
@@ -101,12 +100,10 @@ std::vector<Column> read_columns(const Setting& setting, std::string_view role) 
 
 std::vector<Key> column_keys(DataSpec& data) {
   std::vector<Key> keys;
-  for (const std::string_view name :
-       {"data.columns.text", "data.columns.label", "data.columns.session", "data.columns.item",
-        "data.columns.time", "data.columns.date", "data.columns.source", "data.columns.target"}) {
-    const std::string role(name.substr(name.rfind('.') + 1));
-    keys.push_back(
-        {name, [role, &data](const Setting& setting) { data.columns[role] = read_columns(setting, role); }});
+  for (const ColumnRole& role : data.form.columns) {
+    keys.push_back({fmt::format("data.columns.{}", role.key), [&](const Setting& setting) {
+                      data.columns[std::string(role.key)] = read_columns(setting, role.joins);
+                    }});
   }
   return keys;
 }
@@ -121,7 +118,7 @@ std::string spell_columns(const std::vector<Column>& columns) {
 }
 
 Key columns(std::string_view name, DataSpec& data) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             data.columns.clear();
             if (is_none(setting)) return;
@@ -140,7 +137,7 @@ Key columns(std::string_view name, DataSpec& data) {
 }
 
 Key encoding(std::string_view name, std::string& value) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             value = ascii_lowercase(read_text(setting));
             if (!is_known_encoding(value)) {

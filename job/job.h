@@ -7,12 +7,13 @@
 #include <variant>
 #include <vector>
 
+#include "job/data_form.h"
 #include "job/hosts.h"
 #include "job/listen.h"
 #include "ops/optimizer.h"
 
 // A resolved job. docs/jobs.md explains each key. The values here are the defaults, which must never change.
-// Those of other kinds than the language model are in job/kind_rules.cc.
+// A kind of model may have others, in its KindRules.
 
 namespace congru {
 
@@ -20,7 +21,6 @@ enum class TokenKind : std::uint8_t { kWord, kChar, kPunctuation, kSubword };
 enum class Normalization : std::uint8_t { kNone, kNfc, kNfkc };
 enum class BleuTokens : std::uint8_t { kAuto, kNone, k13a, kZh, kChar };  // sacreBLEU's tokenizers.
 enum class HoldoutRows : std::uint8_t { kLast, kSpread };
-enum class ModelKind : std::uint8_t { kLanguage, kClassifier, kRecommender, kTranslator };
 enum class DateOrder : std::uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst };
 enum class Keep : std::uint8_t { kLast, kBest };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
@@ -45,13 +45,13 @@ struct DataSpec {
   std::string encoding = "utf-8";
   Index min_count = 1;
   std::optional<Index> max_vocabulary;
-  std::optional<TokenKind> own_target_tokens;  // Of a translator, if they differ from its source's.
+  std::optional<TokenKind> own_target_tokens;  // Of pairs, if they differ from the source's.
   Normalization normalize = Normalization::kNone;
   bool turkish = false;  // Lowercasing turns I into a dotless i.
   BleuTokens bleu = BleuTokens::kAuto;
 
   // These do not travel with the job.
-  std::vector<std::string> train_targets;  // For a translator, one for each file of `train`; none for tables.
+  std::vector<std::string> train_targets;  // For pairs, one for each file of `train`; none for tables.
   std::vector<std::string> valid_targets;
   std::vector<std::string> test_targets;
   Columns columns;
@@ -60,6 +60,7 @@ struct DataSpec {
   HoldoutRows holdout_rows = HoldoutRows::kLast;
   Index replay = 0;
   std::string subword_folder;  // No key: the folder of a run that resumes, with the subwords that it learnt.
+  DataForm form;               // No key: the kind's.
 
   TokenKind target_tokens() const { return own_target_tokens.value_or(tokens); }
   std::vector<std::string> all_files() const {
@@ -70,8 +71,18 @@ struct DataSpec {
   }
 };
 
+constexpr Index kMostLayers = 64;
+
+// A key under [model] that only one kind has.
+struct OwnKey {
+  std::string name;
+  Index value = 0;
+  Index lowest = 1;  // The bounds do not travel with the job.
+  Index highest = 65536;
+};
+
 struct ModelSpec {
-  ModelKind kind = ModelKind::kLanguage;
+  std::string kind;  // Empty for the first in the list of kinds.
   Index embedding = 256;
   Index hidden = 256;
   Index layers = 1;
@@ -81,11 +92,15 @@ struct ModelSpec {
   bool sparse = true;
   Index samples = 0;
   std::string init;
+  std::vector<OwnKey> own_keys;
 
   // These do not travel with the job.
   std::string from;
   std::string vectors;
   std::vector<std::string> frozen;
+
+  // The value of one of `own_keys`.
+  Index own(std::string_view key) const;
 };
 
 struct TrainSpec {
@@ -140,7 +155,7 @@ struct ClusterSpec {
 
 // What the flags of `congru eval` ask for. These are no keys, and do not travel.
 struct EvalSpec {
-  std::vector<Index> at;  // More cutoffs for a recommender's scores.
+  std::vector<Index> at;  // More cutoffs for scores of a ranking.
   bool exclude_seen = false;
   std::optional<Index> length;  // The most tokens of a translation.
 };
@@ -155,12 +170,12 @@ struct Job {
   std::vector<Host> hosts;
   std::vector<Rule> rules;
 
-  // A recommender's items are whole cells, whatever data.tokens says.
+  // A session's items are whole cells, whatever data.tokens says.
   bool input_is_subwords() const {
-    return model.kind != ModelKind::kRecommender && data.tokens == TokenKind::kSubword;
+    return !data.form.is(ExampleForm::kSession) && data.tokens == TokenKind::kSubword;
   }
   bool target_is_subwords() const {
-    return model.kind == ModelKind::kTranslator && data.target_tokens() == TokenKind::kSubword;
+    return data.form.is(ExampleForm::kPair) && data.target_tokens() == TokenKind::kSubword;
   }
 
   // All that it reads.

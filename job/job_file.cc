@@ -21,7 +21,6 @@ double default_rate(OptimizerKind kind) {
 
 // Fills in the defaults that depend on other keys.
 void fill_defaults(Job& job, const Settings& settings) {
-  fill_kind_defaults(job, settings);
   if (!settings.has("train.rate")) job.train.rate = default_rate(job.train.optimizer.kind);
   const Index hosts = std::max<Index>(1, std::ssize(job.hosts));
   if (!settings.has("cluster.workers")) job.cluster.workers = hosts;
@@ -35,13 +34,13 @@ void fill_defaults(Job& job, const Settings& settings) {
   }
 }
 
-void check_together(const Job& job, const Settings& settings) {
+void check_together(const Job& job, const Settings& settings, Kinds kinds) {
   const auto origin = [&](std::string_view key) { return settings.find(key)->origin; };
   if (job.data.train.empty()) {
     throw UsageError("{}: data.train is missing; name the text under [data], as in train = \"corpus.txt\"",
                      settings.has("data.train") ? origin("data.train") : settings.name());
   }
-  check_kind(job, settings);
+  check_kind(job, settings, kinds);
   if (!job.model.init.empty() && !(job.model.from.empty() && job.model.vectors.empty())) {
     throw UsageError(
         "{}: model.init gives every starting weight, so {} would give none; leave one of them out",
@@ -77,10 +76,12 @@ void take_width_of_vectors(Job& job, Settings& settings) {
 
 }  // namespace
 
-Job resolve_job(const Settings& given, Files files, const std::vector<Host>& allocation) {
+Job resolve_job(Kinds kinds, const Settings& given, Files files, const std::vector<Host>& allocation) {
   const bool reads_files = files == Files::kMustExist;
-  Settings settings = reads_files ? with_inherited(given) : given;
-  Job job;
+  Settings settings = reads_files ? with_inherited(kinds, given) : given;
+  const KindRules& kind = kind_in(settings, kinds);
+  refuse_keys_of_other_kinds(settings, kinds);
+  Job job = default_job(kind);
   std::vector<Key> keys = keys_of(job, files);
   keys.push_back({"hosts", [&](const Setting& setting) { job.hosts = read_hosts(setting); }});
   keys.push_back({"rules", [](const Setting& /*read last*/) {}});
@@ -95,10 +96,11 @@ Job resolve_job(const Settings& given, Files files, const std::vector<Host>& all
     job.hosts = read_host_file(file);
   }
   if (job.hosts.empty()) job.hosts = allocation;
-  if (reads_files && !job.model.from.empty()) check_inherited(job, settings);
+  if (reads_files && !job.model.from.empty()) check_inherited(kinds, job, settings);
   if (reads_files && !job.model.vectors.empty()) take_width_of_vectors(job, settings);
+  fill_tied_widths(job, settings, kind);
   fill_defaults(job, settings);
-  check_together(job, settings);
+  check_together(job, settings, kinds);
   const bool hosts_known = !job.hosts.empty() || job.cluster.launcher == Launcher::kLocal;
   if (const Setting* rules = settings.find("rules"); rules != nullptr && hosts_known)
     job.rules = read_rules(*rules, job);
@@ -107,11 +109,11 @@ Job resolve_job(const Settings& given, Files files, const std::vector<Host>& all
 
 std::string job_text(Job job, const Annotate& annotate) {
   std::string text;
-  std::string_view open_table;
+  std::string open_table;
   for (const Key& key : keys_of(job)) {
     const std::optional<std::string> comment = annotate ? annotate(key.name) : "";
     if (!comment) continue;
-    const std::string_view table = key.name.substr(0, key.name.find('.'));
+    const std::string table = key.name.substr(0, key.name.find('.'));
     if (std::exchange(open_table, table) != table)
       text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", table);
     const std::string line = fmt::format("{} = {}", key.name.substr(table.size() + 1), key.spell());
@@ -135,9 +137,9 @@ Settings saved_model_settings(const Path& job_file) {
 }
 
 // A key that the run's version did not have yet is settled too, at its default.
-Settings settled_by(const Settings& earlier) {
+Settings settled_by(Kinds kinds, const Settings& earlier) {
   Settings settled;
-  Job job = resolve_job(earlier, Files::kMayBeGone);
+  Job job = resolve_job(kinds, earlier, Files::kMayBeGone);
   for (const Key& key : keys_of(job)) {
     if (key.on_resume == OnResume::kRefused || key.on_resume == OnResume::kMayChange)
       settled.add_override(fmt::format("{}={}", key.name, key.spell()), kRecordedJob);

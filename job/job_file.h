@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "job/job.h"
+#include "job/kind_rules.h"
 #include "job/values.h"
 
 namespace congru {
@@ -15,7 +15,7 @@ constexpr const char* kRecordedJob = "the job in run.json";
 // Checks every setting and fills in the defaults. Anything wrong is a UsageError that says where.
 // `allocation` stands for the hosts if the job names none. While a launcher has yet to bring them, the rules
 // are left unread.
-Job resolve_job(const Settings& settings, Files files = Files::kMustExist,
+Job resolve_job(Kinds kinds, const Settings& settings, Files files = Files::kMustExist,
                 const std::vector<Host>& allocation = {});
 
 // For each key, nothing to leave it out, or else a comment for its line, which may be empty.
@@ -29,7 +29,7 @@ std::string job_text(Job job, const Annotate& annotate = {});
 Settings saved_model_settings(const Path& job_file);
 
 // The settings of `earlier` that a resumed run may not change.
-Settings settled_by(const Settings& earlier);
+Settings settled_by(Kinds kinds, const Settings& earlier);
 
 // Throws a UsageError if `job` changes something that the run in `folder` depends on.
 void check_resumable(Job earlier, Job job, const Settings& settings, const Path& folder);

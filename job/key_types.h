@@ -18,17 +18,18 @@ constexpr Index kMostSteps = 4'294'967'295;  // Random numbers are keyed by 32 b
 constexpr Bounds kShare{0, 1, false};
 
 inline Key flag(std::string_view name, bool& value) {
-  return {name, [&](const Setting& setting) { value = read_flag(setting); },
+  return {std::string(name), [&](const Setting& setting) { value = read_flag(setting); },
           [&] { return fmt::to_string(value); }};
 }
 
 inline Key integer(std::string_view name, Index& value, Index lowest, Index highest) {
-  return {name, [=, &value](const Setting& setting) { value = read_integer(setting, lowest, highest); },
+  return {std::string(name),
+          [=, &value](const Setting& setting) { value = read_integer(setting, lowest, highest); },
           [&] { return fmt::to_string(value); }};
 }
 
 inline Key integer(std::string_view name, std::optional<Index>& value, Index lowest, Index highest) {
-  return {name,
+  return {std::string(name),
           [=, &value](const Setting& setting) {
             value = is_none(setting) ? std::nullopt : std::optional(read_integer(setting, lowest, highest));
           },
@@ -36,14 +37,14 @@ inline Key integer(std::string_view name, std::optional<Index>& value, Index low
 }
 
 inline Key number(std::string_view name, double& value, Bounds bounds) {
-  return {name, [=, &value](const Setting& setting) { value = read_number(setting, bounds); },
+  return {std::string(name), [=, &value](const Setting& setting) { value = read_number(setting, bounds); },
           [&] { return fmt::to_string(value); }};
 }
 
 // `names` is in the order of the enumeration.
 template <class Enum>
 Key choice(std::string_view name, Enum& value, const std::vector<std::string_view>& names) {
-  return {name,
+  return {std::string(name),
           [=, &value](const Setting& setting) { value = static_cast<Enum>(read_choice(setting, names)); },
           [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
 }

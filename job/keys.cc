@@ -21,7 +21,7 @@ constexpr Index kWidest = 65536;
 constexpr Bounds kNotNegative{0, 1e38};
 
 Key path(std::string_view name, std::string& value, Files files) {
-  return {name,
+  return {std::string(name),
           [=, &value](const Setting& setting) {
             const auto found = is_none(setting) ? std::vector<std::string>{""} : read_paths(setting, files);
             if (found.size() != 1) refuse(setting, "one file");
@@ -31,7 +31,7 @@ Key path(std::string_view name, std::string& value, Files files) {
 }
 
 Key run_folder(std::string_view name, std::string& value, Files files) {
-  return {name,
+  return {std::string(name),
           [=, &value](const Setting& setting) {
             value = is_none(setting) ? "" : read_run_folder(setting, files);
           },
@@ -39,7 +39,7 @@ Key run_folder(std::string_view name, std::string& value, Files files) {
 }
 
 Key patterns(std::string_view name, std::vector<std::string>& value) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             value.clear();
             if (is_none(setting)) return;
@@ -49,7 +49,7 @@ Key patterns(std::string_view name, std::vector<std::string>& value) {
 }
 
 Key ordinals(std::string_view name, std::vector<Index>& value) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             const auto* text = std::get_if<std::string>(&setting.value.content);
             value = text != nullptr && *text == "all" ? std::vector<Index>{} : read_ordinals(setting);
@@ -59,7 +59,8 @@ Key ordinals(std::string_view name, std::vector<Index>& value) {
 
 // Of another host, so it is neither looked for nor made absolute.
 Key remote_path(std::string_view name, std::string& value) {
-  return {name, [&](const Setting& setting) { value = is_none(setting) ? "" : read_text(setting); },
+  return {std::string(name),
+          [&](const Setting& setting) { value = is_none(setting) ? "" : read_text(setting); },
           [&] { return value.empty() ? kNone : toml_string(value); }};
 }
 
@@ -83,12 +84,13 @@ Range read_ports(const Setting& setting) {
 }
 
 Key ports(std::string_view name, Range& value) {
-  return {name, [&](const Setting& setting) { value = is_none(setting) ? Range{} : read_ports(setting); },
+  return {std::string(name),
+          [&](const Setting& setting) { value = is_none(setting) ? Range{} : read_ports(setting); },
           [&] { return value.count == 0 ? kNone : fmt::format(R"("{}-{}")", value.first, value.end() - 1); }};
 }
 
 Key listen(std::string_view name, Listen& value) {
-  return {name,
+  return {std::string(name),
           [&](const Setting& setting) {
             const std::string text = text_or_number(setting);
             const auto given =
@@ -105,19 +107,23 @@ Key listen(std::string_view name, Listen& value) {
 }
 
 std::vector<Key> model_keys(ModelSpec& model, Files files) {
-  return {choice("model.kind", model.kind, {kKindNames.begin(), kKindNames.end()}),
-          integer("model.embedding", model.embedding, 1, kWidest),
-          integer("model.hidden", model.hidden, 1, kWidest),
-          integer("model.layers", model.layers, 1, 64),
-          flag("model.bidirectional", model.bidirectional),
-          number("model.dropout", model.dropout, kShare),
-          flag("model.tied", model.tied),
-          flag("model.sparse", model.sparse),
-          integer("model.samples", model.samples, 0, 1 << 24),
-          path("model.init", model.init, files),
-          run_folder("model.from", model.from, files),
-          path("model.vectors", model.vectors, files),
-          patterns("model.frozen", model.frozen)};
+  // The kind decides which other keys there are, so it has been read already.
+  std::vector<Key> keys{
+      {"model.kind", [](const Setting& /*read first*/) {}, [&] { return toml_string(model.kind); }},
+      integer("model.embedding", model.embedding, 1, kWidest),
+      integer("model.hidden", model.hidden, 1, kWidest),
+      integer("model.layers", model.layers, 1, kMostLayers),
+      flag("model.bidirectional", model.bidirectional),
+      number("model.dropout", model.dropout, kShare),
+      flag("model.tied", model.tied),
+      flag("model.sparse", model.sparse),
+      integer("model.samples", model.samples, 0, 1 << 24),
+      path("model.init", model.init, files),
+      run_folder("model.from", model.from, files),
+      path("model.vectors", model.vectors, files),
+      patterns("model.frozen", model.frozen)};
+  for (OwnKey& own : model.own_keys) keys.push_back(integer(own.name, own.value, own.lowest, own.highest));
+  return keys;
 }
 
 std::vector<Key> train_keys(TrainSpec& train) {

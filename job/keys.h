@@ -11,11 +11,6 @@
 
 namespace congru {
 
-// In the order of ModelKind.
-constexpr std::array<std::string_view, 4> kKindNames{"language", "classifier", "recommender", "translator"};
-
-inline std::string_view name_of(ModelKind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
-
 // In the order of TokenKind, and of BleuTokens.
 constexpr std::array<std::string_view, 4> kTokenNames{"word", "char", "punctuation", "subword"};
 constexpr std::array<std::string_view, 5> kBleuNames{"auto", "none", "13a", "zh", "char"};
@@ -32,7 +27,7 @@ enum class OnResume {
 
 // One key of a job file, bound to its place in a Job.
 struct Key {
-  std::string_view name;
+  std::string name;
   std::function<void(const Setting&)> read;
   std::function<std::string()> spell;  // As a TOML value.
   OnResume on_resume = OnResume::kRefused;

@@ -9,55 +9,43 @@
 namespace congru {
 namespace {
 
-struct KindRules {
-  Index width;
-  Index batch;
-  Index length;
-  bool bidirectional;  // By default, and at all.
-  std::vector<std::string_view> columns;
-};
-
-KindRules rules_of(ModelKind kind) {
-  const std::array<KindRules, 4> all{{{256, 32, 35, false, {"text"}},
-                                      {128, 32, 256, true, {"text", "label"}},
-                                      {128, 128, 50, false, {"session", "item", "time", "date"}},
-                                      {256, 64, 100, true, {"source", "target"}}}};
-  return all.at(static_cast<std::size_t>(kind));
+bool has_column(const KindRules& kind, std::string_view role) {
+  return std::ranges::count(kind.data.columns, role, &ColumnRole::key) > 0;
 }
 
-// A translator's output reads a layer of the embedding's width, and not the GRU.
-bool ties_widths(const ModelSpec& model) { return model.tied && model.kind != ModelKind::kTranslator; }
+void refuse_column_of_other_kind(const Setting& column, const KindRules& own, Kinds kinds) {
+  const std::string role = column.key.substr(column.key.rfind('.') + 1);
+  if (has_column(own, role) ||
+      std::ranges::none_of(kinds, [&](const KindRules& kind) { return has_column(kind, role); }))
+    return;
+  std::vector<std::string_view> roles;
+  for (const ColumnRole& one : own.data.columns) roles.push_back(one.key);
+  throw UsageError(
+      "{}: data.columns names a {}, but model.kind is \"{}\", which reads the column{} {}; correct one of "
+      "them",
+      column.origin, role, own.name, roles.size() > 1 ? "s" : "", fmt::join(roles, ", "));
+}
 
-void check_data(const Job& job, const Settings& settings) {
+void check_pairs(const Job& job, const Settings& settings, Kinds kinds) {
   const DataSpec& data = job.data;
+  if (data.form.is(ExampleForm::kPair)) return;
   for (const auto& [key, targets] : {std::pair{"data.train", &data.train_targets},
                                      {"data.valid", &data.valid_targets},
                                      {"data.test", &data.test_targets}}) {
-    if (targets->empty() || job.model.kind == ModelKind::kTranslator) continue;
-    throw UsageError(
-        "{}: {} has a source and a target, which only a translator takes; set model.kind = \"translator\"",
-        settings.find(key)->origin, key);
+    if (targets->empty()) continue;
+    throw UsageError("{0}: {1} has a source and a target, which only a {2} takes; set model.kind = \"{2}\"",
+                     settings.find(key)->origin, key, kinds_that_read(ExampleForm::kPair, kinds));
   }
-  const std::vector<std::string_view> columns = rules_of(job.model.kind).columns;
-  for (const auto& entry : data.columns) {
-    if (std::ranges::count(columns, entry.first) > 0) continue;
-    const Setting* own = settings.find("data.columns." + entry.first);
-    throw UsageError(
-        "{}: data.columns names a {}, but model.kind is \"{}\", which reads {}; correct one of them",
-        (own != nullptr ? own : settings.find("data.columns"))->origin, entry.first, name_of(job.model.kind),
-        fmt::format("the column{} {}", columns.size() > 1 ? "s" : "", fmt::join(columns, ", ")));
-  }
+  if (!data.own_target_tokens) return;
+  const auto side = std::ranges::find_if(
+      settings.all(), [](const Setting& one) { return one.key.starts_with("data.tokens"); });
+  throw UsageError(
+      R"({}: only a {} has a source and a target; set data.tokens to one kind, such as "punctuation")",
+      side->origin, kinds_that_read(ExampleForm::kPair, kinds));
 }
 
 void check_tokens(const Job& job, const Settings& settings) {
   const DataSpec& data = job.data;
-  if (data.own_target_tokens && job.model.kind != ModelKind::kTranslator) {
-    const auto side = std::ranges::find_if(
-        settings.all(), [](const Setting& one) { return one.key.starts_with("data.tokens"); });
-    throw UsageError(
-        R"({}: only a translator has a source and a target; set data.tokens to one kind, such as "punctuation")",
-        side->origin);
-  }
   const bool subwords = job.input_is_subwords() || job.target_is_subwords();
   if (subwords && data.max_vocabulary.value_or(kFewestSubwords) < kFewestSubwords) {
     refuse(*settings.find("data.max_vocabulary"),
@@ -71,45 +59,101 @@ void check_tokens(const Job& job, const Settings& settings) {
   }
 }
 
-}  // namespace
-
-void fill_kind_defaults(Job& job, const Settings& settings) {
-  const KindRules rules = rules_of(job.model.kind);
-  ModelSpec& model = job.model;
-  const bool has_embedding = settings.has("model.embedding");
-  const bool has_hidden = settings.has("model.hidden");
-  if (!has_embedding) model.embedding = model.tied && has_hidden ? model.hidden : rules.width;
-  if (!has_hidden) model.hidden = ties_widths(model) ? model.embedding : rules.width;
-  if (!settings.has("model.bidirectional")) model.bidirectional = rules.bidirectional;
-  if (!settings.has("train.batch")) job.train.batch = rules.batch;
-  if (!settings.has("train.length")) job.train.length = rules.length;
+void check_fixed_keys(Job& job, const Settings& settings, const KindRules& kind) {
+  Job untouched = default_job(kind);
+  const std::vector<Key> keys = keys_of(job);
+  const std::vector<Key> defaults = keys_of(untouched);
+  for (const auto& [name, wanted] : kind.fixed_keys) {
+    const auto at = std::ranges::find(keys, name, &Key::name) - keys.begin();
+    if (keys.at(at).spell() != defaults.at(at).spell()) refuse(*settings.find(name), wanted);
+  }
 }
 
-void check_kind(const Job& job, const Settings& settings) {
+}  // namespace
+
+Index ModelSpec::own(std::string_view key) const {
+  const auto found = std::ranges::find(own_keys, key, &OwnKey::name);
+  if (found == own_keys.end()) throw Error("the job lacks {}", key);
+  return found->value;
+}
+
+const KindRules& kind_in(const Settings& settings, Kinds kinds) {
+  const Setting* named = settings.find("model.kind");
+  std::vector<std::string_view> names;
+  for (const KindRules& kind : kinds) names.push_back(kind.name);
+  return kinds[named != nullptr ? read_choice(*named, names) : 0];
+}
+
+void set_kind(Job& job, const KindRules& kind) {
+  job.model.kind = kind.name;
+  job.model.own_keys = kind.own_keys;
+  job.data.form = kind.data;
+}
+
+Job default_job(const KindRules& kind) {
+  Job job;
+  set_kind(job, kind);
+  Settings defaults;
+  for (const std::string_view assignment : kind.defaults)
+    defaults.add_override(std::string(assignment), "the kind's defaults");
+  const std::vector<Key> keys = keys_of(job);
+  for (const Setting& setting : defaults.all()) key_for(setting, keys).read(setting);
+  return job;
+}
+
+void refuse_keys_of_other_kinds(const Settings& settings, Kinds kinds) {
+  const KindRules& own = kind_in(settings, kinds);
+  for (const Setting& setting : settings.all()) {
+    if (setting.key.starts_with("data.columns.")) refuse_column_of_other_kind(setting, own, kinds);
+    if (setting.key == "data.columns" &&
+        std::holds_alternative<std::vector<Setting>>(setting.value.content)) {
+      for (const Setting& column : fields_of(setting)) refuse_column_of_other_kind(column, own, kinds);
+    }
+    const auto has_key = [&](const KindRules& kind) {
+      return std::ranges::count(kind.own_keys, setting.key, &OwnKey::name) > 0;
+    };
+    if (const auto other = std::ranges::find_if(kinds, has_key); other != kinds.end() && !has_key(own)) {
+      throw UsageError("{}: {} is for a {}, but model.kind is \"{}\"; correct one of them", setting.origin,
+                       setting.key, other->name, own.name);
+    }
+  }
+}
+
+void fill_tied_widths(Job& job, const Settings& settings, const KindRules& kind) {
+  ModelSpec& model = job.model;
+  if (!model.tied) return;
+  if (!settings.has("model.hidden")) {
+    if (kind.output_reads_gru) model.hidden = model.embedding;
+  } else if (!settings.has("model.embedding")) {
+    model.embedding = model.hidden;
+  }
+}
+
+void check_kind(Job job, const Settings& settings, Kinds kinds) {
+  const KindRules& kind = kind_in(settings, kinds);
   const ModelSpec& model = job.model;
-  check_data(job, settings);
+  check_pairs(job, settings, kinds);
   check_tokens(job, settings);
-  if (job.data.holdout_rows == HoldoutRows::kSpread && model.kind == ModelKind::kLanguage)
-    refuse(*settings.find("data.holdout_rows"),
-           "\"last\" for a language model, whose lines follow each other");
-  if (job.data.replay > 0 && (model.from.empty() || model.kind != ModelKind::kClassifier))
-    refuse(*settings.find("data.replay"), "0, except for a classifier with model.from");
-  if (model.tied && model.kind == ModelKind::kClassifier)
-    refuse(*settings.find("model.tied"), "false for a classifier, whose labels are not tokens");
-  if (ties_widths(model) && model.embedding != model.hidden) {
+  check_fixed_keys(job, settings, kind);
+  if (job.data.replay > 0 && (model.from.empty() || !kind.data.is(ExampleForm::kLabelledText))) {
+    refuse(*settings.find("data.replay"), fmt::format("0, except for a {} with model.from",
+                                                      kinds_that_read(ExampleForm::kLabelledText, kinds)));
+  }
+  if (model.tied && kind.output_reads_gru && model.embedding != model.hidden) {
     throw UsageError(
         "{}: model.tied needs equal widths, but model.embedding is {} and model.hidden is {}; make them "
         "equal, or set model.tied = false",
         settings.find("model.tied")->origin, model.embedding, model.hidden);
   }
-  if (model.bidirectional && !rules_of(model.kind).bidirectional) {
-    refuse(*settings.find("model.bidirectional"),
-           fmt::format("false for a {} model, which would otherwise read what it is to predict",
-                       name_of(model.kind)));
+  if (kind.check != nullptr) kind.check(job, settings);
+}
+
+std::string kinds_that_read(ExampleForm form, Kinds kinds) {
+  std::vector<std::string_view> names;
+  for (const KindRules& kind : kinds) {
+    if (kind.data.is(form)) names.push_back(kind.name);
   }
-  if (model.kind == ModelKind::kTranslator && model.bidirectional && model.hidden % 2 != 0)
-    refuse(*settings.find("model.hidden"),
-           "even, since each direction of a translator's encoder has half of it");
+  return fmt::to_string(fmt::join(names, " or "));
 }
 
 }  // namespace congru

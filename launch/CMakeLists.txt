@@ -8,7 +8,7 @@ add_library(congru_launch STATIC
   commands/bench.cc commands/devices.cc commands/evaluate.cc commands/init.cc commands/job_arguments.cc
   commands/join.cc commands/manifest.cc commands/plan.cc commands/plan_output.cc commands/predict.cc
   commands/run.cc commands/similar.cc commands/train.cc
-  init/census.cc init/example_choices.cc init/suggestion.cc init/text_choices.cc)
+  init/suggestion.cc)
 target_link_libraries(congru_launch PUBLIC congru_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(congru main.cc)

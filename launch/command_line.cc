@@ -80,7 +80,7 @@ void add_cluster_flags(CLI::App& command, Options& options) {
 }
 
 void add_model_flags(CLI::App& command, Options& options) {
-  add_shorthand(command, options, "model.kind", "KIND", "language, classifier, recommender or translator");
+  add_shorthand(command, options, "model.kind", "KIND", kind_names());
   add_shorthand(command, options, "model.from", "RUN", "Start from that run's trained model");
 }
 
@@ -136,7 +136,7 @@ void add_bench(CLI::App& app, Options& options) {
   CLI::App& bench =
       *app.add_subcommand("bench", "Measure a job, or the store alone, on clusters of several sizes");
   bench.add_option("FILE", options.files, "Job files or data, as for train (default: a built-in job)");
-  add_shorthand(bench, options, "model.kind", "KIND", "language, classifier, recommender or translator");
+  add_shorthand(bench, options, "model.kind", "KIND", kind_names());
   add_count(bench, "--words", options.bench.words, 50'000'000, "The rows of the built-in job's tables");
   add_bench_flags(bench, options);
 
@@ -173,7 +173,7 @@ void add_run(CLI::App& app, Options& options) {
 
 void add_init(CLI::App& app, Options& options) {
   CLI::App& init = *app.add_subcommand("init", "Print a job with good settings for some data");
-  init.add_option("FILE", options.files, "The data to train on; for a translator, source and target")
+  init.add_option("FILE", options.files, "The data to train on; for pairs of texts, source and target")
       ->required();
   add_model_flags(init, options);
   add_set(init, options);
@@ -186,7 +186,7 @@ void add_exclude_seen(CLI::App& command, Options& options) {
 void add_eval(CLI::App& app, Options& options) {
   CLI::App& eval = *app.add_subcommand("eval", "Score a trained model on some data");
   eval.add_option("RUN", options.run, "The run folder")->required();
-  eval.add_option("FILE", options.files, "The data to score; for a translator, source and target")
+  eval.add_option("FILE", options.files, "The data to score; for pairs of texts, source and target")
       ->required();
   eval.add_flag("--json", options.json, "Print one line of JSON");
   eval.add_option("--at", options.cutoffs, "Recommender: more cutoffs for recall and MRR, beside 20")

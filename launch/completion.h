@@ -5,6 +5,8 @@
 #include <CLI/App.hpp>
 #include <string>
 
+#include "worker/kind.h"
+
 namespace congru {
 
 // Its subcommands and flags, but for the hidden ones.
@@ -21,6 +23,8 @@ inline std::string words_after(const CLI::App& command) {
 }
 
 inline std::string bash_completion(const CLI::App& app) {
+  std::vector<std::string_view> kinds;
+  for (const KindRules& kind : rules_of_all_kinds()) kinds.push_back(kind.name);
   std::string cases;
   for (const CLI::App* command : app.get_subcommands({})) {
     for (const CLI::App* inner : command->get_subcommands({}))
@@ -32,7 +36,7 @@ inline std::string bash_completion(const CLI::App& app) {
 _congru() {{
   local words current=${{COMP_WORDS[COMP_CWORD]}}
   case "${{COMP_WORDS[COMP_CWORD - 1]}}:${{COMP_WORDS[1]}} ${{COMP_WORDS[2]}}" in
-    --kind:*) words='language classifier recommender translator' ;;
+    --kind:*) words='{}' ;;
     --device:*) words='auto cpu cuda' ;;
     --launcher:*) words='local ssh slurm mpi manual' ;;
 {}  esac
@@ -42,7 +46,7 @@ _congru() {{
   [[ $COMP_CWORD == 1 || $current == -* || $words != *--* || -n $current ]] || COMPREPLY=()
 }}
 complete -o default -F _congru congru)script",
-                     cases, words_after(app));
+                     fmt::join(kinds, " "), cases, words_after(app));
 }
 
 }  // namespace congru

@@ -26,6 +26,7 @@ Prediction public_form_of(Answer answer) {
                         .log_probability = answer.log_probability,
                         .cut = answer.cut,
                         .popular = answer.popular};
+  if (answer.place) prediction.span = {answer.place->first, answer.place->end(), answer.score};
   for (auto& [name, probability] : answer.ranked) prediction.top.push_back({std::move(name), probability});
   return prediction;
 }
@@ -43,7 +44,7 @@ Predictor::Predictor(Predictor&& other) noexcept = default;
 Predictor& Predictor::operator=(Predictor&& other) noexcept = default;
 Predictor::~Predictor() = default;
 
-std::string_view Predictor::kind() const { return name_of(state_->job().model.kind); }
+std::string_view Predictor::kind() const { return state_->job().model.kind; }
 
 Prediction Predictor::predict(std::string_view line, const PredictOptions& options) const {
   const std::string text(line);

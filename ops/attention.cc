@@ -2,31 +2,26 @@
 
 namespace congru {
 
-void Attention::forward(const AttentionForward& pass) {
+void attention_forward(Device& device, const Attention& pass) {
   const Index lanes = std::ssize(pass.lengths);
   if (lanes == 0) return;
-  const Matrix weights = weights_.resize(pass.queries.rows, pass.keys.rows / lanes);
-  device_.multiply_lanes({.left = pass.queries, .right = pass.keys, .right_transposed = true, .out = weights},
-                         lanes);
-  device_.masked_softmax(weights, pass.lengths);
-  device_.multiply_lanes({.left = weights, .right = pass.values, .out = pass.context}, lanes);
+  device.multiply_lanes(
+      {.left = pass.queries, .right = pass.keys, .right_transposed = true, .out = pass.weights}, lanes);
+  device.masked_softmax(pass.weights, pass.lengths);
+  device.multiply_lanes({.left = pass.weights, .right = pass.values, .out = pass.context}, lanes);
 }
 
-void Attention::backward(const AttentionForward& pass, const AttentionBackward& gradients) {
+void attention_backward(Device& device, const Attention& pass, const AttentionGradients& gradients) {
   const Index lanes = std::ssize(pass.lengths);
   if (lanes == 0) return;
-  const auto multiply = [&](const Product& product) { device_.multiply_lanes(product, lanes); };
-  const ConstMatrix weights = weights_.view();
-  const Matrix scores = weight_gradient_.resize(weights.rows, weights.cols);
-  multiply({.left = weights,
-            .left_transposed = true,
-            .right = gradients.context_gradient,
-            .out = gradients.value_gradient});
+  const auto multiply = [&](const Product& product) { device.multiply_lanes(product, lanes); };
+  const Matrix scores = gradients.scores;
   multiply(
-      {.left = gradients.context_gradient, .right = pass.values, .right_transposed = true, .out = scores});
-  device_.softmax_backward(weights, scores);
-  multiply({.left = scores, .right = pass.keys, .out = gradients.query_gradient, .write = Write::kAdd});
-  multiply({.left = scores, .left_transposed = true, .right = pass.queries, .out = gradients.key_gradient});
+      {.left = pass.weights, .left_transposed = true, .right = gradients.context, .out = gradients.values});
+  multiply({.left = gradients.context, .right = pass.values, .right_transposed = true, .out = scores});
+  device.softmax_backward(pass.weights, scores);
+  multiply({.left = scores, .right = pass.keys, .out = gradients.queries});
+  multiply({.left = scores, .left_transposed = true, .right = pass.queries, .out = gradients.keys});
 }
 
 }  // namespace congru

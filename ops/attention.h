@@ -1,39 +1,31 @@
 #pragma once
 
-#include "ops/dense.h"
+#include "ops/device.h"
 
 namespace congru {
 
-// Every matrix is a time-major sequence over the same lanes. The keys and values have `lengths` real steps,
-// and finite padding.
-struct AttentionForward {
+// context = softmax(queries * keys^T) * values, within each lane. Every matrix is a time-major sequence over
+// the same lanes. The keys and values have `lengths` real steps, and finite padding.
+struct Attention {
   Ids lengths;
   ConstMatrix queries;
   ConstMatrix keys;
   ConstMatrix values;
   Matrix context;  // A row for each query.
+  Matrix weights;  // [queries, the keys' steps]. Backward needs them.
 };
 
-struct AttentionBackward {
-  ConstMatrix context_gradient;
-  Matrix query_gradient;  // Added to. The two others are overwritten.
-  Matrix key_gradient;
-  Matrix value_gradient;
+// All but the first are overwritten.
+struct AttentionGradients {
+  ConstMatrix context;
+  Matrix queries;
+  Matrix keys;
+  Matrix values;
+  Matrix scores;  // As large as the weights, to work in.
 };
 
-// context = softmax(queries * keys^T) * values, within each lane.
-class Attention {
- public:
-  explicit Attention(Device& device) : device_(device), weights_(device), weight_gradient_(device) {}
-
-  void forward(const AttentionForward& pass);
-  // After a forward, whose arguments must still hold the same values.
-  void backward(const AttentionForward& pass, const AttentionBackward& gradients);
-
- private:
-  Device& device_;
-  Dense weights_;  // [queries, the keys' steps]
-  Dense weight_gradient_;
-};
+void attention_forward(Device& device, const Attention& pass);
+// After a forward, whose matrices but for the context must still hold the same values.
+void attention_backward(Device& device, const Attention& pass, const AttentionGradients& gradients);
 
 }  // namespace congru

@@ -19,7 +19,7 @@ std::vector<Capability> capabilities() {
                                        {Operation::kUpdate, true},
                                        {Operation::kPooling},
                                        {Operation::kAttention},
-                                       {Operation::kTanh},
+                                       {Operation::kElementwise},
                                        {Operation::kRanking}}};
   constexpr int kTuring = 75;  // The oldest that CUDA 13 compiles for.
   constexpr int kAmpere = 80;  // The first with TF32 and bfloat16.
@@ -47,9 +47,8 @@ std::optional<Capability> find_capability(Backend backend, Precision precision, 
 }
 
 std::string name_of(Use use) {
-  constexpr std::array kNames{"lookup",    "GRU",  "softmax", "sampled softmax",
-                              "dropout",   "norm", "update",  "pooling",
-                              "attention", "tanh", "ranking"};
+  constexpr std::array kNames{"lookup", "GRU",     "softmax",   "sampled softmax", "dropout", "norm",
+                              "update", "pooling", "attention", "activation",      "ranking"};
   return fmt::format("the {}{}", use.by_rows ? "row-sparse " : "",
                      kNames.at(static_cast<std::size_t>(use.operation)));
 }

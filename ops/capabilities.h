@@ -23,7 +23,7 @@ enum class Operation : std::uint8_t {
   kUpdate,
   kPooling,
   kAttention,
-  kTanh,
+  kElementwise,
   kRanking
 };
 

@@ -47,6 +47,6 @@ struct CudaModule {
 
 // The module's one symbol, a `const CudaModule* ()`. The number rises with every change to this header or to
 // Device, so that a module from another build is refused.
-constexpr const char* kCudaModuleEntry = "congru_cuda_module_8";
+constexpr const char* kCudaModuleEntry = "congru_cuda_module_9";
 
 }  // namespace congru

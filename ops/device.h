@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/dropout.h"
+#include "ops/elementwise.h"
 #include "ops/gru.h"
 #include "ops/matrix.h"
 #include "ops/optimizer.h"
@@ -14,8 +15,6 @@
 namespace congru {
 
 struct Int8Rounding;
-
-enum class Write : bool { kAssign, kAdd };
 
 // Its last owner gives it back.
 using Memory = std::shared_ptr<float>;
@@ -137,9 +136,7 @@ class Device {
   // `in` may be `out`.
   virtual void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) = 0;
 
-  virtual void tanh(Matrix values) = 0;
-  // Turns the gradient of what `tanh` left into that of what it was given.
-  virtual void tanh_backward(ConstMatrix output, Matrix gradient) = 0;
+  virtual void elementwise(const Elementwise& task) = 0;
 
   virtual void pool(const Pooling& pooling) = 0;
   // Adds to `sequence_gradient`, and uses `pooled_gradient` up.
@@ -149,6 +146,9 @@ class Device {
   virtual void masked_softmax(Matrix scores, Ids lengths) = 0;
   // Turns the gradient of those weights into that of the scores.
   virtual void softmax_backward(ConstMatrix weights, Matrix gradient) = 0;
+  // Each row's cross entropy over its first `lengths` scores. Their gradient replaces them, and zeros the
+  // rest.
+  virtual void masked_loss(Matrix scores, Ids lengths, Ids targets, float* losses) = 0;
 
   // The product, each token's cross entropy, and all gradients.
   virtual void softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) = 0;

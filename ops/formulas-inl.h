@@ -3,12 +3,31 @@
 //   Real             a float or a vector of them, with + - * /
 //   real(x)          a Real from a float
 //   exp_of, sqrt_of  of a Real
+//   where_positive   (test, value): 0 where test <= 0, and else value
 //   CONGRU_FORMULA   the attributes of an inline function
 
 CONGRU_FORMULA Real sigmoid(Real x) { return real(1) / (real(1) + exp_of(real(0) - x)); }
 CONGRU_FORMULA Real tanh_of(Real x) { return real(2) * sigmoid(x + x) - real(1); }
-CONGRU_FORMULA Real tanh_gradient(Real output, Real gradient) {
-  return gradient * (real(1) - output * output);
+
+CONGRU_FORMULA Real value_of(Formula formula, Real first, Real second, Real third) {
+  switch (formula) {
+    case Formula::kTanh:
+      return tanh_of(first);
+    case Formula::kTanhGradient:
+      return first * (real(1) - second * second);
+    case Formula::kRelu:
+      return where_positive(first, first);
+    case Formula::kReluGradient:
+      return where_positive(second, first);
+    case Formula::kGated:
+      return first * sigmoid(second);
+    case Formula::kGateGradient: {
+      const Real open = sigmoid(second);
+      return first * third * open * (real(1) - open);
+    }
+    default:
+      return first;
+  }
 }
 
 struct Gates {

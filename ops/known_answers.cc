@@ -52,8 +52,8 @@ class Exercise {
       case Operation::kAttention:
         attention();
         break;
-      case Operation::kTanh:
-        tanh();
+      case Operation::kElementwise:
+        elementwise();
         break;
       case Operation::kRanking:
         ranking();
@@ -115,16 +115,19 @@ class Exercise {
   }
 
   void attention() {
-    Attention layer(device_);
-    const AttentionForward pass{kLengths, matrix(), matrix(), matrix(), matrix()};
-    layer.forward(pass);
-    layer.backward(pass, {matrix(), matrix(), matrix(), matrix()});
+    constexpr Index kLanes = kLengths.size();
+    const Attention pass{kLengths, matrix(), matrix(), matrix(), matrix(), matrix(kRows, kRows / kLanes)};
+    attention_forward(device_, pass);
+    attention_backward(device_, pass,
+                       {matrix(), matrix(), matrix(), matrix(), matrix(kRows, kRows / kLanes)});
+    const std::array given{matrix(kLanes), matrix(kLanes, 1)};
+    device_.masked_loss(given[0], kLengths, std::array<Index, kLanes>{3, 0, 1}, given[1].data);
   }
 
-  void tanh() {
-    const std::array given{matrix(), matrix()};
-    device_.tanh(given[0]);
-    device_.tanh_backward(given[0], given[1]);
+  void elementwise() {
+    for (int formula = 0; formula <= static_cast<int>(Formula::kGateGradient); ++formula)
+      device_.elementwise(
+          {static_cast<Formula>(formula), {matrix(), matrix(), matrix()}, matrix(), Write::kAdd, 2});
   }
 
   void ranking() {
@@ -134,9 +137,9 @@ class Exercise {
   }
 
   void norm(bool by_rows) {
-    Tensor tensor =
-        by_rows ? Tensor(RowSparse(device_, kRows, kWidth)) : Tensor(Dense(device_, kRows, kWidth));
-    Tensor term = repeated_rows();
+    DenseOrRows tensor =
+        by_rows ? DenseOrRows(RowSparse(device_, kRows, kWidth)) : DenseOrRows(Dense(device_, kRows, kWidth));
+    DenseOrRows term = repeated_rows();
     add(tensor, term);
     total_ = static_cast<float>(sum_of_squares(tensor));
     const ConstMatrix squares = matrix(1, kWidth, 0);

@@ -38,6 +38,8 @@ struct MatrixView {
   }
 };
 
+enum class Write : bool { kAssign, kAdd };
+
 using Matrix = MatrixView<float>;
 using ConstMatrix = MatrixView<const float>;
 

@@ -89,6 +89,11 @@ void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Li
   losses_download_ = results_.begin_download(host_results_);
 }
 
+void Softmax::train_on_scores(Matrix scores, Ids lengths, Ids targets) {
+  device_.masked_loss(scores, lengths, targets, results_.resize(scores.rows, 1).data);
+  losses_download_ = results_.begin_download(host_results_);
+}
+
 void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,
                     Ranks ranks) {
   const Matrix folds = results_.resize(features.rows, kFoldColumns);

@@ -45,6 +45,8 @@ class Softmax {
   // Only `train` smooths the labels. The budget is for the logits of one chunk, and by default the device's.
   explicit Softmax(Device& device, float smoothing = 0, std::optional<Index> logit_budget = {});
 
+  void set_smoothing(float smoothing) { smoothing_ = smoothing; }
+
   // Over all classes, one a row of `classes`.
   void train(ConstMatrix features, Ids targets, Linear<const float> classes, Matrix feature_gradient,
              Linear<float> class_gradients);
@@ -53,6 +55,9 @@ class Softmax {
   // log of the class's chance to be drawn.
   void train_sampled(ConstMatrix features, Ids targets, Ids negatives, Linear<const float> candidates,
                      Matrix feature_gradient, Linear<float> candidate_gradients);
+
+  // Over scores that are given, as in Device::masked_loss.
+  void train_on_scores(Matrix scores, Ids lengths, Ids targets);
 
   // Forward only. The classes may come in consecutive ranges, from class 0 on.
   void score(ConstMatrix features, Ids targets, Linear<const float> classes, Index first_class,

@@ -33,7 +33,7 @@ void add(RowSparse& sum, const RowSparse& term) {
   sum.device().copy(term.values(), sum.append(term.ids()), Write::kAssign);
 }
 
-void add(Tensor& sum, Tensor& term) {
+void add(DenseOrRows& sum, DenseOrRows& term) {
   auto* sparse_sum = std::get_if<RowSparse>(&sum);
   if (auto* sparse_term = std::get_if<RowSparse>(&term)) {
     if (sparse_sum != nullptr) return add(*sparse_sum, *sparse_term);
@@ -46,7 +46,7 @@ void add(Tensor& sum, Tensor& term) {
   dense_sum.device().copy(dense_term.view(), dense_sum.view(), Write::kAdd);
 }
 
-double sum_of_squares(Tensor& tensor) {
+double sum_of_squares(DenseOrRows& tensor) {
   auto* sparse = std::get_if<RowSparse>(&tensor);
   if (sparse != nullptr) sparse->merge();
   const ConstMatrix values = sparse != nullptr ? sparse->values() : std::get<Dense>(tensor).view();

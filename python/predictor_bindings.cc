@@ -2,11 +2,13 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "library/congru/predictor.h"
 #include "python/bindings.h"
 #include "runtime/prediction/trained_model.h"
+#include "worker/data/answers.h"
 
 namespace congru::python {
 namespace {
@@ -25,6 +27,21 @@ class Tokens {
     Splitter(target ? lexicon_.target_rules(job_) : lexicon_.input_rules(job_), "the text")
         .split(text, 1, [&](std::string_view token) { ids.push_back(vocabulary.find(token)); });
     return ids;
+  }
+
+  // The words as they are written, each with its id and the character at which it starts.
+  std::vector<std::tuple<std::string, TokenId, Index>> words(const std::string& text) const {
+    const TextRules rules = lexicon_.input_rules(job_);
+    std::vector<std::tuple<std::string, TokenId, Index>> all;
+    Index byte = 0;
+    Index character = 0;
+    for (const Range bytes : words_in(text, job_.data.tokens)) {
+      const std::string word = text.substr(bytes.first, bytes.count);
+      character += characters_before(std::string_view(text).substr(byte), bytes.first - byte);
+      byte = bytes.first;
+      all.emplace_back(word, lexicon_.inputs.find(rules.prepared(word)), character);
+    }
+    return all;
   }
 
  private:
@@ -49,8 +66,10 @@ nb::list predict(const Predictor& predictor, const std::vector<std::string>& lin
   for (const Prediction& one : predictions) {
     std::vector<std::pair<std::string, double>> choices;
     for (const auto& [name, probability] : one.top) choices.emplace_back(name, probability);
+    const auto span =
+        one.span ? std::optional(std::tuple(one.span->start, one.span->end, one.span->score)) : std::nullopt;
     all.append(nb::make_tuple(one.text, choices, one.tokens, one.unknown_tokens, one.log_probability, one.cut,
-                              one.popular));
+                              one.popular, span));
   }
   return all;
 }
@@ -72,7 +91,10 @@ void bind_predictor(nb::module_& module) {
       .def_prop_ro("kind", [](const Predictor& predictor) { return std::string(predictor.kind()); })
       .def("predict", &predict, nb::arg("lines"), nb::arg("temperature").none(), nb::arg("top").none(),
            nb::arg("beam").none(), nb::arg("length").none(), nb::arg("seed"), nb::arg("exclude_seen"));
-  nb::class_<Tokens>(module, "Tokens").def(nb::init<const Path&>()).def("encode", &Tokens::encode);
+  nb::class_<Tokens>(module, "Tokens")
+      .def(nb::init<const Path&>())
+      .def("encode", &Tokens::encode)
+      .def("words", &Tokens::words);
 }
 
 }  // namespace congru::python

@@ -124,7 +124,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
               absolute(folder.tokens()),
               folder.model(),
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
-  run.quality = [kind](const Score& score) { return kind->quality(score); };
+  run.quality = [kind, job](const Score& score) { return kind->quality(job, score); };
   run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
   if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Finds damage now, and not when the run ends.
   for (const Host& host : run.plan.hosts)
@@ -147,7 +147,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
   folder.write_record(record);
   folder_lock.commit();
   write_atomically(folder.job(), record.job);
-  corpus.lexicon.save(folder, job.model.kind);
+  corpus.lexicon.save(folder);
   std::filesystem::create_directories(folder.logs());
   console.copy_to(folder.logs() / "scheduler.log");
   describe(run, corpus, start, console);

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "job/job_file.h"
 #include "worker/data/table_header.h"
+#include "worker/kind.h"
 
 namespace congru {
 namespace {
@@ -20,7 +20,7 @@ Settings RunRecord::settings() const {
   if (format > 1) return settings;
   // Format 1 had no JSON Lines, so a language model read them as plain text.
   const Job began_with = resolve_job(settings, Files::kMayBeGone);
-  if (began_with.model.kind == ModelKind::kLanguage &&
+  if (began_with.data.form.is(ExampleForm::kRunningText) &&
       std::ranges::any_of(began_with.data.all_files(), is_named_as_json_lines))
     settings.add_override(R"(data.columns={ text = "none" })", kRecordedJob);
   return settings;

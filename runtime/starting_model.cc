@@ -15,7 +15,7 @@ std::optional<Lexicon> lexicon_beside(const Path& weights, const Job& job) {
   const RunFiles folder(weights.parent_path());
   if (weights != folder.model() || !std::filesystem::exists(folder.vocabulary())) return std::nullopt;
   try {
-    return Lexicon::load_vocabularies(folder.vocabulary(), job.model.kind);
+    return Lexicon::load_vocabularies(folder.vocabulary(), job.data.form);
   } catch (const UsageError&) {
     throw UsageError(
         "{} is damaged or of another kind of model, so the rows of {} cannot be matched with this data's "
@@ -39,7 +39,7 @@ StartingModel::StartingModel(const Job& job, const Corpus& corpus, const ModelIn
   if (source_.empty()) return;
   const Lexicon& now = corpus.lexicon;
   earlier_ = lexicon_beside(source_, job);
-  if (earlier_ && earlier_->inputs == now.inputs && earlier_->classes() == now.classes()) earlier_.reset();
+  if (earlier_ && earlier_->has_same_tokens(now)) earlier_.reset();
   if (!earlier_) {
     check_model_file(model_info, source_);
     return;
@@ -104,10 +104,8 @@ std::string StartingModel::summary() const {
     const Index kept = kept_of(earlier, own);
     text += fmt::format("; {} kept, {} new", counted(kept, noun), with_separators(own.size() - kept));
   };
-  add(earlier_->inputs, now.inputs, job_.model.kind == ModelKind::kRecommender ? "item" : "token");
-  if (now.own_classes)
-    add(earlier_->classes(), now.classes(),
-        job_.model.kind == ModelKind::kClassifier ? "label" : "target token");
+  add(earlier_->inputs, now.inputs, job_.data.form.input_noun());
+  if (now.own_classes) add(earlier_->classes(), now.classes(), now.of_pairs ? "target token" : "label");
   return text;
 }
 

@@ -38,7 +38,7 @@ congru_test_program(congru_tests
   comm/remote_parameters_test.cc comm/wire_test.cc cluster/traffic_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
-  launch/scoring_test.cc launch/starting_test.cc
+  launch/reader_test.cc launch/scoring_test.cc launch/starting_test.cc
   ops/bfloat16_test.cc ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
   ops/gru_test.cc ops/product_test.cc ops/row_index_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
   ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
@@ -46,7 +46,8 @@ congru_test_program(congru_tests
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
-  worker/replicas_test.cc worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc worker/times_test.cc)
+  worker/replicas_test.cc worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc
+  worker/tape_test.cc worker/times_test.cc)
 target_link_libraries(congru_tests
   PRIVATE congru::congru nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru-factorize congru_ranks congru_released_example congru_test_data)
@@ -58,6 +59,18 @@ target_link_libraries(congru_released_example PRIVATE congru::congru congru_opti
 add_executable(congru_ranks store/loop_ranks.cc store/ranks.cc)
 target_link_libraries(congru_ranks PRIVATE congru::congru congru_options GTest::gtest_main)
 target_compile_options(congru_ranks PRIVATE -O1)
+
+# The program with one more kind: the tagger, exactly as docs/extending.md gives it.
+set(manual ${PROJECT_SOURCE_DIR}/docs/extending.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+file(READ ${manual} page)
+string(REGEX MATCH "```cpp\n(// worker/models/tagger.cc[^`]*)```" found "${page}")
+set(tagger "${CMAKE_MATCH_1}")
+file(CONFIGURE OUTPUT tagger.cc CONTENT "@tagger@" @ONLY)
+add_executable(congru_with_tagger ${PROJECT_SOURCE_DIR}/launch/main.cc ${CMAKE_CURRENT_BINARY_DIR}/tagger.cc)
+get_target_property(kinds congru_worker CONGRU_KINDS)
+congru_list_kinds(congru_with_tagger ${kinds} tagger)
+target_link_libraries(congru_with_tagger PRIVATE congru_launch)
 
 congru_test_program(congru_allocation_tests worker/allocation_test.cc)
 
@@ -89,6 +102,7 @@ foreach(launcher manifest mpi slurm ssh)
   congru_python_test(Hosts.${launcher} hosts/${launcher}_test.py)
 endforeach()
 congru_python_test(Folders folders_test.py)
+congru_python_test(Tagger worker/tagger_test.py)
 congru_python_test(TensorBoard launch/tensorboard_test.py)
 # A user's project is not built with sanitizers, and cannot load a library that is.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)

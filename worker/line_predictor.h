@@ -29,7 +29,9 @@ struct Answer {
   Index unknown_tokens = 0;                            // ...and those that the model lacks.
   std::optional<double> log_probability;  // Of a text that the model wrote: the mean over its tokens.
   bool cut = false;                       // That text had not ended at the limit on its length.
-  bool popular = false;  // No item of the session is known, so these are the most popular ones.
+  bool popular = false;        // No item of the session is known, so these are the most popular ones.
+  std::optional<Range> place;  // Of a text that the model found in its input, in characters...
+  double score = 0;            // ...and the probability that it gives to that place.
 };
 
 // Answers lines of UTF-8 with a model whose parameters are local. An answer depends on its line and on the

@@ -29,4 +29,4 @@ constexpr CudaModule kModule{survey_with_nccl, open, NcclCollective::new_group, 
 }  // namespace
 }  // namespace congru::cuda
 
-extern "C" const congru::CudaModule* congru_cuda_module_8() { return &congru::cuda::kModule; }
+extern "C" const congru::CudaModule* congru_cuda_module_9() { return &congru::cuda::kModule; }

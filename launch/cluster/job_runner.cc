@@ -5,6 +5,7 @@
 #include "launch/cluster/allocation.h"
 #include "launch/cluster/join.h"
 #include "runtime/plans.h"
+#include "worker/kind.h"
 
 namespace congru {
 

@@ -14,25 +14,31 @@ namespace congru {
 namespace {
 
 Job job_with_test(Job job, const Arguments& files) {
-  // A language model's plain text may be a pipe, since it is read once.
-  const bool plain = job.model.kind == ModelKind::kLanguage && !holds_texts_in_rows(files.front(), job.data);
+  // Plain running text may be a pipe, since it is read once.
+  const bool plain =
+      job.data.form.is(ExampleForm::kRunningText) && !holds_texts_in_rows(files.front(), job.data);
   job.data.test = plain ? files : Arguments{};
   job.data.test_targets.clear();
   if (!job.data.test.empty()) return job;
-  const Setting test = files_setting("data.test", files, job.model.kind);
+  const Setting test = files_setting("data.test", files, job.data.form);
   key_for(test, keys_of(job)).read(test);
   return job;
 }
 
-void check_flags(const EvalSpec& spec, ModelKind kind) {
-  const auto check = [&](bool given, std::string_view flag, ModelKind meant_for) {
-    if (given && kind != meant_for)
-      throw UsageError("{} is for a {}, and this is a {} model; leave it out", flag, name_of(meant_for),
-                       name_of(kind));
+void check_flags(const EvalSpec& spec, const Kind& own) {
+  const std::vector<std::unique_ptr<Kind>> kinds = all_kinds();
+  const auto check = [&](bool given, std::string_view flag) {
+    const auto takes = [&](const Kind& kind) {
+      return std::ranges::count(kind.evaluation_options(), flag) > 0;
+    };
+    if (!given || takes(own)) return;
+    const auto other = std::ranges::find_if(kinds, [&](const auto& kind) { return takes(*kind); });
+    throw UsageError("--{} is for a {}, and this is a {} model; leave it out", flag, (*other)->rules().name,
+                     own.rules().name);
   };
-  check(!spec.at.empty(), "--at", ModelKind::kRecommender);
-  check(spec.exclude_seen, "--exclude-seen", ModelKind::kRecommender);
-  check(spec.length.has_value(), "--length", ModelKind::kTranslator);
+  check(!spec.at.empty(), "at");
+  check(spec.exclude_seen, "exclude-seen");
+  check(spec.length.has_value(), "length");
 }
 
 }  // namespace
@@ -42,7 +48,7 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
   Console console;
   TrainedModel trained(RunFolder(run), overrides, [&](const std::string& line) { console.say(line); });
   Job job = job_with_test(trained.job(), files);
-  check_flags(spec, job.model.kind);
+  check_flags(spec, trained.kind());
   job.eval = spec;
   const TemporaryFolder tokens;
   const Corpus corpus = trained.kind().encode(job, trained.lexicon(), tokens.path());

@@ -4,9 +4,9 @@
 
 #include "base/console.h"
 #include "base/error.h"
-#include "job/job_file.h"
 #include "launch/commands/commands.h"
 #include "launch/init/suggestion.h"
+#include "worker/kind.h"
 
 namespace congru {
 

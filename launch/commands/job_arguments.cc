@@ -39,9 +39,8 @@ void warn_of_a_table(const Arguments& files, const Settings& settings) {
   const bool explained =
       settings.has("model.kind") || settings.has("model.from") || settings.mentions("data.columns");
   if (explained || !is_named_as_table(files.front()) || is_named_as_json_lines(files.front())) return;
-  Console().warn(files.front() +
-                 " is read as plain text, for a language model; for a table, add --kind classifier, "
-                 "recommender or translator");
+  Console().warn(fmt::format("{} is read as plain text, for a {} model; for a table, add --kind {}",
+                             files.front(), kind_named("")->rules().name, kind_names(1)));
 }
 
 Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled) {

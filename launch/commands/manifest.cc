@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "job/job_file.h"
 #include "launch/commands/commands.h"
+#include "worker/kind.h"
 
 namespace congru {
 namespace {

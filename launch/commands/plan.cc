@@ -1,10 +1,10 @@
 #include "base/console.h"
 #include "base/error.h"
-#include "job/job_file.h"
 #include "job/this_host.h"
 #include "launch/cluster/allocation.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/plan_output.h"
+#include "worker/kind.h"
 
 namespace congru {
 

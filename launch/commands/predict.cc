@@ -17,19 +17,18 @@ class Doubts {
     if (answer.cut && cut_++ == 0) first_cut_ = request.line;
   }
 
-  void report(const std::string& source, ModelKind kind, Remarks& remarks) const {
+  void report(const std::string& source, const DataForm& form, Remarks& remarks) const {
     if (unknown_ > 0 && 100 * unknown_ >= kWorryingUnknownPercent * tokens_) {
       remarks.warnings.push_back(
           fmt::format("the model knows only {} of the input's {}; the rest are unknown to it",
-                      with_separators(tokens_ - unknown_),
-                      counted(tokens_, kind == ModelKind::kRecommender ? "item" : "token")));
+                      with_separators(tokens_ - unknown_), counted(tokens_, form.input_noun())));
     }
     if (popular_ > 0) {
       remarks.warnings.push_back(
           fmt::format("{} had no item that the model knows, and got the most popular items",
                       counted(popular_, "session")));
     }
-    if (cut_ > 0 && kind == ModelKind::kTranslator) {
+    if (cut_ > 0 && form.is(ExampleForm::kPair)) {
       remarks.warnings.push_back(
           fmt::format("{}:{}: the translation was cut at the limit on its length{}; raise --length", source,
                       first_cut_, cut_ > 1 ? fmt::format(", one of {}", with_separators(cut_)) : ""));
@@ -73,11 +72,11 @@ class BatchPrinter {
     }
   }
 
-  // A language model takes its lines one by one anyway.
+  // Running text is continued line by line anyway.
   bool is_full() const {
     constexpr std::size_t kMostRequests = 1024;
     constexpr std::size_t kMostBytes = 1 << 22;
-    return model_.job().model.kind == ModelKind::kLanguage || batch_.size() == kMostRequests ||
+    return model_.job().data.form.is(ExampleForm::kRunningText) || batch_.size() == kMostRequests ||
            bytes_ >= kMostBytes;
   }
 
@@ -124,13 +123,14 @@ int predict_command(const Path& run, InputOptions input, const Settings& overrid
   Console console;
   SharedModel model(run, overrides, [&](const std::string& line) { console.say(line); });
   model.answer({}, options);  // Refuses wrong options before any input.
-  input.labels = std::min(options.top.value_or(1), model.lexicon().classes().size());
+  const bool ranks = std::ranges::count(kind_of(model.job())->options(), "top") > 0;
+  input.labels = ranks ? std::min(options.top.value_or(1), model.lexicon().classes().size()) : 0;
   const std::unique_ptr<RequestSource> source = open_requests(model.job(), model.lexicon(), overrides, input);
   BatchPrinter printer(model, *source, options);
   printer.print_all();
   Remarks remarks;
   source->report(remarks);
-  printer.doubts().report(source->name(), model.job().model.kind, remarks);
+  printer.doubts().report(source->name(), model.job().data.form, remarks);
   pass_on(remarks, console);
   return 0;
 }

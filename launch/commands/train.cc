@@ -78,7 +78,7 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   const std::optional<RunRecord> earlier = folder.read_record();
   refuse_overwriting_its_start(overrides, folder);
-  const Settings settled = earlier ? settled_by(earlier->settings()) : Settings{};
+  const Settings settled = earlier ? settled_by(rules_of_all_kinds(), earlier->settings()) : Settings{};
   if (!earlier) warn_of_a_table(files, overrides);
   Settings settings = settings_from(files, overrides, settled);
   for (const char* key : {"train.slices", "data.columns"}) {

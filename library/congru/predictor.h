@@ -40,6 +40,14 @@ struct Prediction {
 
     bool operator==(const Choice&) const = default;
   };
+  // Where a reader's answer is in its passage, in characters, with the probability that it gives to that.
+  struct Span {
+    std::int64_t start = 0;
+    std::int64_t end = 0;
+    double score = 0;
+
+    bool operator==(const Span&) const = default;
+  };
 
   std::string text;                 // The line that `congru predict` prints.
   std::vector<Choice> top;          // A classifier's labels or a recommender's items, the likeliest first.
@@ -49,6 +57,7 @@ struct Prediction {
   std::optional<double> log_probability{};
   bool cut = false;      // That text had not ended at the limit on its length.
   bool popular = false;  // The model knows no item of the session, so `top` has the most popular ones.
+  std::optional<Span> span{};
 
   bool operator==(const Prediction&) const = default;
 };
@@ -65,7 +74,7 @@ class Predictor {
   Predictor& operator=(Predictor&& other) noexcept;
   ~Predictor();
 
-  // "language", "classifier", "recommender" or "translator".
+  // Its model.kind, such as "classifier".
   std::string_view kind() const;
 
   // A line is UTF-8, of at most 1 MiB.

@@ -3,9 +3,10 @@
 namespace congru::cpu {
 namespace {
 
+// Every processor has vectors of this size.
 struct PlainVectors {
-  using Floats = float __attribute__((vector_size(32)));
-  using Pairs = bf16::Pair __attribute__((vector_size(32)));
+  using Floats = float __attribute__((vector_size(16)));
+  using Pairs = bf16::Pair __attribute__((vector_size(16)));
   static constexpr Index kRows = 4;
   static constexpr Index kVectors = 2;
 

@@ -189,13 +189,9 @@ void CpuDevice::dropout(const Dropout& dropout, ConstMatrix in, Matrix out) {
   });
 }
 
-void CpuDevice::tanh(Matrix values) {
-  each_row(values, [&](Index row) { kernels_.tanh(values.row(row), values.cols); });
-}
-
-void CpuDevice::tanh_backward(ConstMatrix output, Matrix gradient) {
-  each_row(output,
-           [&](Index row) { kernels_.tanh_backward(output.row(row), gradient.row(row), output.cols); });
+void CpuDevice::elementwise(const Elementwise& task) {
+  const Elementwise whole = task.with_all_inputs();
+  share_rows(task.out, [&](Range rows) { kernels_.elementwise(whole, rows); });
 }
 
 void CpuDevice::pool(const Pooling& pooling) {
@@ -222,6 +218,13 @@ void CpuDevice::masked_softmax(Matrix scores, Ids lengths) {
 void CpuDevice::softmax_backward(ConstMatrix weights, Matrix gradient) {
   each_row(weights,
            [&](Index row) { kernels_.softmax_backward(weights.row(row), gradient.row(row), weights.cols); });
+}
+
+void CpuDevice::masked_loss(Matrix scores, Ids lengths, Ids targets, float* losses) {
+  each_row(scores, [&](Index row) {
+    kernels_.softmax_loss(scores.col_range({0, lengths[row]}), targets, 0, losses, {row, 1});
+    std::fill(scores.row(row) + lengths[row], scores.row(row) + scores.cols, 0.0F);
+  });
 }
 
 void CpuDevice::output_backward(const OutputLayer& layer, Write feature_write) {

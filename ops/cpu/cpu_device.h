@@ -37,12 +37,12 @@ class CpuDevice : public Device {
 
   void dropout(const Dropout& dropout, ConstMatrix in, Matrix out) override;
 
-  void tanh(Matrix values) override;
-  void tanh_backward(ConstMatrix output, Matrix gradient) override;
+  void elementwise(const Elementwise& task) override;
   void pool(const Pooling& pooling) override;
   void pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) override;
   void masked_softmax(Matrix scores, Ids lengths) override;
   void softmax_backward(ConstMatrix weights, Matrix gradient) override;
+  void masked_loss(Matrix scores, Ids lengths, Ids targets, float* losses) override;
 
   void softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) override;
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;

@@ -55,8 +55,7 @@ struct Kernels {
   float (*sum_of_squares)(const float* values, Index count);
   void (*update)(const Update& update, Range rows);
 
-  void (*tanh)(float* values, Index count);
-  void (*tanh_backward)(const float* output, float* gradient, Index count);
+  void (*elementwise)(const Elementwise& task, Range rows);  // With all inputs.
   void (*softmax)(float* scores, Index count);
   void (*softmax_backward)(const float* weights, float* gradient, Index count);
 

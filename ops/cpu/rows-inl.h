@@ -25,15 +25,19 @@ HWY_INLINE void scale(const float* in, float factor, float* out, Index count) {
               [&](Index at, auto access) { access.store(access.load(in + at) * real(factor), out + at); });
 }
 
-void apply_tanh(float* values, Index count) {
-  each_vector(count,
-              [&](Index at, auto access) { access.store(tanh_of(access.load(values + at)), values + at); });
-}
-
-void tanh_backward(const float* output, float* gradient, Index count) {
-  each_vector(count, [&](Index at, auto access) {
-    access.store(tanh_gradient(access.load(output + at), access.load(gradient + at)), gradient + at);
-  });
+void elementwise(const Elementwise& task, Range rows) {
+  const Formula formula = task.formula;
+  const Real factor = real(task.factor);
+  const bool adds = task.write == Write::kAdd;
+  for (Index row = rows.first; row < rows.end(); ++row) {
+    const std::array in{task.in[0].row(row), task.in[1].row(row), task.in[2].row(row)};
+    float* const out = task.out.row(row);
+    each_vector(task.out.cols, [&](Index at, auto access) {
+      const Real value = factor * value_of(formula, access.load(in[0] + at), access.load(in[1] + at),
+                                           access.load(in[2] + at));
+      access.store(adds ? access.load(out + at) + value : value, out + at);
+    });
+  }
 }
 
 HWY_INLINE void update_run(const UpdateRule& rule, const float* gradient, float* weight, float* first,

@@ -11,6 +11,7 @@ constexpr Index kLanes = hn::MaxLanes(Tag{});
 
 HWY_INLINE Real real(float value) { return hn::Set(Tag{}, value); }
 HWY_INLINE Real sqrt_of(Real x) { return hn::Sqrt(x); }
+HWY_INLINE Real where_positive(Real test, Real value) { return hn::IfThenZeroElse(test <= real(0), value); }
 
 // Highway's own Exp has twice the instructions, and turns a NaN into 0. This one is within 3e-7 of the true
 // value from -87 to 88, stays at e^88 above that, and is exactly 0 below -88.

@@ -56,10 +56,7 @@ class CudaDevice final : public Device {
     cuda::dropout(stream_, dropout, in, out);
   }
 
-  void tanh(Matrix values) override { cuda::tanh(stream_, values); }
-  void tanh_backward(ConstMatrix output, Matrix gradient) override {
-    cuda::tanh_backward(stream_, output, gradient);
-  }
+  void elementwise(const Elementwise& task) override { cuda::elementwise(stream_, task); }
   void pool(const Pooling& pooling) override { cuda::pool(stream_, pooling); }
   void pool_backward(const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) override {
     cuda::pool_backward(stream_, pooling, pooled_gradient, sequence_gradient);
@@ -67,6 +64,9 @@ class CudaDevice final : public Device {
   void masked_softmax(Matrix scores, Ids lengths) override { cuda::masked_softmax(stream_, scores, lengths); }
   void softmax_backward(ConstMatrix weights, Matrix gradient) override {
     cuda::softmax_backward(stream_, weights, gradient);
+  }
+  void masked_loss(Matrix scores, Ids lengths, Ids targets, float* losses) override {
+    cuda::masked_loss(stream_, scores, lengths, targets, losses);
   }
 
   void softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) override;

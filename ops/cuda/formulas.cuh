@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/elementwise.h"
 #include "ops/optimizer.h"
 
 // The arithmetic that all back ends share, for one float in a kernel.
@@ -12,6 +13,7 @@ using Real = float;
 CONGRU_FORMULA Real real(float value) { return value; }
 CONGRU_FORMULA Real exp_of(Real x) { return expf(x); }
 CONGRU_FORMULA Real sqrt_of(Real x) { return sqrtf(x); }
+CONGRU_FORMULA Real where_positive(Real test, Real value) { return test <= 0 ? 0 : value; }
 
 #include "ops/formulas-inl.h"
 

@@ -25,12 +25,12 @@ void add_rows(Stream& stream, ChosenRows left, ChosenRows right, Matrix out);
 void narrow(Stream& stream, ConstMatrix in, void* out, Index out_stride);
 void widen(Stream& stream, const void* in, Matrix out);
 
-void tanh(Stream& stream, Matrix values);
-void tanh_backward(Stream& stream, ConstMatrix output, Matrix gradient);
+void elementwise(Stream& stream, const Elementwise& task);
 void pool(Stream& stream, const Pooling& pooling);
 void pool_backward(Stream& stream, const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient);
 void masked_softmax(Stream& stream, Matrix scores, Ids lengths);
 void softmax_backward(Stream& stream, ConstMatrix weights, Matrix gradient);
+void masked_loss(Stream& stream, Matrix scores, Ids lengths, Ids targets, float* losses);
 
 struct Bfloat16Rows {
   void* data = nullptr;

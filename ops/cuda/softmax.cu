@@ -43,6 +43,21 @@ void softmax_backward(Stream& stream, ConstMatrix weights, Matrix gradient) {
   });
 }
 
+void masked_loss(Stream& stream, Matrix scores, Ids lengths, Ids targets, float* losses) {
+  const auto staged = stream.stage(lengths, targets);
+  const Index* own_lengths = staged[0];
+  const Index* own_targets = staged[1];
+  block_per_row(stream, scores, "masked_loss", [=] __device__(Index row) {
+    float* values = scores.row(row);
+    const Normalizer all = normalizer_of(values, own_lengths[row]);
+    for (Index col = threadIdx.x; col < scores.cols; col += blockDim.x) {
+      const bool is_target = col == own_targets[row];
+      if (is_target) losses[row] = cross_entropy(all, values[col]);
+      values[col] = col < own_lengths[row] ? probability(values[col], all) - (is_target ? 1.0F : 0.0F) : 0;
+    }
+  });
+}
+
 // The block finds the row's logits in falling order, equals by column, until one no longer enters the list.
 void fold_top(Stream& stream, ConstMatrix logits, Index first_class, bool fresh, Matrix top) {
   const Index entries = top.cols / kTopColumns;

@@ -10,15 +10,13 @@ void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out)
                [=] __device__(Index row, Index group) { drop_group(dropout, in, out, row, group); });
 }
 
-void tanh(Stream& stream, Matrix values) {
-  each_element(stream, values.rows, values.cols, "tanh", [=] __device__(Index row, Index col) {
-    values.row(row)[col] = tanh_of(values.row(row)[col]);
-  });
-}
-
-void tanh_backward(Stream& stream, ConstMatrix output, Matrix gradient) {
-  each_element(stream, output.rows, output.cols, "tanh_backward", [=] __device__(Index row, Index col) {
-    gradient.row(row)[col] = tanh_gradient(output.row(row)[col], gradient.row(row)[col]);
+void elementwise(Stream& stream, const Elementwise& task) {
+  const Elementwise whole = task.with_all_inputs();
+  each_element(stream, task.out.rows, task.out.cols, "elementwise", [=] __device__(Index row, Index col) {
+    const float value = whole.factor * value_of(whole.formula, whole.in[0].row(row)[col],
+                                                whole.in[1].row(row)[col], whole.in[2].row(row)[col]);
+    float& out = whole.out.row(row)[col];
+    out = whole.write == Write::kAdd ? out + value : value;
   });
 }
 

@@ -6,7 +6,7 @@
 from congru._core import PeerLost, StoreError
 from congru._core import version as __version__
 from congru._program import RunError, UsageError
-from congru.predictor import Choice, Prediction, Predictor
+from congru.predictor import Choice, Prediction, Predictor, Span
 from congru.rules import SGD, Adadelta, Adagrad, Adam, Add, Assign, RowWiseAdagrad, Rule
 from congru.store import Store
 from congru.training import Run, evaluate, train
@@ -26,6 +26,7 @@ __all__ = [
     "Rule",
     "Run",
     "RunError",
+    "Span",
     "Store",
     "StoreError",
     "UsageError",

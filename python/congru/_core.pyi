@@ -8,7 +8,7 @@ import numpy.typing
 _Array = Any  # Whatever has DLPack.
 _Ids = numpy.typing.NDArray[numpy.int64]
 _Path = str | os.PathLike[str]
-_Answer = tuple[str, list[tuple[str, float]], int, int, float | None, bool, bool]
+_Answer = tuple[str, list[tuple[str, float]], int, int, float | None, bool, bool, tuple[int, int, float] | None]
 
 version: str
 
@@ -115,3 +115,4 @@ class Predictor:
 class Tokens:
     def __init__(self, run: _Path) -> None: ...
     def encode(self, text: str, target: bool) -> list[int]: ...
+    def words(self, text: str) -> list[tuple[str, int, int]]: ...

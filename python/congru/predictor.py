@@ -16,6 +16,14 @@ class Choice(NamedTuple):
     probability: float
 
 
+class Span(NamedTuple):
+    """Where a reader's answer is: it is passage[start:end]. `score` is the probability that the model gives to that."""
+
+    start: int
+    end: int
+    score: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Prediction:
     """The answer to one input."""
@@ -27,6 +35,7 @@ class Prediction:
     log_probability: float | None  # Of a continuation or a translation: the mean over its tokens.
     cut: bool  # That text had not ended at the limit on its length.
     popular: bool  # The model knows no item of the session, so `top` has the most popular ones.
+    span: Span | None = None
 
 
 class Predictor:
@@ -75,7 +84,9 @@ class Predictor:
         seed: int = 1,
         exclude_seen: bool = False,
     ) -> Prediction | list[Prediction]:
-        """A prediction for each input, or one for a single text. A recommender's input may be a list of items.
+        """A prediction for each input, or one for a single text.
+
+        A recommender's input may be a list of items, and a reader's a pair of a passage and a question.
 
         The options are the flags of `congru predict`.
         """
@@ -84,7 +95,7 @@ class Predictor:
         lines = [inputs] if isinstance(inputs, str) else [self._line(one, place) for place, one in enumerate(inputs)]
         answers = self._core.predict(lines, temperature, top, beam, length, seed, exclude_seen)
         predictions = [
-            Prediction(answer[0], [Choice(*choice) for choice in answer[1]], *answer[2:]) for answer in answers
+            Prediction(answer[0], [Choice(*choice) for choice in answer[1]], *answer[2:7], answer[7] and Span(*answer[7])) for answer in answers
         ]
         return predictions[0] if isinstance(inputs, str) else predictions
 
@@ -93,4 +104,7 @@ class Predictor:
             return given
         if self.kind == "recommender" and isinstance(given, Iterable):
             return "".join(f"{item}\t" for item in given)
+        match given:
+            case (str(passage), str(question)) if self.kind == "reader":
+                return passage + "\t" + question.replace("\t", " ")
         raise TypeError(f"inputs[{place}] is {given!r}, but must be a text")

@@ -17,6 +17,11 @@ std::string answer_json(std::string_view key, std::string_view asked, const Answ
     fields["log_probability"] = *answer.log_probability;
     fields["cut"] = answer.cut;
   }
+  if (answer.place) {
+    fields["start"] = answer.place->first;
+    fields["end"] = answer.place->end();
+    fields["score"] = answer.score;
+  }
   if (answer.popular) fields["popular"] = true;
   fields["tokens"] = answer.tokens;
   fields["unknown_tokens"] = answer.unknown_tokens;

@@ -27,7 +27,7 @@ std::vector<TokenId> Neighbours::known_tokens_of(std::string_view word) const {
     if (const TokenId id = lexicon_.inputs.find(token); id != kEndOfLine && !lexicon_.is_unknown_input(id))
       ids.push_back(id);
   };
-  job_.model.kind == ModelKind::kRecommender
+  job_.data.form.is(ExampleForm::kSession)
       ? add(stripped(word))
       : Splitter(lexicon_.input_rules(job_), "the input").split(stripped(word), 1, add);
   return ids;

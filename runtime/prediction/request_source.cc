@@ -11,6 +11,7 @@
 #include "runtime/prediction/table_sources.h"
 #include "worker/data/column_choice.h"
 #include "worker/data/text_corpus.h"
+#include "worker/kind.h"
 
 namespace congru {
 namespace {
@@ -27,7 +28,7 @@ class LineSource final : public RequestSource {
     if (!lines_.next()) return std::nullopt;
     if (lines_.number() == 1)
       begins_with_header_ =
-          line_names_columns(lines_.line(), job_.data.columns, input_columns(job_.model.kind));
+          line_names_columns(lines_.line(), job_.data.columns, job_.data.form.input_columns());
     return Request{lines_.line(), lines_.number()};
   }
 
@@ -36,7 +37,7 @@ class LineSource final : public RequestSource {
   }
 
   void report(Remarks& remarks) const override {
-    if (options_.lines || job_.model.kind == ModelKind::kLanguage) return;
+    if (options_.lines || job_.data.form.is(ExampleForm::kRunningText)) return;
     if (begins_with_header_) {
       remarks.warnings.push_back(name() +
                                  " begins like a table, but was read as lines; give a table as a FILE that "
@@ -50,7 +51,7 @@ class LineSource final : public RequestSource {
   }
 
  private:
-  std::string_view role() const { return input_columns(job_.model.kind).front().key; }
+  std::string_view role() const { return job_.data.form.columns.front().key; }
 
   std::string wanted_columns() const {
     std::vector<std::string> names;
@@ -66,6 +67,34 @@ class LineSource final : public RequestSource {
   const Job& job_;
   InputOptions options_;
   bool begins_with_header_ = false;
+};
+
+// From a file in a kind's own format. Each answer is a line, or an object with the request's name as its
+// "id".
+class NamedSource final : public RequestSource {
+ public:
+  NamedSource(std::vector<NamedRequest> requests, InputOptions options)
+      : requests_(std::move(requests)), options_(std::move(options)) {}
+
+  const std::string& name() const override { return options_.file; }
+
+  std::optional<Request> next() override {
+    if (taken_ == std::ssize(requests_)) return std::nullopt;
+    NamedRequest& request = requests_[taken_++];
+    return Request{std::move(request.text), taken_, std::move(request.name)};
+  }
+
+  void write(const Request& request, const Answer& answer, std::string& out) override {
+    (out += options_.json ? answer_json("id", json_string(request.echo), answer)
+                          : replaced(answer.text, '\n', " ")) += '\n';
+  }
+
+  void report(Remarks& /*remarks*/) const override {}
+
+ private:
+  std::vector<NamedRequest> requests_;
+  InputOptions options_;
+  Index taken_ = 0;
 };
 
 // A file to be labelled need not have the label's column.
@@ -103,10 +132,10 @@ std::optional<DataSpec> as_table_by_number(const DataSpec& data, const Lexicon& 
 // How to read the file as a table, or nothing if it is none.
 std::optional<DataSpec> as_table(const Job& job, const Lexicon& lexicon, const Settings& overrides,
                                  const Path& file) {
-  const ColumnRoles roles = input_columns(job.model.kind);
+  const ColumnRoles roles = job.data.form.input_columns();
   DataSpec data = job.data;
   data.columns = only_inputs(data.columns, roles);
-  if (job.model.kind == ModelKind::kLanguage && !holds_texts_in_rows(file, data)) return std::nullopt;
+  if (job.data.form.is(ExampleForm::kRunningText) && !holds_texts_in_rows(file, data)) return std::nullopt;
   if (overrides.mentions("data.columns") || overrides.has("data.header")) return data;
   if (!data.header || any_numbered(data.columns)) return as_table_by_number(data, lexicon, roles, file);
   return is_named_as_json_lines(file) || names_columns(file, data, roles) ? std::optional(data)
@@ -126,8 +155,10 @@ std::unique_ptr<RequestSource> open_requests(const Job& job, const Lexicon& lexi
   // Finding a header reads the file twice, which a pipe does not allow.
   if (!options.lines && std::filesystem::is_regular_file(options.file) &&
       !std::filesystem::is_empty(options.file)) {
+    if (auto requests = kind_of(job)->requests_in(options.file, job))
+      return std::make_unique<NamedSource>(std::move(*requests), options);
     if (const std::optional<DataSpec> data = as_table(job, lexicon, overrides, options.file))
-      return open_table(job.model.kind, *data, options);
+      return open_table(*data, options);
   }
   return std::make_unique<LineSource>(TextReader::open(options.file, job.data.encoding), job, options);
 }

@@ -41,7 +41,7 @@ struct InputOptions {
   std::string file;    // Empty for standard input.
   bool lines = false;  // Never a table.
   bool json = false;
-  Index labels = 1;  // How many of a classifier's get columns of their own.
+  Index labels = 1;  // How many of a text's get columns of their own.
 };
 
 // A file whose header has the model's input columns is a table, and any other input is lines. `overrides` are

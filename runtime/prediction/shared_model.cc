@@ -11,7 +11,6 @@ namespace congru {
 namespace {
 
 void check_options(const LineOptions& options, const TrainedModel& model) {
-  const ModelKind kind = model.job().model.kind;
   if (options.exclude_seen) model.check_option("exclude-seen");
   const auto check = [&](std::string_view name, const auto& value, auto lowest, auto highest) {
     if (!value) return;
@@ -21,7 +20,7 @@ void check_options(const LineOptions& options, const TrainedModel& model) {
   };
   check("temperature", options.temperature, 0, 100);
   // A ranking is kept sorted as the classes go by.
-  check("top", options.top, 1, kind == ModelKind::kLanguage ? 2'147'483'647 : 10'000);
+  check("top", options.top, 1, model.job().data.form.is(ExampleForm::kRunningText) ? 2'147'483'647 : 10'000);
   check("beam", options.beam, 1, 64);
   check("length", options.length, 1, 1'000'000);
 }

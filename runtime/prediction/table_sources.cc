@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "base/wording.h"
 #include "runtime/prediction/answer_json.h"
 #include "runtime/prediction/table_writer.h"
 #include "worker/data/event_times.h"
@@ -16,9 +17,9 @@ using Cell = TableWriter::Cell;
 
 Cell probability_cell(double probability) { return {fmt::format("{:.6f}", probability), true}; }
 
-// A classifier's K likeliest labels are "prediction", "prediction_2" and so on.
-std::vector<std::string> added_names(ModelKind kind, Index labels) {
-  if (kind != ModelKind::kClassifier) return {"prediction"};
+// The K likeliest labels are "prediction", "prediction_2" and so on.
+std::vector<std::string> added_names(Index labels) {
+  if (labels == 0) return {"prediction"};
   std::vector<std::string> names;
   for (Index rank = 1; rank <= labels; ++rank) {
     for (const char* name : {"prediction", "probability"})
@@ -29,11 +30,12 @@ std::vector<std::string> added_names(ModelKind kind, Index labels) {
 
 class RowSource final : public RequestSource {
  public:
-  RowSource(ModelKind kind, const DataSpec& data, const InputOptions& options)
-      : table_(options.file, data, input_columns(kind)),
+  RowSource(const DataSpec& data, const InputOptions& options)
+      : table_(options.file, data, data.form.input_columns()),
+        inputs_(data.form.input_count),
         json_(options.json),
-        labels_(kind == ModelKind::kClassifier ? options.labels : 0),
-        writer_(table_.header(), table_.has_quoting(), added_names(kind, labels_)) {
+        labels_(data.form.is(ExampleForm::kLabelledText) ? options.labels : 0),
+        writer_(table_.header(), table_.has_quoting(), added_names(labels_)) {
     table_.allow_no_rows();
     // Excel needs the mark to read UTF-8.
     if (!json_ && table_.has_byte_order_mark()) header_ = "\uFEFF";
@@ -51,7 +53,11 @@ class RowSource final : public RequestSource {
   std::optional<Request> next() override {
     if (!table_.next()) return std::nullopt;
     const bool as_object = json_ && table_.header().form != TableForm::kJsonLines;
-    return Request{std::string(table_.cell(0)), table_.line(), as_object ? row_as_json() : full_row(table_)};
+    // As in a line, tabs are between the inputs, and only the first may have tabs of its own.
+    std::string text(table_.cell(0));
+    for (Index role = 1; role < inputs_; ++role)
+      text += '\t' + replaced(std::string(table_.cell(role)), '\t', " ");
+    return Request{std::move(text), table_.line(), as_object ? row_as_json() : full_row(table_)};
   }
 
   void write(const Request& request, const Answer& answer, std::string& out) override {
@@ -85,6 +91,7 @@ class RowSource final : public RequestSource {
   }
 
   TableReader table_;
+  Index inputs_;
   bool json_;
   Index labels_;
   TableWriter writer_;
@@ -162,9 +169,9 @@ class SessionSource final : public RequestSource {
 
 }  // namespace
 
-std::unique_ptr<RequestSource> open_table(ModelKind kind, const DataSpec& data, const InputOptions& options) {
-  if (kind == ModelKind::kRecommender) return std::make_unique<SessionSource>(data, options);
-  return std::make_unique<RowSource>(kind, data, options);
+std::unique_ptr<RequestSource> open_table(const DataSpec& data, const InputOptions& options) {
+  if (data.form.is(ExampleForm::kSession)) return std::make_unique<SessionSource>(data, options);
+  return std::make_unique<RowSource>(data, options);
 }
 
 }  // namespace congru

@@ -4,8 +4,8 @@
 
 namespace congru {
 
-// A table's rows, which are streamed and come back with the prediction added. Or, for a recommender, the
+// A table's rows, which are streamed and come back with the prediction added. Or, for sessions, the
 // sessions of a table of events, which is held in memory and gives a row for each session and rank.
-std::unique_ptr<RequestSource> open_table(ModelKind kind, const DataSpec& data, const InputOptions& options);
+std::unique_ptr<RequestSource> open_table(const DataSpec& data, const InputOptions& options);
 
 }  // namespace congru

@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "job/job_file.h"
 #include "job/keys.h"
 #include "job/this_host.h"
 #include "ops/devices.h"
@@ -13,6 +12,7 @@
 #include "runtime/plans.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/training/export.h"
+#include "worker/kind.h"
 
 namespace congru {
 namespace {
@@ -32,7 +32,6 @@ ModelInfo dense_shapes(const Kind& kind, Job job, Sizes sizes) {
 std::unique_ptr<Device> open_checked_gpu(Index ordinal, const Workload& work) {
   std::unique_ptr<Device> gpu = open_gpu(ordinal);
   try {
-    // Only training has fast paths.
     check_known_answers(*gpu, Precision::kFp32, work.uses, {.shapes = work.grus.shapes});
   } catch (const Error& error) {
     throw Error("cuda:{}: {}", ordinal, error.what());
@@ -117,8 +116,8 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
 void TrainedModel::check_option(std::string_view name) const {
   const std::vector<std::string_view> known = kind_->options();
   if (std::ranges::count(known, name) > 0) return;
-  throw UsageError("--{} means nothing to a {} model, which takes --{}; leave it out", name,
-                   name_of(job_.model.kind), fmt::join(known, ", --"));
+  throw UsageError("--{} means nothing to a {} model, which takes {}; leave it out", name, job_.model.kind,
+                   known.empty() ? "no such flags" : fmt::format("--{}", fmt::join(known, ", --")));
 }
 
 }  // namespace congru

@@ -8,13 +8,13 @@
 
 namespace congru {
 
-ScoreFormatter::ScoreFormatter(const Job& job, const Lexicon& lexicon) : kind_(kind_of(job)) {
-  for (Index id = 0; job.model.kind == ModelKind::kClassifier && id < lexicon.classes().size(); ++id)
+ScoreFormatter::ScoreFormatter(const Job& job, const Lexicon& lexicon) : job_(job), kind_(kind_of(job)) {
+  for (Index id = 0; job.data.form.is(ExampleForm::kLabelledText) && id < lexicon.classes().size(); ++id)
     labels_.emplace_back(lexicon.classes().token(id));
 }
 
 std::vector<Figure> ScoreFormatter::figures(const Score& score) const {
-  std::vector<Figure> all = kind_->figures(score);
+  std::vector<Figure> all = kind_->figures(job_, score);
   all.insert(all.begin(), {"loss", score.mean()});
   return all;
 }

@@ -19,13 +19,14 @@ class ScoreFormatter {
   std::string line(const Score& score) const;
   // The `eval` line of metrics.jsonl.
   std::string json(Index step, Split split, const Score& score) const;
-  // Each line begins with a line break. Only a classifier has any.
+  // Each line begins with a line break. Only a kind with figures by label has any.
   std::string label_table(const Score& score) const;
   std::vector<std::string> warnings(const Score& score) const { return kind_->warnings(score); }
 
  private:
   std::vector<Confusion> commonest_confusions(const Score& score) const;
 
+  Job job_;
   std::unique_ptr<Kind> kind_;
   std::vector<std::string> labels_;
 };

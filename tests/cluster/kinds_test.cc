@@ -31,8 +31,11 @@ INSTANTIATE_TEST_SUITE_P(Kinds, EveryKind, example_kinds(), [](const auto& teste
 TEST_P(EveryKind, GivesTheSameBitsOnAnyCluster) {
   const std::string tied = GetParam() == "classifier" ? "model.tied=false" : "model.tied=true";
   int runs = 0;
-  for (const Words& model :
-       {set({"train.smoothing=0.1"}), set({"model.samples=5"}), set({"model.samples=5", tied})}) {
+  const std::vector<Words> models = GetParam() == "reader"
+                                        ? std::vector{Words{}, set({"model.sparse=false"})}
+                                        : std::vector{set({"train.smoothing=0.1"}), set({"model.samples=5"}),
+                                                      set({"model.samples=5", tied})};
+  for (const Words& model : models) {
     const auto result = [&](const Words& cluster) {
       return result_after(std::to_string(++runs), model + cluster);
     };
@@ -42,9 +45,10 @@ TEST_P(EveryKind, GivesTheSameBitsOnAnyCluster) {
   }
 }
 
-TEST_P(EveryKind, GivesTheSameBitsWithSubwordsAndASpreadHoldout) {
-  const Words keys = set({"data.tokens=subword", "data.max_vocabulary=280", "data.valid=none",
-                          "data.holdout=0.2", "data.holdout_rows=spread"});
+TEST_P(EveryKind, GivesTheSameBitsWithSmallerTokensAndASpreadHoldout) {
+  const Words keys =
+      set({GetParam() == "reader" ? "data.tokens=char" : "data.tokens=subword", "data.max_vocabulary=280",
+           "data.valid=none", "data.holdout=0.2", "data.holdout_rows=spread"});
   const std::string expected = result_after("alone", keys);
   EXPECT_TRUE(result_after("cluster", keys + Words{"--workers", "3", "--servers", "2"}) == expected);
   result_after("resumed", keys + set({"train.steps=4"}));
@@ -57,12 +61,12 @@ TEST_P(EveryKind, KeepsFrozenParametersAsTheyStartOnAnyCluster) {
   result_after("start", set({"train.steps=0"}));
   const Tensors start = read_tensors(sandbox / "start/model.safetensors");
   const Words keys =
-      set({R"(model.frozen=["*embedding.weight", "gru.*_l0", "output.bias"])", "train.weight_decay=0.1"});
+      set({R"(model.frozen=["*embedding.weight", "*gru.*_l0", "*.bias"])", "train.weight_decay=0.1"});
   const std::string expected = result_after("alone", keys);
   const Tensors saved = read_tensors(sandbox / "alone/checkpoints/step-00000018/shard-0.safetensors");
   for (const auto& [name, values] : read_tensors(sandbox / "alone/model.safetensors")) {
     const bool frozen = name.ends_with("embedding.weight") ||
-                        (name.starts_with("gru.") && name.ends_with("_l0")) || name == "output.bias";
+                        (name.find("gru.") != name.npos && name.ends_with("_l0")) || name.ends_with(".bias");
     EXPECT_EQ(values == start.at(name), frozen) << name;
     EXPECT_EQ(saved.contains(name + "/moment1/0"), !frozen) << name;
   }

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "job/job_file.h"
+#include "worker/kind.h"
 
 // The input is a job file. One that is accepted must come back the same from the text that a run records.
 

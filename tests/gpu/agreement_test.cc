@@ -59,7 +59,7 @@ class KindOnGpus : public OnGpus, public testing::WithParamInterface<std::string
 };
 
 INSTANTIATE_TEST_SUITE_P(Gpus, KindOnGpus,
-                         testing::Values("language", "classifier", "recommender", "translator"),
+                         testing::Values("language", "classifier", "recommender", "translator", "reader"),
                          name_of_case);
 
 TEST_P(KindOnGpus, AgreesWithTheCpuInEveryPrecisionOnOneThreeAndFourGpus) {
@@ -92,10 +92,31 @@ TEST_P(KindOnGpus, AgreesWithTheCpuWhenParametersAreFrozen) {
   const std::string job =
       GetParam() == "language" ? write_small_job(sandbox) : write_kind_job(sandbox, GetParam());
   const Words keys = set({"train.optimizer=sgd", "train.rate=1", "train.steps=2", "data.test=[]",
-                          R"(model.frozen=["embedding", "gru.weight_hh_l0"])"});
+                          R"(model.frozen=["embedding", "*gru.weight_hh_l0"])"});
   const Path cpu = train(job, keys + Words{"--device", "cpu"});
   for (const char* servers : {"0", "1"})
     expect_agreement(train(job, keys + Words{"--device", "cuda", "--servers", servers}), cpu, kTolerances[0]);
+}
+
+// Other frameworks abort on this job, in the sum of a dense and a row-sparse gradient or for want of a
+// kernel. At 520 units, the pointer's GRU is cuDNN's on every GPU.
+TEST_F(OnGpus, AReaderTrainsWithClippingAndAdadeltaOnSeveralGpusAndServers) {
+  const std::string job = write_kind_job(sandbox, "reader");
+  const Words keys = set({"train.optimizer=adadelta", "train.rate=1", "train.clip=0.1", "train.steps=3",
+                          "train.batch=4", "train.slices=1", "model.hidden=260", "model.layers=1",
+                          "model.character_hidden=3", "data.valid=[]", "data.test=[]"});
+  const Path cpu = train(job, keys);
+  const std::string gpus = std::to_string(std::min<std::size_t>(2, survey.gpus.size()));
+  const Path run = train(job, keys + Words{"--device", "cuda", "--replicas", gpus, "--servers", "2"});
+  for (const char* field : {"loss", "norm"}) {
+    const std::vector<double> expected = series(events(cpu, "step"), field);
+    const std::vector<double> actual = series(events(run, "step"), field);
+    ASSERT_EQ(actual.size(), 3);
+    for (std::size_t at = 0; at < actual.size(); ++at)
+      EXPECT_NEAR(actual[at], expected[at], 1e-3 * expected[at]) << field;
+  }
+  EXPECT_GT(series(events(run, "step"), "norm").front(), 0.1) << "nothing was clipped";
+  EXPECT_LT(distance(read_tensors(run / "model.safetensors"), read_tensors(cpu / "model.safetensors")), 1e-3);
 }
 
 TEST_F(OnGpus, ABidirectionalModelOfTwoLayersHasTheSameLossOnTheCpuAndInPytorch) {

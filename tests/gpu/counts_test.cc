@@ -56,16 +56,16 @@ class WarmStep : public OnEmulatedGpus {
 
 TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
   std::string all;
-  for (const ModelKind kind : kKinds) {
+  for (const std::string& kind : kinds()) {
     for (const Index samples : {0, 7}) {
-      if (samples > 0 && kind == ModelKind::kClassifier) continue;
+      if (samples > 0 && (kind == "classifier" || kind == "reader")) continue;
       choose_kind(kind, 18);
       job.model.samples = samples;
       const StepCounter counter = count();
-      all += fmt::format("{}{}: {}\n", name_of(kind), samples > 0 ? ", sampled" : "", counter.summary());
-      EXPECT_EQ(counter.in_last(&Counts::uploads, 3), 3) << name_of(kind);
-      EXPECT_EQ(counter.in_last(&Counts::waits, 3), 3) << name_of(kind);
-      EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << name_of(kind);
+      all += fmt::format("{}{}: {}\n", kind, samples > 0 ? ", sampled" : "", counter.summary());
+      EXPECT_EQ(counter.in_last(&Counts::uploads, 3), 3) << kind;
+      EXPECT_EQ(counter.in_last(&Counts::waits, 3), 3) << kind;
+      EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << kind;
     }
   }
   EXPECT_EQ(
@@ -80,7 +80,7 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
-  choose_kind(ModelKind::kLanguage);
+  choose_kind("language");
   job.model.samples = 7;
   std::string all;
   for (const auto& [replicas, servers] : {std::pair{1, 2}, {3, 0}, {3, 2}}) {
@@ -97,7 +97,7 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
 }
 
 TEST_F(WarmStep, UploadsOnceWithDenseTiedOrLargeTablesToo) {
-  choose_kind(ModelKind::kLanguage);
+  choose_kind("language");
   for (const bool tied : {false, true}) {
     job.model.sparse = false;
     job.model.tied = tied;
@@ -110,10 +110,10 @@ TEST_F(WarmStep, UploadsOnceWithDenseTiedOrLargeTablesToo) {
 }
 
 TEST_F(WarmStep, IsClippedAndAppliedBeforeTheHostWaits) {
-  for (const ModelKind kind : kKinds) {
+  for (const std::string& kind : kinds()) {
     choose_kind(kind);
     const StepCounter counter = count();
-    const auto loss = counter.first("FullSoftmax");
+    const auto loss = counter.first(kind == "reader" ? "masked_loss" : "FullSoftmax");
     const auto update = counter.first("update");
     ASSERT_NE(update, counter.last_step.end());
     ASSERT_LT(loss, update);
@@ -139,23 +139,25 @@ TEST_F(WarmStep, PassesOverTheLogitsFourTimes) {
   constexpr std::size_t kLanes = 64;
   constexpr std::size_t kClasses = 900;
   job.train = {.batch = kLanes, .length = 1, .steps = 3, .smoothing = 0.1};
-  for (const ModelKind kind : kKinds) {
+  for (const auto& [kind, header] : {std::pair<std::string, std::string>{"language", ""},
+                                     {"classifier", "label\ttext\n"},
+                                     {"recommender", "session\titem\n"},
+                                     {"translator", "source\ttarget\n"}}) {
     // One target an example, so that the logits are kLanes x kClasses, and all else is much smaller.
-    std::string data =
-        std::array{"", "label\ttext\n", "session\titem\n", "source\ttarget\n"}.at(static_cast<int>(kind));
+    std::string data = header;
     for (std::size_t id = 0; id < kClasses; ++id)
-      data += fmt::format(
-          fmt::runtime(kind == ModelKind::kRecommender ? "{0}\t{0}\n{0}\t{0}\n" : "w{0}\tw{0}\n"), id);
+      data += fmt::format(fmt::runtime(kind == "recommender" ? "{0}\t{0}\n{0}\t{0}\n" : "w{0}\tw{0}\n"), id);
     job.data = {.train = {sandbox.write("train", data)}};
+    set_kind(job, kind_named(kind)->rules());
     for (const auto& [precision, samples] : {std::pair<Precision, Index>{Precision::kFp32, 0},
                                              {Precision::kBf16, 0},
                                              {Precision::kFp32, kClasses}}) {
-      if (samples > 0 && kind == ModelKind::kClassifier) continue;
+      if (samples > 0 && kind == "classifier") continue;
       job.model = {.kind = kind, .embedding = 2, .hidden = 2, .samples = samples};
       job.train.precision = precision;
       job.train.smoothing = samples > 0 ? 0 : 0.1;
       const auto [passes, bytes] = logit_traffic(count(), kLanes * kClasses);
-      const std::string which = fmt::format("{} {} {}", name_of(kind), name_of(precision), samples);
+      const std::string which = fmt::format("{} {} {}", kind, name_of(precision), samples);
       EXPECT_EQ(passes, 4) << which;
       // The softmax both reads and writes them. A vocabulary has two classes more than the data.
       EXPECT_LE(bytes, 5 * sizeof(float) * kLanes * (kClasses + 2)) << which;
@@ -191,7 +193,7 @@ TEST_F(WarmStep, ReadsOnlyTheEndOfAVeryLongRowTwice) {
 }
 
 TEST_F(WarmStep, ReplaysItsGraphsHoweverUnequalTheSlicesAre) {
-  choose_kind(ModelKind::kLanguage, 4);
+  choose_kind("language", 4);
   // Such a GPU has no persistent kernel for this width.
   settings = "architecture=80";
   job.model.hidden = 129;
@@ -205,7 +207,7 @@ TEST_F(WarmStep, ReplaysItsGraphsHoweverUnequalTheSlicesAre) {
 }
 
 TEST_F(WarmStep, HasOneLaunchForAllTimeStepsOfALayerWhereTheGpuCanHoldItsWeights) {
-  choose_kind(ModelKind::kRecommender);
+  choose_kind("recommender");
   job.model.layers = 1;
   job.train.steps = 2;
   for (const auto& [architecture, hidden, persistent] :
@@ -220,7 +222,7 @@ TEST_F(WarmStep, HasOneLaunchForAllTimeStepsOfALayerWhereTheGpuCanHoldItsWeights
 }
 
 TEST_F(WarmStep, SendsTheRowsOfAllReplicasAndTablesInOneGroup) {
-  choose_kind(ModelKind::kLanguage);
+  choose_kind("language");
   job.model.layers = 1;
   job.model.samples = 7;
   // One for the dense gradients, and one for four tables from three replicas.
@@ -228,7 +230,7 @@ TEST_F(WarmStep, SendsTheRowsOfAllReplicasAndTablesInOneGroup) {
 }
 
 TEST_F(WarmStep, OfASmallModelReducesWhileBackwardStillRuns) {
-  choose_kind(ModelKind::kLanguage);
+  choose_kind("language");
   const StepCounter counter = count({.device = kCuda, .replicas = 2});
   ASSERT_NE(counter.first("RecurrenceGradients"), counter.last_step.end());
   EXPECT_LT(counter.first("ncclAllReduce"), counter.first("RecurrenceGradients"));

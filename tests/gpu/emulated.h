@@ -31,14 +31,15 @@ class OnEmulatedGpus : public testing::Test {
   }
 
   // A small job of that kind, for `simulate`.
-  void choose_kind(ModelKind kind, Index examples = 21) {
-    const std::string name(name_of(kind));
+  void choose_kind(const std::string& kind, Index examples = 21) {
     const auto data = [&](Index count, unsigned seed) {
-      return kind == ModelKind::kLanguage ? sample_text(5 * count, seed) : sample_table(name, count, seed);
+      return kind == "language" ? sample_text(5 * count, seed) : sample_table(kind, count, seed);
     };
     job.data = {.train = {sandbox.write("train", data(examples, 1))},
                 .valid = {sandbox.write("valid", data(2, 2))}};
-    job.model = {kind, 10, 10, 2, kind == ModelKind::kClassifier || kind == ModelKind::kTranslator, 0.2};
+    job.model = {kind, 10, 10, 2, kind != "language" && kind != "recommender", 0.2};
+    set_kind(job, kind_named(kind)->rules());
+    for (OwnKey& key : job.model.own_keys) key.value = 3;
   }
 
   // Runs `job` with all its tasks in this process. It resumes what an earlier call left under that name.
@@ -73,8 +74,9 @@ class OnEmulatedGpus : public testing::Test {
 
   static constexpr DeviceChoice kCpu = DeviceChoice::kCpu;
   static constexpr DeviceChoice kCuda = DeviceChoice::kCuda;
-  static constexpr std::array kKinds{ModelKind::kLanguage, ModelKind::kClassifier, ModelKind::kRecommender,
-                                     ModelKind::kTranslator};
+  static std::vector<std::string> kinds() {
+    return {"language", "classifier", "recommender", "translator", "reader"};
+  }
 
   Sandbox sandbox;
   // Slices of 2 and 3 lanes leave one of three replicas empty.

@@ -10,7 +10,7 @@ namespace {
 
 class GpuTraining : public OnEmulatedGpus {
  protected:
-  GpuTraining() { choose_kind(ModelKind::kLanguage); }
+  GpuTraining() { choose_kind("language"); }
 
   static void expect_close(const std::vector<double>& actual, const std::vector<double>& expected) {
     ASSERT_EQ(actual.size(), expected.size());
@@ -64,10 +64,10 @@ TEST_F(GpuTraining, ReplicasAgreeWithTheCpuAndRepeatTheirBitsOnAnyCluster) {
 
 TEST_F(GpuTraining, ASampledSoftmaxAndAHalvedWireFollowTheCpu) {
   job.train.steps = 4;
-  for (const ModelKind kind : {ModelKind::kRecommender, ModelKind::kTranslator}) {
+  for (const std::string kind : {"recommender", "translator"}) {
     choose_kind(kind);
     job.model.samples = 4;
-    const std::string name(name_of(kind));
+    const std::string name(kind);
     expect_close(figures("gpu" + name, {.servers = 2, .device = kCuda, .replicas = 3, .wire = Wire::kBf16}),
                  figures("cpu" + name, {.servers = 2, .device = kCpu, .wire = Wire::kBf16}));
   }
@@ -87,13 +87,13 @@ TEST_F(GpuTraining, SumsOfSlicesInBytesWithHalvedWeightsFollowTheCpu) {
   expect_close(lossy("servers", {.servers = 2, .device = kCuda, .replicas = 2}), expected);
 }
 
-class StreamOrder : public GpuTraining, public testing::WithParamInterface<int> {};
-INSTANTIATE_TEST_SUITE_P(Kinds, StreamOrder, testing::Range(0, 4), [](const auto& tested) {
-  return std::string(name_of(static_cast<ModelKind>(tested.param)));
-});
+class StreamOrder : public GpuTraining, public testing::WithParamInterface<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Kinds, StreamOrder,
+                         testing::Values("language", "classifier", "recommender", "translator", "reader"),
+                         name_of_case);
 
 TEST_P(StreamOrder, TwentySeedsGiveTheSameBits) {
-  choose_kind(kKinds.at(GetParam()));
+  choose_kind(GetParam());
   job.data.valid.clear();
   job.train.steps = 3;
   for (const Index servers : {0, 1}) {

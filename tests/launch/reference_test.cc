@@ -41,7 +41,7 @@ TEST(Completion, OffersCommandsFlagsAndChoicesAndLeavesFilesToTheShell) {
   EXPECT_EQ(completions("congru t"), "train");
   EXPECT_EQ(completions("congru train job.toml --tr"), "--trace");
   EXPECT_EQ(completions("congru bench store --me"), "--mebibytes");
-  EXPECT_EQ(completions("congru init data --kind re"), "recommender");
+  EXPECT_EQ(completions("congru init data --kind re"), "recommender reader");
   EXPECT_EQ(completions("congru train ''"), "");
 }
 

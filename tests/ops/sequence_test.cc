@@ -98,20 +98,28 @@ TEST_P(Sequences, AttentionAndItsGradients) {
     Grid keys = random.grid(rows, width);
     Grid values = random.grid(rows, 2);
     const Grid weights = random.grid(3 * lanes, 2);
-    const Grid earlier = random.grid(3 * lanes, width);
     const std::array given{put(device(), queries), put(device(), keys), put(device(), values),
                            put(device(), weights)};
-    std::array results{poisoned(device(), 3 * lanes, 5), put(device(), earlier),
-                       poisoned(device(), rows, width), poisoned(device(), rows, 2)};
-    const AttentionForward pass{lengths, given[0].view(), given[1].view(), given[2].view(),
-                                results[0].view().col_range({3, 2})};
-    Attention attention(device());
-    attention.forward(pass);
-    attention.backward(pass, {given[3].view(), results[1].view(), results[2].view(), results[3].view()});
+    std::array results{poisoned(device(), 3 * lanes, 5),
+                       poisoned(device(), 3 * lanes, width),
+                       poisoned(device(), rows, width),
+                       poisoned(device(), rows, 2),
+                       poisoned(device(), 3 * lanes, rows / lanes),
+                       poisoned(device(), 3 * lanes, rows / lanes)};
+    const Attention pass{lengths,
+                         given[0].view(),
+                         given[1].view(),
+                         given[2].view(),
+                         results[0].view().col_range({3, 2}),
+                         results[4].view()};
+    attention_forward(device(), pass);
+    attention_backward(
+        device(), pass,
+        {given[3].view(), results[1].view(), results[2].view(), results[3].view(), results[5].view()});
 
     const auto loss = [&] { return dot(plain_attention(queries, keys, values, lengths), weights); };
     EXPECT_TRUE(close(get(device(), pass.context), plain_attention(queries, keys, values, lengths)));
-    EXPECT_TRUE(close(get(results[1]), plus(earlier, finite_differences(queries, loss)), 1e-4));
+    EXPECT_TRUE(close(get(results[1]), finite_differences(queries, loss), 1e-4));
     EXPECT_TRUE(close(get(results[2]), finite_differences(keys, loss), 1e-4));
     EXPECT_TRUE(close(get(results[3]), finite_differences(values, loss), 1e-4));
   }
@@ -128,11 +136,48 @@ TEST_P(Sequences, TanhAndItsGradient) {
     };
     Dense values = put(device(), input);
     Dense gradient = put(device(), weights);
-    device().tanh(values.view());
-    device().tanh_backward(values.view(), gradient.view());
+    device().elementwise({Formula::kTanh, {values.view()}, values.view()});
+    device().elementwise({Formula::kTanhGradient, {gradient.view(), values.view()}, gradient.view()});
     EXPECT_TRUE(close(get(values), plain()));
     EXPECT_TRUE(close(get(gradient), finite_differences(input, [&] { return dot(plain(), weights); }), 1e-4));
   }
+}
+
+TEST_P(Sequences, ReluAndTheGateHaveTheirValues) {
+  Grid values = Random().grid(3, 21, 4);
+  values(0, 0) = std::nan("");
+  const Grid gates = Random(2).grid(3, 21, 100);
+  const std::array given{put(device(), values), put(device(), gates)};
+  std::array results{poisoned(device(), 3, 21), poisoned(device(), 3, 21)};
+  device().elementwise({Formula::kRelu, {given[0].view()}, results[0].view()});
+  device().elementwise(
+      {Formula::kGated, {given[0].view(), given[1].view()}, results[1].view(), Write::kAssign, 2});
+  const Grid relu = get(results[0]);
+  const Grid gated = get(results[1]);
+  EXPECT_TRUE(std::isnan(relu(0, 0)));
+  for (std::size_t at = 1; at < values.values.size(); ++at) {
+    EXPECT_EQ(relu.values[at], std::max(0.0, values.values[at]));
+    EXPECT_NEAR(gated.values[at], 2 * values.values[at] / (1 + std::exp(-gates.values[at])), 1e-5);
+  }
+}
+
+TEST_P(Sequences, AMaskedLossReadsOnlyEachRowsOwnScores) {
+  const std::vector<Index> lengths{300, 1, 7};
+  const std::vector<Index> targets{299, 0, 3};
+  const Grid scores = Random().grid(3, 300, 150);
+  std::array results{put(device(), scores), poisoned(device(), 3, 1)};
+  device().masked_loss(results[0].view(), lengths, targets, results[1].data());
+  Grid losses(3, 1);
+  Grid gradient(3, 300);
+  for (Index row = 0; row < 3; ++row) {
+    double sum = 0;
+    for (Index col = 0; col < lengths[row]; ++col) sum += std::exp(scores(row, col));
+    for (Index col = 0; col < lengths[row]; ++col) gradient(row, col) = std::exp(scores(row, col)) / sum;
+    gradient(row, targets[row]) -= 1;
+    losses(row, 0) = std::log(sum) - scores(row, targets[row]);
+  }
+  EXPECT_TRUE(close(get(results[0]), gradient));
+  EXPECT_TRUE(close(get(results[1]), losses));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ constexpr Index kCols = 11;
 
 // A tensor, and its value as a plain matrix.
 struct Sample {
-  Tensor tensor;
+  DenseOrRows tensor;
   Grid value;
 };
 
@@ -43,8 +43,8 @@ Sample sample(Device& device, Random& random, int kind) {
   return {put(device, value), value};
 }
 
-Grid value_of(Device& device, Tensor& tensor) {
-  Tensor dense = Dense(device, kRows, kCols);
+Grid value_of(Device& device, DenseOrRows& tensor) {
+  DenseOrRows dense = Dense(device, kRows, kCols);
   add(dense, tensor);
   return get(std::get<Dense>(dense));
 }
@@ -96,8 +96,8 @@ TEST_P(Tensors, RoundToTheNearestBfloat16WithTiesToEven) {
 }
 
 TEST_P(Tensors, WrongShapesAndRowsAreErrors) {
-  Tensor sparse = RowSparse(device(), 4, 2);
-  Tensor dense = Dense(device(), 4, 3);
+  DenseOrRows sparse = RowSparse(device(), 4, 2);
+  DenseOrRows dense = Dense(device(), 4, 3);
   EXPECT_THROW(add(dense, sparse), Error);
   EXPECT_THROW(std::get<RowSparse>(sparse).append(std::vector<Index>{4}), Error);
   EXPECT_THROW(std::get<RowSparse>(sparse).append(std::vector<Index>{-1}), Error);

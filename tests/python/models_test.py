@@ -47,6 +47,20 @@ class Models(unittest.TestCase):
         loss = cross_entropy(torch.cat(logits), torch.cat(targets)).item()
         self.assertAlmostEqual(loss, congru.evaluate(run, data, quiet=True)["loss"], delta=1e-4)
 
+    def test_a_reader(self):
+        rows = [(f"Émile: {text.title()}!", f"After {text.split()[0]}?", text.title().split()[1]) for text in sentences(80, 1)]
+        data = self.file("questions.tsv", ["passage\tquestion\tanswer", *("\t".join(row) for row in rows)])
+        run = self.train(data, "reader", **{"model.character_hidden": 5})
+        model = congru.torch.load(run)
+        pairs = [row[:2] for row in rows]
+        first, last = model(*model.encode_pairs(pairs))
+        words = [[passage[start:end] for start, end in model.spans(passage)] for passage, _ in pairs]
+        targets = torch.tensor([own.index(row[2]) for own, row in zip(words, rows, strict=True)])
+        self.assert_loss(run, data, [first, last], [targets, targets])
+        for (passage, _), answer, own in zip(pairs, congru.Predictor(run).predict(pairs), first, strict=True):
+            self.assertEqual(answer.text, passage[answer.span.start : answer.span.end])
+            self.assertLessEqual(answer.span.score, own.softmax(0).max() + 1e-5)
+
     def test_a_classifier_of_a_data_frame(self):
         run, test = self.train(reviews(600, 1), "classifier"), reviews(30, 2)
         predictions = congru.Predictor(run).predict(test.text, top=2)

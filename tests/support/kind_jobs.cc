@@ -1,6 +1,6 @@
 #include "tests/support/kind_jobs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -38,16 +38,29 @@ std::string pair(Random& random) {
   return fmt::format("{}\t{}\n", source, target);
 }
 
+// The answer is among the first five words.
+std::string question(Random& random, Index number) {
+  const std::string colour = std::array{"Red", "green", "dark blue"}.at(random.below(3));
+  const std::string animal = std::array{"cat", "Dog", "émeu"}.at(random.below(3));
+  std::array<std::string, 4> parts{colour, animal, fmt::format("w{}", number % 20), ","};
+  for (Index place = 1; place < 4; ++place) std::swap(parts.at(place), parts.at(random.below(place + 1)));
+  const bool of_colour = random.below(2) == 0;
+  return fmt::format("{}{}\tWhich {}?\t{}\n", fmt::join(parts, " "), std::string(random.below(4), '!'),
+                     of_colour ? "colour" : "animal is it", of_colour ? colour : animal);
+}
+
 }  // namespace
 
 std::string sample_table(const std::string& kind, Index examples, unsigned seed) {
   Random random(seed);
   std::string table = kind == "classifier"    ? "label\ttext\n"
                       : kind == "recommender" ? "session\titem\n"
+                      : kind == "reader"      ? "passage\tquestion\tanswer\n"
                                               : "source\ttarget\n";
   for (Index number = 0; number < examples; ++number)
     table += kind == "classifier"    ? labelled_text(random)
              : kind == "recommender" ? session(random, number)
+             : kind == "reader"      ? question(random, number)
                                      : pair(random);
   return table;
 }
@@ -70,13 +83,13 @@ dropout = 0.2
 batch = 8
 length = 5
 epochs = 2
-rate = 0.02
+rate = {}
 clip = 0.3
 slices = 3
 [cluster]
 device = "cpu"
 )",
-                                               kind));
+                                               kind, kind == "reader" ? 0.005 : 0.02));
 }
 
 }  // namespace congru::test

@@ -7,7 +7,7 @@
 #include "ops/cpu/cpu_device.h"
 #include "server/local_parameters.h"
 #include "server/starting_weights.h"
-#include "tests/support/sandbox.h"
+#include "tests/support/kind_jobs.h"
 #include "worker/kind.h"
 
 namespace {
@@ -40,11 +40,15 @@ class CountingCpu final : public cpu::CpuDevice {
   }
 };
 
+// Buffers grow with the batches, so separate examples get ten epochs in which to meet their largest.
 long allocations_in_steady_steps(const ModelSpec& spec) {
   const Sandbox sandbox;
-  const Job job{.data = {.train = {sandbox.write("text", sample_text(3000, 1, 500))}},
-                .model = spec,
-                .train = {.batch = 16, .length = 20, .slices = 2}};
+  const bool is_text = spec.kind.empty();
+  Job job{.data = {.train = {sandbox.write(
+                       "data", is_text ? sample_text(3000, 1, 500) : sample_table(spec.kind, 32))}},
+          .model = spec,
+          .train = {.batch = 16, .length = 20, .slices = 2}};
+  set_kind(job, kind_of(job)->rules());
   const ModelInfo model_info = kind_of(job)->model_info(job, kind_of(job)->scan(job, sandbox.path()));
   const Layout layout(model_info);
   CountingCpu cpu(2, Duty::kSteady);
@@ -54,8 +58,9 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
   const auto model = kind_of(job)->model({cpu, job, model_info}, sandbox.path(), {});
 
   long before = 0;
-  for (Index step = 1; step <= 2 * model_info.steps_per_epoch; ++step) {
-    if (step == 4) before = allocations();
+  const Index warm_step = is_text ? 4 : 10 * model_info.steps_per_epoch;
+  for (Index step = 1; step <= warm_step + 2 * model_info.steps_per_epoch; ++step) {
+    if (step == warm_step) before = allocations();
     for (const Index slice : {0, 1}) {
       model->begin(parameters, {Split::kTrain, step, slice}, {Split::kTrain, step + slice, 1 - slice});
       model->advance(parameters);
@@ -74,6 +79,14 @@ TEST(SteadySteps, AllocateNothingUnderTheFullSoftmax) {
 TEST(SteadySteps, AllocateNothingUnderTheSampledSoftmax) {
   EXPECT_EQ(allocations_in_steady_steps({.embedding = 24, .hidden = 24, .layers = 2, .samples = 50}), 0);
   EXPECT_EQ(allocations_in_steady_steps({.embedding = 24, .hidden = 24, .tied = true, .samples = 50}), 0);
+}
+
+TEST(SteadySteps, AllocateNothingWithSeparateExamples) {
+  for (const char* kind : {"classifier", "recommender", "translator", "reader"})
+    EXPECT_EQ(
+        allocations_in_steady_steps({.kind = kind, .embedding = 8, .hidden = 8, .layers = 2, .dropout = 0.1}),
+        0)
+        << kind;
 }
 
 }  // namespace

@@ -111,14 +111,12 @@ TEST_F(Scan, NothingBreaksAtTheEdgeOfAChunk) {
 
 TEST_F(Scan, VocabularyIsByFallingCountThenBytes) {
   tokens("z é b b <unk> a z <eos> b\n");
-  EXPECT_EQ(corpus.lexicon.to_json(ModelKind::kLanguage),
+  EXPECT_EQ(corpus.lexicon.to_json(),
             "{\"tokens\": [\n\"<unk>\",\n\"<eos>\",\n\"b\",\n\"z\",\n\"a\",\n\"é\"\n]}\n");
   EXPECT_EQ(corpus.counts, (std::vector<Index>{1, 2, 3, 2, 1, 1}));
-  EXPECT_EQ(
-      Lexicon::load_vocabularies(sandbox.write("vocab.json", corpus.lexicon.to_json(ModelKind::kLanguage)),
-                                 ModelKind::kLanguage)
-          .inputs.find("é"),
-      5);
+  EXPECT_EQ(Lexicon::load_vocabularies(sandbox.write("vocab.json", corpus.lexicon.to_json()), DataForm{})
+                .inputs.find("é"),
+            5);
 }
 
 TEST_F(Scan, RareTokensBecomeUnknown) {

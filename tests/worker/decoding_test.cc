@@ -6,9 +6,9 @@
 #include <map>
 
 #include "ops/top_formulas.h"
-#include "worker/models/beams.h"
-#include "worker/models/bleu.h"
-#include "worker/models/bleu_tokens.h"
+#include "worker/decoding/beams.h"
+#include "worker/decoding/bleu.h"
+#include "worker/decoding/bleu_tokens.h"
 
 namespace congru::test {
 namespace {

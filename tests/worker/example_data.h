@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "tests/support/sandbox.h"
 #include "worker/data/example_corpus.h"
+#include "worker/kind.h"
 
 namespace congru::test {
 
@@ -12,8 +13,10 @@ class ExampleData : public testing::Test {
  protected:
   // Each example's tokens, with "|" before the target's.
   Texts scanned(ExampleForm form, Split split = Split::kTrain) {
-    job.model.kind = std::array{ModelKind::kClassifier, ModelKind::kRecommender, ModelKind::kTranslator}.at(
-        static_cast<std::size_t>(form));
+    set_kind(
+        job,
+        kind_named(std::array{"classifier", "recommender", "translator"}.at(static_cast<std::size_t>(form)))
+            ->rules());
     corpus = scan_examples(job, sandbox.path());
     const Examples examples(examples_stem(sandbox.path(), split));
     Texts texts(examples.size());

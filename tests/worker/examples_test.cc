@@ -94,12 +94,11 @@ TEST_F(ExampleData, TextsAreCutForTrainingOnlyAndLabelsRankedByCount) {
             (Texts{"a b c <unk> <eos> | ?", "b <eos> | z"}));
   EXPECT_TRUE(mentions(remarks(), {"cut 1 text short, to the first 3 tokens", "train:5: the text is empty",
                                    "never saw the label", "new", "are two labels"}));
-  const std::string json = corpus.lexicon.to_json(ModelKind::kClassifier);
+  const std::string json = corpus.lexicon.to_json();
   EXPECT_TRUE(mentions(json, {"\"labels\": [\n\"z\",\n\"<unk>\",\n\"Z\"\n]"}));
-  EXPECT_EQ(Lexicon::load_vocabularies(sandbox.write("vocab.json", json), ModelKind::kClassifier)
-                .classes()
-                .find("<unk>"),
-            1);
+  EXPECT_EQ(
+      Lexicon::load_vocabularies(sandbox.write("vocab.json", json), job.data.form).classes().find("<unk>"),
+      1);
 }
 
 TEST_F(ExampleData, LabelsThatCannotBeLearntOrScoredAreRefused) {

@@ -27,7 +27,7 @@ Lexicon lexicon_of_subwords(const Job& job, const WordCounting& count_words) {
                            job.data.max_vocabulary.value_or(Subwords::kUsualPieces));
   };
   const RunFiles folder(job.data.subword_folder);
-  Lexicon lexicon = Lexicon::empty(job.model.kind);
+  Lexicon lexicon = Lexicon::empty(job.data.form);
   if (job.input_is_subwords()) {
     lexicon.input_subwords = subwords_for(inputs, folder.input_subwords());
     lexicon.inputs = lexicon.input_subwords->vocabulary();
@@ -62,6 +62,7 @@ void Corpus::seal(const Path& token_folder, const std::array<std::string, 4>& ch
   };
   add(lexicon.inputs);
   if (lexicon.own_classes) add(*lexicon.own_classes);
+  if (lexicon.characters) add(*lexicon.characters);
   fingerprint = all.digest();
 }
 
@@ -81,8 +82,7 @@ Lexicon starting_lexicon(const Job& job, const WordCounting& count_words) {
                                            : Lexicon::load(RunFiles(job.model.from), job);
   const bool tables = job.data.train_targets.empty();
   lexicon.column_names =
-      tables ? numbers_as_names(job.data.train.front(), job.data, training_columns(job.model.kind))
-             : Columns{};
+      tables ? numbers_as_names(job.data.train.front(), job.data, job.data.form.columns) : Columns{};
   return lexicon;
 }
 

@@ -44,7 +44,7 @@ struct Corpus {
 // How many of the last `total` lines or examples data.holdout sets aside.
 Index held_out(const DataSpec& data, Index total, std::string_view unit);
 
-// Reads the training text into the two counters, in whole words. The second is for a translator's target.
+// Reads the training text into the two counters, in whole words. The second is for the targets of pairs.
 using WordCounting = std::function<void(TokenCounter& inputs, TokenCounter& targets)>;
 // What a scan adds its tokens to: the lexicon of model.from, the job's subwords, or nothing yet.
 Lexicon starting_lexicon(const Job& job, const WordCounting& count_words);

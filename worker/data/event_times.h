@@ -4,7 +4,7 @@
 
 namespace congru {
 
-// The places of a recommender's columns in training_columns.
+// The places of the sessions' columns in their DataForm.
 enum EventRole : std::size_t { kSessionRole, kItemRole, kTimeRole, kDateRole };
 
 // Decides, by the table's present row, which of its time and date columns order the events, and makes it

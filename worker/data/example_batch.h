@@ -3,60 +3,38 @@
 #include <map>
 #include <vector>
 
-#include "worker/data/examples.h"
+#include "worker/data/candidates.h"
 #include "worker/data/portion.h"
+#include "worker/data/ragged.h"
 #include "worker/data/references.h"
 #include "worker/data/shuffle.h"
-#include "worker/data/token_rows.h"
 
 namespace congru {
 
-// Sequences of different lengths. Their tokens are listed lane after lane, without padding.
-struct Ragged {
-  std::vector<Index> lengths;
-  Index steps = 0;          // The longest.
-  std::vector<Index> ids;   // With kUnknown for kUnseen.
-  std::vector<Index> rows;  // Of each token in the padded, time-major form.
-
-  void assign(std::span<const Example> examples, Tokens Example::*side);
-  Index lanes() const { return std::ssize(lengths); }
-  Index padded_rows() const { return steps * lanes(); }
-};
-
-// Some examples, ready for a model.
-struct ExampleBatch {
+// The examples of one slice, or of one replica's part of it.
+struct ChosenExamples {
   Range lanes;  // Within the step's whole batch.
   std::vector<Example> examples;
-  std::vector<std::string_view> references;  // Of pairs, in an evaluation.
-  Ragged inputs;
-  Ragged targets;
-  std::vector<Index>
-      fed;          // To the embedding before the output: the inputs or, of pairs, the targets one step late.
-  TokenRows rows;   // For `fed` and the targets.
-  RowIndex source;  // Of pairs, the inputs.
-
-  // Makes the rest from `examples`. Only training has a sampler.
-  void arrange(ExampleForm form, Sampler* sampler = nullptr, Index step = 0);
+  std::vector<std::string_view> references;  // In an evaluation, if its split has them.
 };
 
-// Makes the batch of any slice. It touches no device, so it can run ahead on another thread.
-class ExampleBatches {
+// Chooses the examples of any slice from those in the token folder.
+class ExampleChooser {
  public:
-  ExampleBatches(ExampleForm form, const Job& job, const Path& token_folder, Portion portion)
+  ExampleChooser(ExampleForm form, const TrainSpec& train, Path token_folder, Portion portion)
       : form_(form),
-        train_(job.train),
-        token_folder_(token_folder),
+        train_(train),
+        token_folder_(std::move(token_folder)),
         portion_(portion),
-        shuffle_(form, job.train),
-        sampler_(job, token_folder) {}
+        shuffle_(form, train) {}
 
-  void prepare(const Slice& slice, ExampleBatch& batch);
+  void choose(const Slice& slice, ChosenExamples& chosen);
 
  private:
   struct Evaluation {
     Evaluation(ExampleForm form, const Path& stem)
         : stored(stem), examples(all_posed(form, stored)), groups(examples) {
-      if (form == ExampleForm::kPair) references.emplace(stem);
+      if (form == ExampleForm::kPair || form == ExampleForm::kOwn) references.emplace(stem);
     }
 
     Examples stored;
@@ -70,9 +48,21 @@ class ExampleBatches {
   Path token_folder_;
   Portion portion_;
   Shuffle shuffle_;
-  Sampler sampler_;
   std::optional<Examples> training_;
   std::map<Split, Evaluation> evaluations_;
+};
+
+// Labelled texts, sessions or pairs, ready for a model.
+struct ExampleBatch : ChosenExamples {
+  Ragged inputs;
+  Ragged targets;
+  RowIndex input_ids;
+  std::vector<Index> fed;  // Of pairs, what a decoder reads: the targets, one step late.
+  RowIndex fed_ids;
+  Candidates candidates;  // In training, under a sampled softmax.
+
+  // Makes all but the candidates from `examples`.
+  void arrange(ExampleForm form);
 };
 
 }  // namespace congru

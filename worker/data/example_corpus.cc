@@ -15,10 +15,6 @@
 namespace congru {
 namespace {
 
-const char* unit_of(ExampleForm form) {
-  return std::array{"text", "session", "pair"}.at(static_cast<std::size_t>(form));
-}
-
 // Ids by rank are known only after the last example, so a first pass numbers tokens as they come.
 class FirstPass {
  public:
@@ -63,14 +59,14 @@ class SecondPass {
  public:
   SecondPass(const Job& job, const Lexicon& seen, const Lexicon& lexicon, Path token_folder, Corpus& corpus)
       : job_(job),
-        form_(form_of(job.model.kind)),
+        form_(job.data.form.examples),
         seen_(seen),
         lexicon_(lexicon),
         token_folder_(std::move(token_folder)),
         corpus_(corpus),
         inputs_(lexicon.inputs.find_all(seen.inputs)) {
     if (seen.own_classes) targets_ = lexicon.classes().find_all(*seen.own_classes, kUnseen);
-    corpus.unit = unit_of(form_);
+    corpus.unit = job.data.form.unit;
   }
 
   // Returns the checksum.
@@ -89,7 +85,9 @@ class SecondPass {
       target.clear();
       for (const TokenId id : example.input) input.push_back(inputs_[id]);
       for (const TokenId id : example.target) target.push_back(targets_[id]);
-      if (form_ == ExampleForm::kLabelledText && target[0] == kUnseen) ++unseen_labels[example.target[0]];
+      if (const auto unseen = std::ranges::find(target, kUnseen);
+          form_ == ExampleForm::kLabelledText && unseen != target.end())
+        ++unseen_labels[example.target[unseen - target.begin()]];
       tokens += std::ssize(input) - (form_ == ExampleForm::kSession ? 0 : 1);
       unknown += std::ranges::count_if(input, [&](TokenId id) { return lexicon_.is_unknown_input(id); });
       out.add({input, target});
@@ -101,7 +99,8 @@ class SecondPass {
     corpus_[split].size = out.size();
     corpus_.check_unknown(split, unknown, tokens);
     report(unseen_labels, split);
-    if (split != Split::kTrain) measure_evaluation(split);
+    if (split != Split::kTrain)
+      corpus_[split] = measure_evaluation(form_, examples_stem(token_folder_, split));
     return checksum;
   }
 
@@ -151,12 +150,6 @@ class SecondPass {
         name_of(split), names.size() > 1 ? "s" : "", listed(names), counted(texts, "text")));
   }
 
-  void measure_evaluation(Split split) {
-    const Examples written(examples_stem(token_folder_, split));
-    const LengthGroups groups(all_posed(form_, written));
-    corpus_[split] = {written.size(), groups.size(), groups.padded_tokens(), groups.longest()};
-  }
-
   const Job& job_;
   ExampleForm form_;
   const Lexicon& seen_;
@@ -169,14 +162,14 @@ class SecondPass {
 
 // Returns whether any is held out.
 bool hold_out(const Job& job, FirstPass& train) {
-  const ExampleForm form = form_of(job.model.kind);
-  const Index wanted = held_out(job.data, train.examples().size(), unit_of(form));
+  const ExampleForm form = job.data.form.examples;
+  const Index wanted = held_out(job.data, train.examples().size(), job.data.form.unit);
   std::vector<bool> held = choose_held_out(form, train.examples(), wanted, job.data.holdout_rows);
   if (wanted > 0 && std::ranges::count(held, true) == 0) {
     throw UsageError(
         "{0}: no {1} can be held out, since each has a label or an item that no other has; set data.holdout "
         "= 0",
-        job.data.train.front(), unit_of(form));
+        job.data.train.front(), job.data.form.unit);
   }
   train.hold_out(std::move(held));
   return wanted > 0;
@@ -206,12 +199,12 @@ std::string rank_tokens(const Job& job, const Lexicon& seen, const FirstPass& tr
     for (const TokenId id : example.target) ++targets[id];
   });
   Lexicon& lexicon = corpus.lexicon;
-  const ModelKind kind = job.model.kind;
+  const ExampleForm form = job.data.form.examples;
   add_training_tokens(lexicon.inputs, seen.inputs, inputs, job.data);
-  if (kind == ModelKind::kTranslator)
+  if (form == ExampleForm::kPair)
     add_training_tokens(lexicon.own_classes.value(), seen.classes(), targets, job.data);
-  if (kind == ModelKind::kClassifier) lexicon.own_classes.value().add_by_count(seen.classes(), targets);
-  if (kind == ModelKind::kRecommender) warn_of_items_only_held_out(seen, train, inputs, corpus.remarks);
+  if (form == ExampleForm::kLabelledText) lexicon.own_classes.value().add_by_count(seen.classes(), targets);
+  if (form == ExampleForm::kSession) warn_of_items_only_held_out(seen, train, inputs, corpus.remarks);
   std::string vectors = add_pretrained_vectors(job, seen.inputs, inputs, token_folder, corpus);
   const std::vector<Index>& counts = seen.own_classes ? targets : inputs;
   corpus.counts.resize(lexicon.classes().size());
@@ -222,12 +215,18 @@ std::string rank_tokens(const Job& job, const Lexicon& seen, const FirstPass& tr
 
 }  // namespace
 
+Corpus::Part measure_evaluation(ExampleForm form, const Path& stem) {
+  const Examples written(stem);
+  const LengthGroups groups(all_posed(form, written));
+  return {written.size(), groups.size(), groups.padded_tokens(), groups.longest()};
+}
+
 bool can_replay(const RunFiles& folder) {
   return Examples::exist(examples_stem(folder.tokens(), Split::kTrain));
 }
 
 Corpus scan_examples(const Job& job, const Path& token_folder) {
-  const ExampleForm form = form_of(job.model.kind);
+  const ExampleForm form = job.data.form.examples;
   Corpus corpus{starting_lexicon(
       job, [&](TokenCounter& inputs, TokenCounter& targets) { count_training_words(job, inputs, targets); })};
   ExampleReader reader(job, corpus.lexicon, corpus.remarks);
@@ -253,7 +252,7 @@ Corpus scan_examples(const Job& job, const Path& token_folder) {
 Corpus encode_examples(const Job& job, const Lexicon& lexicon, const Path& token_folder) {
   Corpus corpus;
   ExampleReader reader(job, lexicon, corpus.remarks);
-  const FirstPass test(form_of(job.model.kind), reader, Split::kTest, true, token_folder);
+  const FirstPass test(job.data.form.examples, reader, Split::kTest, true, token_folder);
   SecondPass(job, reader.seen(), lexicon, token_folder, corpus).write(test, false, Split::kTest);
   return corpus;
 }

@@ -64,12 +64,15 @@ std::string composed(std::string_view text, const DataSpec& data) {
 
 }  // namespace
 
+void check_length(Index tokens, std::string_view place) {
+  if (tokens <= kLongestAttendedText) return;
+  throw UsageError("{}: the text has {} tokens, and this model takes {}; shorten it, or split it", place,
+                   with_separators(tokens), with_separators(kLongestAttendedText));
+}
+
 void check_sentence(Tokens ids, std::string_view source, Index line) {
-  constexpr Index kLongestSentence = 16384;
-  if (std::ssize(ids) - 1 <= kLongestSentence) return;
-  throw UsageError(
-      "{}:{}: the text has {} tokens, and a translator takes {}; shorten it, or split it into sentences",
-      source, line, with_separators(std::ssize(ids) - 1), with_separators(kLongestSentence));
+  if (std::ssize(ids) - 1 > kLongestAttendedText)
+    check_length(std::ssize(ids) - 1, fmt::format("{}:{}", source, line));
 }
 
 void count_training_words(const Job& job, TokenCounter& inputs, TokenCounter& targets) {
@@ -78,7 +81,7 @@ void count_training_words(const Job& job, TokenCounter& inputs, TokenCounter& ta
   ColumnSplitter input_splitter(words);
   ColumnSplitter target_splitter(words);
   Remarks made_again_later;
-  read_text_rows(job.model.kind, job.data, Split::kTrain, made_again_later,
+  read_text_rows(job.data, Split::kTrain, made_again_later,
                  [&](const PlacedText& input, const PlacedText& target) {
                    if (job.input_is_subwords())
                      input_splitter.split(input, [&](std::string_view word) { inputs.token(word); });
@@ -92,27 +95,40 @@ ExampleReader::ExampleReader(const Job& job, const Lexicon& lexicon, Remarks& re
       input_rules_(lexicon.input_rules(job)),
       target_rules_(lexicon.target_rules(job)),
       remarks_(remarks),
-      seen_(Lexicon::empty(job.model.kind)) {}
+      seen_(Lexicon::empty(job.data.form)) {}
 
 void ExampleReader::read(Split split, ExampleWriter& out, ReferenceWriter* references) {
   const DataSpec& data = job_.data;
   if (files_of(data, split).empty()) return;
-  if (job_.model.kind == ModelKind::kRecommender) return read_sessions(split, out);
-  const bool labelled = job_.model.kind == ModelKind::kClassifier;
+  if (data.form.is(ExampleForm::kSession)) return read_sessions(split, out);
+  const bool labelled = data.form.is(ExampleForm::kLabelledText);
   Side inputs(input_rules_, seen_.inputs);
   Side targets(target_rules_, seen_.own_classes.value());
-  read_text_rows(
-      job_.model.kind, data, split, remarks_, [&](const PlacedText& input, const PlacedText& target) {
-        if (labelled) {
-          const TokenId label = seen_.own_classes->find_or_add(composed(target.text, data));
-          return out.add({inputs.encode(input), {&label, 1}});
-        }
-        out.add({inputs.encode_sentence(input), targets.encode_sentence(target)});
-        if (references == nullptr) return;
-        references->add(data.lowercase ? target_rules_.prepared(target.text) : composed(target.text, data));
-      });
+  read_text_rows(data, split, remarks_, [&](const PlacedText& input, const PlacedText& target) {
+    if (labelled) {
+      const Tokens text = inputs.encode(input);
+      return out.add({text, encode_labels(target, std::ssize(text) - 1)});
+    }
+    out.add({inputs.encode_sentence(input), targets.encode_sentence(target)});
+    if (references == nullptr) return;
+    references->add(data.lowercase ? target_rules_.prepared(target.text) : composed(target.text, data));
+  });
   inputs.report(labelled ? "text" : "source", remarks_);
   targets.report("target", remarks_);
+}
+
+Tokens ExampleReader::encode_labels(const PlacedText& cell, Index tokens) {
+  const DataSpec& data = job_.data;
+  labels_.clear();
+  try {
+    for (const std::string_view label :
+         data.form.labels_in == nullptr ? std::vector{cell.text} : data.form.labels_in(cell.text, tokens))
+      labels_.push_back(seen_.own_classes.value().find_or_add(composed(label, data)));
+  } catch (const UsageError& error) {
+    throw UsageError("{}:{}: {}", cell.file, cell.line, error.what());
+  }
+  expect(!labels_.empty(), "a label for each text");
+  return labels_;
 }
 
 void ExampleReader::read_sessions(Split split, ExampleWriter& out) {

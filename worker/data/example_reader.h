@@ -3,11 +3,14 @@
 #include "worker/data/corpus.h"
 #include "worker/data/examples.h"
 #include "worker/data/references.h"
+#include "worker/data/text_rows.h"
 
 namespace congru {
 
-// A UsageError if it is too long for a translator, whose attention takes memory by the product of two
-// lengths.
+// Attention takes memory by the product of two lengths, so a longer text is a UsageError.
+constexpr Index kLongestAttendedText = 16384;
+void check_length(Index tokens, std::string_view place);
+// The same for ids that end in <eos>.
 void check_sentence(Tokens ids, std::string_view source, Index line);
 
 // For learning subwords. See WordCounting.
@@ -26,6 +29,7 @@ class ExampleReader {
   Index bytes_held() const { return bytes_held_; }
 
  private:
+  Tokens encode_labels(const PlacedText& cell, Index tokens);
   void read_sessions(Split split, ExampleWriter& out);
 
   const Job& job_;
@@ -33,6 +37,7 @@ class ExampleReader {
   TextRules target_rules_;
   Remarks& remarks_;
   Lexicon seen_;
+  std::vector<TokenId> labels_;
   DateOrder date_order_ = DateOrder::kAuto;
   Index bytes_held_ = 0;
 };

@@ -15,6 +15,7 @@ Path ends_of(Path stem) { return stem += ".ends"; }
 
 Example posed(ExampleForm form, Example stored, Index length) {
   const auto head = [&](Tokens tokens) { return tokens.first(std::min(std::ssize(tokens), length)); };
+  if (form == ExampleForm::kOwn) return {head(stored.input), stored.target};
   if (form != ExampleForm::kSession) return {head(stored.input), head(stored.target)};
   const Index steps = std::min(std::ssize(stored.input) - 1, length);
   return {stored.input.last(steps + 1).first(steps), stored.input.last(steps)};

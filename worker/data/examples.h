@@ -5,24 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "job/data_form.h"
 #include "job/slice.h"
 #include "worker/data/array_file.h"
 #include "worker/data/vocabulary.h"
 
 namespace congru {
-
-enum class ExampleForm : std::uint8_t {
-  kLabelledText,  // The input is a text and <eos>; the target is one label.
-  kSession,       // The input is all its items. There is no target until `posed`.
-  kPair,          // Both are a text and <eos>.
-};
-
-// Of any kind but a language model.
-inline ExampleForm form_of(ModelKind kind) {
-  return kind == ModelKind::kClassifier    ? ExampleForm::kLabelledText
-         : kind == ModelKind::kRecommender ? ExampleForm::kSession
-                                           : ExampleForm::kPair;
-}
 
 using Tokens = std::span<const TokenId>;
 
@@ -31,7 +19,8 @@ struct Example {
   Tokens target;
 };
 
-// As a model meets it: one prediction for each token of the target, and neither side longer than `length`.
+// As a model meets it: one prediction for each token of the target, and neither side longer than `length`. A
+// kind's own target stays whole.
 Example posed(ExampleForm form, Example stored, Index length = std::numeric_limits<Index>::max());
 
 // Examples are two array files with one stem: the ids, and where each side ends among them.

@@ -8,8 +8,8 @@
 namespace congru {
 namespace {
 
-const char* inputs_key(ModelKind kind) { return kind == ModelKind::kTranslator ? "source" : "tokens"; }
-const char* classes_key(ModelKind kind) { return kind == ModelKind::kTranslator ? "target" : "labels"; }
+const char* inputs_key(const Lexicon& lexicon) { return lexicon.of_pairs ? "source" : "tokens"; }
+const char* classes_key(const Lexicon& lexicon) { return lexicon.of_pairs ? "target" : "labels"; }
 
 // Token by token: a whole JSON document of millions would take ten times their memory.
 void append_array(std::string& text, std::string_view key, const Vocabulary& vocabulary) {
@@ -25,7 +25,7 @@ void append_array(std::string& text, std::string_view key, const Vocabulary& voc
 
 TextRules Lexicon::input_rules(const Job& job) const {
   TextRules rules = TextRules::of(job.data);
-  rules.end_is_a_word = job.model.kind == ModelKind::kTranslator;
+  rules.end_is_a_word = of_pairs;
   rules.subwords = input_subwords;
   return rules;
 }
@@ -37,15 +37,16 @@ TextRules Lexicon::target_rules(const Job& job) const {
   return rules;
 }
 
-Lexicon Lexicon::empty(ModelKind kind) {
-  Lexicon lexicon;
-  if (kind == ModelKind::kClassifier) lexicon.own_classes = Vocabulary::bare();
-  if (kind == ModelKind::kTranslator) lexicon.own_classes.emplace();
+Lexicon Lexicon::empty(const DataForm& form) {
+  Lexicon lexicon{.of_pairs = form.is(ExampleForm::kPair)};
+  if (form.is(ExampleForm::kLabelledText)) lexicon.own_classes = Vocabulary::bare();
+  if (lexicon.of_pairs) lexicon.own_classes.emplace();
+  if (form.has_characters) lexicon.characters.emplace();
   return lexicon;
 }
 
 Lexicon Lexicon::load(const RunFiles& folder, const Job& job) {
-  Lexicon lexicon = load_vocabularies(folder.vocabulary(), job.model.kind);
+  Lexicon lexicon = load_vocabularies(folder.vocabulary(), job.data.form);
   const auto subwords_of = [&](const Path& path, const Vocabulary& vocabulary) {
     std::shared_ptr<const Subwords> subwords = Subwords::load(path);
     if (subwords->vocabulary() == vocabulary) return subwords;
@@ -58,12 +59,12 @@ Lexicon Lexicon::load(const RunFiles& folder, const Job& job) {
   return lexicon;
 }
 
-Lexicon Lexicon::load_vocabularies(const Path& path, ModelKind kind) {
+Lexicon Lexicon::load_vocabularies(const Path& path, const DataForm& form) {
   const auto damaged = [&] {
     return UsageError("{} is damaged; run the `congru train` command of this folder again to rewrite it",
                       path.string());
   };
-  Lexicon lexicon = empty(kind);
+  Lexicon lexicon = empty(form);
   try {
     const auto document = nlohmann::json::parse(read_file(path));
     const auto fill = [&](const char* key, Vocabulary& vocabulary) {
@@ -73,8 +74,9 @@ Lexicon Lexicon::load_vocabularies(const Path& path, ModelKind kind) {
       }
       if (id == 0) throw damaged();
     };
-    fill(inputs_key(kind), lexicon.inputs);
-    if (lexicon.own_classes) fill(classes_key(kind), *lexicon.own_classes);
+    fill(inputs_key(lexicon), lexicon.inputs);
+    if (lexicon.own_classes) fill(classes_key(lexicon), *lexicon.own_classes);
+    if (lexicon.characters) fill("characters", *lexicon.characters);
     lexicon.extra_length = document.value("extra_length", kLeastExtraLength);
     lexicon.popular = document.value("popular", lexicon.popular);
     for (const auto& [role, names] :
@@ -88,17 +90,18 @@ Lexicon Lexicon::load_vocabularies(const Path& path, ModelKind kind) {
   return lexicon;
 }
 
-void Lexicon::save(const RunFiles& folder, ModelKind kind) const {
+void Lexicon::save(const RunFiles& folder) const {
   if (input_subwords) write_atomically(folder.input_subwords(), input_subwords->model());
   if (target_subwords) write_atomically(folder.target_subwords(), target_subwords->model());
-  write_atomically(folder.vocabulary(), to_json(kind));
+  write_atomically(folder.vocabulary(), to_json());
 }
 
-std::string Lexicon::to_json(ModelKind kind) const {
+std::string Lexicon::to_json() const {
   std::string text = "{";
-  append_array(text, inputs_key(kind), inputs);
-  if (own_classes) append_array(text += ",\n", classes_key(kind), *own_classes);
-  if (kind == ModelKind::kTranslator) text += fmt::format(",\n\"extra_length\": {}", extra_length);
+  append_array(text, inputs_key(*this), inputs);
+  if (own_classes) append_array(text += ",\n", classes_key(*this), *own_classes);
+  if (characters) append_array(text += ",\n", "characters", *characters);
+  if (of_pairs) text += fmt::format(",\n\"extra_length\": {}", extra_length);
   nlohmann::json columns;
   for (const auto& [role, names] : column_names) {
     for (const Column& name : names) columns[role].push_back(std::get<std::string>(name));

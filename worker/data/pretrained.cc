@@ -11,7 +11,7 @@ namespace {
 class TokenOfWord {
  public:
   TokenOfWord(const Job& job, const Lexicon& lexicon)
-      : is_item_(job.model.kind == ModelKind::kRecommender),
+      : is_item_(job.data.form.is(ExampleForm::kSession)),
         splitter_(lexicon.input_rules(job), job.model.vectors) {}
 
   std::optional<std::string> operator()(std::string_view word) {

@@ -4,7 +4,7 @@
 
 #include "worker/data/array_file.h"
 
-// A translator's targets as plain text, in the order of their examples, for BLEU. They are two array files
+// A text for each example of an evaluation, which its scores compare with. They are two array files
 // beside the examples: the bytes, and where each text ends among them.
 
 namespace congru {
@@ -22,10 +22,8 @@ class ReferenceWriter {
     for (const char byte : text) bytes_.push_back(byte);
     ends_.push_back(bytes_.size());
   }
-  void finish() {
-    bytes_.finish();
-    ends_.finish();
-  }
+  // Returns their checksum.
+  std::string finish() { return bytes_.finish() + ends_.finish(); }
 
  private:
   ArrayWriter<char> bytes_;

@@ -49,7 +49,7 @@ void warn_of_two_spellings(const Vocabulary& ids, std::string_view what, Remarks
 }  // namespace
 
 void Sessions::read(const std::string& file, Rows rows) {
-  TableReader table(file, data_, training_columns(ModelKind::kRecommender));
+  TableReader table(file, data_, data_.form.columns);
   TimeColumn column(file, data_.date_order, date_order_);
   const bool first = events_.empty();
   if (first) header_ = table.header();

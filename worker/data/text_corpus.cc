@@ -175,7 +175,7 @@ void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules,
                  Remarks& remarks) {
   Tokenizer tokenizer(rules, path, sink);
   if (holds_texts_in_rows(path, data)) {
-    TableReader table(path, data, input_columns(ModelKind::kLanguage));
+    TableReader table(path, data, {text_column()});
     while (table.next()) {
       tokenizer.set_line(table.line());
       tokenizer.feed(table.cell(0));

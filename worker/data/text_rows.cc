@@ -10,11 +10,11 @@
 namespace congru {
 namespace {
 
-TableReader open_table(ModelKind kind, const DataSpec& data, const std::string& file) {
+TableReader open_table(const DataSpec& data, const std::string& file) {
   try {
-    return {file, data, training_columns(kind)};
+    return {file, data, data.form.columns};
   } catch (const UsageError& error) {
-    if (kind != ModelKind::kTranslator || is_named_as_table(file)) throw;
+    if (!data.form.is(ExampleForm::kPair) || is_named_as_table(file)) throw;
     throw UsageError("{}. If this is no table, give two files: the source and the target", error.what());
   }
 }
@@ -52,16 +52,15 @@ class MovedLabels {
   std::vector<Suspect> suspects_;
 };
 
-void read_table(ModelKind kind, const DataSpec& data, const std::string& file, Remarks& remarks,
-                const VisitRow& visit) {
+void read_table(const DataSpec& data, const std::string& file, Remarks& remarks, const VisitRow& visit) {
   enum { kInput, kTarget };
-  TableReader table = open_table(kind, data, file);
+  TableReader table = open_table(data, file);
   MovedLabels moved_labels;
   while (table.next()) {
     const std::string_view target =
-        kind == ModelKind::kClassifier ? table.filled_cell(kTarget) : table.cell(kTarget);
+        data.form.is(ExampleForm::kLabelledText) ? table.filled_cell(kTarget) : table.cell(kTarget);
     visit({table.cell(kInput), file, table.line()}, {target, file, table.line()});
-    if (kind == ModelKind::kClassifier && table.header().form != TableForm::kJsonLines)
+    if (data.form.is(ExampleForm::kLabelledText) && table.header().form != TableForm::kJsonLines)
       moved_labels.add(table, table.header().columns[kTarget].front());
   }
   table.report(remarks);
@@ -115,13 +114,12 @@ const std::vector<std::string>& files_of(const DataSpec& data, Split split) {
   return *std::array{&data.train, &data.valid, &data.test}.at(static_cast<std::size_t>(split));
 }
 
-void read_text_rows(ModelKind kind, const DataSpec& data, Split split, Remarks& remarks,
-                    const VisitRow& visit) {
+void read_text_rows(const DataSpec& data, Split split, Remarks& remarks, const VisitRow& visit) {
   const std::vector<std::string>& files = files_of(data, split);
   const auto& targets = *std::array{&data.train_targets, &data.valid_targets, &data.test_targets}.at(
       static_cast<std::size_t>(split));
   for (std::size_t file = 0; file < files.size(); ++file) {
-    targets.empty() ? read_table(kind, data, files[file], remarks, visit)
+    targets.empty() ? read_table(data, files[file], remarks, visit)
                     : read_parallel_files(data, files[file], targets.at(file), remarks, visit);
   }
 }

@@ -19,10 +19,9 @@ struct PlacedText {
 
 const std::vector<std::string>& files_of(const DataSpec& data, Split split);
 
-// Visits each text and label of a classifier's split, or each source and target of a translator's, whether
+// Visits each text and label of a split, or each source and target, whether
 // those are in tables or in parallel files. Broken input is a UsageError.
 using VisitRow = std::function<void(const PlacedText& input, const PlacedText& target)>;
-void read_text_rows(ModelKind kind, const DataSpec& data, Split split, Remarks& remarks,
-                    const VisitRow& visit);
+void read_text_rows(const DataSpec& data, Split split, Remarks& remarks, const VisitRow& visit);
 
 }  // namespace congru

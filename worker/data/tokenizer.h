@@ -96,10 +96,11 @@ class Splitter final : private TokenSink {
 // Counts how often each token occurs.
 class TokenCounter final : public TokenSink {
  public:
-  void token(std::string_view text) override {
+  void token(std::string_view text) override { add(text, 1); }
+  void add(std::string_view text, Index count) {
     const TokenId id = seen.find_or_add(text);
     counts.resize(seen.size());
-    ++counts[id];
+    counts[id] += count;
   }
   void end_line() override { ++lines; }
 

@@ -41,7 +41,7 @@ void note_if_no_item_repeats(const Examples& sessions, Corpus& corpus) {
 }  // namespace
 
 void summarize_training(const Job& job, const Path& token_folder, Corpus& corpus) {
-  const ExampleForm form = form_of(job.model.kind);
+  const ExampleForm form = job.data.form.examples;
   const Examples examples(examples_stem(token_folder, Split::kTrain));
   const Index length = job.train.length;
   Lexicon& lexicon = corpus.lexicon;

@@ -1,225 +1,182 @@
 // An embedding, a GRU, and a softmax over the next token.
 
-#include <cmath>
-#include <map>
-#include <numeric>
+#include "ops/random.h"
+#include "worker/data/detokenizer.h"
+#include "worker/decoding/token_sampler.h"
+#include "worker/models/language_data.h"
 
-#include "base/error.h"
-#include "ops/upload_ahead.h"
-#include "worker/data/prefetcher.h"
-#include "worker/data/text_corpus.h"
-#include "worker/data/windows.h"
-#include "worker/layers/padding.h"
-#include "worker/models/continuation.h"
-#include "worker/models/kinds.h"
-
-namespace congru {
+namespace congru::language {
 namespace {
 
-struct Batch {
-  Window window;
-  TokenRows rows;
-  std::vector<Index> lane_ids;
-  RowIndex lanes;
+class LanguageModel final : public Network<Batch> {
+ public:
+  // The evaluator's slots. The states take turns in two.
+  enum Slot : std::size_t { kFeatures, kOutputs, kStates };
+
+  LanguageModel(ParameterList& list, const Job& job, Sizes sizes)
+      : embedding_(ClassOutput::embedding(list, sizes.inputs, job.model, kTableBound)),
+        gru_(list, "gru", {job.model.embedding, job.model.hidden, job.model.layers}, job.model),
+        output_(list, job, job.model.hidden, sizes.classes, kTableBound),
+        carried_state_(list.add(
+            {"gru.state", {job.train.batch, job.model.layers * job.model.hidden}, Storage::kCarried})) {}
+
+  void train(Tape& tape, const Batch& batch) const override {
+    const Tensor carried = look_up(tape, carried_state_, batch.lane_ids);
+    const GruOutput read = gru_({.sequence = dropout(embedding_(tape, batch.input_ids)),
+                                 .lanes = batch.lanes.count,
+                                 .initial_state = batch.continues ? carried : Tensor(),
+                                 .wants_final_state = true});
+    carry(read.final_state, carried_state_, batch.lane_ids);
+    output_.loss(dropout(read.sequence), batch.targets, batch.candidates);
+  }
+
+  Stages evaluate(Evaluator& evaluator, const Batch& batch, Score& score) const override {
+    const Index lanes = batch.lanes.count;
+    const Matrix outputs = evaluator.room({std::ssize(batch.inputs), gru_.shape().hidden}, kOutputs);
+    State state;
+    for (Index first = 0; first < outputs.rows; first += kStepsEvaluatedAtOnce * lanes) {
+      const Range rows = chunk(outputs.rows, first, kStepsEvaluatedAtOnce * lanes);
+      copy_out(read(evaluator, Ids(batch.inputs).subspan(rows.first, rows.count), lanes, state),
+               outputs.row_range(rows));
+      co_await evaluator.run();
+    }
+    const ConstMatrix features =
+        evaluator.keep(take_rows(evaluator.begin().constant(outputs), batch.scored), kFeatures);
+    co_await evaluator.run();
+    co_await evaluator.score(output_, features, batch.targets);
+    score = {evaluator.total_loss(), std::ssize(batch.targets)};
+  }
+
+  // What goes on from one part of a text to the next.
+  struct State {
+    ConstMatrix values;  // Absent at the start.
+    std::size_t parts = 0;
+    RowIndex ids;
+  };
+
+  // Begins a pass that moves the state past those ids, and returns the GRU's outputs.
+  Tensor read(Evaluator& evaluator, Ids ids, Index lanes, State& state) const {
+    Tape& tape = evaluator.begin();
+    state.ids.build(ids);
+    const GruOutput next =
+        gru_({.sequence = embedding_(tape, state.ids),
+              .lanes = lanes,
+              .initial_state = state.values.empty() ? Tensor() : tape.constant(state.values),
+              .wants_final_state = true});
+    state.values = evaluator.keep(next.final_state, kStates + ++state.parts % 2);
+    return next.sequence;
+  }
+
+  const ClassOutput& output() const { return output_; }
+
+ private:
+  static constexpr float kTableBound = 0.1F;
+
+  Embedding embedding_;
+  GruLayers gru_;
+  ClassOutput output_;
+  ParameterId carried_state_;
 };
 
-// Makes the batch of any slice. It touches no device, so it can run ahead on another thread.
-class Batches {
+// Continues lines of text. Lines with different numbers get different random draws.
+class Continuation final : public LinePredictor {
  public:
-  Batches(const Job& job, const Path& token_folder, Portion portion)
-      : train_(job.train), portion_(portion), token_folder_(token_folder), sampler_(job, token_folder) {}
+  Continuation(ParameterList list, const Parts& parts, const Lexicon& lexicon, Parameters& parameters)
+      : model_(list, parts.job, {}),
+        rules_(lexicon.input_rules(parts.job)),
+        lexicon_(lexicon),
+        evaluator_(parts, parameters) {}
 
-  void prepare(const Slice& slice, Batch& batch) {
-    if (!streams_.contains(slice.split)) streams_.emplace(slice.split, ids_file(token_folder_, slice.split));
-    const auto stream = streams_.at(slice.split).values();
-    Window& window = batch.window;
-    if (slice.split != Split::kTrain) {
-      cut_evaluation_window(stream, slice.index, window, portion_);
-      return batch.rows.assign(window.inputs);
-    }
-    cut_training_window(stream, train_, slice, window, portion_);
-    batch.lane_ids.resize(window.lanes.count);
-    std::iota(batch.lane_ids.begin(), batch.lane_ids.end(), window.lanes.first);
-    batch.lanes.build(batch.lane_ids);
-    sampler_.assign(window.inputs, window.targets, slice.step, batch.rows);
+  std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options) override {
+    std::vector<Answer> answers;
+    for (const std::string& line : lines)
+      answers.push_back(after(line, options.first_line + std::ssize(answers), options));
+    return answers;
   }
 
  private:
-  TrainSpec train_;
-  Portion portion_;
-  Path token_folder_;
-  Sampler sampler_;
-  std::map<Split, MappedArray<TokenId>> streams_;
+  Answer after(std::string_view line, Index number, const LineOptions& options) {
+    std::vector<Index> prompt{kEndOfLine};
+    Splitter(rules_, options.source).split(line, number, [&](std::string_view token) {
+      prompt.push_back(lexicon_.inputs.find(token));
+    });
+    LanguageModel::State state;
+    std::vector<float> logits = logits_after(prompt, state);
+
+    const auto is_unknown = [&](Index id) { return lexicon_.is_unknown_input(id); };
+    Answer answer{.tokens = std::ssize(prompt) - 1,
+                  .unknown_tokens = std::ranges::count_if(prompt, is_unknown),
+                  .cut = true};
+    const Index limit = options.length.value_or(rules_.tokens == TokenKind::kChar ? 500 : 100);
+    std::vector<TokenId> ids;
+    double total = 0;
+    while (answer.cut && std::ssize(ids) < limit) {
+      const Index id = sampler_.draw(
+          logits, options,
+          random_fraction(low_word(options.seed), RandomUse::kPrediction, number, std::ssize(ids)));
+      total += log_probability(logits, id);
+      answer.cut = id != kEndOfLine;
+      if (!answer.cut) break;
+      ids.push_back(id);
+      logits = logits_after({&id, 1}, state);
+    }
+    answer.text = detokenize(ids, lexicon_.inputs, rules_.tokens);
+    answer.log_probability = total / static_cast<double>(ids.size() + (answer.cut ? 0 : 1));
+    return answer;
+  }
+
+  std::vector<float> logits_after(Ids ids, LanguageModel::State& state) {
+    constexpr Index kStepsAtOnce = 1024;
+    Evaluator& evaluator = evaluator_.get();
+    ConstMatrix features;
+    for (Index first = 0; first < std::ssize(ids); first += kStepsAtOnce) {
+      const Ids part = ids.subspan(first, chunk(std::ssize(ids), first, kStepsAtOnce).count);
+      features = evaluator.keep(model_.read(evaluator, part, 1, state), LanguageModel::kFeatures);
+      evaluator.run().finish();
+    }
+    const Matrix room = evaluator.room({1, lexicon_.inputs.size()}, LanguageModel::kOutputs);
+    evaluator.logits(model_.output(), features.row_range({features.rows - 1, 1}), room).finish();
+    std::vector<float> logits = evaluator.to_host(room);
+    // Subwords can spell any text, so <unk> would only be a mistake.
+    if (rules_.subwords) logits[kUnknown] = -INFINITY;
+    return logits;
+  }
+
+  LanguageModel model_;
+  TextRules rules_;
+  const Lexicon& lexicon_;
+  LocalEvaluator evaluator_;
+  TokenSampler sampler_;
 };
 
-class LanguageModel final : public Model {
- public:
-  LanguageModel(const Parts& parts, const Path& token_folder, Portion portion)
-      : job_(parts.job),
-        ends_(parts.device, job_, parts.model_info),
-        gru_(parts.device, parts.model_info, "gru", forward_gru(job_.model), job_.model.dropout > 0),
-        carried_state_(parts.device, parts.model_info, "gru.state"),
-        outputs_(parts.device),
-        features_(parts.device),
-        state_(parts.device),
-        next_state_(parts.device),
-        batches_(job_, token_folder, portion),
-        prefetcher_([this](const Slice& slice, Batch& batch) { batches_.prepare(slice, batch); }) {}
-
-  void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) override {
-    batch_ = &prefetcher_.take(slice, likely_next);
-    top_outputs_.reset();
-    ends_.request(batch_->rows, pulls_.lookups);
-    if (slice.split == Split::kTrain) {
-      carried_state_.request(batch_->lanes, pulls_.lookups);
-      ends_.upload_ahead(batch_->rows, batch_->window.targets);
-      upload_ahead(outputs_.device(), batch_->lanes);
-    } else {
-      evaluation_ = evaluate(parameters);
-    }
-    pulls_.open(parameters, slice);
-  }
-
-  bool can_advance(const Parameters& parameters) const override {
-    const bool opening = pulls_.slice.split == Split::kTrain && !top_outputs_;
-    return opening ? ends_.can_go_forward(parameters) : Model::can_advance(parameters);
-  }
-
-  std::optional<Score> advance(Parameters& parameters) override {
-    if (pulls_.slice.split == Split::kTrain) {
-      if (!top_outputs_) top_outputs_ = forward(parameters);
-      if (!can_advance(parameters)) return std::nullopt;
-      backward(parameters);
-    } else if (evaluation_.resume()) {
-      return std::nullopt;
-    }
-    return Score{ends_.output().total_loss(), std::ssize(batch_->window.targets)};
-  }
-
- private:
-  ConstMatrix forward(Parameters& parameters) {
-    const Window& window = batch_->window;
-    const TokenRows& rows = batch_->rows;
-    const Matrix carried = carried_state_.look_up(parameters, batch_->lanes);
-    return gru_.forward(parameters,
-                        {.lanes = window.lanes.count,
-                         .values = ends_.embed(parameters, rows),
-                         .initial_state = window.continues ? carried : Matrix{},
-                         .final_state = carried_state_.gradient(),
-                         .masks = {job_.model.dropout, job_.train.seed, pulls_.slice.step, window.lanes},
-                         .training = true,
-                         .ids = std::ssize(rows.embedded.ids()) == rows.inputs ? &rows.embedded : nullptr});
-  }
-
-  void backward(Parameters& parameters) {
-    carried_state_.push(parameters, batch_->lanes);
-    ends_.train_output(parameters, *top_outputs_, batch_->window.targets, gru_.output_gradient());
-    gru_.backward(parameters, ends_.input_gradient());
-    ends_.push(parameters);
-  }
-
-  Stages evaluate(Parameters& parameters) {
-    const ConstMatrix features = unpad(read_window(parameters), batch_->window.scored, features_);
-    for (Stages sweep = ends_.output().score(pulls_, features, batch_->window.targets); sweep.resume();)
-      co_await kNextStage;
-  }
-
-  ConstMatrix read_window(Parameters& parameters) {
-    constexpr Index kStepsAtOnce = 64;
-    const Index lanes = batch_->window.lanes.count;
-    const Matrix embedded = ends_.embed(parameters, batch_->rows);
-    const Matrix outputs = outputs_.resize(embedded.rows, job_.model.hidden);
-    for (Index first = 0; first < embedded.rows; first += kStepsAtOnce * lanes) {
-      const Range rows = chunk(embedded.rows, first, kStepsAtOnce * lanes);
-      const ConstMatrix output =
-          gru_.forward(parameters, {.lanes = lanes,
-                                    .values = embedded.row_range(rows),
-                                    .initial_state = first == 0 ? Matrix{} : state_.view(),
-                                    .final_state = next_state_.resize(lanes, carried_state_.cols())});
-      outputs_.device().copy(output, outputs.row_range(rows), Write::kAssign);
-      std::swap(state_, next_state_);
-    }
-    return outputs;
-  }
-
-  Job job_;
-  TokenEnds ends_;
-  Recurrent gru_;
-  Table carried_state_;
-  Pulls pulls_;
-  const Batch* batch_ = nullptr;
-  std::optional<ConstMatrix> top_outputs_;  // Once a training slice has gone forward.
-
-  Stages evaluation_;
-  Dense outputs_;
-  Dense features_;
-  Dense state_;
-  Dense next_state_;
-
-  Batches batches_;
-  Prefetcher<Batch> prefetcher_;
-};
-
-class Language final : public Kind {
- public:
-  Corpus scan(const Job& job, const Path& token_folder) const override {
-    return scan_text(job, token_folder);
-  }
-  Corpus encode(const Job& job, const Lexicon& lexicon, const Path& token_folder) const override {
-    return encode_text(job, lexicon, token_folder);
-  }
-
-  ModelInfo shapes(const Job& job, Sizes sizes) const override {
-    constexpr float kTableBound = 0.1F;
-    const ModelSpec& spec = job.model;
-    ModelInfo model_info = blank_model_info(spec);
-    TokenEnds::declare_embedding(model_info, spec, sizes.inputs, kTableBound);
-    Recurrent::declare(model_info, "gru", forward_gru(spec), spec.dropout > 0);
-    model_info.workload.grus.full_lanes = true;
-    TokenEnds::declare_output(model_info, spec, {sizes.classes, spec.hidden}, kTableBound);
-    model_info.parameters.push_back(
-        {"gru.state", {job.train.batch, spec.layers * spec.hidden}, Storage::kCarried});
-    return model_info;
+class LanguageKind final : public KindWithoutNetwork {
+  RecordSample make_layers(ParameterList& list, const Job& job, Sizes sizes) const override {
+    return [made = std::make_shared<LanguageModel>(list, job, sizes), samples = job.model.samples](
+               Tape& tape, Index lanes, Index length) {
+      const std::vector<Index> tokens(lanes * length);
+      Batch batch{{.lanes = {0, lanes}, .continues = true, .inputs = tokens, .targets = tokens}};
+      batch.index();
+      batch.candidates.make_up(std::ssize(tokens), samples);
+      made->train(tape, batch);
+    };
   }
 
   std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder, Portion portion) const override {
-    return std::make_unique<LanguageModel>(parts, token_folder, portion);
+    ParameterList list(parts.model_info);
+    const auto batches = std::make_shared<Batches>(parts.job, token_folder, portion);
+    return std::make_unique<NetworkModel<Batch>>(
+        parts, std::make_unique<LanguageModel>(list, parts.job, Sizes{}),
+        [batches](const Slice& slice, Batch& batch) { batches->prepare(slice, batch); });
   }
+
   std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
                                            Parameters& parameters) const override {
-    return std::make_unique<Continuation>(parts, lexicon, parameters);
-  }
-  std::vector<std::string_view> options() const override { return {"temperature", "top", "length"}; }
-
-  std::vector<Figure> figures(const Score& score) const override {
-    return {{"perplexity", std::exp(score.mean()), score.mean() < std::log(10.0) ? 3 : 2}};
-  }
-  double quality(const Score& score) const override { return -score.mean(); }
-
- private:
-  void fit(const Job& job, const Corpus& corpus, ModelInfo& model_info) const override {
-    const Index tokens = corpus[Split::kTrain].size;
-    TokenEnds::start_from_frequencies(model_info, corpus.counts);
-    model_info.steps_per_epoch = steps_per_epoch(tokens, job.train);
-    Workload& work = model_info.workload;
-    const Index evaluated =
-        std::max(corpus[Split::kValid].evaluation_tokens, corpus[Split::kTest].evaluation_tokens);
-    // The GRU goes through a sixteenth of those at a time.
-    work.evaluation_floats = evaluated * (job.model.embedding + 2 * job.model.hidden + 64 +
-                                          work.activation_floats.each_token / 16) +
-                             (evaluated > 0 ? kCpuLogitBudget : 0);
-    // The kernel takes back mapped ids when it needs the memory, so only some of a long text counts.
-    work.host_bytes += 4 * std::min<Index>(tokens, 1 << 24);
-    if (model_info.steps_per_epoch > 0) return;
-    throw UsageError(
-        "{} is too short: it has {} tokens to train on, and train.batch = {} needs {}; add text, or lower "
-        "train.batch to {} or less",
-        job.data.train.front(), tokens, job.train.batch, 2 * job.train.batch, std::max<Index>(1, tokens / 2));
+    return std::make_unique<Continuation>(ParameterList(parts.model_info), parts, lexicon, parameters);
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Kind> language_kind(const Job& /*job*/) { return std::make_unique<Language>(); }
+std::unique_ptr<Kind> make_kind() { return std::make_unique<LanguageKind>(); }
 
-}  // namespace congru
+}  // namespace congru::language

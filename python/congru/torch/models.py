@@ -1,6 +1,5 @@
 """The built-in models as PyTorch modules, under the parameter names of their run folders."""
 
-import json
 import os
 import tomllib
 from collections.abc import Iterable
@@ -11,24 +10,18 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from congru import _core
+from congru.torch.base import RunModule, read_sequences
+from congru.torch.reader import Reader
 
 END = 1  # The id of <eos>.
 
 
-class Model(nn.Module):
-    """The base of the four kinds. Ids are [batch, time], and `lengths` says how many of each row are not padding.
-
-    `vocabulary` is the run's vocab.json. Dropout acts in training mode, where Congru has it.
-    """
+class Model(RunModule):
+    """The base of the kinds that predict classes. Ids are [batch, time], and `lengths` leaves out their padding."""
 
     def __init__(self, run: Path, spec: dict[str, Any], features: int, bidirectional: bool = False) -> None:
-        super().__init__()
-        self._run = run
-        self._tokens: _core.Tokens | None = None
-        self.vocabulary: dict[str, Any] = json.loads((run / "vocab.json").read_text(encoding="utf-8"))
+        super().__init__(run, spec)
         embedded = self.vocabulary.get("target") or self.vocabulary["tokens"]
-        self.dropout = nn.Dropout(spec["dropout"])
         self.embedding = nn.Embedding(len(embedded), spec["embedding"])
         self.gru = _gru(spec, spec["hidden"], bidirectional)
         self.output = nn.Linear(features, len(self.vocabulary.get("labels", embedded)))
@@ -40,11 +33,7 @@ class Model(nn.Module):
         return self._encode(text, False)
 
     def _encode(self, text: str, target: bool) -> Tensor:
-        self._tokens = self._tokens or _core.Tokens(self._run)
-        return torch.tensor([*self._tokens.encode(text, target), END])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_tokens": None}
+        return torch.tensor([*self.tokens().encode(text, target), END])
 
 
 class NextToken(Model):
@@ -76,7 +65,7 @@ class Classifier(Model):
 
     def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The logits of the labels, as [batch, labels]."""
-        states = _read(self.gru, self.dropout(self.embedding(ids)), lengths, -torch.inf)
+        states = read_sequences(self.gru, self.dropout(self.embedding(ids)), lengths, -torch.inf)
         logits: Tensor = self.output(self.dropout(states.amax(1)))
         return logits
 
@@ -97,7 +86,7 @@ class Translator(Model):
 
     def forward(self, source: Tensor, target: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The logits of each id of `target`, from the source and the ids before it. `lengths` are the source's."""
-        memory = _read(self.encoder, self.dropout(self.source_embedding(source)), lengths, 0)
+        memory = read_sequences(self.encoder, self.dropout(self.source_embedding(source)), lengths, 0)
         mean = memory.mean(1) if lengths is None else memory.sum(1) / lengths.to(memory)[:, None]
         start = self.bridge(mean).tanh().repeat(self.gru.num_layers, 1, 1)
         fed = torch.cat([torch.full_like(target[:, :1], END), target[:, :-1]], 1)
@@ -118,24 +107,15 @@ def _gru(spec: dict[str, Any], hidden: int, bidirectional: bool) -> nn.GRU:
     )
 
 
-def _read(gru: nn.GRU, inputs: Tensor, lengths: Tensor | None, padding: float) -> Tensor:
-    states: Tensor
-    if lengths is None:
-        states = gru(inputs)[0]
-        return states
-    packed = nn.utils.rnn.pack_padded_sequence(inputs, lengths.cpu(), batch_first=True, enforce_sorted=False)
-    return nn.utils.rnn.pad_packed_sequence(gru(packed)[0], True, padding, inputs.shape[1])[0]
-
-
-def load(run: str | os.PathLike[str]) -> Model:
+def load(run: str | os.PathLike[str]) -> Any:
     """The model of a finished run, in evaluation mode, to extend or to export to ONNX."""
     folder = Path(run)
     if not (folder / "model.safetensors").exists():
         raise FileNotFoundError(f"{folder} has no model.safetensors; name the folder of a finished run")
     spec = tomllib.loads((folder / "job.toml").read_text(encoding="utf-8"))["model"]
-    kinds = {"language": NextToken, "classifier": Classifier, "recommender": Recommender, "translator": Translator}
+    kinds = {"language": NextToken, "classifier": Classifier, "recommender": Recommender, "translator": Translator, "reader": Reader}
     make: Any = kinds[spec["kind"]]
-    model: Model = make(folder.absolute(), spec)
+    model: RunModule = make(folder.absolute(), spec)
     weights = safetensors.torch.load_file(folder / "model.safetensors")
     model.load_state_dict(({"output.weight": weights["embedding.weight"]} if spec["tied"] else {}) | weights)
     return model.eval()

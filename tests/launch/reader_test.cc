@@ -1,0 +1,182 @@
+#include <fmt/core.h>
+#include <zlib.h>
+#include <nlohmann/json.hpp>
+
+#include "library/congru/predictor.h"
+#include "tests/support/kind_jobs.h"
+#include "worker/data/answers.h"
+
+namespace congru::test {
+namespace {
+
+using Json = nlohmann::json;
+
+TEST(Answers, AreScoredAsSquadsScriptDoes) {
+  const auto scored = [](std::string_view answer, const std::vector<std::string_view>& right) {
+    const AnswerScore score = score_answer(answer, right);
+    return std::pair(score.exact_match, score.f1);
+  };
+  EXPECT_EQ(scored("The  Éiffel Tower!", {"a tower", "éiffel tower"}), std::pair(1.0, 1.0));
+  EXPECT_EQ(scored("U.S.", {"US"}), std::pair(1.0, 1.0));
+  EXPECT_EQ(scored("theatre", {"atre"}), std::pair(0.0, 0.0));
+  EXPECT_EQ(scored("red red cat dog", {"red bird", "fish"}), std::pair(0.0, 1.0 / 3));
+  // An article ends at any character that is not a letter or a digit, and only ASCII punctuation goes.
+  EXPECT_EQ(scored("the–end", {"–end"}), std::pair(1.0, 1.0));
+  EXPECT_EQ(scored("1–2", {"12"}), std::pair(0.0, 0.0));
+  EXPECT_EQ(scored("the", {"an"}), std::pair(1.0, 0.0));
+}
+
+TEST(Answers, AreFoundAtTheirStartOrElseAsWholeWords) {
+  const std::string passage = "Émile’s cart, an art; more art.";
+  const std::vector<Range> words = words_in(passage, TokenKind::kPunctuation);
+  ASSERT_EQ(words.size(), 11);
+  const auto found = [&](const std::string& answer, std::optional<Index> start) {
+    return answer_words(passage, words, {.answers = {answer}, .start = start});
+  };
+  EXPECT_EQ(found("art", {}), (Range{6, 1}));
+  EXPECT_EQ(found("art", 9), (Range{3, 1}));
+  EXPECT_EQ(found("art", 27), (Range{9, 1}));
+  EXPECT_EQ(found(" art ", 25), (Range{9, 1}));
+  EXPECT_EQ(found("mile’s", {}), (Range{0, 3}));
+  EXPECT_EQ(found("Art", 17), std::nullopt);
+}
+
+class Reader : public testing::Test {
+ protected:
+  Ended train(const std::string& run, const std::string& data, const Words& more = {}) {
+    return congru(Words{"train", job, "--out", sandbox / run} +
+                  set({"data.train=" + data, "data.valid=[]", "data.test=[]", "train.steps=2"}) + more);
+  }
+  Path trained() {
+    EXPECT_TRUE(succeeded(congru(Words{"train", job, "--out", sandbox / "run"} +
+                                 set({"train.epochs=30", "train.clip=5", "model.dropout=0"}))));
+    return sandbox / "run";
+  }
+
+  Sandbox sandbox;
+  std::string job = write_kind_job(sandbox, "reader");
+  Json squad = Json::parse(R"({"version": "1.1", "data": [{"title": "T", "paragraphs": [
+    {"context": "Red émeu, red cat", "qas": [
+      {"id": "a", "question": "Which?", "answers": [{"text": "cat", "answer_start": 14}, {"text": "red cat"}]},
+      {"id": "b", "question": "Which bird?", "answers": [{"text": "émeu", "answer_start": 4}]}]},
+    {"context": "A dog", "qas": [{"id": "c", "question": "Who?", "answers": [{"text": "dog"}]}]}]}]})");
+};
+
+TEST_F(Reader, LearnsAndGivesAnswersAsThePassageSpellsThem) {
+  const Path run = trained();
+  const Record test = events(run, "eval").back();
+  EXPECT_GT(test.numbers.at("exact_match"), 90);
+  const Ended scored = congru({"eval", run, sandbox / "test.tsv", "--json"});
+  EXPECT_EQ(parse_record(scored.out).numbers.at("f1"), test.numbers.at("f1"));
+
+  const std::string line = "émeu w1 , dark  blue\tWhich colour?";
+  EXPECT_EQ(congru({"predict", run}, line + "\n\n\tWhich?\n").out, "dark  blue\n\n\n");
+  const Json answer = Json::parse(congru({"predict", run, "--json"}, line + "\n").out);
+  EXPECT_EQ(answer["start"], 10);
+  EXPECT_EQ(answer["end"], 20);
+  EXPECT_GT(answer["score"], 0.5);
+  const Prediction prediction = Predictor(run, {.device = "cpu"}).predict(line);
+  EXPECT_EQ(prediction.text, "dark  blue");
+  EXPECT_EQ(prediction.span, (Prediction::Span{10, 20, answer["score"]}));
+
+  const Path table =
+      sandbox.write("asked.csv", "Question,Context\n\"Which\tanimal is it?\",\"w2 , Dog green\"\n");
+  EXPECT_EQ(congru({"predict", run, table}).out,
+            "Question,Context,prediction\n\"Which\tanimal is it?\",\"w2 , Dog green\",Dog\n");
+  const Ended named = congru({"predict", run, sandbox.write("asked.json", squad.dump()), "--json"});
+  EXPECT_EQ(std::ranges::count(named.out, '\n'), 3);
+  EXPECT_TRUE(named.out.starts_with(R"({"id":"a",)"));
+
+  // Training saw five words of a passage.
+  EXPECT_EQ(congru({"predict", run}, "w1 , w2 ! w3 , w4 ! w5 , Dog\tWhich animal is it?\n").out, "Dog\n");
+  EXPECT_TRUE(mentions(congru({"predict", run}, "Which colour?\n").err, {":1:", "no tab"}));
+  EXPECT_TRUE(
+      mentions(congru({"predict", run}, std::string(16'385, '!') + "\tWhich?\n").err, {":1:", "16,384"}));
+  EXPECT_TRUE(mentions(congru({"predict", run, "--top", "2"}, "").err, {"--top means nothing"}));
+}
+
+TEST_F(Reader, ReadsSquadsJsonAndTablesAlike) {
+  const std::string text = "\uFEFF" + squad.dump(2);
+  const Path zipped = sandbox / "squad.JSON.gz";
+  gzFile file = gzopen(zipped.c_str(), "wb");
+  gzwrite(file, text.data(), text.size());
+  gzclose(file);
+  ASSERT_TRUE(succeeded(train("json", sandbox.write("squad.json", squad.dump()))));
+  const std::string table =
+      "My questions\n\nAnswer;Question;Context;answer_start\r\ncat;Which?;Red émeu, red cat;14.0\r\nred "
+      "cat;Which?;Red émeu, red cat;\r\n;;;\r\n"
+      "émeu;Which bird?;Red émeu, red cat;4\r\ndog;Who?;A dog;\r\n";
+  for (const Path& data : {zipped, Path(sandbox.write("table.csv", table))}) {
+    const std::string run = "run" + data.extension().string();
+    ASSERT_TRUE(succeeded(train(run, data)));
+    EXPECT_TRUE(read_file(sandbox / run / "model.safetensors") ==
+                read_file(sandbox / "json/model.safetensors"))
+        << data;
+  }
+  const Json vocabulary = Json::parse(read_file(sandbox / "json/vocab.json"));
+  EXPECT_EQ(std::ranges::count(vocabulary["tokens"], "red"), 1);
+  EXPECT_EQ(std::ranges::count(vocabulary["tokens"], "Red"), 0);
+  EXPECT_EQ(std::ranges::count(vocabulary["characters"], "R"), 1);
+}
+
+TEST_F(Reader, CountsTheQuestionsThatItLeavesOutAndNamesTheFirstFew) {
+  std::string table = "passage,question,answer\na b,q,a\na b c d e f g,q,g\nc d,q,\n";
+  for (int row = 0; row < 4; ++row) table += fmt::format("x{} y,q,Y\n", row);
+  const Ended ended = train("run", sandbox.write("t.csv", table));
+  EXPECT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(
+      ended.err,
+      {"1 question to train on",
+       "1 question left out, since the answer lies beyond the first 5 tokens (train.length): t.csv:3",
+       "empty passage, question or answer: t.csv:4", "4 questions left out, since the passage does not hold",
+       "The first are t.csv:5, t.csv:6 and t.csv:7"}));
+  EXPECT_TRUE(mentions(train("none", sandbox.write("u.csv", "passage,question,answer\na,q,b\n")).err,
+                       {"no question can be used", "u.csv:2"}));
+}
+
+TEST_F(Reader, RefusesBrokenFilesAndKeysThatItHasNoUseFor) {
+  const auto refusal = [&](const std::string& data, const Words& more = {}) {
+    const Ended ended = train("refused", data, more);
+    EXPECT_EQ(ended.status, 2) << ended.err;
+    return ended.err;
+  };
+  EXPECT_TRUE(
+      mentions(refusal(sandbox.write("cut.json", "{\n\"data\": [")), {"cut.json is not JSON", "line 2"}));
+  EXPECT_TRUE(mentions(refusal(sandbox.write("other.json", R"([{"context": "a"}])")),
+                       {"has no questions", "paragraphs"}));
+  squad["data"][0]["paragraphs"][1].erase("context");
+  EXPECT_TRUE(mentions(refusal(sandbox.write("lacking.json", squad.dump())), {"article 1", "context"}));
+  EXPECT_TRUE(mentions(refusal(sandbox.write("start.csv", "passage,question,answer,start\na,q,a,first\n")),
+                       {"start.csv:2", "whole number"}));
+  for (const std::string key : {"model.tied=true", "model.samples=3", "train.smoothing=0.1",
+                                "data.tokens=subword", "model.bidirectional=false", "data.columns.label=x"})
+    EXPECT_TRUE(mentions(refusal(sandbox / "train.tsv", set({key})), {"reader"})) << key;
+  EXPECT_TRUE(
+      mentions(refusal(sandbox / "train.tsv", set({"model.kind=translator", "model.longest_answer=3"})),
+               {"is for a reader"}));
+}
+
+TEST_F(Reader, GoesOnFromAnEarlierRunWithNewWordsAndLetters) {
+  ASSERT_TRUE(succeeded(train("first", sandbox / "train.tsv", set({"model.character_hidden=4"}))));
+  const Path more = sandbox.write("more.csv", "passage,question,answer\nżubr żubr cat,Which?,cat\n");
+  ASSERT_TRUE(
+      succeeded(congru(Words{"train", more, "--from", sandbox / "first", "--out", sandbox / "second"} +
+                       set({"train.steps=0"}))));
+  const Tensors first = read_tensors(sandbox / "first/model.safetensors");
+  for (const auto& [name, values] : read_tensors(sandbox / "second/model.safetensors")) {
+    EXPECT_EQ(values.size() > first.at(name).size(), name.ends_with("embedding.weight")) << name;
+    EXPECT_TRUE(std::ranges::equal(first.at(name), std::span(values).first(first.at(name).size()))) << name;
+  }
+}
+
+TEST_F(Reader, HasAJobSuggestedForIt) {
+  const Ended ended =
+      congru({"init", sandbox.write("many.tsv", sample_table("reader", 400)), "--kind", "reader"});
+  EXPECT_TRUE(mentions(ended.out, {"A reader for 400 questions", "holdout"}));
+  EXPECT_TRUE(
+      succeeded(congru(Words{"train", sandbox.write("suggested.toml", ended.out), "--out", sandbox / "run"} +
+                       set({"train.steps=1"}))));
+}
+
+}  // namespace
+}  // namespace congru::test

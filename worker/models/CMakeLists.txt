@@ -1,0 +1,25 @@
+# Each kind NAME is the file NAME.cc here, which defines congru::NAME::make_kind(). The first is the default.
+set(kinds
+  language
+  classifier
+  recommender
+  translator
+  reader
+)
+
+# Gives the target all_kinds(), over the kinds that follow.
+function(congru_list_kinds target)
+  list(TRANSFORM ARGN REPLACE ".+" "namespace \\0 { std::unique_ptr<Kind> make_kind()@end@ }" OUTPUT_VARIABLE declarations)
+  list(TRANSFORM ARGN REPLACE ".+" "  kinds.push_back(\\0::make_kind())@end@" OUTPUT_VARIABLE entries)
+  foreach(part declarations entries)
+    list(JOIN ${part} "\n" ${part})
+    string(REPLACE "@end@" ";" ${part} "${${part}}")
+  endforeach()
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/all_kinds.cc.in ${target}_kinds.cc @ONLY)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${target}_kinds.cc)
+endfunction()
+
+congru_list_kinds(congru_worker ${kinds})
+set_target_properties(congru_worker PROPERTIES CONGRU_KINDS "${kinds}")
+list(TRANSFORM kinds APPEND .cc)
+target_sources(congru_worker PRIVATE ${kinds})

@@ -1,0 +1,37 @@
+#include "worker/tape/arena.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace congru {
+
+Index Arena::add(Index floats, Index time) {
+  // NVIDIA's quickest kernels want 256 bytes.
+  constexpr Index kAlignment = 64;
+  expect(blocks_.empty() || blocks_.back().first_time <= time, "blocks in the order of their times");
+  blocks_.push_back({round_up(floats, kAlignment), time, time});
+  return std::ssize(blocks_) - 1;
+}
+
+void Arena::keep_until(Index block, Index time) {
+  blocks_[block].last_time = std::max(blocks_[block].last_time, time);
+}
+
+// Each block takes the first gap that is large enough.
+Index Arena::lay_out() {
+  Index total = 0;
+  in_use_.clear();
+  in_use_.reserve(blocks_.size());
+  for (Block& block : blocks_) {
+    std::erase_if(in_use_, [&](const Block* other) { return other->last_time < block.first_time; });
+    auto next = in_use_.begin();
+    for (block.offset = 0; next != in_use_.end() && (*next)->offset < block.offset + block.floats; ++next)
+      block.offset = (*next)->offset + (*next)->floats;
+    in_use_.insert(next, &block);
+    total = std::max(total, block.offset + block.floats);
+  }
+  return total;
+}
+
+}  // namespace congru

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "base/index.h"
+
+namespace congru {
+
+// Lays out blocks of floats in one piece of memory. Blocks that are not needed at the same time share it.
+class Arena {
+ public:
+  void clear() { blocks_.clear(); }
+  // Returns the number of a block that is needed at that time.
+  Index add(Index floats, Index time);
+  void keep_until(Index block, Index time);
+  // Gives each block its offset, and returns the floats of the whole.
+  Index lay_out();
+  Index offset(Index block) const { return blocks_[block].offset; }
+
+ private:
+  struct Block {
+    Index floats;
+    Index first_time;
+    Index last_time;
+    Index offset = 0;
+  };
+
+  std::vector<Block> blocks_;
+  std::vector<const Block*> in_use_;  // By offset.
+};
+
+}  // namespace congru
