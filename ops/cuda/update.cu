@@ -11,12 +11,19 @@ void dropout(Stream& stream, const Dropout& dropout, ConstMatrix in, Matrix out)
 }
 
 void elementwise(Stream& stream, const Elementwise& task) {
-  const Elementwise whole = task.with_all_inputs();
-  each_element(stream, task.out.rows, task.out.cols, "elementwise", [=] __device__(Index row, Index col) {
-    const float value = whole.factor * value_of(whole.formula, whole.in[0].row(row)[col],
-                                                whole.in[1].row(row)[col], whole.in[2].row(row)[col]);
-    float& out = whole.out.row(row)[col];
-    out = whole.write == Write::kAdd ? out + value : value;
+  const std::array<ConstMatrix, 3> in = task.with_all_inputs().in;
+  const ConstMatrix first = in[0];
+  const ConstMatrix second = in[1];
+  const ConstMatrix third = in[2];
+  const Matrix out = task.out;
+  const Formula formula = task.formula;
+  const Write write = task.write;
+  const float factor = task.factor;
+  each_element(stream, out.rows, out.cols, "elementwise", [=] __device__(Index row, Index col) {
+    const float value =
+        factor * value_of(formula, first.row(row)[col], second.row(row)[col], third.row(row)[col]);
+    float& result = out.row(row)[col];
+    result = write == Write::kAdd ? result + value : value;
   });
 }
 

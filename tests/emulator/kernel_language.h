@@ -37,6 +37,7 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Par
   using Packed = Arguments<Parameters...>;
   static_assert((std::is_trivially_copy_constructible_v<Parameters> && ...), "arguments are copied as bytes");
   Packed packed(given...);
+  // GCC 12 clears the wrong bytes if padding follows an array of over 64 bytes, so no kernel takes one.
   __builtin_clear_padding(&packed);
   const auto bytes = std::as_bytes(std::span(&packed, 1));
   const auto invoke = [](void (*erased)(), const void* arguments) __attribute__((no_sanitize_address)) {

@@ -61,6 +61,8 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
       if (samples > 0 && (kind == "classifier" || kind == "reader")) continue;
       choose_kind(kind, 18);
       job.model.samples = samples;
+      // A reader's buffers also grow with the number of different words in a batch.
+      job.train.steps = kind == "reader" ? 32 : 12;
       const StepCounter counter = count();
       all += fmt::format("{}{}: {}\n", kind, samples > 0 ? ", sampled" : "", counter.summary());
       EXPECT_EQ(counter.in_last(&Counts::uploads, 3), 3) << kind;
@@ -70,13 +72,14 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
   }
   EXPECT_EQ(
       all,
-      "language: 39 launches, 1 up of 1384 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
-      "language, sampled: 51 launches, 1 up of 2528 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
-      "classifier: 53 launches, 1 up of 1336 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
-      "recommender: 41 launches, 1 up of 1184 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
-      "recommender, sampled: 53 launches, 1 up of 2224 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
-      "translator: 114 launches, 1 up of 1280 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
-      "translator, sampled: 126 launches, 1 up of 1976 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n");
+      "language: 46 launches, 1 up of 1384 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
+      "language, sampled: 60 launches, 1 up of 2528 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
+      "classifier: 53 launches, 1 up of 1232 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
+      "recommender: 41 launches, 1 up of 1176 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
+      "recommender, sampled: 55 launches, 1 up of 2216 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
+      "translator: 122 launches, 1 up of 1280 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
+      "translator, sampled: 136 launches, 1 up of 1976 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n"
+      "reader: 324 launches, 1 up of 4584 bytes, 3 down of 416 bytes, 1 waits, 0 collectives\n");
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
@@ -90,9 +93,9 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
   }
   EXPECT_EQ(
       all,
-      "1 GPUs, 2 servers: 41 launches, 17 up of 9940 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
-      "3 GPUs, 0 servers: 58 launches, 8 up of 2904 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
-      "3 GPUs, 2 servers: 52 launches, 20 up of 10468 bytes, 17 down of 7396 bytes, 7 waits, 4 "
+      "1 GPUs, 2 servers: 50 launches, 17 up of 9940 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
+      "3 GPUs, 0 servers: 67 launches, 8 up of 2904 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
+      "3 GPUs, 2 servers: 61 launches, 20 up of 10468 bytes, 17 down of 7396 bytes, 7 waits, 4 "
       "collectives\n");
 }
 

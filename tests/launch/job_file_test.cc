@@ -100,7 +100,8 @@ TEST_F(JobFile, AWrongValueIsRefusedWithItsLineAndWhatWouldDo) {
   EXPECT_TRUE(
       mentions(refusal("[train]\nsmoothing = 0.1", {"model.samples=3"}), {"job.toml:4:", "sampled softmax"}));
   EXPECT_TRUE(mentions(refusal("[train]\nkeep = 'best'"), {"job.toml:4:", "data.holdout"}));
-  EXPECT_TRUE(mentions(refusal("columns = { lable = 2 }", {"model.kind=classifier"}), {"job.toml:3:", "data.columns.label?"}));
+  EXPECT_TRUE(mentions(refusal("columns = { lable = 2 }", {"model.kind=classifier"}),
+                       {"job.toml:3:", "data.columns.label?"}));
   EXPECT_TRUE(
       mentions(refusal("columns = { item = 2 }", {"model.kind=classifier"}), {"job.toml:3:", "text, label"}));
   EXPECT_TRUE(mentions(refusal("valid = { source = 'job.toml' }"), {"job.toml:3:", "0 target files"}));
@@ -161,7 +162,8 @@ TEST_F(JobFile, ATranslatorsSidesAndSeveralColumnsSurviveBeingWritten) {
   EXPECT_TRUE(mentions(refusal("tokens = { source = 'word', target = 'char' }"),
                        {"job.toml:3:", "only a translator"}));
   EXPECT_TRUE(mentions(refusal("tokens = 'subword'\nmax_vocabulary = 100"), {"job.toml:4:", "at least 260"}));
-  EXPECT_TRUE(mentions(refusal("columns = { label = [1, 2] }", {"model.kind=classifier"}), {"job.toml:3:", "one column"}));
+  EXPECT_TRUE(mentions(refusal("columns = { label = [1, 2] }", {"model.kind=classifier"}),
+                       {"job.toml:3:", "one column"}));
 }
 
 TEST_F(JobFile, KeysThatClashAreRefused) {

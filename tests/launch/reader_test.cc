@@ -49,7 +49,7 @@ class Reader : public testing::Test {
   }
   Path trained() {
     EXPECT_TRUE(succeeded(congru(Words{"train", job, "--out", sandbox / "run"} +
-                                 set({"train.epochs=30", "train.clip=5", "model.dropout=0"}))));
+                                 set({"train.epochs=60", "train.clip=5", "model.dropout=0"}))));
     return sandbox / "run";
   }
 
