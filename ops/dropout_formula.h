@@ -8,15 +8,24 @@ namespace congru {
 // One Philox block gives 16 bits to each of this many features.
 constexpr Index kDropoutGroup = 8;
 
-CONGRU_HOST_DEVICE inline void drop_group(const Dropout& dropout, ConstMatrix in, Matrix out, Index row,
-                                          Index group) {
+CONGRU_HOST_DEVICE inline RandomBits dropout_counter(const Dropout& dropout, Index row, Index group) {
   const Index time = row / dropout.lanes.count;
   const Index lane = dropout.lanes.first + row % dropout.lanes.count;
+  return {{low_word(group), low_word(time), low_word(lane), low_word(dropout.step)}};
+}
+
+// A feature is kept if its 16 bits are at least this.
+constexpr std::uint32_t dropout_threshold(const Dropout& dropout) {
+  return static_cast<std::uint32_t>(dropout.rate * 65536.0F);
+}
+constexpr float dropout_gain(const Dropout& dropout) { return 1.0F / (1.0F - dropout.rate); }
+
+CONGRU_HOST_DEVICE inline void drop_group(const Dropout& dropout, ConstMatrix in, Matrix out, Index row,
+                                          Index group) {
   const RandomBits bits =
-      random_bits(dropout.seed, RandomUse::kDropout, dropout.site,
-                  {{low_word(group), low_word(time), low_word(lane), low_word(dropout.step)}});
-  const auto threshold = static_cast<std::uint32_t>(dropout.rate * 65536.0F);
-  const float gain = 1.0F / (1.0F - dropout.rate);
+      random_bits(dropout.seed, RandomUse::kDropout, dropout.site, dropout_counter(dropout, row, group));
+  const std::uint32_t threshold = dropout_threshold(dropout);
+  const float gain = dropout_gain(dropout);
   const Range features = chunk(in.cols, group * kDropoutGroup, kDropoutGroup);
   for (Index i = 0; i < features.count; ++i) {
     const bool kept = (bits.v[i / 2] >> (i % 2 * 16) & 0xFFFFU) >= threshold;

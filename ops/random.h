@@ -21,11 +21,16 @@ enum class RandomUse : std::uint32_t {
 };
 
 using RandomBits = r123::Philox4x32::ctr_type;
+using RandomKey = r123::Philox4x32::key_type;
 
 // `site` tells apart the places with one use, such as two parameters. It is below 2^24.
+CONGRU_HOST_DEVICE inline RandomKey random_key(std::uint32_t seed, RandomUse use, std::uint32_t site) {
+  return {{seed, static_cast<std::uint32_t>(use) << 24U | site}};
+}
+
 CONGRU_HOST_DEVICE inline RandomBits random_bits(std::uint32_t seed, RandomUse use, std::uint32_t site,
                                                  RandomBits counter) {
-  return r123::Philox4x32{}(counter, {{seed, static_cast<std::uint32_t>(use) << 24U | site}});
+  return r123::Philox4x32{}(counter, random_key(seed, use, site));
 }
 
 constexpr std::uint32_t low_word(Index value) { return static_cast<std::uint32_t>(value); }

@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "ops/bfloat16.h"
 #include "ops/cpu/gru.h"
-#include "ops/dropout_formula.h"
 #include "ops/int8_formula.h"
 #include "ops/linear.h"
 #include "ops/pooling_formulas.h"
@@ -183,10 +182,7 @@ void CpuDevice::add_rows(ChosenRows left, ChosenRows right, Matrix out) {
 }
 
 void CpuDevice::dropout(const Dropout& dropout, ConstMatrix in, Matrix out) {
-  const Index groups = divide_up(in.cols, kDropoutGroup);
-  each_row(in, [&](Index row) {
-    for (Index group = 0; group < groups; ++group) drop_group(dropout, in, out, row, group);
-  });
+  share_rows(in, [&](Range rows) { kernels_.dropout(dropout, in, out, rows); });
 }
 
 void CpuDevice::elementwise(const Elementwise& task) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "ops/dropout_formula.h"
 #include "ops/loss_formulas.h"
 #include "ops/top_formulas.h"
 
@@ -24,6 +25,7 @@ namespace {
 // Needs the vectors.
 #include "ops/formulas-inl.h"
 // Need the formulas.
+#include "ops/cpu/dropout-inl.h"
 #include "ops/cpu/gates-inl.h"
 #include "ops/cpu/product-inl.h"
 #include "ops/cpu/rows-inl.h"
@@ -42,6 +44,7 @@ Kernels kernels() {
           .sum_of_squares = sum_of_squares,
           .update = update,
           .elementwise = elementwise,
+          .dropout = dropout,
           .softmax = softmax,
           .softmax_backward = softmax_backward,
           .softmax_loss = softmax_loss,

@@ -56,6 +56,7 @@ struct Kernels {
   void (*update)(const Update& update, Range rows);
 
   void (*elementwise)(const Elementwise& task, Range rows);  // With all inputs.
+  void (*dropout)(const Dropout& dropout, ConstMatrix in, Matrix out, Range rows);
   void (*softmax)(float* scores, Index count);
   void (*softmax_backward)(const float* weights, float* gradient, Index count);
 

@@ -29,6 +29,10 @@ class LineSource final : public RequestSource {
     if (lines_.number() == 1)
       begins_with_header_ =
           line_names_columns(lines_.line(), job_.data.columns, job_.data.form.input_columns());
+    if (const Index inputs = job_.data.form.input_count; inputs > 1 && first_with_more_tabs_ == 0 &&
+                                                         job_.data.form.is(ExampleForm::kOwn) &&
+                                                         std::ranges::count(lines_.line(), '\t') >= inputs)
+      first_with_more_tabs_ = lines_.number();
     return Request{lines_.line(), lines_.number()};
   }
 
@@ -47,6 +51,11 @@ class LineSource final : public RequestSource {
           fmt::format("{} was read as lines, since no header has {}; choose the {}'s with --set "
                       "data.columns.{}=NAME, or add --lines",
                       name(), wanted_columns(), role(), role()));
+    } else if (first_with_more_tabs_ > 0) {
+      remarks.warnings.push_back(
+          fmt::format("{}:{}: the line has too many tabs, so what follows the last one was read as the {}; "
+                      "remove the other columns, or add --lines",
+                      name(), first_with_more_tabs_, job_.data.form.input_columns().back().key));
     }
   }
 
@@ -67,6 +76,7 @@ class LineSource final : public RequestSource {
   const Job& job_;
   InputOptions options_;
   bool begins_with_header_ = false;
+  Index first_with_more_tabs_ = 0;  // Than lie between a model's inputs. A line's number.
 };
 
 // From a file in a kind's own format. Each answer is a line, or an object with the request's name as its

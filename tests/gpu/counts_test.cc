@@ -79,7 +79,7 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
       "recommender, sampled: 55 launches, 1 up of 2216 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
       "translator: 122 launches, 1 up of 1280 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
       "translator, sampled: 136 launches, 1 up of 1976 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n"
-      "reader: 324 launches, 1 up of 4584 bytes, 3 down of 416 bytes, 1 waits, 0 collectives\n");
+      "reader: 324 launches, 1 up of 4680 bytes, 3 down of 416 bytes, 1 waits, 0 collectives\n");
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {

@@ -92,6 +92,8 @@ TEST_F(Reader, LearnsAndGivesAnswersAsThePassageSpellsThem) {
   EXPECT_TRUE(mentions(congru({"predict", run}, "Which colour?\n").err, {":1:", "no tab"}));
   EXPECT_TRUE(
       mentions(congru({"predict", run}, std::string(16'385, '!') + "\tWhich?\n").err, {":1:", "16,384"}));
+  EXPECT_TRUE(
+      mentions(congru({"predict", run}, "red\tWhich?\nred\tWhich?\tred\n").err, {":2:", "too many tabs"}));
   EXPECT_TRUE(mentions(congru({"predict", run, "--top", "2"}, "").err, {"--top means nothing"}));
 }
 
@@ -105,7 +107,7 @@ TEST_F(Reader, ReadsSquadsJsonAndTablesAlike) {
   const std::string table =
       "My questions\n\nAnswer;Question;Context;answer_start\r\ncat;Which?;Red émeu, red cat;14.0\r\nred "
       "cat;Which?;Red émeu, red cat;\r\n;;;\r\n"
-      "émeu;Which bird?;Red émeu, red cat;4\r\ndog;Who?;A dog;\r\n";
+      "dog;Who?;A dog;\r\némeu;Which bird?;Red émeu, red cat;4\r\n";
   for (const Path& data : {zipped, Path(sandbox.write("table.csv", table))}) {
     const std::string run = "run" + data.extension().string();
     ASSERT_TRUE(succeeded(train(run, data)));

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/devices.h"
+#include "ops/dropout_formula.h"
 #include "tests/support/devices.h"
 #include "tests/support/grid.h"
 
@@ -10,7 +11,7 @@ namespace {
 CONGRU_ON_EVERY_DEVICE(Dropouts);
 
 constexpr Index kSteps = 20;
-constexpr Index kFeatures = 203;
+constexpr Index kFeatures = 603;
 constexpr Dropout kDropout{.rate = 0.25F, .seed = 5, .site = 1, .step = 9, .lanes = {0, 10}};
 
 Grid mask_of(Device& device, const Dropout& dropout) {
@@ -36,6 +37,16 @@ TEST_P(Dropouts, MaskDoesNotDependOnSlicesOrDevice) {
     expected.values[at] = whole(row / 4 * 10 + 3 + row % 4, at % kFeatures);
   }
   EXPECT_TRUE(close(mask_of(device(), slice), expected, 0));
+}
+
+TEST_P(Dropouts, MaskIsThatOfTheFormula) {
+  std::vector<float> expected(kSteps * kDropout.lanes.count * kFeatures, 3);
+  const Matrix view{expected.data(), kSteps * kDropout.lanes.count, kFeatures};
+  for (Index row = 0; row < view.rows; ++row) {
+    for (Index group = 0; group * kDropoutGroup < kFeatures; ++group)
+      drop_group(kDropout, view, view, row, group);
+  }
+  EXPECT_TRUE(std::ranges::equal(mask_of(device(), kDropout).values, expected));
 }
 
 TEST_P(Dropouts, SeedSiteAndStepEachChangeTheMask) {

@@ -363,7 +363,8 @@ TEST(DryRun, FindsTheOperationsRowsAndMemoryOfAForwardPass) {
   EXPECT_EQ(std::ranges::count(plain.uses, Use{Operation::kElementwise}), 0);
   EXPECT_EQ(std::ranges::count(deep.uses, Use{Operation::kElementwise}), 1);
   // Backward needs each tanh's result.
-  EXPECT_EQ(deep.activation_floats.each_token - plain.activation_floats.each_token, 10 * 32);
+  EXPECT_EQ(deep.activation_floats.each_token - plain.activation_floats.each_token,
+            with_spare_room(Index{10} * 32));
 }
 
 }  // namespace

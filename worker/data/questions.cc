@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/wording.h"
@@ -93,10 +94,12 @@ void read_table(const Path& file, const DataSpec& data, std::vector<Passage>& pa
   enum { kPassage, kQuestion, kAnswer, kStart };
   TableReader table(file, data, question_columns());
   const auto text_in = [&](std::size_t role) { return replaced(std::string(table.cell(role)), '\0', " "); };
+  // The rows of one passage may be far apart, and it must still count once and be held out whole.
+  std::unordered_map<std::string, std::size_t> places;
   while (table.next()) {
-    if (std::string text = text_in(kPassage); passages.empty() || passages.back().text != text)
-      passages.push_back({std::move(text)});
-    std::vector<Question>& questions = passages.back().questions;
+    const auto [place, is_new] = places.try_emplace(text_in(kPassage), passages.size());
+    if (is_new) passages.push_back({place->first});
+    std::vector<Question>& questions = passages[place->second].questions;
     if (std::string text = text_in(kQuestion); questions.empty() || questions.back().text != text) {
       questions.push_back({.place = fmt::format("{}:{}", file.filename().string(), table.line()),
                            .text = std::move(text),

@@ -34,8 +34,7 @@ void choose_validation(const Chooser& choose, const Job& given, const ExampleCen
     share = 40 * census.spare >= census.examples ? std::min(50.0, thousandths) / 1000 : 0;
     choose("data.holdout", share,
            share > 0 ? "for validation" : "too many labels or items occur only once to spare any");
-    if (share > 0)
-      choose("data.holdout_rows", "spread", "from all over the data, and never the last of a label or item");
+    if (share > 0) choose("data.holdout_rows", "spread", "from all over the data");
   }
   if (!given.data.valid.empty() || share * static_cast<double>(census.examples) >= kFewestToChooseBy)
     choose("train.keep", "best", "the weights of the epoch with the best valid score");

@@ -255,9 +255,8 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
   if (found == 0 && !passages.empty()) {
     own.warnings.insert(own.warnings.end(), own.notes.begin(), own.notes.end());
     throw UsageError(
-        "no question can be used. {}. Each answer must be a part of its passage; check the columns, and "
-        "train.length",
-        fmt::join(own.warnings, ". "));
+        "no question can be used. {}. Each answer must be a part of its passage; check the columns{}",
+        fmt::join(own.warnings, ". "), training ? ", and train.length" : "");
   }
   std::ranges::copy(own.warnings, std::back_inserter(corpus.remarks.warnings));
   std::ranges::copy(own.notes, std::back_inserter(corpus.remarks.notes));
@@ -389,13 +388,13 @@ class KindWithoutNetwork : public Kind {
       census.examples += std::ssize(passage.questions);
       lengths.push_back(std::ssize(words_in(passage.text, given.data.tokens)));
     }
-    // A twentieth of the passages must be one or more.
+    // Whole passages are held out, and of fewer the share could round down to none.
     census.spare = lengths.size() >= 100 ? census.examples : 0;
     std::ranges::sort(lengths);
     choose("data.min_count", 2, "a word that occurs once becomes <unk>");
     choose.vocabulary_with_vectors(given, count_written_words(passages, given.data.tokens).seen.size(),
                                    100'000);
-    if (census.spare > 0) choose_validation(choose, given, census, 2'000);
+    if (census.spare > 0 || !given.data.valid.empty()) choose_validation(choose, given, census, 2'000);
     choose("model.dropout", census.examples < 20'000 ? 0.3 : 0.15, "raise it if the valid loss rises");
     if (!given.model.vectors.empty())
       choose("model.frozen", "embedding.weight", "so that words of the vectors alone stay comparable");

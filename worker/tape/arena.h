@@ -6,6 +6,9 @@
 
 namespace congru {
 
+// The floats to allocate for an arena. Batches differ a little, so that the next one most likely fits.
+constexpr Index with_spare_room(Index floats) { return floats + floats / 8; }
+
 // Lays out blocks of floats in one piece of memory. Blocks that are not needed at the same time share it.
 class Arena {
  public:

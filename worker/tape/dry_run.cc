@@ -17,7 +17,7 @@ struct Floats {
 };
 
 Floats floats_of(const Tape& tape) {
-  Floats floats{TapePlan().make(tape)};
+  Floats floats{with_spare_room(TapePlan().make(tape))};
   for (const Node& node : tape.nodes()) floats.activations += node.own_floats;
   for (std::size_t id = 0; id < tape.usages().size(); ++id) {
     const Index lookup = tape.usages()[id].lookup;

@@ -39,9 +39,9 @@ void TapeRunner::index_lookups(ParameterId id, Index node) {
 
 std::span<const Lookup> TapeRunner::prepare() {
   if (const Index floats = plan_.make(tape_); floats > arena_.cols()) {
-    // The old memory goes first. Batches differ a little, so there is some room to spare.
+    // The old memory goes first.
     arena_ = Dense(device_);
-    arena_.resize(1, floats + floats / 8);
+    arena_.resize(1, with_spare_room(floats));
   }
   next_node_ = 0;
   lookups_.clear();
