@@ -67,10 +67,12 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
   console.show_status("");
   const ScoreFormatter card(job, trained.lexicon());
   for (const std::string& warning : card.warnings(total)) console.warn(warning);
+  // A kind's own examples may each have several predictions.
+  const std::string amount = job.data.form.is(ExampleForm::kOwn)
+                                 ? counted(corpus[Split::kTest].size, corpus.unit)
+                                 : counted(total.tokens, corpus.unit == "token" ? "token" : "prediction");
   print_result(json ? card.json(trained.step(), Split::kTest, total)
-                    : fmt::format("{}, over {}{}", card.line(total),
-                                  counted(total.tokens, corpus.unit == "token" ? "token" : "prediction"),
-                                  card.label_table(total)));
+                    : fmt::format("{}, over {}{}", card.line(total), amount, card.label_table(total)));
   return 0;
 }
 

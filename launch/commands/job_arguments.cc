@@ -38,7 +38,8 @@ bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().str
 void warn_of_a_table(const Arguments& files, const Settings& settings) {
   const bool explained =
       settings.has("model.kind") || settings.has("model.from") || settings.mentions("data.columns");
-  if (explained || !is_named_as_table(files.front()) || is_named_as_json_lines(files.front())) return;
+  const bool has_fields = is_named_as_table(files.front()) || is_named_as_json(files.front());
+  if (explained || !has_fields || is_named_as_json_lines(files.front())) return;
   Console().warn(fmt::format("{} is read as plain text, for a {} model; for a table, add --kind {}",
                              files.front(), kind_named("")->rules().name, kind_names(1)));
 }

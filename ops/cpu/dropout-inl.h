@@ -3,7 +3,7 @@
 // Gives 16 bits to each feature of the groups from `first` on. It is Philox4x32-10, with a group in each
 // 64-bit lane. Only a lane's low half counts.
 HWY_INLINE void draw_groups(const Dropout& dropout, RandomBits counter, Index first, std::uint16_t* bits) {
-  const hn::Repartition<std::uint64_t, Tag> wide;
+  const hn::ScalableTag<std::uint64_t> wide;
   const hn::RebindToUnsigned<Tag> narrow;
   const auto times = [&](auto word, std::uint32_t factor) {
     return hn::MulEven(hn::BitCast(narrow, word), hn::Set(narrow, factor));
@@ -25,13 +25,13 @@ HWY_INLINE void draw_groups(const Dropout& dropout, RandomBits counter, Index fi
   const auto joined = [&](auto low, auto high) {
     return (low & hn::Set(wide, 0xFFFF'FFFFU)) | hn::ShiftLeft<32>(high);
   };
-  std::array<std::uint64_t, kLanes> in_order{};
+  std::array<std::uint64_t, round_up(kLanes, 2)> in_order{};
   hn::StoreInterleaved2(joined(word0, word1), joined(word2, word3), wide, in_order.data());
   std::memcpy(bits, in_order.data(), sizeof in_order);
 }
 
 void dropout(const Dropout& dropout, ConstMatrix in, Matrix out, Range rows) {
-  constexpr Index kDrawn = kLanes / 2 * kDropoutGroup;
+  constexpr Index kDrawn = divide_up(kLanes, 2) * kDropoutGroup;
   const hn::RebindToSigned<Tag> whole;
   const auto threshold = hn::Set(whole, static_cast<std::int32_t>(dropout_threshold(dropout)));
   const Real gain = real(dropout_gain(dropout));

@@ -54,7 +54,7 @@ class LineSource final : public RequestSource {
     } else if (first_with_more_tabs_ > 0) {
       remarks.warnings.push_back(
           fmt::format("{}:{}: the line has too many tabs, so what follows the last one was read as the {}; "
-                      "remove the other columns, or add --lines",
+                      "remove the other columns",
                       name(), first_with_more_tabs_, job_.data.form.input_columns().back().key));
     }
   }

@@ -41,7 +41,9 @@ TEST_P(AcrossDevices, LossesFollowTheCpus) {
 }
 
 TEST_P(AcrossDevices, AWorkerTrainsThroughServers) {
-  expect_close(losses("device", GetParam(), Words{"--servers", "2"} + set({"model.samples=11"})),
+  // Some of these replicas have no share of an evaluation.
+  const Words replicas = GetParam() == "cpu" ? Words{"--replicas", "4"} : Words{};
+  expect_close(losses("device", GetParam(), Words{"--servers", "2"} + replicas + set({"model.samples=11"})),
                losses("cpu", "cpu", set({"model.samples=11"})));
 }
 

@@ -31,14 +31,16 @@ TEST(Answers, AreFoundAtTheirStartOrElseAsWholeWords) {
   const std::vector<Range> words = words_in(passage, TokenKind::kPunctuation);
   ASSERT_EQ(words.size(), 11);
   const auto found = [&](const std::string& answer, std::optional<Index> start) {
-    return answer_words(passage, words, {.answers = {answer}, .start = start});
+    const auto place = find_answer(passage, words, {.answers = {answer}, .start = start});
+    return place ? std::optional(place->words) : std::nullopt;
   };
   EXPECT_EQ(found("art", {}), (Range{6, 1}));
   EXPECT_EQ(found("art", 9), (Range{3, 1}));
   EXPECT_EQ(found("art", 27), (Range{9, 1}));
   EXPECT_EQ(found(" art ", 25), (Range{9, 1}));
   EXPECT_EQ(found("mile’s", {}), (Range{0, 3}));
-  EXPECT_EQ(found("Art", 17), std::nullopt);
+  EXPECT_EQ(found("An\nArt", 17), (Range{5, 2}));
+  EXPECT_EQ(found("arts", 17), std::nullopt);
 }
 
 class Reader : public testing::Test {
@@ -108,7 +110,15 @@ TEST_F(Reader, ReadsSquadsJsonAndTablesAlike) {
       "My questions\n\nAnswer;Question;Context;answer_start\r\ncat;Which?;Red émeu, red cat;14.0\r\nred "
       "cat;Which?;Red émeu, red cat;\r\n;;;\r\n"
       "dog;Who?;A dog;\r\némeu;Which bird?;Red émeu, red cat;4\r\n";
-  for (const Path& data : {zipped, Path(sandbox.write("table.csv", table))}) {
+  const Json records = Json::parse(R"([
+    {"context": "Red émeu, red cat", "question": "Which?", "answers": {"text": ["cat"], "answer_start": [14]}},
+    {"passage": "A dog", "question": "Who?", "answer": "Dog"},
+    {"context": "Red émeu, red cat", "question": "Which bird?", "answers": {"text": ["émeu"]}}])");
+  std::string lines;
+  for (const Json& record : records) lines += "\n" + record.dump();
+  for (const Path& data :
+       {zipped, Path(sandbox.write("table.csv", table)), Path(sandbox.write("list.json", records.dump())),
+        Path(sandbox.write("lines.jsonl", lines))}) {
     const std::string run = "run" + data.extension().string();
     ASSERT_TRUE(succeeded(train(run, data)));
     EXPECT_TRUE(read_file(sandbox / run / "model.safetensors") ==
@@ -123,7 +133,7 @@ TEST_F(Reader, ReadsSquadsJsonAndTablesAlike) {
 
 TEST_F(Reader, CountsTheQuestionsThatItLeavesOutAndNamesTheFirstFew) {
   std::string table = "passage,question,answer\na b,q,a\na b c d e f g,q,g\nc d,q,\n";
-  for (int row = 0; row < 4; ++row) table += fmt::format("x{} y,q,Y\n", row);
+  for (int row = 0; row < 4; ++row) table += fmt::format("x{} y,q,z\n", row);
   const Ended ended = train("run", sandbox.write("t.csv", table));
   EXPECT_TRUE(succeeded(ended));
   EXPECT_TRUE(mentions(
@@ -136,6 +146,18 @@ TEST_F(Reader, CountsTheQuestionsThatItLeavesOutAndNamesTheFirstFew) {
                        {"no question can be used", "u.csv:2"}));
 }
 
+TEST_F(Reader, NoticesWrongStartsAndAScriptWithoutSpaces) {
+  const std::string table = sandbox.write(
+      "t.csv", "passage,question,answer,start\n他住在北京,哪里,北京,3\n他住在上海,哪里,上海,9\n");
+  EXPECT_TRUE(mentions(train("run", table).err,
+                       {"1 question with an answer that is not at its given start", "t.csv:3",
+                        "2 questions with an answer that begins or ends inside a token"}));
+  EXPECT_TRUE(mentions(congru({"eval", sandbox / "run", table}).out, {"over 2 questions"}));
+  EXPECT_TRUE(mentions(congru({"init", table, "--kind", "reader"}).out, {"tokens = \"char\""}));
+  EXPECT_TRUE(
+      mentions(congru({"init", sandbox.write("squad.json", squad.dump())}).err, {"add --kind", "reader"}));
+}
+
 TEST_F(Reader, RefusesBrokenFilesAndKeysThatItHasNoUseFor) {
   const auto refusal = [&](const std::string& data, const Words& more = {}) {
     const Ended ended = train("refused", data, more);
@@ -144,8 +166,12 @@ TEST_F(Reader, RefusesBrokenFilesAndKeysThatItHasNoUseFor) {
   };
   EXPECT_TRUE(
       mentions(refusal(sandbox.write("cut.json", "{\n\"data\": [")), {"cut.json is not JSON", "line 2"}));
-  EXPECT_TRUE(mentions(refusal(sandbox.write("other.json", R"([{"context": "a"}])")),
+  EXPECT_TRUE(mentions(refusal(sandbox.write("other.json", R"({"context": "a"})")),
                        {"has no questions", "paragraphs"}));
+  EXPECT_TRUE(
+      mentions(refusal(sandbox.write("list.json", R"([{"context": "a"}])")), {"record 1", "question"}));
+  EXPECT_TRUE(
+      mentions(refusal(sandbox.write("lines.jsonl", R"({"answers": []})")), {"lines.jsonl:1", "context"}));
   squad["data"][0]["paragraphs"][1].erase("context");
   EXPECT_TRUE(mentions(refusal(sandbox.write("lacking.json", squad.dump())), {"article 1", "context"}));
   EXPECT_TRUE(mentions(refusal(sandbox.write("start.csv", "passage,question,answer,start\na,q,a,first\n")),
@@ -171,10 +197,11 @@ TEST_F(Reader, GoesOnFromAnEarlierRunWithNewWordsAndLetters) {
   }
 }
 
+// Four of the rows repeat a question.
 TEST_F(Reader, HasAJobSuggestedForIt) {
   const Ended ended =
       congru({"init", sandbox.write("many.tsv", sample_table("reader", 400)), "--kind", "reader"});
-  EXPECT_TRUE(mentions(ended.out, {"A reader for 400 questions", "holdout"}));
+  EXPECT_TRUE(mentions(ended.out, {"A reader for 396 questions", "holdout"}));
   EXPECT_TRUE(
       succeeded(congru(Words{"train", sandbox.write("suggested.toml", ended.out), "--out", sandbox / "run"} +
                        set({"train.steps=1"}))));

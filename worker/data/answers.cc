@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/line_reader.h"
+#include "job/values.h"
 #include "worker/data/unicode.h"
 
 namespace congru {
@@ -35,6 +36,39 @@ double f1_of(std::vector<std::string> one, std::vector<std::string> other) {
              : 2.0 * static_cast<double>(shared.size()) / static_cast<double>(one.size() + other.size());
 }
 
+// Every byte keeps its place.
+std::string in_small_letters_on_one_line(std::string_view text) {
+  std::string plain = ascii_lowercase(std::string(text));
+  std::ranges::replace_if(
+      plain, [](char byte) { return byte == '\n' || byte == '\r' || byte == '\t'; }, ' ');
+  return plain;
+}
+
+// Of several places it takes the one nearest to the given start, since programs count characters in different
+// ways. Without a start, it takes the first that is whole words.
+std::optional<FoundAnswer> search(std::string_view passage, std::span<const Range> words,
+                                  std::string_view answer, std::optional<Index> start) {
+  std::optional<FoundAnswer> best;
+  Index best_distance = 0;
+  Index character = 0;
+  for (std::size_t last = 0, at = 0; !answer.empty() && (at = passage.find(answer, at)) != std::string::npos;
+       last = at++) {
+    character += characters_before(passage.substr(last), static_cast<Index>(at - last));
+    const Range bytes{static_cast<Index>(at), std::ssize(answer)};
+    const auto first = std::ranges::upper_bound(words, bytes.first, {}, &Range::end);
+    const auto end = std::ranges::lower_bound(words, bytes.end(), {}, &Range::first);
+    if (first >= end) continue;
+    const bool is_whole = first->first == bytes.first && (end - 1)->end() == bytes.end();
+    const Index distance = start ? std::abs(character - std::clamp<Index>(*start, 0, std::ssize(passage)))
+                           : is_whole ? 0
+                                      : 1;
+    if (best && distance >= best_distance) continue;
+    best = FoundAnswer{{first - words.begin(), end - first}, is_whole, start && distance > 0};
+    best_distance = distance;
+  }
+  return best;
+}
+
 }  // namespace
 
 std::vector<Range> words_in(std::string_view text, TokenKind tokens) {
@@ -58,31 +92,17 @@ Index characters_before(std::string_view text, Index byte) {
   return std::ranges::count_if(text.substr(0, byte), begins_character);
 }
 
-// Of several places it takes the one nearest to the given start, since programs count characters in different
-// ways. Without a start, it takes the first that is whole words.
-std::optional<Range> answer_words(const std::string& passage, std::span<const Range> words,
-                                  const Question& question) {
-  const std::string_view answer = question.answers.empty() ? "" : stripped(question.answers.front());
-  std::optional<Range> best;
-  Index best_distance = 0;
-  Index character = 0;
-  for (std::size_t last = 0, at = 0; !answer.empty() && (at = passage.find(answer, at)) != std::string::npos;
-       last = at++) {
-    character += characters_before(std::string_view(passage).substr(last), static_cast<Index>(at - last));
-    const Range bytes{static_cast<Index>(at), std::ssize(answer)};
-    const auto first = std::ranges::upper_bound(words, bytes.first, {}, &Range::end);
-    const auto end = std::ranges::lower_bound(words, bytes.end(), {}, &Range::first);
-    if (first >= end) continue;
-    const bool is_whole = first->first == bytes.first && (end - 1)->end() == bytes.end();
-    const Index distance =
-        question.start ? std::abs(character - std::clamp<Index>(*question.start, 0, std::ssize(passage)))
-        : is_whole     ? 0
-                       : 1;
-    if (best && distance >= best_distance) continue;
-    best = Range{first - words.begin(), end - first};
-    best_distance = distance;
-  }
-  return best;
+std::optional<FoundAnswer> find_answer(std::string_view passage, std::span<const Range> words,
+                                       const Question& question) {
+  if (question.answers.empty()) return std::nullopt;
+  const std::string_view given = question.answers.front();
+  const std::string_view answer = stripped(given);
+  std::optional<Index> start = question.start;
+  if (start && !answer.empty())
+    *start =
+        std::min<Index>(*start, std::ssize(passage)) + characters_before(given, answer.data() - given.data());
+  if (const std::optional<FoundAnswer> found = search(passage, words, answer, start)) return found;
+  return search(in_small_letters_on_one_line(passage), words, in_small_letters_on_one_line(answer), start);
 }
 
 AnswerScore score_answer(std::string_view answer, std::span<const std::string_view> right_answers) {

@@ -11,9 +11,16 @@ namespace congru {
 // Where each word of the text is, in bytes. Subwords count as whole words.
 std::vector<Range> words_in(std::string_view text, TokenKind tokens);
 
-// The words that the question's first answer touches. Nothing, if the passage does not hold that answer.
-std::optional<Range> answer_words(const std::string& passage, std::span<const Range> words,
-                                  const Question& question);
+struct FoundAnswer {
+  Range words;                // Those that it touches.
+  bool is_whole = true;       // It begins and ends with them.
+  bool is_misplaced = false;  // The question gives a start, and the answer is not there.
+};
+
+// The question's first answer, as it is spelt or else in another ASCII letter case or with other white space.
+// Nothing, if the passage does not hold it.
+std::optional<FoundAnswer> find_answer(std::string_view passage, std::span<const Range> words,
+                                       const Question& question);
 
 // The characters before that byte.
 Index characters_before(std::string_view text, Index byte);

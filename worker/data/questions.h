@@ -28,10 +28,7 @@ struct Passage {
 // A passage, a question, an answer and, if it is given, the answer's start.
 ColumnRoles question_columns();
 
-// By its extension, before any ".gz".
-bool is_named_as_squad(const Path& file);
-
-// Adds the file's passages. In a table, neighbouring rows may share a passage, and those that share their
+// Adds the file's passages. In a table, rows may share a passage, and neighbours that share their
 // question too are its different answers. Broken input is a UsageError.
 void read_passages(const Path& file, const DataSpec& data, std::vector<Passage>& passages, Remarks& remarks);
 

@@ -194,6 +194,8 @@ bool is_named_as_json_lines(const Path& path) {
   return extension_of(path) == ".jsonl" || extension_of(path) == ".ndjson";
 }
 
+bool is_named_as_json(const Path& path) { return extension_of(path) == ".json"; }
+
 bool is_named_as_table(const Path& path) {
   return extension_of(path) == ".csv" || extension_of(path) == ".tsv" || is_named_as_json_lines(path);
 }

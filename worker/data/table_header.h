@@ -36,6 +36,7 @@ struct TableHeader {
 // By its extension, before any ".gz".
 bool is_named_as_table(const Path& path);
 bool is_named_as_json_lines(const Path& path);
+bool is_named_as_json(const Path& path);
 
 // Finds the separator, the header below any title, and each role's columns. A column that is missing, or one
 // of two that would do, is a UsageError.

@@ -219,7 +219,8 @@ class ReaderPredictor final : public LinePredictor {
     if (tab == std::string_view::npos && !stripped(line).empty()) {
       throw UsageError(
           "{}: the line has no tab; give a passage, a tab and a question, or a table with the columns "
-          "passage and question",
+          "passage and question (name others with --set data.columns.passage=NAME --set "
+          "data.columns.question=NAME)",
           place);
     }
     Asked asked{.passage = line.substr(0, tab), .target = std::vector<TokenId>(kQuestion)};

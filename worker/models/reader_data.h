@@ -18,6 +18,7 @@
 #include "worker/data/example_corpus.h"
 #include "worker/data/example_reader.h"
 #include "worker/data/pretrained.h"
+#include "worker/data/table_header.h"
 #include "worker/data/unicode.h"
 #include "worker/init/example_choices.h"
 #include "worker/network.h"
@@ -179,6 +180,7 @@ class Faults {
   void add(const Question& question) {
     if (++count_ <= 3) places_.push_back(question.place);
   }
+  Index count() const { return count_; }
   void report(Split split, std::string_view finding, std::vector<std::string>& messages) const {
     if (count_ == 0) return;
     messages.push_back(fmt::format("{}: {} {}{} {}", name_of(split), counted(count_, "question"), finding,
@@ -201,6 +203,8 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
   Faults incomplete;
   Faults not_found;
   Faults beyond;
+  Faults inside_words;
+  Faults misplaced;
   Index found = 0;
   Index tokens = 0;
   Index unknown = 0;
@@ -218,14 +222,16 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
         incomplete.add(question);
         continue;
       }
-      const std::optional<Range> answer = answer_words(passage.text, words, question);
-      const bool is_beyond = training && answer && answer->end() > job.train.length;
+      const std::optional<FoundAnswer> answer = find_answer(passage.text, words, question);
+      if (answer && !answer->is_whole) inside_words.add(question);
+      if (answer && answer->is_misplaced) misplaced.add(question);
+      const bool is_beyond = training && answer && answer->words.end() > job.train.length;
       if (!answer || is_beyond) (answer ? beyond : not_found).add(question);
       if (training && (!answer || is_beyond)) continue;
       if (answer) {
         ++found;
-        target[kFirstWord] = answer->first;
-        target[kLastWord] = answer->end() - 1;
+        target[kFirstWord] = answer->words.first;
+        target[kLastWord] = answer->words.end() - 1;
       }
       out.add({input, target});
       if (training) {
@@ -243,11 +249,18 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
   corpus.check_unknown(split, unknown, tokens);
   Remarks own;
   incomplete.report(split, "left out, for an empty passage, question or answer", own.warnings);
-  not_found.report(
-      split,
-      training ? "left out, since the passage does not hold the answer as it is spelt"
-               : "scored but without a loss, since the passage does not hold the answer as it is spelt",
-      own.warnings);
+  not_found.report(split,
+                   training ? "left out, since the passage does not hold the answer"
+                            : "scored but without a loss, since the passage does not hold the answer",
+                   own.warnings);
+  misplaced.report(split, "with an answer that is not at its given start, so the nearest place counts",
+                   own.warnings);
+  // Any large set has a few.
+  if (20 * inside_words.count() > found)
+    inside_words.report(split,
+                        "with an answer that begins or ends inside a token, which the model cannot mark (for "
+                        "a script without spaces, set data.tokens = \"char\")",
+                        own.warnings);
   beyond.report(split,
                 fmt::format("left out, since the answer lies beyond the first {} (train.length)",
                             counted(job.train.length, "token")),
@@ -323,6 +336,18 @@ inline std::string choose_vocabularies(const Job& job, std::span<const Passage> 
   return add_pretrained_vectors(job, words.seen, words.counts, token_folder, corpus);
 }
 
+// As they do in a script without spaces.
+inline bool most_answers_lie_inside_words(std::span<const Passage> passages, TokenKind tokens) {
+  Index lead = 0;
+  for (const Passage& passage : passages.first(std::min<std::size_t>(passages.size(), 1000))) {
+    const std::vector<Range> words = words_in(passage.text, tokens);
+    for (const Question& question : passage.questions) {
+      if (const auto found = find_answer(passage.text, words, question)) lead += found->is_whole ? -1 : 1;
+    }
+  }
+  return lead > 0;
+}
+
 // Each word's log-probability to be the answer's first, and its last.
 class AnswerEnds {
  public:
@@ -379,9 +404,11 @@ class KindWithoutNetwork : public Kind {
   KindWithoutNetwork() : Kind(kind_rules()) {}
 
   std::string suggest(const Chooser& choose) const override {
-    const Job given = choose.job();
     Remarks made_again_later;
-    const std::vector<Passage> passages = passages_of(given.data, Split::kTrain, made_again_later);
+    const std::vector<Passage> passages = passages_of(choose.job().data, Split::kTrain, made_again_later);
+    if (most_answers_lie_inside_words(passages, choose.job().data.tokens))
+      choose("data.tokens", "char", "most answers begin or end inside a word");
+    const Job given = choose.job();
     ExampleCensus census;
     std::vector<Index> lengths;
     for (const Passage& passage : passages) {
@@ -435,7 +462,7 @@ class KindWithoutNetwork : public Kind {
   }
 
   std::optional<std::vector<NamedRequest>> requests_in(const Path& file, const Job& job) const override {
-    if (!is_named_as_squad(file)) return std::nullopt;
+    if (!is_named_as_json(file)) return std::nullopt;
     std::vector<Passage> passages;
     Remarks none;
     read_passages(file, job.data, passages, none);

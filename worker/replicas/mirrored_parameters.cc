@@ -23,14 +23,17 @@ void MirroredParameters::pull(const Slice& slice, std::span<const Lookup> lookup
 
 void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {
   joint_lookups_.clear();
-  const std::vector<Lookup>& wanted =
-      std::ranges::max(all, {}, [](MirroredParameters* one) { return one->lookups_.size(); })->lookups_;
   for (MirroredParameters* replica : all) replica->tables_.clear();
-  for (std::size_t at = 0; at < wanted.size(); ++at) {
-    const ParameterId table = wanted[at].table;
+  for (ParameterId table = 0; table < std::ssize(copies_); ++table) {
+    const auto wants_rows = [&](const MirroredParameters* replica) {
+      return std::ranges::count(replica->lookups_, table, &Lookup::table) > 0;
+    };
+    if (std::ranges::none_of(all, wants_rows)) continue;
     ids_.clear();
     for (MirroredParameters* replica : all) {
-      const Ids own = replica->lookups_.empty() ? Ids{} : replica->lookups_.at(at).index->distinct();
+      const Ids own = wants_rows(replica)
+                          ? std::ranges::find(replica->lookups_, table, &Lookup::table)->index->distinct()
+                          : Ids{};
       replica->tables_.push_back(table);
       replica->copies_[table].own_rows = {std::ssize(ids_), std::ssize(own)};
       ids_.insert(ids_.end(), own.begin(), own.end());

@@ -18,7 +18,7 @@ class MirroredParameters final : public Parameters {
   void pull(const Slice& slice, std::span<const Lookup> lookups) override;
   // For a replica that has finished its share of a slice, while others go on pulling.
   void rest() { lookups_.clear(); }
-  // On the first replica, once all have pulled from the same tables, or rest.
+  // On the first replica, once each has pulled or rests. In an evaluation, they may want different tables.
   void pull_for(std::span<MirroredParameters* const> all);
   // On every replica at once, when that has arrived.
   void distribute();
