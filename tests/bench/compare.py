@@ -242,7 +242,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parts = ["cpu", "tables", "reading", "store", "saves", "clicks", "ids"]
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)} (the default), bf16, gpu and links (as root)"
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"any of {', '.join(parts)} (the default), bf16, gpu and links (as root)",
     )
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")

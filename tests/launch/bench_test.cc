@@ -84,8 +84,7 @@ TEST(Bench, LinksAreMeasuredBothWays) {
   ASSERT_EQ(links.size(), 2);
   EXPECT_EQ(links[0]["from"], links[1]["to"]);
   for (const char* servers : {"0", "1"}) {
-    const Ended alone =
-        congru({"bench", "links", "--servers", servers, "--mebibytes", "1"});
+    const Ended alone = congru({"bench", "links", "--servers", servers, "--mebibytes", "1"});
     EXPECT_EQ(alone.status, 2);
     EXPECT_TRUE(mentions(alone.err, {"no links to measure", "--launcher"}));
   }

@@ -48,7 +48,10 @@ class Models(unittest.TestCase):
         self.assertAlmostEqual(loss, congru.evaluate(run, data, quiet=True)["loss"], delta=1e-4)
 
     def test_a_reader(self):
-        rows = [(f"Émile: {text.title()}!", f"After {text.split()[0]}?", text.title().split()[1]) for text in sentences(80, 1)]
+        rows = [
+            (f"Émile: {text.title()}!", f"After {text.split()[0]}?", text.title().split()[1])
+            for text in sentences(80, 1)
+        ]
         data = self.file("questions.tsv", ["passage\tquestion\tanswer", *("\t".join(row) for row in rows)])
         run = self.train(data, "reader", **{"model.character_hidden": 5})
         model = congru.torch.load(run)

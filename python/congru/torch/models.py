@@ -113,7 +113,13 @@ def load(run: str | os.PathLike[str]) -> Any:
     if not (folder / "model.safetensors").exists():
         raise FileNotFoundError(f"{folder} has no model.safetensors; name the folder of a finished run")
     spec = tomllib.loads((folder / "job.toml").read_text(encoding="utf-8"))["model"]
-    kinds = {"language": NextToken, "classifier": Classifier, "recommender": Recommender, "translator": Translator, "reader": Reader}
+    kinds = {
+        "language": NextToken,
+        "classifier": Classifier,
+        "recommender": Recommender,
+        "translator": Translator,
+        "reader": Reader,
+    }
     make: Any = kinds[spec["kind"]]
     model: RunModule = make(folder.absolute(), spec)
     weights = safetensors.torch.load_file(folder / "model.safetensors")

@@ -78,7 +78,9 @@ class Reader(RunModule):
         self.character_embedding = nn.Embedding(len(self._letter_ids), letter_width)
         self.character_gru = _both_ways(letter_width, letter_hidden)
         first_width = spec["embedding"] + 2 * letter_hidden + 2
-        self.encoder = nn.ModuleList(_both_ways(2 * hidden if at else first_width, hidden) for at in range(spec["layers"]))
+        self.encoder = nn.ModuleList(
+            _both_ways(2 * hidden if at else first_width, hidden) for at in range(spec["layers"])
+        )
         self.match = _GatedAttention(2 * hidden * spec["layers"], hidden, spec["dropout"])
         self.self_match = _GatedAttention(2 * hidden, hidden, spec["dropout"])
         self.summary = _Pointer(hidden, has_state=False)
