@@ -50,7 +50,7 @@ class Models(unittest.TestCase):
     def test_a_reader(self):
         rows = [
             (f"Émile: {text.title()}!", f"After {text.split()[0]}?", text.title().split()[1])
-            for text in sentences(80, 1)
+            for text in dict.fromkeys(sentences(80, 1))
         ]
         data = self.file("questions.tsv", ["passage\tquestion\tanswer", *("\t".join(row) for row in rows)])
         run = self.train(data, "reader", **{"model.character_hidden": 5})
