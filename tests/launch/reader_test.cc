@@ -111,7 +111,7 @@ TEST_F(Reader, ReadsSquadsJsonAndTablesAlike) {
       "cat;Which?;Red émeu, red cat;\r\n;;;\r\n"
       "dog;Who?;A dog;\r\némeu;Which bird?;Red émeu, red cat;4\r\n";
   const Json records = Json::parse(R"([
-    {"context": "Red émeu, red cat", "question": "Which?", "answers": {"text": ["cat"], "answer_start": [14]}},
+    {"context": "Red émeu, red cat", "question": "Which?", "answers": {"text": ["cat"], "answer_start": ["14"]}},
     {"passage": "A dog", "question": "Who?", "answer": "Dog"},
     {"context": "Red émeu, red cat", "question": "Which bird?", "answers": {"text": ["émeu"]}}])");
   std::string lines;

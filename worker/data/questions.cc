@@ -16,7 +16,9 @@ namespace {
 using Json = nlohmann::json;
 
 // The token folder keeps texts with a zero byte between them.
-std::string text_of(const Json& value) { return replaced(value.get_ref<const std::string&>(), '\0', " "); }
+std::string text_of(const Json& value) {
+  return value.is_number() ? value.dump() : replaced(value.get<std::string>(), '\0', " ");
+}
 
 // SQuAD has a list of answers, and Hugging Face's copies have a list for each field of the answers.
 Json answers_of(const Json& entry) {
@@ -37,7 +39,7 @@ Question question_of(const Json& entry, const std::string& file, Index number) {
   question.place = fmt::format("{} (question {})", file, excerpt(question.name));
   for (const Json& answer : answers_of(entry)) {
     if (const Json start = answer.value("answer_start", Json()); question.answers.empty() && !start.is_null())
-      question.start = start.get<Index>();
+      question.start = (start.is_string() ? Json::parse(text_of(start), nullptr, false) : start).get<Index>();
     question.answers.push_back(text_of(answer.at("text")));
   }
   return question;

@@ -192,6 +192,59 @@ class Faults {
   std::vector<std::string> places_;
 };
 
+struct SplitFaults {
+  // Returns whether the answer can serve as a target.
+  bool check(const Question& question, const std::optional<FoundAnswer>& answer, bool is_beyond) {
+    if (answer && !answer->is_whole) inside_words.add(question);
+    if (answer && answer->is_misplaced) misplaced.add(question);
+    if (!answer || is_beyond) {
+      (answer ? beyond : not_found).add(question);
+      return false;
+    }
+    ++found;
+    return true;
+  }
+
+  // If no question can be used, that is a UsageError.
+  void report(Split split, Index length, Remarks& remarks) const {
+    const bool training = split == Split::kTrain;
+    Remarks own;
+    incomplete.report(split, "left out, for an empty passage, question or answer", own.warnings);
+    not_found.report(split,
+                     training ? "left out, since the passage does not hold the answer"
+                              : "scored but without a loss, since the passage does not hold the answer",
+                     own.warnings);
+    misplaced.report(split, "with an answer that is not at its given start, so the nearest place counts",
+                     own.warnings);
+    // Any large set has a few.
+    if (20 * inside_words.count() > found)
+      inside_words.report(
+          split,
+          "with an answer that begins or ends inside a token, which the model cannot mark (for "
+          "a script without spaces, set data.tokens = \"char\")",
+          own.warnings);
+    beyond.report(split,
+                  fmt::format("left out, since the answer lies beyond the first {} (train.length)",
+                              counted(length, "token")),
+                  own.notes);
+    if (found == 0 && incomplete.count() + not_found.count() + beyond.count() > 0) {
+      own.warnings.insert(own.warnings.end(), own.notes.begin(), own.notes.end());
+      throw UsageError(
+          "no question can be used. {}. Each answer must be a part of its passage; check the columns{}",
+          fmt::join(own.warnings, ". "), training ? ", and train.length" : "");
+    }
+    std::ranges::copy(own.warnings, std::back_inserter(remarks.warnings));
+    std::ranges::copy(own.notes, std::back_inserter(remarks.notes));
+  }
+
+  Faults incomplete;
+  Faults not_found;
+  Faults beyond;
+  Faults inside_words;
+  Faults misplaced;
+  Index found = 0;
+};
+
 // Writes one split's examples, and returns their checksum. An evaluation's references are the passage and its
 // answers, with a zero byte after each.
 inline std::string write_split(const Job& job, std::span<const Passage> passages, Split split,
@@ -200,12 +253,7 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
   const bool training = split == Split::kTrain;
   ExampleWriter out(stem);
   ReferenceWriter references(stem);
-  Faults incomplete;
-  Faults not_found;
-  Faults beyond;
-  Faults inside_words;
-  Faults misplaced;
-  Index found = 0;
+  SplitFaults faults;
   Index tokens = 0;
   Index unknown = 0;
   for (const Passage& passage : passages) {
@@ -219,17 +267,13 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
       speller.append(question.text, words_in(question.text, job.data.tokens), target);
       check_length(std::max(std::ssize(input), std::ssize(target)), question.place);
       if (input.empty() || target.size() == kQuestion || question.answers.empty()) {
-        incomplete.add(question);
+        faults.incomplete.add(question);
         continue;
       }
       const std::optional<FoundAnswer> answer = find_answer(passage.text, words, question);
-      if (answer && !answer->is_whole) inside_words.add(question);
-      if (answer && answer->is_misplaced) misplaced.add(question);
       const bool is_beyond = training && answer && answer->words.end() > job.train.length;
-      if (!answer || is_beyond) (answer ? beyond : not_found).add(question);
-      if (training && (!answer || is_beyond)) continue;
+      if (!faults.check(question, answer, is_beyond) && training) continue;
       if (answer) {
-        ++found;
         target[kFirstWord] = answer->words.first;
         target[kLastWord] = answer->words.end() - 1;
       }
@@ -243,36 +287,11 @@ inline std::string write_split(const Job& job, std::span<const Passage> passages
       }
     }
   }
-  const std::string checksum = out.finish() + references.finish();
+  std::string checksum = out.finish() + references.finish();
   corpus[split].size = out.size();
   if (!training) corpus[split] = measure_evaluation(ExampleForm::kOwn, stem);
   corpus.check_unknown(split, unknown, tokens);
-  Remarks own;
-  incomplete.report(split, "left out, for an empty passage, question or answer", own.warnings);
-  not_found.report(split,
-                   training ? "left out, since the passage does not hold the answer"
-                            : "scored but without a loss, since the passage does not hold the answer",
-                   own.warnings);
-  misplaced.report(split, "with an answer that is not at its given start, so the nearest place counts",
-                   own.warnings);
-  // Any large set has a few.
-  if (20 * inside_words.count() > found)
-    inside_words.report(split,
-                        "with an answer that begins or ends inside a token, which the model cannot mark (for "
-                        "a script without spaces, set data.tokens = \"char\")",
-                        own.warnings);
-  beyond.report(split,
-                fmt::format("left out, since the answer lies beyond the first {} (train.length)",
-                            counted(job.train.length, "token")),
-                own.notes);
-  if (found == 0 && !passages.empty()) {
-    own.warnings.insert(own.warnings.end(), own.notes.begin(), own.notes.end());
-    throw UsageError(
-        "no question can be used. {}. Each answer must be a part of its passage; check the columns{}",
-        fmt::join(own.warnings, ". "), training ? ", and train.length" : "");
-  }
-  std::ranges::copy(own.warnings, std::back_inserter(corpus.remarks.warnings));
-  std::ranges::copy(own.notes, std::back_inserter(corpus.remarks.notes));
+  faults.report(split, job.train.length, corpus.remarks);
   return checksum;
 }
 
