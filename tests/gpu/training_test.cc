@@ -67,9 +67,8 @@ TEST_F(GpuTraining, ASampledSoftmaxAndAHalvedWireFollowTheCpu) {
   for (const std::string kind : {"recommender", "translator"}) {
     choose_kind(kind);
     job.model.samples = 4;
-    const std::string name(kind);
-    expect_close(figures("gpu" + name, {.servers = 2, .device = kCuda, .replicas = 3, .wire = Wire::kBf16}),
-                 figures("cpu" + name, {.servers = 2, .device = kCpu, .wire = Wire::kBf16}));
+    expect_close(figures("gpu" + kind, {.servers = 2, .device = kCuda, .replicas = 3, .wire = Wire::kBf16}),
+                 figures("cpu" + kind, {.servers = 2, .device = kCpu, .wire = Wire::kBf16}));
   }
 }
 
