@@ -56,7 +56,8 @@ struct Lost {
 struct Join {
   std::string host;
   std::string version;
-  Index agents = 1;  // That its launcher started together.
+  Index agents = 1;               // That its launcher started together.
+  std::string scheduler_address;  // At which it has reached the scheduler, if that is on another host.
 };
 struct Offer {
   Host found;

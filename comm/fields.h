@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 11;
+constexpr std::uint32_t kProtocolVersion = 12;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -33,7 +33,9 @@ void serialize(FrameArchive auto& archive, Host& host) {
           host.instruction_set, host.open_files, host.cpu_bfloat16);
 }
 void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnation, lost.how); }
-void serialize(FrameArchive auto& archive, Join& join) { archive(join.host, join.version, join.agents); }
+void serialize(FrameArchive auto& archive, Join& join) {
+  archive(join.host, join.version, join.agents, join.scheduler_address);
+}
 void serialize(FrameArchive auto& archive, Offer& offer) { archive(offer.found, offer.problem); }
 void serialize(FrameArchive auto& archive, Exited& exited) {
   archive(exited.peer, exited.how, UpTo{exited.status, Exited::kSucceeded});

@@ -10,7 +10,7 @@
 
 namespace congru {
 
-using Parts = std::vector<zmq::message_t>;
+using MessageParts = std::vector<zmq::message_t>;
 
 // cppzmq throws when a signal interrupts a call, and stopping and continuing a process is enough for that.
 template <class Call>
@@ -25,7 +25,7 @@ auto uninterrupted(const Call& call) {
 }
 
 // Returns false if the peer's connection is closed.
-inline bool send_parts(zmq::socket_t& socket, Parts& parts) {
+inline bool send_parts(zmq::socket_t& socket, MessageParts& parts) {
   try {
     for (zmq::message_t& part : parts) {
       const auto more = &part == &parts.back() ? zmq::send_flags::none : zmq::send_flags::sndmore;
@@ -39,8 +39,8 @@ inline bool send_parts(zmq::socket_t& socket, Parts& parts) {
 }
 
 // Empty if no message is there.
-inline Parts receive_parts(zmq::socket_t& socket) {
-  Parts parts;
+inline MessageParts receive_parts(zmq::socket_t& socket) {
+  MessageParts parts;
   do {
     zmq::message_t part;
     if (!uninterrupted([&] { return socket.recv(part, zmq::recv_flags::dontwait); })) return {};

@@ -45,7 +45,7 @@ void Gate::vouch_for(zmq::socket_t& caller, bool encrypt) const {
 }
 
 void Gate::answer() {
-  for (Parts request; (request = receive_parts(requests_)).size() > kFirstCredential;) {
+  for (MessageParts request; (request = receive_parts(requests_)).size() > kFirstCredential;) {
     const std::string_view mechanism = request[kMechanism].to_string_view();
     const std::string_view offered = request.back().to_string_view();
     const bool admitted = (mechanism == "CURVE" && Secret::matches(caller_.open, offered)) ||

@@ -1,6 +1,6 @@
 #include "comm/links.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

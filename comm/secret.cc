@@ -1,6 +1,6 @@
 #include "comm/secret.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sodium.h>
 
 #include <algorithm>

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "comm/addresses.h"
+#include "comm/caller.h"
 #include "comm/codec.h"
 #include "comm/frames.h"
 #include "comm/gate.h"
@@ -25,8 +26,8 @@ zmq::message_t lend(const Payload& payload) {
           [](void* /*data*/, void* share) { delete static_cast<Payload*>(share); }, new Payload(payload)};
 }
 
-Parts parts_of(const std::string& routing_id, const Frames& frames) {
-  Parts parts;
+MessageParts parts_of(const std::string& routing_id, const Frames& frames) {
+  MessageParts parts;
   if (!routing_id.empty()) parts.emplace_back(routing_id);
   parts.emplace_back(frames.fields);
   for (const Payload& payload : frames.payloads) parts.push_back(lend(payload));
@@ -83,7 +84,6 @@ class Sockets::Open {
     socket.set(zmq::sockopt::sndhwm, 0);
     socket.set(zmq::sockopt::rcvhwm, 0);
     socket.set(zmq::sockopt::maxmsgsize, kLargestFrame + kCurveOverhead);
-    socket.set(zmq::sockopt::reconnect_ivl, -1);
     socket.set(zmq::sockopt::backlog, static_cast<int>(4 * kMostTasks));
     if (type == zmq::socket_type::router) socket.set(zmq::sockopt::router_mandatory, true);
     return socket;
@@ -100,18 +100,18 @@ class Sockets::Open {
     handshakes.connect(kEvents);
   }
 
-  void count_bytes(const Parts& parts) {
+  void count_bytes(const MessageParts& parts) {
     for (const zmq::message_t& part : parts) bytes_moved += static_cast<Index>(part.size());
   }
 
   bool send(zmq::socket_t& socket, const std::string& routing_id, const Envelope& envelope) {
-    Parts parts = parts_of(routing_id, encode(envelope));
+    MessageParts parts = parts_of(routing_id, encode(envelope));
     count_bytes(parts);
     return send_parts(socket, parts);
   }
 
   void read_listener(zmq::socket_t& listener, Links& links) {
-    Parts parts;
+    MessageParts parts;
     for (int count = 0; count < kMessagesEachTurn && !(parts = receive_parts(listener)).empty(); ++count) {
       count_bytes(parts);
       std::string routing_id = parts.front().to_string();
@@ -122,7 +122,7 @@ class Sockets::Open {
         if (links.arrive(std::move(envelope))) routes[from] = {&listener, std::move(routing_id)};
       } catch (const Error& error) {
         refusal = error.what();
-        Parts answer = parts_of(parts.front().to_string(), version_frames());
+        MessageParts answer = parts_of(parts.front().to_string(), version_frames());
         send_parts(listener, answer);
       }
     }
@@ -131,7 +131,7 @@ class Sockets::Open {
   // An arrival may hang up on the peer, so the socket is looked for each time.
   void read_caller(TaskId peer, Links& links) {
     for (int count = 0; count < kMessagesEachTurn && callers.contains(peer); ++count) {
-      Parts parts = receive_parts(callers.at(peer));
+      MessageParts parts = receive_parts(callers.at(peer).socket());
       if (parts.empty()) return;
       count_bytes(parts);
       try {
@@ -148,7 +148,8 @@ class Sockets::Open {
   Gate gate;
   zmq::socket_t handshakes;
   std::list<zmq::socket_t> listeners;
-  std::map<TaskId, zmq::socket_t> callers;
+  std::map<TaskId, Caller> callers;
+  Index calls_made = 0;
   std::map<TaskId, Route> routes;
   std::optional<std::string> refusal;
   std::vector<zmq::pollitem_t> polled;
@@ -197,22 +198,25 @@ Index Sockets::listen_remotely(const std::string& interface, Range ports, bool e
 
 void Sockets::dial(TaskId peer, const std::string& endpoint, bool encrypt) {
   hang_up(peer);
-  zmq::socket_t socket = open_->make(zmq::socket_type::dealer);
   try {
+    zmq::socket_t& socket =
+        open_->callers
+            .try_emplace(peer, open_->context, open_->make(zmq::socket_type::dealer), ++open_->calls_made)
+            .first->second.socket();
     if (endpoint.starts_with("tcp:")) {
       socket.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
       open_->gate.vouch_for(socket, encrypt);
     }
     socket.connect(endpoint);
   } catch (const zmq::error_t& error) {
+    hang_up(peer);
     throw Error("cannot connect to {} at {}: {}", peer.name(), endpoint, error.what());
   }
-  open_->callers.emplace(peer, std::move(socket));
 }
 
 bool Sockets::transmit(const Envelope& envelope) {
   if (const auto caller = open_->callers.find(envelope.to.task); caller != open_->callers.end())
-    return open_->send(caller->second, {}, envelope);
+    return !caller->second.has_closed() && open_->send(caller->second.socket(), {}, envelope);
   const auto route = open_->routes.find(envelope.to.task);
   return route != open_->routes.end() &&
          open_->send(*route->second.listener, route->second.routing_id, envelope);
@@ -222,7 +226,7 @@ Index Sockets::bytes_moved() const { return open_->bytes_moved; }
 
 void Sockets::hang_up(TaskId peer) {
   open_->routes.erase(peer);
-  if (auto caller = open_->callers.extract(peer)) caller.mapped().set(zmq::sockopt::linger, 0);
+  if (auto caller = open_->callers.extract(peer)) caller.mapped().drop_unsent_messages();
 }
 
 void Sockets::poll(std::chrono::milliseconds timeout, Links& links) {
@@ -231,7 +235,7 @@ void Sockets::poll(std::chrono::milliseconds timeout, Links& links) {
     open.polled.push_back({socket.handle(), 0, ZMQ_POLLIN, 0});
   };
   open.polled.clear();
-  for (auto& caller : open.callers) watch(caller.second);
+  for (auto& caller : open.callers) watch(caller.second.socket());
   for (zmq::socket_t& listener : open.listeners) watch(listener);
   if (open.handshakes) {
     watch(open.gate.requests());

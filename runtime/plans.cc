@@ -1,6 +1,6 @@
 #include "runtime/plans.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -58,15 +58,14 @@ Plan plan_devices_here(Job job, Host here) {
   return plan_here(job, kind_of(job)->shapes(job, {}), here);
 }
 
-// The scheduler has a connection to each task and agent, a worker two files for each server, and a server a
+// The scheduler has a connection to each task and agent, a worker four files for each server, and a server a
 // connection to each worker and, while it loads, each shard's file.
 void check_open_files(const Job& job, const Host& host, Index checkpoint_files) {
   const ClusterSpec& cluster = job.cluster;
   const bool local = cluster.launcher == Launcher::kLocal;
   const Index own = local ? 24 : 32 + std::ssize(job.hosts);
-  const Index needed = local && cluster.servers == 0 ? 16 + checkpoint_files
-                                                     : own + cluster.workers + cluster.servers +
-                                                           std::max(cluster.servers, checkpoint_files);
+  const Index for_links = cluster.workers + cluster.servers + std::max(3 * cluster.servers, checkpoint_files);
+  const Index needed = local && cluster.servers == 0 ? 16 + checkpoint_files : own + for_links;
   if (host.open_files.value_or(needed) >= needed) return;
   throw PlacementError(
       "a process of this job needs up to {0} open files, but the limit on host {1} is {2}; raise the hard "

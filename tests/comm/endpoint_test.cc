@@ -11,7 +11,7 @@
 #include "comm/addresses.h"
 #include "comm/codec.h"
 #include "comm/socket_tuning.h"
-#include "tests/support/sandbox.h"
+#include "tests/support/program.h"
 
 // Real sockets, on loopback or in a folder.
 
@@ -82,6 +82,27 @@ TEST_P(AServersPort, TurnsAwayACallerWithoutCredentialsOrWithOnlyItsOpenKey) {
         zmq::send_flags::none));
     EXPECT_FALSE(await(server, 0.5));
   }
+}
+
+TEST_P(AServersPort, DeliversItsLastMessageToACallerThatLooksOnlyAfterItHasClosed) {
+  Sockets sockets(secret, kRun);
+  Links links(kRun, kWorker, sockets);
+  {
+    Endpoint closing(secret, kRun, kServer);
+    links.connect({kServer});
+    sockets.dial(kServer.task,
+                 remote_endpoint("127.0.0.1", closing.listen_remotely("127.0.0.1", {}, GetParam())),
+                 GetParam());
+    links.send(kServer.task, Probe{});
+    ASSERT_TRUE(await(closing));
+    closing.send(kWorker.task, Failed{"why it failed"});
+  }
+  // Sending finds that the connection is closed, and reads nothing.
+  ASSERT_TRUE(eventually([&] { return !sockets.transmit({.to = kServer, .message = Heartbeat{}}); }));
+  sockets.poll(std::chrono::milliseconds(0), links);
+  const std::optional<Incoming> last = links.next();
+  ASSERT_TRUE(last);
+  EXPECT_EQ(std::get<Failed>(last->message).reason, "why it failed");
 }
 
 TEST(Endpoint, TellsACallerOfAnotherVersionItsOwn) {

@@ -5,8 +5,8 @@
 namespace congru::test {
 namespace {
 
-constexpr RunId kRun = 7;
-constexpr Peer kWorker{worker_id(0), 5};
+constexpr RunId kLinksRun = 7;
+constexpr Peer kWorkerPeer{worker_id(0), 5};
 
 class SchedulersLinks : public testing::Test, public Transport {
  protected:
@@ -18,7 +18,7 @@ class SchedulersLinks : public testing::Test, public Transport {
   }
   void hang_up(TaskId /*peer*/) override {}
 
-  bool arrive(Index sequence, Message message = Ready{}, Peer from = kWorker, RunId run = kRun) {
+  bool arrive(Index sequence, Message message = Ready{}, Peer from = kWorkerPeer, RunId run = kLinksRun) {
     return links.arrive({run, from, {kScheduler}, sequence, 0, progress, std::move(message)});
   }
   // "." for each message, and the reason for a loss.
@@ -34,7 +34,7 @@ class SchedulersLinks : public testing::Test, public Transport {
     for (; tenths > 0; --tenths) links.pass_time(0.1);
   }
 
-  Links links{kRun, {kScheduler}, *this};
+  Links links{kLinksRun, {kScheduler}, *this};
   Index sent = 0;
   Index progress = 0;
   bool connected = true;
@@ -47,12 +47,12 @@ TEST_F(SchedulersLinks, DropARepeatAndEndAtAGap) {
 
 TEST_F(SchedulersLinks, IgnoreOtherRunsAndEarlierIncarnations) {
   EXPECT_TRUE(arrive(0));
-  EXPECT_FALSE(arrive(1, Ready{}, kWorker, kRun + 1));
-  EXPECT_FALSE(arrive(1, Ready{}, kWorker, 0));
-  EXPECT_FALSE(arrive(1, Ready{}, {kWorker.task, 4}));
+  EXPECT_FALSE(arrive(1, Ready{}, kWorkerPeer, kLinksRun + 1));
+  EXPECT_FALSE(arrive(1, Ready{}, kWorkerPeer, 0));
+  EXPECT_FALSE(arrive(1, Ready{}, {kWorkerPeer.task, 4}));
   EXPECT_EQ(heard(), ".");
   arrive(1);
-  links.disconnect(kWorker);
+  links.disconnect(kWorkerPeer);
   EXPECT_FALSE(arrive(2));
   EXPECT_EQ(heard(), "");
 }
