@@ -6,29 +6,62 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <optional>
+#include <random>
 #include <system_error>
 #include <thread>
 #include <utility>
 
-#include "base/error.h"
 #include "base/stopwatch.h"
 
 namespace congru {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kRemovedPrefix = ".removed-";
+
+// Opening a folder makes NFS check what it remembers of the names in it.
+void refresh_folders_above(const Path& path) {
+  std::error_code ignored;
+  Path folder;
+  for (const Path& part : fs::absolute(path, ignored).parent_path())
+    const fs::directory_iterator opened(folder /= part, ignored);
+}
+
+int open_descriptor(const Path& path, int flags) {
+  const auto attempt = [&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); };
+  const int descriptor = attempt();
+  if (descriptor >= 0 || (errno != ENOENT && errno != ESTALE)) return descriptor;
+  refresh_folders_above(path);
+  return attempt();
+}
+
+std::optional<ino_t> inode_of(const Path& path) {
+  struct stat status {};
+  return has_appeared(path) && ::stat(path.c_str(), &status) == 0 ? std::optional(status.st_ino)
+                                                                  : std::nullopt;
+}
+
+}  // namespace
 
 File File::open(const Path& path) { return {path, O_RDONLY, "open"}; }
 File File::create(const Path& path) { return {path, O_WRONLY | O_CREAT | O_TRUNC, "create"}; }
 File File::append(const Path& path) { return {path, O_WRONLY | O_CREAT | O_APPEND, "write"}; }
 
 File::File(Path path, int flags, const char* verb)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+    : path_(std::move(path)), flags_(flags), descriptor_(open_descriptor(path_, flags)) {
   if (descriptor_ < 0) fail(verb);
 }
 
 File::File(File&& other) noexcept
-    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+    : path_(std::move(other.path_)),
+      flags_(other.flags_),
+      descriptor_(std::exchange(other.descriptor_, -1)) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(path_, other.path_);
+  std::swap(flags_, other.flags_);
   std::swap(descriptor_, other.descriptor_);
   return *this;
 }
@@ -38,6 +71,8 @@ File::~File() {
 }
 
 void File::fail(const char* verb) const {
+  if (errno == ESTALE)
+    throw StaleFile("cannot {} {}: another host has removed or replaced it", verb, path_.string());
   const std::string reason = std::generic_category().message(errno);
   throw Error("cannot {} {}: {}", verb, path_.string(), reason);
 }
@@ -59,8 +94,14 @@ void File::read(Index offset, std::span<std::byte> bytes) const {
 }
 
 void File::write(std::span<const std::byte> bytes) {
+  const auto attempt = [&] { return TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size())); };
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    ssize_t count = attempt();
+    // A log that was removed on another host starts again.
+    if (count < 0 && errno == ESTALE && (flags_ & O_APPEND) != 0) {
+      *this = append(path_);
+      count = attempt();
+    }
     if (count < 0) fail("write");
     bytes = bytes.subspan(count);
   }
@@ -68,6 +109,10 @@ void File::write(std::span<const std::byte> bytes) {
 
 void File::sync() {
   if (::fsync(descriptor_) != 0) fail("write");
+}
+
+void File::close() {
+  if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) fail("write");
 }
 
 File::Lock File::lock() {
@@ -81,23 +126,60 @@ File::Lock File::lock() {
 }
 
 std::string read_file(const Path& path) {
-  const File file = File::open(path);
-  std::string text(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(text)));
-  return text;
+  constexpr int kAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      const File file = File::open(path);
+      std::string text(file.size(), '\0');
+      file.read(0, std::as_writable_bytes(std::span(text)));
+      return text;
+    } catch (const StaleFile&) {
+      if (attempt == kAttempts) throw;
+    }
+  }
+}
+
+bool has_appeared(const Path& path) {
+  refresh_folders_above(path);
+  return fs::exists(path);
+}
+
+void rename_path(const Path& from, const Path& to) {
+  const std::optional<ino_t> moved = inode_of(from);
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error && !(moved && moved == inode_of(to)))
+    throw Error("cannot rename {} to {}: {}", from.string(), to.string(), error.message());
+}
+
+void remove_folder(const Path& folder) {
+  const Path parent = fs::absolute(folder).parent_path();
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent, error)) {
+    if (entry.path().filename().string().starts_with(kRemovedPrefix)) fs::remove_all(entry.path(), error);
+  }
+  fs::remove_all(folder, error);
+  if (error) rename_path(folder, parent / fmt::format("{}{:x}", kRemovedPrefix, std::random_device()()));
+}
+
+void sync_folder(const Path& folder) {
+  // Some network file systems have no such call.
+  if (const File opened = File::open(folder); ::fsync(opened.descriptor()) != 0 && errno != EINVAL)
+    throw Error("cannot write {}: {}", folder.string(), std::generic_category().message(errno));
 }
 
 Path draft_of(const Path& path) { return Path(path) += ".partial"; }
 
 void publish(const Path& path) {
-  std::filesystem::rename(draft_of(path), path);
-  File::open(std::filesystem::absolute(path).parent_path()).sync();
+  rename_path(draft_of(path), path);
+  sync_folder(fs::absolute(path).parent_path());
 }
 
 void write_atomically(const Path& path, std::string_view text) {
   File draft = File::create(draft_of(path));
   draft.write(text);
   draft.sync();
+  draft.close();
   publish(path);
 }
 

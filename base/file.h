@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "base/index.h"
 
 namespace congru {
@@ -33,6 +34,8 @@ class File {
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   void sync();
+  // NFS may report a full disk or a quota only now, so whoever needs what was written must call this.
+  void close();
   // For as long as the file is open. It waits a moment, since a process that was just killed may still hold
   // it.
   enum class Lock : std::uint8_t { kTaken, kHeldElsewhere, kUnsupported };
@@ -43,14 +46,32 @@ class File {
   [[noreturn]] void fail(const char* verb) const;
 
   Path path_;
+  int flags_;
   int descriptor_;
+};
+
+// On NFS, another host has removed or replaced a file that this one had open.
+class StaleFile : public Error {
+ public:
+  using Error::Error;
 };
 
 std::string read_file(const Path& path);
 
+// Whether it exists. NFS remembers for a minute that a name was missing, so this asks again.
+bool has_appeared(const Path& path);
+// On NFS, a rename can be done and still be reported as failed.
+void rename_path(const Path& from, const Path& to);
+// With its contents. NFS keeps a file that is still open, so then the folder only gets a hidden name, and a
+// later call beside it removes it.
+void remove_folder(const Path& folder);
+// Makes the names in it last through a crash.
+void sync_folder(const Path& folder);
+
 // Where to write what `publish` will make `path`.
 Path draft_of(const Path& path);
-// Renames the synced draft to `path`, so that a crash leaves either the old file or the whole new one.
+// Renames the draft, which is synced and closed, to `path`, so that a crash leaves either the old file or the
+// whole new one.
 void publish(const Path& path);
 void write_atomically(const Path& path, std::string_view text);
 

@@ -121,6 +121,7 @@ void SafetensorsWriter::write(std::span<const float> values) {
 std::string SafetensorsWriter::finish() {
   expect(values_left_ == 0, "as many values as the header announced");
   draft_.sync();
+  draft_.close();
   publish(path_);
   return checksum_.digest();
 }

@@ -29,15 +29,15 @@ class ContactFile {
   Path path_;
 };
 
-// For a file that another host may just have made.
-bool has_appeared(const Path& path);
 // Its `run` is 0 if the file is missing or unreadable.
 SchedulerContact read_contact(const RunFolder& folder);
 
 std::optional<Secret> secret_in_environment();
-// A file that others may read is a UsageError.
-Secret read_secret(const Path& path);
+// Kubernetes lets the group read every file of a volume that has an fsGroup.
+enum class SecretReaders : bool { kOwner, kOwnerAndGroup };
+// A file that anyone else may read is a UsageError.
+Secret read_secret(const Path& path, SecretReaders readers);
 // The secret in the run folder. The first call makes it.
-Secret secret_in(const RunFolder& folder);
+Secret secret_in(const RunFolder& folder, SecretReaders readers);
 
 }  // namespace congru

@@ -27,7 +27,7 @@ Settings RunRecord::settings() const {
 }
 
 std::optional<RunRecord> RunFolder::read_record() const {
-  if (!fs::exists(record())) return std::nullopt;
+  if (!has_appeared(record())) return std::nullopt;
   try {
     const auto document = nlohmann::json::parse(read_file(record()));
     if (const int format = document.at("format"); format > kRunFormat) {
@@ -54,7 +54,7 @@ bool RunFolder::owns(const Path& path) const {
   const Path real = fs::weakly_canonical(fs::absolute(path));
   return std::ranges::any_of(
       std::vector{job(), vocabulary(), input_subwords(), target_subwords(), model(), metrics(), tasks(),
-                  checkpoints(), secret(), contact(), tokens(), record()},
+                  checkpoints(), secret(), contact(), ended_deployment(), tokens(), record()},
       [&](const Path& own) {
         const Path start = fs::weakly_canonical(fs::absolute(own));
         return std::ranges::mismatch(start, real).in1 == start.end();
@@ -72,11 +72,11 @@ void RunFolder::check_vacant() const {
 }
 
 FolderLock::FolderLock(const RunFolder& folder) : folder_(folder) {
-  const Path lock_file = fs::absolute(folder.root()) / ".lock";
+  const Path lock_file = fs::absolute(folder.lock());
   try {
     Path path;
     for (const Path& part : lock_file) {
-      if (!fs::exists(path /= part)) made_.emplace_front(path, TemporaryPath::Removal::kIfEmpty);
+      if (!has_appeared(path /= part)) made_.emplace_front(path, TemporaryPath::Removal::kIfEmpty);
     }
     fs::create_directories(folder.root());
     lock_ = File::append(lock_file);
@@ -87,7 +87,7 @@ FolderLock::FolderLock(const RunFolder& folder) : folder_(folder) {
     throw UsageError("{}; choose another --out", error.what());
   }
   lock();
-  fs::remove_all(new_tokens_.emplace(new_tokens()).path());
+  remove_folder(new_tokens_.emplace(new_tokens()).path());
   fs::create_directory(new_tokens());
 }
 
@@ -102,13 +102,16 @@ void FolderLock::lock() {
 
 FolderLock::~FolderLock() {
   new_tokens_.reset();
+  // The lock's file goes while it is locked. NFS keeps it in the folder until it is closed.
+  if (!made_.empty()) made_.pop_front();
+  lock_.reset();
   while (!made_.empty()) made_.pop_front();
 }
 
 void FolderLock::commit() {
   for (TemporaryPath& path : made_) path.keep();
-  fs::remove_all(folder_.tokens());
-  fs::rename(new_tokens(), folder_.tokens());
+  remove_folder(folder_.tokens());
+  rename_path(new_tokens(), folder_.tokens());
 }
 
 }  // namespace congru

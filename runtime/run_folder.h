@@ -35,6 +35,8 @@ class RunFolder : public RunFiles {
   Path tensorboard() const { return root() / "tensorboard"; }
   Path secret() const { return root() / "secret"; }
   Path contact() const { return root() / "scheduler.json"; }
+  Path ended_deployment() const { return root() / "kubernetes.json"; }
+  Path lock() const { return root() / ".lock"; }
 
   // Nothing if no run has begun here. One in a later format is a UsageError.
   std::optional<RunRecord> read_record() const;

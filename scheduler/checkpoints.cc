@@ -30,7 +30,7 @@ std::string checksum_of(nlohmann::json manifest) {
 }
 
 nlohmann::json read_manifest(const Path& path) {
-  if (!fs::exists(path)) throw Damaged("it has no {}, so it was never finished", kManifest);
+  if (!has_appeared(path)) throw Damaged("it has no {}, so it was never finished", kManifest);
   // Copying and printing JSON recurse, so a deep one would overflow the stack.
   const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/,
                           const nlohmann::json& /*value*/) {
@@ -68,7 +68,7 @@ Path Checkpoints::folder_of(Index step) const {
 
 std::vector<Index> Checkpoints::steps_newest_first() const {
   std::vector<Index> steps;
-  if (!fs::exists(folder_)) return steps;
+  if (!has_appeared(folder_)) return steps;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with(kFolderPrefix)) continue;
@@ -98,7 +98,7 @@ Checkpoint Checkpoints::read(Index step) const {
                               best->at("kept")};
   for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
     const Path path = folder_of(step) / shard_name(shard);
-    if (!fs::exists(path)) throw Damaged("{} is missing", shard_name(shard));
+    if (!has_appeared(path)) throw Damaged("{} is missing", shard_name(shard));
     if (Checksum().add(File::open(path)).digest() != checkpoint.checksums[shard]) {
       throw Damaged("{} does not match its checksum", shard_name(shard));
     }
@@ -112,6 +112,8 @@ Checkpoint Checkpoints::verified(Index step) const {
     return read(step);
   } catch (const Damaged& damage) {
     fault = damage.what();
+  } catch (const StaleFile& stale) {
+    fault = stale.what();
   } catch (const nlohmann::json::exception&) {
     fault = fmt::format("{} cannot be read", kManifest);
   }
@@ -152,7 +154,7 @@ Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
 
 std::optional<Index> Checkpoints::newest_step() const {
   for (const Index step : steps_newest_first()) {
-    if (fs::exists(folder_of(step) / kManifest)) return step;
+    if (has_appeared(folder_of(step) / kManifest)) return step;
   }
   return std::nullopt;
 }
@@ -176,16 +178,17 @@ std::vector<std::string> Checkpoints::begin(Index step, Index shards) const {
 
 void Checkpoints::finish(const Checkpoint& checkpoint, const std::vector<std::string>& drafts) const {
   const std::vector<std::string> names = files(checkpoint);
-  for (std::size_t shard = 0; shard < names.size(); ++shard) fs::rename(drafts.at(shard), names[shard]);
-  for (const Path& folder : {folder_of(checkpoint.step), folder_}) File::open(folder).sync();
+  for (std::size_t shard = 0; shard < names.size(); ++shard) rename_path(drafts.at(shard), names[shard]);
+  for (const Path& folder : {folder_of(checkpoint.step), folder_}) sync_folder(folder);
   commit(checkpoint);
 }
 
 void Checkpoints::abandon(Index step) const noexcept {
-  // A server that is still saving may add or remove its file meanwhile.
-  std::error_code error;
-  for (int attempt = 0; attempt == 0 || (error && attempt < 4); ++attempt)
-    fs::remove_all(folder_of(step), error);
+  try {
+    remove_folder(folder_of(step));
+  } catch (const std::exception&) {
+    // It has no manifest, so it is never loaded, and a later checkpoint removes it.
+  }
 }
 
 void Checkpoints::commit(const Checkpoint& checkpoint) const {
@@ -215,8 +218,9 @@ void Checkpoints::keep_only(const std::set<Index>& steps) const {
 }
 
 void Checkpoints::remove(Index step) const {
+  if (!has_appeared(folder_of(step) / ".")) return;
   fs::remove(folder_of(step) / kManifest);
-  fs::remove_all(folder_of(step));
+  remove_folder(folder_of(step));
 }
 
 }  // namespace congru

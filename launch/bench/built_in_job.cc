@@ -1,6 +1,6 @@
 #include "launch/bench/built_in_job.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -43,6 +43,7 @@ void write_text(Index words, const Path& path) {
     file.write(text);
     text.clear();
   }
+  file.close();
 }
 
 }  // namespace

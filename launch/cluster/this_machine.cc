@@ -32,7 +32,7 @@ std::string folder_problem(const RunFolder& folder, RunId run) {
           ::access(folder.root().c_str(), F_OK) == 0 ? "it has other files" : "it does not exist");
     }
   }
-  if (::access(folder.logs().c_str(), W_OK) == 0) return "";
+  if (has_appeared(folder.logs()) && ::access(folder.logs().c_str(), W_OK) == 0) return "";
   return fmt::format(
       "it may not write in the run folder {}; run as one user on every host, and mount it for writing",
       folder.root().string());

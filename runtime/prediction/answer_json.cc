@@ -1,6 +1,6 @@
 #include "runtime/prediction/answer_json.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "runtime/prediction/request_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "runtime/prediction/table_writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

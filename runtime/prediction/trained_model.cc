@@ -1,6 +1,6 @@
 #include "runtime/prediction/trained_model.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <charconv>
 
@@ -52,7 +52,7 @@ std::optional<Index> number_in(const Metadata& metadata, const std::string& key)
 
 Job trained_job(const RunFolder& folder, const Settings& overrides) {
   for (const Path& needed : {folder.job(), folder.vocabulary()}) {
-    if (!fs::is_regular_file(needed)) {
+    if (!has_appeared(needed) || !fs::is_regular_file(needed)) {
       throw UsageError("{} is not a run folder: it has no {}; name a folder that `congru train` wrote",
                        folder.root().string(), needed.filename().string());
     }
@@ -89,7 +89,7 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
   };
   const RunRecord record = folder.read_record().value_or(RunRecord{});
   const Checkpoints checkpoints(folder.checkpoints(), record.job, record.fingerprint);
-  const bool exported = fs::exists(folder.model());
+  const bool exported = has_appeared(folder.model());
   const Metadata metadata = exported ? SafetensorsReader(folder.model()).metadata() : Metadata{};
   const std::optional<Index> exported_step = number_in(metadata, kStepMetadata);
   // Weights that do not say their step were put there by the user, and are wanted.

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "comm/sockets.h"
@@ -14,7 +15,7 @@ using Json = nlohmann::ordered_json;
 
 // A crash or a full disk can leave half a line, which no reader of JSON lines would get past.
 File without_torn_line(const Path& path) {
-  if (std::filesystem::exists(path)) {
+  if (has_appeared(path)) {
     const File file = File::open(path);
     Index size = file.size();
     for (std::byte last{}; size > 0; --size) {
@@ -26,8 +27,13 @@ File without_torn_line(const Path& path) {
   return File::append(path);
 }
 
-std::string endpoint_of(const Address& address) {
-  if (!address.hosts.empty()) return remote_endpoint(address.hosts.front(), address.port);
+// A server on the scheduler's host is listed at the scheduler's address, which is known to work.
+std::string endpoint_of(const Address& address, const Address& of_scheduler) {
+  if (!address.hosts.empty()) {
+    const bool beside_it =
+        !of_scheduler.hosts.empty() && std::ranges::count(address.hosts, of_scheduler.hosts.front()) > 0;
+    return remote_endpoint((beside_it ? of_scheduler : address).hosts.front(), address.port);
+  }
   return address.socket.empty() ? "" : local_endpoint(address.socket);
 }
 
@@ -40,7 +46,7 @@ void list_tasks(const RunFolder& folder, const Address& of_scheduler,
     tasks.push_back({{"name", task.id.name()},
                      {"host", task.host},
                      {"pid", task.hello.pid},
-                     {"address", endpoint_of(task.hello.address)}});
+                     {"address", endpoint_of(task.hello.address, of_scheduler)}});
   };
   add({kScheduler, host_name(), {::getpid(), of_scheduler}});
   for (const RunningTask& task : running) add(task);

@@ -21,6 +21,7 @@ class Metrics {
   void step(const StepReport& report);
   void evaluation(const std::string& json);
   void lost(TaskId task);
+  void close() { file_.close(); }
 
  private:
   File file_;

@@ -1,6 +1,6 @@
 #include "runtime/reports/progress.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

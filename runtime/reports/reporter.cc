@@ -1,6 +1,6 @@
 #include "runtime/reports/reporter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace congru {
 
@@ -59,6 +59,19 @@ void Reporter::rolled_back(Index step) {
   board_.go_back_to(step);
   console_.say(step == 0 ? "going back to the start"
                          : fmt::format("going back to the checkpoint of step {}", step));
+}
+
+void Reporter::close_files() {
+  // The checkpoints and the model are whole, so the run has not failed.
+  const auto close = [&](auto& log) {
+    try {
+      log.close();
+    } catch (const Error& error) {
+      console_.warn(fmt::format("{}; its last lines may be missing", error.what()));
+    }
+  };
+  close(metrics_);
+  close(board_);
 }
 
 void Reporter::say_what_limited() {

@@ -32,6 +32,7 @@ class Reporter final : public Observer {
   void noted(const std::string& line) override { console_.say(line); }
 
   // Once the run is finished or interrupted.
+  void close_files();
   void say_what_limited();
   void print_results() const;
 

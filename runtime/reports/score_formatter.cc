@@ -1,6 +1,6 @@
 #include "runtime/reports/score_formatter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 #include <nlohmann/json.hpp>
 

@@ -16,6 +16,7 @@ class TensorBoard {
   void add(Index step, std::string_view group, const std::vector<Figure>& figures);
   // TensorBoard then hides what this file and earlier ones say of later steps.
   void go_back_to(Index step);
+  void close() { file_.close(); }
 
  private:
   void write(std::string_view event);

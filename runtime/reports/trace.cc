@@ -90,6 +90,7 @@ Trace::~Trace() {
   try {
     end_present();
     file_.write(unwritten_ + "\n]\n");
+    file_.close();
   } catch (const std::exception& error) {
     console_.warn(fmt::format("the trace is not whole: {}", error.what()));
   }

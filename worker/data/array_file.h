@@ -32,6 +32,7 @@ class ArrayWriter {
   // Returns the checksum of the values.
   std::string finish() {
     flush();
+    file_.close();
     return checksum_.digest();
   }
 
