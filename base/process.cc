@@ -20,12 +20,14 @@ namespace congru {
 
 namespace {
 
-void inherit_environment(std::vector<std::string>& variables) {
-  const std::vector<std::string> own = variables;
+void inherit_environment(Command& command) {
+  const std::vector<std::string> own = command.environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name(*entry, std::strcspn(*entry, "=") + 1);
-    if (std::ranges::none_of(own, [&](const std::string& set) { return set.starts_with(name); }))
-      variables.emplace_back(*entry);
+    if (std::ranges::none_of(own, [&](const std::string& set) { return set.starts_with(name); }) &&
+        std::ranges::none_of(command.not_inherited,
+                             [&](const std::string& start) { return name.starts_with(start); }))
+      command.environment.emplace_back(*entry);
   }
 }
 
@@ -43,7 +45,7 @@ Process::Process(Command command) : own_group_(command.own_group) {
   const int input = ::memfd_create("input", MFD_CLOEXEC);
   int error =
       ::pwrite(input, command.input.data(), command.input.size(), 0) == std::ssize(command.input) ? 0 : errno;
-  inherit_environment(command.environment);
+  inherit_environment(command);
 
   constexpr int kAppend = O_WRONLY | O_CREAT | O_APPEND;
   posix_spawn_file_actions_t files;

@@ -15,8 +15,9 @@ struct Command {
   Path output;                         // Appended to.
   Path errors = output;
   std::string input;
-  std::vector<std::string> environment;  // "NAME=value", on top of this process's.
-  bool own_group = false;                // Out of reach of signals to this process's group.
+  std::vector<std::string> environment;    // "NAME=value", on top of this process's.
+  bool own_group = false;                  // Out of reach of signals to this process's group.
+  std::vector<std::string> not_inherited;  // How the names of the variables begin that it does not get.
 };
 
 // For a child that was reaped elsewhere, as happens where SIGCHLD is ignored. It is no exit, and so no

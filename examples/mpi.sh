@@ -1,6 +1,6 @@
 #!/bin/sh
 # mpi.sh HOSTFILE JOB.toml [FLAGS...]
-# Rank 0 becomes the scheduler, and every rank an agent.
+# Congru runs the mpirun in your PATH, Open MPI's or MPICH's, to start an agent on each host.
 hostfile=$1
 shift
-exec mpirun --hostfile "$hostfile" --map-by ppr:1:node "$(command -v congru)" train --launcher mpi "$@"
+exec congru train --launcher mpi --hostfile "$hostfile" "$@"

@@ -1,6 +1,6 @@
 #include "scheduler/host_registry.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sysexits.h>
 
 #include <algorithm>
@@ -39,6 +39,7 @@ HostRegistry::Event HostRegistry::on(TaskId agent, const Join& join) {
   }
   if (std::ssize(agents_) >= kMostHosts)
     return refuse(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
+  if (reached_at_.empty()) reached_at_ = join.scheduler_address;
   launched_ = std::max(launched_, join.agents);
   if (knows(join.host)) {
     if (join.agents > 1) ++duplicates_;

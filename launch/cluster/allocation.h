@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,11 +23,19 @@ std::optional<Rank> slurm_rank();
 // scheduler and the others its agents.
 std::optional<Rank> train_rank(Launcher launcher);
 
+// In a heterogeneous job of Slurm's, each host has this label, with the number of its component.
+constexpr const char* kHetGroupLabel = "het_group";
+// Empty in any other job. A node that is in several components counts to the first.
+std::vector<Host> hosts_of_het_groups();
+// The GPUs that the allocation has on each node that has any, as srun's --gres takes them.
+std::map<std::string, std::string> gpus_by_node();
 // Empty outside an allocation.
 std::vector<Host> slurm_hosts();
 std::optional<Index> allocated_cores();
 // As the scheduler's list of hosts has it.
 std::string own_host_name();
+// Whether the `mpirun` in PATH is MPICH's, which takes other flags than Open MPI's.
+bool mpirun_is_hydra();
 
 // Undoes a launcher's binding to a core. Control groups still apply.
 void use_every_core();

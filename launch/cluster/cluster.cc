@@ -1,6 +1,8 @@
 #include "launch/cluster/cluster.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/version.h"
@@ -22,7 +24,8 @@ constexpr double kRemarkSeconds = 10;
 Secret secret_for(const ClusterSpec& cluster, const RunFolder& folder) {
   if (cluster.launcher == Launcher::kLocal) return Secret::draw();
   const std::optional<Secret> given = secret_in_environment();
-  return given ? *given : secret_in(folder);
+  const bool in_pod = cluster.launcher == Launcher::kKubernetes;
+  return given ? *given : secret_in(folder, in_pod ? SecretReaders::kOwnerAndGroup : SecretReaders::kOwner);
 }
 
 // Numeric, or empty for every interface.
@@ -32,7 +35,8 @@ std::string interface_of(const ClusterSpec& cluster) {
   if (addresses.empty())
     throw Error("cluster.listen names {}, which does not resolve; write an address of this host",
                 cluster.listen.host);
-  return addresses.front();
+  const auto reachable = std::ranges::find_if_not(addresses, is_loopback);
+  return reachable == addresses.end() ? addresses.front() : *reachable;
 }
 
 Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId run) {
@@ -71,6 +75,8 @@ Cluster::Cluster(const ClusterSpec& cluster, const std::vector<Host>& hosts, con
   const std::string address = joinable(address_);
   contact_file_.emplace(folder, SchedulerContact{run_, address});
   launches_.emplace(cluster, launches_for(cluster, hosts, {address, secret_, fs::absolute(folder.logs())}));
+  if (cluster.launcher == Launcher::kKubernetes)
+    console.say("the agents are the pods that `congru manifest` has printed for this job");
   if (cluster.launcher != Launcher::kManual) return;
   const bool in_file = !secret_in_environment();
   console.say(fmt::format("start an agent on {}{}:", hosts.size() > 1 ? "each host" : "the host",
@@ -89,6 +95,12 @@ Address Cluster::listen(const std::vector<Host>& hosts) {
   const std::string interface = interface_of(cluster_);
   const Index given = cluster_.listen.port;
   const Index port = network_.listen_remotely(interface, given != 0 ? Range{given, 1} : cluster_.ports, true);
+  // Debian and Ubuntu give a host's own name the address 127.0.1.1.
+  if (is_loopback(interface) && cluster_.listen.host != interface && cluster_.listen.host != "localhost") {
+    console_.warn(fmt::format(
+        "cluster.listen names {}, which is {} here, so no other host can reach it; write an address instead",
+        cluster_.listen.host, interface));
+  }
   if (!interface.empty()) return {"", {interface}, port};
   std::vector<std::string> preferred{host_name()};
   if (!hosts.empty())
@@ -136,8 +148,9 @@ std::vector<Host> Cluster::wait_for_agents() {
     if (watch.seconds() > cluster_.start_seconds) {
       throw Error("{} did not join within {} seconds; {}, or raise cluster.start_seconds", awaited,
                   cluster_.start_seconds,
-                  cluster_.launcher == Launcher::kManual ? "run the `congru join` lines above"
-                                                         : "see the logs in the run folder");
+                  cluster_.launcher == Launcher::kManual       ? "run the `congru join` lines above"
+                  : cluster_.launcher == Launcher::kKubernetes ? "see `kubectl describe pods`"
+                                                               : "see the logs in the run folder");
     }
     if (watch.seconds() > remark_at) {
       console_.say("waiting for " + awaited);
@@ -153,6 +166,9 @@ std::vector<Host> Cluster::wait_for_agents() {
     if (cluster_.launcher == Launcher::kManual) console_.say(fmt::format("host {} has joined", host));
     if (!remark.empty()) console_.warn(remark);
   }
+  // tasks.json gives the first of this host's addresses.
+  std::ranges::stable_partition(address_.hosts,
+                                [&](const std::string& own) { return own == registry_.reached_at(); });
   return registry_.hosts();
 }
 

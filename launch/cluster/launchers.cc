@@ -1,11 +1,12 @@
 #include "launch/cluster/launchers.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <map>
 
 #include "base/wording.h"
 #include "launch/cluster/allocation.h"
@@ -70,18 +71,17 @@ Launch of_every_host(Words words, const Invitation& invitation) {
            .own_group = true}};
 }
 
-Launch through_srun(const ClusterSpec& cluster, const Invitation& invitation,
-                    const std::vector<Host>& hosts) {
-  Words names;
-  std::ranges::transform(hosts, std::back_inserter(names), &Host::name);
+Launch through_srun(const ClusterSpec& cluster, const Invitation& invitation, const Words& nodes,
+                    const Words& own_flags) {
   // Each agent gets all that its node has in the allocation, and one's death does not end the others.
   Words words{"srun",
-              fmt::format("--nodes={}", hosts.size()),
-              fmt::format("--ntasks={}", hosts.size()),
+              fmt::format("--nodes={}", nodes.size()),
+              fmt::format("--ntasks={}", nodes.size()),
               "--ntasks-per-node=1",
-              fmt::format("--nodelist={}", fmt::join(names, ",")),
+              fmt::format("--nodelist={}", fmt::join(nodes, ",")),
               "--whole",
               "--overlap",
+              "--mem=0",
               "--cpu-bind=none",
               "--gpu-bind=none",
               "--mpi=none",
@@ -91,25 +91,83 @@ Launch through_srun(const ClusterSpec& cluster, const Invitation& invitation,
               "--no-kill",
               "--kill-on-bad-exit=0",
               "--wait=0"};
+  append(words, own_flags);
   append(words, join_words(program_of(cluster), cluster, invitation, ""));
-  return of_every_host(words, invitation);
+  Launch launch = of_every_host(words, invitation);
+  // srun reads these as options. They describe the allocation's tasks, and conflict with one agent a node.
+  launch.command.not_inherited = {"SLURM_CPU_BIND",
+                                  "SLURM_CPUS_PER_",
+                                  "SLURM_DIST",
+                                  "SLURM_EXACT",
+                                  "SLURM_EXCLUSIVE",
+                                  "SLURM_GPU_BIND",
+                                  "SLURM_GPUS=",
+                                  "SLURM_GPUS_HET_",
+                                  "SLURM_GPUS_PER_",
+                                  "SLURM_GRES",
+                                  "SLURM_HINT",
+                                  "SLURM_MEM_",
+                                  "SLURM_NPROCS",
+                                  "SLURM_NTASKS",
+                                  "SLURM_PTY_",
+                                  "SLURM_THREADS_PER_CORE",
+                                  "SLURM_TRES_",
+                                  "SRUN_CPUS_PER_TASK",
+                                  "SRUN_ERROR",
+                                  "SRUN_OUTPUT",
+                                  "PMI_"};
+  return launch;
+}
+
+// One srun for each component of a heterogeneous job, and for each number of GPUs. Unless it names the GPUs,
+// an agent gets only those of one task.
+std::vector<Launch> through_slurm(const ClusterSpec& cluster, const Invitation& invitation,
+                                  const std::vector<Host>& hosts) {
+  const std::vector<Host> labelled = hosts_of_het_groups();
+  const std::map<std::string, std::string> gpus = gpus_by_node();
+  std::map<Words, Words> nodes_by_flags;
+  for (const Host& host : hosts) {
+    Words flags;
+    if (const auto found = std::ranges::find(labelled, host.name, &Host::name); found != labelled.end())
+      flags.push_back("--het-group=" + found->labels.at(kHetGroupLabel));
+    if (gpus.contains(host.name)) flags.push_back("--gres=" + gpus.at(host.name));
+    nodes_by_flags[flags].push_back(host.name);
+  }
+  std::vector<Launch> launches;
+  for (const auto& [flags, nodes] : nodes_by_flags)
+    launches.push_back(through_srun(cluster, invitation, nodes, flags));
+  return launches;
 }
 
 Launch through_mpirun(const ClusterSpec& cluster, const Invitation& invitation,
                       const std::vector<Host>& hosts) {
-  Words words{"mpirun", "--bind-to", "none", "--stdin", "none"};
-  if (hosts.empty()) {
-    append(words, {"--map-by", "ppr:1:node", "-x", kSecretVariable});
-    append(words, join_words(program_of(cluster), cluster, invitation, ""));
+  // MPICH's passes on the whole environment, and gives its hosts to the programs in turn.
+  const bool hydra = mpirun_is_hydra();
+  Words words = hydra ? Words{"mpirun", "-bind-to", "none", "-genvall", "-ppn", "1"}
+                      : Words{"mpirun", "--bind-to", "none", "--stdin", "none"};
+  Words addresses;
+  for (const Host& host : hosts) addresses.push_back(host.address.empty() ? host.name : host.address);
+  if (hydra && !hosts.empty()) append(words, {"-hosts", fmt::format("{}", fmt::join(addresses, ","))});
+  if (!hydra && hosts.size() > 1) words.emplace_back("--oversubscribe");
+  if (!hydra && hosts.empty()) append(words, {"--map-by", "ppr:1:node", "-x", kSecretVariable});
+  if (hosts.empty()) append(words, join_words(program_of(cluster), cluster, invitation, ""));
+  for (std::size_t at = 0; at < hosts.size(); ++at) {
+    if (at > 0) words.emplace_back(":");
+    append(words, {"-n", "1"});
+    if (!hydra) append(words, {"--host", addresses[at], "-x", kSecretVariable});
+    append(words, join_words(program_of(cluster), cluster, invitation, hosts[at].name));
   }
-  for (const Host& host : hosts) {
-    if (&host != hosts.data()) words.emplace_back(":");
-    append(words,
-           {"-n", "1", "--host", host.address.empty() ? host.name : host.address, "-x", kSecretVariable});
-    append(words, join_words(program_of(cluster), cluster, invitation, host.name));
-  }
-  if (hosts.size() > 1) words.insert(words.begin() + 1, "--oversubscribe");
   return of_every_host(words, invitation);
+}
+
+Host without_address(Host host) {
+  host.address.clear();
+  return host;
+}
+
+Launch with_second_try(Launch launch, Launch by_name) {
+  if (by_name.command.arguments != launch.command.arguments) launch.second_try = std::move(by_name.command);
+  return launch;
 }
 
 }  // namespace
@@ -128,11 +186,16 @@ std::vector<Launch> launches_for(const ClusterSpec& cluster, const std::vector<H
                                  const Invitation& invitation) {
   if (cluster.launcher == Launcher::kLocal) return {on_this_host(cluster, invitation, hosts.front().name)};
   if (train_rank(cluster.launcher)) return {on_this_host(cluster, invitation, own_host_name())};
-  if (cluster.launcher == Launcher::kSlurm) return {through_srun(cluster, invitation, hosts)};
-  if (cluster.launcher == Launcher::kMpi) return {through_mpirun(cluster, invitation, hosts)};
+  if (cluster.launcher == Launcher::kSlurm) return through_slurm(cluster, invitation, hosts);
+  std::vector<Host> by_name;
+  std::ranges::transform(hosts, std::back_inserter(by_name), without_address);
+  if (cluster.launcher == Launcher::kMpi)
+    return {with_second_try(through_mpirun(cluster, invitation, hosts),
+                            through_mpirun(cluster, invitation, by_name))};
   std::vector<Launch> launches;
-  for (const Host& host : hosts) {
-    if (cluster.launcher == Launcher::kSsh) launches.push_back(through_ssh(cluster, invitation, host));
+  for (std::size_t at = 0; cluster.launcher == Launcher::kSsh && at < hosts.size(); ++at) {
+    launches.push_back(with_second_try(through_ssh(cluster, invitation, hosts[at]),
+                                       through_ssh(cluster, invitation, by_name[at])));
   }
   return launches;
 }
@@ -151,11 +214,15 @@ std::vector<std::string> join_lines(const ClusterSpec& cluster, const std::vecto
   return lines;
 }
 
+bool may_have_missed_a_host(const Launch& launch, int status) {
+  constexpr int kSshFailed = 255;
+  return launch.host.empty() ? status != 0 : WIFEXITED(status) && WEXITSTATUS(status) == kSshFailed;
+}
+
 std::string explain_failure(const ClusterSpec& cluster, const Launch& launch, int status,
                             const std::string& said) {
   constexpr int kNotExecutable = 126;
   constexpr int kNotFound = 127;
-  constexpr int kSshFailed = 255;
   const std::string& starter = launch.command.arguments.front();
   const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   if (launch.host.empty()) {
@@ -164,7 +231,7 @@ std::string explain_failure(const ClusterSpec& cluster, const Launch& launch, in
         "said:\n{}",
         starter, describe_end(status), program_of(cluster), said);
   }
-  if (starter == "ssh" && code == kSshFailed) {
+  if (starter == "ssh" && may_have_missed_a_host(launch, status)) {
     return fmt::format("host {} cannot be reached; `ssh {} true` must work without a question. It said:\n{}",
                        launch.host, shell_word(launch.host), said);
   }

@@ -1,6 +1,7 @@
 #include "launch/cluster/launches.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -20,6 +21,15 @@ void Launches::start(Running& running) {
   running.joined = false;
 }
 
+// Returns false if the other command is not worth trying.
+bool Launches::switch_commands(Running& running) {
+  Launch& launch = running.launch;
+  const std::optional<int> status = running.process->status();
+  if (!launch.second_try || !status || !may_have_missed_a_host(launch, *status)) return false;
+  std::swap(launch.command, *launch.second_try);
+  return true;
+}
+
 std::string Launches::last_words(const Running& running) {
   constexpr Index kMostBytes = 1500;
   const File log = File::open(running.launch.command.output);
@@ -33,6 +43,11 @@ std::string Launches::last_words(const Running& running) {
 void Launches::check(const HostRegistry& registry) {
   for (Running& running : running_) {
     const std::optional<int> status = running.process->status();
+    if (status && !std::exchange(running.tried_both, true) && switch_commands(running)) {
+      // The log's size stays, so that a failure shows what both have said.
+      running.process.emplace(running.launch.command);
+      continue;
+    }
     // An agent ends well if another rank on its host has joined before it.
     if (status && !(*status == 0 && registry.knows(running.launch.host)))
       throw Error("{}", explain_failure(cluster_, running.launch, *status, last_words(running)));
@@ -52,6 +67,7 @@ void Launches::revive(const HostRegistry& registry) {
     if (registry.agent_of(launch.host)) {
       running.joined = true;
     } else if (running.joined || running.age.seconds() > (status ? kRetrySeconds : cluster_.start_seconds)) {
+      if (!running.joined) switch_commands(running);
       start(running);
     }
   }

@@ -27,9 +27,11 @@ class Launches {
     Index log_size = 0;  // Before it started.
     Stopwatch age;
     bool joined = false;
+    bool tried_both = false;
   };
 
   static void start(Running& running);
+  static bool switch_commands(Running& running);
   static std::string last_words(const Running& running);
 
   ClusterSpec cluster_;

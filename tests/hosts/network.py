@@ -69,17 +69,20 @@ def eventually(holds, what):
         time.sleep(0.02)
 
 
-def main(*programs):
+def main(*programs, needs_device=None):
     """Runs the calling file's tests in isolation, or says why it cannot."""
     if os.getpid() == 1:
         # The first process of a namespace must reap orphans, or the killed would seem to run on.
         if (child := os.fork()) == 0:
-            unittest.main(module="__main__", verbosity=2)
+            # Daemons are left running on purpose: they end with the namespace.
+            unittest.main(module="__main__", verbosity=2, warnings="ignore")
         while (ended := os.wait())[0] != child:
             pass
         sys.exit(os.waitstatus_to_exitcode(ended[1]))
     os.environ["PATH"] += ":/usr/sbin:/sbin"
-    missing = [program for program in ("ip", "ssh", "sshd", "unshare", *programs) if not shutil.which(program)]
+    missing = [str(program) for program in ("ip", "ssh", "sshd", "unshare", *programs) if not shutil.which(program)]
+    if needs_device and not Path(needs_device).exists():
+        missing.append(needs_device)
     if missing:
         print(f"skipped: there is no {', '.join(missing)}; bazel-free-scripts/install-launchers adds them")
         sys.exit(SKIPPED)
@@ -98,9 +101,9 @@ class Hosts(unittest.TestCase):
             folder.mkdir()
         socket.sethostname("head")
         ip("link set lo up")
+        cls.add_docker_bridge("")
         ip("link add hub type bridge")
-        # Every host has the same second address, as with Docker, and it comes first.
-        cls.add_addresses("", "hub", ["172.17.0.1/32", "10.77.0.1/24"])
+        cls.add_address("", "hub", "10.77.0.1/24")
         cls.ipv6 = subprocess.run("ip address add fd77::1/64 dev hub nodad".split()).returncode == 0
         names = "".join(f"10.77.0.{number} {name}\n" for name, number in {"head": 1, **HOSTS}.items())
         cls.cover("/etc/hosts", "127.0.0.1 localhost\n" + names)
@@ -124,18 +127,24 @@ class Hosts(unittest.TestCase):
         run("mount", "--bind", cls.base / Path(path).name, path)
 
     @staticmethod
-    def add_addresses(where, device, addresses):
-        for address in addresses:
-            ip(f"{where} address add {address} dev {device}")
+    def add_address(where, device, address):
+        ip(f"{where} address add {address} dev {device}")
         ip(f"{where} link set {device} up")
+
+    @classmethod
+    def add_docker_bridge(cls, where):
+        """Every host has this same address, and it comes before its own."""
+        ip(f"{where} link add docker0 type bridge")
+        cls.add_address(where, "docker0", "172.17.0.1/32")
 
     @classmethod
     def add_host(cls, name, number, names, config):
         ip(f"netns add {name}")
+        cls.add_docker_bridge(f"-n {name}")
         ip(f"link add to-{name} type veth peer name eth0 netns {name}")
         ip(f"link set to-{name} master hub up")
         ip(f"-n {name} link set lo up")
-        cls.add_addresses(f"-n {name}", "eth0", ["172.17.0.1/32", f"10.77.0.{number}/24"])
+        cls.add_address(f"-n {name}", "eth0", f"10.77.0.{number}/24")
         if cls.ipv6:
             ip(f"-n {name} address add fd77::{number}/64 dev eth0 nodad")
         # As on Debian, a host's own name resolves to loopback.
@@ -173,6 +182,18 @@ class Hosts(unittest.TestCase):
         self.addCleanup(process.wait)
         self.addCleanup(process.kill)
         return process
+
+    def know_keys_only_as(self, names):
+        """For the rest of this test, ssh refuses any other."""
+        config, known = Path("/etc/ssh/ssh_config"), self.base / "known_hosts"
+        self.addCleanup(config.write_text, config.read_text())
+        known.write_text(f"{','.join(names)} {(self.base / 'key.pub').read_text()}")
+        config.write_text(f"UserKnownHostsFile {known}\nStrictHostKeyChecking yes\n{config.read_text()}")
+
+    def describe_addresses(self):
+        described = (f'[[hosts]]\nname = "{name}"\naddress = "10.77.0.{number}"\n' for name, number in HOSTS.items())
+        (self.folder / "hosts.toml").write_text("".join(described))
+        return "hosts.toml"
 
     def train(self, *more):
         return self.start(CONGRU, "train", "job.toml", "--out", self.out, *more)

@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import network
-from network import EXAMPLES, HOSTS, eventually, ip, run, signal_each
+from network import CONGRU, EXAMPLES, HOSTS, eventually, ip, run, signal_each
 
 SSH = ("--launcher", "ssh", "--hostfile", "hosts")
 ENDLESS = ("--set", "train.steps=1000000")
@@ -31,6 +31,26 @@ class Ssh(network.Hosts):
         for name, task in self.tasks().items():
             self.assertRegex(task["address"], "^$" if "worker" in name else r"^tcp://\[fd77::\d\]:700[0-3]$")
         self.expect_bits_of_one_process()
+
+    def test_a_host_with_an_address_may_have_its_key_known_by_its_name_or_by_that(self):
+        self.know_keys_only_as(["a", "b", "10.77.0.4"])
+        self.expect_whole_run(self.train(self.describe_addresses(), "--launcher", "ssh"))
+
+    def test_tasks_json_has_the_address_at_which_other_hosts_reach_the_scheduler(self):
+        """Host a's first address is one that every host has, and its own name resolves to loopback."""
+        (self.folder / "hosts").write_text("two\none\n")
+        train = (CONGRU, "train", "job.toml", "--out", self.out, "--launcher", "manual", "--hostfile", "hosts")
+        joins = (self.on(host, CONGRU, "join", self.out, "--name", name) for host, name in (("a", "one"), ("b", "two")))
+        agents = list(map(subprocess.Popen, joins))
+        self.expect_end(self.start(*self.on("a", "env", "--chdir", self.folder, *train)), 0)
+        self.assertEqual([agent.wait(60) for agent in agents], [0, 0])
+        on_a = [task for name, task in self.tasks().items() if "worker" not in name and task["host"] != "two"]
+        self.assertEqual([task["address"].rpartition(":")[0] for task in on_a], ["tcp://10.77.0.2"] * 2)
+
+    def test_listening_at_a_name_that_is_loopback_here_gets_a_warning(self):
+        keys = ("--set", "cluster.listen=a", "--set", "cluster.start_seconds=1")
+        train = (CONGRU, "train", "job.toml", "--out", self.out, "--launcher", "manual", *keys)
+        self.expect_end(self.start(*self.on("a", "env", "--chdir", self.folder, *train)), 1, "which is 127.0.1.1 here")
 
     def test_bench_works(self):
         self.expect_bench(launcher=SSH)
@@ -95,7 +115,7 @@ class Ssh(network.Hosts):
     def test_a_port_in_use_is_named_and_two_jobs_do_not_meet(self):
         first = self.train(*SSH, *ENDLESS, "--set", "cluster.ports=7000-7001")
         self.await_progress()
-        second = [network.CONGRU, "train", "job.toml", "--out", "second", *SSH, "--set"]
+        second = [CONGRU, "train", "job.toml", "--out", "second", *SSH, "--set"]
         ended = subprocess.run([*second, "cluster.ports=7000"], cwd=self.folder, capture_output=True, text=True)
         self.assertIn("port 7000 is in use", ended.stderr)
         run(*second, "cluster.ports=7000-7001", cwd=self.folder, capture_output=True)

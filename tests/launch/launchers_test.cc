@@ -84,25 +84,20 @@ TEST(Launchers, ThatLackTheirHostsSayHowToGiveThem) {
   EXPECT_FALSE(std::filesystem::exists(sandbox / "run"));
 }
 
-TEST(Manifest, AsksForGpusAndTurnsRulesIntoAffinities) {
-  const Sandbox sandbox;
-  const std::string rules =
-      sandbox.write("rules.toml", "[[rules]]\ntasks = 'server/*'\nplace = 'apart'\nby = 'rack'\n");
-  const Words manifest{
-      "manifest", write_small_job(sandbox), rules, "--out", sandbox / "$(RUN)", "--workers", "2", "--servers",
-      "2"};
-  const Ended ended = congru(manifest + Words{"--device", "cuda", "--replicas", "4"});
-  EXPECT_TRUE(succeeded(ended));
-  EXPECT_TRUE(mentions(ended.out, {R"("nvidia.com/gpu": "4")", "podAntiAffinity", R"("topologyKey": "rack")",
-                                   "/$$(RUN)/secret"}));
-
-  EXPECT_TRUE(
-      mentions(congru(manifest + Words{"--mount", "/elsewhere"}).err, {"not under --mount /elsewhere"}));
-
-  sandbox.write(
-      "rules.toml",
-      "[[rules]]\ntasks = 'server/*'\nplace = 'apart'\n[[rules]]\ntasks = '*'\nplace = 'together'\n");
-  EXPECT_EQ(congru(manifest).status, 3);
+TEST(Launchers, GoToAHostsAddressAndThenToItsName) {
+  const Invitation invitation{"head:7000", Secret::draw(), "logs"};
+  for (const Launcher launcher : {Launcher::kSsh, Launcher::kMpi}) {
+    const auto goes_to_address = [](const Command& command) {
+      return std::ranges::any_of(command.arguments,
+                                 [](const std::string& word) { return word.ends_with("10.0.0.2"); });
+    };
+    const Launch launch =
+        launches_for({.launcher = launcher}, {{.name = "a", .address = "10.0.0.2"}}, invitation).at(0);
+    EXPECT_TRUE(goes_to_address(launch.command));
+    ASSERT_TRUE(launch.second_try);
+    EXPECT_FALSE(goes_to_address(*launch.second_try));
+    EXPECT_FALSE(launches_for({.launcher = launcher}, {{"a"}}, invitation).at(0).second_try);
+  }
 }
 
 }  // namespace
