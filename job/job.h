@@ -25,7 +25,7 @@ enum class DateOrder : std::uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst 
 enum class Keep : std::uint8_t { kLast, kBest };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
 enum class Wire : std::uint8_t { kFp32, kBf16, kInt8 };
-enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual };
+enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual, kKubernetes };
 
 // <unk>, <eos>, the 256 bytes, the mark of a word's start, and one character.
 constexpr Index kFewestSubwords = 260;

@@ -27,7 +27,8 @@ void fill_defaults(Job& job, const Settings& settings) {
   if (!settings.has("train.slices")) job.train.slices = std::min(job.cluster.workers, job.train.batch);
   if (!settings.has("cluster.servers")) job.cluster.servers = job.cluster.workers == 1 ? 0 : hosts;
   // Agents that a person or Kubernetes starts take longer to join than those that ssh starts.
-  if (!settings.has("cluster.start_seconds") && job.cluster.launcher == Launcher::kManual)
+  if (!settings.has("cluster.start_seconds") &&
+      (job.cluster.launcher == Launcher::kManual || job.cluster.launcher == Launcher::kKubernetes))
     job.cluster.start_seconds = 3600;
   if (!job.cluster.gpus.empty() && job.cluster.device == DeviceChoice::kAuto) {
     job.cluster.device = DeviceChoice::kCuda;

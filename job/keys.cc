@@ -1,6 +1,6 @@
 #include "job/keys.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -161,7 +161,7 @@ std::vector<Key> cluster_keys(ClusterSpec& cluster, Files files) {
       integer("cluster.threads", cluster.threads, 1, 1024),
       choice("cluster.wire", cluster.wire, {"fp32", "bf16", "int8"}),
       choice("cluster.weights_wire", cluster.weights_wire, {"fp32", "bf16"}),
-      choice("cluster.launcher", cluster.launcher, {"local", "ssh", "slurm", "mpi", "manual"}),
+      choice("cluster.launcher", cluster.launcher, {"local", "ssh", "slurm", "mpi", "manual", "kubernetes"}),
       path("cluster.hostfile", cluster.hostfile, files),
       remote_path("cluster.program", cluster.program),
       ports("cluster.ports", cluster.ports),

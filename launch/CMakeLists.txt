@@ -4,11 +4,12 @@ add_library(congru_launch STATIC
   command_line.cc
   bench/built_in_job.cc bench/links.cc bench/measurement.cc bench/series.cc
   cluster/agent.cc cluster/allocation.cc cluster/cluster.cc cluster/followed_log.cc cluster/join.cc
-  cluster/kubernetes.cc cluster/launchers.cc cluster/launches.cc cluster/this_machine.cc cluster/job_runner.cc
+  cluster/launchers.cc cluster/launches.cc cluster/this_machine.cc cluster/job_runner.cc
   commands/bench.cc commands/devices.cc commands/evaluate.cc commands/init.cc commands/job_arguments.cc
   commands/join.cc commands/manifest.cc commands/plan.cc commands/plan_output.cc commands/predict.cc
   commands/run.cc commands/similar.cc commands/train.cc
-  init/suggestion.cc)
+  init/suggestion.cc
+  kubernetes/deployment.cc kubernetes/objects.cc kubernetes/pods.cc)
 target_link_libraries(congru_launch PUBLIC congru_runtime PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(congru main.cc)

@@ -9,6 +9,7 @@
 #include "launch/cluster/launchers.h"
 #include "launch/commands/commands.h"
 #include "launch/completion.h"
+#include "launch/kubernetes/pods.h"
 #include "ops/devices.h"
 #include "runtime/task_process.h"
 
@@ -33,6 +34,7 @@ struct Options {
   std::map<std::string, std::string> predicting;  // By flag.
   JoinOptions join;
   Deployment deployment;
+  Index in_deployment = 0;  // Its number, in a pod.
   BenchOptions bench;
   Arguments program;  // With its arguments.
 };
@@ -246,6 +248,8 @@ void add_join(CLI::App& app, JoinOptions& options) {
                                       })
       ->group("")
       ->allow_extra_args(false);
+  join.add_flag("--leave-on-signal", options.leave_on_signal,
+                "On Ctrl-C or SIGTERM, take only this host out (default: save and end the whole run)");
   join.footer("For `congru run`, the program and its arguments come last, after --.");
   join.add_option("--wait", options.wait_seconds, "How long to wait for the scheduler (default: 600)")
       ->type_name("SECONDS")
@@ -267,14 +271,25 @@ void add_manifest(CLI::App& app, Options& options) {
       ->type_name("NAME");
   manifest
       .add_option("--mount", deployment.mount,
-                  "Where pods see it (default: the folder that holds the data and the run)")
+                  "Where pods see it (default: where this machine has it mounted)")
       ->type_name("DIR");
   manifest
       .add_option("--out", deployment.run_folder, "The run folder (default: runs/NAME, after the first file)")
       ->type_name("DIR");
   manifest.add_option("--name", deployment.name, "For the objects (default: the run folder's)")
       ->type_name("NAME");
+  const auto add_memory = [&](const std::string& role, std::string& quantity) {
+    manifest
+        .add_option(
+            fmt::format("--{}-memory", role), quantity,
+            fmt::format("The memory that each {}'s pod asks for, such as 8Gi (default: as planned)", role))
+        ->type_name("SIZE");
+  };
+  add_memory("worker", deployment.worker_memory);
+  add_memory("server", deployment.server_memory);
   add_job(manifest, options);
+  manifest.get_option("FILE")->required(false);
+  manifest.footer("For your own program, put it last: congru manifest --workers 2 -- python train.py");
 }
 
 Settings overrides_in(const Options& options) {
@@ -326,20 +341,31 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   }
   // All of these may make temporary files.
   Signals signals(command == "train" || command == "bench" || command == "run" || command == "join");
-  if (command == "train") return train_command(options.files, overrides, options.out, options.trace, signals);
+  if (command == "train" || command == "run") {
+    const auto schedule = [&] {
+      return command == "train"
+                 ? train_command(options.files, overrides, options.out, options.trace, signals)
+                 : run_command(options.files, overrides, options.out, options.program, signals);
+    };
+    return options.in_deployment == 0
+               ? schedule()
+               : schedule_in_pod(options.in_deployment, RunFolder(options.out), signals, schedule);
+  }
   if (command == "bench" && parsed.got_subcommand("links"))
     return bench_links_command(options.files, overrides, options.bench, signals);
   if (command == "bench")
     return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,
                                                                                   options.bench, signals);
-  if (command == "run") return run_command(options.files, overrides, options.out, options.program, signals);
+  if (command == "join" && options.in_deployment != 0)
+    return join_in_pod(options.in_deployment, options.join, signals);
   if (command == "join") return join_command(options.join, signals);
   if (command == "init") return init_command(options.files, overrides);
   if (command == "eval")
     return eval_command(options.run, options.files, overrides,
                         {options.cutoffs, options.exclude_seen, predict_options_in(options).length},
                         options.json);
-  if (command == "manifest") return manifest_command(options.files, overrides, options.deployment);
+  if (command == "manifest")
+    return manifest_command(options.files, overrides, options.program, options.deployment);
   return plan_command(options.files, overrides,
                       options.json  ? PlanFormat::kJson
                       : options.dot ? PlanFormat::kDot
@@ -350,7 +376,8 @@ int dispatch(const CLI::App& parsed, const Options& options) {
 int split_off_program(int argc, const char* const* argv, Options& options) {
   const Arguments words(argv, argv + argc);
   const auto mark = std::ranges::find(words, "--");
-  if (mark == words.end() || (words[1] != "run" && words[1] != "join" && words[1] != kTaskCommand))
+  if (mark == words.end() ||
+      (words[1] != "run" && words[1] != "join" && words[1] != "manifest" && words[1] != kTaskCommand))
     return argc;
   options.join.rank_command = options.program = {mark + 1, words.end()};
   return static_cast<int>(mark - words.begin());
@@ -375,6 +402,8 @@ int run_command_line(int argc, const char* const* argv) {
   add_join(app, options.join);
   add_manifest(app, options);
   add_run(app, options);
+  for (const char* command : {"train", "run", "join"})
+    app.get_subcommand(command)->add_option(kDeploymentFlag, options.in_deployment)->group("");
   app.add_subcommand("completion", "Print a script that completes commands and flags in bash and zsh");
   // The name is only for `ps`.
   app.add_subcommand(kTaskCommand)->group("")->add_option("NAME");

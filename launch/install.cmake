@@ -2,13 +2,22 @@
 include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH from_program_to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(congru PROPERTIES INSTALL_RPATH $ORIGIN/${from_program_to_libraries})
-set_target_properties(congru_library PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(congru PROPERTIES
+  INSTALL_RPATH "$ORIGIN/${from_program_to_libraries};$ORIGIN/${from_program_to_libraries}/congru")
+set_target_properties(congru_library PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/congru")
+# Libraries that were installed into the build folder, because the system's are too old, go along.
+foreach(library fmt::fmt hwy::hwy)
+  get_target_property(file ${library} LOCATION)
+  cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${file} NORMALIZE is_private)
+  if(is_private)
+    install(IMPORTED_RUNTIME_ARTIFACTS ${library} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/congru)
+  endif()
+endforeach()
 install(TARGETS congru congru_library EXPORT congru)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/library/congru TYPE INCLUDE)
 if(TARGET congru_cuda)
   # NVIDIA's libraries are looked for where the build found them, after LD_LIBRARY_PATH.
-  set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH $ORIGIN/congru INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS congru_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 

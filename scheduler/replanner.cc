@@ -73,7 +73,17 @@ std::optional<Verdict> Replanner::replan_program(const std::vector<Host>& hosts)
   return verdict.plan ? verdict : with_declared(replan(run_.job, run_.model_info, run_.plan, hosts));
 }
 
+void Replanner::wait_for_new_pods(double now) {
+  const auto is_missed = [&](const PlacedTask& task) {
+    return !has_host(task) && (run_.program_folder || holds_shard(cluster_, task.id));
+  };
+  if (workers_with_hosts() > 0 && std::ranges::none_of(plan_.tasks, is_missed))
+    return lacking_hosts_since_.reset();
+  if (!lacking_hosts_since_) lacking_hosts_since_ = now;
+}
+
 void Replanner::review(double now) {
+  if (cluster_.launcher == Launcher::kKubernetes) return wait_for_new_pods(now);
   const std::vector<Host> hosts = registry_.hosts();
   std::optional<Verdict> changed = run_.program_folder ? replan_program(hosts) : replan_training(hosts);
   if (!changed) return lacking_hosts_since_.reset();
@@ -91,6 +101,10 @@ void Replanner::review(double now) {
 
 void Replanner::check_deadline(double now) const {
   if (!lacking_hosts_since_ || now - *lacking_hosts_since_ < cluster_.start_seconds) return;
+  if (cluster_.launcher == Launcher::kKubernetes)
+    throw Error(
+        "a lost pod was not replaced within {} seconds (cluster.start_seconds); see `kubectl describe pods`",
+        cluster_.start_seconds);
   throw Error("no host came back within {} seconds (cluster.start_seconds), and on those that are left {}",
               cluster_.start_seconds, describe(problems_));
 }

@@ -37,6 +37,8 @@ class Replanner {
   std::optional<Verdict> replan_training(const std::vector<Host>& hosts);
   std::optional<Verdict> replan_program(const std::vector<Host>& hosts) const;
   Verdict with_declared(Verdict verdict) const;
+  // Kubernetes replaces a lost pod under the same name, so the plan stays as it is.
+  void wait_for_new_pods(double now);
   void adopt(Plan plan);
 
   const RunSpec& run_;

@@ -23,11 +23,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::chrono::milliseconds kTick{20};  // How soon a dead task is noticed.
+constexpr std::chrono::milliseconds kAgentTick{20};  // How soon a dead task is noticed.
 constexpr std::chrono::milliseconds kRetry{250};
 constexpr double kCallSeconds = 3;
-constexpr double kExitSeconds = 2;
-constexpr double kRemarkSeconds = 30;
+constexpr double kTaskExitSeconds = 2;
+constexpr double kWaitingRemarkSeconds = 30;
 constexpr double kTimeoutsToRejoin = 3;
 
 struct SchedulerAddresses {
@@ -53,10 +53,12 @@ std::optional<SchedulerAddresses> parse_addresses(const std::string& text) {
 // One attempt after the other, until a scheduler takes this host.
 class Joining {
  public:
-  Joining(const JoinOptions& options, Signals& signals, Console& console)
+  Joining(const JoinOptions& options, Signals& signals, Console& console,
+          const std::function<void()>& on_welcome)
       : options_(options),
         signals_(signals),
         console_(console),
+        on_welcome_(on_welcome),
         name_(options.name.empty() ? own_host_name() : options.name),
         local_(options.address.starts_with("ipc://")),
         given_(parse_addresses(options.address)) {
@@ -86,7 +88,7 @@ class Joining {
       return not_yet(
           fmt::format("there is no {}; share the run folder with this host, or set {} if the job has it",
                       secret_file_.string(), kSecretVariable));
-    const Secret secret = secret_ ? *secret_ : read_secret(secret_file_);
+    const Secret secret = secret_ ? *secret_ : read_secret(secret_file_, options_.secret_readers);
     if (local_) return serve(secret, options_.address, "");
     const std::optional<SchedulerAddresses> where =
         folder_ ? parse_addresses(read_contact(*folder_).address) : given_;
@@ -97,8 +99,7 @@ class Joining {
     if (found.answered.empty())
       return not_yet(found.failures + "; check the address, the firewall and cluster.listen", !found.refused);
     for (const std::string& address : found.answered) {
-      if (const auto status = serve(secret, remote_endpoint(address, where->port), address_towards(address)))
-        return status;
+      if (const auto status = serve(secret, remote_endpoint(address, where->port), address)) return status;
     }
     if (cause_ != Links::kRejected) return std::nullopt;
     throw Error(
@@ -120,24 +121,31 @@ class Joining {
     return std::nullopt;
   }
 
-  std::optional<int> serve(const Secret& secret, const std::string& endpoint, const std::string& route) {
+  std::optional<int> serve(const Secret& secret, const std::string& endpoint, const std::string& address) {
+    const std::string route = local_ ? "" : address_towards(address);
+    const bool on_its_host = route == address || is_loopback(address);
     Endpoint network(secret, 0, {{RoleKind::kAgent, random_id()}});
     if (since_loss_) network.set_deadlines({std::min(timeout_seconds_, kCallSeconds)});
     network.call_scheduler(endpoint);
     ThisMachine machine(name_, secret, endpoint, route, options_.rank_command);
     const Rank launch = mpi_rank().value_or(slurm_rank().value_or(Rank{}));
-    Agent agent({name_, version(), since_loss_ ? 1 : launch.count}, network, machine);
+    Agent agent({name_, version(), since_loss_ ? 1 : launch.count, on_its_host ? "" : address}, network,
+                machine);
     signals_.defer();
     while (!agent.end()) {
       const bool welcomed = agent.welcomed();
-      if (std::optional<Incoming> incoming = network.receive(kTick))
+      if (std::optional<Incoming> incoming = network.receive(kAgentTick))
         agent.receive(incoming->from, std::move(incoming->message));
-      if (agent.welcomed() && !welcomed)
+      if (agent.welcomed() && !welcomed) {
         console_.say(fmt::format("host {} has reached the scheduler at {}", name_, endpoint));
+        on_welcome_();
+      }
       // A terminal that closes on another host takes only that host out of the run.
-      const bool hung_up = signals_.received() == SIGHUP && !local_;
-      if (signals_.received() != 0 && (!agent.welcomed() || hung_up))
+      const bool leaves = options_.leave_on_signal || (signals_.received() == SIGHUP && !local_);
+      if (signals_.received() != 0 && (!agent.welcomed() || leaves)) {
+        network.send(kScheduler, Leave{});
         return status_after(signals_.received());
+      }
       if (signals_.received() != 0) agent.pass_on(signals_.received());
       agent.work();
     }
@@ -156,7 +164,7 @@ class Joining {
       if (since_duplicate_->seconds() > 2 * timeout_seconds_) throw Error("{}", reason);
       return not_yet(reason, true);
     }
-    machine.end_tasks(status == 1 ? 0 : kExitSeconds);
+    machine.end_tasks(status == 1 ? 0 : kTaskExitSeconds);
     network.send(kScheduler, Leave{});
     if (status == 1) throw Error("{}", reason);
     return static_cast<int>(status);
@@ -165,6 +173,7 @@ class Joining {
   const JoinOptions& options_;
   Signals& signals_;
   Console& console_;
+  const std::function<void()>& on_welcome_;
   std::string name_;
   bool local_;
   std::optional<SchedulerAddresses> given_;
@@ -197,21 +206,20 @@ class SocketRemover {
 
 }  // namespace
 
-int run_agent(const JoinOptions& options, Signals& signals, Console& console) {
+int run_agent(const JoinOptions& options, Signals& signals, Console& console,
+              const std::function<void()>& on_welcome) {
   // A job on this machine alone stays where its user has put it.
   if ((mpi_rank() || slurm_rank()) && !options.address.starts_with("ipc://")) use_every_core();
   const SocketRemover sweeper(options.address);
-  Joining joining(options, signals, console);
+  Joining joining(options, signals, console, on_welcome);
   double remark_at = 1;
   for (const Stopwatch watch; signals.received() == 0; std::this_thread::sleep_for(kRetry)) {
     if (const std::optional<int> status = joining.attempt()) return *status;
-    if (!joining.rejoining() && watch.seconds() > options.wait_seconds) {
-      throw Error("this host did not reach the scheduler within {} seconds (--wait): {}",
-                  options.wait_seconds, joining.cause());
-    }
+    if (!joining.rejoining() && watch.seconds() > options.wait_seconds)
+      throw SchedulerNotReached(options.wait_seconds, joining.cause());
     if (watch.seconds() < remark_at) continue;
     console.say(fmt::format("waiting for the scheduler ({})", joining.cause()));
-    remark_at = watch.seconds() + kRemarkSeconds;
+    remark_at = watch.seconds() + kWaitingRemarkSeconds;
   }
   return status_after(signals.received());
 }

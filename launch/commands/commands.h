@@ -3,10 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "job/model_info.h"
 #include "job/settings.h"
 #include "launch/bench/options.h"
 #include "launch/cluster/join.h"
-#include "launch/cluster/kubernetes.h"
+#include "launch/kubernetes/deployment.h"
 #include "runtime/prediction/request_source.h"
 
 // One function a command. Each returns the exit status, or throws.
@@ -38,8 +39,12 @@ int run_command(const Arguments& files, const Settings& overrides, const Path& o
                 Signals& signals);
 int devices_command(bool json);
 int join_command(const JoinOptions& options, Signals& signals);
-int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment);
+// With a `program`, the objects run that, as `run_command` does.
+int manifest_command(const Arguments& files, const Settings& overrides, const Arguments& program,
+                     Deployment deployment);
 
+// Refuses what `congru run` cannot do with this cluster.
+void check_cluster_of_program(const Job& job, const Settings& settings);
 // runs/NAME.
 Path default_folder(Path first_file);
 // Reads the data without keeping it.

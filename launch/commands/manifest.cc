@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "launch/commands/commands.h"
+#include "launch/kubernetes/objects.h"
 #include "worker/kind.h"
 
 namespace congru {
@@ -26,29 +27,25 @@ std::vector<Host> any_nodes(Job& job) {
   return nodes;
 }
 
-void check_mount(const Job& job, const Deployment& deployment) {
-  using std::filesystem::absolute;
-  const Path mount = absolute(deployment.mount).lexically_normal();
-  const auto outside = [&](const Path& path) {
-    return *absolute(path).lexically_normal().lexically_relative(mount).begin() == "..";
-  };
-  if (outside(deployment.run_folder)) {
-    throw UsageError(
-        "the run folder {} is not under --mount {}, so the pods would not share it; change --out or --mount",
-        absolute(deployment.run_folder).string(), mount.string());
-  }
-  const std::vector<std::string> files = job.data.all_files();
-  if (const auto file = std::ranges::find_if(files, outside); file != files.end())
-    Console().warn(
-        fmt::format("{} is not under --mount {}, so it must be in the image", *file, mount.string()));
-}
-
 }  // namespace
 
-int manifest_command(const Arguments& files, const Settings& overrides, Deployment deployment) {
-  Settings settings = settings_from(files, overrides);
+int manifest_command(const Arguments& files, const Settings& overrides, const Arguments& program,
+                     Deployment deployment) {
+  if (files.empty() && program.empty())
+    throw UsageError(
+        "name a job file or data, or put your own program after two hyphens; see `congru manifest --help`");
+  Settings settings =
+      program.empty() ? settings_from(files, overrides) : cluster_settings_from(files, overrides);
   settings.add_override("cluster.launcher=local", "congru manifest");
+  // A new node may take long to come.
+  if (!settings.has("cluster.start_seconds"))
+    settings.add_override("cluster.start_seconds=3600", "congru manifest");
   Job job = resolve_job(settings);
+  if (!program.empty()) {
+    check_cluster_of_program(job, settings);
+    job.cluster.servers = std::max<Index>(1, job.cluster.servers);
+    job.cluster.rank_command = program;
+  }
   if (job.cluster.workers + job.cluster.servers > kMostHosts)
     throw UsageError("each task is a pod, and a job may have {}; lower cluster.workers or cluster.servers",
                      kMostHosts);
@@ -58,11 +55,16 @@ int manifest_command(const Arguments& files, const Settings& overrides, Deployme
 
   Job judged = job;
   if (!described) judged.hosts = any_nodes(judged);
-  const Verdict verdict = place(judged, scanned_model_info(job), judged.hosts);
+  const Verdict verdict =
+      place(judged, program.empty() ? scanned_model_info(job) : ModelInfo{}, judged.hosts);
   if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
-  if (deployment.run_folder.empty()) deployment.run_folder = default_folder(files.front());
-  if (!deployment.mount.empty()) check_mount(job, deployment);
-  print_result(kubernetes_objects(job, *verdict.plan, deployment));
+  if (deployment.run_folder.empty())
+    deployment.run_folder =
+        program.empty() ? default_folder(files.front()) : "runs" / Path(program.front()).filename();
+  deployment.working_folder = std::filesystem::current_path();
+  Console console;
+  const Arguments inputs = program.empty() ? job.input_files() : Arguments{deployment.working_folder};
+  print_result(kubernetes_objects(job, *verdict.plan, completed(std::move(deployment), inputs, console)));
   return 0;
 }
 

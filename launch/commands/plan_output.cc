@@ -1,6 +1,6 @@
 #include "launch/commands/plan_output.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

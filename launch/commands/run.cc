@@ -45,7 +45,8 @@ void check_program(const std::string& program) {
   throw UsageError("there is no program {}; name it by its path, as in congru run -- ./my-program", program);
 }
 
-int lead(Job job, Settings settings, const RunFolder& folder, Signals& signals, Console& console) {
+int schedule_program(Job job, Settings settings, const RunFolder& folder, Signals& signals,
+                     Console& console) {
   const FolderLock folder_lock(folder);
   JobRunner runner(job, folder, signals, console);
   const Arguments command = job.cluster.rank_command;
@@ -63,6 +64,14 @@ int lead(Job job, Settings settings, const RunFolder& folder, Signals& signals, 
 
 }  // namespace
 
+void check_cluster_of_program(const Job& job, const Settings& settings) {
+  if (job.cluster.servers == 0 && settings.has("cluster.servers"))
+    throw UsageError(
+        "`congru run` needs a server; for a store inside its process, start the program by itself");
+  if (job.cluster.weights_wire != Wire::kFp32)
+    throw UsageError("a program's pulls must give the store's exact values; leave cluster.weights_wire out");
+}
+
 int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program,
                 Signals& signals) {
   if (program.empty())
@@ -71,18 +80,14 @@ int run_command(const Arguments& files, const Settings& overrides, const Path& o
   Console console;
   Settings settings = cluster_settings_from(files, overrides);
   Job job = job_in_allocation(settings);
-  if (job.cluster.servers == 0 && settings.has("cluster.servers"))
-    throw UsageError(
-        "`congru run` needs a server; for a store inside its process, start the program by itself");
-  if (job.cluster.weights_wire != Wire::kFp32)
-    throw UsageError("a program's pulls must give the store's exact values; leave cluster.weights_wire out");
+  check_cluster_of_program(job, settings);
   if (job.cluster.launcher == Launcher::kLocal) check_program(program.front());
   job.cluster.rank_command = program;
   const WorkFolder folder(out, Path(program.front()).filename(), job.cluster.launcher);
   if (const std::optional<int> status = serve_unless_first(job, folder.get(), signals, console))
     return *status;
   try {
-    return lead(job, settings, folder.get(), signals, console);
+    return schedule_program(job, settings, folder.get(), signals, console);
   } catch (const Interrupted& interrupted) {
     return status_after(interrupted.signal);
   }

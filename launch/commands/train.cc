@@ -31,8 +31,8 @@ void say_what_was_chosen(const Settings& settings, const RunFolder& folder, Cons
   console.say(fmt::format("         {} has every setting; --set changes one", folder.job().string()));
 }
 
-int lead(const Job& job, const Settings& settings, const RunFolder& folder, const Arguments& files,
-         const Path& trace, Signals& signals, Console& console) {
+int schedule_training(const Job& job, const Settings& settings, const RunFolder& folder,
+                      const Arguments& files, const Path& trace, Signals& signals, Console& console) {
   // The agents go before the folder is let go, which they may still write to.
   std::optional<FolderLock> folder_lock;
   JobRunner runner(job, folder, signals, console);
@@ -56,6 +56,7 @@ int lead(const Job& job, const Settings& settings, const RunFolder& folder, cons
 
   Reporter reporter(prepared, folder, runner.open(prepared.spec), trace, console);
   const Outcome outcome = runner.run(prepared.spec, reporter);
+  reporter.close_files();
   reporter.say_what_limited();
   if (outcome.signal != 0) {
     const Index saved = outcome.checkpoint ? outcome.checkpoint->step : 0;
@@ -89,7 +90,7 @@ int train_command(const Arguments& files, const Settings& overrides, const Path&
   refuse_overwriting_its_start(settings, folder);
   if (const std::optional<int> status = serve_unless_first(job, folder, signals, console)) return *status;
   try {
-    return lead(job, settings, folder, files, trace, signals, console);
+    return schedule_training(job, settings, folder, files, trace, signals, console);
   } catch (const Interrupted& interrupted) {
     return status_after(interrupted.signal);
   }

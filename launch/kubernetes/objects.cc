@@ -1,20 +1,18 @@
-#include "launch/cluster/kubernetes.h"
+#include "launch/kubernetes/objects.h"
 
 #include <algorithm>
-#include <cctype>
+#include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
-#include "base/version.h"
+#include "base/checksum.h"
 #include "base/wording.h"
 #include "job/job_file.h"
-#include "runtime/run_folder.h"
+#include "launch/kubernetes/pods.h"
 #include "runtime/task_process.h"
 
 namespace congru {
 namespace {
 
-namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
 constexpr Index kSchedulerPort = 7000;
@@ -24,48 +22,14 @@ constexpr const char* kTaskLabel = "congru/task";
 constexpr const char* kNodeName = "kubernetes.io/hostname";
 constexpr const char* kJobFolder = "/etc/congru";
 
-// A Service's name begins with a letter, and a pod's has 63 characters with all that is added to this.
-std::string object_name(const std::string& text) {
-  std::string name;
-  for (const char letter : ascii_lowercase(text).substr(0, 32))
-    name += std::isalnum(static_cast<unsigned char>(letter)) != 0 ? letter : '-';
-  name.erase(name.find_last_not_of('-') + 1);
-  return !name.empty() && std::isalpha(static_cast<unsigned char>(name.front())) != 0
-             ? name
-             : "run-" + name + (name.empty() ? "0" : "");
-}
-
-Path folder_of_everything(const Job& job, const Path& run_folder) {
-  Path common = run_folder.parent_path();
-  for (const std::string& file : job.input_files()) {
-    while (*Path(file).lexically_relative(common).begin() == "..") common = common.parent_path();
-  }
-  if (common != "/") return common;
-  throw UsageError(
-      "the data and the run folder {} have no folder in common to mount the volume at; give --mount, or "
-      "another --out",
-      run_folder.string());
-}
-
-void fill_defaults(Deployment& deployment, const Job& job) {
-  const Path run_folder = (fs::absolute(deployment.run_folder) / "").lexically_normal().parent_path();
-  deployment.run_folder = run_folder;
-  deployment.name = object_name(deployment.name.empty() ? run_folder.filename().string() : deployment.name);
-  if (deployment.image.empty()) deployment.image = "congru:" + version();
-  if (deployment.claim.empty()) deployment.claim = "congru";
-  deployment.mount =
-      deployment.mount.empty() ? folder_of_everything(job, run_folder) : fs::absolute(deployment.mount);
-}
-
 Index with_margin(Index bytes) { return round_up(bytes + bytes / 10, kMebibyte); }
 
 // The job as the scheduler's pod runs it, with each task pinned to its own pod.
 Job job_of_pods(Job job, const Plan& plan) {
   ClusterSpec& cluster = job.cluster;
-  cluster.launcher = Launcher::kManual;
+  cluster.launcher = Launcher::kKubernetes;
   cluster.listen = {"", kSchedulerPort};
   cluster.ports = {kSchedulerPort + 1, 1};
-  cluster.start_seconds = std::max(cluster.start_seconds, 3600.0);
   cluster.device = plan.device();
   cluster.replicas = plan.replicas;
   cluster.gpus.clear();
@@ -73,13 +37,19 @@ Job job_of_pods(Job job, const Plan& plan) {
   job.hosts.clear();
   job.rules.clear();
   for (const PlacedTask& task : plan.tasks) {
-    job.hosts.push_back({.name = file_stem(task.id),
-                         .cores = task.threads,
-                         .memory_bytes = with_margin(task.bytes),
-                         .gpus = std::vector<Gpu>(task.gpus.size())});
+    job.hosts.push_back(
+        {.name = file_stem(task.id),
+         .cores = task.threads,
+         .memory_bytes = cluster.rank_command.empty() ? std::optional(with_margin(task.bytes)) : std::nullopt,
+         .gpus = std::vector<Gpu>(task.gpus.size())});
     job.rules.push_back({.tasks = {task.id.name()}, .hosts = {file_stem(task.id)}});
   }
   return job;
+}
+
+std::string job_file_of_pods(const Job& job, const Plan& plan) {
+  const std::string text = job_text(job_of_pods(job, plan));
+  return job.cluster.rank_command.empty() ? text : text.substr(text.find("[cluster]\n"));
 }
 
 // Kubernetes would expand $(NAME).
@@ -91,13 +61,14 @@ Json literal(const std::vector<std::string>& words) {
 
 class Objects {
  public:
-  Objects(const Job& job, const Deployment& deployment) : job_(job), deployment_(deployment) {}
+  Objects(const Job& job, const Plan& plan, const Deployment& deployment)
+      : job_(job), plan_(plan), deployment_(deployment), job_file_(job_file_of_pods(job, plan)) {}
 
-  Json job_file(const Plan& plan) const {
+  Json job_file() const {
     return {{"apiVersion", "v1"},
             {"kind", "ConfigMap"},
-            {"metadata", metadata(deployment_.name)},
-            {"data", {{"job.toml", job_text(job_of_pods(job_, plan))}}}};
+            {"metadata", metadata(job_file_name())},
+            {"data", {{"job.toml", job_file_}}}};
   }
 
   Json service() const {
@@ -111,22 +82,27 @@ class Objects {
               {"ports", Json::array({{{"name", "scheduler"}, {"port", kSchedulerPort}}})}}}};
   }
 
-  Json scheduler(const Plan& plan) const {
-    Json pod = pod_of({.id = kScheduler, .bytes = plan.scheduler_bytes},
-                      {"train", Path(kJobFolder) / "job.toml", "--out", deployment_.run_folder});
-    pod["spec"]["containers"][0]["volumeMounts"].push_back({{"name", "job"}, {"mountPath", kJobFolder}});
-    pod["spec"]["volumes"].push_back({{"name", "job"}, {"configMap", {{"name", deployment_.name}}}});
-    Json object = job_of(kScheduler, pod);
-    // A job that is wrong, or cannot be placed, would be so again.
-    object["spec"]["podFailurePolicy"]["rules"] =
-        Json::array({{{"action", "FailJob"}, {"onExitCodes", {{"operator", "In"}, {"values", {2, 3}}}}}});
-    return object;
+  Json scheduler() const {
+    Json pod = pod_of(
+        {.id = kScheduler, .bytes = plan_.scheduler_bytes},
+        {runs_program() ? "run" : "train", Path(kJobFolder) / "job.toml", "--out", deployment_.run_folder});
+    Json& container = pod["spec"]["containers"][0];
+    container["volumeMounts"].push_back({{"name", "job"}, {"mountPath", kJobFolder}});
+    container["env"].push_back(
+        {{"name", kJobUidVariable},
+         {"valueFrom", {{"fieldRef", {{"fieldPath", "metadata.labels['controller-uid']"}}}}}});
+    pod["spec"]["volumes"].push_back({{"name", "job"}, {"configMap", {{"name", job_file_name()}}}});
+    return job_of(kScheduler, pod);
   }
 
   Json task(const PlacedTask& task) const {
-    Json pod = pod_of(
-        task, {"join", fmt::format("{}:{}", deployment_.name, kSchedulerPort), "--name=" + file_stem(task.id),
-               "--secret-file=" + RunFolder(deployment_.run_folder).secret().string(), "--wait=3600"});
+    std::vector<std::string> arguments{"join", fmt::format("{}:{}", deployment_.name, kSchedulerPort),
+                                       "--name=" + file_stem(task.id),
+                                       "--secret-file=" + RunFolder(deployment_.run_folder).secret().string(),
+                                       fmt::format("--wait={}", job_.cluster.start_seconds)};
+    // The others go on without such a pod. Any other has the run save before it goes.
+    if (!holds_shard(job_.cluster, task.id)) arguments.emplace_back("--leave-on-signal");
+    Json pod = pod_of(task, arguments);
     Index number = 0;
     for (const Rule& rule : job_.rules) {
       ++number;
@@ -143,29 +119,62 @@ class Objects {
     return {{"name", name}, {"labels", {{kRunLabel, deployment_.name}}}};
   }
 
-  Json job_of(TaskId task, const Json& pod) const {
-    constexpr int kRestarts = 20;
-    return {{"apiVersion", "batch/v1"},
-            {"kind", "Job"},
-            {"metadata", metadata(deployment_.name + "-" + file_stem(task))},
-            {"spec", {{"backoffLimit", kRestarts}, {"template", pod}}}};
+  bool runs_program() const { return !job_.cluster.rank_command.empty(); }
+
+  // If another run's objects have the same name, Kubernetes refuses to change their Jobs. With a checksum in
+  // its name, their job file is safe too.
+  std::string job_file_name() const {
+    return deployment_.name + "-" + Checksum().add(job_file_).digest().substr(0, 8);
   }
 
-  Json pod_of(const PlacedTask& task, const std::vector<std::string>& arguments) const {
-    constexpr int kSecondsToSave = 120;
-    Json resources = {{"requests",
-                       {{"cpu", std::to_string(task.threads.value_or(1))},
-                        {"memory", fmt::format("{}Mi", with_margin(task.bytes) / kMebibyte)}}}};
+  Json job_of(TaskId task, const Json& pod) const {
+    // What is left to count are kills, as for lack of memory.
+    constexpr int kRestarts = 20;
+    const auto on_exit = [](const char* action, const std::vector<int>& statuses) {
+      return Json{{"action", action}, {"onExitCodes", {{"operator", "In"}, {"values", statuses}}}};
+    };
+    const Json evicted = {{"type", "DisruptionTarget"}, {"status", "True"}};
+    // Congru exits with 1, 2 or 3 only when it has given up.
+    const Json rules = Json::array({{{"action", "Ignore"}, {"onPodConditions", Json::array({evicted})}},
+                                    on_exit("Ignore", {status_after(SIGTERM)}),
+                                    on_exit("FailJob", {1, 2, 3})});
+    return {
+        {"apiVersion", "batch/v1"},
+        {"kind", "Job"},
+        {"metadata", metadata(deployment_.name + "-" + file_stem(task))},
+        {"spec", {{"backoffLimit", kRestarts}, {"podFailurePolicy", {{"rules", rules}}}, {"template", pod}}}};
+  }
+
+  Json resources_of(const PlacedTask& task) const {
+    Json resources = {{"requests", {{"cpu", std::to_string(task.threads.value_or(1))}}}};
+    const std::string given = task.id.role == RoleKind::kWorker   ? deployment_.worker_memory
+                              : task.id.role == RoleKind::kServer ? deployment_.server_memory
+                                                                  : "";
+    // What a user's program needs is not known until it runs.
+    if (!given.empty() || !runs_program())
+      resources["requests"]["memory"] =
+          given.empty() ? fmt::format("{}Mi", with_margin(task.bytes) / kMebibyte) : given;
     for (const char* bound : {"requests", "limits"}) {
       if (!task.gpus.empty()) resources[bound]["nvidia.com/gpu"] = std::to_string(task.gpus.size());
     }
-    const Json container = {
+    return resources;
+  }
+
+  Json pod_of(const PlacedTask& task, std::vector<std::string> arguments) const {
+    constexpr int kSecondsToSave = 120;
+    arguments.push_back(fmt::format("{}={}", kDeploymentFlag, deployment_.number));
+    if (runs_program() && task.id.role != RoleKind::kServer) {
+      arguments.emplace_back("--");
+      std::ranges::copy(job_.cluster.rank_command, std::back_inserter(arguments));
+    }
+    Json container = {
         {"name", "congru"},
         {"image", deployment_.image},
         {"command", literal({job_.cluster.program.empty() ? "congru" : job_.cluster.program})},
         {"args", literal(arguments)},
-        {"resources", resources},
+        {"resources", resources_of(task)},
         {"volumeMounts", Json::array({{{"name", "shared"}, {"mountPath", deployment_.mount}}})}};
+    if (runs_program()) container["workingDir"] = deployment_.working_folder;
     return {{"metadata", {{"labels", {{kRunLabel, deployment_.name}, {kTaskLabel, file_stem(task.id)}}}}},
             {"spec",
              {{"restartPolicy", "Never"},
@@ -212,17 +221,18 @@ class Objects {
   static constexpr int kWeight = 100;
 
   const Job& job_;
+  const Plan& plan_;
   const Deployment& deployment_;
+  std::string job_file_;
 };
 
 }  // namespace
 
-std::string kubernetes_objects(const Job& job, const Plan& plan, Deployment deployment) {
-  fill_defaults(deployment, job);
+std::string kubernetes_objects(const Job& job, const Plan& plan, const Deployment& deployment) {
   Job on_devices = job;
   on_devices.cluster.device = plan.device();
-  const Objects objects(on_devices, deployment);
-  std::vector<Json> all{objects.job_file(plan), objects.service(), objects.scheduler(plan)};
+  const Objects objects(on_devices, plan, deployment);
+  std::vector<Json> all{objects.job_file(), objects.service(), objects.scheduler()};
   for (const PlacedTask& task : plan.tasks) all.push_back(objects.task(task));
   // JSON is YAML, and has one way to quote.
   std::string text;
