@@ -1,6 +1,6 @@
 #include "base/checksum.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <new>

@@ -1,6 +1,6 @@
 #include "base/wording.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace congru {
 

@@ -1,12 +1,11 @@
 """Runs clang-tidy on every C++ source of a finished build, except those that passed before as they are now.
 
-Most of its time goes to the standard headers, so sources with the same flags are checked several at once.
+Most of its time goes to the standard headers, so it checks sources in the same batches that the build compiles.
 """
 
 import hashlib
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -18,20 +17,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "congru" / "clang-tidy"
-LARGEST_BATCH = 14
-UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
-DECLARATION = re.compile(
-    r"^(?:(?:struct|class|enum class) (\w+)|(?!namespace|TEST|INST)\w.*?(\w+) ?[({=])", re.MULTILINE
-)
+SETTINGS = ROOT / ".clang-tidy"
 
 
 @dataclass
-class Source:
-    path: Path
+class Batch:
+    sources: list[Path]
     flags: list[str]
-    settings: Path
     receipt: Path  # Exists if it has passed.
-    private_names: set[str]
 
 
 def output_of(*command: str | Path) -> str:
@@ -50,58 +43,40 @@ def included_files(build: Path) -> dict[Path, list[Path]]:
     return {files[0]: files for files in lists}
 
 
-def sources_of(build: Path) -> list[Source]:
+def batches_of(build: Path) -> list[Batch]:
     included = included_files(build)
     version = output_of("clang-tidy", "--version").splitlines()[0]
-    sources: list[Source] = []
+    batches: list[Batch] = []
+    seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        path = Path(entry["file"])
+        files = included[Path(entry["file"])]
         # clang-tidy cannot parse this CUDA's headers in kernel sources, so those hold nothing but kernels.
         # The emulated module compiles the CUDA module's sources a second time.
-        if path.suffix != ".cc" or any(source.path == path for source in sources):
+        sources = [file for file in dict.fromkeys(files) if file.suffix == ".cc" and file not in seen]
+        if not sources:
             continue
-        settings = [folder / ".clang-tidy" for folder in path.parents if (folder / ".clang-tidy").exists()]
-        key = " ".join([version, entry["command"], *map(digest_of, settings + included[path])])
+        seen.update(sources)
+        # The file that CMake writes for a batch has the checkout's path in it.
+        read = [SETTINGS, *(file for file in files if file.suffix != ".cxx")]
+        key = " ".join([version, entry["command"], *map(digest_of, read)])
         receipt = CACHE / hashlib.sha256(key.replace(str(ROOT), "").encode()).hexdigest()
         words = shlex.split(entry["command"])
-        private = "".join(UNNAMED_NAMESPACE.findall(path.read_text()))
-        names = {kind or other for kind, other in DECLARATION.findall(private)}
-        sources.append(Source(path, words[1 : words.index("-o")], settings[0], receipt, names))
-    return sources
+        batches.append(Batch(sources, words[1 : words.index("-o")], receipt))
+    return sorted(batches, key=lambda batch: len(batch.sources), reverse=True)
 
 
-def batches_of(sources: list[Source]) -> list[list[Source]]:
-    def agree(one: Source, other: Source) -> bool:
-        alike = (one.flags, one.settings) == (other.flags, other.settings)
-        return alike and one.private_names.isdisjoint(other.private_names)
-
-    batches: list[list[Source]] = []
-    for source in sources:
-        fitting = (batch for batch in batches if all(agree(source, other) for other in batch))
-        batch = next((batch for batch in fitting if len(batch) < LARGEST_BATCH), None)
-        if batch is None:
-            batches.append(batch := [])
-        batch.append(source)
-    return sorted(batches, key=len, reverse=True)
-
-
-def check(build: Path, batch: list[Source]) -> bool:
+def check(build: Path, batch: Batch) -> bool:
     # Under this name, the static analyzer also looks into the sources that a file includes.
     with tempfile.NamedTemporaryFile("w", prefix="UnifiedSource", suffix=".cc", dir=build) as unified:
-        unified.writelines(f'#include "{source.path}"\n' for source in batch)
+        unified.writelines(f'#include "{source}"\n' for source in batch.sources)
         unified.flush()
-        main_file = unified.name if len(batch) > 1 else str(batch[0].path)
-        # One source's private names are not in scope in another.
-        flags = [*batch[0].flags, "-Wno-shadow"]
-        command = ["clang-tidy", "--quiet", f"--config-file={batch[0].settings}", main_file, "--", *flags]
+        main_file = unified.name if len(batch.sources) > 1 else str(batch.sources[0])
+        # Clang counts a file's private names as hidden by the local names of the files after it.
+        flags = [*batch.flags, "-Wno-shadow"]
+        command = ["clang-tidy", "--quiet", f"--config-file={SETTINGS}", main_file, "--", *flags]
         result = subprocess.run(command, capture_output=True, text=True, cwd=build)
     if result.returncode == 0:
-        for source in batch:
-            source.receipt.touch()
-    elif len(batch) > 1 and "[clang-diagnostic-" in result.stdout:
-        # Names that are fine apart may clash together.
-        halves = [check(build, half) for half in (batch[::2], batch[1::2])]
-        return all(halves)
+        batch.receipt.touch()
     else:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0
@@ -110,11 +85,12 @@ def check(build: Path, batch: list[Source]) -> bool:
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     CACHE.mkdir(parents=True, exist_ok=True)
-    sources = sources_of(build)
-    due = [source for source in sources if not source.receipt.exists()]
+    batches = batches_of(build)
+    due = [batch for batch in batches if not batch.receipt.exists()]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = all(list(pool.map(lambda batch: check(build, batch), batches_of(due))))
-    print(f"clang-tidy checked {len(due)} of {len(sources)} sources, and found {'no ' if passed else ''}faults")
+        passed = all(list(pool.map(lambda batch: check(build, batch), due)))
+    checked, total = (sum(len(batch.sources) for batch in some) for some in (due, batches))
+    print(f"clang-tidy checked {checked} of {total} sources, and found {'no ' if passed else ''}faults")
     return 0 if passed else 1
 
 

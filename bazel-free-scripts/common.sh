@@ -34,20 +34,55 @@ install_python_tools() {
   "$build/$1/bin/pip" install --quiet "${@:3}" >&2
 }
 
-install_build_packages() {
-  install_packages g++ cmake ninja-build ccache pkg-config python3 python3-dev python3-venv \
-    cppzmq-dev libcereal-dev libcli11-dev libcsv-dev libfmt-dev libhwy-dev libicu-dev libisal-dev \
-    libprotozero-dev librandom123-dev libsentencepiece-dev libsodium-dev libtomlplusplus-dev libxxhash-dev \
-    libzmq3-dev nlohmann-json3-dev zlib1g-dev \
-    libbenchmark-dev libblas-dev libboost-context-dev libgtest-dev libopenblas0-serial
+# From conda-forge, into a folder under the build folder: install_conda_packages FOLDER PACKAGE...
+install_conda_packages() {
+  [[ $(cat "$build/$1/packages" 2>/dev/null) == "${*:2}" ]] && return
+  say "Installing from conda-forge, into $build/$1: ${*:2}"
+  rm -rf "${build:?}/$1"
+  micromamba create -q -y -p "$build/$1" -c conda-forge "${@:2}" >&2 </dev/null
+  echo "${*:2}" >"$build/$1/packages"
 }
+
+# The packages of the libraries that every system has, and of those that Ubuntu 22.04 lacks or has too old.
+library_packages=(libcli11-dev libcsv-dev libicu-dev libisal-dev libprotozero-dev librandom123-dev libsentencepiece-dev
+  libsodium-dev libxxhash-dev libzmq3-dev zlib1g-dev)
+newer_library_packages=(cppzmq-dev libcereal-dev libfmt-dev libhwy-dev libtomlplusplus-dev nlohmann-json3-dev)
+
+# CONGRU_LIBRARIES=conda-forge asks for those on any system.
+needs_newer_libraries() {
+  [[ ${CONGRU_LIBRARIES:-} == conda-forge ]] || grep -qsE '^(UBUNTU|VERSION)_CODENAME=jammy' /etc/os-release
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build ccache pkg-config dpkg-dev file python3 python3-dev python3-venv \
+    "${library_packages[@]}" libbenchmark-dev libblas-dev libboost-context-dev libgtest-dev libopenblas0-serial
+  if ! needs_newer_libraries; then
+    install_packages "${newer_library_packages[@]}"
+    return
+  fi
+  if [[ ! -e $build/libraries/packages ]] && ! command -v micromamba >/dev/null; then
+    say "error: this system's Highway and fmt are too old, and it has no toml++, so they must come from conda-forge."
+    say "Put micromamba in your PATH, and run this again."
+    exit 2
+  fi
+  install_conda_packages libraries --no-deps cereal=1.3 cppzmq=4 fmt=12 libhwy=1.4 nlohmann_json=3 tomlplusplus=3
+  export CMAKE_PREFIX_PATH=$build/libraries${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
+}
+
+has_python_for_package() { python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; }
 
 # Builds these CMake targets. It says nothing if they are up to date.
 build_targets() {
   install_build_packages
-  install_python_tools nanobind wheel nanobind==2.9.2 wheel
-  grep -qs CONGRU_PYTHON:BOOL=ON "$build/CMakeCache.txt" ||
-    cmake -S "$root" --preset release -D CONGRU_PYTHON=ON -D Python_EXECUTABLE="$build/nanobind/bin/python" >&2 </dev/null
+  local python=OFF
+  if has_python_for_package; then
+    install_python_tools nanobind wheel nanobind==2.9.2 wheel
+    python=ON
+  fi
+  if [[ ! -e $build/build.ninja ]] || ! grep -qs "CONGRU_PYTHON:BOOL=$python" "$build/CMakeCache.txt"; then
+    cmake -S "$root" --preset release --no-warn-unused-cli -D CONGRU_PYTHON=$python \
+      -D Python_EXECUTABLE="$build/nanobind/bin/python" >&2 </dev/null
+  fi
   [[ $(ninja -C "$build" -n "$@") == *"no work to do"* ]] || ninja -C "$build" -j "$(nproc)" "$@" >&2 </dev/null
 }
 

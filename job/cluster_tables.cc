@@ -1,6 +1,6 @@
 #include "job/cluster_tables.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,7 @@
 // The keys under [data].
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/error.h"

@@ -1,6 +1,6 @@
 #include "job/kind_rules.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <algorithm>
 
 #include "base/error.h"

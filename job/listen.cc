@@ -1,6 +1,6 @@
 #include "job/listen.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

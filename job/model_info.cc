@@ -1,6 +1,6 @@
 #include "job/model_info.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>

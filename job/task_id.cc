@@ -1,6 +1,6 @@
 #include "job/task_id.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace congru {
 

@@ -1,6 +1,6 @@
 #include "job/values.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <glob.h>
 
 #include <algorithm>

@@ -11,7 +11,7 @@ namespace congru {
 namespace {
 
 constexpr std::string_view kBlanks = " \t\r";
-constexpr Index kWidest = 65536;
+constexpr Index kWidestVector = 65536;
 
 // Takes it off `text`, with the blanks after it.
 std::string_view take_last_field(std::string_view& text) {
@@ -25,7 +25,7 @@ std::string_view take_last_field(std::string_view& text) {
 }
 
 template <class Number>
-std::optional<Number> number_in(std::string_view field) {
+std::optional<Number> number_in_field(std::string_view field) {
   Number number{};
   const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), number);
   return error == std::errc{} && end == field.data() + field.size() ? std::optional(number) : std::nullopt;
@@ -38,16 +38,16 @@ bool is_blank(std::string_view text) { return text.find_first_not_of(kBlanks) ==
 VectorsFile::VectorsFile(const Path& path) : lines_(path, "utf-8") {
   if (!next_filled_line()) throw UsageError("{} is empty; name a file of vectors", lines_.name());
   std::string_view rest = lines_.line();
-  const std::optional<Index> width = number_in<Index>(take_last_field(rest));
-  const std::optional<Index> count = number_in<Index>(take_last_field(rest));
+  const std::optional<Index> width = number_in_field<Index>(take_last_field(rest));
+  const std::optional<Index> count = number_in_field<Index>(take_last_field(rest));
   line_is_unread_ = !(width && count && is_blank(rest));
   if (line_is_unread_) {
-    for (rest = lines_.line(); number_in<double>(take_last_field(rest)) && !is_blank(rest);) ++width_;
+    for (rest = lines_.line(); number_in_field<double>(take_last_field(rest)) && !is_blank(rest);) ++width_;
   } else {
     width_ = *width;
     promised_ = *count;
   }
-  if (width_ < 1 || width_ > kWidest) refuse_line();
+  if (width_ < 1 || width_ > kWidestVector) refuse_line();
 }
 
 bool VectorsFile::next_filled_line() {
@@ -80,7 +80,7 @@ bool VectorsFile::next() {
   word_.remove_prefix(word_.find_first_not_of(kBlanks));
   // A word such as "at 5" is rare. One that ends in a fraction is a line with too many numbers.
   const std::string_view last = take_last_field(rest);
-  if (!is_blank(rest) && number_in<double>(last) && !number_in<Index>(last)) refuse_line();
+  if (!is_blank(rest) && number_in_field<double>(last) && !number_in_field<Index>(last)) refuse_line();
   ++count_;
   return true;
 }
@@ -88,7 +88,7 @@ bool VectorsFile::next() {
 void VectorsFile::read(std::span<float> values) const {
   std::string_view rest = numbers_;
   for (Index at = width_ - 1; at >= 0; --at) {
-    values[at] = static_cast<float>(number_in<double>(take_last_field(rest)).value_or(NAN));
+    values[at] = static_cast<float>(number_in_field<double>(take_last_field(rest)).value_or(NAN));
     if (!std::isfinite(values[at])) refuse_line();
   }
 }

@@ -1,5 +1,3 @@
-find_package(hwy REQUIRED)
-
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(processor arm)
 else()
@@ -15,8 +13,8 @@ add_library(congru_ops STATIC
 target_link_libraries(congru_ops
   PUBLIC congru_base
   PRIVATE hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-# SVE vectors cannot be members of the formulas' structs; the other two targets would only add build time.
-set(unbuilt "(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# SVE vectors cannot be members of the formulas' structs; Highway's other targets would only add build time.
+set(unbuilt "(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 set_source_files_properties(cpu/kernels.cc PROPERTIES COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=${unbuilt}")
 # With sanitizers, clang takes over ten minutes on the kernels, which read no input.
 if(CONGRU_FUZZ)

@@ -1,6 +1,6 @@
 #include "ops/capabilities.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

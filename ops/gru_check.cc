@@ -11,9 +11,9 @@
 namespace congru {
 namespace {
 
-constexpr std::array<Index, 3> kLengths{4, 1, 3};
-constexpr Index kLanes = kLengths.size();
-constexpr Index kRows = 4 * kLanes;
+constexpr std::array<Index, 3> kGruLengths{4, 1, 3};
+constexpr Index kGruLanes = kGruLengths.size();
+constexpr Index kGruRows = 4 * kGruLanes;
 
 enum class Pass : std::uint8_t { kRaggedTraining, kInference, kFullTraining };
 
@@ -33,17 +33,17 @@ class GruCase {
       gradients_.push_back({gradient(inputs), gradient(shape.hidden), gradient(1), gradient(1)});
     }
     const Index states = shape.cells() * shape.hidden;
-    inputs_ = {given_.random(kRows, shape.input), given_.random(kRows, shape.input)};
-    input_ = given_.zeros(kRows, shape.input);
+    inputs_ = {given_.random(kGruRows, shape.input), given_.random(kGruRows, shape.input)};
+    input_ = given_.zeros(kGruRows, shape.input);
     forward_ = {weights_,
-                kLanes,
+                kGruLanes,
                 {},
                 input_,
-                given_.random(kLanes, states),
-                results_.zeros(kRows, shape.output()),
-                results_.zeros(kLanes, states)};
-    backward_ = {given_.random(kRows, shape.output()), given_.random(kLanes, states),
-                 results_.zeros(kRows, shape.input), results_.zeros(kLanes, states), gradients_};
+                given_.random(kGruLanes, states),
+                results_.zeros(kGruRows, shape.output()),
+                results_.zeros(kGruLanes, states)};
+    backward_ = {given_.random(kGruRows, shape.output()), given_.random(kGruLanes, states),
+                 results_.zeros(kGruRows, shape.input), results_.zeros(kGruLanes, states), gradients_};
   }
 
   // Uses the fast paths that the device has at this moment.
@@ -52,7 +52,7 @@ class GruCase {
   CheckValues run(Pass pass, std::size_t input = 0) {
     results_.zero_all();
     device_.copy(inputs_.at(input), input_, Write::kAssign);
-    forward_.lengths = pass == Pass::kFullTraining ? Ids() : Ids(kLengths);
+    forward_.lengths = pass == Pass::kFullTraining ? Ids() : Ids(kGruLengths);
     forward_.training = pass != Pass::kInference;
     gru_->forward(forward_);
     if (forward_.training) gru_->backward(forward_, backward_);

@@ -13,10 +13,10 @@
 namespace congru {
 namespace {
 
-constexpr Index kRows = 12;
+constexpr Index kCaseRows = 12;
 constexpr Index kWidth = 24;
 constexpr std::array<Index, 3> kLengths{4, 1, 3};
-constexpr std::array<Index, kRows> kIds{7, 2, 11, 2, 0, 7, 7, 5, 9, 1, 2, 4};
+constexpr std::array<Index, kCaseRows> kIds{7, 2, 11, 2, 0, 7, 7, 5, 9, 1, 2, 4};
 
 // Makes the same matrices on any device. All that it has made, as the operations leave them, is the answer.
 class Exercise {
@@ -65,12 +65,12 @@ class Exercise {
   }
 
  private:
-  Matrix matrix(Index rows = kRows, Index cols = kWidth, double lowest = -0.3) {
+  Matrix matrix(Index rows = kCaseRows, Index cols = kWidth, double lowest = -0.3) {
     return matrices_.random(rows, cols, lowest);
   }
 
   RowSparse repeated_rows() {
-    RowSparse sparse(device_, kRows, kWidth);
+    RowSparse sparse(device_, kCaseRows, kWidth);
     const Matrix values = matrix();
     device_.copy(values, sparse.append(kIds), Write::kAssign);
     return sparse;
@@ -85,7 +85,8 @@ class Exercise {
 
   void softmax() {
     Softmax loss(device_, 0.1F);
-    const std::array given{matrix(), matrix(), matrix(kRows, 1), matrix(), matrix(), matrix(kRows, 1)};
+    const std::array given{matrix(), matrix(), matrix(kCaseRows, 1),
+                           matrix(), matrix(), matrix(kCaseRows, 1)};
     loss.train(given[0], kIds, {given[1], given[2].data}, given[3], {given[4], given[5].data});
     total_ = static_cast<float>(loss.total_loss());
     loss.score(given[0], kIds, {given[1], given[2].data}, 0);
@@ -94,8 +95,8 @@ class Exercise {
 
   void sampled_softmax() {
     Softmax loss(device_);
-    const std::array given{matrix(), matrix(2 * kRows), matrix(2 * kRows, 1),
-                           matrix(), matrix(2 * kRows), matrix(2 * kRows, 1)};
+    const std::array given{matrix(), matrix(2 * kCaseRows), matrix(2 * kCaseRows, 1),
+                           matrix(), matrix(2 * kCaseRows), matrix(2 * kCaseRows, 1)};
     loss.train_sampled(given[0], kIds, kIds, {given[1], given[2].data}, given[3], {given[4], given[5].data});
     total_ = static_cast<float>(loss.total_loss());
   }
@@ -116,10 +117,11 @@ class Exercise {
 
   void attention() {
     constexpr Index kLanes = kLengths.size();
-    const Attention pass{kLengths, matrix(), matrix(), matrix(), matrix(), matrix(kRows, kRows / kLanes)};
+    const Attention pass{kLengths, matrix(), matrix(),
+                         matrix(), matrix(), matrix(kCaseRows, kCaseRows / kLanes)};
     attention_forward(device_, pass);
     attention_backward(device_, pass,
-                       {matrix(), matrix(), matrix(), matrix(), matrix(kRows, kRows / kLanes)});
+                       {matrix(), matrix(), matrix(), matrix(), matrix(kCaseRows, kCaseRows / kLanes)});
     const std::array given{matrix(kLanes), matrix(kLanes, 1)};
     device_.masked_loss(given[0], kLengths, std::array<Index, kLanes>{3, 0, 1}, given[1].data);
   }
@@ -131,14 +133,14 @@ class Exercise {
   }
 
   void ranking() {
-    const Matrix top = matrix(kRows, Index{5} * kTopColumns);
+    const Matrix top = matrix(kCaseRows, Index{5} * kTopColumns);
     device_.fold_top(matrix(), 0, true, top);
     device_.fold_top(matrix(), kWidth, false, top);
   }
 
   void norm(bool by_rows) {
-    DenseOrRows tensor =
-        by_rows ? DenseOrRows(RowSparse(device_, kRows, kWidth)) : DenseOrRows(Dense(device_, kRows, kWidth));
+    DenseOrRows tensor = by_rows ? DenseOrRows(RowSparse(device_, kCaseRows, kWidth))
+                                 : DenseOrRows(Dense(device_, kCaseRows, kWidth));
     DenseOrRows term = repeated_rows();
     add(tensor, term);
     total_ = static_cast<float>(sum_of_squares(tensor));
@@ -151,8 +153,8 @@ class Exercise {
     for (const OptimizerKind kind :
          {OptimizerKind::kSgd, OptimizerKind::kAdam, OptimizerKind::kAdagrad, OptimizerKind::kAdadelta}) {
       device_.update({Optimizer{kind, 0.9, 0.01}.rule(2, 0.1, 0.5),
-                      matrix(by_rows ? std::ssize(rows) : kRows), rows, matrix(), matrix(kRows, kWidth, 0.1),
-                      matrix(kRows, kWidth, 0.1)});
+                      matrix(by_rows ? std::ssize(rows) : kCaseRows), rows, matrix(),
+                      matrix(kCaseRows, kWidth, 0.1), matrix(kCaseRows, kWidth, 0.1)});
     }
   }
 

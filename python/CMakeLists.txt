@@ -3,10 +3,14 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
+# nanobind's own sources do not compile as one.
+set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   lookup.cc lookup_bindings.cc module.cc predictor_bindings.cc store_bindings.cc)
 target_link_libraries(_core PRIVATE congru_interface)
 add_dependencies(_core congru)
+get_target_property(unity congru_interface UNITY_BUILD)
+set_target_properties(_core PROPERTIES UNITY_BUILD ${unity})
 # PyTorch has its own copies of some of the same libraries, which must not take the place of ours.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
 # With an RPATH and no RUNPATH, conda's Python gives it conda's newer C++ library, which conda's PyTorch needs.

@@ -1,6 +1,6 @@
 #include "server/shard_save.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,9 +1,7 @@
 find_package(benchmark REQUIRED)
 find_package(GTest REQUIRED)
-find_package(hwy REQUIRED)
 find_package(Python3 REQUIRED)
 find_package(ZLIB REQUIRED)
-find_library(SYSTEM_BLAS blas REQUIRED)
 pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 include(GoogleTest)
 
@@ -30,18 +28,29 @@ function(congru_test_program name)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
+set(kernel_tests
+  ops/bfloat16_test.cc ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
+  ops/gru_test.cc ops/product_test.cc ops/row_index_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
+  ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc)
+# For another processor, the tests run under qemu, which is too slow for any but these.
+if(CMAKE_CROSSCOMPILING)
+  add_executable(congru_kernel_tests ${kernel_tests} support/devices.cc support/grid.cc support/sandbox.cc)
+  target_link_libraries(congru_kernel_tests PRIVATE congru_job hwy::hwy GTest::gtest_main)
+  target_compile_options(congru_kernel_tests PRIVATE -O1)
+  return()
+endif()
+
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
   cluster/program_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
   comm/remote_parameters_test.cc comm/wire_test.cc cluster/traffic_test.cc
-  launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/plan_test.cc
+  launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/manifest_test.cc
+  launch/plan_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/reader_test.cc launch/scoring_test.cc launch/starting_test.cc
-  ops/bfloat16_test.cc ops/capabilities_test.cc ops/copies_test.cc ops/discovery_test.cc ops/dropout_test.cc
-  ops/gru_test.cc ops/product_test.cc ops/row_index_test.cc ops/safetensors_test.cc ops/sequence_test.cc ops/softmax_test.cc
-  ops/tensor_test.cc ops/thread_pool_test.cc ops/update_test.cc
+  ${kernel_tests}
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
@@ -74,6 +83,7 @@ target_link_libraries(congru_with_tagger PRIVATE congru_launch)
 
 congru_test_program(congru_allocation_tests worker/allocation_test.cc)
 
+find_library(SYSTEM_BLAS blas REQUIRED)
 # What can be checked of the CUDA back end without a GPU.
 congru_test_program(congru_cuda_host_tests ops/blas_arguments_test.cc)
 target_link_libraries(congru_cuda_host_tests PRIVATE ${SYSTEM_BLAS})
@@ -98,8 +108,9 @@ function(congru_python_test name file)
 endfunction()
 
 # Each file makes hosts of its own, and is skipped where it cannot.
-foreach(launcher manifest mpi slurm ssh)
-  congru_python_test(Hosts.${launcher} hosts/${launcher}_test.py)
+foreach(system kubernetes mpich nfs open_mpi slurm ssh)
+  congru_python_test(Hosts.${system} hosts/${system}_test.py)
+  set_tests_properties(Hosts.${system} PROPERTIES COST 500 TIMEOUT 1500)
 endforeach()
 congru_python_test(Folders folders_test.py)
 congru_python_test(Tagger worker/tagger_test.py)

@@ -11,7 +11,7 @@ constexpr Index kPanelFloats = 72 * Index{1024};
 // Every block of rows packs the right factor again, which fewer rows would not repay.
 constexpr Index kFewestBlockRows = 48;
 // Multiply-adds that take about as long as handing a task to another thread.
-constexpr Index kSmallestTask = 1 << 17;
+constexpr Index kSmallestProductTask = 1 << 17;
 
 // No depth still makes one block, which writes the bias or zeros.
 Index depth_blocks(const Product& product) {
@@ -44,7 +44,8 @@ void Multiplier::multiply(const Product& product) {
   const Index panels = divide_up(out.cols, width);
   Index col_blocks = divide_up(panels, panels_that_fit(product, width));
   Index row_blocks = 1;
-  const Index threads = std::clamp<Index>(out.size() * product.depth() / kSmallestTask, 1, pool_.threads());
+  const Index threads =
+      std::clamp<Index>(out.size() * product.depth() / kSmallestProductTask, 1, pool_.threads());
   // Cut further until the threads get equal work, each time along the side that stays longer.
   while (col_blocks * row_blocks % threads != 0 && col_blocks * row_blocks < 8 * threads) {
     const Index block_rows = out.rows / (row_blocks + 1);

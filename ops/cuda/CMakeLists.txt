@@ -38,7 +38,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
 endif()
 enable_language(CUDA)
-# CMake 3.25.1 does not know nvcc's flag for C++20.
+# CMake before 3.25.2 does not know nvcc's flag for C++20.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
@@ -50,6 +50,8 @@ target_link_libraries(congru_cuda_host PUBLIC congru_ops CUDA::cudart CUDA::cubl
 add_library(congru_cuda_device STATIC
   cuda_device.cc graphs.cc gru.cc long_sequences.cc persistent_gru.cc stream.cc survey.cc topology.cc uploads_ahead.cc
   bfloat16.cu losses.cu recurrence.cu rows.cu softmax.cu update.cu)
+set_source_files_properties(bfloat16.cu losses.cu recurrence.cu rows.cu softmax.cu update.cu
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Exact division would lengthen every time step, and take registers that the weights need.
 set_source_files_properties(recurrence.cu PROPERTIES COMPILE_OPTIONS -prec-div=false)
 target_link_libraries(congru_cuda_device PUBLIC congru_cuda_host PRIVATE ${CMAKE_DL_LIBS})

@@ -8,7 +8,7 @@ namespace congru::cuda {
 namespace {
 
 // Its old contents are not needed.
-Matrix room_of(Dense& room, Index rows, Index cols) {
+Matrix matrix_in(Dense& room, Index rows, Index cols) {
   room.resize(0, 0);
   return room.resize(rows, cols);
 }
@@ -31,7 +31,7 @@ Recurrence PersistentGru::recurrence_of(const GruForward& pass, Index layer) {
   expect(rows <= std::numeric_limits<int>::max(), "fewer than 2^30 tokens in a batch");
   const Index first_cell = layer * shape_.directions();
   const auto for_backward = [&](Dense& room) {
-    return pass.training ? room_of(room, rows, shape_.hidden).data : nullptr;
+    return pass.training ? matrix_in(room, rows, shape_.hidden).data : nullptr;
   };
   return {.hidden = static_cast<int>(shape_.hidden),
           .directions = static_cast<int>(shape_.directions()),
@@ -41,8 +41,8 @@ Recurrence PersistentGru::recurrence_of(const GruForward& pass, Index layer) {
           .initial_state = pass.initial_state.col_range(state_of(layer)),
           .final_state = pass.final_state.col_range(state_of(layer)),
           .output = layer + 1 == shape_.layers ? pass.output.data
-                                               : room_of(own.output, pass.input.rows, shape_.output()).data,
-          .gates = room_of(own.gates, rows, kGates * shape_.hidden).data,
+                                               : matrix_in(own.output, pass.input.rows, shape_.output()).data,
+          .gates = matrix_in(own.gates, rows, kGates * shape_.hidden).data,
           .earlier_states = for_backward(own.earlier_states),
           .recurrent_candidates = for_backward(own.recurrent_candidates)};
 }
@@ -76,9 +76,9 @@ void PersistentGru::backward(const GruForward& pass, const GruBackward& gradient
   }
   expect(gradients.output_gradient.contiguous(), "contiguous sequences");
   const Index rows = pass.input.rows;
-  const Matrix recurrent_gradients = room_of(recurrent_gradients_, shape_.directions() * rows, width);
-  const Matrix bias_parts = room_of(bias_parts_, shape_.directions() * pass.lanes, 2 * width);
-  const Matrix between_layers = room_of(between_layers_, shape_.layers > 1 ? rows : 0, shape_.output());
+  const Matrix recurrent_gradients = matrix_in(recurrent_gradients_, shape_.directions() * rows, width);
+  const Matrix bias_parts = matrix_in(bias_parts_, shape_.directions() * pass.lanes, 2 * width);
+  const Matrix between_layers = matrix_in(between_layers_, shape_.layers > 1 ? rows : 0, shape_.output());
   for (Index layer = shape_.layers - 1; layer >= 0; --layer) {
     const Recurrence recurrence = recurrence_of(pass, layer);
     recur_backward(

@@ -1,6 +1,6 @@
 #include "ops/cuda/survey.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

@@ -1,6 +1,6 @@
 #include "scheduler/placement/conflicts.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

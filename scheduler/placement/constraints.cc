@@ -1,6 +1,6 @@
 #include "scheduler/placement/constraints.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

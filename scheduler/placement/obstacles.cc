@@ -1,6 +1,6 @@
 #include "scheduler/placement/obstacles.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "scheduler/placement/replan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

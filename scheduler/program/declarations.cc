@@ -1,6 +1,6 @@
 #include "scheduler/program/declarations.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <regex>

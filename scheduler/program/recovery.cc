@@ -1,6 +1,6 @@
 #include "scheduler/program/recovery.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -10,7 +10,7 @@
 namespace congru {
 namespace {
 
-constexpr int kFormat = 2;
+constexpr int kStoreFormat = 2;
 
 // Apart from `checkpoints/`, so that saving into a run folder harms nothing.
 Path saves_folder(const Path& folder) { return folder / "saves"; }
@@ -41,7 +41,7 @@ File lock_saves(const Path& folder) {
 Index newest_save_number(const Path& folder) { return saves_in(folder).newest_step().value_or(0); }
 
 SaveOrder next_store_save(const Path& folder, const Description& declared, const StoreProgress& progress) {
-  nlohmann::json record{{"format", kFormat},
+  nlohmann::json record{{"format", kStoreFormat},
                         {"declared", declared},
                         {"steps", progress.steps},
                         {"updates", progress.updates},
@@ -57,9 +57,9 @@ std::optional<SavedStore> newest_saved_store(const Path& folder, const Descripti
   const std::optional<Checkpoint> newest = saves.newest(warn);
   if (!newest) return std::nullopt;
   const auto record = nlohmann::json::parse(newest->job);
-  if (const int format = record.at("format"); format > kFormat)
+  if (const int format = record.at("format"); format > kStoreFormat)
     throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
-                     folder.string(), format, kFormat);
+                     folder.string(), format, kStoreFormat);
   const Description saved = record.at("declared");
   if (const auto differs = difference(saved, folder.string(), before_growth(declared, saved), "this program"))
     throw UsageError("{}; declare what was saved", *differs);

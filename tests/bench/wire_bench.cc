@@ -23,7 +23,7 @@ void zeromq_echo(benchmark::State& state) {
   caller.connect(listener.get(zmq::sockopt::last_endpoint));
   const std::jthread echo([&] {
     for (bool more = true; more;) {
-      Parts parts(2);
+      MessageParts parts(2);
       for (zmq::message_t& part : parts) more = listener.recv(part).value() > 0;
       if (more) send_parts(listener, parts);
     }

@@ -39,7 +39,7 @@ class BestWeights : public SimulatedJob {
     Metadata metadata = SafetensorsReader(sandbox / "run/model").metadata();
     return metadata[key];
   }
-  Tensors weights_after(Index steps) {
+  TensorValues weights_after(Index steps) {
     const Job original = job;
     job.train.steps = steps;
     job.train.keep = Keep::kLast;
@@ -55,7 +55,7 @@ class BestWeights : public SimulatedJob {
 
 TEST_F(BestWeights, AreExportedAndTested) {
   learn_the_order();
-  const Tensors expected = weights_after(6);
+  const TensorValues expected = weights_after(6);
   job.train.checkpoint_steps = 2;
   for (const Index servers : {0, 2}) {
     Simulation(scripted(1, servers), log, 1).run_to_the_end();

@@ -99,7 +99,7 @@ TEST_F(ByHand, ASecretThatIsMissingShortOrOpenToOthersIsRefused) {
 TEST_F(ByHand, AnotherVersionIsNamed) {
   Program scheduler(train());
   const std::string endpoint = "tcp://" + address();
-  Endpoint agent(read_secret(run / "secret"), 0, {{RoleKind::kAgent, 1}});
+  Endpoint agent(read_secret(run / "secret", SecretReaders::kOwner), 0, {{RoleKind::kAgent, 1}});
   agent.call_scheduler(endpoint);
   agent.send(kScheduler, Join{"a", "0.0.7"});
   EXPECT_TRUE(mentions(scheduler.wait().err, {"host a", "Congru 0.0.7", "one version"}));

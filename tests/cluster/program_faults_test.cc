@@ -13,7 +13,7 @@ using Floats = std::vector<float>;
 
 constexpr ParameterId kDense = 0;
 constexpr ParameterId kTable = 1;
-constexpr Index kRows = 12;
+constexpr Index kStoreRows = 12;
 constexpr Index kSlices = 5;
 
 void pull(StoreClient& client, ParameterId parameter, std::optional<Ids> rows, std::span<float> out) {
@@ -22,7 +22,7 @@ void pull(StoreClient& client, ParameterId parameter, std::optional<Ids> rows, s
 }
 
 Floats pull_all(StoreClient& client) {
-  Floats values(2 + kRows * 2);
+  Floats values(2 + kStoreRows * 2);
   pull(client, kDense, {}, values);
   pull(client, kTable, {}, std::span(values).subspan(2));
   return values;
@@ -36,7 +36,7 @@ class SimulatedProgram : public testing::Test {
     if (connection.rank == 0 && !train.optimizer.is_plain_sum()) values[kDense] = start;
     const float bound = train.optimizer.is_plain_sum() ? 0 : 1;
     return {connection,
-            {{{{"dense", {2, 1}}, {"table", {kRows, 2}, Storage::kRows, bound}}}, train, for_loop},
+            {{{{"dense", {2, 1}}, {"table", {kStoreRows, 2}, Storage::kRows, bound}}}, train, for_loop},
             values};
   }
 
@@ -55,7 +55,8 @@ class SimulatedProgram : public testing::Test {
   }
 
   static void compute(StoreClient& client, const Slice& slice) {
-    const std::vector<Index> ids{slice.index, (slice.step * 5 + slice.index) % kRows, slice.step % kRows};
+    const std::vector<Index> ids{slice.index, (slice.step * 5 + slice.index) % kStoreRows,
+                                 slice.step % kStoreRows};
     Floats dense(2);
     Floats rows(ids.size() * 2);
     pull(client, kTable, ids, rows);
@@ -71,7 +72,7 @@ class SimulatedProgram : public testing::Test {
   // A value of its own for every dense element and every row. So all stay equal, unless a part of it is
   // applied.
   void push_evenly(StoreClient& client) {
-    const Floats values(kRows * 2, static_cast<float>(++pushes));
+    const Floats values(kStoreRows * 2, static_cast<float>(++pushes));
     for (const ParameterId parameter : {kDense, kTable}) client.add(parameter, {}, values.data());
     client.step({0});
   }
@@ -190,7 +191,7 @@ TEST_F(SimulatedProgram, ARankThatDiesInMidPushAfterASignalHasNoneOfItApplied) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     Simulation simulation(spec(3, 2), log, seed, [&](StoreConnection& connection) {
       StoreClient client = open(connection, false);
-      const Floats values(kRows * 2, connection.rank == 1 ? 100 : 1);
+      const Floats values(kStoreRows * 2, connection.rank == 1 ? 100 : 1);
       for (int step = 0; step < 4; ++step) {
         for (const ParameterId parameter : {kDense, kTable}) client.add(parameter, {}, values.data());
         client.step({0});
@@ -213,8 +214,8 @@ TEST_F(SimulatedProgram, ARankThatDiesInMidPushAfterASignalHasNoneOfItApplied) {
     simulation.coordinator()->interrupt(SIGTERM);
     simulation.kill(worker_id(1));
     simulation.run_to_the_end();
-    EXPECT_EQ(seen[4], std::set{Floats(2 + kRows * 2, 2 * 100 + 4 * 2)}) << "seed " << seed << "\n"
-                                                                         << log.notes;
+    EXPECT_EQ(seen[4], std::set{Floats(2 + kStoreRows * 2, 2 * 100 + 4 * 2)}) << "seed " << seed << "\n"
+                                                                              << log.notes;
   }
 }
 

@@ -49,7 +49,7 @@ TEST_P(AgreesWithPytorch, InEveryStepAndInTheEnd) {
       EXPECT_NEAR(actual[at], expected[at], 1e-4 * expected[at]) << event << " " << field << " " << at + 1;
     }
   }
-  const Tensors expected = read_tensors(given / "final.safetensors");
+  const TensorValues expected = read_tensors(given / "final.safetensors");
   EXPECT_LT(distance(read_tensors(run / "model.safetensors"), expected),
             0.001 * distance(read_tensors(given / "start.safetensors"), expected));
 }

@@ -1,6 +1,6 @@
 #include "tests/emulator/settings.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -16,7 +17,8 @@ def output_of(*words, **options):
 
 class Installed(unittest.TestCase):
     def test_a_moved_installation_trains_predicts_and_serves_a_project(self):
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        folder = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, folder)
         output_of("cmake", "--install", BUILD, "--prefix", folder / "first")
         prefix = (folder / "first").rename(folder / "moved here")
         congru = prefix / "bin/congru"
@@ -39,6 +41,14 @@ class Installed(unittest.TestCase):
         self.assertEqual(output_of(*consumer), "-2 good\n")
         lines = output_of(congru, "run", "--workers=2", "--", *consumer).splitlines()
         self.assertEqual(sorted(lines), ["[worker/0] -4 good", "[worker/1] -4 good"])
+
+    @unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "this is not Debian or Ubuntu")
+    def test_cpack_makes_a_package_that_names_its_libraries(self):
+        with tempfile.TemporaryDirectory() as folder:
+            output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+            (package,) = Path(folder).glob("congru_*.deb")
+            self.assertIn("libzmq5", output_of("dpkg-deb", "--field", package, "Depends"))
+            self.assertIn("./usr/bin/congru\n", output_of("dpkg-deb", "--contents", package))
 
 
 if __name__ == "__main__":

@@ -125,7 +125,7 @@ TEST_F(KindCommands, AnUnfinishedRunAnswersFromItsCheckpoint) {
 TEST_F(KindCommands, ATiedModelStartsFromAStateDictWithBothNames) {
   ASSERT_TRUE(succeeded(train_small_job("recommender", set({"model.tied=true"}))));
   const SafetensorsReader saved(run / "model.safetensors");
-  Tensors tensors = read_tensors(run / "model.safetensors");
+  TensorValues tensors = read_tensors(run / "model.safetensors");
   tensors["output.weight"] = tensors["embedding.weight"];
   std::vector<NamedShape> shapes;
   for (const auto& entry : tensors)

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 #include <nlohmann/json.hpp>
 
@@ -190,7 +190,7 @@ TEST_F(Reader, GoesOnFromAnEarlierRunWithNewWordsAndLetters) {
   ASSERT_TRUE(
       succeeded(congru(Words{"train", more, "--from", sandbox / "first", "--out", sandbox / "second"} +
                        set({"train.steps=0"}))));
-  const Tensors first = read_tensors(sandbox / "first/model.safetensors");
+  const TensorValues first = read_tensors(sandbox / "first/model.safetensors");
   for (const auto& [name, values] : read_tensors(sandbox / "second/model.safetensors")) {
     EXPECT_EQ(values.size() > first.at(name).size(), name.ends_with("embedding.weight")) << name;
     EXPECT_TRUE(std::ranges::equal(first.at(name), std::span(values).first(first.at(name).size()))) << name;

@@ -17,11 +17,11 @@ class Starting : public testing::Test {
     return nlohmann::json::parse(read_file(sandbox / run / "vocab.json")).at(key);
   }
   // By token.
-  Tensors embedding_of(const std::string& run) const {
+  TensorValues embedding_of(const std::string& run) const {
     const Words tokens = list_of(run, "tokens");
     const std::vector<float> all = read_tensors(sandbox / run / "model.safetensors").at("embedding.weight");
     const Index cols = std::ssize(all) / std::ssize(tokens);
-    Tensors rows;
+    TensorValues rows;
     for (Index id = 0; id < std::ssize(tokens); ++id)
       rows[tokens[id]].assign(all.begin() + id * cols, all.begin() + (id + 1) * cols);
     return rows;
@@ -43,7 +43,7 @@ TEST_F(Starting, VectorsStartTheirRowsSetTheWidthAndJoinTheVocabulary) {
     ASSERT_TRUE(succeeded(with_vectors(file)));
     EXPECT_EQ(list_of("run", "tokens"),
               (Words{"<unk>", "<eos>", ",", "the", "cat", "cow", "dog", "rare", "fox", "owl"}));
-    const Tensors rows = embedding_of("run");
+    const TensorValues rows = embedding_of("run");
     EXPECT_EQ(rows.at("the"), (std::vector<float>{1, 2}));
     EXPECT_EQ(rows.at("cat"), (std::vector<float>{-3, 0.4F}));
     EXPECT_EQ(rows.at("fox"), (std::vector<float>{5, 6}));
@@ -88,7 +88,7 @@ TEST_F(Starting, FromARunKnownTokensAndLabelsKeepTheirRows) {
   EXPECT_TRUE(mentions(ended.err, {"3 labels kept, 1 new"}));
   EXPECT_EQ(list_of("new", "tokens"), list_of("old", "tokens") + Words{"pink"});
   EXPECT_EQ(list_of("new", "labels"), list_of("old", "labels") + Words{"is pink"});
-  const Tensors now = read_tensors(sandbox / "new/model.safetensors");
+  const TensorValues now = read_tensors(sandbox / "new/model.safetensors");
   for (const auto& [name, values] : read_tensors(sandbox / "old/model.safetensors"))
     EXPECT_TRUE(std::equal(values.begin(), values.end(), now.at(name).begin())) << name;
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,8 @@ class Events(unittest.TestCase):
     def test_hold_the_metrics_of_a_run_that_did_some_steps_twice(self):
         from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-        run = Path(self.enterContext(tempfile.TemporaryDirectory())) / "run"
+        run = Path(tempfile.mkdtemp()) / "run"
+        self.addCleanup(shutil.rmtree, run.parent)
         job = ROOT / "tests" / "formats" / "1" / "language" / "job.toml"
         train = [os.environ["CONGRU"], "train", job, "--out", run, "--set=train.warmup=4"]
         subprocess.run([*train, "--set=train.steps=16", "--set=train.checkpoint_steps=9"], check=True)

@@ -19,7 +19,7 @@ std::vector<std::string> gru_devices() {
 class Grus : public OnEveryDevice {};
 INSTANTIATE_TEST_SUITE_P(Conformance, Grus, testing::ValuesIn(gru_devices()), name_of_case);
 
-struct Case {
+struct GruCase {
   GruShape shape;
   Index steps;
   Index lanes;
@@ -29,7 +29,7 @@ struct Case {
 
 // A GRU as its definition reads, with a loss that weighs every output and final state at random.
 struct PlainGru {
-  explicit PlainGru(const Case& tested) : spec(tested) {
+  explicit PlainGru(const GruCase& tested) : spec(tested) {
     Random random;
     const GruShape& shape = spec.shape;
     const float bound = 2 / std::sqrt(static_cast<float>(shape.hidden));
@@ -92,7 +92,7 @@ struct PlainGru {
            std::inner_product(final.values.begin(), final.values.end(), final_slope.values.begin(), 0.0);
   }
 
-  Case spec;
+  GruCase spec;
   std::vector<Grid> weights;
   Grid input, initial, output_slope, final_slope, output, final;
 };
@@ -140,7 +140,7 @@ Results run_on(Device& device, Gru& gru, const PlainGru& plain, bool training = 
   return results;
 }
 
-void check_against_finite_differences(Device& device, const Case& spec) {
+void check_against_finite_differences(Device& device, const GruCase& spec) {
   PlainGru plain(spec);
   const Results results = run_on(device, *device.make_gru(spec.shape), plain);
   const auto loss = [&] { return plain.loss(); };
@@ -171,7 +171,7 @@ TEST_P(Grus, NoLanesGiveZeroGradients) {
 }
 
 // For large cases. One difference along a random direction checks all values of a gradient at once.
-void check_along_random_directions(Device& device, Gru& gru, const Case& spec) {
+void check_along_random_directions(Device& device, Gru& gru, const GruCase& spec) {
   PlainGru plain(spec);
   const Results results = run_on(device, gru, plain);
   plain.loss();
@@ -202,20 +202,22 @@ void check_along_random_directions(Device& device, Gru& gru, const Case& spec) {
 TEST_P(Grus, WideAndReusedForAnotherShapeOfBatch) {
   const GruShape shape{37, 101, 2, true};
   const auto gru = device().make_gru(shape);
-  for (const Case& spec : {Case{shape, 3, 2}, Case{shape, 6, 13}, Case{shape, 4, 5, {4, 1, 2, 3, 4}}})
+  for (const GruCase& spec :
+       {GruCase{shape, 3, 2}, GruCase{shape, 6, 13}, GruCase{shape, 4, 5, {4, 1, 2, 3, 4}}})
     check_along_random_directions(device(), *gru, spec);
 }
 
 // The persistent kernel has one block up to 128 units, and a cluster of blocks up to 512.
 TEST_P(Grus, AtEachLimitOfWidth) {
-  for (const Case& spec : {Case{{3, 128}, 3, 2}, Case{{3, 129, 1, true}, 6, 7, {6, 1, 2, 5, 3, 6, 4}},
-                           Case{{3, 512}, 3, 2}, Case{{3, 513}, 2, 1}})
+  for (const GruCase& spec :
+       {GruCase{{3, 128}, 3, 2}, GruCase{{3, 129, 1, true}, 6, 7, {6, 1, 2, 5, 3, 6, 4}},
+        GruCase{{3, 512}, 3, 2}, GruCase{{3, 513}, 2, 1}})
     check_along_random_directions(device(), *device().make_gru(spec.shape), spec);
 }
 
 // More than a large GPU runs at once, so that the persistent kernel takes several lanes together.
 TEST_P(Grus, WithManyLanes) {
-  for (Case spec : {Case{{2, 40}, 3, 601}, Case{{2, 130}, 3, 71}}) {
+  for (GruCase spec : {GruCase{{2, 40}, 3, 601}, GruCase{{2, 130}, 3, 71}}) {
     for (Index lane = 0; lane < spec.lanes; ++lane) spec.lengths.push_back(1 + lane % 5 % 3);
     check_along_random_directions(device(), *device().make_gru(spec.shape), spec);
   }
@@ -247,8 +249,8 @@ TEST_P(Grus, VeryMixedLengthsGiveOneAnswerAHundredTimes) {
 
 // cuDNN takes 65,535 steps at most. No job trains on more, but a text to score or to label can have them.
 TEST_P(Grus, ReadASequenceOfAnyLength) {
-  for (const Case& spec :
-       {Case{{1, 2, 2, true}, 65'600, 2, {3, 65'590}}, Case{{2, 1}, 65'536, 1, {}, false}}) {
+  for (const GruCase& spec :
+       {GruCase{{1, 2, 2, true}, 65'600, 2, {3, 65'590}}, GruCase{{2, 1}, 65'536, 1, {}, false}}) {
     PlainGru plain(spec);
     const Results results = run_on(device(), *device().make_gru(spec.shape), plain, false);
     plain.loss();

@@ -22,7 +22,7 @@ TEST(Safetensors, ReadsBackWhatWasStreamed) {
   const std::string checksum = writer.finish();
 
   EXPECT_EQ(checksum, Checksum().add(File::open(sandbox / "file")).digest());
-  EXPECT_EQ(read_tensors(sandbox / "file"), (Tensors{{"z", {1, 2, 3, 4}}, {"empty", {}}, {"a", {5}}}));
+  EXPECT_EQ(read_tensors(sandbox / "file"), (TensorValues{{"z", {1, 2, 3, 4}}, {"empty", {}}, {"a", {5}}}));
   EXPECT_EQ(SafetensorsReader(sandbox / "file").metadata().at("note"), "text");
 }
 

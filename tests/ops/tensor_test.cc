@@ -14,8 +14,8 @@ namespace {
 
 CONGRU_ON_EVERY_DEVICE(Tensors);
 
-constexpr Index kRows = 9;
-constexpr Index kCols = 11;
+constexpr Index kTensorRows = 9;
+constexpr Index kTensorCols = 11;
 
 // A tensor, and its value as a plain matrix.
 struct Sample {
@@ -24,11 +24,12 @@ struct Sample {
 };
 
 Sample sparse_sample(Device& device, Random& random, const std::vector<Index>& ids) {
-  const Grid rows = random.grid(std::ssize(ids), kCols);
-  RowSparse sparse(device, kRows, kCols);
+  const Grid rows = random.grid(std::ssize(ids), kTensorCols);
+  RowSparse sparse(device, kTensorRows, kTensorCols);
   device.copy(put(device, rows).view(), sparse.append(ids), Write::kAssign);
-  Grid value(kRows, kCols);
-  for (Index at = 0; at < rows.rows * kCols; ++at) value(ids[at / kCols], at % kCols) += rows.values[at];
+  Grid value(kTensorRows, kTensorCols);
+  for (Index at = 0; at < rows.rows * kTensorCols; ++at)
+    value(ids[at / kTensorCols], at % kTensorCols) += rows.values[at];
   return {std::move(sparse), value};
 }
 
@@ -39,12 +40,12 @@ Sample sample(Device& device, Random& random, int kind) {
   if (kind == 1) return sparse_sample(device, random, {});
   if (kind == 2) return sparse_sample(device, random, {0, 3, 8});
   if (kind == 3) return sparse_sample(device, random, {8, 2, 8, 3, 2, 8});
-  const Grid value = random.grid(kRows, kCols);
+  const Grid value = random.grid(kTensorRows, kTensorCols);
   return {put(device, value), value};
 }
 
 Grid value_of(Device& device, DenseOrRows& tensor) {
-  DenseOrRows dense = Dense(device, kRows, kCols);
+  DenseOrRows dense = Dense(device, kTensorRows, kTensorCols);
   add(dense, tensor);
   return get(std::get<Dense>(dense));
 }

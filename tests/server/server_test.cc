@@ -10,7 +10,7 @@
 namespace congru::test {
 namespace {
 
-constexpr TaskId kWorker = worker_id(0);
+constexpr TaskId kFirstWorker = worker_id(0);
 
 // One dense weight and a table of two rows, all starting at 1, under plain SGD with three slices.
 class OneServer : public testing::Test {
@@ -22,10 +22,11 @@ class OneServer : public testing::Test {
   }
 
   void push(Index step, Index slice, float dense, std::vector<Index> ids = {}, std::vector<float> rows = {}) {
-    server.receive(kWorker, Push{step, slice, {PieceValues{0, payload_of({dense})}}});
-    server.receive(kWorker, Push{step, slice, {RowValues{{1, std::move(ids)}, payload_of(std::move(rows))}}});
+    server.receive(kFirstWorker, Push{step, slice, {PieceValues{0, payload_of({dense})}}});
+    server.receive(kFirstWorker,
+                   Push{step, slice, {RowValues{{1, std::move(ids)}, payload_of(std::move(rows))}}});
   }
-  void pull(Index step) { server.receive(kWorker, Pull{step, 42, true, {{1, {1, 0}}}}); }
+  void pull(Index step) { server.receive(kFirstWorker, Pull{step, 42, true, {{1, {1, 0}}}}); }
 
   Start given = start();
   Layout layout{given.model_info};
@@ -50,9 +51,10 @@ TEST_F(OneServer, AddsSlicesInTheTreesOrderAndEachOnce) {
 
 TEST_F(OneServer, TakesTheRestOfATableFromWhoeverDoesItsSliceAgain) {
   const auto part = [&](Index number, float value) {
-    server.receive(kWorker, Push{1, 0, {RowValues{{1, {number}}, payload_of({value}), number, number == 1}}});
+    server.receive(kFirstWorker,
+                   Push{1, 0, {RowValues{{1, {number}}, payload_of({value}), number, number == 1}}});
   };
-  server.receive(kWorker, Push{1, 0, {PieceValues{0, payload_of({0})}}});
+  server.receive(kFirstWorker, Push{1, 0, {PieceValues{0, payload_of({0})}}});
   for (const Index slice : {1, 2}) push(1, slice, 0, {0}, {1});
   part(0, 3);
   part(0, 3);
@@ -64,21 +66,21 @@ TEST_F(OneServer, TakesTheRestOfATableFromWhoeverDoesItsSliceAgain) {
 TEST_F(OneServer, AWorkersSumOfSlicesReplacesOrRepeatsThoseThatALostWorkerHasPushed) {
   const Push pair{1, 0, {PieceValues{0, payload_of({3})}, RowValues{{1, {0, 1}}, payload_of({4, 5})}}, 0, 2};
   push(1, 0, 1, {0}, {4});
-  server.receive(kWorker, pair);
+  server.receive(kFirstWorker, pair);
   push(1, 1, 2, {1}, {5});
-  server.receive(kWorker, pair);
+  server.receive(kFirstWorker, pair);
   push(1, 2, 10, {1}, {1});
   EXPECT_EQ(mail.take<Summed>().at(0).second.squares.value(), 13 * 13 + 4 * 4 + 6 * 6);
-  EXPECT_THROW(server.receive(kWorker, Push{1, 1, pair.parts, 0, 2}), Error);
+  EXPECT_THROW(server.receive(kFirstWorker, Push{1, 1, pair.parts, 0, 2}), Error);
 }
 
 TEST_F(OneServer, ALaterAttemptBeginsTheSumAnew) {
   for (const Index slice : {0, 1, 2}) push(1, slice, 100, {0}, {100});
   EXPECT_EQ(mail.take<Summed>().at(0).second.attempts, 0);
   for (const Index slice : {0, 1, 2}) {
-    server.receive(kWorker, Push{1, slice, {PieceValues{0, payload_of({1})}}, 4});
+    server.receive(kFirstWorker, Push{1, slice, {PieceValues{0, payload_of({1})}}, 4});
     push(1, slice, 100, {0}, {100});
-    server.receive(kWorker, EndSlice{1, slice, 4});
+    server.receive(kFirstWorker, EndSlice{1, slice, 4});
   }
   const Summed summed = mail.take<Summed>().at(0).second;
   EXPECT_EQ(summed.squares.value(), 9);
@@ -89,7 +91,7 @@ TEST_F(OneServer, ALostRanksPartsLeaveTheSumAndTheOtherRanksStay) {
   server.receive(kScheduler, Flush{Slicing{0, 3, true}});
   push(1, 0, 1, {0}, {2});
   server.receive(
-      kWorker,
+      kFirstWorker,
       Push{1, 1, {PieceValues{0, payload_of({100})}, RowValues{{1, {0}}, payload_of({100}), 0, false}}});
   push(1, 2, 2, {1}, {4});
   server.receive(kScheduler, EndSlice{1, 1, 1});
@@ -97,12 +99,12 @@ TEST_F(OneServer, ALostRanksPartsLeaveTheSumAndTheOtherRanksStay) {
 }
 
 TEST_F(OneServer, CountsWhatWasSentAheadOnlyIfAPushRefersToIt) {
-  server.receive(kWorker, Push{9, 9, {PieceValues{0, payload_of({100}), PieceValues::kAhead}}});
+  server.receive(kFirstWorker, Push{9, 9, {PieceValues{0, payload_of({100}), PieceValues::kAhead}}});
   push(1, 0, 1);
-  server.receive(kWorker, Push{9, 9, {PieceValues{0, payload_of({2}), PieceValues::kAhead}}});
+  server.receive(kFirstWorker, Push{9, 9, {PieceValues{0, payload_of({2}), PieceValues::kAhead}}});
   const PieceValues reference{0, {}, PieceValues::kAsSentAhead};
   EXPECT_THROW(server.receive(worker_id(1), Push{1, 1, {reference}}), Error);
-  server.receive(kWorker, Push{1, 1, {reference, RowValues{{1}}}});
+  server.receive(kFirstWorker, Push{1, 1, {reference, RowValues{{1}}}});
   push(1, 2, 0);
   EXPECT_EQ(mail.take<Summed>().at(0).second.squares.value(), 9);
 }
@@ -144,16 +146,17 @@ TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
   Server own(*cpu, pieces, large, 0, mail);
   const auto step = [&](Index number) {
     for (PieceId piece = kPieces - 1; piece >= 0; --piece)
-      own.receive(kWorker, Push{number,
-                                0,
-                                {PieceValues{piece, payload_of(std::vector(Layout::kDensePieceFloats,
-                                                                           static_cast<float>(number)))}}});
+      own.receive(kFirstWorker,
+                  Push{number,
+                       0,
+                       {PieceValues{piece, payload_of(std::vector(Layout::kDensePieceFloats,
+                                                                  static_cast<float>(number)))}}});
     own.receive(kScheduler, Apply{.step = number, .rate = 1, .scale = 1});
     EXPECT_GT(own.shard().update_left(), 0);
   };
   step(1);
   step(2);
-  own.receive(kWorker, Pull{3, 1, true});
+  own.receive(kFirstWorker, Pull{3, 1, true});
   const auto parts = mail.take<Weights>();
   EXPECT_EQ(parts.size(), kPieces);
   for (const auto& part : parts)
@@ -168,7 +171,7 @@ TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
 TEST_F(OneServer, DoesNotAnswerALostWorkersPullToItsSuccessor) {
   for (const Index slice : {0, 1, 2}) push(1, slice, 2);
   pull(2);
-  server.receive(kWorker, Lost{});
+  server.receive(kFirstWorker, Lost{});
   server.receive(kScheduler, Apply{.step = 1});
   EXPECT_TRUE(mail.take<Weights>().empty());
 }
@@ -178,15 +181,15 @@ TEST_F(OneServer, AppliesStaleSlicesEachOnItsOwnInTheOrderDecided) {
   Server stale(*cpu, layout, given, 0, mail);
   for (const Index slice : {2, 0, 2}) {
     const auto gradient = static_cast<float>(slice + 1);
-    stale.receive(kWorker, Push{1, slice, {PieceValues{0, payload_of({gradient})}}});
-    stale.receive(kWorker, Push{1, slice, {RowValues{{1, {1}}, payload_of({2 * gradient})}}});
+    stale.receive(kFirstWorker, Push{1, slice, {PieceValues{0, payload_of({gradient})}}});
+    stale.receive(kFirstWorker, Push{1, slice, {RowValues{{1, {1}}, payload_of({2 * gradient})}}});
   }
   const auto reports = mail.take<Summed>();
   ASSERT_EQ(reports.size(), 2);
   EXPECT_EQ(reports[0].second.squares.value(), 9 + 36);
   EXPECT_EQ(reports[1].second.squares.value(), 1 + 4);
 
-  stale.receive(kWorker, Pull{2, 42, true, {{1, {1}}}, 2});
+  stale.receive(kFirstWorker, Pull{2, 42, true, {{1, {1}}}, 2});
   stale.receive(kScheduler, Apply{.step = 1, .rate = 1, .scale = 0.5, .slice = 2});
   const Weights answer = mail.take<Weights>().at(0).second;
   EXPECT_EQ(floats_in(answer.pieces.at(0).values), std::vector<float>{-0.5F});
@@ -197,8 +200,8 @@ TEST_F(OneServer, RefusesWhatDoesNotFitItsShard) {
   EXPECT_THROW(push(1, 3, 0), Error);
   EXPECT_THROW(push(1, 0, 0, {2}, {1}), Error);
   EXPECT_THROW(push(1, 0, 0, {0}, {1, 2}), Error);
-  EXPECT_THROW(server.receive(kWorker, Push{1, 0, {PieceValues{1, payload_of({1})}}}), Error);
-  EXPECT_THROW(server.receive(kWorker, Pull{1, 1, false, {{1, {-1}}}}), Error);
+  EXPECT_THROW(server.receive(kFirstWorker, Push{1, 0, {PieceValues{1, payload_of({1})}}}), Error);
+  EXPECT_THROW(server.receive(kFirstWorker, Pull{1, 1, false, {{1, {-1}}}}), Error);
 }
 
 TEST_F(OneServer, NeverSavesWeightsThatAreNotFinite) {

@@ -11,8 +11,8 @@
 namespace congru::test {
 namespace {
 
-constexpr Index kRows = 60'000;
-constexpr Index kCols = 32;
+constexpr Index kTableRows = 60'000;
+constexpr Index kTableCols = 32;
 
 // Under Adam, so that each piece has three slots. The table's pieces have two blocks each.
 class Snapshots : public testing::TestWithParam<Index> {
@@ -21,7 +21,7 @@ class Snapshots : public testing::TestWithParam<Index> {
 
   void update() {
     std::vector<Index> ids(300);
-    for (Index& id : ids) id = static_cast<Index>(random() % kRows);
+    for (Index& id : ids) id = static_cast<Index>(random() % kTableRows);
     for (const Matrix sum : {shard.dense_sum(), shard.row_sum(1).append(ids)})
       std::fill_n(sum.data, sum.size(), 1.0F);
     shard.finish_sums();
@@ -36,7 +36,7 @@ class Snapshots : public testing::TestWithParam<Index> {
 
   Sandbox sandbox;
   ModelInfo model_info{
-      {{"dense", {200'000}, Storage::kDense, 1}, {"table", {kRows, kCols}, Storage::kRows, 1}}};
+      {{"dense", {200'000}, Storage::kDense, 1}, {"table", {kTableRows, kTableCols}, Storage::kRows, 1}}};
   Layout layout{model_info};
   std::unique_ptr<Device> cpu = open_cpu(1);
   Shard shard{*cpu, layout, layout.every_piece(), 2};

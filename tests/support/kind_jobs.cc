@@ -1,6 +1,6 @@
 #include "tests/support/kind_jobs.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #include "tests/support/sandbox.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <random>
@@ -34,9 +34,9 @@ std::string sample_text(Index lines, unsigned seed, Index words) {
   return text;
 }
 
-Tensors read_tensors(const Path& path) {
+TensorValues read_tensors(const Path& path) {
   const SafetensorsReader file(path);
-  Tensors tensors;
+  TensorValues tensors;
   for (const auto& [name, entry] : file.tensors()) {
     tensors[name].resize(element_count(entry.shape));
     file.read(name, 0, tensors[name]);
@@ -44,7 +44,7 @@ Tensors read_tensors(const Path& path) {
   return tensors;
 }
 
-double distance(const Tensors& a, const Tensors& b) {
+double distance(const TensorValues& a, const TensorValues& b) {
   double squares = 0;
   for (const auto& [name, values] : a) {
     for (std::size_t at = 0; at < values.size(); ++at) squares += std::pow(values[at] - b.at(name).at(at), 2);

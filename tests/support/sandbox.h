@@ -28,10 +28,10 @@ Path beside_tests(const Path& name);
 // Lines of a small made-up language, in which a word tells much about the next.
 std::string sample_text(Index lines, unsigned seed = 1, Index words = 40);
 
-using Tensors = std::map<std::string, std::vector<float>>;
-Tensors read_tensors(const Path& path);
+using TensorValues = std::map<std::string, std::vector<float>>;
+TensorValues read_tensors(const Path& path);
 // Euclidean, over all tensors.
-double distance(const Tensors& a, const Tensors& b);
+double distance(const TensorValues& a, const TensorValues& b);
 
 // Changes the last 16 bytes of the first shard, in the newest whole checkpoint of that folder. It returns the
 // checkpoint's name, or an empty text if there is none.

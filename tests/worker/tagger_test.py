@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -21,7 +22,8 @@ def table(rows, seed):
 
 class Tagger(unittest.TestCase):
     def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.folder = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.folder)
         (self.folder / "tagged.csv").write_text(table(300, 1))
 
     def congru(self, *words, text="", status=0):

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
@@ -94,7 +94,7 @@ ModelInfo model_of(const Case& tested) {
 // Three lanes of up to three steps.
 constexpr std::array<Index, 3> kLengths{3, 1, 2};
 constexpr std::array<Index, 3> kTargets{2, 0, 1};
-constexpr std::array<Index, 3> kRows{4, 0, 2};
+constexpr std::array<Index, 3> kChosenRows{4, 0, 2};
 constexpr std::array<Index, 2> kNegatives{1, 3};
 
 class Trial {
@@ -210,8 +210,8 @@ std::vector<Case> all_cases(const RowIndex& repeats, const RowIndex& others) {
                   return columns(in, {1, 3});
                 }),
           unary("repeat", {2, 3}, [](Tensor in) { return repeat(in, 3); }),
-          unary("place_rows", {3, 2}, [](Tensor in) { return place_rows(in, kRows, 6); }),
-          unary("take_rows", {5, 2}, [](Tensor in) { return take_rows(in, kRows); }),
+          unary("place_rows", {3, 2}, [](Tensor in) { return place_rows(in, kChosenRows, 6); }),
+          unary("take_rows", {5, 2}, [](Tensor in) { return take_rows(in, kChosenRows); }),
           unary("expand_rows", {3, 2}, [&](Tensor in) { return expand_rows(in, repeats); }),
           unary("upload", {2, 2},
                 [](Tensor in) {

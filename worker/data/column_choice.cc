@@ -1,6 +1,6 @@
 #include "worker/data/column_choice.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -28,7 +28,7 @@ std::string meaning_of(std::string_view label) {
   return negative ? small + '-' : small;
 }
 
-void warn_of_two_spellings(const Vocabulary& labels, Remarks& remarks) {
+void warn_of_labels_spelt_twice(const Vocabulary& labels, Remarks& remarks) {
   std::map<std::string, Index> by_meaning;
   std::vector<std::string> pairs;
   for (Index id = 0; id < labels.size(); ++id) {
@@ -67,7 +67,7 @@ void check_labels(const Job& job, Corpus& corpus) {
         "data.columns.label=NAME chooses",
         job.data.train.front(), excerpt(labels.token(0)));
   }
-  warn_of_two_spellings(labels, corpus.remarks);
+  warn_of_labels_spelt_twice(labels, corpus.remarks);
   if (job.model.from.empty()) warn_of_what_is_no_label(labels, corpus[Split::kTrain].size, corpus.remarks);
   std::vector<std::string> absent;
   for (Index id = 0; id < labels.size(); ++id) {

@@ -157,7 +157,8 @@ std::optional<Index> start_in(TableReader& table, std::size_t role) {
       table.name(), table.line(), excerpt(cell));
 }
 
-void read_table(const Path& file, const DataSpec& data, std::vector<Passage>& passages, Remarks& remarks) {
+void read_table_of_questions(const Path& file, const DataSpec& data, std::vector<Passage>& passages,
+                             Remarks& remarks) {
   enum { kPassage, kQuestion, kAnswer, kStart };
   TableReader table(file, data, question_columns());
   const auto text_in = [&](std::size_t role) { return replaced(std::string(table.cell(role)), '\0', " "); };
@@ -199,7 +200,7 @@ ColumnRoles question_columns() {
 void read_passages(const Path& file, const DataSpec& data, std::vector<Passage>& passages, Remarks& remarks) {
   if (is_named_as_json(file)) return read_squad(file, data, passages);
   has_nested_answers(file, data) ? read_records(file, data, passages)
-                                 : read_table(file, data, passages, remarks);
+                                 : read_table_of_questions(file, data, passages, remarks);
 }
 
 }  // namespace congru

@@ -1,6 +1,6 @@
 #include "worker/data/table_reader.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <algorithm>
 
 #include "base/error.h"

@@ -1,6 +1,6 @@
 #include "worker/data/text_corpus.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -53,11 +53,11 @@ struct Part {
   bool numeric() const { return is_digit(text.front()); }
   int number() const { return text.size() > 8 ? -1 : static_cast<int>(whole_of<int>(text).value_or(-1)); }
 };
-using Parts = std::vector<Part>;
+using WrittenParts = std::vector<Part>;
 
 // Nothing if there is a character that is neither part nor separator. It could mean "PM".
-std::optional<Parts> parts_of(std::string_view text) {
-  Parts parts;
+std::optional<WrittenParts> parts_of(std::string_view text) {
+  WrittenParts parts;
   char mark = ' ';
   for (std::size_t at = 0; at < text.size();) {
     std::size_t end = at;
@@ -95,7 +95,7 @@ bool says_nothing(const Part& part) {
 // Takes the time of day, with its zone, out of the parts.
 class Clock {
  public:
-  explicit Clock(Parts& parts) : parts_(parts) {}
+  explicit Clock(WrittenParts& parts) : parts_(parts) {}
 
   bool found() const { return found_; }
   // Zero if there is none, and nothing if it is wrong.
@@ -178,7 +178,7 @@ class Clock {
     return offset.mark == '-' ? -minutes : minutes;
   }
 
-  Parts& parts_;
+  WrittenParts& parts_;
   std::size_t at_ = 0;
   bool found_ = false;
 };
@@ -196,7 +196,7 @@ std::optional<Time> seconds_to(const Part& year, const Part& month, const Part& 
 
 Readings alike(std::optional<Time> time) { return {time, time, time}; }
 
-Readings read_date(const Parts& parts) {
+Readings read_date(const WrittenParts& parts) {
   if (parts.size() == 1 && parts[0].text.size() == 8) {
     const std::string_view digits = parts[0].text;
     return alike(seconds_to({' ', digits.substr(0, 4)}, {' ', digits.substr(4, 2)}, {' ', digits.substr(6)}));
@@ -248,7 +248,7 @@ std::optional<SpeltTime> parse_time(std::string_view text) {
     if (const Readings number{number_with(small, '.'), number_with(small, ',')}; any(number))
       return SpeltTime{TimeForm::kNumber, number};
   }
-  Parts parts = parts_of(small).value_or(Parts{});
+  WrittenParts parts = parts_of(small).value_or(WrittenParts{});
   Clock clock(parts);
   const std::optional<Time> of_day = clock.take();
   std::erase_if(parts, says_nothing);

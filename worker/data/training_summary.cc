@@ -1,6 +1,6 @@
 #include "worker/data/training_summary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -11,7 +11,7 @@ namespace {
 
 using Text = std::u32string;
 
-bool is_digit(char32_t character) { return character >= '0' && character <= '9'; }
+bool is_ascii_digit(char32_t character) { return character >= '0' && character <= '9'; }
 bool is_point(char32_t character) { return character == '.' || character == ','; }
 
 // ASCII punctuation, but for the apostrophe, the comma, the hyphen and the full stop.
@@ -67,9 +67,9 @@ Text split_pairs(const Text& text, bool space_before, const Matches& matches) {
 // The rules of WMT's mteval-v13a. A full stop or a comma between two digits stays where it is.
 Text split_punctuation(Text text) {
   text = set_apart(text, is_symbol);
-  text = split_pairs(text, false, [](char32_t a, char32_t b) { return !is_digit(a) && is_point(b); });
-  text = split_pairs(text, true, [](char32_t a, char32_t b) { return is_point(a) && !is_digit(b); });
-  return split_pairs(text, false, [](char32_t a, char32_t b) { return is_digit(a) && b == '-'; });
+  text = split_pairs(text, false, [](char32_t a, char32_t b) { return !is_ascii_digit(a) && is_point(b); });
+  text = split_pairs(text, true, [](char32_t a, char32_t b) { return is_point(a) && !is_ascii_digit(b); });
+  return split_pairs(text, false, [](char32_t a, char32_t b) { return is_ascii_digit(a) && b == '-'; });
 }
 
 Text without_markup(Text text) {

@@ -1,6 +1,6 @@
 #include "worker/layers/layers.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <numeric>
@@ -9,7 +9,7 @@ namespace congru {
 namespace {
 
 constexpr const char* kEmbeddingName = "embedding.weight";
-constexpr Index kCellWeights = 4;
+constexpr Index kWeightsOfACell = 4;
 
 Storage storage_of_inputs(const ModelSpec& spec) { return spec.sparse ? Storage::kRows : Storage::kDense; }
 // A full softmax touches every row.
@@ -72,7 +72,7 @@ GruOutput GruLayers::operator()(const GruInput& input) const {
     if (input.initial_state)
       own.initial_state = columns(input.initial_state, {layer * shape_.output(), shape_.output()});
     const GruOutput output = gru({shape_.input_of(layer), shape_.hidden, 1, shape_.bidirectional},
-                                 first_weight_ + layer * shape_.directions() * kCellWeights, own);
+                                 first_weight_ + layer * shape_.directions() * kWeightsOfACell, own);
     own.sequence = output.sequence;
     final_states.at(layer) = output.final_state;
   }

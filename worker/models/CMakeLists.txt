@@ -17,6 +17,9 @@ function(congru_list_kinds target)
   endforeach()
   configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/all_kinds.cc.in ${target}_kinds.cc @ONLY)
   target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${target}_kinds.cc)
+  # It is an object file of its own, so that a program's list can take the place of the library's.
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${target}_kinds.cc TARGET_DIRECTORY ${target}
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 congru_list_kinds(congru_worker ${kinds})

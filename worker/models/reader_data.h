@@ -5,7 +5,7 @@
 // Its examples number words as they are written, and a list of Spellings says what each number stands for. An
 // example's input is its passage. Its target is the answer's first and last word, and then the question.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "worker/replicas/replica_threads.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <utility>
