@@ -60,8 +60,10 @@ void Signals::listen() {
 
 void Signals::end_process(int signal) const {
   if (deferring_)
-    std::fputs("\nstopping at once; a checkpoint that is not finished is lost, and earlier ones are whole\n",
-               stderr);
+    std::fputs(
+        "\nstopping at once; any checkpoint that is still being written is lost, but earlier ones are "
+        "intact\n",
+        stderr);
   remove_temporary_files();
   if (!runs_job_) {
     const sigset_t signals = stop_signals();

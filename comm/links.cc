@@ -80,7 +80,7 @@ std::optional<std::string> Links::fault_of(TaskId peer, const Link& link) const 
   if (link.since_received > patience)
     return fmt::format("it was silent for {} seconds (cluster.timeout_seconds)", patience);
   if (self_.task == kScheduler && link.since_progress > deadlines_.stall_seconds + link.since_received)
-    return fmt::format("its work stood still for {} seconds (cluster.stall_seconds)",
+    return fmt::format("it made no progress for {} seconds (cluster.stall_seconds)",
                        deadlines_.stall_seconds);
   return std::nullopt;
 }

@@ -34,7 +34,8 @@ MessageParts parts_of(const std::string& routing_id, const Frames& frames) {
   for (const zmq::message_t& part : parts) {
     if (const auto size = static_cast<Index>(part.size()); size > Sockets::kLargestFrame) {
       throw Error(
-          "a message would have a part of {}, and the limit is {}; raise train.slices or cluster.servers",
+          "cannot send {} in one part of a network message, since the limit is {}; raise train.slices or "
+          "cluster.servers to make the messages smaller",
           in_units(size), in_units(Sockets::kLargestFrame));
     }
   }
@@ -191,7 +192,7 @@ Index Sockets::listen_remotely(const std::string& interface, Range ports, bool e
       }
     }
   }
-  throw Error("{} in use; end what listens there, or change cluster.listen or cluster.ports",
+  throw Error("{} in use; stop the program that listens there, or change cluster.listen or cluster.ports",
               ports.count > 1 ? fmt::format("every port from {} to {} is", ports.first, ports.end() - 1)
                               : fmt::format("port {} is", ports.first));
 }

@@ -76,8 +76,10 @@ NvlinkGroups read_nvlink(const Setting& setting, const Host& host) {
     if (!list) refuse(setting, "a list of groups of GPU numbers, such as [[0, 1], [2, 3]]");
     for (const Index ordinal : groups.emplace_back(read_ordinals(item))) {
       if (ordinal < std::ssize(host.gpus) && seen.insert(ordinal).second) continue;
-      refuse(setting, fmt::format("groups that share no GPU, with numbers below {}, which is its `gpus`",
-                                  host.gpus.size()));
+      refuse(
+          setting,
+          fmt::format("groups that share no GPU, with numbers below {}, which is the host's number of `gpus`",
+                      host.gpus.size()));
     }
   }
   return groups;

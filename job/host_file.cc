@@ -17,7 +17,10 @@ std::string text_of(const Path& path) {
   std::string text;
   for (std::string_view part; !(part = reader.next()).empty();) {
     if ((text += part).size() > kLargestHostFile)
-      throw UsageError("{} is larger than the 4 MiB that a host file may have; is it data?", path.string());
+      throw UsageError(
+          "{} is larger than the 4 MiB that a host file may have; check that --hostfile names the list of "
+          "hosts, and not a data file",
+          path.string());
   }
   return text;
 }
@@ -56,7 +59,8 @@ std::vector<Host> read_host_file(const Path& path) {
     const std::string name = name_in(line, origin);
     const auto same = [&](const Host& host) { return ascii_lowercase(host.name) == ascii_lowercase(name); };
     if (name.empty() || std::ranges::any_of(hosts, same)) continue;
-    if (std::ssize(hosts) == kMostHosts) throw UsageError("{}: a job may have {} hosts", origin, kMostHosts);
+    if (std::ssize(hosts) == kMostHosts)
+      throw UsageError("{}: too many hosts: a job may have at most {} hosts", origin, kMostHosts);
     hosts.push_back({.name = name, .only_named = true});
   }
   if (hosts.empty()) throw UsageError("{} names no host; write one name on each line", path.string());

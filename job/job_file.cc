@@ -44,22 +44,25 @@ void check_together(const Job& job, const Settings& settings, Kinds kinds) {
   check_kind(job, settings, kinds);
   if (!job.model.init.empty() && !(job.model.from.empty() && job.model.vectors.empty())) {
     throw UsageError(
-        "{}: model.init gives every starting weight, so {} would give none; leave one of them out",
+        "{}: model.init sets every starting weight, so {} would have no effect; leave one of them out",
         origin("model.init"), job.model.from.empty() ? "model.vectors" : "model.from");
   }
   if (job.train.smoothing > 0 && job.model.samples > 0)
-    refuse(*settings.find("train.smoothing"), "0 with a sampled softmax; set it or model.samples to 0");
+    refuse(*settings.find("train.smoothing"),
+           "0 with a sampled softmax; set either train.smoothing or model.samples to 0");
   if (job.data.valid.empty() && job.data.holdout == 0 &&
       (job.train.keep == Keep::kBest || job.train.patience)) {
     const char* key = job.train.patience ? "train.patience" : "train.keep";
     throw UsageError(
-        "{}: {} goes by the validation score, and there is none; name a data.valid, or set data.holdout = "
-        "0.05",
+        "{}: {} needs a validation score, but the job has no validation data; set data.valid to a file, or "
+        "set data.holdout = 0.05",
         origin(key), key);
   }
   if (job.train.slices > job.train.batch) {
     if (origin("train.slices").starts_with(kRecordedJob) && settings.has("train.batch")) {
-      refuse(*settings.find("train.batch"), "what the run began with; restore it, or choose another --out");
+      refuse(*settings.find("train.batch"),
+             "the value that the run began with; set that value to resume, or start a new run with another "
+             "--out");
     }
     refuse(*settings.find("train.slices"), fmt::format("at most train.batch, which is {}", job.train.batch));
   }

@@ -40,8 +40,8 @@ void ModelInfo::freeze(const std::vector<std::string>& patterns) {
       if (matches(spec.name) || matches(spec.alias)) found = spec.frozen = true;
     }
     if (!found)
-      throw UsageError("model.frozen has \"{}\", which matches no parameter; they are {}", pattern,
-                       fmt::join(names, ", "));
+      throw UsageError("model.frozen has \"{}\", which matches no parameter; the model's parameters are {}",
+                       pattern, fmt::join(names, ", "));
   }
   if (trained_weights() == 0)
     throw UsageError("model.frozen matches every parameter, so there is nothing to train; leave one out");

@@ -58,7 +58,8 @@ Index SavedPieces::rows_of(PieceId id) const {
 const SafetensorsReader& SavedPieces::file_with(const std::string& tensor, Index rows, Index cols) const {
   const SafetensorsReader* const file = file_with(tensor);
   if (!file || file->tensors().at(tensor).shape != Shape{rows, cols})
-    throw Error("the checkpoint is of another model: it lacks {} as {} x {}", tensor, rows, cols);
+    throw Error("the checkpoint belongs to a different model: it has no tensor {} of shape {} x {}", tensor,
+                rows, cols);
   return *file;
 }
 
@@ -72,8 +73,9 @@ void SavedPieces::read(PieceId piece, int slot, Index first, std::span<float> va
     return read_recut(piece, slot, first, values);
   const auto [name, shape] = saved_tensor(layout_, piece, slot);
   if (saved.pieces > 0 && (spec.by_rows() ? saved.rows > spec.rows() : saved.starts.back() != spec.size()))
-    throw Error("the checkpoint is of another model: its {} is not {} x {}", spec.name, spec.rows(),
-                spec.cols());
+    throw Error(
+        "the checkpoint belongs to a different model: its parameter {} does not have the shape {} x {}",
+        spec.name, spec.rows(), spec.cols());
   file_with(name, shape[0], shape[1]).read(name, first, values);
 }
 
@@ -100,7 +102,7 @@ void SavedPieces::read_recut(PieceId id, int slot, Index first, std::span<float>
   while (!values.empty()) {
     const Index row = layout_.first_element(piece, first / cols) / piece.cols;
     if (row >= saved.rows)
-      throw Error("the checkpoint is of another model: its {} has only {} rows",
+      throw Error("the checkpoint belongs to a different model: its parameter {} has only {} rows",
                   layout_.parameter(piece).name, saved.rows);
     const Index part = row % saved.pieces;
     auto& [file, name] = tensors[part];

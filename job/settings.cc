@@ -96,8 +96,10 @@ void Settings::add_file(const Path& path) {
   std::string text;
   try {
     if (File::open(path).size() > kLargestJobFile) {
-      throw Error("{} is larger than the {} KiB that a job file may have; is it data?", path.string(),
-                  kLargestJobFile >> 10);
+      throw Error(
+          "{} is larger than the {} KiB that a job file may have; if it is training data, give it a name "
+          "that does not end in .toml",
+          path.string(), kLargestJobFile >> 10);
     }
     text = read_file(path);
   } catch (const Error& error) {

@@ -52,7 +52,8 @@ Declarations::Declarations(const StoreOptions& options) {
   static_assert(static_cast<int>(StoreOptions::Rule::kRowWiseAdagrad) ==
                 static_cast<int>(OptimizerKind::kRowWiseAdagrad));
   require(options.rule != StoreOptions::Rule::kRowWiseAdagrad,
-          "kRowWiseAdagrad is for tables only; give it to each with set_rule");
+          "kRowWiseAdagrad is for tables only; it cannot be the whole store's rule, so choose it for each "
+          "table with set_rule");
   const Optimizer optimizer{static_cast<OptimizerKind>(options.rule), options.momentum, options.weight_decay};
   check_rate(options.rate);
   check_option("momentum", options.momentum, 1);
@@ -61,9 +62,9 @@ Declarations::Declarations(const StoreOptions& options) {
   check_option("staleness", options.staleness, 1024);
   require(options.momentum == 0 || optimizer.kind == OptimizerKind::kSgd,
           "momentum is for the rule kSgd only; set it to 0");
-  require(
-      !optimizer.is_plain_sum() || (options.weight_decay == 0 && options.clip == 0),
-      "a plain sum is neither decayed nor clipped; set weight_decay and clip to 0, or choose an optimizer");
+  require(!optimizer.is_plain_sum() || (options.weight_decay == 0 && options.clip == 0),
+          "the rules kAdd and kAssign do not support weight decay or clipping; set weight_decay and clip to "
+          "0, or choose an optimizer");
   declare_.train = {.optimizer = optimizer,
                     .rate = options.rate,
                     .clip = options.clip,
@@ -81,15 +82,17 @@ void Declarations::add(ParameterSpec spec,
           "\"{}\" is declared after the store was first used; declare every parameter before any other call",
           name);
   require(!entries_.contains(name), "\"{}\" is declared twice; give one of them another name", name);
-  require(std::ssize(entries_) < kMostParameters,
-          "\"{}\" is one more than the {} that a store takes; join some", name,
-          counted(kMostParameters, "parameter"));
+  require(
+      std::ssize(entries_) < kMostParameters,
+      "\"{}\" cannot be declared, since a store holds at most {}; combine small parameters into larger ones",
+      name, counted(kMostParameters, "parameter"));
   require(spec.cols() >= 1 && spec.cols() <= kMostColumns && (spec.rows() >= 1 || spec.any_id) &&
               spec.rows() <= kMostFloats / spec.cols(),
           "\"{}\" is declared as {} x {}, but must have from 1 to 2^24 columns, and from 1 to 2^40 values",
           name, spec.rows(), spec.cols());
   require(spec.bound >= 0 && spec.bound < 1e38F,
-          "\"{}\" starts within a bound of {}, which must be finite and not negative", name, spec.bound);
+          "the bound for the random starting values of \"{}\" is {}, but must be finite and not negative",
+          name, spec.bound);
   entries_.emplace(name, Entry{std::move(spec), values()});
 }
 
@@ -124,11 +127,17 @@ void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
   require(!rule.nesterov || (rule.momentum > 0 && rule.dampening == 0),
           "nesterov needs a momentum and no dampening, which \"{}\" lacks", name);
   require(spec.by_rows() || optimizer.kind != OptimizerKind::kRowWiseAdagrad,
-          "\"{}\" is dense, and kRowWiseAdagrad is for tables; declare it as one", name);
+          "\"{}\" is dense, and kRowWiseAdagrad is for tables; declare the parameter as a table, or choose "
+          "another rule",
+          name);
   require(declare_.train.rate > 0,
-          "the rate of \"{}\" follows the store's in proportion, so that must be above 0", name);
+          "the learning rate of \"{}\" is kept as a multiple of the store's rate, so the store's rate must "
+          "be above 0",
+          name);
   const std::lock_guard lock(mutex_);
-  require(!closed_, "\"{}\" is given a rule after the store was first used; do that with the declarations",
+  require(!closed_,
+          "\"{}\" is given a rule after the store was first used; call set_rule right after declaring the "
+          "parameter",
           name);
   entries_.find(name)->second.spec.rule = {optimizer, rule.rate / declare_.train.rate};
 }
@@ -160,7 +169,10 @@ const ParameterSpec& Declarations::checked(std::string_view name, const std::opt
   }
   lock.unlock();
   const ParameterSpec& spec = found->second.spec;
-  require(rows || !spec.any_id, "\"{}\" is a table for any id, so it has no whole; name the rows", name);
+  require(rows || !spec.any_id,
+          "\"{}\" is a table for any id, so it cannot be read or written whole; pass the ids of the rows "
+          "that you want",
+          name);
   const Index count = rows ? std::ssize(*rows) : spec.rows();
   require(static_cast<Index>(floats) == count * spec.cols(),
           "\"{}\" takes {} x {} = {} floats here, but {} were given", name, count, spec.cols(),

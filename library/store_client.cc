@@ -17,7 +17,7 @@ template <class Condition>
 void StoreClient::wait_until(const Condition& holds) {
   while (!holds()) {
     if (connection_.interrupted)
-      throw Error("a wait of this rank was interrupted, so its part in the run is over");
+      throw Error("this rank was interrupted while it waited, so it can no longer take part in the run");
     if (std::optional<Incoming> incoming = next_message(connection_, kWaitPeriod))
       handle(std::move(*incoming));
   }
@@ -58,7 +58,9 @@ void StoreClient::handle(Incoming incoming) {
 void StoreClient::on(Start start) {
   if (parameters_ && phase_ == Phase::kOwnSlice && !loading_ && !repeats_calls() &&
       (stepped_outside_loop_ || parameters_->has_pushes())) {
-    const Failed failed{"a server was lost during a step outside Store::steps, which cannot be done again"};
+    const Failed failed{
+        "a server was lost during a step outside Store::steps, and such a step cannot be repeated; train "
+        "inside a Store::steps loop to recover from lost servers"};
     connection_.network().send(kScheduler, failed);
     throw Error("{}", failed.reason);
   }
@@ -162,7 +164,9 @@ void StoreClient::pull_alone(const Wanted& wanted) {
 void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const float* values) {
   close_abandoned_loop();
   if (phase_ == Phase::kBetweenSlices)
-    throw UsageError("this rank has no slice to push for; in a loop, push before the slice's step()");
+    throw UsageError(
+        "push was called while this rank has no slice in progress; in a steps() loop, push before the step() "
+        "that ends the slice");
   parameters_->add(parameter, rows, values);
 }
 
@@ -199,7 +203,9 @@ void StoreClient::send_pushes(Share share) {
 void StoreClient::step(Share share) {
   close_abandoned_loop();
   if (phase_ == Phase::kBetweenSlices)
-    throw UsageError("this rank has no slice to end; in a loop, call step() once for each slice");
+    throw UsageError(
+        "step() was called while this rank has no slice in progress; in a steps() loop, call step() once for "
+        "each slice");
   if (phase_ != Phase::kOwnSlice) return end_slice(share);
   const std::optional<double> new_rate = std::exchange(new_rate_, std::nullopt);
   if (repeats_calls()) return parameters_->drop_pushes();
@@ -298,7 +304,9 @@ void StoreClient::assign(ParameterId parameter, Ids ids, const float* values) {
 Index StoreClient::enter_loop(const LoopSpec& spec, const std::string& folder) {
   close_abandoned_loop();
   if (phase_ == Phase::kOwnSlice && parameters_->has_pushes())
-    throw UsageError("some pushes belong to no step; call step() before the loop, or push within it");
+    throw UsageError(
+        "the pushes made before this steps() loop belong to no step; call step() before the loop, or move "
+        "them into the loop");
   const Reply reply = collective_call({.kind = Call::kEnterLoop,
                                        .path = folder,
                                        .loop = spec,

@@ -23,7 +23,8 @@ class Store::State {
     if (closed_) return;
     if (std::uncaught_exceptions() > exceptions_at_start_) {
       queue_.add(std::packaged_task<void()>([this] {
-        connection_->network().send(kScheduler, Failed{"an exception has destroyed its Store"});
+        connection_->network().send(kScheduler,
+                                    Failed{"its program threw an exception, which destroyed the Store"});
       }));
       return;
     }
@@ -152,7 +153,7 @@ class Store::State {
     require(!rows || spec.any_id,
             "\"{}\" is not a table for any id, so it is assigned whole; leave the rows out", name);
     const Rows ids = rows.value_or(Rows{});
-    require(ascend(ids), "the ids for \"{}\" must ascend, each once", name);
+    require(ascend(ids), "the ids for \"{}\" must be in ascending order, without duplicates", name);
     run([&](StoreClient& client) {
       client.assign(declarations_.id_of(spec), ids, gpus_.on_host(values, room_));
     });
@@ -247,7 +248,9 @@ class Store::State {
       throw;
     }
     if (client_ && client_->has_unsent_pushes())
-      fmt::print(stderr, "warning: the Store ends with pushes that no step() has sent, and drops them\n");
+      fmt::print(stderr,
+                 "warning: the pushes made after the last step() are dropped, since the Store is closing; "
+                 "call step() to apply them\n");
     translating_errors([&] { say_finished(*connection_); });
   }
 

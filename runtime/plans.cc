@@ -32,7 +32,9 @@ void check_described_hosts(const Job& job, const ModelInfo& model_info) {
 Plan plan_on_found_hosts(const Job& job, const ModelInfo& model_info, std::vector<Host> found) {
   found.resize(job.hosts.size());
   return plan_on(job, model_info, std::move(found),
-                 job.hosts.front().only_named ? "" : "the hosts are not as described, and on them ");
+                 job.hosts.front().only_named
+                     ? ""
+                     : "the real hosts differ from their description, and on the real hosts ");
 }
 
 Plan plan_here(const Job& job, const ModelInfo& model_info, const Host& here) {

@@ -17,8 +17,9 @@ std::string fingerprint_of(const Corpus& corpus, const Path& starting_weights) {
 
 [[noreturn]] void refuse_other_data(const RunRecord& earlier, const RunFolder& folder) {
   throw UsageError(
-      "the data or the starting model differs from what the run in {0} began with; restore the files that "
-      "{1} names, or choose another --out, with --from {0} to go on from its model{2}",
+      "the data or the starting model differs from what the run in {0} began with; to resume, restore the "
+      "files that {1} names. To train on the new files, choose another --out, and add --from {0} if you want "
+      "to start from that run's model{2}",
       folder.root().string(), folder.job().string(),
       earlier.format < kRunFormat ? ". If the files are the same, an earlier Congru has misread them" : "");
 }
@@ -156,8 +157,10 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
     console.warn("train.epochs has no effect, since train.steps is set; add --set train.steps=none");
   }
   if (run.resumed && earlier && !earlier->hardware.empty() && earlier->hardware != record.hardware) {
-    console.warn(fmt::format("the run moves from {} to {}, which rounds differently", earlier->hardware,
-                             record.hardware));
+    console.warn(
+        fmt::format("the run moves from {} to {}, which rounds differently, so the results may differ "
+                    "slightly from those of an uninterrupted run",
+                    earlier->hardware, record.hardware));
   }
   return {std::move(run), ScoreFormatter(job, corpus.lexicon)};
 }

@@ -48,8 +48,8 @@ std::vector<Index> CheckpointWriter::shards_awaited() const {
 
 std::string what_is_kept(Index steps_done, Index steps_saved) {
   if (steps_saved == 0) return "nothing of this run is saved, so the same command starts from the beginning";
-  std::string resuming =
-      fmt::format("the checkpoint of step {} is whole, and the same command resumes from there", steps_saved);
+  std::string resuming = fmt::format(
+      "the checkpoint of step {} is intact, and the same command resumes from there", steps_saved);
   if (steps_done <= steps_saved) return resuming;
   if (steps_done == steps_saved + 1) return fmt::format("step {} is not saved; {}", steps_done, resuming);
   return fmt::format("steps {} to {} are not saved; {}", steps_saved + 1, steps_done, resuming);

@@ -41,7 +41,7 @@ void Coordinator::explaining_save(const Action& action) {
   } catch (const std::runtime_error& error) {
     writer_.reset();
     if (!saves_checkpoint_)
-      throw Error("the save of step {} failed, and any earlier one in its folder is whole: {}", step,
+      throw Error("the save of step {} failed, but any earlier save in the same folder is intact: {}", step,
                   error.what());
     throw Error("the checkpoint of step {} failed: {}\n{}", step, error.what(),
                 what_is_kept(steps().steps_done(), steps_saved()));
@@ -281,8 +281,8 @@ Coordinator::Then Coordinator::checkpoint(bool required) {
       return Then::kWait;
     if (due_by_steps && !std::exchange(has_skipped_checkpoint_, true)) {
       observer_.noted(
-          fmt::format("step {} gets no checkpoint, since that of step {} is still being written. "
-                      "Others may be left out too",
+          fmt::format("step {} gets no checkpoint, since the checkpoint of step {} is still being written. "
+                      "Later checkpoints may be skipped for the same reason",
                       step, writer_->steps_done()));
     }
     return Then::kGoOn;

@@ -38,7 +38,8 @@ HostRegistry::Event HostRegistry::on(TaskId agent, const Join& join) {
                               join.version, terms_.version));
   }
   if (std::ssize(agents_) >= kMostHosts)
-    return refuse(agent, join.host, fmt::format("a job may have {} hosts", kMostHosts));
+    return refuse(agent, join.host,
+                  fmt::format("too many hosts: a job may have at most {} hosts", kMostHosts));
   if (reached_at_.empty()) reached_at_ = join.scheduler_address;
   launched_ = std::max(launched_, join.agents);
   if (knows(join.host)) {
@@ -66,13 +67,15 @@ HostRegistry::Event HostRegistry::on(TaskId agent, const Offer& offer) {
   if (const auto lacks = shortfalls(described, offer.found); !lacks.empty())
     event.remark = fmt::format("host {} is not as described: it has {}", name, listed(lacks));
   if (expected == nullptr && !terms_.expected.empty() && !awaited().empty())
-    event.remark =
-        fmt::format("the job names no host {}, so it is an extra one; check its --name if it is not", name);
+    event.remark = fmt::format(
+        "the job names no host {}, so it joins as an extra host; if it should be one of the job's hosts, "
+        "correct the --name of its `congru join`",
+        name);
   for (const auto& [id, other] : agents_) {
     if (event.remark.empty() && other.host && instructions_of(*other.host) != instructions_of(offer.found)) {
       event.remark = fmt::format(
-          "host {} has {} and host {} has {}, which round differently, so the bits will depend on where each "
-          "task runs",
+          "host {} has {} and host {} has {}, which round differently, so the results will differ slightly "
+          "depending on which host runs each task",
           name, instructions_of(offer.found), other.name, instructions_of(*other.host));
     }
   }

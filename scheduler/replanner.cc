@@ -27,7 +27,7 @@ void Replanner::add_workers_on(const Host& newcomer) {
   const Index each = divide_up(run_.job.cluster.workers, std::ssize(run_.plan.hosts));
   std::string why_idle = cluster_.servers == 0
                              ? "a job without servers has one worker; resume it with --servers 1"
-                             : "there are workers for all of train.slices";
+                             : "the job already has as many workers as train.slices can keep busy";
   Index added = 0;
   for (; added < each && workers_with_hosts() < most_useful_workers(run_.job); ++added) {
     Verdict verdict = add_worker(run_.job, run_.model_info, plan_, {newcomer});

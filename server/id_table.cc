@@ -237,7 +237,8 @@ void IdTable::load_map(const SavedPieces& saved, std::string_view kind, IdMap& m
     for (const auto& [name, entry] : file.tensors()) {
       if (!name.starts_with(prefix) || name.find('/', prefix.size()) != std::string::npos) continue;
       if (entry.shape.size() != 2 || entry.shape[1] != cols)
-        throw Error("the checkpoint is of another model: {} is not {} wide", name, cols);
+        throw Error("the checkpoint belongs to a different model: its table {} does not have {} columns",
+                    name, cols);
       for (Index first = 0; first < entry.shape[0]; first += rows_each_part(cols)) {
         values.resize(chunk(entry.shape[0], first, rows_each_part(cols)).count * cols);
         file.read(name, first * cols, values);

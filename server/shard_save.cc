@@ -20,7 +20,7 @@ std::optional<Saved> ShardSave::poll() {
     stalled_seconds_ = 0;
   if (stalled_seconds_ <= stall_seconds_) return std::nullopt;
   return Saved{.steps_done = steps_done_,
-               .error = fmt::format("writing {} has stood still for {} seconds (cluster.stall_seconds)",
+               .error = fmt::format("writing {} has made no progress for {} seconds (cluster.stall_seconds)",
                                     path_, stall_seconds_)};
 }
 

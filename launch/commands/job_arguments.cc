@@ -51,8 +51,9 @@ Settings settings_from(const Arguments& files, const Settings& overrides, Settin
   }
   if (const auto text = std::ranges::find_if_not(files, is_job_file); text != files.end()) {
     const bool assignment = text->find('=') != std::string::npos;
-    throw UsageError("{0} is not a job file like the others; use --set {1}{0}", *text,
-                     assignment ? "" : "data.train=");
+    throw UsageError(
+        "{0} is not a job file (.toml), so it cannot be listed together with job files; use --set {1}{0}",
+        *text, assignment ? "" : "data.train=");
   }
   Settings settings;
   for (const std::string& file : files) settings.add_file(file);

@@ -47,8 +47,10 @@ int manifest_command(const Arguments& files, const Settings& overrides, const Ar
     job.cluster.rank_command = program;
   }
   if (job.cluster.workers + job.cluster.servers > kMostHosts)
-    throw UsageError("each task is a pod, and a job may have {}; lower cluster.workers or cluster.servers",
-                     kMostHosts);
+    throw UsageError(
+        "each worker and server needs a pod, and a job may have at most {} of them; lower cluster.workers or "
+        "cluster.servers",
+        kMostHosts);
   const bool described = !job.hosts.empty() && !job.hosts.front().only_named;
   if (!described && !job.cluster.replicas)
     job.cluster.replicas = std::max<Index>(1, std::ssize(job.cluster.gpus));

@@ -67,9 +67,12 @@ int schedule_program(Job job, Settings settings, const RunFolder& folder, Signal
 void check_cluster_of_program(const Job& job, const Settings& settings) {
   if (job.cluster.servers == 0 && settings.has("cluster.servers"))
     throw UsageError(
-        "`congru run` needs a server; for a store inside its process, start the program by itself");
+        "`congru run` needs a server; set --servers to 1 or more, or start your program without `congru run` "
+        "to keep the parameters in its own process");
   if (job.cluster.weights_wire != Wire::kFp32)
-    throw UsageError("a program's pulls must give the store's exact values; leave cluster.weights_wire out");
+    throw UsageError(
+        "cluster.weights_wire rounds the weights that servers send, but your own program must pull their "
+        "exact values; leave cluster.weights_wire out");
 }
 
 int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program,

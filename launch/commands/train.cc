@@ -15,7 +15,7 @@ void refuse_overwriting_its_start(const Settings& settings, const RunFolder& fol
       !std::filesystem::equivalent(from->folder / read_text(*from), folder.root(), ignored))
     return;
   throw UsageError(
-      "{}: the run would be written to the folder that it starts from; give it a new one with --out",
+      "{}: the new run would overwrite the run that it starts from; choose another folder with --out",
       from->origin);
 }
 
@@ -28,7 +28,8 @@ void say_what_was_chosen(const Settings& settings, const RunFolder& folder, Cons
   }
   if (choices.empty()) return;
   console.say("chosen:  " + choices);
-  console.say(fmt::format("         {} has every setting; --set changes one", folder.job().string()));
+  console.say(fmt::format("         {} has every setting; change any of them with --set KEY=VALUE",
+                          folder.job().string()));
 }
 
 int schedule_training(const Job& job, const Settings& settings, const RunFolder& folder,

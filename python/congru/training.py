@@ -42,7 +42,7 @@ def train(
     file. A DataFrame, which "data.valid" and "data.test" may be too, is copied into that folder.
     """
     if out is None and _is_frame(data):
-        raise ValueError("a DataFrame has no name for its run folder; give `out`")
+        raise ValueError("the run folder cannot be named after a DataFrame; pass a folder as `out`")
     folder = Path(out) if out is not None else Path("runs", Path(_files(data, Path())[0].removesuffix(".gz")).stem)
     keys = {
         "model.kind": kind,

@@ -48,7 +48,7 @@ class LineSource final : public RequestSource {
                                  "is named .csv, .tsv or .jsonl, or add --lines");
     } else if (is_named_as_table(options_.file)) {
       remarks.warnings.push_back(
-          fmt::format("{} was read as lines, since no header has {}; choose the {}'s with --set "
+          fmt::format("{} was read as lines, since no header has {}; choose the {}'s column with --set "
                       "data.columns.{}=NAME, or add --lines",
                       name(), wanted_columns(), role(), role()));
     } else if (first_with_more_tabs_ > 0) {
@@ -133,9 +133,8 @@ std::optional<DataSpec> as_table_by_number(const DataSpec& data, const Lexicon& 
       std::ranges::any_of(data.columns, [](const auto& entry) { return entry.second.size() > 1; });
   if (!joins_columns && (!data.header || !lexicon.column_names.empty())) return named;
   throw UsageError(
-      "{0}: the model was trained on columns by their numbers, and this header has names that may mean "
-      "others; say "
-      "which to read with --set data.columns.{1}=NAME, or a list of names{2}",
+      "{0}: the model's training columns were chosen by number, and this file's header suggests that its "
+      "columns may differ; say which column to read with --set data.columns.{1}=NAME, or a list of names{2}",
       file.string(), roles.front().key, data.header ? "" : ", and --set data.header=true");
 }
 

@@ -74,11 +74,13 @@ void TableWriter::write_row(std::string_view spelling, std::span<const Cell> add
 
 void TableWriter::report(Remarks& remarks) const {
   if (renamed_)
-    remarks.notes.push_back("the table has such names already, so the added columns are " + listed(names_));
+    remarks.notes.push_back(
+        "the table already has columns with the usual names for predictions, so the added columns are " +
+        listed(names_));
   if (formulas_ == 0) return;
   remarks.notes.push_back(
-      fmt::format("put an apostrophe before {} that a spreadsheet would take for a formula; --json gives "
-                  "them as they are",
+      fmt::format("added an apostrophe before {} that a spreadsheet would take for a formula; use --json to "
+                  "get the predictions unchanged",
                   counted(formulas_, "prediction")));
 }
 

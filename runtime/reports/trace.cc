@@ -92,7 +92,7 @@ Trace::~Trace() {
     file_.write(unwritten_ + "\n]\n");
     file_.close();
   } catch (const std::exception& error) {
-    console_.warn(fmt::format("the trace is not whole: {}", error.what()));
+    console_.warn(fmt::format("the trace file is incomplete: {}", error.what()));
   }
 }
 

@@ -31,7 +31,7 @@ class Matching {
       parts.push_back(partition_.names[part]);
     }
     const std::string kinds = partition_.by == "host" ? "hosts" : "values of the label " + partition_.by;
-    found.clash = {fmt::format("Keeping {} apart takes {} different {}, but only {} {} open to them: {}.",
+    found.clash = {fmt::format("Keeping {} apart takes {} different {}, but only {} {} allowed for them: {}.",
                                constraints.names_of(found.units), found.units.size(), kinds, parts.size(),
                                parts.size() == 1 ? "is" : "are", listed(parts)),
                    (partition_.by == "host" ? "add a host" : "add a host with another " + partition_.by) +

@@ -43,7 +43,9 @@ Problem problem_of(const Rules& rules, const Clash& clash, bool minimal) {
       "\n" + (clash.fact.empty()
                   ? "Every way to place these tasks breaks a rule, or overfills a host's memory or GPUs."
                   : clash.fact);
-  if (!minimal) problem.message += "\nThe search reached its limit, so fewer of them may conflict too.";
+  if (!minimal)
+    problem.message +=
+        "\nThe search reached its limit, so some of the rules listed may not be part of the conflict.";
   problem.fix = fmt::format("{}remove or loosen {}, or give it prefer = true",
                             clash.remedy.empty() ? "" : clash.remedy + "; or ",
                             single ? "the rule" : "any one of the rules");

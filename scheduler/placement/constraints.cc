@@ -72,7 +72,7 @@ void Constraints::form_units(std::span<const BoundRule> rules) {
     // Workers come first, so if any of the tasks is on a GPU, the first is.
     if (rule->by == "device" && tasks.size() > 1 && puzzle.needs[tasks[0]].gpu_workers > 0) {
       const bool both = puzzle.needs[tasks[1]].gpu_workers > 0;
-      note({both ? fmt::format("No GPU serves two workers, so {} and {} cannot share a device.",
+      note({both ? fmt::format("Each worker needs a GPU of its own, so {} and {} cannot share a device.",
                                name_of(tasks[0]), name_of(tasks[1]))
                  : fmt::format(
                        "{} runs on a GPU and {}, like every server, on the CPU, so no device can hold both.",
@@ -138,7 +138,8 @@ void Constraints::restrict_hosts(const BoundRule& bound) {
   for (const Index task : bound.tasks) {
     if ((units[unit_of_task_[task]].hosts &= admitted).any() || clash) continue;
     if (admitted.any()) {
-      note({fmt::format("No host is open to {} under all of them.", names_of({&unit_of_task_[task], 1}))});
+      note(
+          {fmt::format("No host satisfies all of these rules for {}.", names_of({&unit_of_task_[task], 1}))});
     } else {
       std::set<std::string> present;
       for (const Host& host : puzzle.hosts) {

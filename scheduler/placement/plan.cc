@@ -300,8 +300,8 @@ Verdict place(const Job& job, const ModelInfo& model_info, std::vector<Host> hos
     return {std::nullopt,
             {{fmt::format("The dense weights, which every worker holds, take {}; the limit is {}.",
                           in_units(bytes), in_units(kMostDenseBytes)),
-              "lower model.hidden or model.layers; or set model.samples, so that the output table goes by "
-              "rows"}}};
+              "lower model.hidden or model.layers; or set model.samples, so that workers fetch only the rows "
+              "of the output table that they need"}}};
   }
   return Planner(job, model_info, std::move(hosts), search_limit).decide();
 }

@@ -106,7 +106,7 @@ Verdict with_parameters(Job job, const ModelInfo& model_info, Plan plan) {
     return {std::nullopt,
             {{fmt::format("the parameters need {} on host {}, which has {}", in_units(bytes[host]),
                           plan.hosts[host].name, in_units(*has)),
-              "add servers on other hosts, or declare less"}}};
+              "add servers on other hosts, or declare fewer or smaller parameters"}}};
   }
   add_memory_for_saves(memory, job.cluster, plan);
   return {std::move(plan)};

@@ -29,8 +29,8 @@ Loop::Loop(Coordinator& coordinator, StoreState& store, const Call& call, Index 
   const bool resumes = steps_done > first_step_ && steps_done < call.loop.steps;
   if (resumes && earlier_slices > 0 && slices != earlier_slices) {
     throw UsageError(
-        "the {} in {} were made with {} each, but this loop has {}; give it {} to resume, or name another "
-        "folder",
+        "the {} in {} were made with {} each, but this loop has {}; set slices to {} to resume, or name "
+        "another folder",
         counted(steps_done, "step"), call.path, counted(earlier_slices, "slice"), slices, earlier_slices);
   }
 

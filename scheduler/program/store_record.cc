@@ -62,12 +62,14 @@ std::optional<SavedStore> newest_saved_store(const Path& folder, const Descripti
                      folder.string(), format, kStoreFormat);
   const Description saved = record.at("declared");
   if (const auto differs = difference(saved, folder.string(), before_growth(declared, saved), "this program"))
-    throw UsageError("{}; declare what was saved", *differs);
+    throw UsageError("{}; declare the parameters as they were saved", *differs);
   if (const auto grown = difference(saved, folder.string(), declared, "this program")) {
     if (growth == StoreGrowth::kRefused)
-      throw UsageError("{}; declare what was saved, or `load` this folder and give the loop a new one",
-                       *grown);
-    warn(*grown + "; whatever the save lacks keeps its values");
+      throw UsageError(
+          "{}; declare the parameters as they were saved, or `load` this folder and give steps() a new "
+          "folder",
+          *grown);
+    warn(*grown + "; the parameters and rows that are not in the save keep their current values");
   }
   StoreProgress progress{record.at("steps"), record.at("updates"), record.at("rate"),
                          record.value("slices", Index{0})};

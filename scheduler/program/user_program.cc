@@ -332,7 +332,7 @@ void UserProgram::mark_finished(Index rank) {
 void UserProgram::roll_back() {
   if (!agreed_) return;
   if (loop_ && loop_->roll_back()) return skip_idle_ranks();
-  restart("no checkpoint lets the ranks go on from where they are");
+  restart("there is no checkpoint from which the ranks can continue their current work");
 }
 
 void UserProgram::restart(std::string_view reason) {

@@ -162,7 +162,7 @@ void Training::finish() {
     return;
   }
   if (step_ < schedule_.last_step()) {
-    observer_.noted(fmt::format("stopping early, after {} without a gain (train.patience)",
+    observer_.noted(fmt::format("stopping early, after {} without a better validation score (train.patience)",
                                 counted(best_so_far_.without_gain, "evaluation")));
   }
   // This comes last, so that a run which fails leaves any earlier model as it was.

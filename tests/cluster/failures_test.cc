@@ -131,7 +131,7 @@ TEST_F(Failures, AFullDiskFailsTheCheckpointAndLeavesTheEarlierOnesWhole) {
   EXPECT_EQ(Process({with_full_disk() + command(set({"train.steps=8"})), errors}).wait(200), 1 << 8);
   EXPECT_TRUE(
       mentions(read_file(errors), {"the checkpoint of step 8 failed", "File too large",
-                                   "steps 5 to 8 are not saved", "the checkpoint of step 4 is whole"}));
+                                   "steps 5 to 8 are not saved", "the checkpoint of step 4 is intact"}));
   EXPECT_FALSE(std::filesystem::exists(run / "checkpoints/step-00000008"));
   EXPECT_TRUE(mentions(congru(command(set({"train.steps=8"}))).err, {"after step 4"}));
 }

@@ -82,7 +82,7 @@ TEST_F(SchedulersLinks, LoseAPeerWhoseHeartBeatsWhileItsWorkStandsStill) {
   };
   EXPECT_EQ(beat(100, 1), "");
   EXPECT_EQ(beat(25, 0), "");
-  EXPECT_TRUE(mentions(beat(10, 0), {"stood still", "cluster.stall_seconds"}));
+  EXPECT_TRUE(mentions(beat(10, 0), {"made no progress", "cluster.stall_seconds"}));
 }
 
 TEST_F(SchedulersLinks, HearTheLastWordsOnAClosedConnection) {

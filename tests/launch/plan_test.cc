@@ -70,7 +70,7 @@ rules = [
 ])";
   expect_refusal(cluster, 3,
                  {"3 separate reasons", "names GPU 2", "rule 2 (", "cluster.toml:5",
-                  "only 2 are open to them: x and y", "To fix it"});
+                  "only 2 are allowed for them: x and y", "To fix it"});
   EXPECT_TRUE(mentions(run("plan", cluster, {"--json"}).out,
                        {R"({"ok":false)", R"("rules":[])", R"("rules":[2])", R"("rules":[1,3])"}));
 }

@@ -94,7 +94,7 @@ TEST_F(Starting, FromARunKnownTokensAndLabelsKeepTheirRows) {
 
   EXPECT_TRUE(
       mentions(train("wider", table, from + set({"model.hidden=7"})).err, {"model.hidden is 7", "has 6"}));
-  EXPECT_TRUE(mentions(train("old", table, from).err, {"the folder that it starts from"}));
+  EXPECT_TRUE(mentions(train("old", table, from).err, {"overwrite the run that it starts from"}));
   EXPECT_TRUE(mentions(train("lost", table, {"--from", sandbox / "nothing"}).err, {"has no job.toml"}));
 }
 
@@ -108,7 +108,7 @@ TEST_F(Starting, FromARunOnOneNewLabelTheOldOnesAreStillKnown) {
   EXPECT_EQ(congru({"predict", sandbox / "new"}, "w1 pink\nw1 red\nw2 green\nblue\n").out,
             "is pink\nis red\nis green\nis blue\n");
   EXPECT_TRUE(mentions(train("bare", table, from + set({"data.replay=0", "train.steps=0"})).err,
-                       {"may unlearn", "\"is red\""}));
+                       {"may forget", "\"is red\""}));
 
   // Stopped on a cluster and resumed alone, it has the same bits.
   const Words flat = from + set({"train.decay=1", "train.decay_after=1", "train.steps=12"});

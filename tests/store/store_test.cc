@@ -46,8 +46,8 @@ TEST_F(UsersProgram, LoadsASaveOfTheSecondFormat) {
 }
 
 TEST_F(UsersProgram, IsToldWhatNoExceptionCanTellIt) {
-  for (const auto& [test, words] :
-       {std::pair{"ForgetToStep", "no step() has sent"}, {"EndOnAGradientThatIsNotFinite", "not finite"}}) {
+  for (const auto& [test, words] : {std::pair{"ForgetToStep", "after the last step() are dropped"},
+                                    {"EndOnAGradientThatIsNotFinite", "not finite"}}) {
     Process({{beside_tests("congru_ranks"), std::string("--gtest_filter=Ranks.") + test}, sandbox / test})
         .wait(60);
     EXPECT_TRUE(mentions(read_file(sandbox / test), {words, "PASSED"}));

@@ -13,7 +13,7 @@ TEST_F(ExampleData, LabelsThatLookAlikeGetAWarning) {
   for (const std::string other : {"cafe\u0301", "CAF\u00C9", "caf\u00E9.", "\uFF43af\u00E9"}) {
     job.data = {.train = file("train", "text,label\na,caf\u00E9\nb," + other + "\n")};
     scanned(ExampleForm::kLabelledText);
-    EXPECT_TRUE(mentions(remarks(), {"are two labels"})) << other;
+    EXPECT_TRUE(mentions(remarks(), {"treated as two labels"})) << other;
   }
 }
 
@@ -93,7 +93,7 @@ TEST_F(ExampleData, TextsAreCutForTrainingOnlyAndLabelsRankedByCount) {
   EXPECT_EQ(scanned(ExampleForm::kLabelledText, Split::kTest),
             (Texts{"a b c <unk> <eos> | ?", "b <eos> | z"}));
   EXPECT_TRUE(mentions(remarks(), {"cut 1 text short, to the first 3 tokens", "train:5: the text is empty",
-                                   "never saw the label", "new", "are two labels"}));
+                                   "never saw the label", "new", "treated as two labels"}));
   const std::string json = corpus.lexicon.to_json();
   EXPECT_TRUE(mentions(json, {"\"labels\": [\n\"z\",\n\"<unk>\",\n\"Z\"\n]"}));
   EXPECT_EQ(

@@ -125,7 +125,7 @@ TEST_F(ExampleData, IdsThatASpreadsheetHasChangedAreNoticed) {
   EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"log:2:", "spreadsheet has rounded"}));
   job.data = {.train = file("log", "session,item\ns,7\ns,7.0\n")};
   scanned(ExampleForm::kSession);
-  EXPECT_TRUE(mentions(remarks(), {"are two items"}));
+  EXPECT_TRUE(mentions(remarks(), {"treated as two items"}));
 }
 
 TEST_F(ExampleData, ASpreadHoldoutLeavesEveryItemToBeLearnt) {

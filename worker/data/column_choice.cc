@@ -92,7 +92,9 @@ class ColumnChooser {
       if (!role.required && name != nullptr && plain_name(*name) == "none") return {};
       const std::string spelt = name != nullptr ? excerpt(*name) : std::to_string(std::get<Index>(column));
       if (name == nullptr && header_.form == TableForm::kJsonLines)
-        refuse(role, fmt::format("the fields of JSON Lines go by name, so {} means none", spelt));
+        refuse(role,
+               fmt::format("the fields of JSON Lines are chosen by name, so the number {} cannot select one",
+                           spelt));
       // The shell takes the quotes off a list that is not inside other quotes.
       const bool meant_a_list = name != nullptr && name->find(',') != std::string::npos;
       columns.push_back(only_one(
@@ -136,7 +138,7 @@ class ColumnChooser {
 
   [[noreturn]] void refuse(const ColumnRole& role, const std::string& fault) const {
     throw UsageError(
-        "{}: {}; the columns are {}. Choose the {}'s with {}{}", where_, fault,
+        "{}: {}; the columns are {}. Choose the {}'s column with {}{}", where_, fault,
         list_of(shown_, columns_where(shown_, [](const std::string& name) { return !name.empty(); })),
         role.key, setting_for(role),
         header_.form == TableForm::kWithHeader ? "; if this line is data, add --set data.header=false" : "");

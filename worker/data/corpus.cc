@@ -44,8 +44,8 @@ Lexicon lexicon_of_subwords(const Job& job, const WordCounting& count_words) {
 void Corpus::check_unknown(Split split, Index unknown, Index tokens) {
   if (const Index percent = 100 * unknown / std::max<Index>(1, tokens); percent >= kWorryingUnknownPercent) {
     remarks.warnings.push_back(fmt::format(
-        "{}% of the {} tokens are <unk>, unknown to the model, so the scores say little; unless so many "
-        "are new, check data.encoding, data.min_count, data.tokens and data.normalize",
+        "{}% of the {} tokens are <unk>, unknown to the model, so the scores are unreliable; if you do not "
+        "expect so many new tokens, check data.encoding, data.min_count, data.tokens and data.normalize",
         percent, name_of(split)));
   }
 }

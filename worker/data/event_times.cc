@@ -65,12 +65,13 @@ void check_unused_columns(const TableReader& table, bool dated, Remarks& remarks
                                           table.header().heading(column));
     if (finer || (!dated && time && (named_so || !number))) {
       throw UsageError(
-          "{}; say so with --set data.columns.time=NAME, or set that to {}", doubt,
-          dated ? "the date's column to go by the date alone" : "\"none\" for the order of the rows");
+          "{}; if it does, choose it with --set data.columns.time=NAME. Otherwise set data.columns.time to "
+          "{}",
+          doubt, dated ? "the date's column to go by the date alone" : "\"none\" for the order of the rows");
     }
     if (unknown_form || (named_so && (!time || number)))
-      remarks.warnings.push_back(doubt +
-                                 ", but is not read; data.columns.time names the column that orders them");
+      remarks.warnings.push_back(
+          doubt + ", but is not read; data.columns.time names the column that orders the events");
   }
 }
 
@@ -109,9 +110,8 @@ void choose_between_time_and_date(TableReader& table, const Columns& given, Rema
   }
   if (given.contains("date") || is_dotted_clock(cell)) return;
   remarks.warnings.push_back(
-      fmt::format("{}: {} alone orders the events. If it begins again each day, write it as 14:05, so that "
-                  "{} counts too; "
-                  "if not, set data.columns.date = \"none\"",
+      fmt::format("{}: {} alone orders the events. If it is a time of day, write it like 14:05, so that {} "
+                  "is used too; if not, set data.columns.date = \"none\"",
                   table.name(), table.heading(kTimeRole), table.heading(kDateRole)));
   table.ignore(kDateRole);
 }

@@ -124,9 +124,9 @@ class SecondPass {
       ++corpus_.counts[text.target[0]];
       out.add(text);
     });
-    corpus_.remarks.notes.push_back(
-        fmt::format("train: added {} of the earlier run, so that no label is unlearnt (data.replay)",
-                    counted(out.size() - before, "text")));
+    corpus_.remarks.notes.push_back(fmt::format(
+        "train: added {} of the earlier run, so that the model does not forget its labels (data.replay)",
+        counted(out.size() - before, "text")));
   }
 
   void report(const std::map<TokenId, Index>& unseen_labels, Split split) {
@@ -139,10 +139,10 @@ class SecondPass {
     if (texts == 0) return;
     if (texts == corpus_[split].size) {
       throw UsageError(
-          "no label of the {} data occurs in training, where the first is {}: it has {}; check the label's "
-          "column, spell the labels "
-          "alike or, if the rows are sorted by label and some are held out, shuffle them or set "
-          "data.holdout_rows = \"spread\"",
+          "no label of the {0} data occurs in training: the training data has labels such as {1}, but the "
+          "{0} data has {2}. Check the label's column, and that both spell the labels alike. If the rows are "
+          "sorted by label and some are held out for validation, shuffle the rows or set data.holdout_rows = "
+          "\"spread\"",
           name_of(split), excerpt(lexicon_.classes().token(0)), listed(names));
     }
     corpus_.remarks.warnings.push_back(fmt::format(
@@ -167,8 +167,8 @@ bool hold_out(const Job& job, FirstPass& train) {
   std::vector<bool> held = choose_held_out(form, train.examples(), wanted, job.data.holdout_rows);
   if (wanted > 0 && std::ranges::count(held, true) == 0) {
     throw UsageError(
-        "{0}: no {1} can be held out, since each has a label or an item that no other has; set data.holdout "
-        "= 0",
+        "{0}: no {1} can be held out for validation, since each has a label or an item that no other has; "
+        "set data.holdout = 0",
         job.data.train.front(), job.data.form.unit);
   }
   train.hold_out(std::move(held));

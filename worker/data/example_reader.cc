@@ -45,7 +45,7 @@ class Side {
 
   void report(std::string_view role, Remarks& remarks) const {
     if (empty_ == 0) return;
-    remarks.warnings.push_back(fmt::format("{}: the {} is empty, as in {} altogether; they are kept",
+    remarks.warnings.push_back(fmt::format("{}: the {} is empty ({} like this in all); such rows are kept",
                                            first_empty_, role, counted(empty_, "row")));
   }
 

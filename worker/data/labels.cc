@@ -38,7 +38,7 @@ void warn_of_labels_spelt_twice(const Vocabulary& labels, Remarks& remarks) {
   }
   if (pairs.empty()) return;
   remarks.warnings.push_back(fmt::format(
-      "{} are two labels{}; spell them alike if they are one", pairs.front(),
+      "{} are treated as two labels{}; if they mean the same, spell them the same way", pairs.front(),
       pairs.size() > 1 ? fmt::format(", as are {}{}", pairs[1], pairs.size() > 2 ? " and more" : "") : ""));
 }
 
@@ -53,7 +53,7 @@ void warn_of_what_is_no_label(const Vocabulary& labels, Index texts, Remarks& re
   for (const std::string_view missing : kMissingValues) {
     if (labels.find(missing, kUnseen) != kUnseen)
       remarks.warnings.push_back(fmt::format(
-          "\"{}\" is learnt as a label; if it means that a row has none, delete those rows", missing));
+          "\"{}\" is learnt as a label; if it marks rows that have no label, delete those rows", missing));
   }
 }
 
@@ -75,8 +75,8 @@ void check_labels(const Job& job, Corpus& corpus) {
   }
   if (absent.empty()) return;
   corpus.remarks.warnings.push_back(
-      fmt::format("no text to train on has the earlier label{} {}, so the model may unlearn {}; add some, or "
-                  "set data.replay",
+      fmt::format("no text to train on has the earlier label{} {}, so the model may forget {}; add texts for "
+                  "every label, or set data.replay",
                   absent.size() > 1 ? "s" : "", listed(absent), absent.size() > 1 ? "them" : "it"));
 }
 

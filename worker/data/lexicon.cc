@@ -50,7 +50,7 @@ Lexicon Lexicon::load(const RunFiles& folder, const Job& job) {
   const auto subwords_of = [&](const Path& path, const Vocabulary& vocabulary) {
     std::shared_ptr<const Subwords> subwords = Subwords::load(path);
     if (subwords->vocabulary() == vocabulary) return subwords;
-    throw UsageError("{} is of another run than {}; copy both from one run folder", path.string(),
+    throw UsageError("{} and {} come from different runs; copy both from one run folder", path.string(),
                      folder.vocabulary().string());
   };
   if (job.input_is_subwords()) lexicon.input_subwords = subwords_of(folder.input_subwords(), lexicon.inputs);

@@ -30,8 +30,8 @@ void refuse_two_units(const std::string& file, std::span<const Time> times) {
   };
   if (least < 5e8 || most < 500 * least || !std::ranges::all_of(times, is_near_an_end)) return;
   throw UsageError(
-      "{}: the times run from {:.0f} to {:.0f}, as if some were seconds and some a finer unit; give them all "
-      "in one",
+      "{}: the times run from {:.0f} to {:.0f}, as if some were seconds and others milliseconds or a finer "
+      "unit; convert them all to the same unit",
       file, least, most);
 }
 
@@ -40,9 +40,9 @@ void warn_of_two_spellings(const Vocabulary& ids, std::string_view what, Remarks
   for (Index id = 0; id < ids.size(); ++id) {
     const std::string_view own = ids.token(id);
     if (!own.ends_with(".0") || ids.find(own.substr(0, own.size() - 2), kUnseen) == kUnseen) continue;
-    return remarks.warnings.push_back(fmt::format("{} and {} are two {}s; spell them alike if they are one",
-                                                  excerpt(own.substr(0, own.size() - 2)), excerpt(own),
-                                                  what));
+    return remarks.warnings.push_back(
+        fmt::format("{} and {} are treated as two {}s; if they mean the same, spell them the same way",
+                    excerpt(own.substr(0, own.size() - 2)), excerpt(own), what));
   }
 }
 
@@ -137,8 +137,8 @@ void Sessions::each(const std::function<void(std::string_view name, Tokens items
   for (const std::string_view missing : kMissingValues) {
     if (names_.find(missing, kUnseen) == kUnseen) continue;
     remarks_.warnings.push_back(
-        fmt::format("{}: all rows whose session is \"{}\" count as one session; if that means none, delete "
-                    "them or choose another column",
+        fmt::format("{}: all rows whose session is \"{}\" count as one session; if that value marks rows "
+                    "that have no session, delete those rows or choose another column",
                     first_file_, missing));
   }
   std::vector<Index> order(events_.size());

@@ -33,15 +33,17 @@ void TimeColumn::add(std::string_view text, Index line) {
   if (spelt->form == TimeForm::kDate && given_ != DateOrder::kAuto) {
     valid &= std::bitset<kReadings>().set(reading_of(given_));
     if (valid.none())
-      throw UsageError("{}:{}: {} is no date in the order that data.date_order gives; correct one of them",
-                       file_, line, excerpt(text));
+      throw UsageError(
+          "{}:{}: {} is not a valid date in the order that data.date_order gives; correct the date or "
+          "data.date_order",
+          file_, line, excerpt(text));
   }
   if (times_.empty()) form_ = spelt->form;
   all_end_in_years_ = all_end_in_years_ && could_be_date_with_year_last(text);
   if (spelt->form != form_ || (possible_ & valid).none()) {
     throw UsageError(
-        "{}:{}: the time {} does not go with {} on line {}; spell all times alike, as numbers or as in "
-        "2024-03-31 14:05:00",
+        "{}:{}: the time {} is not in the same format as {} on line {}; spell all times alike, as numbers or "
+        "as in 2024-03-31 14:05:00",
         file_, line, excerpt(text), excerpt(narrowed_by_.text), narrowed_by_.line);
   }
   if (times_.empty() || (possible_ & valid) != possible_) narrowed_by_ = {line, std::string(text)};

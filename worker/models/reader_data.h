@@ -214,8 +214,10 @@ struct SplitFaults {
                      training ? "left out, since the passage does not hold the answer"
                               : "scored but without a loss, since the passage does not hold the answer",
                      own.warnings);
-    misplaced.report(split, "with an answer that is not at its given start, so the nearest place counts",
-                     own.warnings);
+    misplaced.report(
+        split,
+        "with an answer that is not at its given start, so its nearest occurrence in the passage is used",
+        own.warnings);
     // Any large set has a few.
     if (20 * inside_words.count() > found)
       inside_words.report(

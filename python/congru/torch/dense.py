@@ -149,7 +149,7 @@ class DenseState:
             if not change.isfinite().all():
                 raise StoreError(
                     f'the buffer "{name}" has changed to or from NaN or infinity; '
-                    "if it is meant to, register it with persistent=False"
+                    "if that is intended, register the buffer with persistent=False"
                 )
             changes.append((name, change.numpy()))
         return changes

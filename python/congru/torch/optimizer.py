@@ -35,7 +35,7 @@ class Optimizer(torch.optim.Optimizer):
         seed: int = 1,
     ) -> None:
         if not isinstance(model, torch.nn.Module):
-            raise TypeError("model must be the torch.nn.Module itself, and not its parameters, which lack the tables")
+            raise TypeError("pass the torch.nn.Module itself, not model.parameters(), which leaves out Congru's tables")
         tables = tables or rule
         for argument, given in (("rule", rule), ("tables", tables)):
             if not isinstance(given, Rule):
@@ -116,7 +116,7 @@ class Optimizer(torch.optim.Optimizer):
             raise RuntimeError(
                 f"the rates of the dense parameters and of the tables have changed by {factors[0]:g} and "
                 f"{factors[-1]:g} times, but must change in proportion; "
-                "give the scheduler no lowest rate, or one for each group"
+                "remove the scheduler's minimum rate, or give each parameter group its own"
             )
         return factors[0]
 
@@ -190,13 +190,14 @@ class Optimizer(torch.optim.Optimizer):
         has_own_scheduler = scheduler is None and not self._scheduled and "initial_lr" in self.param_groups[0]
         if has_own_scheduler and max(self.workers, slices or 1) > 1:
             warnings.warn(
-                "a scheduler that is stepped in the loop moves with each slice of this rank, and not with each step; "
-                "give it to steps(scheduler=)",
+                "a scheduler that is stepped in the loop advances once per slice of this rank, not once per "
+                "training step; pass it to steps(scheduler=) and do not step it yourself",
                 stacklevel=3,
             )
         if count <= self._count_of_last_loop:
             warnings.warn(
-                f"steps({count}) has nothing to do: it counts all steps, and {self._count_of_last_loop} are done",
+                f"steps({count}) has nothing to do: its argument is the total number of steps, including those of "
+                f"earlier loops, and {self._count_of_last_loop} are done",
                 stacklevel=3,
             )
 

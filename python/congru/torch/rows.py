@@ -38,7 +38,10 @@ class Table(torch.nn.Module):
         if embedding_dim < 1 or (num_embeddings is not None and num_embeddings < 1):
             raise ValueError(f"a table cannot have {num_embeddings} rows of width {embedding_dim}")
         if num_embeddings is not None and (min_count != 1 or max_rows or max_idle_steps):
-            raise ValueError("min_count, max_rows and max_idle_steps are for a table for any id; give None as its rows")
+            raise ValueError(
+                "min_count, max_rows and max_idle_steps apply only to a table for any id; "
+                "pass num_embeddings=None to make one"
+            )
         if num_embeddings is not None and padding_idx is not None:
             if not -num_embeddings <= padding_idx < num_embeddings:
                 raise ValueError(f"padding_idx is {padding_idx}, but the table has {num_embeddings} rows")
@@ -124,7 +127,10 @@ class Table(torch.nn.Module):
     def set_rows(self, weight: torch.Tensor, ids: torch.Tensor | None = None) -> None:
         """Replaces all rows. Once there is an Optimizer, every rank must call this, and rank 0's rows count."""
         if (ids is None) != (self.num_embeddings is not None):
-            raise ValueError(f"{self.name} takes ids with its rows only if it is a table for any id")
+            raise ValueError(
+                f"{self.name} needs `ids` in set_rows() if it is a table for any id (num_embeddings=None), "
+                "and takes no `ids` otherwise"
+            )
         shape = (self.num_embeddings if ids is None else len(ids), self.embedding_dim)
         if tuple(weight.shape) != shape:
             raise ValueError(f"{self.name} takes a weight of the shape {shape}, but was given {tuple(weight.shape)}")
@@ -163,7 +169,8 @@ class Table(torch.nn.Module):
     def __getattr__(self, name: str) -> Any:
         if name == "weight":
             raise AttributeError(
-                f"{self.name} has no weight until the Optimizer is made; to start it, use bound= or from_pretrained"
+                f"{self.name} has no weight until the Optimizer is made; "
+                "to set its starting values, use bound= or from_pretrained"
             )
         return super().__getattr__(name)
 
