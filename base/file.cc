@@ -126,17 +126,12 @@ File::Lock File::lock() {
 }
 
 std::string read_file(const Path& path) {
-  constexpr int kAttempts = 3;
-  for (int attempt = 1;; ++attempt) {
-    try {
-      const File file = File::open(path);
-      std::string text(file.size(), '\0');
-      file.read(0, std::as_writable_bytes(std::span(text)));
-      return text;
-    } catch (const StaleFile&) {
-      if (attempt == kAttempts) throw;
-    }
-  }
+  return retrying_if_stale([&] {
+    const File file = File::open(path);
+    std::string text(file.size(), '\0');
+    file.read(0, std::as_writable_bytes(std::span(text)));
+    return text;
+  });
 }
 
 bool has_appeared(const Path& path) {

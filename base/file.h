@@ -56,6 +56,19 @@ class StaleFile : public Error {
   using Error::Error;
 };
 
+// `read` must open its files anew each time.
+template <class Read>
+auto retrying_if_stale(const Read& read) {
+  constexpr int kAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return read();
+    } catch (const StaleFile&) {
+      if (attempt == kAttempts) throw;
+    }
+  }
+}
+
 std::string read_file(const Path& path);
 
 // Whether it exists. NFS remembers for a minute that a name was missing, so this asks again.

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 add_library(congru_launch STATIC
-  command_line.cc
+  command_line.cc options.cc
   bench/built_in_job.cc bench/links.cc bench/measurement.cc bench/series.cc
   cluster/agent.cc cluster/allocation.cc cluster/cluster.cc cluster/followed_log.cc cluster/join.cc
   cluster/launchers.cc cluster/launches.cc cluster/this_machine.cc cluster/job_runner.cc

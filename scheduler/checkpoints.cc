@@ -109,11 +109,9 @@ Checkpoint Checkpoints::read(Index step) const {
 Checkpoint Checkpoints::verified(Index step) const {
   std::string fault;
   try {
-    return read(step);
+    return retrying_if_stale([&] { return read(step); });
   } catch (const Damaged& damage) {
     fault = damage.what();
-  } catch (const StaleFile& stale) {
-    fault = stale.what();
   } catch (const nlohmann::json::exception&) {
     fault = fmt::format("{} cannot be read", kManifest);
   }

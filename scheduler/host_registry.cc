@@ -27,6 +27,7 @@ HostRegistry::Event HostRegistry::receive(TaskId agent, const Message& message) 
   if (lost == nullptr && !std::holds_alternative<Leave>(message)) return {};
   network_.disconnect({agent});
   const Entry entry = agents_.extract(found).mapped();
+  has_lost_a_host_ |= entry.host.has_value();
   return {entry.host ? Event::kLeft : Event::kNone, entry.name,
           lost != nullptr ? lost->how : "its agent left"};
 }

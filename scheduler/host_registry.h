@@ -43,6 +43,7 @@ class HostRegistry {
   bool empty() const { return agents_.empty(); }
   // The signal that an agent has passed on, or 0.
   int signal() const { return signal_; }
+  bool has_lost_a_host() const { return has_lost_a_host_; }
   // An address at which another host has reached the scheduler, or an empty text.
   const std::string& reached_at() const { return reached_at_; }
 
@@ -64,6 +65,7 @@ class HostRegistry {
   Index duplicates_ = 0;  // Launched agents whose host had an agent already.
   Index incarnations_ = 0;
   int signal_ = 0;
+  bool has_lost_a_host_ = false;
   std::string reached_at_;
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <fstream>
 #include <sstream>
 
 #include "base/error.h"
@@ -57,14 +58,15 @@ std::string field_in(const std::string& line, const std::string& name) {
   return "";
 }
 
-// Of "gpu:a100:2(IDX:0,2),nic(CNT:1)", it gives "gpu:a100:2".
-std::string gpus_in(const std::string& resources) {
-  std::vector<std::string> gpus;
+// In a list such as "gpu:a100:2(IDX:0,2),nic(CNT:1)".
+Index gpus_in(const std::string& resources) {
+  Index gpus = 0;
   std::istringstream items(resources);
   for (std::string item; std::getline(items, item, ',');) {
-    if (item.starts_with("gpu:")) gpus.push_back(item.substr(0, item.find('(')));
+    item = item.substr(0, item.find('('));
+    if (item.starts_with("gpu:")) gpus += std::atoi(item.substr(item.rfind(':') + 1).c_str());
   }
-  return fmt::format("{}", fmt::join(gpus, ","));
+  return gpus;
 }
 
 // Slurm's own PMI2 sets PMI_RANK too, so that variable does not tell.
@@ -72,9 +74,11 @@ bool under_mpirun() {
   return !environment("OMPI_COMM_WORLD_RANK").empty() || !environment("MPI_LOCALRANKID").empty();
 }
 
-// The shell of `srun --pty` is task 0 of a step, but what is typed into it runs on its node alone.
+// The shell of `srun --pty` is task 0 of a step, but what is typed into it runs on its node alone. So does a
+// batch script that inherits its variables. The tasks of another srun inherit them too, but have no terminal.
 bool in_shell_of_srun() {
-  return !environment("SLURM_PTY_PORT").empty() && number_in_variable("SLURM_PROCID") == 0;
+  if (environment("SLURM_PTY_PORT").empty() || number_in_variable("SLURM_PROCID") != 0) return false;
+  return std::ifstream("/dev/tty").is_open() || environment("ENVIRONMENT") == "BATCH";
 }
 
 }  // namespace
@@ -111,22 +115,22 @@ std::vector<Host> hosts_of_het_groups() {
   return hosts;
 }
 
-std::map<std::string, std::string> gpus_by_node() {
+std::map<std::string, Index> gpus_by_node() {
   const std::string job = environment("SLURM_JOB_ID");
   if (job.empty()) return {};
   std::istringstream lines(
       output_of({"scontrol", "--details", "show", "job", job}, TemporaryFolder().path() / "job"));
-  std::map<std::string, std::string> nodes_by_gpus;
+  std::map<Index, std::string> nodes_by_gpus;
   // It also shows the other jobs of an array.
   bool own = false;
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("JobId="))
       own = line.starts_with("JobId=" + job + " ") || field_in(line, "HetJobId") == job;
     const std::string nodes = field_in(line, "Nodes");
-    const std::string gpus = gpus_in(field_in(line, "GRES"));
-    if (own && !nodes.empty() && !gpus.empty()) nodes_by_gpus[gpus] += "," + nodes;
+    const Index gpus = gpus_in(field_in(line, "GRES"));
+    if (own && !nodes.empty() && gpus > 0) nodes_by_gpus[gpus] += "," + nodes;
   }
-  std::map<std::string, std::string> by_node;
+  std::map<std::string, Index> by_node;
   for (const auto& [gpus, nodes] : nodes_by_gpus) {
     for (const Host& node : nodes_in(nodes.substr(1))) by_node.emplace(node.name, gpus);
   }

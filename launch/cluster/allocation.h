@@ -27,8 +27,8 @@ std::optional<Rank> train_rank(Launcher launcher);
 constexpr const char* kHetGroupLabel = "het_group";
 // Empty in any other job. A node that is in several components counts to the first.
 std::vector<Host> hosts_of_het_groups();
-// The GPUs that the allocation has on each node that has any, as srun's --gres takes them.
-std::map<std::string, std::string> gpus_by_node();
+// How many the allocation has on each node that has any.
+std::map<std::string, Index> gpus_by_node();
 // Empty outside an allocation.
 std::vector<Host> slurm_hosts();
 std::optional<Index> allocated_cores();

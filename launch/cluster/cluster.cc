@@ -172,7 +172,7 @@ std::vector<Host> Cluster::wait_for_agents() {
   return registry_.hosts();
 }
 
-void Cluster::drive(Coordinator& coordinator) {
+void Cluster::drive(Coordinator& coordinator) try {
   dismissal_ = failure();
   Stopwatch since_chores;
   launches_->revive(registry_);
@@ -190,6 +190,11 @@ void Cluster::drive(Coordinator& coordinator) {
     coordinator.tick(clock.seconds());
     if (incoming) coordinator.receive(incoming->from, std::move(incoming->message));
   }
+} catch (const Error& error) {
+  // Its subclasses decide the exit status.
+  if (typeid(error) == typeid(Error) && registry_.has_lost_a_host())
+    throw FailedAfterLosingAHost("{}", error.what());
+  throw;
 }
 
 Outcome Cluster::run(const RunSpec& run, Observer& observer) {

@@ -16,6 +16,12 @@ struct Interrupted {
   int signal = 0;
 };
 
+// The run has failed after it lost a host, which may have been the cause.
+class FailedAfterLosingAHost : public Error {
+ public:
+  using Error::Error;
+};
+
 // The scheduler's side of a job with agents: it listens, launches them, and gives the coordinator its
 // messages and its time. The agents are dismissed when this goes.
 class Cluster {

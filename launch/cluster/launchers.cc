@@ -119,23 +119,37 @@ Launch through_srun(const ClusterSpec& cluster, const Invitation& invitation, co
   return launch;
 }
 
+Launch with_second_try(Launch launch, Launch other) {
+  if (other.command.arguments != launch.command.arguments) launch.second_try = std::move(other.command);
+  return launch;
+}
+
 // One srun for each component of a heterogeneous job, and for each number of GPUs. Unless it names the GPUs,
 // an agent gets only those of one task.
 std::vector<Launch> through_slurm(const ClusterSpec& cluster, const Invitation& invitation,
                                   const std::vector<Host>& hosts) {
   const std::vector<Host> labelled = hosts_of_het_groups();
-  const std::map<std::string, std::string> gpus = gpus_by_node();
-  std::map<Words, Words> nodes_by_flags;
+  const std::map<std::string, Index> gpus = gpus_by_node();
+  std::map<std::pair<std::string, Index>, Words> nodes_alike;
   for (const Host& host : hosts) {
-    Words flags;
-    if (const auto found = std::ranges::find(labelled, host.name, &Host::name); found != labelled.end())
-      flags.push_back("--het-group=" + found->labels.at(kHetGroupLabel));
-    if (gpus.contains(host.name)) flags.push_back("--gres=" + gpus.at(host.name));
-    nodes_by_flags[flags].push_back(host.name);
+    const auto found = std::ranges::find(labelled, host.name, &Host::name);
+    const std::string group = found == labelled.end() ? "" : found->labels.at(kHetGroupLabel);
+    nodes_alike[{group, gpus.contains(host.name) ? gpus.at(host.name) : 0}].push_back(host.name);
   }
   std::vector<Launch> launches;
-  for (const auto& [flags, nodes] : nodes_by_flags)
-    launches.push_back(through_srun(cluster, invitation, nodes, flags));
+  for (const auto& entry : nodes_alike) {
+    const auto srun_with = [&](Index count) {
+      Words flags;
+      if (const std::string& group = entry.first.first; !group.empty())
+        flags.push_back("--het-group=" + group);
+      if (count > 0) flags.push_back(fmt::format("--gres=gpu:{}", count));
+      return through_srun(cluster, invitation, entry.second, flags);
+    };
+    // Slurm 22.05 may refuse a step more GPUs than the job has on its other nodes.
+    Index fewest = entry.first.second;
+    for (const auto& node : gpus) fewest = std::min(fewest, node.second);
+    launches.push_back(with_second_try(srun_with(entry.first.second), srun_with(fewest)));
+  }
   return launches;
 }
 
@@ -165,11 +179,6 @@ Host without_address(Host host) {
   return host;
 }
 
-Launch with_second_try(Launch launch, Launch by_name) {
-  if (by_name.command.arguments != launch.command.arguments) launch.second_try = std::move(by_name.command);
-  return launch;
-}
-
 }  // namespace
 
 std::string shell_word(const std::string& text) {
@@ -187,6 +196,7 @@ std::vector<Launch> launches_for(const ClusterSpec& cluster, const std::vector<H
   if (cluster.launcher == Launcher::kLocal) return {on_this_host(cluster, invitation, hosts.front().name)};
   if (train_rank(cluster.launcher)) return {on_this_host(cluster, invitation, own_host_name())};
   if (cluster.launcher == Launcher::kSlurm) return through_slurm(cluster, invitation, hosts);
+  // ssh may know a host's key only under its name, and not under its address.
   std::vector<Host> by_name;
   std::ranges::transform(hosts, std::back_inserter(by_name), without_address);
   if (cluster.launcher == Launcher::kMpi)

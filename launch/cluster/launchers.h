@@ -25,9 +25,7 @@ struct Invitation {
 struct Launch {
   Command command;
   std::string host;  // If it starts just one agent, and so can be run again when that is lost.
-  // `command` goes to the hosts' addresses. This one goes to their names, under which ssh may know their
-  // keys.
-  std::optional<Command> second_try;
+  std::optional<Command> second_try;  // For when `command` does not get to its hosts.
 };
 
 // None where a person or Kubernetes starts the agents.
@@ -38,7 +36,7 @@ std::vector<Launch> launches_for(const ClusterSpec& cluster, const std::vector<H
 std::vector<std::string> join_lines(const ClusterSpec& cluster, const std::vector<Host>& hosts,
                                     const std::string& address, const Path& secret_file);
 
-// Whether it may have ended because it could not log in to a host.
+// Whether it may have ended because it could not get to a host.
 bool may_have_missed_a_host(const Launch& launch, int status);
 // Why a launch ended before its agents had joined, from its status and what it printed.
 std::string explain_failure(const ClusterSpec& cluster, const Launch& launch, int status,

@@ -25,7 +25,10 @@ void Launches::start(Running& running) {
 bool Launches::switch_commands(Running& running) {
   Launch& launch = running.launch;
   const std::optional<int> status = running.process->status();
-  if (!launch.second_try || !status || !may_have_missed_a_host(launch, *status)) return false;
+  if (!launch.second_try) return false;
+  // MPICH 4.0 does not end when its ssh does.
+  const bool key_unknown = last_words(running).find("Host key verification failed") != std::string::npos;
+  if (!key_unknown && !(status && may_have_missed_a_host(launch, *status))) return false;
   std::swap(launch.command, *launch.second_try);
   return true;
 }
@@ -43,7 +46,8 @@ std::string Launches::last_words(const Running& running) {
 void Launches::check(const HostRegistry& registry) {
   for (Running& running : running_) {
     const std::optional<int> status = running.process->status();
-    if (status && !std::exchange(running.tried_both, true) && switch_commands(running)) {
+    if (!running.tried_both && switch_commands(running)) {
+      running.tried_both = true;
       // The log's size stays, so that a failure shows what both have said.
       running.process.emplace(running.launch.command);
       continue;

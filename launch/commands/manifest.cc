@@ -34,13 +34,16 @@ int manifest_command(const Arguments& files, const Settings& overrides, const Ar
   if (files.empty() && program.empty())
     throw UsageError(
         "name a job file or data, or put your own program after two hyphens; see `congru manifest --help`");
+  // Otherwise all Python programs would share the folder runs/python, and its name.
+  if (!program.empty() && deployment.run_folder.empty())
+    throw UsageError("name a folder on the volume for this program's logs, as in --out runs/clicks");
   Settings settings =
       program.empty() ? settings_from(files, overrides) : cluster_settings_from(files, overrides);
   settings.add_override("cluster.launcher=local", "congru manifest");
-  // A new node may take long to come.
-  if (!settings.has("cluster.start_seconds"))
-    settings.add_override("cluster.start_seconds=3600", "congru manifest");
   Job job = resolve_job(settings);
+  // A new node may take long to come, and the job file of an earlier run has another launcher's default.
+  if (!overrides.has("cluster.start_seconds"))
+    job.cluster.start_seconds = std::max(job.cluster.start_seconds, 3600.0);
   if (!program.empty()) {
     check_cluster_of_program(job, settings);
     job.cluster.servers = std::max<Index>(1, job.cluster.servers);
@@ -60,9 +63,7 @@ int manifest_command(const Arguments& files, const Settings& overrides, const Ar
   const Verdict verdict =
       place(judged, program.empty() ? scanned_model_info(job) : ModelInfo{}, judged.hosts);
   if (!verdict.plan) throw PlacementError("{}", describe(verdict.problems));
-  if (deployment.run_folder.empty())
-    deployment.run_folder =
-        program.empty() ? default_folder(files.front()) : "runs" / Path(program.front()).filename();
+  if (deployment.run_folder.empty()) deployment.run_folder = default_folder(files.front());
   deployment.working_folder = std::filesystem::current_path();
   Console console;
   const Arguments inputs = program.empty() ? job.input_files() : Arguments{deployment.working_folder};

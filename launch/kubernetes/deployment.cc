@@ -51,8 +51,8 @@ Path mount_point_of(Path path) {
 // The first folder that every image needs, and that a volume at `mount` would hide. Or else null.
 const char* hidden_by(const Path& mount) {
   for (const char* folder :
-       {"/bin", "/dev", "/etc/congru", "/lib", "/lib64", "/opt", "/proc", "/run", "/sbin", "/sys", "/tmp",
-        "/usr/bin", "/usr/lib", "/usr/local/bin", "/usr/local/lib", "/var"}) {
+       {"/bin", "/dev", "/etc/congru", "/lib", "/lib64", "/opt/congru", "/proc", "/run", "/sbin", "/sys",
+        "/tmp", "/usr/bin", "/usr/lib", "/usr/local/bin", "/usr/local/lib", "/var"}) {
     if (is_under(folder, mount)) return folder;
   }
   return nullptr;

@@ -5,6 +5,7 @@
 
 #include "base/process.h"
 #include "base/stopwatch.h"
+#include "launch/cluster/cluster.h"
 
 namespace congru {
 namespace {
@@ -38,7 +39,7 @@ void write_end(const RunFolder& folder, const DeploymentEnd& end) {
   }
 }
 
-// NFS keeps the lock of a node that has vanished until its lease is over.
+// NFS 4 keeps the lock of a node that has vanished until its lease is over.
 void wait_for_earlier_pod(const RunFolder& folder, const Signals& signals) {
   constexpr double kLongestLeaseSeconds = 600;
   const auto locked = [&] {
@@ -73,13 +74,15 @@ int schedule_in_pod(Index deployment, const RunFolder& folder, const Signals& si
   for (int failures = 0; signals.received() == 0;) {
     try {
       wait_for_earlier_pod(folder, signals);
-      if (has_appeared(folder.ended_deployment())) std::filesystem::remove(folder.ended_deployment());
+      if (read_end(folder).deployment == deployment) write_end(folder, {deployment - 1});
       // Any other status means that a pod was told to stop, and the run has saved.
       if (command() != 0) continue;
       write_end(folder, {deployment, job_uid, true});
       return 0;
     } catch (const std::exception& error) {
-      if (signals.received() == 0 && (++failures == kMostFailures || !is_worth_another_try(error))) {
+      const bool evicted =
+          signals.received() != 0 || dynamic_cast<const FailedAfterLosingAHost*>(&error) != nullptr;
+      if (!evicted && (++failures == kMostFailures || !is_worth_another_try(error))) {
         write_end(folder, {deployment, job_uid, false});
         throw;
       }
@@ -91,7 +94,7 @@ int schedule_in_pod(Index deployment, const RunFolder& folder, const Signals& si
 
 int join_in_pod(Index deployment, JoinOptions options, Signals& signals) {
   constexpr std::chrono::milliseconds kPause{250};
-  // The same objects may have been applied again. Then their scheduler is about to remove the old end.
+  // The same objects may have been applied again. Then their scheduler is about to take back the old end.
   constexpr double kDoubtSeconds = 60;
   Console console;
   const RunFolder folder(Path(options.secret_file).parent_path());

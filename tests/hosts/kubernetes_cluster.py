@@ -3,7 +3,6 @@
 A pod is its command in namespaces of its own, with an address on the bridge of network.py. Its image is this machine.
 """
 
-import datetime
 import http.server
 import itertools
 import json
@@ -74,7 +73,9 @@ def start_control_plane(folder):
     ready = ("kubectl", "get", "namespace", "default")
     eventually(lambda: subprocess.run(ready, capture_output=True).returncode == 0, "the API server's start")
     common = (f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--secure-port=0")
-    start("kube-controller-manager", *common, "--controllers=job,garbagecollector,endpointslice,persistentvolume-binder")
+    start(
+        "kube-controller-manager", *common, "--controllers=job,garbagecollector,endpointslice,persistentvolume-binder"
+    )
     start("kube-scheduler", *common)
     return call
 
@@ -124,9 +125,9 @@ class Pod:
             running = [{**container, "state": {"running": {}}}]
             return {"phase": "Running", "podIP": self.address, "containerStatuses": running}
         # Kubernetes waits up to ten minutes before a Job's next pod. It counts from this time.
-        long_ago = datetime.datetime.now(datetime.timezone.utc) - datetime.timedelta(hours=1)
+        long_ago = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 3600))
         code = 128 + signal.SIGKILL if self.vanished or code < 0 else code
-        state = {"terminated": {"exitCode": code, "finishedAt": long_ago.strftime("%Y-%m-%dT%H:%M:%SZ")}}
+        state = {"terminated": {"exitCode": code, "finishedAt": long_ago}}
         return {"phase": "Failed" if code else "Succeeded", "containerStatuses": [{**container, "state": state}]}
 
 
@@ -250,4 +251,6 @@ class Cluster:
 
     def logs(self):
         newest = list(self.pods.values())[-6:]
-        return "".join([f"{self.failure or ''}\n", *(f"== {pod.name}\n{pod.log.read_text()[-1500:]}" for pod in newest)])
+        return "".join(
+            [f"{self.failure or ''}\n", *(f"== {pod.name}\n{pod.log.read_text()[-1500:]}" for pod in newest)]
+        )

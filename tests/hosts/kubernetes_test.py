@@ -162,6 +162,16 @@ class Kubernetes(network.Hosts):
         results = [file.read_text() for file in self.folder.glob("*.result")]
         self.assertEqual(results, [(alone / "0.result").read_text()] * 2)
 
+    def test_a_program_that_cannot_recover_is_started_again_after_any_number_of_evictions(self):
+        (self.folder / "slow").touch()
+        self.deploy("--", "sh", "-c", "touch started; while [ -e slow ]; do sleep 0.1; done")
+        for _ in range(6):
+            self.expect((self.folder / "started").exists)
+            (self.folder / "started").unlink()
+            self.evict("worker-0")
+        (self.folder / "slow").unlink()
+        self.expect_all_jobs("Complete")
+
     def test_all_jobs_end_with_the_schedulers_and_new_objects_do_not_take_that_for_their_end(self):
         flags = ("job.toml", *SIZE, "--set", "cluster.start_seconds=20")
         objects = self.manifest(*flags)
@@ -182,6 +192,12 @@ class Kubernetes(network.Hosts):
         self.expect(lambda: len(self.cluster.running()) == 4)
         self.cluster.held.clear()
         self.expect_all_jobs("Complete")
+
+        # While later objects run, they are printed the same.
+        self.delete_objects()
+        objects = self.deploy(*flags, *ENDLESS)
+        self.await_progress()
+        self.assertEqual(self.manifest(*flags, *ENDLESS), objects)
 
     def test_the_other_jobs_give_up_when_the_schedulers_is_deleted(self):
         self.deploy("job.toml", *SIZE, *ENDLESS, "--set", "cluster.start_seconds=8")

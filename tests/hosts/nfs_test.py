@@ -58,7 +58,10 @@ class Nfs(network.Hosts):
 
     def test_files_that_are_still_open_keep_no_folder_from_being_replaced(self):
         self.expect_end(self.train("--set", "train.steps=20"), 0)
-        held = [self.shared / "checkpoints/step-00000020/shard-0.safetensors", next((self.shared / "token-ids").iterdir())]
+        held = [
+            self.shared / "checkpoints/step-00000020/shard-0.safetensors",
+            next((self.shared / "token-ids").iterdir()),
+        ]
         with held[0].open(), held[1].open():
             self.expect_end(self.train("--set", "train.steps=80"), 0)
             self.assertEqual(len(list(self.out.rglob(".removed-*"))), 2)
@@ -69,7 +72,14 @@ class Nfs(network.Hosts):
     def test_an_error_that_only_close_reports_is_never_missed(self):
         self.expect_end(self.train("--set", "train.steps=20"), 0)
         model = (self.out / "model.safetensors").read_bytes()
-        for pattern in ("*/token-ids.partial/*", "*/run.json*", "*/vocab.json*", "*/shard-*", "*/manifest*", "*/model.*"):
+        for pattern in (
+            "*/token-ids.partial/*",
+            "*/run.json*",
+            "*/vocab.json*",
+            "*/shard-*",
+            "*/manifest*",
+            "*/model.*",
+        ):
             with self.subTest(pattern):
                 (self.faults / "close").write_text(pattern)
                 self.expect_end(self.train(), 1, "Disk quota exceeded")
@@ -80,9 +90,10 @@ class Nfs(network.Hosts):
 
     def test_a_file_that_was_replaced_while_it_was_read_is_read_again(self):
         self.expect_end(self.train("--set", "train.steps=20"), 0)
-        (self.faults / "stale").write_text("*/manifest.json")
-        self.expect_end(self.train(), 0, "after step 20")
-        self.assertFalse((self.faults / "stale").exists())
+        for pattern in ("*/run.json", "*/manifest.json", "*/shard-0.safetensors"):
+            (self.faults / "stale").write_text(pattern)
+            self.expect_end(self.train("--set", "train.steps=20"), 0, "after step 20")
+            self.assertFalse((self.faults / "stale").exists())
 
     def test_a_run_goes_on_when_another_host_removes_its_metrics(self):
         scheduler = self.train("--set", "train.steps=1000000")

@@ -1,6 +1,6 @@
 """A real Slurm cluster: munged and slurmctld on the head, and a slurmd on each of three hosts.
 
-The nodes' names are not their hosts' names. Nodes a and b have two GPUs each, which only Slurm believes in.
+The nodes' names are not their hosts' names. Nodes a and b have two GPUs each, which are only device files.
 """
 
 import os
@@ -46,12 +46,12 @@ class Slurm(network.Hosts):
         base = cls.base
         nodes = "\n".join(
             f"NodeName=node-{name} NodeHostname={name} NodeAddr=10.77.0.{number} CPUs=4 RealMemory=4000"
-            + ("" if name == "c" else " Gres=gpu:2")
+            + ("" if name == "c" else " Gres=gpu:a100:2")
             for name, number in HOSTS.items()
         )
         for number in range(2):
             os.mknod(base / f"gpu{number}", stat.S_IFCHR, os.makedev(195, number))
-        (base / "gres.conf").write_text(f"NodeName=node-a,node-b Name=gpu File={base}/gpu[0-1]\n")
+        (base / "gres.conf").write_text(f"NodeName=node-a,node-b Name=gpu Type=a100 File={base}/gpu[0-1]\n")
         os.environ["SLURM_CONF"] = str(base / "slurm.conf")
         Path(os.environ["SLURM_CONF"]).write_text(CONFIG.format(base=base, nodes=nodes))
         # slurmd insists on a plugin for control groups. This one touches none unless it is used.
@@ -96,15 +96,22 @@ class Slurm(network.Hosts):
         train = (CONGRU, "train", "job.toml", "--launcher", "slurm", "--out", self.out)
         self.expect_whole_run(self.start("srun", "--nodes=3", *train))
 
-    def test_train_works_in_the_shell_of_srun_pty(self):
-        train = shlex.join(map(str, (CONGRU, "train", "job.toml", "--launcher", "slurm", "--out", self.out)))
+    def type_into_srun_pty(self, *before):
+        train = (CONGRU, "train", "job.toml", "--launcher", "slurm", "--out", self.out)
         keyboard, terminal = pty.openpty()
         words = ["srun", "--nodes=3", "--pty", "sh"]
         shell = subprocess.Popen(words, cwd=self.folder, stdin=terminal, stdout=terminal, stderr=terminal)
         self.addCleanup(shell.kill)
-        os.write(keyboard, f"{train} >log 2>&1; exit\n".encode())
+        os.write(keyboard, f"{shlex.join(map(str, (*before, *train)))} >log 2>&1; exit\n".encode())
         self.log.touch()
-        self.expect_whole_run(shell)
+        return shell
+
+    def test_train_works_in_the_shell_of_srun_pty(self):
+        self.expect_whole_run(self.type_into_srun_pty())
+
+    def test_srun_in_the_shell_of_srun_pty_takes_only_its_own_nodes(self):
+        self.expect_end(self.type_into_srun_pty("srun", "--overlap", "--nodes=2", "--ntasks=2"), 0)
+        self.assertEqual(len(self.hosts_at_work()), 2)
 
     def test_an_agent_gets_all_of_its_node_however_the_allocation_counts_tasks(self):
         report = 'echo "$(hostname): $SLURM_CPUS_ON_NODE cores, GPUs $CUDA_VISIBLE_DEVICES."'
@@ -113,7 +120,7 @@ class Slurm(network.Hosts):
             "--ntasks-per-node=2 --cpus-per-task=2 --gpus-per-node=2",
             "--ntasks=4 --cpus-per-task=2 --gpus-per-task=1",
             "--gpus=4 --ntasks-per-gpu=2",
-            "--ntasks-per-node=4 --gres=gpu:2 --mem-per-cpu=500",
+            "--ntasks-per-node=4 --gres=gpu:a100:2 --mem-per-cpu=500",
             "--gpus-per-node=2 --cpus-per-gpu=2 --mem-per-gpu=1000",
         ):
             for command in ("salloc", "sbatch"):
@@ -121,16 +128,28 @@ class Slurm(network.Hosts):
                     wrapped = ("--wait", "--output=log", "--open-mode=append", "--wrap", shlex.join(map(str, program)))
                     words = (command, "--nodes=2", *options.split(), *(program if command == "salloc" else wrapped))
                     self.expect_end(self.start(*words), 0, "a: 4 cores, GPUs 0,1.", "b: 4 cores, GPUs 0,1.")
-        self.expect_end(self.start("salloc", "--nodes=2", "--gpus=3", *program), 0, "GPUs 0,1.", "GPUs 0.")
+        larger = "GPUs 0." if self.ask("srun", "--version").split()[-1] < "23" else "GPUs 0,1."
+        self.expect_end(self.start("salloc", "--nodes=2", "--gpus=3", *program), 0, larger, "GPUs 0.")
 
     def test_a_heterogeneous_job_has_its_servers_on_the_component_without_gpus(self):
-        rules = (f'[[rules]]\ntasks = "{role}/*"\nlabels = {{ het_group = "{group}" }}\n' for group, role in enumerate(("worker", "server")))
+        rules = (
+            f'[[rules]]\ntasks = "{role}/*"\nlabels = {{ het_group = "{group}" }}\n'
+            for group, role in enumerate(("worker", "server"))
+        )
         (self.folder / "rules.toml").write_text("".join(rules))
         train = (CONGRU, "train", "job.toml", "rules.toml", "--launcher", "slurm", "--workers", "2", "--servers", "1")
         for command in ("salloc", "srun"):
             with self.subTest(command):
                 self.out = self.folder / command
-                components = ("--nodes=2", "--gpus-per-node=1", "--cpus-per-task=2", ":", "--nodes=1", "--nodelist=node-c", "--mem=1000")
+                components = (
+                    "--nodes=2",
+                    "--gpus-per-node=1",
+                    "--cpus-per-task=2",
+                    ":",
+                    "--nodes=1",
+                    "--nodelist=node-c",
+                    "--mem=1000",
+                )
                 self.expect_end(self.start(command, *components, *train, "--out", self.out), 0)
                 self.assertEqual((self.hosts_at_work(), self.tasks()["server/0"]["host"]), ({"a", "b"}, "node-c"))
 

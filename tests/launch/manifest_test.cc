@@ -90,6 +90,14 @@ TEST(Manifest, RunsAUsersProgramWithTheMemoryThatIsAskedFor) {
   EXPECT_EQ(server["resources"]["requests"]["memory"], "8Gi");
   EXPECT_FALSE(mentions(server["args"].dump(), {"--leave-on-signal"}));
   EXPECT_EQ(congru({"manifest"}).status, 2);
+  EXPECT_TRUE(mentions(congru({"manifest", "--", "python", "train.py"}).err, {"--out"}));
+}
+
+TEST(Manifest, WaitsAnHourForPodsWhateverAnEarlierRunsJobSays) {
+  const Sandbox sandbox;
+  const std::string earlier = sandbox.write("earlier.toml", "cluster.start_seconds = 60\n");
+  EXPECT_TRUE(mentions(congru({"manifest", write_small_job(sandbox), earlier, "--out", sandbox / "run"}).out,
+                       {"--wait=3600"}));
 }
 
 }  // namespace
