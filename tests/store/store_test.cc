@@ -104,7 +104,7 @@ TEST_F(UsersProgram, ARankMaySaveAfterASignalThatEndsTheOthers) {
 TEST_F(UsersProgram, AnExceptionThatDestroysAStoreIsAFailure) {
   const Ended ended = congru(command("ThatThrowLetNoOtherPassABarrier"));
   EXPECT_EQ(ended.status, 1);
-  EXPECT_TRUE(mentions(ended.err, {"error: worker/1: an exception"}));
+  EXPECT_TRUE(mentions(ended.err, {"error: worker/1: its program threw an exception"}));
   EXPECT_TRUE(mentions(ended.out, {"[worker/0] [  PASSED  ]", "[worker/1] [  PASSED  ]"}));
 }
 
