@@ -17,7 +17,7 @@ void join_if_small(std::vector<Payload>& payloads) {
   std::size_t size = 0;
   for (const Payload& payload : payloads) size += padded_size(payload);
   if (payloads.size() < 2 || size > kMostBytes) return;
-  auto joined = std::make_shared_for_overwrite<std::byte[]>(size);
+  std::shared_ptr<std::byte[]> joined = std::make_unique_for_overwrite<std::byte[]>(size);
   std::byte* next = joined.get();
   for (const Payload& payload : payloads) {
     std::fill(std::ranges::copy(payload.bytes, next).out, next + padded_size(payload), std::byte{});

@@ -22,7 +22,7 @@ struct Payload {
 inline Payload payload_in(const Dense& owner, ConstMatrix values) {
   if (owner.device().on_host()) return {owner.share(), std::as_bytes(std::span(values.data, values.size()))};
   const auto size = static_cast<std::size_t>(values.size() * kFloatBytes);
-  auto memory = std::make_shared_for_overwrite<std::byte[]>(size);
+  std::shared_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(size);
   const std::span bytes(memory.get(), size);
   owner.device().download(values.data, bytes);
   return {std::move(memory), bytes};

@@ -104,7 +104,7 @@ Payload Server::for_the_wire(ParameterId parameter, Payload floats) const {
   if (weights_wire(shard_.layout().parameter(parameter), job_) == Wire::kFp32) return floats;
   shard_.device().wait();
   const std::size_t size = floats.bytes.size() / 2;
-  auto halves = std::make_shared_for_overwrite<std::byte[]>(size);
+  std::shared_ptr<std::byte[]> halves = std::make_unique_for_overwrite<std::byte[]>(size);
   const std::span bytes(halves.get(), size);
   pack(Wire::kBf16, floats.bytes, 1, bytes);
   return {std::move(halves), bytes};

@@ -3,18 +3,31 @@
 
 constexpr Index kPanelWidth = 2 * kLanes;
 
-using Quad = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Quad = float __attribute__((vector_size(16)));
+
+// Places 0 to 3 are those of `first`, and 4 to 7 those of `second`. Compilers make one instruction of it.
+template <int... kPlaces>
+HWY_INLINE Quad shuffle(Quad first, Quad second) {
+  return Quad{(kPlaces < 4 ? first : second)[kPlaces % 4]...};
+}
 
 HWY_INLINE void transpose_four(const float* from, Index from_stride, float* to) {
-  const auto row = [&](Index index) { return *reinterpret_cast<const Quad*>(from + index * from_stride); };
-  const Quad low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
-  const Quad high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
-  const Quad low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
-  const Quad high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
-  *reinterpret_cast<Quad*>(to) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-  *reinterpret_cast<Quad*>(to + kPanelWidth) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-  *reinterpret_cast<Quad*>(to + 2 * kPanelWidth) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-  *reinterpret_cast<Quad*>(to + 3 * kPanelWidth) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+  const auto row = [&](Index index) {
+    Quad values;
+    std::memcpy(&values, from + index * from_stride, sizeof values);
+    return values;
+  };
+  const auto put = [&](Index index, Quad values) {
+    std::memcpy(to + index * kPanelWidth, &values, sizeof values);
+  };
+  const Quad low01 = shuffle<0, 4, 1, 5>(row(0), row(1));
+  const Quad high01 = shuffle<2, 6, 3, 7>(row(0), row(1));
+  const Quad low23 = shuffle<0, 4, 1, 5>(row(2), row(3));
+  const Quad high23 = shuffle<2, 6, 3, 7>(row(2), row(3));
+  put(0, shuffle<0, 1, 4, 5>(low01, low23));
+  put(1, shuffle<2, 3, 6, 7>(low01, low23));
+  put(2, shuffle<0, 1, 4, 5>(high01, high23));
+  put(3, shuffle<2, 3, 6, 7>(high01, high23));
 }
 
 // `part` is [at most kPanelWidth, depth].
