@@ -167,8 +167,8 @@ std::vector<Host> Cluster::wait_for_agents() {
     if (!remark.empty()) console_.warn(remark);
   }
   // tasks.json gives the first of this host's addresses.
-  std::ranges::stable_partition(address_.hosts,
-                                [&](const std::string& own) { return own == registry_.reached_at(); });
+  std::stable_partition(address_.hosts.begin(), address_.hosts.end(),
+                        [&](const std::string& own) { return own == registry_.reached_at(); });
   return registry_.hosts();
 }
 

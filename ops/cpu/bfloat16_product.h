@@ -7,6 +7,7 @@
 
 #include "ops/bfloat16.h"
 #include "ops/cpu/kernels.h"
+#include "ops/cpu/transpose.h"
 
 // The matrix product with both factors rounded to bfloat16, and sums in float32. It is written once for all
 // the instructions that multiply those. They all take a pair of neighbours along the depth in one 32-bit
@@ -16,17 +17,18 @@ namespace congru::cpu::bf16 {
 
 using Pair = std::uint32_t;
 
-constexpr Index kTile =
-    32;  // The rows and the columns of the sums that are made at once, and a panel's width.
+// The rows and the columns of the sums that are made at once, and a panel's width.
+constexpr Index kTile = 32;
 constexpr Index kChunkPairs = 256;
-constexpr Index kLeftStride =
-    kChunkPairs + kLineFloats;  // Rows that are 1 KiB apart would share few cache sets.
+// Rows that are 1 KiB apart would share few cache sets.
+constexpr Index kLeftStride = kChunkPairs + kLineFloats;
 constexpr Index kPairsEachLine = 16;
 
 // sums = left * panel. `left` has kTile rows, of which `rows` count, and zeros up to a whole cache line.
 struct Tile {
   const Pair* left;
   Index rows;
+  Index cols;         // Of the panel's, those that count.
   const Pair* panel;  // [pairs, kTile]
   Index pairs;
   float* sums;  // [kTile, kTile]
@@ -36,33 +38,67 @@ inline Pair pair_of(float first, float second) {
   return std::bit_cast<Pair>(nearest_bfloat16(first)) >> 16U | std::bit_cast<Pair>(nearest_bfloat16(second));
 }
 
+// Calls work(count), with a constant where it can be one, which spares a loop its tests and its remainder.
+template <class Work>
+void with_count(Index count, Work work) {
+  count == kTile ? work(std::integral_constant<Index, kTile>{}) : work(count);
+}
+
+// Writes a matrix of pairs to to[row * row_stride + col * col_stride], where one of the strides is 1.
+// make(row, first_col, count, pairs) gives up to kTile pairs of a row.
+template <class Make>
+void write_pairs(Index rows, Index cols, Pair* to, Index row_stride, Index col_stride, Make make) {
+  alignas(64) std::array<Pair, 4 * kTile> pairs;
+  for (Index first_row = 0; first_row < rows; first_row += 4) {
+    const Index height = chunk(rows, first_row, 4).count;
+    for (Index first_col = 0; first_col < cols; first_col += kTile) {
+      Pair* const corner = to + first_row * row_stride + first_col * col_stride;
+      with_count(chunk(cols, first_col, kTile).count, [&](auto width) {
+        for (Index row = 0; row < height; ++row) make(first_row + row, first_col, width, &pairs[row * kTile]);
+        if (col_stride == 1) {
+          for (Index row = 0; row < height; ++row)
+            std::memcpy(corner + row * row_stride, &pairs[row * kTile], width * sizeof(Pair));
+          return;
+        }
+        Index col = 0;
+        for (; height == 4 && col + 4 <= width; col += 4)
+          transpose_four(&pairs[col], kTile, corner + col * col_stride, col_stride);
+        for (; col < width; ++col) {
+          for (Index row = 0; row < height; ++row) corner[row + col * col_stride] = pairs[row * kTile + col];
+        }
+      });
+    }
+  }
+}
+
 // Writes to[line * line_stride + pair * pair_stride]. A line is a row of `from`, or with `transposed` a
 // column.
 inline void convert(ConstMatrix from, bool transposed, Pair* to, Index line_stride, Index pair_stride) {
-  // Through this, so that the rounding is in vectors even where the stores cannot be.
-  std::array<Pair, kTile> pairs;
-  const auto put = [&pairs](Pair* first, Index stride, Index count) {
-    if (stride == 1) return void(std::copy_n(pairs.begin(), count, first));
-    for (Index at = 0; at < count; ++at) first[at * stride] = pairs[at];
-  };
-  for (Index k = 0; transposed && k < from.rows; k += 2) {
-    const float* const even = from.row(k);
-    const bool has_odd = k + 1 < from.rows;
-    for (Index line = 0; has_odd && line < from.cols; ++line)
-      pairs[line] = pair_of(even[line], even[from.stride + line]);
-    for (Index line = 0; !has_odd && line < from.cols; ++line) pairs[line] = pair_of(even[line], 0);
-    put(to + k / 2 * pair_stride, line_stride, from.cols);
+  constexpr Index kRowsAhead = 16;
+  const Index lines = transposed ? from.cols : from.rows;
+  const Index depth = transposed ? from.rows : from.cols;
+  if (transposed) {
+    write_pairs(depth / 2, lines, to, pair_stride, line_stride,
+                [&](Index pair, Index first, auto count, Pair* pairs) {
+                  const float* const even = from.row(2 * pair) + first;
+                  if (2 * pair + kRowsAhead + 1 < depth) {
+                    prefetch_row(even + kRowsAhead * from.stride, count);
+                    prefetch_row(even + (kRowsAhead + 1) * from.stride, count);
+                  }
+                  for (Index at = 0; at < count; ++at) pairs[at] = pair_of(even[at], even[from.stride + at]);
+                });
+  } else {
+    write_pairs(lines, depth / 2, to, line_stride, pair_stride,
+                [&](Index line, Index first, auto count, Pair* pairs) {
+                  const float* const values = from.row(line) + 2 * first;
+                  if (line + 4 < lines) prefetch_row(values + 4 * from.stride, 2 * count);
+                  for (Index at = 0; at < count; ++at)
+                    pairs[at] = pair_of(values[2 * at], values[2 * at + 1]);
+                });
   }
-  for (Index line = 0; !transposed && line < from.rows; ++line) {
-    const float* const values = from.row(line);
-    for (Index first = 0; first < from.cols / 2; first += kTile) {
-      const Index count = chunk(from.cols / 2, first, kTile).count;
-      for (Index at = 0; at < count; ++at)
-        pairs[at] = pair_of(values[2 * (first + at)], values[2 * (first + at) + 1]);
-      put(to + line * line_stride + first * pair_stride, pair_stride, count);
-    }
-    if (from.cols % 2 == 1)
-      to[line * line_stride + from.cols / 2 * pair_stride] = pair_of(values[from.cols - 1], 0);
+  for (Index line = 0; depth % 2 == 1 && line < lines; ++line) {
+    const float last = transposed ? from.row(depth - 1)[line] : from.row(line)[depth - 1];
+    to[line * line_stride + depth / 2 * pair_stride] = pair_of(last, 0);
   }
 }
 
@@ -78,12 +114,16 @@ inline void pack(ConstMatrix right, bool transposed, float* panels) {
   }
 }
 
-inline void write_sums(const float* sums, ConstMatrix addend, Matrix out) {
-  for (Index row = 0; row < out.rows; ++row, sums += kTile) {
-    float* const to = out.row(row);
-    const float* const more = addend.data == nullptr ? nullptr : addend.row(row);
-    for (Index col = 0; col < out.cols; ++col) to[col] = more == nullptr ? sums[col] : sums[col] + more[col];
-  }
+inline void write_sums(float* sums, ConstMatrix addend, Matrix out) {
+  with_count(out.cols, [&](auto cols) {
+    for (Index row = 0; row < out.rows; ++row, sums += kTile) {
+      if (addend.data != nullptr) {
+        const float* const more = addend.row(row);
+        for (Index col = 0; col < cols; ++col) sums[col] += more[col];
+      }
+      std::memcpy(out.row(row), sums, cols * sizeof(float));
+    }
+  });
 }
 
 // As Kernels::multiply. `unit.multiply` takes a Tile.
@@ -109,8 +149,9 @@ void multiply(const Block& block, Unit& unit) {
         const Range cols = chunk(block.out.cols, first_col, kTile);
         const auto* const panel =
             reinterpret_cast<const Pair*>(block.panels + first_col * depth) + k / 2 * kTile;
-        unit.multiply(Tile{left.data(), rows.count, panel, pairs, sums.data()});
         const Matrix out = block.out.row_range(rows).col_range(cols);
+        for (Index row = 0; row < out.rows; ++row) prefetch_row(out.row(row), out.cols);
+        unit.multiply(Tile{left.data(), rows.count, cols.count, panel, pairs, sums.data()});
         write_sums(sums.data(), k > 0 ? ConstMatrix(out) : block.addend.row_range(rows).col_range(cols), out);
       }
     }
@@ -121,34 +162,53 @@ void multiply(const Block& block, Unit& unit) {
 // Floats and Pairs, the shape kRows by kVectors that fits its registers, and that instruction as
 // `add_products`.
 template <class Vectors>
-struct InRegisters {
+class InRegisters {
+ public:
   static void multiply(const Tile& tile) {
-    using Floats = typename Vectors::Floats;
-    using Pairs = typename Vectors::Pairs;
-    constexpr Index kLanes = sizeof(Floats) / sizeof(float);
-    for (Index first_row = 0; first_row < tile.rows; first_row += Vectors::kRows) {
-      for (Index first_col = 0; first_col < kTile; first_col += Vectors::kVectors * kLanes) {
-        Floats sums[Vectors::kRows][Vectors::kVectors]{};
-        for (Index pair = 0; pair < tile.pairs; ++pair) {
+    for (Index row = 0; row < tile.rows; row += Vectors::kRows) {
+      tile.rows - row > Vectors::kRows / 2 ? multiply_rows<Vectors::kRows>(tile, row)
+                                           : multiply_rows<Vectors::kRows / 2>(tile, row);
+    }
+  }
+
+ private:
+  using Floats = typename Vectors::Floats;
+  using Pairs = typename Vectors::Pairs;
+  static constexpr Index kLanes = sizeof(Floats) / sizeof(float);
+
+  template <Index kRows>
+  static void multiply_rows(const Tile& tile, Index first_row) {
+    constexpr Index kWidth = Vectors::kVectors * kLanes;
+    for (Index col = 0; col < tile.cols; col += kWidth) {
+      tile.cols - col > kWidth / 2 ? multiply_part<kRows, Vectors::kVectors>(tile, first_row, col)
+                                   : multiply_part<kRows, Vectors::kVectors / 2>(tile, first_row, col);
+    }
+  }
+
+  template <Index kRows, Index kVectors>
+  static void multiply_part(const Tile& tile, Index first_row, Index first_col) {
+    Floats sums[kRows][kVectors]{};
+    for (Index pair = 0; pair < tile.pairs; ++pair) {
 #pragma GCC unroll 8
-          for (Index row = 0; row < Vectors::kRows; ++row) {
-            const Pair left = tile.left[(first_row + row) * kLeftStride + pair];
+      for (Index row = 0; row < kRows; ++row) {
+        const Pair left = tile.left[(first_row + row) * kLeftStride + pair];
 #pragma GCC unroll 4
-            for (Index at = 0; at < Vectors::kVectors; ++at) {
-              Pairs right;
-              std::memcpy(&right, tile.panel + pair * kTile + first_col + at * kLanes, sizeof right);
-              Vectors::add_products(sums[row][at], left, right);
-            }
-          }
+        for (Index at = 0; at < kVectors; ++at) {
+          Pairs right;
+          std::memcpy(&right, tile.panel + pair * kTile + first_col + at * kLanes, sizeof right);
+          // Through a copy, since GCC keeps an array in memory once a reference to it has been taken.
+          Floats sum = sums[row][at];
+          Vectors::add_products(sum, left, right);
+          sums[row][at] = sum;
         }
+      }
+    }
 #pragma GCC unroll 8
-        for (Index row = 0; row < Vectors::kRows; ++row) {
+    for (Index row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
-          for (Index at = 0; at < Vectors::kVectors; ++at) {
-            const Floats sum = sums[row][at];
-            std::memcpy(tile.sums + (first_row + row) * kTile + first_col + at * kLanes, &sum, sizeof sum);
-          }
-        }
+      for (Index at = 0; at < kVectors; ++at) {
+        const Floats sum = sums[row][at];
+        std::memcpy(tile.sums + (first_row + row) * kTile + first_col + at * kLanes, &sum, sizeof sum);
       }
     }
   }

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "ops/cpu/transpose.h"
 #include "ops/dropout_formula.h"
 #include "ops/loss_formulas.h"
 #include "ops/top_formulas.h"

@@ -3,40 +3,13 @@
 
 constexpr Index kPanelWidth = 2 * kLanes;
 
-using Quad = float __attribute__((vector_size(16)));
-
-// Places 0 to 3 are those of `first`, and 4 to 7 those of `second`. Compilers make one instruction of it.
-template <int... kPlaces>
-HWY_INLINE Quad shuffle(Quad first, Quad second) {
-  return Quad{(kPlaces < 4 ? first : second)[kPlaces % 4]...};
-}
-
-HWY_INLINE void transpose_four(const float* from, Index from_stride, float* to) {
-  const auto row = [&](Index index) {
-    Quad values;
-    std::memcpy(&values, from + index * from_stride, sizeof values);
-    return values;
-  };
-  const auto put = [&](Index index, Quad values) {
-    std::memcpy(to + index * kPanelWidth, &values, sizeof values);
-  };
-  const Quad low01 = shuffle<0, 4, 1, 5>(row(0), row(1));
-  const Quad high01 = shuffle<2, 6, 3, 7>(row(0), row(1));
-  const Quad low23 = shuffle<0, 4, 1, 5>(row(2), row(3));
-  const Quad high23 = shuffle<2, 6, 3, 7>(row(2), row(3));
-  put(0, shuffle<0, 1, 4, 5>(low01, low23));
-  put(1, shuffle<2, 3, 6, 7>(low01, low23));
-  put(2, shuffle<0, 1, 4, 5>(high01, high23));
-  put(3, shuffle<2, 3, 6, 7>(high01, high23));
-}
-
 // `part` is [at most kPanelWidth, depth].
 void pack_transposed_panel(ConstMatrix part, float* panel) {
   const Index fast_rows = part.rows / 4 * 4;
   const Index fast_cols = part.cols / 4 * 4;
   for (Index row = 0; row < fast_rows; row += 4) {
     for (Index col = 0; col < fast_cols; col += 4) {
-      transpose_four(part.row(row) + col, part.stride, panel + col * kPanelWidth + row);
+      transpose_four(part.row(row) + col, part.stride, panel + col * kPanelWidth + row, kPanelWidth);
     }
   }
   for (Index row = 0; row < kPanelWidth; ++row) {
