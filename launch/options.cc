@@ -287,6 +287,7 @@ void add_join(CLI::App& app, JoinOptions& options) {
                                       })
       ->group("")
       ->allow_extra_args(false);
+  join.add_option(kNameByRankFlag, options.names_by_rank)->group("")->allow_extra_args(false);
   join.add_flag(
       "--leave-on-signal", options.leave_on_signal,
       "On Ctrl-C or SIGTERM, remove only this machine from the job (default: save and end the whole run)");

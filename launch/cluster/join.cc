@@ -23,6 +23,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string agent_name(const JoinOptions& options) {
+  if (options.names_by_rank.empty()) return options.name.empty() ? own_host_name() : options.name;
+  const std::optional<Rank> own = mpi_rank();
+  if (!own || own->count != std::ssize(options.names_by_rank))
+    throw Error("mpirun did not start exactly one agent for each host; try `--launcher ssh`");
+  return options.names_by_rank[own->rank];
+}
+
 constexpr std::chrono::milliseconds kAgentTick{20};  // How soon a dead task is noticed.
 constexpr std::chrono::milliseconds kRetry{250};
 constexpr double kCallSeconds = 3;
@@ -59,7 +67,7 @@ class Joining {
         signals_(signals),
         console_(console),
         on_welcome_(on_welcome),
-        name_(options.name.empty() ? own_host_name() : options.name),
+        name_(agent_name(options)),
         local_(options.address.starts_with("ipc://")),
         given_(parse_addresses(options.address)) {
     if (!local_ && !given_) folder_.emplace(options.address);

@@ -14,6 +14,7 @@ struct JoinOptions {
   std::string address;      // "host:port", several with commas between, or a run folder.
   std::string name;         // Empty means this host's.
   std::string secret_file;  // "-" is standard input. Empty means the environment, or the run folder's.
+  std::vector<std::string> names_by_rank;  // Instead of `name`, where mpirun starts all agents alike.
   double wait_seconds = 600;
   std::vector<std::string> rank_command;  // The one program of the user's that it may start.
   bool leave_on_signal = false;           // Otherwise SIGINT and SIGTERM save and end the whole run.

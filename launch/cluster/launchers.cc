@@ -153,24 +153,23 @@ std::vector<Launch> through_slurm(const ClusterSpec& cluster, const Invitation& 
   return launches;
 }
 
+// All hosts run one command, since Open MPI 5.0.7 crashes when it is given one for each host.
 Launch through_mpirun(const ClusterSpec& cluster, const Invitation& invitation,
                       const std::vector<Host>& hosts) {
-  // MPICH's passes on the whole environment, and gives its hosts to the programs in turn.
+  // MPICH's passes on the whole environment, and gives its hosts to the ranks in turn.
   const bool hydra = mpirun_is_hydra();
   Words words = hydra ? Words{"mpirun", "-bind-to", "none", "-genvall", "-ppn", "1"}
-                      : Words{"mpirun", "--bind-to", "none", "--stdin", "none"};
+                      : Words{"mpirun", "--bind-to", "none", "--stdin", "none", "-x", kSecretVariable};
+  if (!hydra) append(words, {"--map-by", hosts.empty() ? "ppr:1:node" : "seq"});
+  if (!hydra && hosts.size() > 1) words.emplace_back("--oversubscribe");
   Words addresses;
   for (const Host& host : hosts) addresses.push_back(host.address.empty() ? host.name : host.address);
-  if (hydra && !hosts.empty()) append(words, {"-hosts", fmt::format("{}", fmt::join(addresses, ","))});
-  if (!hydra && hosts.size() > 1) words.emplace_back("--oversubscribe");
-  if (!hydra && hosts.empty()) append(words, {"--map-by", "ppr:1:node", "-x", kSecretVariable});
-  if (hosts.empty()) append(words, join_words(program_of(cluster), cluster, invitation, ""));
-  for (std::size_t at = 0; at < hosts.size(); ++at) {
-    if (at > 0) words.emplace_back(":");
-    append(words, {"-n", "1"});
-    if (!hydra) append(words, {"--host", addresses[at], "-x", kSecretVariable});
-    append(words, join_words(program_of(cluster), cluster, invitation, hosts[at].name));
+  if (!hosts.empty()) {
+    append(words, {hydra ? "-hosts" : "--host", fmt::format("{}", fmt::join(addresses, ",")), "-n",
+                   std::to_string(hosts.size())});
   }
+  append(words, join_words(program_of(cluster), cluster, invitation, ""));
+  for (const Host& host : hosts) words.push_back(fmt::format("{}={}", kNameByRankFlag, host.name));
   return of_every_host(words, invitation);
 }
 
@@ -226,7 +225,8 @@ std::vector<std::string> join_lines(const ClusterSpec& cluster, const std::vecto
 
 bool may_have_missed_a_host(const Launch& launch, int status) {
   constexpr int kSshFailed = 255;
-  return launch.host.empty() ? status != 0 : WIFEXITED(status) && WEXITSTATUS(status) == kSshFailed;
+  // Open MPI 5's mpirun can exit with 0 when it has lost a host.
+  return launch.host.empty() || (WIFEXITED(status) && WEXITSTATUS(status) == kSshFailed);
 }
 
 std::string explain_failure(const ClusterSpec& cluster, const Launch& launch, int status,

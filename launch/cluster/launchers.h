@@ -15,6 +15,8 @@ namespace congru {
 // A hidden flag of `congru join`, for each word of the user's program after a "+". As plain words, mpirun
 // would take some of them for its own.
 constexpr const char* kRankWordFlag = "--rank-word";
+// Another, for each host's name in the order of mpirun's ranks.
+constexpr const char* kNameByRankFlag = "--name-by-rank";
 
 struct Invitation {
   std::string address;

@@ -40,6 +40,16 @@ class AnyMpi:
         self.know_keys_only_as(HOSTS)
         self.expect_whole_run(self.train(self.describe_addresses(), "--launcher", "mpi"))
 
+    def test_each_agent_takes_the_name_that_the_file_gives_its_address(self):
+        addresses = {"z": 4, "x": 2, "y": 3}
+        described = (f'[[hosts]]\nname = "{name}"\naddress = "10.77.0.{last}"\n' for name, last in addresses.items())
+        (self.folder / "hosts.toml").write_text("".join(described))
+        self.expect_end(self.train("hosts.toml", "--launcher", "mpi"), 0)
+        servers = {task["host"]: task["address"] for name, task in self.tasks().items() if "server" in name}
+        self.assertEqual(set(servers), set(addresses))
+        for name, address in servers.items():
+            self.assertRegex(address, rf"^tcp://10.77.0.{addresses[name]}:")
+
     def test_a_signal_to_mpirun_too_saves(self):
         process = self.train("--launcher", "mpi", "--hostfile", "hosts", *ENDLESS)
         self.await_progress()

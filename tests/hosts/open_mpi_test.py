@@ -24,7 +24,9 @@ class OpenMpi(AnyMpi, network.Hosts):
         )
 
     def test_train_takes_the_hosts_that_mpirun_knows(self):
-        known = ("OMPI_MCA_orte_default_dash_host=a,b,c", "PRTE_MCA_prte_default_dash_host=a,b,c")
+        hosts = self.base / "default-hosts"
+        hosts.write_text("a\nb\nc\n")
+        known = (f"OMPI_MCA_orte_default_hostfile={hosts}", f"PRTE_MCA_prte_default_hostfile={hosts}")
         words = ("env", *known, CONGRU, "train", "job.toml", "--launcher", "mpi")
         self.expect_whole_run(self.start(*words, "--out", self.out))
 
