@@ -1,5 +1,5 @@
 # A user's project. With -DCONGRU_GIT=URL it fetches Congru, and otherwise it finds an installed one.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
 if(CONGRU_GIT)
