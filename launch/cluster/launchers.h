@@ -15,7 +15,7 @@ namespace congru {
 // A hidden flag of `congru join`, for each word of the user's program after a "+". As plain words, mpirun
 // would take some of them for its own.
 constexpr const char* kRankWordFlag = "--rank-word";
-// Another, for each host's name in the order of mpirun's ranks.
+// A hidden flag of `congru join`, given once for each host. The agent that is mpirun's rank N takes name N.
 constexpr const char* kNameByRankFlag = "--name-by-rank";
 
 struct Invitation {

@@ -28,7 +28,7 @@ constexpr Index kPairsEachLine = 16;
 struct Tile {
   const Pair* left;
   Index rows;
-  Index cols;         // Of the panel's, those that count.
+  Index cols;         // The panel's further columns are padding.
   const Pair* panel;  // [pairs, kTile]
   Index pairs;
   float* sums;  // [kTile, kTile]
@@ -38,14 +38,14 @@ inline Pair pair_of(float first, float second) {
   return std::bit_cast<Pair>(nearest_bfloat16(first)) >> 16U | std::bit_cast<Pair>(nearest_bfloat16(second));
 }
 
-// Calls work(count), with a constant where it can be one, which spares a loop its tests and its remainder.
+// Calls work(count). A count of kTile is passed as a constant, so that the compiler can unroll its loops.
 template <class Work>
 void with_count(Index count, Work work) {
   count == kTile ? work(std::integral_constant<Index, kTile>{}) : work(count);
 }
 
 // Writes a matrix of pairs to to[row * row_stride + col * col_stride], where one of the strides is 1.
-// make(row, first_col, count, pairs) gives up to kTile pairs of a row.
+// make(row, first_col, count, pairs) writes `count` pairs of a row, at most kTile, into `pairs`.
 template <class Make>
 void write_pairs(Index rows, Index cols, Pair* to, Index row_stride, Index col_stride, Make make) {
   alignas(64) std::array<Pair, 4 * kTile> pairs;

@@ -42,9 +42,7 @@ class AnyMpi:
 
     def test_each_agent_takes_the_name_that_the_file_gives_its_address(self):
         addresses = {"z": 4, "x": 2, "y": 3}
-        described = (f'[[hosts]]\nname = "{name}"\naddress = "10.77.0.{last}"\n' for name, last in addresses.items())
-        (self.folder / "hosts.toml").write_text("".join(described))
-        self.expect_end(self.train("hosts.toml", "--launcher", "mpi"), 0)
+        self.expect_end(self.train(self.describe_addresses(addresses), "--launcher", "mpi"), 0)
         servers = {task["host"]: task["address"] for name, task in self.tasks().items() if "server" in name}
         self.assertEqual(set(servers), set(addresses))
         for name, address in servers.items():

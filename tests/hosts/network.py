@@ -190,8 +190,8 @@ class Hosts(unittest.TestCase):
         known.write_text(f"{','.join(names)} {(self.base / 'key.pub').read_text()}")
         config.write_text(f"UserKnownHostsFile {known}\nStrictHostKeyChecking yes\n{config.read_text()}")
 
-    def describe_addresses(self):
-        described = (f'[[hosts]]\nname = "{name}"\naddress = "10.77.0.{number}"\n' for name, number in HOSTS.items())
+    def describe_addresses(self, hosts=HOSTS):
+        described = (f'[[hosts]]\nname = "{name}"\naddress = "10.77.0.{number}"\n' for name, number in hosts.items())
         (self.folder / "hosts.toml").write_text("".join(described))
         return "hosts.toml"
 
