@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 12;
+constexpr std::uint32_t kProtocolVersion = 13;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -123,7 +123,8 @@ void serialize(FrameArchive auto& archive, Start& start) {
 }
 void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes); }
 void serialize(FrameArchive auto& archive, Compute& compute) {
-  archive(compute.slice, compute.attempt, compute.run.first, compute.run.count, compute.slices);
+  archive(compute.slice, compute.attempt, compute.run.first, compute.run.count, compute.slices,
+          compute.run_repeats);
 }
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,

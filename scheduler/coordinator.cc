@@ -182,8 +182,8 @@ void Coordinator::finish_step(StepReport report) {
   report.compute_seconds = std::min(report.compute_seconds, report.seconds);
   dispatcher_.speeds().age();
   has_stepped_ = true;
-  // Each worker must get its own slice, however slow its link.
-  if (run_.measures_links) dispatcher_.speeds() = {};
+  // A measurement of traffic is of all its workers, so each must get its own slices, however slow it is.
+  if (run_.traffic_only) dispatcher_.speeds() = {};
   if (report.step > highest_step_) {
     highest_step_ = report.step;
     membership_.reset_recovery_counts();

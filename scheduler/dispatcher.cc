@@ -22,32 +22,41 @@ bool Dispatcher::better_left_to_others(Index worker, const std::set<Index>& work
   return meanwhile >= static_cast<double>(waiting_.size());
 }
 
+bool Dispatcher::whole_step_waits() const {
+  if (waiting_.empty()) return false;
+  const Compute& first = waiting_.begin()->second;
+  return first.slice.split == Split::kTrain && first.slices == std::ssize(waiting_);
+}
+
 void Dispatcher::deal_runs(const std::set<Index>& workers) {
   const Index slices = std::ssize(waiting_);
-  if (workers.empty() || slices <= std::ssize(workers) || slices != waiting_.begin()->second.slices ||
-      !speeds_.are_even() || std::ranges::any_of(workers, [&](Index worker) { return is_busy(worker); }))
+  if (workers.empty() || slices <= std::ssize(workers) || !whole_step_waits() || !speeds_.are_even() ||
+      std::ranges::any_of(workers, [&](Index worker) { return is_busy(worker); }))
     return;
   Index turn = 0;
   for (const Index worker : workers) {
     const Range run = share(slices, std::ssize(workers), turn++);
-    for (Index at = 0; at < run.count; ++at)
-      runs_[worker].emplace_back(waiting_.extract(waiting_.begin()).mapped()).run = run;
+    for (Index at = 0; at < run.count; ++at) {
+      Compute& compute = runs_[worker].emplace_back(waiting_.extract(waiting_.begin()).mapped());
+      compute.run = run;
+      compute.run_repeats = true;
+    }
   }
   speeds_.runs_began(std::ssize(workers));
 }
 
-void Dispatcher::give(Index worker, const Compute& compute, Outbox& outbox) {
+void Dispatcher::assign(Index worker, const Compute& compute) {
   if (worker >= std::ssize(busy_)) busy_.resize(worker + 1);
   busy_[worker] = {compute};
   speeds_.began(worker);
-  outbox.send(worker_id(worker), compute);
 }
 
 void Dispatcher::hand_out(const std::set<Index>& workers, bool in_order, Outbox& outbox) {
   for (auto run = runs_.begin(); run != runs_.end();) {
     auto& [worker, slices] = *run;
     if (!is_busy(worker)) {
-      give(worker, slices.front(), outbox);
+      assign(worker, slices.front());
+      outbox.send(worker_id(worker), slices.front());
       slices.pop_front();
     }
     run = slices.empty() ? runs_.erase(run) : std::next(run);
@@ -61,10 +70,17 @@ void Dispatcher::hand_out(const std::set<Index>& workers, bool in_order, Outbox&
     if (busy && busy->wanted) earliest = std::min(earliest, busy->compute.slice.index);
   }
   const Index window_end = earliest + 2 * std::ssize(workers);
+  const bool begins_step = in_order && whole_step_waits();
   for (const Index worker : idle) {
-    if (waiting_.empty() || (in_order && waiting_.begin()->first.second >= window_end)) return;
+    if (waiting_.empty() || (in_order && waiting_.begin()->first.second >= window_end)) break;
     if (!in_order || !better_left_to_others(worker, workers))
-      give(worker, waiting_.extract(waiting_.begin()).mapped(), outbox);
+      assign(worker, waiting_.extract(waiting_.begin()).mapped());
+  }
+  for (const Index worker : idle) {
+    if (!is_busy(worker)) continue;
+    Compute& compute = busy_[worker].value().compute;
+    compute.run_repeats = begins_step && waiting_.empty();
+    outbox.send(worker_id(worker), compute);
   }
 }
 

@@ -48,7 +48,8 @@ class Dispatcher {
 
   static Key key_of(const Slice& slice) { return {slice.step, slice.index}; }
   bool is_busy(Index worker) const { return worker < std::ssize(busy_) && busy_[worker]; }
-  void give(Index worker, const Compute& compute, Outbox& outbox);
+  bool whole_step_waits() const;
+  void assign(Index worker, const Compute& compute);
   bool better_left_to_others(Index worker, const std::set<Index>& workers) const;
 
   WorkerSpeeds speeds_;

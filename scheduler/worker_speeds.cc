@@ -9,6 +9,8 @@ void WorkerSpeeds::finished(Index worker) {
   // One late slice should not pass for a slow worker, so the figure rises slowly and falls at once.
   constexpr double kRise = 0.25;
   Speed& speed = speed_of(worker);
+  // A worker's first slice includes connecting and warming up, so it says nothing about the later ones.
+  if (!std::exchange(speed.warm, true)) return;
   const double taken = now_ - speed.began_at;
   speed.seconds =
       speed.seconds == 0 || taken < speed.seconds ? taken : speed.seconds + kRise * (taken - speed.seconds);

@@ -39,6 +39,7 @@ class WorkerSpeeds {
     double seconds = 0;
     double began_at = 0;
     bool fresh = false;
+    bool warm = false;  // It has finished a slice.
   };
 
   Speed& speed_of(Index worker);

@@ -34,7 +34,7 @@ void Worker::receive(TaskId from, Message message) {
 
 // Slices go out in ascending order to workers in rank order, so workers of equal speed take turns.
 Slice Worker::likely_after(const Slice& slice) const {
-  if (const Range run = compute_.run; run.count > 1) {
+  if (const Range run = compute_.run; compute_.run_repeats) {
     return slice.index + 1 < run.end() ? Slice{Split::kTrain, slice.step, slice.index + 1}
                                        : Slice{Split::kTrain, slice.step + 1, run.first};
   }
@@ -45,10 +45,9 @@ Slice Worker::likely_after(const Slice& slice) const {
 }
 
 // The pull waits at the servers, so the weights leave the moment that they are updated. Where slices go to
-// whichever worker is free, the guess would often be wrong.
+// whichever worker is free, the guess would often be wrong, and the weights would travel twice.
 void Worker::pull_next_early() {
-  const bool is_foreseeable = compute_.run.count > 1 || slices_ == workers_;
-  if (!pulls_early_ || compute_.slice.split != Split::kTrain || !is_foreseeable) return;
+  if (!pulls_early_ || !compute_.run_repeats) return;
   const Slice next = begun_early_.emplace(likely_after(compute_.slice));
   model_.begin(parameters_, next, likely_after(next));
 }

@@ -41,6 +41,18 @@ class Traffic : public SimulatedJob {
     return counts;
   }
 
+  // Runs to the end. Each slice needs one pull from the only server, and any more were for wrong guesses.
+  static Index pulls_for_nothing(Simulation& simulation) {
+    Index count = 0;
+    simulation.tap = [&](const Envelope& envelope) {
+      count += std::holds_alternative<Pull>(envelope.message) ? 1 : 0;
+      count -= std::holds_alternative<Compute>(envelope.message) ? 1 : 0;
+      return true;
+    };
+    simulation.run_to_the_end();
+    return count;
+  }
+
   Traffic() { job.model.hidden = 40; }
 };
 
@@ -90,11 +102,14 @@ TEST_F(Traffic, WorkersBeginWithDifferentServersAndAskForTheNextWeightsEarly) {
   std::map<TaskId, TaskId> first_pushed_to;
   std::map<TaskId, Index> step_given;
   Index early_pulls = 0;
+  Index repeating_slices = 0;
   simulation.tap = [&](const Envelope& envelope) {
     if (std::holds_alternative<Push>(envelope.message))
       first_pushed_to.try_emplace(envelope.from.task, envelope.to.task);
-    if (const auto* compute = std::get_if<Compute>(&envelope.message))
+    if (const auto* compute = std::get_if<Compute>(&envelope.message)) {
       step_given[envelope.to.task] = compute->slice.step;
+      repeating_slices += compute->run_repeats ? 1 : 0;
+    }
     const auto* pull = std::get_if<Pull>(&envelope.message);
     early_pulls += pull != nullptr && pull->step > step_given[envelope.from.task] ? 1 : 0;
     return true;
@@ -102,7 +117,34 @@ TEST_F(Traffic, WorkersBeginWithDifferentServersAndAskForTheNextWeightsEarly) {
   simulation.run_to_the_end();
   for (Index rank = 0; rank < 3; ++rank)
     EXPECT_EQ(first_pushed_to.at(worker_id(rank)), server_id((rank + 1) % 3));
-  EXPECT_EQ(early_pulls, 3 * 3 * job.train.steps.value());
+  // After two steps, the network's random delays may make a worker seem too slow for a slice.
+  EXPECT_GE(repeating_slices, 2 * 3);
+  EXPECT_EQ(early_pulls, 3 * repeating_slices);
+}
+
+// In this test and the next, that is for at most a tenth of the 320 slices.
+TEST_F(Traffic, WorkersSeldomPullForNothingWhileOneIsTooSlowToGetSlices) {
+  job.train.slices = 4;
+  job.train.steps = 80;
+  for (const Index rank : {0, 3}) {
+    EventLog log;
+    Simulation simulation(spec(4, 1), log, 1);
+    simulation.slow_down(worker_id(rank), 50);
+    EXPECT_LE(pulls_for_nothing(simulation), 32) << "worker " << rank;
+  }
+}
+
+TEST_F(Traffic, WorkersSeldomPullForNothingAfterOneIsLost) {
+  job.train.slices = 4;
+  job.train.steps = 80;
+  job.rules = {{.tasks = {"worker/*"}, .place = Togetherness::kApart},
+               {.tasks = {"server/0"}, .hosts = {"a"}}};
+  EventLog log;
+  Simulation simulation(spec(4, 1, 4), log, 1);
+  while (simulation.steps_done() < 2) simulation.step();
+  simulation.kill_host("b", 1e9);
+  EXPECT_LE(pulls_for_nothing(simulation), 32);
+  EXPECT_TRUE(mentions(log.notes, {"host b was lost"}));
 }
 
 }  // namespace

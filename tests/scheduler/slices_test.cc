@@ -67,6 +67,33 @@ TEST(Dispatcher, GivesRunsUntilOneWorkerHasHeldUpTwoSteps) {
   EXPECT_EQ(run_length_of_step(7, 1), 2);
 }
 
+TEST(Dispatcher, OnlyAStepThatAllWorkersShareIsExpectedToRepeatAndAFirstSliceMayBeSlow) {
+  Mailbag mail;
+  Dispatcher dispatcher;
+  double now = 0;
+  // Worker 1 takes ten times as long as worker 0. Returns who got each slice, and whether that should repeat.
+  using Given = std::vector<std::pair<Index, bool>>;
+  const auto run_step = [&](Index step) {
+    for (Index slice = 0; slice < 2; ++slice)
+      dispatcher.add({{Split::kTrain, step, slice}, 0, {slice, 1}, 2});
+    dispatcher.hand_out({0, 1}, true, mail);
+    const double began = now;
+    for (const Index worker : {0, 1}) {
+      while (const std::optional<Slice> slice = dispatcher.slice_of(worker)) {
+        dispatcher.speeds().tick(now = worker == 0 ? now + 1 : began + 10);
+        dispatcher.finish(worker, {*slice});
+        dispatcher.hand_out({0, 1}, true, mail);
+      }
+    }
+    Given given;
+    for (const auto& [to, compute] : mail.take<Compute>()) given.emplace_back(to.rank, compute.run_repeats);
+    return given;
+  };
+  EXPECT_EQ(run_step(1), (Given{{0, true}, {1, true}}));
+  EXPECT_EQ(run_step(2), (Given{{0, true}, {1, true}}));
+  EXPECT_EQ(run_step(3), (Given{{0, false}, {0, false}}));
+}
+
 TEST(Schedule, RateWarmsUpAndThenDecaysByEpoch) {
   const Schedule schedule({.epochs = 4, .rate = 8, .decay = 0.5, .decay_after = 2, .warmup = 4},
                           {.steps_per_epoch = 10});
