@@ -13,6 +13,10 @@ std::string counted(Index count, std::string_view noun) {
   return fmt::format("{} {}{}", with_separators(count), noun, count == 1 ? "" : "s");
 }
 
+std::string in_seconds(double seconds) {
+  return fmt::format("{} second{}", seconds, seconds == 1 ? "" : "s");
+}
+
 std::string in_units(Index bytes) {
   constexpr Index kMebibyte = 1 << 20;
   if (bytes < kMebibyte) return fmt::format("{} KiB", divide_up(bytes, 1024));

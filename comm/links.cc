@@ -1,4 +1,5 @@
 #include "comm/links.h"
+#include "base/wording.h"
 
 #include <fmt/format.h>
 
@@ -78,10 +79,10 @@ std::optional<std::string> Links::fault_of(TaskId peer, const Link& link) const 
   if (link.since_doomed > (with_scheduler ? kDoomSeconds : kDoomSecondsBetweenTasks)) return link.doom;
   const double patience = deadlines_.silence_seconds * (with_scheduler ? 1 : kPatienceBetweenTasks);
   if (link.since_received > patience)
-    return fmt::format("it was silent for {} seconds (cluster.timeout_seconds)", patience);
+    return fmt::format("it was silent for {} (cluster.timeout_seconds)", in_seconds(patience));
   if (self_.task == kScheduler && link.since_progress > deadlines_.stall_seconds + link.since_received)
-    return fmt::format("it made no progress for {} seconds (cluster.stall_seconds)",
-                       deadlines_.stall_seconds);
+    return fmt::format("it made no progress for {} (cluster.stall_seconds)",
+                       in_seconds(deadlines_.stall_seconds));
   return std::nullopt;
 }
 

@@ -102,11 +102,10 @@ void Replanner::review(double now) {
 void Replanner::check_deadline(double now) const {
   if (!lacking_hosts_since_ || now - *lacking_hosts_since_ < cluster_.start_seconds) return;
   if (cluster_.launcher == Launcher::kKubernetes)
-    throw Error(
-        "a lost pod was not replaced within {} seconds (cluster.start_seconds); see `kubectl describe pods`",
-        cluster_.start_seconds);
-  throw Error("no host came back within {} seconds (cluster.start_seconds), and on those that are left {}",
-              cluster_.start_seconds, describe(problems_));
+    throw Error("a lost pod was not replaced within {} (cluster.start_seconds); see `kubectl describe pods`",
+                in_seconds(cluster_.start_seconds));
+  throw Error("no host came back within {} (cluster.start_seconds), and on those that are left {}",
+              in_seconds(cluster_.start_seconds), describe(problems_));
 }
 
 }  // namespace congru

@@ -1,4 +1,5 @@
 #include "server/shard_save.h"
+#include "base/wording.h"
 
 #include <fmt/format.h>
 
@@ -20,8 +21,8 @@ std::optional<Saved> ShardSave::poll() {
     stalled_seconds_ = 0;
   if (stalled_seconds_ <= stall_seconds_) return std::nullopt;
   return Saved{.steps_done = steps_done_,
-               .error = fmt::format("writing {} has made no progress for {} seconds (cluster.stall_seconds)",
-                                    path_, stall_seconds_)};
+               .error = fmt::format("writing {} has made no progress for {} (cluster.stall_seconds)", path_,
+                                    in_seconds(stall_seconds_))};
 }
 
 }  // namespace congru

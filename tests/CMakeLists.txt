@@ -65,7 +65,7 @@ add_dependencies(congru_tests congru congru-factorize congru_ranks congru_releas
 add_executable(congru_released_example formats/1/program/factorize.cc)
 target_link_libraries(congru_released_example PRIVATE congru::congru congru_options)
 
-add_executable(congru_ranks store/loop_ranks.cc store/ranks.cc)
+add_executable(congru_ranks store/loop_ranks.cc store/ranks.cc store/saving_ranks.cc)
 target_link_libraries(congru_ranks PRIVATE congru::congru congru_options GTest::gtest_main)
 target_compile_options(congru_ranks PRIVATE -O1)
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/version.h"
+#include "base/wording.h"
 #include "comm/addresses.h"
 #include "job/this_host.h"
 #include "scheduler/program/user_program.h"
@@ -146,8 +147,8 @@ std::vector<Host> Cluster::wait_for_agents() {
     }
     warn_of_refused_callers();
     if (watch.seconds() > cluster_.start_seconds) {
-      throw Error("{} did not join within {} seconds; {}, or raise cluster.start_seconds", awaited,
-                  cluster_.start_seconds,
+      throw Error("{} did not join within {}; {}, or raise cluster.start_seconds", awaited,
+                  in_seconds(cluster_.start_seconds),
                   cluster_.launcher == Launcher::kManual       ? "run the `congru join` lines above"
                   : cluster_.launcher == Launcher::kKubernetes ? "see `kubectl describe pods`"
                                                                : "see the logs in the run folder");

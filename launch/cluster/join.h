@@ -6,6 +6,7 @@
 
 #include "base/console.h"
 #include "base/signals.h"
+#include "base/wording.h"
 #include "runtime/contact_files.h"
 
 namespace congru {
@@ -25,7 +26,7 @@ struct JoinOptions {
 class SchedulerNotReached : public Error {
  public:
   SchedulerNotReached(double seconds, std::string cause)
-      : Error("this host did not reach the scheduler within {} seconds (--wait): {}", seconds, cause),
+      : Error("this host did not reach the scheduler within {} (--wait): {}", in_seconds(seconds), cause),
         cause_(std::move(cause)) {}
   const std::string& cause() const { return cause_; }
 

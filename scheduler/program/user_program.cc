@@ -374,13 +374,13 @@ void UserProgram::stalled(const std::string& awaited, double /*seconds*/) {
   if (in_loop() && (!coordinator_.ready() || coordinator_.idle())) return;
   const std::vector<Index> busy = coordinator_.dispatcher().busy_workers();
   if (busy.empty()) {
-    return fail(fmt::format(
-        "the run has waited {} seconds for {}; if that may take longer, raise cluster.stall_seconds", limit,
-        awaited));
+    return fail(
+        fmt::format("the run has waited {} for {}; if that may take longer, raise cluster.stall_seconds",
+                    in_seconds(limit), awaited));
   }
   for (const Index rank : busy)
-    membership_.give_up_on(rank,
-                           fmt::format("its slice took more than {} seconds (cluster.stall_seconds)", limit));
+    membership_.give_up_on(
+        rank, fmt::format("its slice took more than {} (cluster.stall_seconds)", in_seconds(limit)));
   coordinator_.note_movement();
 }
 

@@ -179,7 +179,8 @@ void Training::finish() {
 void Training::stalled(const std::string& awaited, double seconds) {
   const double patience = 5 * run_.job.cluster.stall_seconds;
   if (seconds > patience && coordinator_.ready() && !coordinator_.idle())
-    throw Error("the run has waited {:.0f} seconds for {}; the same command resumes", patience, awaited);
+    throw Error("the run has waited {} for {}; the same command resumes", in_seconds(std::round(patience)),
+                awaited);
 }
 
 }  // namespace congru

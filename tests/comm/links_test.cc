@@ -71,7 +71,7 @@ TEST_F(SchedulersLinks, BeatAndLoseASilentPeerButNotForTheirOwnAbsence) {
   EXPECT_EQ(heard(), "");
   EXPECT_GE(sent, 7);
   pass(1);
-  EXPECT_TRUE(mentions(heard(), {"silent for 1 seconds"}));
+  EXPECT_TRUE(mentions(heard(), {"silent for 1 second ("}));
 }
 
 TEST_F(SchedulersLinks, LoseAPeerWhoseHeartBeatsWhileItsWorkStandsStill) {

@@ -30,6 +30,20 @@ inline Floats pulled(Store& store, std::string_view name, const Ids& rows, std::
 // 1, 2 and 3, which add up to 6.
 inline float share_of(const Store& store) { return static_cast<float>(store.rank() + 1); }
 
+// Adagrad moves a weight by the gradient over the root of all squares so far: 3 / 3, and then 4 / 5.
+inline Store adagrad_store() {
+  Store store({.rule = Rule::kAdagrad, .rate = 1});
+  store.declare_dense("dense", 1);
+  store.declare_table("table", 40, 1);
+  return store;
+}
+
+inline void adagrad_step(Store& store, float gradient) {
+  if (store.rank() == 0) store.push("dense", Floats{gradient});
+  if (store.rank() == 0) store.push("table", Ids{7, 32}, Floats{gradient, -gradient});
+  store.step();
+}
+
 inline std::filesystem::path scratch(const char* name) {
   return std::filesystem::path(std::getenv("SCRATCH")) / name;
 }
