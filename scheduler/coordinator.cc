@@ -180,7 +180,7 @@ void Coordinator::recover() {
 void Coordinator::finish_step(StepReport report) {
   report.seconds = now_ - std::exchange(stepped_at_, now_);
   report.compute_seconds = std::min(report.compute_seconds, report.seconds);
-  dispatcher_.speeds().age();
+  dispatcher_.speeds().step_ended();
   has_stepped_ = true;
   // A measurement of traffic is of all its workers, so each must get its own slices, however slow it is.
   if (run_.traffic_only) dispatcher_.speeds() = {};

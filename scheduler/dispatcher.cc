@@ -29,8 +29,10 @@ bool Dispatcher::whole_step_waits() const {
 }
 
 void Dispatcher::deal_runs(const std::set<Index>& workers) {
+  if (!whole_step_waits()) return;
+  speeds_.step_began();
   const Index slices = std::ssize(waiting_);
-  if (workers.empty() || slices <= std::ssize(workers) || !whole_step_waits() || !speeds_.are_even() ||
+  if (workers.empty() || slices <= std::ssize(workers) || !speeds_.are_even() ||
       std::ranges::any_of(workers, [&](Index worker) { return is_busy(worker); }))
     return;
   Index turn = 0;

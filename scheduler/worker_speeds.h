@@ -14,11 +14,15 @@ class WorkerSpeeds {
   void began(Index worker) { speed_of(worker).began_at = now_; }
   void finished(Index worker);
   void forget(Index worker) { speed_of(worker) = {}; }
-  // After each step. A worker that got nothing seems a little faster, so that it is tried again some time.
-  void age();
+  void step_began() { step_began_at_ = now_; }
+  void step_ended();
 
-  // 0 for one that is not known yet.
-  double seconds(Index worker) const { return worker < std::ssize(workers_) ? workers_[worker].seconds : 0; }
+  // 0 for one that has finished too few slices to tell.
+  double seconds(Index worker) const {
+    return worker < std::ssize(workers_) && workers_[worker].slices >= kTimesToBeSure
+               ? workers_[worker].seconds
+               : 0;
+  }
   // At most the time of the fastest worker that is known.
   double lowest_seconds() const { return lowest_; }
 
@@ -26,10 +30,14 @@ class WorkerSpeeds {
   void runs_began(Index workers);
   void cancel_runs() { runs_awaited_ = 0; }
   void run_ended(Index worker, Index slices);
-  // False for a while after one worker has held up two such steps in a row.
+  // False for a while after one worker has held up three such steps in a row, unless steps without runs have
+  // proved even slower.
   bool are_even() const { return now_ >= uneven_until_; }
 
  private:
+  // A first slice includes connecting and warming up, and a lost packet can delay any other.
+  static constexpr Index kTimesToBeSure = 3;
+
   struct Run {
     Index worker = 0;
     double seconds = 0;
@@ -39,19 +47,25 @@ class WorkerSpeeds {
     double seconds = 0;
     double began_at = 0;
     bool fresh = false;
-    bool warm = false;  // It has finished a slice.
+    Index slices = 0;  // That it has finished.
   };
 
   Speed& speed_of(Index worker);
+  void age();
 
   double now_ = 0;
   double lowest_ = std::numeric_limits<double>::infinity();
   std::vector<Speed> workers_;
   Index runs_awaited_ = 0;
-  double runs_began_at_ = 0;
-  std::vector<Run> runs_;  // In the order in which they ended.
-  Index last_straggler_ = -1;
+  double step_began_at_ = 0;
+  bool step_has_runs_ = false;
+  double seconds_with_runs_ = 0;  // What such a step has lately taken.
+  Index slower_steps_ = 0;        // Without runs, in a row.
+  std::vector<Run> runs_;         // In the order in which they ended.
+  Index last_straggler_ = -1;     // Whose run ended last.
+  Index steps_held_up_ = 0;       // By that worker, in a row.
   double uneven_until_ = 0;
+  double even_until_ = 0;  // However long a worker holds up the steps.
 };
 
 }  // namespace congru

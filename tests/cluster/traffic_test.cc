@@ -117,8 +117,8 @@ TEST_F(Traffic, WorkersBeginWithDifferentServersAndAskForTheNextWeightsEarly) {
   simulation.run_to_the_end();
   for (Index rank = 0; rank < 3; ++rank)
     EXPECT_EQ(first_pushed_to.at(worker_id(rank)), server_id((rank + 1) % 3));
-  // After two steps, the network's random delays may make a worker seem too slow for a slice.
-  EXPECT_GE(repeating_slices, 2 * 3);
+  // After three steps, the network's random delays may make a worker seem too slow for a slice.
+  EXPECT_GE(repeating_slices, 3 * 3);
   EXPECT_EQ(early_pulls, 3 * repeating_slices);
 }
 

@@ -37,61 +37,69 @@ TEST(Dispatcher, AWorkerWithACancelledSliceIsBusyUntilItReports) {
   EXPECT_EQ(mail.take<Compute>().at(0).second.attempt, 2);
 }
 
-TEST(Dispatcher, GivesRunsUntilOneWorkerHasHeldUpTwoSteps) {
-  Mailbag mail;
-  Dispatcher dispatcher;
-  double now = 0;
-  // Worker 1 takes so many times as long as worker 0.
-  const auto run_length_of_step = [&](Index step, double slowness) {
-    for (Index slice = 0; slice < 4; ++slice)
-      dispatcher.add({{Split::kTrain, step, slice}, 0, {slice, 1}, 4});
-    dispatcher.deal_runs({0, 1});
-    dispatcher.hand_out({0, 1}, true, mail);
-    const Index length = mail.take<Compute>().at(0).second.run.count;
-    const double began = now;
+class TwoWorkers : public testing::Test {
+ protected:
+  // Worker 0 takes a second for all that it gets, and worker 1 so many. Returns the slices as they were
+  // given.
+  auto run_step(Index slices, double seconds_of_second) {
+    ++step_;
+    for (Index slice = 0; slice < slices; ++slice)
+      dispatcher_.add({{Split::kTrain, step_, slice}, 0, {slice, 1}, slices});
+    dispatcher_.deal_runs({0, 1});
+    dispatcher_.hand_out({0, 1}, true, mail_);
+    const double began = now_;
     for (const Index worker : {0, 1}) {
-      dispatcher.speeds().tick(now = began + (worker == 0 ? 1 : slowness));
-      while (const std::optional<Slice> slice = dispatcher.slice_of(worker)) {
-        dispatcher.finish(worker, {*slice});
-        dispatcher.hand_out({0, 1}, true, mail);
+      while (const std::optional<Slice> slice = dispatcher_.slice_of(worker)) {
+        dispatcher_.speeds().tick(now_ = began + (worker == 0 ? 1 : seconds_of_second));
+        dispatcher_.finish(worker, {*slice});
+        dispatcher_.hand_out({0, 1}, true, mail_);
       }
     }
-    mail.take<Compute>();
-    return length;
-  };
-  std::vector<Index> lengths;
-  for (const double slowness : {1.0, 3.0, 1.2, 3.0, 3.0, 1.0})
-    lengths.push_back(run_length_of_step(std::ssize(lengths) + 1, slowness));
-  EXPECT_EQ(lengths, (std::vector<Index>{2, 2, 2, 2, 2, 1}));
-  dispatcher.speeds().tick(now += 100);
-  EXPECT_EQ(run_length_of_step(7, 1), 2);
+    dispatcher_.speeds().step_ended();
+    return mail_.take<Compute>();
+  }
+
+  // Of steps with four slices.
+  std::vector<Index> run_lengths(const std::vector<double>& seconds_of_second) {
+    std::vector<Index> lengths;
+    lengths.reserve(seconds_of_second.size());
+    for (const double seconds : seconds_of_second)
+      lengths.push_back(run_step(4, seconds).at(0).second.run.count);
+    return lengths;
+  }
+
+  void wait(double seconds) { dispatcher_.speeds().tick(now_ += seconds); }
+
+ private:
+  Mailbag mail_;
+  Dispatcher dispatcher_;
+  Index step_ = 0;
+  double now_ = 0;
+};
+
+TEST_F(TwoWorkers, GetRunsUntilOneHasHeldUpThreeSteps) {
+  EXPECT_EQ(run_lengths({3, 3, 1.2, 3, 3, 3, 1, 1}), (std::vector<Index>{2, 2, 2, 2, 2, 2, 1, 1}));
+  wait(100);
+  EXPECT_EQ(run_lengths({1}), std::vector<Index>{2});
 }
 
-TEST(Dispatcher, OnlyAStepThatAllWorkersShareIsExpectedToRepeatAndAFirstSliceMayBeSlow) {
-  Mailbag mail;
-  Dispatcher dispatcher;
-  double now = 0;
-  // Worker 1 takes ten times as long as worker 0. Returns who got each slice, and whether that should repeat.
-  using Given = std::vector<std::pair<Index, bool>>;
-  const auto run_step = [&](Index step) {
-    for (Index slice = 0; slice < 2; ++slice)
-      dispatcher.add({{Split::kTrain, step, slice}, 0, {slice, 1}, 2});
-    dispatcher.hand_out({0, 1}, true, mail);
-    const double began = now;
-    for (const Index worker : {0, 1}) {
-      while (const std::optional<Slice> slice = dispatcher.slice_of(worker)) {
-        dispatcher.speeds().tick(now = worker == 0 ? now + 1 : began + 10);
-        dispatcher.finish(worker, {*slice});
-        dispatcher.hand_out({0, 1}, true, mail);
-      }
-    }
+TEST_F(TwoWorkers, GetRunsAgainForAWhileIfThreeStepsWithoutThemAreSlowerStill) {
+  EXPECT_EQ(run_lengths({3, 3, 3}), std::vector<Index>(3, 2));
+  EXPECT_EQ(run_lengths({5, 5, 5}), std::vector<Index>(3, 1));
+  EXPECT_EQ(run_lengths({3, 3, 3, 3}), std::vector<Index>(4, 2));
+  wait(100);
+  EXPECT_EQ(run_lengths({3, 1}), (std::vector<Index>{2, 1}));
+}
+
+TEST_F(TwoWorkers, ExpectTheirSlicesAgainUntilOneHasBeenSlowThreeTimesAndIsLeftOut) {
+  using Given = std::vector<std::pair<Index, bool>>;  // To which worker, and whether that should repeat.
+  const auto next_step = [&] {
     Given given;
-    for (const auto& [to, compute] : mail.take<Compute>()) given.emplace_back(to.rank, compute.run_repeats);
+    for (const auto& [to, compute] : run_step(2, 10)) given.emplace_back(to.rank, compute.run_repeats);
     return given;
   };
-  EXPECT_EQ(run_step(1), (Given{{0, true}, {1, true}}));
-  EXPECT_EQ(run_step(2), (Given{{0, true}, {1, true}}));
-  EXPECT_EQ(run_step(3), (Given{{0, false}, {0, false}}));
+  for (int step = 0; step < 3; ++step) EXPECT_EQ(next_step(), (Given{{0, true}, {1, true}}));
+  EXPECT_EQ(next_step(), (Given{{0, false}, {0, false}}));
 }
 
 TEST(Schedule, RateWarmsUpAndThenDecaysByEpoch) {
