@@ -19,6 +19,7 @@ class Dispatcher {
   void add(const Compute& compute);
   // Before `hand_out`, for slices of one sum. If a whole step waits, and all workers are free and about
   // equally fast, each is given an equal run of neighbouring slices, which it can add up itself.
+  // Whether or not it deals runs, the step is timed from this call.
   void deal_runs(const std::set<Index>& workers);
   // With `in_order`, the slices are of one sum. Then none goes out that is more than twice the workers ahead
   // of the earliest unfinished one, which bounds what a server must hold back; and a worker gets none if

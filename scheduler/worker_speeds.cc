@@ -7,19 +7,18 @@
 namespace congru {
 namespace {
 
-// The slower way to share out a step is tried again when the trial would waste only this share of the time.
+// Steps can have runs or not. The slower way is tried again so seldom that it wastes this share of the time.
 constexpr double kShareWasted = 0.05;
-constexpr double kWeightOfLatest = 0.25;  // In a moving average.
 
 }  // namespace
 
 void WorkerSpeeds::finished(Index worker) {
   // One late slice should not pass for a slow worker, so the figure rises slowly and falls at once.
+  constexpr double kRise = 0.25;
   Speed& speed = speed_of(worker);
   ++speed.slices;
   const double taken = now_ - speed.began_at;
-  speed.seconds =
-      speed.seconds == 0 ? taken : std::min(taken, std::lerp(speed.seconds, taken, kWeightOfLatest));
+  speed.seconds = speed.seconds == 0 ? taken : std::min(taken, std::lerp(speed.seconds, taken, kRise));
   speed.fresh = true;
   if (speed.seconds > 0) lowest_ = std::min(lowest_, speed.seconds);
 }
@@ -45,20 +44,32 @@ void WorkerSpeeds::run_ended(Index worker, Index slices) {
     uneven_until_ = now_ + (last.seconds - typical.seconds) / kShareWasted;
 }
 
+void WorkerSpeeds::cancel_runs() {
+  runs_awaited_ = 0;
+  step_has_runs_ = false;
+}
+
 void WorkerSpeeds::step_ended() {
   const double seconds = now_ - step_began_at_;
   if (std::exchange(step_has_runs_, false)) {
-    // One quick step should not make runs look better than they are, so the figure falls slowly.
-    seconds_with_runs_ = std::max(seconds, std::lerp(seconds_with_runs_, seconds, kWeightOfLatest));
-  } else if (step_began_at_ < uneven_until_) {
-    // Without runs each slice is pushed by itself, which on a slow network costs more than the wait did.
-    slower_steps_ = seconds > seconds_with_runs_ ? slower_steps_ + 1 : 0;
-    if (slower_steps_ >= kTimesToBeSure) {
-      uneven_until_ = 0;
-      even_until_ = now_ + (seconds - seconds_with_runs_) / kShareWasted;
-    }
+    seconds_with_runs_.push_back(seconds);
+    if (std::ssize(seconds_with_runs_) > kTimesToBeSure) seconds_with_runs_.pop_front();
+  } else if (step_began_at_ < uneven_until_ && !seconds_with_runs_.empty()) {
+    compare_with_runs(seconds);
   }
   age();
+}
+
+// Without runs each slice is pushed by itself, which on a slow network costs more than waiting for a worker.
+void WorkerSpeeds::compare_with_runs(double step_seconds) {
+  const double lost = step_seconds - std::ranges::max(seconds_with_runs_);
+  if (lost <= 0) return seconds_lost_.clear();
+  seconds_lost_.push_back(lost);
+  if (std::ssize(seconds_lost_) < kTimesToBeSure) return;
+  uneven_until_ = 0;
+  // The least of them, since any one step may have waited for something else.
+  even_until_ = now_ + kTimesToBeSure * std::ranges::min(seconds_lost_) / kShareWasted;
+  seconds_lost_.clear();
 }
 
 // A worker that got nothing seems a little faster, so that it is tried again some time.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <limits>
 #include <vector>
 
@@ -28,14 +29,15 @@ class WorkerSpeeds {
 
   // A step in equal runs waits for its slowest worker.
   void runs_began(Index workers);
-  void cancel_runs() { runs_awaited_ = 0; }
+  void cancel_runs();
   void run_ended(Index worker, Index slices);
   // False for a while after one worker has held up three such steps in a row, unless steps without runs have
   // proved even slower.
   bool are_even() const { return now_ >= uneven_until_; }
 
  private:
-  // A first slice includes connecting and warming up, and a lost packet can delay any other.
+  // How many slices or steps must be slow before the scheduler acts on it. A first slice includes connecting
+  // and warming up, and a lost packet can delay any other.
   static constexpr Index kTimesToBeSure = 3;
 
   struct Run {
@@ -51,6 +53,7 @@ class WorkerSpeeds {
   };
 
   Speed& speed_of(Index worker);
+  void compare_with_runs(double step_seconds);
   void age();
 
   double now_ = 0;
@@ -59,13 +62,13 @@ class WorkerSpeeds {
   Index runs_awaited_ = 0;
   double step_began_at_ = 0;
   bool step_has_runs_ = false;
-  double seconds_with_runs_ = 0;  // What such a step has lately taken.
-  Index slower_steps_ = 0;        // Without runs, in a row.
-  std::vector<Run> runs_;         // In the order in which they ended.
-  Index last_straggler_ = -1;     // Whose run ended last.
-  Index steps_held_up_ = 0;       // By that worker, in a row.
+  std::deque<double> seconds_with_runs_;  // Of the last few steps that had runs.
+  std::vector<double> seconds_lost_;  // By the steps in a row that had no runs, and were slower than those.
+  std::vector<Run> runs_;             // In the order in which they ended.
+  Index last_straggler_ = -1;         // Whose run ended last.
+  Index steps_held_up_ = 0;           // By that worker, in a row.
   double uneven_until_ = 0;
-  double even_until_ = 0;  // However long a worker holds up the steps.
+  double even_until_ = 0;  // Until then, workers get runs even if one of them holds up the steps.
 };
 
 }  // namespace congru

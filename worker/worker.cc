@@ -32,7 +32,8 @@ void Worker::receive(TaskId from, Message message) {
   seconds_ = since_begun_.seconds();
 }
 
-// Slices go out in ascending order to workers in rank order, so workers of equal speed take turns.
+// Unless its run repeats, a worker can only guess. Slices go out in ascending order to workers in rank order,
+// so workers of equal speed take turns.
 Slice Worker::likely_after(const Slice& slice) const {
   if (const Range run = compute_.run; compute_.run_repeats) {
     return slice.index + 1 < run.end() ? Slice{Split::kTrain, slice.step, slice.index + 1}

@@ -122,7 +122,7 @@ TEST_F(Traffic, WorkersBeginWithDifferentServersAndAskForTheNextWeightsEarly) {
   EXPECT_EQ(early_pulls, 3 * repeating_slices);
 }
 
-// In this test and the next, that is for at most a tenth of the 320 slices.
+// These two tests allow wasted pulls for a tenth of the 320 slices.
 TEST_F(Traffic, WorkersSeldomPullForNothingWhileOneIsTooSlowToGetSlices) {
   job.train.slices = 4;
   job.train.steps = 80;

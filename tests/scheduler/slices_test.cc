@@ -39,9 +39,8 @@ TEST(Dispatcher, AWorkerWithACancelledSliceIsBusyUntilItReports) {
 
 class TwoWorkers : public testing::Test {
  protected:
-  // Worker 0 takes a second for all that it gets, and worker 1 so many. Returns the slices as they were
-  // given.
-  auto run_step(Index slices, double seconds_of_second) {
+  // Worker 0 finishes all its slices after one second. Returns the slices as they were given out.
+  auto run_step(Index slices, double seconds_of_worker_1) {
     ++step_;
     for (Index slice = 0; slice < slices; ++slice)
       dispatcher_.add({{Split::kTrain, step_, slice}, 0, {slice, 1}, slices});
@@ -50,7 +49,7 @@ class TwoWorkers : public testing::Test {
     const double began = now_;
     for (const Index worker : {0, 1}) {
       while (const std::optional<Slice> slice = dispatcher_.slice_of(worker)) {
-        dispatcher_.speeds().tick(now_ = began + (worker == 0 ? 1 : seconds_of_second));
+        dispatcher_.speeds().tick(now_ = began + (worker == 0 ? 1 : seconds_of_worker_1));
         dispatcher_.finish(worker, {*slice});
         dispatcher_.hand_out({0, 1}, true, mail_);
       }
@@ -60,10 +59,10 @@ class TwoWorkers : public testing::Test {
   }
 
   // Of steps with four slices.
-  std::vector<Index> run_lengths(const std::vector<double>& seconds_of_second) {
+  std::vector<Index> run_lengths(const std::vector<double>& seconds_of_worker_1) {
     std::vector<Index> lengths;
-    lengths.reserve(seconds_of_second.size());
-    for (const double seconds : seconds_of_second)
+    lengths.reserve(seconds_of_worker_1.size());
+    for (const double seconds : seconds_of_worker_1)
       lengths.push_back(run_step(4, seconds).at(0).second.run.count);
     return lengths;
   }
@@ -85,10 +84,10 @@ TEST_F(TwoWorkers, GetRunsUntilOneHasHeldUpThreeSteps) {
 
 TEST_F(TwoWorkers, GetRunsAgainForAWhileIfThreeStepsWithoutThemAreSlowerStill) {
   EXPECT_EQ(run_lengths({3, 3, 3}), std::vector<Index>(3, 2));
-  EXPECT_EQ(run_lengths({5, 5, 5}), std::vector<Index>(3, 1));
+  EXPECT_EQ(run_lengths({4, 4, 30}), std::vector<Index>(3, 1));
   EXPECT_EQ(run_lengths({3, 3, 3, 3}), std::vector<Index>(4, 2));
   wait(100);
-  EXPECT_EQ(run_lengths({3, 1}), (std::vector<Index>{2, 1}));
+  EXPECT_EQ(run_lengths({3, 5, 1, 1}), (std::vector<Index>{2, 1, 1, 1}));
 }
 
 TEST_F(TwoWorkers, ExpectTheirSlicesAgainUntilOneHasBeenSlowThreeTimesAndIsLeftOut) {
