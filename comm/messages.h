@@ -51,7 +51,7 @@ struct Compute {
   Index attempt = 0;  // See Push.
   // The slices that this worker gets one after the other. It adds them up, and pushes only with the last.
   Range run{slice.index, 1};
-  Index slices = run.end();  // Of the step. Only a longer run needs it.
+  Index slices = run.end();  // How many the whole step has.
   // The step's slices were all shared out at once, so this worker will probably get the same run in the next.
   bool run_repeats = false;
 };

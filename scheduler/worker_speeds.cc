@@ -7,7 +7,8 @@
 namespace congru {
 namespace {
 
-// Steps can have runs or not. The slower way is tried again so seldom that it wastes this share of the time.
+// Of steps with runs and steps without, the slower kind is tried again now and then. Those trials may waste
+// this share of the time.
 constexpr double kShareWasted = 0.05;
 
 }  // namespace

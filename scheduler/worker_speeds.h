@@ -8,7 +8,8 @@
 
 namespace congru {
 
-// How long each worker has lately taken over a training slice, the wire included.
+// How long each worker has lately taken over a training slice, the wire included, and whether the workers are
+// even enough in speed to get equal runs of slices.
 class WorkerSpeeds {
  public:
   void tick(double now) { now_ = now; }
@@ -63,10 +64,10 @@ class WorkerSpeeds {
   double step_began_at_ = 0;
   bool step_has_runs_ = false;
   std::deque<double> seconds_with_runs_;  // Of the last few steps that had runs.
-  std::vector<double> seconds_lost_;  // By the steps in a row that had no runs, and were slower than those.
-  std::vector<Run> runs_;             // In the order in which they ended.
-  Index last_straggler_ = -1;         // Whose run ended last.
-  Index steps_held_up_ = 0;           // By that worker, in a row.
+  std::vector<double> seconds_lost_;      // How much longer each of the latest steps without runs took.
+  std::vector<Run> runs_;                 // In the order in which they ended.
+  Index last_straggler_ = -1;             // Whose run ended last.
+  Index steps_held_up_ = 0;               // By that worker, in a row.
   double uneven_until_ = 0;
   double even_until_ = 0;  // Until then, workers get runs even if one of them holds up the steps.
 };

@@ -1,9 +1,10 @@
 #include "server/shard_save.h"
-#include "base/wording.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+
+#include "base/wording.h"
 
 namespace congru {
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/wording.h"
 
 namespace congru::cuda {
 namespace {
@@ -108,7 +109,7 @@ void NcclCollective::await(const char* call, bool drain, double seconds) {
       if (status != cudaErrorNotReady) fail(call, cudaGetErrorString(status));
     }
     if (std::chrono::steady_clock::now() > deadline)
-      fail(call, fmt::format("it is still stuck after {} seconds", seconds));
+      fail(call, fmt::format("it is still stuck after {}", in_seconds(seconds)));
     std::this_thread::yield();
   }
 }

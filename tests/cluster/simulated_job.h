@@ -43,6 +43,10 @@ class SimulatedJob : public testing::Test {
             {sandbox / "run", "", ""}};
   }
 
+  static void run_until(Simulation& simulation, Index steps) {
+    while (simulation.steps_done() < steps) simulation.step();
+  }
+
   struct Result {
     std::vector<double> figures;
     std::string model;

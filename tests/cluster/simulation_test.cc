@@ -10,9 +10,6 @@ namespace {
 
 class Simulated : public SimulatedJob {
  protected:
-  static void run_until(Simulation& simulation, Index steps) {
-    while (simulation.steps_done() < steps) simulation.step();
-  }
   Simulation::Tap counting_slices() {
     return [this](const Envelope& envelope) {
       slices_of[envelope.from.task] += std::holds_alternative<Computed>(envelope.message) ? 1 : 0;

@@ -122,6 +122,31 @@ TEST_F(Traffic, WorkersBeginWithDifferentServersAndAskForTheNextWeightsEarly) {
   EXPECT_EQ(early_pulls, 3 * repeating_slices);
 }
 
+TEST_F(Traffic, AMeasurementOfTrafficKeepsASlowWorkerAndPullsEarlyInEveryStep) {
+  job.train.slices = 3;
+  job.train.checkpoint_steps.reset();
+  RunSpec run = spec(3, 1);
+  run.model_info.valid_slices = 0;
+  run.keeps_results = false;
+  run.traffic_only = true;
+  EventLog log;
+  Simulation simulation(run, log, 1);
+  simulation.slow_down(worker_id(0), 50);
+  std::map<TaskId, Index> step_given;
+  Index early_pulls = 0;
+  simulation.tap = [&](const Envelope& envelope) {
+    if (const auto* compute = std::get_if<Compute>(&envelope.message)) {
+      step_given[envelope.to.task] = compute->slice.step;
+      EXPECT_EQ(compute->slice.index, envelope.to.task.rank);
+    }
+    const auto* pull = std::get_if<Pull>(&envelope.message);
+    early_pulls += pull != nullptr && pull->step > step_given[envelope.from.task] ? 1 : 0;
+    return true;
+  };
+  simulation.run_to_the_end();
+  EXPECT_EQ(early_pulls, 3 * job.train.steps.value());
+}
+
 // These two tests allow wasted pulls for a tenth of the 320 slices.
 TEST_F(Traffic, WorkersSeldomPullForNothingWhileOneIsTooSlowToGetSlices) {
   job.train.slices = 4;
@@ -141,7 +166,7 @@ TEST_F(Traffic, WorkersSeldomPullForNothingAfterOneIsLost) {
                {.tasks = {"server/0"}, .hosts = {"a"}}};
   EventLog log;
   Simulation simulation(spec(4, 1, 4), log, 1);
-  while (simulation.steps_done() < 2) simulation.step();
+  run_until(simulation, 2);
   simulation.kill_host("b", 1e9);
   EXPECT_LE(pulls_for_nothing(simulation), 32);
   EXPECT_TRUE(mentions(log.notes, {"host b was lost"}));
