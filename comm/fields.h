@@ -91,7 +91,8 @@ void serialize(FrameArchive auto& archive, TrainSpec& train) {
 void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
           cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds, cluster.stall_seconds,
-          UpTo{cluster.wire, Wire::kInt8}, UpTo{cluster.weights_wire, Wire::kBf16});
+          UpTo{cluster.wire, Wire::kInt8}, UpTo{cluster.weights_wire, Wire::kBf16}, cluster.cuda_graphs,
+          cluster.persistent_gru);
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {

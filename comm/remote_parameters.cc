@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "comm/wire.h"
-#include "ops/upload_ahead.h"
 
 namespace congru {
 
@@ -30,11 +29,6 @@ RemoteParameters::RemoteParameters(Device& device, const Layout& layout, const S
 
 void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
   ask(slice, lookups, (stale_ && slice.split == Split::kTrain) || dense_step_ != slice.step, {}, false);
-  if (device_.on_host() || slice.split != Split::kTrain) return;
-  for (const Lookup& lookup : lookups) {
-    upload_ahead(device_, places_of(lookup));
-    upload_ahead(device_, copies_[lookup.table].routing->order());
-  }
 }
 
 void RemoteParameters::request(const Slice& slice, std::span<const Lookup> lookups, bool dense,

@@ -133,6 +133,8 @@ struct ClusterSpec {
   std::vector<Index> gpus;  // Empty means all.
   std::optional<Index> replicas;
   bool nvlink = false;
+  bool cuda_graphs = true;
+  bool persistent_gru = true;
   std::optional<Index> threads;
   double timeout_seconds = 10;
   double stall_seconds = 600;

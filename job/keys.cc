@@ -158,6 +158,8 @@ std::vector<Key> cluster_keys(ClusterSpec& cluster, Files files) {
       ordinals("cluster.gpus", cluster.gpus),
       integer("cluster.replicas", cluster.replicas, 1, 64),
       flag("cluster.nvlink", cluster.nvlink),
+      flag("cluster.cuda_graphs", cluster.cuda_graphs),
+      flag("cluster.persistent_gru", cluster.persistent_gru),
       integer("cluster.threads", cluster.threads, 1, 1024),
       choice("cluster.wire", cluster.wire, {"fp32", "bf16", "int8"}),
       choice("cluster.weights_wire", cluster.weights_wire, {"fp32", "bf16"}),

@@ -54,7 +54,8 @@ std::string name_of(Use use) {
 }
 
 std::string_view name_of(FastPath path) {
-  return path == FastPath::kGraphs ? "CUDA graph replay" : "the persistent GRU kernel";
+  return std::array{"CUDA graph replay", "the persistent GRU kernel", "cuDNN's GRU for large batches"}.at(
+      static_cast<std::size_t>(path));
 }
 
 std::string_view name_of(Precision precision) {

@@ -41,6 +41,11 @@ struct GruUses {
   bool full_lanes = false;  // In training. Otherwise the lanes have different lengths.
 };
 
+struct WantedPaths {
+  bool graphs = true;
+  bool persistent_kernel = true;
+};
+
 struct Capability {
   Backend backend;
   Precision precision;

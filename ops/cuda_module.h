@@ -43,10 +43,12 @@ struct CudaModule {
   std::unique_ptr<Collective> (*join)(Device& device, const Seat& seat);
   // Makes the device's later work wait for what a cudaStream_t of the same GPU has so far.
   void (*follow)(Device& device, void* stream);
+  // How many blocks, or clusters of blocks, of the persistent GRU kernel run at once for that many units.
+  Index (*resident_teams)(Device& device, Index hidden);
 };
 
 // The module's one symbol, a `const CudaModule* ()`. The number rises with every change to this header or to
 // Device, so that a module from another build is refused.
-constexpr const char* kCudaModuleEntry = "congru_cuda_module_9";
+constexpr const char* kCudaModuleEntry = "congru_cuda_module_10";
 
 }  // namespace congru

@@ -24,6 +24,11 @@ class Dense {
 
   // Keeps the first values in memory order, as far as both shapes reach.
   Matrix resize(Index rows, Index cols);
+  // The same, for one whose old values are not needed.
+  Matrix room_for(Index rows, Index cols) {
+    resize(0, 0);
+    return resize(rows, cols);
+  }
   void reserve(Index count);
   // Reserves with room to spare, for a size that differs from step to step.
   void grow_for(Index count) { reserve(count > capacity_ ? 2 * count : 0); }

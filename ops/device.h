@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -81,8 +82,19 @@ struct SampledLoss {
 // How many logits each back end best holds at once. Each chunk of tokens reads all the classes' weights, so a
 // chunk of fewer than kFewestChunkTokens would be bound by memory whatever its size.
 constexpr Index kCpuLogitBudget = Index{1} << 22;
-constexpr Index kGpuLogitBudget = Index{1} << 26;
 constexpr Index kFewestChunkTokens = 96;
+// Each further chunk also reads and writes the weights' gradient again, so a larger layer gets larger chunks.
+constexpr Index gpu_logit_budget(Index weights) {
+  return std::clamp(17 * weights, Index{1} << 26, Index{1} << 29);
+}
+
+// What a GPU may rely on during one pass of training.
+struct TrainingPass {
+  // The dense parameters. None changes before its last use in the pass.
+  std::span<const float* const> weights;
+  bool has_new_weights = true;  // Otherwise they hold what they did in the pass before.
+  bool is_ragged = false;       // The number of its tokens differs from pass to pass.
+};
 
 // One processor and its memory, used from one thread at a time. Work is done in the order of the calls, but
 // perhaps later: only `wait` lets the host see results. Ids and uploaded bytes are read before a call
@@ -101,9 +113,6 @@ class Device {
   virtual void upload(std::span<const std::byte> host, float* to) = 0;
   virtual void download(const float* from, std::span<std::byte> host) = 0;
   virtual void wait() = 0;
-  // Names ids or bytes that later calls will be given, whole or in parts. A GPU then fetches all that was
-  // named in one copy, where each call would have made its own. It changes no result.
-  virtual void upload_ahead(std::span<const std::byte> /*host*/) {}
   // A download that may run beside later work, which must therefore leave `from` as it is. It is complete,
   // with all earlier ones, after `finish_download` of the number returned, or after `wait`.
   virtual Index begin_download(const float* from, std::span<std::byte> host) {
@@ -111,6 +120,11 @@ class Device {
     return 0;
   }
   virtual void finish_download(Index /*number*/) { wait(); }
+
+  // Around a slice's forward and backward passes, and the update if that follows at once. A GPU launches what
+  // is between them as one graph, which it replays when the shapes repeat.
+  virtual void begin_training(const TrainingPass& /*pass*/) {}
+  virtual void end_training() {}
 
   virtual void zero(Matrix out) = 0;
   virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;
@@ -158,7 +172,10 @@ class Device {
   // Keeps each row's highest logits over ascending ranges of classes, of which the first is `fresh`. `top` is
   // [rows, entries * kTopColumns].
   virtual void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) = 0;
-  virtual Index logit_budget() const = 0;
+  // For a layer with that many weights.
+  virtual Index logit_budget(Index weights) const = 0;
+  // The rows that an OutputLayer's logits need room for. Their stride must be a multiple of 8.
+  virtual Index logit_rows(Index tokens) const { return tokens; }
 
   // Writes to `scale` what `gradient_scale` gives for the sum of `squares`, which is one row.
   virtual void clipping_scale(ConstMatrix squares, Clipping clipping, float* scale) = 0;

@@ -94,6 +94,8 @@ void set_gpu_environment() { ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:2", 0); 
 
 void follow_stream(Device& gpu, void* stream) { load_cuda_module().follow(gpu, stream); }
 
+Index resident_gru_teams(Device& gpu, Index hidden) { return load_cuda_module().resident_teams(gpu, hidden); }
+
 std::string new_gpu_group() { return load_cuda_module().new_group(); }
 
 std::unique_ptr<Collective> join_gpu_group(Device& gpu, const Seat& seat) {

@@ -33,7 +33,8 @@ std::unique_ptr<Device> open_gpu(Index ordinal, Precision precision = Precision:
 // process has a second thread, which might be reading the environment.
 void set_gpu_environment();
 
-// See CudaModule for these three.
+// See CudaModule for these four.
+Index resident_gru_teams(Device& gpu, Index hidden);
 void follow_stream(Device& gpu, void* stream);
 std::string new_gpu_group();
 std::unique_ptr<Collective> join_gpu_group(Device& gpu, const Seat& seat);

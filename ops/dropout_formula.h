@@ -20,17 +20,14 @@ constexpr std::uint32_t dropout_threshold(const Dropout& dropout) {
 }
 constexpr float dropout_gain(const Dropout& dropout) { return 1.0F / (1.0F - dropout.rate); }
 
-CONGRU_HOST_DEVICE inline void drop_group(const Dropout& dropout, ConstMatrix in, Matrix out, Index row,
-                                          Index group) {
-  const RandomBits bits =
-      random_bits(dropout.seed, RandomUse::kDropout, dropout.site, dropout_counter(dropout, row, group));
-  const std::uint32_t threshold = dropout_threshold(dropout);
-  const float gain = dropout_gain(dropout);
-  const Range features = chunk(in.cols, group * kDropoutGroup, kDropoutGroup);
-  for (Index i = 0; i < features.count; ++i) {
-    const bool kept = (bits.v[i / 2] >> (i % 2 * 16) & 0xFFFFU) >= threshold;
-    out.row(row)[features.first + i] = in.row(row)[features.first + i] * (gain * static_cast<float>(kept));
-  }
+CONGRU_HOST_DEVICE inline RandomBits dropout_bits(const Dropout& dropout, Index row, Index group) {
+  return random_bits(dropout.seed, RandomUse::kDropout, dropout.site, dropout_counter(dropout, row, group));
+}
+
+// What the feature at that place in its group is multiplied by.
+CONGRU_HOST_DEVICE inline float dropout_factor(const Dropout& dropout, const RandomBits& bits, int place) {
+  const bool kept = (bits.v[place / 2] >> (place % 2 * 16) & 0xFFFFU) >= dropout_threshold(dropout);
+  return dropout_gain(dropout) * static_cast<float>(kept);
 }
 
 }  // namespace congru

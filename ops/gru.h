@@ -25,8 +25,9 @@ struct GruShape {
   constexpr bool operator==(const GruShape&) const = default;
 };
 
-// An optional, quicker way to run a GRU. Graphs are only for training on full lanes.
-enum class FastPath : std::uint8_t { kGraphs, kPersistentKernel };
+// An optional, quicker way to run a GRU. Graphs are only for training, and take the rest of a step too. cuDNN
+// is optional wherever the persistent kernel can take its place.
+enum class FastPath : std::uint8_t { kGraphs, kPersistentKernel, kCudnnForLargeBatches };
 // If a library refuses a fast path that is on trial, that is an Error. If it refuses one that is on, the
 // standard path takes over, with a warning.
 enum class FastPathMode : std::uint8_t { kOff, kOnTrial, kOn };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
 #include <map>
 
 #include "ops/check_values.h"
@@ -31,6 +32,7 @@ class GruCase {
       const Index inputs = shape.input_of(cell / shape.directions());
       weights_.push_back({weight(inputs), weight(shape.hidden), weight(1), weight(1)});
       gradients_.push_back({gradient(inputs), gradient(shape.hidden), gradient(1), gradient(1)});
+      matrices_.push_back(weights_.back().input);
     }
     const Index states = shape.cells() * shape.hidden;
     inputs_ = {given_.random(kGruRows, shape.input), given_.random(kGruRows, shape.input)};
@@ -54,17 +56,33 @@ class GruCase {
     device_.copy(inputs_.at(input), input_, Write::kAssign);
     forward_.lengths = pass == Pass::kFullTraining ? Ids() : Ids(kGruLengths);
     forward_.training = pass != Pass::kInference;
-    gru_->forward(forward_);
-    if (forward_.training) gru_->backward(forward_, backward_);
+    if (pass == Pass::kInference) {
+      gru_->forward(forward_);
+    } else {
+      train();
+    }
     return results_.values();
   }
 
  private:
+  void train() {
+    device_.begin_training({matrices_});
+    try {
+      gru_->forward(forward_);
+      gru_->backward(forward_, backward_);
+    } catch (const Error&) {
+      device_.end_training();
+      throw;
+    }
+    device_.end_training();
+  }
+
   Device& device_;
   GruShape shape_;
   CheckMatrices given_;
   CheckMatrices results_;
   std::vector<GruCell<const float>> weights_;
+  std::vector<const float*> matrices_;  // The weights that are factors of products.
   std::vector<GruCell<float>> gradients_;
   std::array<Matrix, 2> inputs_;
   Matrix input_;
@@ -87,63 +105,109 @@ std::optional<std::string> fault_of(GruCase& tested, Pass pass, const CheckValue
   tested.make_gru();
   const CheckValues first = tested.run(pass);
   if (auto fault = disagreement(first, on_cpu, precision); fault || pass == Pass::kInference) return fault;
-  // A graph is captured in the second pass, and only replayed in the third. A worker that starts again must
-  // get the same bits.
+  // These replay the graph of the first. A worker that starts again must get the same bits.
   tested.run(pass, 1);
   if (tested.run(pass) != first) return "does not repeat its results";
   return std::nullopt;
 }
 
-std::optional<std::string> fault_of(GruCase& tested, const std::map<Pass, CheckValues>& on_cpu,
-                                    Precision precision) {
-  for (const auto& [pass, expected] : on_cpu) {
-    if (auto fault = fault_of(tested, pass, expected, precision)) return fault;
-  }
-  return std::nullopt;
-}
+// One of the model's GRUs, with the CPU's answers.
+struct CheckedGru {
+  CheckedGru(Device& device, const GruShape& own, bool full_lanes)
+      : shape(own),
+        paths(device.fast_paths(own)),
+        on_cpu(answers_of_cpu(own, full_lanes)),
+        tested(device, own) {}
 
-std::optional<std::string> fault_of_fast_path(GruCase& tested, const std::map<Pass, CheckValues>& on_cpu,
-                                              Precision precision) {
-  try {
-    return fault_of(tested, on_cpu, precision);
-  } catch (const Error& error) {
-    return fmt::format("does not run ({})", error.what());
+  bool has(FastPath path) const { return std::ranges::count(paths, path) > 0; }
+
+  GruShape shape;
+  std::vector<FastPath> paths;
+  std::map<Pass, CheckValues> on_cpu;
+  GruCase tested;
+};
+
+class GruCheck {
+ public:
+  GruCheck(Device& device, Precision precision, const GruUses& uses)
+      : device_(device), precision_(precision) {
+    for (GruShape shape : uses.shapes) {
+      // Further layers only repeat the second.
+      shape.layers = std::min<Index>(shape.layers, 2);
+      for (const FastPath path : grus_.emplace_back(device, shape, uses.full_lanes).paths) set(path, false);
+    }
   }
-}
+
+  void set(FastPath path, bool on) {
+    device_.set_fast_path(path, on ? FastPathMode::kOn : FastPathMode::kOff);
+  }
+
+  // Switches the path on if all GRUs that have it pass.
+  bool try_out(FastPath path) {
+    device_.set_fast_path(path, FastPathMode::kOnTrial);
+    std::optional<std::string> fault;
+    for (CheckedGru& gru : grus_) {
+      if (!fault && gru.has(path)) fault = fault_on_trial(gru);
+    }
+    set(path, !fault);
+    if (!fault) return true;
+    // If it is the GPU that has failed, this throws.
+    device_.wait();
+    notes_.push_back(
+        fmt::format("{} is not used, since it {}. That affects only the speed", name_of(path), *fault));
+    return false;
+  }
+
+  // For those that have no other way to run.
+  void require_standard_path(bool has_persistent_kernel) {
+    for (CheckedGru& gru : grus_) {
+      if (has_persistent_kernel && gru.has(FastPath::kPersistentKernel)) continue;
+      if (const auto fault = fault_in(gru)) {
+        throw failed_check(fmt::format("the {}GRU of {} units in {} {}",
+                                       gru.shape.bidirectional ? "bidirectional " : "", gru.shape.hidden,
+                                       name_of(precision_), *fault));
+      }
+    }
+  }
+
+  const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  std::optional<std::string> fault_in(CheckedGru& gru) const {
+    for (const auto& [pass, expected] : gru.on_cpu) {
+      if (auto fault = fault_of(gru.tested, pass, expected, precision_)) return fault;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<std::string> fault_on_trial(CheckedGru& gru) const {
+    try {
+      return fault_in(gru);
+    } catch (const Error& error) {
+      return fmt::format("does not run ({})", error.what());
+    }
+  }
+
+  Device& device_;
+  Precision precision_;
+  std::deque<CheckedGru> grus_;
+  std::vector<std::string> notes_;
+};
 
 }  // namespace
 
-std::vector<std::string> check_grus(Device& device, Precision precision, const GruUses& uses) {
-  std::map<FastPath, FastPathMode> verdicts;
-  std::vector<std::string> notes;
-  for (GruShape shape : uses.shapes) {
-    // Further layers only repeat the second.
-    shape.layers = std::min<Index>(shape.layers, 2);
-    const std::map<Pass, CheckValues> on_cpu = answers_of_cpu(shape, uses.full_lanes);
-    GruCase tested(device, shape);
-    for (const FastPath path : device.fast_paths(shape)) device.set_fast_path(path, FastPathMode::kOff);
-    if (const auto fault = fault_of(tested, on_cpu, precision)) {
-      throw failed_check(fmt::format("the {}GRU of {} units in {} {}",
-                                     shape.bidirectional ? "bidirectional " : "", shape.hidden,
-                                     name_of(precision), *fault));
-    }
-    for (const FastPath path : device.fast_paths(shape)) {
-      if (path == FastPath::kGraphs && !uses.full_lanes) continue;
-      FastPathMode& verdict = verdicts.try_emplace(path, FastPathMode::kOn).first->second;
-      if (verdict == FastPathMode::kOff) continue;
-      device.set_fast_path(path, FastPathMode::kOnTrial);
-      if (const auto fault = fault_of_fast_path(tested, on_cpu, precision)) {
-        // If it is the GPU that has failed, this throws.
-        device.wait();
-        verdict = FastPathMode::kOff;
-        notes.push_back(fmt::format(
-            "{} is not used, since it {}. The standard path takes its place, which affects only the speed",
-            name_of(path), *fault));
-      }
-      device.set_fast_path(path, verdict);
-    }
-  }
-  return notes;
+std::vector<std::string> check_grus(Device& device, Precision precision, const GruUses& uses,
+                                    WantedPaths wanted) {
+  GruCheck check(device, precision, uses);
+  const bool persistent = wanted.persistent_kernel && check.try_out(FastPath::kPersistentKernel);
+  check.require_standard_path(persistent);
+  if (wanted.graphs) check.try_out(FastPath::kGraphs);
+  if (!persistent) return check.notes();
+  // So small a batch would not reach cuDNN otherwise.
+  check.set(FastPath::kPersistentKernel, false);
+  check.try_out(FastPath::kCudnnForLargeBatches);
+  check.set(FastPath::kPersistentKernel, true);
+  return check.notes();
 }
 
 }  // namespace congru

@@ -8,9 +8,10 @@
 
 namespace congru {
 
-// Holds the device's GRU against the CPU's, at the model's own widths and directions. If the standard path
-// fails, that is an Error. Each fast path that the model can use is switched on if it passes; for each that
-// does not, this returns a sentence that says why.
-std::vector<std::string> check_grus(Device& device, Precision precision, const GruUses& uses);
+// Holds the device's GRU against the CPU's, at the model's own widths and directions. If a GRU is left with
+// no way to run, that is an Error. Each wanted fast path is switched on if it passes; for each that does not,
+// this returns a sentence that says why.
+std::vector<std::string> check_grus(Device& device, Precision precision, const GruUses& uses,
+                                    WantedPaths wanted);
 
 }  // namespace congru

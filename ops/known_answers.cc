@@ -166,13 +166,13 @@ class Exercise {
 }  // namespace
 
 std::vector<std::string> check_known_answers(Device& device, Precision precision, std::span<const Use> uses,
-                                             const GruUses& grus) {
+                                             const GruUses& grus, WantedPaths wanted) {
   const auto cpu = open_cpu(1);
   for (const Use use : uses) {
     if (const auto fault = disagreement(Exercise(device).answer(use), Exercise(*cpu).answer(use), precision))
       throw failed_check(fmt::format("{} in {} {}", name_of(use), name_of(precision), *fault));
   }
-  return check_grus(device, precision, grus);
+  return check_grus(device, precision, grus, wanted);
 }
 
 void check_collective(Device& device, Collective& collective, Index rank, Index ranks) {

@@ -13,7 +13,7 @@ namespace congru {
 
 // Runs a small case of each use on the device and on the CPU. See check_grus for what it returns.
 std::vector<std::string> check_known_answers(Device& device, Precision precision, std::span<const Use> uses,
-                                             const GruUses& grus);
+                                             const GruUses& grus, WantedPaths wanted = {});
 
 // On every rank at once.
 void check_collective(Device& device, Collective& collective, Index rank, Index ranks);

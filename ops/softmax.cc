@@ -39,21 +39,22 @@ Ranked TokenScore::ranked(Index rank) const {
 Softmax::Softmax(Device& device, float smoothing, std::optional<Index> logit_budget)
     : device_(device),
       smoothing_(smoothing),
-      logit_budget_(logit_budget.value_or(device.logit_budget())),
+      logit_budget_(logit_budget),
       logits_(device),
       results_(device),
       top_(device) {}
 
 template <class Work>
-void Softmax::in_chunks(Index tokens, Index classes, Work work) {
+void Softmax::in_chunks(Index tokens, ConstMatrix weight, Work work) {
+  const Index classes = weight.rows;
   // Rows start on a cache line, and an odd count of lines keeps a column from falling into a few cache sets.
   constexpr Index kLine = 16;
   const Index stride = (divide_up(classes, kLine) | 1) * kLine;
-  const Index most = std::max(kFewestChunkTokens, logit_budget_ / stride);
+  const Index budget = logit_budget_.value_or(device_.logit_budget(weight.size()));
+  const Index most = std::max(kFewestChunkTokens, budget / stride);
   // No tokens still make one chunk, which zeroes the gradients.
   const Index chunks = std::max<Index>(1, divide_up(tokens, most));
-  logits_.resize(0, 0);
-  float* const logits = logits_.resize(divide_up(tokens, chunks), stride).data;
+  float* const logits = logits_.room_for(device_.logit_rows(divide_up(tokens, chunks)), stride).data;
   for (Index index = 0; index < chunks; ++index) {
     const Range rows = share(tokens, chunks, index);
     work(rows, Matrix{logits, rows.count, classes, stride});
@@ -63,7 +64,7 @@ void Softmax::in_chunks(Index tokens, Index classes, Work work) {
 void Softmax::train(ConstMatrix features, Ids targets, Linear<const float> classes, Matrix feature_gradient,
                     Linear<float> class_gradients) {
   const Matrix losses = results_.resize(features.rows, 1);
-  in_chunks(features.rows, classes.weight.rows, [&](Range rows, Matrix logits) {
+  in_chunks(features.rows, classes.weight, [&](Range rows, Matrix logits) {
     device_.softmax_loss({features.row_range(rows), classes, logits, losses.row(rows.first),
                           feature_gradient.row_range(rows), class_gradients, write_for(rows)},
                          part(targets, rows), smoothing_);
@@ -75,7 +76,7 @@ void Softmax::train_sampled(ConstMatrix features, Ids targets, Ids negatives, Li
                             Matrix feature_gradient, Linear<float> candidate_gradients) {
   const Matrix losses = results_.resize(features.rows, 1);
   const Range drawn{features.rows, std::ssize(negatives)};
-  in_chunks(features.rows, drawn.count, [&](Range rows, Matrix logits) {
+  in_chunks(features.rows, candidates.weight.row_range(drawn), [&](Range rows, Matrix logits) {
     device_.sampled_loss(
         {.layer = {features.row_range(rows), part(candidates, drawn), logits, losses.row(rows.first),
                    feature_gradient.row_range(rows), part(candidate_gradients, drawn), write_for(rows)},
@@ -99,7 +100,7 @@ void Softmax::score(ConstMatrix features, Ids targets, Linear<const float> class
   const Matrix folds = results_.resize(features.rows, kFoldColumns);
   const Matrix top = top_.resize(features.rows, ranks.count * kTopColumns);
   const Index unranked = std::clamp<Index>(ranks.first_class - first_class, 0, classes.weight.rows);
-  in_chunks(features.rows, classes.weight.rows, [&](Range rows, Matrix logits) {
+  in_chunks(features.rows, classes.weight, [&](Range rows, Matrix logits) {
     linear_forward(device_, classes, features.row_range(rows), logits);
     device_.fold_logits(logits, first_class, part(targets, rows), folds.row_range(rows));
     if (top.empty()) return;

@@ -72,11 +72,11 @@ class Softmax {
  private:
   // Calls `work` with each chunk of the tokens and room for its logits.
   template <class Work>
-  void in_chunks(Index tokens, Index classes, Work work);
+  void in_chunks(Index tokens, ConstMatrix weight, Work work);
 
   Device& device_;
   float smoothing_;
-  Index logit_budget_;
+  std::optional<Index> logit_budget_;
   Index losses_download_ = 0;
   Dense logits_;
   Dense results_;  // [tokens, 1] of losses, or [tokens, kFoldColumns] after `score`.

@@ -102,7 +102,9 @@ void TaskRoles::open_device(Index rank, TaskDevices& devices) {
   const bool is_plain_cpu = id_.role != RoleKind::kWorker || start_.job.train.precision == Precision::kFp32;
   if (start_.gpus.empty() && is_plain_cpu) return;
   const Workload& work = start_.model_info.workload;
-  notes_[rank] = check_known_answers(*replica.device, start_.job.train.precision, work.uses, work.grus);
+  const ClusterSpec& cluster = start_.job.cluster;
+  notes_[rank] = check_known_answers(*replica.device, start_.job.train.precision, work.uses, work.grus,
+                                     {cluster.cuda_graphs, cluster.persistent_gru});
 }
 
 void TaskRoles::connect_device(Index rank, TaskDevices& devices) {

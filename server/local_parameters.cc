@@ -21,16 +21,11 @@ LocalParameters::LocalParameters(Shard& shard, const Job& job, SliceAdded slice_
   }
 }
 
-void LocalParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
+void LocalParameters::pull(const Slice& slice, std::span<const Lookup> /*lookups*/) {
   for (Own& own : own_) own.is_rounded &= slice == slice_;
   if (slice.index == 0 || stale_) sums_begun_ = false;
   slice_ = slice;
   pushed_ = 0;
-  if (shard_.device().on_host() || slice.split != Split::kTrain) return;
-  for (const Lookup& lookup : lookups) {
-    for (const Ids ids : {lookup.index->ids(), lookup.index->distinct()})
-      shard_.upload_rows_ahead(lookup.table, ids);
-  }
 }
 
 ConstMatrix LocalParameters::dense(ParameterId parameter) {

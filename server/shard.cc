@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "ops/upload_ahead.h"
-
 namespace congru {
 
 static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0,
@@ -134,8 +132,6 @@ void Shard::gather(ParameterId table, Ids ids, Matrix out, bool known_only) {
   if (IdTable* const by_id = id_table(table)) return by_id->gather(ids, known_only, out);
   device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
 }
-
-void Shard::upload_rows_ahead(ParameterId table, Ids ids) { upload_ahead(device_, local_rows(table, ids)); }
 
 void Shard::set_left_out(PieceId piece, bool left_out) {
   if (left_out) {

@@ -58,8 +58,6 @@ class Shard {
   // A dense piece's weights. While the payload lives, later updates leave its memory alone.
   Payload lend(PieceId piece);
   void gather(ParameterId table, Ids ids, Matrix out, bool known_only = false);
-  // For rows that will be gathered or updated. See Device::upload_ahead.
-  void upload_rows_ahead(ParameterId table, Ids ids);
 
   // The rows of the dense matrix that hold a dense piece.
   Range blocks(PieceId piece) const;

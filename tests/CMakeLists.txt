@@ -44,6 +44,7 @@ congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
   cluster/program_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
+  gpu/full_size_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
   comm/remote_parameters_test.cc comm/wire_test.cc cluster/traffic_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/manifest_test.cc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ops/padding.h"
 #include "worker/data/prefetcher.h"
 #include "worker/kind.h"
 #include "worker/layers/evaluator.h"
@@ -18,6 +19,11 @@ class Network {
   virtual Stages evaluate(Evaluator& evaluator, const Batch& batch, Score& score) const = 0;
 };
 
+// How a slice's sequences are padded on that device. It may be asked from any thread.
+inline Padding padding_for(const Device& device, const Slice& slice) {
+  return slice.split == Split::kTrain && !device.on_host() ? Padding::kToFewSizes : Padding::kToLongest;
+}
+
 // Computes slices with a network.
 template <class Batch>
 class NetworkModel final : public Model {
@@ -27,6 +33,7 @@ class NetworkModel final : public Model {
                typename Prefetcher<Batch>::Prepare prepare)
       : dropout_{static_cast<float>(parts.job.model.dropout),
                  static_cast<std::uint32_t>(parts.job.train.seed)},
+        is_stale_(parts.job.train.staleness > 0),
         network_(std::move(network)),
         runner_(parts.device, parts.model_info),
         prefetcher_(std::move(prepare)) {}
@@ -35,11 +42,12 @@ class NetworkModel final : public Model {
     const Batch& batch = prefetcher_.take(slice, likely_next);
     training_ = slice.split == Split::kTrain;
     if (training_) {
+      const bool has_new_weights = is_stale_ || slice.step != last_step_trained_;
       dropout_.step = slice.step;
       dropout_.lanes = batch.lanes;
       runner_.tape().begin_training(dropout_);
       network_->train(runner_.tape(), batch);
-      return parameters.pull(slice, runner_.prepare());
+      return parameters.pull(slice, runner_.prepare(has_new_weights));
     }
     score_ = {};
     evaluator_.start(parameters, slice);
@@ -54,11 +62,15 @@ class NetworkModel final : public Model {
 
   std::optional<Score> advance(Parameters& parameters) override {
     if (!training_) return evaluation_.resume() ? std::nullopt : std::optional(score_);
-    return runner_.advance(parameters) ? std::optional(runner_.score()) : std::nullopt;
+    if (!runner_.advance(parameters)) return std::nullopt;
+    last_step_trained_ = dropout_.step;
+    return runner_.score();
   }
 
  private:
   Dropout dropout_;
+  bool is_stale_;
+  std::optional<Index> last_step_trained_;
   std::unique_ptr<const Network<Batch>> network_;
   TapeRunner runner_;
   Evaluator evaluator_{runner_};

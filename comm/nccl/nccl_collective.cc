@@ -23,8 +23,8 @@ std::string NcclCollective::new_group() {
   return {std::begin(id.internal), std::end(id.internal)};
 }
 
-NcclCollective::NcclCollective(Stream& compute, const Seat& seat)
-    : compute_(compute), timeout_seconds_(seat.timeout_seconds) {
+NcclCollective::NcclCollective(Queue& queue, const Seat& seat)
+    : queue_(queue), timeout_seconds_(seat.timeout_seconds) {
   compute_.make_current();
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
@@ -55,6 +55,7 @@ void NcclCollective::abort() noexcept {
 template <class Calls>
 void NcclCollective::start_group(const char* name, const Calls& calls) {
   expect(communicator_ != nullptr, "no collective after one has failed");
+  queue_.submit();
   check(cudaEventRecord(event_.get(), compute_.get()), "cudaEventRecord");
   check(cudaStreamWaitEvent(stream_.get(), event_.get()), "cudaStreamWaitEvent");
   compute_.set_collective_under_way(true);
@@ -86,6 +87,8 @@ void NcclCollective::broadcast(std::span<const Broadcast> broadcasts) {
 
 void NcclCollective::finish() {
   expect(communicator_ != nullptr, "no collective after one has failed");
+  // So that it runs beside the collective.
+  queue_.submit();
   compute_.make_current();
   await("a collective", true, timeout_seconds_);
   compute_.set_collective_under_way(false);

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "ops/cuda/stream.h"
+#include "ops/cuda/queue.h"
 #include "ops/cuda_module.h"
 
 namespace congru::cuda {
@@ -15,7 +15,7 @@ class NcclCollective final : public Collective {
  public:
   static std::string new_group();
 
-  NcclCollective(Stream& compute, const Seat& seat);
+  NcclCollective(Queue& queue, const Seat& seat);
   ~NcclCollective() override { NcclCollective::abort(); }
 
   void all_reduce(std::span<const Matrix> sums) override;
@@ -32,7 +32,8 @@ class NcclCollective final : public Collective {
   void await(const char* call, bool drain, double seconds);
   [[noreturn]] void fail(const char* call, const std::string& reason);
 
-  Stream& compute_;
+  Queue& queue_;
+  Stream& compute_ = queue_.stream();
   double timeout_seconds_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<cudaEvent_t, cudaEventDestroy> event_;

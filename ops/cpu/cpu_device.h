@@ -48,7 +48,7 @@ class CpuDevice : public Device {
   void fold_logits(ConstMatrix logits, Index first_class, Ids targets, Matrix folds) override;
   void fold_top(ConstMatrix logits, Index first_class, bool fresh, Matrix top) override;
   void sampled_loss(const SampledLoss& loss) override;
-  Index logit_budget() const override { return kCpuLogitBudget; }
+  Index logit_budget(Index /*weights*/) const override { return kCpuLogitBudget; }
 
   void clipping_scale(ConstMatrix squares, Clipping clipping, float* scale) override;
   void update(const Update& update) override;

@@ -47,11 +47,11 @@ add_library(congru_cuda_host STATIC check.cc descriptors.cc)
 target_include_directories(congru_cuda_host SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR})
 target_link_libraries(congru_cuda_host PUBLIC congru_ops CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 
+set(kernels copies.cu elementwise.cu losses.cu recurrence.cu rows.cu softmax.cu)
 add_library(congru_cuda_device STATIC
-  cuda_device.cc graphs.cc gru.cc long_sequences.cc persistent_gru.cc stream.cc survey.cc topology.cc uploads_ahead.cc
-  bfloat16.cu losses.cu recurrence.cu rows.cu softmax.cu update.cu)
-set_source_files_properties(bfloat16.cu losses.cu recurrence.cu rows.cu softmax.cu update.cu
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  cuda_device.cc fast_paths.cc graphs.cc gru.cc long_sequences.cc output_layer.cc persistent_gru.cc products.cc
+  queue.cc staging.cc stream.cc survey.cc topology.cc ${kernels})
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Exact division would lengthen every time step, and take registers that the weights need.
 set_source_files_properties(recurrence.cu PROPERTIES COMPILE_OPTIONS -prec-div=false)
 target_link_libraries(congru_cuda_device PUBLIC congru_cuda_host PRIVATE ${CMAKE_DL_LIBS})

@@ -43,13 +43,20 @@ __device__ inline void expect_bytes([[maybe_unused]] std::uint64_t& mbarrier, [[
       : "memory");
 }
 
-// Phases are numbered from 0. The one after `phase` must not have ended yet.
+// Phases are numbered from 0. The one after `phase` must not have ended yet. The senders release at the
+// cluster's scope, so this acquires there. If they never send, it fails the launch and does not hang the GPU.
 __device__ inline void wait_for_phase([[maybe_unused]] std::uint64_t& mbarrier, [[maybe_unused]] int phase) {
+  [[maybe_unused]] constexpr int kMostTries = 1 << 28;
   CONGRU_CLUSTER_ASM(
-      "{\n .reg .pred done;\n"
-      "AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-      "@!done bra AGAIN;\n }" ::"r"(shared_address(&mbarrier)),
-      "r"(phase & 1)
+      "{\n .reg .pred ended, patient;\n .reg .b32 tries;\n mov.b32 tries, 0;\n"
+      "AGAIN: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 ended, [%0], %1;\n"
+      "@ended bra ENDED;\n"
+      "add.s32 tries, tries, 1;\n"
+      "setp.lt.s32 patient, tries, %2;\n"
+      "@patient bra AGAIN;\n"
+      "trap;\n"
+      "ENDED:\n }" ::"r"(shared_address(&mbarrier)),
+      "r"(phase & 1), "n"(kMostTries)
       : "memory");
 }
 

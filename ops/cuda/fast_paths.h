@@ -2,9 +2,9 @@
 
 #include <map>
 #include <set>
+#include <string>
 
-#include "base/error.h"
-#include "ops/capabilities.h"
+#include "ops/gru.h"
 
 namespace congru::cuda {
 
@@ -15,12 +15,7 @@ class FastPaths {
   bool allows(FastPath path) const { return modes_.contains(path) && modes_.at(path) != FastPathMode::kOff; }
 
   // A library has refused it. If this returns, the caller is to take the standard path.
-  void report_refusal(FastPath path, const std::string& reason) {
-    if (modes_.at(path) == FastPathMode::kOnTrial) throw Error("{}", reason);
-    if (!warned_.insert(path).second) return;
-    fmt::print(stderr, "warning: {} is not used for some batches, since it does not run on them ({})\n",
-               name_of(path), reason);
-  }
+  void report_refusal(FastPath path, const std::string& reason);
 
  private:
   std::map<FastPath, FastPathMode> modes_;

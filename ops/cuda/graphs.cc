@@ -1,30 +1,43 @@
 #include "ops/cuda/graphs.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace congru::cuda {
 
-void Graphs::run(const Key& key, const std::function<void()>& work) {
-  // A model needs a few dozen: slices and steps have two sizes each, with or without a state to start from,
-  // and gradients have two destinations. The limit only drops those of buffers that have moved since.
-  constexpr std::size_t kMostGraphs = 256;
-  if (graphs_.size() == kMostGraphs && !graphs_.contains(key)) graphs_.clear();
-  const auto [found, fresh] = graphs_.try_emplace(key);
+void Graphs::launch(std::string_view key, std::span<const Command> commands) {
+  // Ragged batches have a few hundred shapes. The limit mostly drops graphs whose buffers have moved.
+  constexpr std::size_t kMostGraphs = 512;
+  const auto has_enough_blocks = [](const Command& captured, const Command& wanted) {
+    return 2 * captured.any_blocks >= wanted.any_blocks;
+  };
+  cudaStream_t stream = stream_.get();
+  auto found = graphs_.find(key);
+  if (found == graphs_.end() || !std::ranges::equal(found->second.commands, commands, has_enough_blocks)) {
+    if (graphs_.size() == kMostGraphs)
+      graphs_.erase(
+          std::ranges::min_element(graphs_, {}, [](const auto& one) { return one.second.last_use; }));
+    found =
+        graphs_
+            .insert_or_assign(std::string(key), Graph{{commands.begin(), commands.end()}, capture(commands)})
+            .first;
+  }
   Graph& graph = found->second;
-  if (!fresh && !graph && capturing_) graph = capture(work);
-  if (!graph) return work();
-  check(cudaGraphLaunch(graph.get(), stream_.get()), "cudaGraphLaunch");
+  graph.last_use = ++uses_;
+  if (graph.executable) return check(cudaGraphLaunch(graph.executable.get(), stream), "cudaGraphLaunch");
+  for (const Command& command : commands) command.launch(stream);
 }
 
 // Nothing runs meanwhile, so after a failure the work can still be done directly, where a real fault shows
 // again.
-Graphs::Graph Graphs::capture(const std::function<void()>& work) {
+Graphs::Executable Graphs::capture(std::span<const Command> commands) {
   cudaStream_t stream = stream_.get();
   // Other replicas' threads may allocate meanwhile.
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
   std::string refusal;
   try {
-    work();
+    for (const Command& command : commands) command.launch(stream);
   } catch (const Error& error) {
     refusal = error.what();
   }
@@ -33,9 +46,10 @@ Graphs::Graph Graphs::capture(const std::function<void()>& work) {
   const Owned<cudaGraph_t, cudaGraphDestroy> recipe(captured);
   cudaGraphExec_t graph = nullptr;
   if (refusal.empty() && status == cudaSuccess) status = cudaGraphInstantiate(&graph, captured);
-  if (graph != nullptr) return Graph(graph);
+  if (graph != nullptr) return Executable(graph);
   static_cast<void>(cudaGetLastError());
-  capturing_ = false;
+  // If it is the GPU that has failed, this throws.
+  stream_.wait();
   fast_paths_.report_refusal(FastPath::kGraphs, refusal.empty() ? cudaGetErrorString(status) : refusal);
   return nullptr;
 }

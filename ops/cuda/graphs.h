@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "ops/cuda/fast_paths.h"
@@ -9,28 +11,39 @@
 
 namespace congru::cuda {
 
-// Replays work that recurs with the same arguments as one CUDA graph, which spares the host its many
-// launches. The work must not wait, copy to or from the host, or allocate after its first time.
+// A kernel or a library call that has been recorded. It must not wait, allocate, or copy to or from the host.
+struct Command {
+  std::function<void(cudaStream_t)> launch;
+  // If its results do not depend on its grid: the blocks that it would like.
+  Index any_blocks = 0;
+  bool fits_a_graph = true;
+};
+
+// Launches commands as one CUDA graph, which spares the host all but one launch when they come again.
+//
+// The first time is a graph too. So a step takes the same way in a resumed run as in an unbroken one.
 class Graphs {
  public:
-  // All addresses and sizes that the work depends on.
-  using Key = std::vector<std::uintptr_t>;
+  Graphs(Stream& stream, FastPaths& fast_paths) : stream_(stream), fast_paths_(fast_paths) {}
 
-  Graphs(Stream& stream, FastPaths& fast_paths)
-      : stream_(stream), fast_paths_(fast_paths), capturing_(fast_paths.allows(FastPath::kGraphs)) {}
-
-  // Directly the first time, and where the libraries cannot be captured.
-  void run(const Key& key, const std::function<void()>& work);
+  // `key` has all that the commands give to CUDA, but for `any_blocks`.
+  void launch(std::string_view key, std::span<const Command> commands);
+  void clear() { graphs_.clear(); }
 
  private:
-  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+  using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+  struct Graph {
+    std::vector<Command> commands;  // They own the descriptors that it uses.
+    Executable executable;          // Null if a library refuses to be captured.
+    Index last_use = 0;
+  };
 
-  Graph capture(const std::function<void()>& work);
+  Executable capture(std::span<const Command> commands);
 
   Stream& stream_;
   FastPaths& fast_paths_;
-  bool capturing_;
-  std::map<Key, Graph> graphs_;  // Null for work that has come once.
+  std::map<std::string, Graph, std::less<>> graphs_;
+  Index uses_ = 0;
 };
 
 }  // namespace congru::cuda

@@ -18,23 +18,7 @@ T* part_of(const GruCell<T>& cell, int part) {
   return std::array{cell.input, cell.recurrent, cell.input_bias, cell.recurrent_bias}.at(part);
 }
 
-std::uintptr_t number_of(const void* address) { return reinterpret_cast<std::uintptr_t>(address); }
-
-template <class T>
-void add_to_key(std::span<const GruCell<T>> cells, Graphs::Key& key) {
-  for (const GruCell<T>& cell : cells) {
-    for (int part = 0; part < kCellParts; ++part) key.push_back(number_of(part_of(cell, part)));
-  }
-}
-
-void add_to_key(std::initializer_list<ConstMatrix> matrices, Graphs::Key& key) {
-  for (const ConstMatrix matrix : matrices) {
-    key.insert(key.end(), {number_of(matrix.data), static_cast<std::uintptr_t>(matrix.rows),
-                           static_cast<std::uintptr_t>(matrix.stride)});
-  }
-}
-
-void* room_for(ConstMatrix state, Dense& room) { return state.empty() ? nullptr : room.data(); }
+void* unless_absent(ConstMatrix state, Dense& room) { return state.empty() ? nullptr : room.data(); }
 
 // Ragged lanes differ from step to step, and their lengths would be frozen into a graph.
 bool recurs(const GruForward& pass) { return pass.training && pass.lanes > 0 && pass.lengths.empty(); }
@@ -51,33 +35,26 @@ Index elements_in(const TensorDescriptor& tensor) {
                          std::multiplies{});
 }
 
-// Its old contents are not needed.
 Matrix room_of(Dense& room, std::size_t bytes) {
-  room.resize(0, 0);
-  return room.resize(1, divide_up(static_cast<Index>(bytes), kFloatBytes));
+  return room.room_for(1, divide_up(static_cast<Index>(bytes), kFloatBytes));
 }
 
 }  // namespace
 
 CudaGru::CudaGru(const GruSetup& setup)
     : device_(setup.device),
-      stream_(setup.stream),
+      queue_(setup.queue),
+      products_(setup.products),
       cudnn_(setup.cudnn),
       shape_(setup.shape),
-      precision_(setup.precision),
-      no_dropout_(created<DropoutDescriptor>(cudnnCreateDropoutDescriptor, "cudnnCreateDropoutDescriptor")),
-      weights_(device_),
-      weight_gradients_(device_),
-      work_(device_),
-      reserve_(device_),
-      initial_(device_),
-      final_(device_),
-      initial_gradient_(device_),
-      graphs_(stream_, setup.fast_paths) {
-  stream_.make_current();
-  check(cudnnSetDropoutDescriptor(no_dropout_.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
-  rnn_ = describe_gru(shape_, precision_, no_dropout_.get());
-  check(cudnnGetRNNWeightSpaceSize(cudnn_, rnn_.get(), &weight_bytes_), "cudnnGetRNNWeightSpaceSize");
+      precision_(setup.precision) {
+  queue_.stream().make_current();
+  auto no_dropout = created<DropoutDescriptor>(cudnnCreateDropoutDescriptor, "cudnnCreateDropoutDescriptor");
+  check(cudnnSetDropoutDescriptor(no_dropout.get(), cudnn_, 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
+  RnnDescriptor rnn = describe_gru(shape_, precision_, no_dropout.get());
+  network_ = std::make_shared<Network>(Network{std::move(no_dropout), std::move(rnn)});
+  check(cudnnGetRNNWeightSpaceSize(cudnn_, network_->rnn.get(), &weight_bytes_),
+        "cudnnGetRNNWeightSpaceSize");
   room_of(weights_, weight_bytes_);
   map_weight_space();
 }
@@ -95,7 +72,7 @@ void CudaGru::map_weight_space() {
         // cuDNN numbers the input's gates 0 to 2 and the state's 3 to 5, both in PyTorch's order.
         void* matrix_at = nullptr;
         void* bias_at = nullptr;
-        check(cudnnGetRNNWeightParams(cudnn_, rnn_.get(), static_cast<int>(cell), weight_bytes_,
+        check(cudnnGetRNNWeightParams(cudnn_, network_->rnn.get(), static_cast<int>(cell), weight_bytes_,
                                       weights_.data(), static_cast<int>(part % 2 * kGates + gate),
                                       matrix.get(), &matrix_at, bias.get(), &bias_at),
               "cudnnGetRNNWeightParams");
@@ -118,24 +95,24 @@ void CudaGru::describe(const GruForward& pass) {
   lengths_.assign(pass.lanes, static_cast<int>(pass.steps()));
   std::ranges::transform(pass.lengths, lengths_.begin(),
                          [](Index length) { return static_cast<int>(length); });
-  Batch& batch = recurs(pass) ? full_batches_[{pass.input.rows, pass.lanes}] : other_batch_;
-  batch_ = &batch;
-  if (batch.sequences.steps == pass.steps() && batch.sequences.lengths == lengths_ &&
-      batch.training == pass.training)
+  std::shared_ptr<Batch>& known = recurs(pass) ? full_batches_[{pass.input.rows, pass.lanes}] : other_batch_;
+  batch_ = known;
+  if (known && known->sequences.steps == pass.steps() && known->sequences.lengths == lengths_ &&
+      known->training == pass.training)
     return;
-  Batch made{describe_sequences(shape_, precision_, pass.steps(), lengths_), pass.training};
+  Batch made{network_, describe_sequences(shape_, precision_, pass.steps(), lengths_), pass.training};
   // A smaller batch can need more, so this is asked for every shape.
-  check(cudnnGetRNNTempSpaceSizes(cudnn_, rnn_.get(),
+  check(cudnnGetRNNTempSpaceSizes(cudnn_, network_->rnn.get(),
                                   pass.training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
                                   made.sequences.input.get(), &made.work_bytes, &made.reserve_bytes),
         "cudnnGetRNNTempSpaceSizes");
-  batch = std::move(made);
+  batch_ = known = std::make_shared<Batch>(std::move(made));
 }
 
 void CudaGru::make_room(const GruForward& pass) {
   room_of(work_, batch_->work_bytes);
   room_of(reserve_, batch_->reserve_bytes);
-  for (Dense* state : {&initial_, &final_, &initial_gradient_})
+  for (Dense* state : {&initial_, &final_, &initial_gradient_, &final_gradient_})
     room_of(*state, shape_.cells() * pass.lanes * shape_.hidden * value_bytes_);
   if (pass.training) room_of(weight_gradients_, weight_bytes_);
   if (!narrow_) return;
@@ -146,118 +123,125 @@ void CudaGru::make_room(const GruForward& pass) {
   room_of(output_gradient_, pass.output.size() * value_bytes_);
 }
 
-void CudaGru::store(ConstMatrix from, Dense& room, Index offset) {
-  if (narrow_)
-    return narrow(stream_, from, reinterpret_cast<std::uint16_t*>(room.data()) + offset, from.cols);
-  device_.copy(from, {room.data() + offset, from.rows, from.cols}, Write::kAssign);
+Values CudaGru::in_room(const Dense& room, Index offset, ConstMatrix shape) const {
+  return {reinterpret_cast<const std::byte*>(room.data()) + offset * value_bytes_, shape.rows, shape.cols,
+          narrow_};
 }
 
-void CudaGru::fetch(const Dense& room, Index offset, Matrix to) {
-  if (narrow_) return widen(stream_, reinterpret_cast<const std::uint16_t*>(room.data()) + offset, to);
-  device_.copy({room.data() + offset, to.rows, to.cols}, to, Write::kAssign);
-}
-
-const void* CudaGru::given(ConstMatrix sequence, Dense& room) {
-  if (!narrow_) return sequence.data;
-  store(sequence, room, 0);
-  return room.data();
-}
-
-void* CudaGru::packed(ConstMatrix state, Dense& room) {
-  if (state.empty()) return nullptr;
-  for (Index cell = 0; cell < shape_.cells(); ++cell) {
-    store(state.col_range({cell * shape_.hidden, shape_.hidden}), room, cell * state.rows * shape_.hidden);
+void CudaGru::pack(ConstMatrix state, Dense& room) {
+  for (Index cell = 0; !state.empty() && cell < shape_.cells(); ++cell) {
+    const ConstMatrix own = state.col_range({cell * shape_.hidden, shape_.hidden});
+    queue_.copy({own, in_room(room, cell * own.size(), own)});
   }
-  return room.data();
 }
 
 void CudaGru::unpack(const Dense& room, Matrix state) {
   for (Index cell = 0; !state.empty() && cell < shape_.cells(); ++cell) {
-    fetch(room, cell * state.rows * shape_.hidden, state.col_range({cell * shape_.hidden, shape_.hidden}));
+    const Matrix own = state.col_range({cell * shape_.hidden, shape_.hidden});
+    queue_.copy({in_room(room, cell * own.size(), own), own});
   }
 }
 
-void CudaGru::set_key(const GruForward& pass) {
-  key_.assign(1, pass.lanes);
-  add_to_key({pass.input, pass.output, pass.initial_state, pass.final_state}, key_);
-  add_to_key(pass.weights, key_);
-  for (const Dense* own : {&work_, &reserve_, &initial_, &final_, &initial_gradient_, &input_, &output_,
-                           &input_gradient_, &output_gradient_})
-    key_.push_back(number_of(own->data()));
+CudaGru::Addresses CudaGru::addresses_for(const GruForward& pass) {
+  return {.input = source(pass.input, input_),
+          .output = target(pass.output, output_),
+          .initial = unless_absent(pass.initial_state, initial_),
+          .final = unless_absent(pass.final_state, final_),
+          .weights = weights_.data(),
+          .work = work_.data(),
+          .reserve = batch_->reserve_bytes == 0 ? nullptr : reserve_.data()};
 }
 
+void CudaGru::call_forward(const Addresses& at, bool fits_a_graph) {
+  const auto run = [at, batch = batch_, cudnn = cudnn_,
+                    weight_bytes = weight_bytes_](cudaStream_t /*stream*/) {
+    const Sequences& sequences = batch->sequences;
+    check(
+        cudnnRNNForward(cudnn, batch->network->rnn.get(),
+                        batch->training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE, nullptr,
+                        sequences.input.get(), at.input, sequences.output.get(), at.output,
+                        sequences.state.get(), at.initial, at.final, nullptr, nullptr, nullptr, weight_bytes,
+                        at.weights, batch->work_bytes, at.work, batch->reserve_bytes, at.reserve),
+        "cudnnRNNForward");
+  };
+  queue_.add({.launch = run, .fits_a_graph = fits_a_graph}, batch_.get(), at);
+}
+
+void CudaGru::call_backward(const Addresses& at, bool fits_a_graph) {
+  // cuDNN can only add to the weights' gradients.
+  device_.zero(weight_gradients_.view());
+  const auto run = [at, batch = batch_, cudnn = cudnn_,
+                    weight_bytes = weight_bytes_](cudaStream_t /*stream*/) {
+    const Sequences& sequences = batch->sequences;
+    cudnnRNNDescriptor_t rnn = batch->network->rnn.get();
+    check(cudnnRNNBackwardData_v8(cudnn, rnn, nullptr, sequences.output.get(), at.output, at.output_gradient,
+                                  sequences.input.get(), at.input_gradient, sequences.state.get(), at.initial,
+                                  at.final_gradient, at.initial_gradient, nullptr, nullptr, nullptr, nullptr,
+                                  weight_bytes, at.weights, batch->work_bytes, at.work, batch->reserve_bytes,
+                                  at.reserve),
+          "cudnnRNNBackwardData_v8");
+    check(cudnnRNNBackwardWeights_v8(cudnn, rnn, CUDNN_WGRAD_MODE_ADD, nullptr, sequences.input.get(),
+                                     at.input, sequences.state.get(), at.initial, sequences.output.get(),
+                                     at.output, weight_bytes, at.weight_gradients, batch->work_bytes, at.work,
+                                     batch->reserve_bytes, at.reserve),
+          "cudnnRNNBackwardWeights_v8");
+  };
+  queue_.add({.launch = run, .fits_a_graph = fits_a_graph}, batch_.get(), at);
+}
+
+// cuDNN may allocate when it first meets a shape, which a capture forbids. So in graphs, each pass first runs
+// that shape once by itself, for nothing.
 void CudaGru::forward(const GruForward& pass) {
   if (pass.lanes == 0) return;
-  stream_.make_current();
+  queue_.stream().make_current();
   describe(pass);
   make_room(pass);
-  if (!recurs(pass)) return run_forward(pass);
-  set_key(pass);
-  graphs_.run(key_, [&] { run_forward(pass); });
-}
-
-void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
-  if (!recurs(pass)) return run_backward(pass, gradients);
-  set_key(pass);
-  add_to_key({gradients.output_gradient, gradients.input_gradient, gradients.final_gradient,
-              gradients.initial_gradient},
-             key_);
-  add_to_key(gradients.weight_gradients, key_);
-  graphs_.run(key_, [&] { run_backward(pass, gradients); });
-}
-
-void CudaGru::run_forward(const GruForward& pass) {
-  for (const auto& [cell, part, floats, in_space] : runs_) {
-    store({part_of(pass.weights[cell], part) + floats.first, 1, floats.count}, weights_, in_space);
+  const std::optional<Index> version = products_.version_of(pass.weights.front().input);
+  if (std::exchange(weights_version_, version) != version || !version) {
+    for (const auto& [cell, part, floats, in_space] : runs_) {
+      const ConstMatrix weights{part_of(pass.weights[cell], part) + floats.first, 1, floats.count};
+      queue_.copy({weights, in_room(weights_, in_space, weights)});
+    }
   }
-  const auto& [sequences, training, work_bytes, reserve_bytes] = *batch_;
-  const void* input = given(pass.input, input_);
-  const void* initial = packed(pass.initial_state, initial_);
-  void* output = target(pass.output, output_);
-  void* final = room_for(pass.final_state, final_);
-  check(cudnnRNNForward(cudnn_, rnn_.get(), training ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE,
-                        nullptr, sequences.input.get(), input, sequences.output.get(), output,
-                        sequences.state.get(), initial, final, nullptr, nullptr, nullptr, weight_bytes_,
-                        weights_.data(), work_bytes, work_.data(), reserve_bytes,
-                        reserve_bytes == 0 ? nullptr : reserve_.data()),
-        "cudnnRNNForward");
-  if (narrow_) fetch(output_, 0, pass.output);
+  if (narrow_) queue_.copy({pass.input, in_room(input_, 0, pass.input)});
+  pack(pass.initial_state, initial_);
+  const Addresses at = addresses_for(pass);
+  if (recurs(pass) && queue_.makes_graphs() && !batch_->has_run) call_forward(at, false);
+  call_forward(at, recurs(pass));
+  if (narrow_) queue_.copy({in_room(output_, 0, pass.output), pass.output});
   unpack(final_, pass.final_state);
 }
 
-void CudaGru::run_backward(const GruForward& pass, const GruBackward& gradients) {
-  // cuDNN can only add to the weights' gradients.
-  device_.zero(room_of(weight_gradients_, weight_bytes_));
-  if (pass.lanes > 0) {
+void CudaGru::backward(const GruForward& pass, const GruBackward& gradients) {
+  if (pass.lanes == 0) {
+    device_.zero(room_of(weight_gradients_, weight_bytes_));
+  } else {
     expect(gradients.output_gradient.contiguous() && gradients.input_gradient.contiguous(),
            "contiguous sequences");
-    const auto& [sequences, training, work_bytes, reserve_bytes] = *batch_;
-    const void* input = narrow_ ? input_.data() : pass.input.data;
-    const void* output = narrow_ ? output_.data() : pass.output.data;
-    const void* initial = pass.initial_state.empty() ? nullptr : initial_.data();
-    const void* output_gradient = given(gradients.output_gradient, output_gradient_);
-    const void* final_gradient = packed(gradients.final_gradient, final_);
-    void* input_gradient = target(gradients.input_gradient, input_gradient_);
-    void* initial_gradient = room_for(gradients.initial_gradient, initial_gradient_);
-    check(cudnnRNNBackwardData_v8(cudnn_, rnn_.get(), nullptr, sequences.output.get(), output,
-                                  output_gradient, sequences.input.get(), input_gradient,
-                                  sequences.state.get(), initial, final_gradient, initial_gradient, nullptr,
-                                  nullptr, nullptr, nullptr, weight_bytes_, weights_.data(), work_bytes,
-                                  work_.data(), reserve_bytes, reserve_.data()),
-          "cudnnRNNBackwardData_v8");
-    check(cudnnRNNBackwardWeights_v8(cudnn_, rnn_.get(), CUDNN_WGRAD_MODE_ADD, nullptr, sequences.input.get(),
-                                     input, sequences.state.get(), initial, sequences.output.get(), output,
-                                     weight_bytes_, weight_gradients_.data(), work_bytes, work_.data(),
-                                     reserve_bytes, reserve_.data()),
-          "cudnnRNNBackwardWeights_v8");
-    if (narrow_) fetch(input_gradient_, 0, gradients.input_gradient);
+    if (narrow_)
+      queue_.copy({gradients.output_gradient, in_room(output_gradient_, 0, gradients.output_gradient)});
+    pack(gradients.final_gradient, final_gradient_);
+    Addresses at = addresses_for(pass);
+    at.output_gradient = source(gradients.output_gradient, output_gradient_);
+    at.final_gradient = unless_absent(gradients.final_gradient, final_gradient_);
+    at.input_gradient = target(gradients.input_gradient, input_gradient_);
+    at.initial_gradient = unless_absent(gradients.initial_gradient, initial_gradient_);
+    at.weight_gradients = weight_gradients_.data();
+    if (recurs(pass) && queue_.makes_graphs() && !std::exchange(batch_->has_run, true)) {
+      call_backward(at, false);
+      // That has used up the reserve space.
+      call_forward(addresses_for(pass), true);
+    }
+    call_backward(at, recurs(pass));
+    if (narrow_)
+      queue_.copy({in_room(input_gradient_, 0, gradients.input_gradient), gradients.input_gradient});
     // cuDNN does not say what it leaves there.
-    zero_padding(stream_, gradients.input_gradient, pass.lengths);
+    zero_padding(queue_, gradients.input_gradient, pass.lengths);
     unpack(initial_gradient_, gradients.initial_gradient);
   }
   for (const auto& [cell, part, floats, in_space] : runs_) {
-    fetch(weight_gradients_, in_space,
-          {part_of(gradients.weight_gradients[cell], part) + floats.first, 1, floats.count});
+    const Matrix out{part_of(gradients.weight_gradients[cell], part) + floats.first, 1, floats.count};
+    queue_.copy({in_room(weight_gradients_, in_space, out), out});
   }
 }
 

@@ -3,26 +3,31 @@
 #include <limits>
 
 #include "base/error.h"
+#include "ops/cuda/kernels.h"
 
 namespace congru::cuda {
 namespace {
 
-// Its old contents are not needed.
-Matrix matrix_in(Dense& room, Index rows, Index cols) {
-  room.resize(0, 0);
-  return room.resize(rows, cols);
-}
+// The padding starts as zeros, and stays so.
+Index stride_for(Index cols) { return round_up(cols, Products::kWidestAlignment); }
 
 }  // namespace
 
-PersistentGru::PersistentGru(Device& device, Stream& stream, const GruShape& shape, Index teams)
-    : device_(device), stream_(stream), shape_(shape), teams_(teams) {
+PersistentGru::PersistentGru(Device& device, Queue& queue, Products& products, const GruShape& shape,
+                             Index teams)
+    : device_(device), queue_(queue), products_(products), shape_(shape), teams_(teams) {
   for (Index layer = 0; layer < shape.layers; ++layer)
-    layers_.push_back({Dense(device), Dense(device), Dense(device), Dense(device)});
+    layers_.push_back({Dense(device), Dense(device), Dense(device), Dense(device), Dense(device)});
 }
 
 ConstMatrix PersistentGru::input_of(const GruForward& pass, Index layer) const {
   return layer == 0 ? pass.input : layers_[layer - 1].output.view();
+}
+
+Matrix PersistentGru::padded(Dense& buffer, Index direction, Index cols) const {
+  return buffer.view()
+      .row_range(share(buffer.rows(), shape_.directions(), direction))
+      .col_range({0, products_.padded(cols)});
 }
 
 Recurrence PersistentGru::recurrence_of(const GruForward& pass, Index layer) {
@@ -31,18 +36,20 @@ Recurrence PersistentGru::recurrence_of(const GruForward& pass, Index layer) {
   expect(rows <= std::numeric_limits<int>::max(), "fewer than 2^30 tokens in a batch");
   const Index first_cell = layer * shape_.directions();
   const auto for_backward = [&](Dense& room) {
-    return pass.training ? matrix_in(room, rows, shape_.hidden).data : nullptr;
+    return pass.training ? room.room_for(rows, stride_for(shape_.hidden)).data : nullptr;
   };
   return {.hidden = static_cast<int>(shape_.hidden),
           .directions = static_cast<int>(shape_.directions()),
           .lanes = static_cast<int>(pass.lanes),
           .steps = static_cast<int>(pass.steps()),
+          .gate_stride = static_cast<int>(stride_for(kGates * shape_.hidden)),
+          .state_stride = static_cast<int>(stride_for(shape_.hidden)),
           .weights = {pass.weights[first_cell], pass.weights[first_cell + shape_.directions() - 1]},
           .initial_state = pass.initial_state.col_range(state_of(layer)),
           .final_state = pass.final_state.col_range(state_of(layer)),
           .output = layer + 1 == shape_.layers ? pass.output.data
-                                               : matrix_in(own.output, pass.input.rows, shape_.output()).data,
-          .gates = matrix_in(own.gates, rows, kGates * shape_.hidden).data,
+                                               : own.output.room_for(pass.input.rows, shape_.output()).data,
+          .gates = own.gates.room_for(rows, stride_for(kGates * shape_.hidden)).data,
           .earlier_states = for_backward(own.earlier_states),
           .recurrent_candidates = for_backward(own.recurrent_candidates)};
 }
@@ -53,13 +60,27 @@ void PersistentGru::forward(const GruForward& pass) {
   for (Index layer = 0; layer < shape_.layers; ++layer) {
     const Recurrence recurrence = recurrence_of(pass, layer);
     const ConstMatrix input = input_of(pass, layer);
+    Layer& own = layers_[layer];
+    own.input = products_.factor(input, input.rows, own.input_room);
     for (Index direction = 0; direction < shape_.directions(); ++direction) {
-      device_.multiply({.left = input,
-                        .right = {recurrence.weights.at(direction).input, kGates * shape_.hidden, input.cols},
-                        .right_transposed = true,
-                        .out = layers_[layer].gates.view().row_range({direction * input.rows, input.rows})});
+      products_.multiply({.left = own.input,
+                          .right = products_.weight(
+                              {recurrence.weights.at(direction).input, kGates * shape_.hidden, input.cols}),
+                          .right_transposed = true,
+                          .out = padded(own.gates, direction, kGates * shape_.hidden)});
     }
-    recur_forward(stream_, recurrence, pass.lengths, teams_);
+    recur_forward(queue_, recurrence, pass.lengths, teams_);
+  }
+}
+
+void PersistentGru::copy_bias_gradients(ConstMatrix parts, std::span<const GruCell<float>> cells) {
+  const Index width = kGates * shape_.hidden;
+  const Matrix sums = bias_sums_.room_for(2 * std::ssize(cells), width);
+  sum_columns(queue_, parts, sums.data, Write::kAssign);
+  Index row = 0;
+  for (const GruCell<float>& cell : cells) {
+    for (float* const bias : {cell.input_bias, cell.recurrent_bias})
+      queue_.copy({sums.row_range({row++, 1}), Matrix{bias, 1, width}});
   }
 }
 
@@ -76,39 +97,42 @@ void PersistentGru::backward(const GruForward& pass, const GruBackward& gradient
   }
   expect(gradients.output_gradient.contiguous(), "contiguous sequences");
   const Index rows = pass.input.rows;
-  const Matrix recurrent_gradients = matrix_in(recurrent_gradients_, shape_.directions() * rows, width);
-  const Matrix bias_parts = matrix_in(bias_parts_, shape_.directions() * pass.lanes, 2 * width);
-  const Matrix between_layers = matrix_in(between_layers_, shape_.layers > 1 ? rows : 0, shape_.output());
+  const Matrix recurrent_gradients =
+      recurrent_gradients_.room_for(shape_.directions() * rows, stride_for(width));
+  const Matrix bias_parts = bias_parts_.room_for(pass.lanes, shape_.directions() * 2 * width);
+  const Matrix between_layers = between_layers_.room_for(shape_.layers > 1 ? rows : 0, shape_.output());
   for (Index layer = shape_.layers - 1; layer >= 0; --layer) {
     const Recurrence recurrence = recurrence_of(pass, layer);
     recur_backward(
-        stream_, recurrence,
+        queue_, recurrence,
         {.output = layer + 1 == shape_.layers ? gradients.output_gradient.data : between_layers.data,
          .final_state = gradients.final_gradient.col_range(state_of(layer)),
          .initial_state = gradients.initial_gradient.col_range(state_of(layer)),
          .recurrent_gates = recurrent_gradients.data,
          .bias_parts = bias_parts.data},
         pass.lengths, teams_);
-    const ConstMatrix input = input_of(pass, layer);
+    const auto cells = gradients.weight_gradients.subspan(layer * shape_.directions(), shape_.directions());
+    copy_bias_gradients(bias_parts, cells);
+    Layer& own = layers_[layer];
+    const Index inputs = shape_.input_of(layer);
     for (Index direction = 0; direction < shape_.directions(); ++direction) {
-      const GruCell<float>& out = gradients.weight_gradients[layer * shape_.directions() + direction];
-      const Range own_rows{direction * rows, rows};
-      const ConstMatrix gate_gradients = layers_[layer].gates.view().row_range(own_rows);
-      device_.multiply({.left = gate_gradients,
-                        .right = {recurrence.weights.at(direction).input, width, input.cols},
-                        .out = layer == 0 ? gradients.input_gradient : between_layers,
-                        .write = direction == 0 ? Write::kAssign : Write::kAdd});
-      device_.multiply({.left = gate_gradients,
-                        .left_transposed = true,
-                        .right = input,
-                        .out = {out.input, width, input.cols}});
-      device_.multiply({.left = recurrent_gradients.row_range(own_rows),
-                        .left_transposed = true,
-                        .right = layers_[layer].earlier_states.view().row_range(own_rows),
-                        .out = {out.recurrent, width, shape_.hidden}});
-      const ConstMatrix parts = bias_parts.row_range({direction * pass.lanes, pass.lanes});
-      device_.sum_columns(parts.col_range({0, width}), out.input_bias, Write::kAssign);
-      device_.sum_columns(parts.col_range({width, width}), out.recurrent_bias, Write::kAssign);
+      const Values of_inputs = products_.factor(padded(own.gates, direction, width), rows, factor_rooms_[0]);
+      const Values of_states =
+          products_.factor(padded(recurrent_gradients_, direction, width), rows, factor_rooms_[1]);
+      const Values states =
+          products_.factor(padded(own.earlier_states, direction, shape_.hidden), rows, factor_rooms_[2]);
+      products_.multiply({.left = of_inputs,
+                          .right = products_.weight({recurrence.weights.at(direction).input, width, inputs}),
+                          .out = layer == 0 ? gradients.input_gradient : between_layers,
+                          .write = direction == 0 ? Write::kAssign : Write::kAdd});
+      products_.multiply({.left = of_inputs,
+                          .left_transposed = true,
+                          .right = own.input,
+                          .out = {cells[direction].input, width, inputs}});
+      products_.multiply({.left = of_states,
+                          .left_transposed = true,
+                          .right = states,
+                          .out = {cells[direction].recurrent, width, shape_.hidden}});
     }
   }
 }

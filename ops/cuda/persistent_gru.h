@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "ops/cuda/products.h"
 #include "ops/cuda/recurrence.h"
-#include "ops/dense.h"
 
 namespace congru::cuda {
 
@@ -13,7 +13,7 @@ namespace congru::cuda {
 class PersistentGru final : public Gru {
  public:
   // `teams` is from `resident_teams`, and not 0.
-  PersistentGru(Device& device, Stream& stream, const GruShape& shape, Index teams);
+  PersistentGru(Device& device, Queue& queue, Products& products, const GruShape& shape, Index teams);
 
   void forward(const GruForward& pass) override;
   void backward(const GruForward& pass, const GruBackward& gradients) override;
@@ -25,20 +25,28 @@ class PersistentGru final : public Gru {
     Dense earlier_states;
     Dense recurrent_candidates;
     Dense output;  // The last layer writes to the pass's own.
+    Dense input_room;
+    Values input;  // As the products read it.
   };
 
   // Sizes the layer's buffers for that pass.
   Recurrence recurrence_of(const GruForward& pass, Index layer);
   ConstMatrix input_of(const GruForward& pass, Index layer) const;
+  // One direction's rows of a buffer that has `cols` real columns, with the padding that products want.
+  Matrix padded(Dense& buffer, Index direction, Index cols) const;
+  void copy_bias_gradients(ConstMatrix parts, std::span<const GruCell<float>> cells);
   Range state_of(Index layer) const { return {layer * shape_.output(), shape_.output()}; }
 
   Device& device_;
-  Stream& stream_;
+  Queue& queue_;
+  Products& products_;
   GruShape shape_;
   Index teams_;
   std::vector<Layer> layers_;
   Dense recurrent_gradients_{device_};
   Dense bias_parts_{device_};
+  Dense bias_sums_{device_};
+  std::array<Dense, 3> factor_rooms_{Dense(device_), Dense(device_), Dense(device_)};
   Dense between_layers_{device_};  // The gradient there.
 };
 

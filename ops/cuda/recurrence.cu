@@ -5,8 +5,6 @@
 namespace congru::cuda {
 namespace {
 
-constexpr int kQuad = 4;  // Floats in one load from shared memory.
-
 // Where the thread's lane is in the layer's buffers. A thread without gates has a length of 0.
 struct Lane {
   template <class Team>
@@ -29,10 +27,10 @@ __device__ int row_of(const Recurrence& layer, const Team& team, int length, int
   return (team.direction() == 1 && step < length ? length - 1 - step : step) * layer.lanes + team.lane();
 }
 
-// The thread's place in a buffer that has `parts` times the hidden units in a row, for each direction.
+// The thread's place in a buffer that has rows of that stride for each direction.
 template <class Team>
-__device__ Index place_of(const Recurrence& layer, const Team& team, int row, int parts) {
-  return Index{team.direction() * layer.steps * layer.lanes + row} * (parts * layer.hidden) + team.unit();
+__device__ Index place_of(const Recurrence& layer, const Team& team, int row, int stride) {
+  return Index{team.direction() * layer.steps * layer.lanes + row} * stride + team.unit();
 }
 
 template <class Team>
@@ -150,7 +148,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   for (int step = 0; step < lane.team_length; ++step) {
     const bool active = step < lane.length;
     const int row = row_of(layer, team, lane.length, step);
-    float* const own_gates = layer.gates + place_of(layer, team, row, kGates);
+    float* const own_gates = layer.gates + place_of(layer, team, row, layer.gate_stride);
     // Early, so that it arrives while the products are computed.
     const Gates input = active ? load_gates(own_gates, hidden) : Gates{};
     if (step > 0) team.receive(step - 1);
@@ -179,8 +177,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
     layer.output[output_place_of(layer, team, row)] = state;
     if (layer.earlier_states == nullptr) continue;
     store_gates(gates, own_gates, hidden);
-    layer.earlier_states[place_of(layer, team, row, 1)] = earlier;
-    layer.recurrent_candidates[place_of(layer, team, row, 1)] = recurrent.candidate;
+    layer.earlier_states[place_of(layer, team, row, layer.state_stride)] = earlier;
+    layer.recurrent_candidates[place_of(layer, team, row, layer.state_stride)] = recurrent.candidate;
   }
 
   if (lane.length == 0) return;
@@ -189,7 +187,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   for (int step = lane.length; step < layer.steps; ++step) {
     const int row = row_of(layer, team, lane.length, step);
     layer.output[output_place_of(layer, team, row)] = 0;
-    if (layer.earlier_states != nullptr) layer.earlier_states[place_of(layer, team, row, 1)] = 0;
+    if (layer.earlier_states != nullptr)
+      layer.earlier_states[place_of(layer, team, row, layer.state_stride)] = 0;
   }
 }
 
@@ -223,13 +222,13 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   const auto saved_at = [&](int step) {
     if (step < 0 || step >= lane.length) return SavedStep{};
     const int row = row_of(layer, team, lane.length, step);
-    return SavedStep{load_gates(layer.gates + place_of(layer, team, row, kGates), hidden),
-                     layer.recurrent_candidates[place_of(layer, team, row, 1)],
-                     layer.earlier_states[place_of(layer, team, row, 1)],
+    return SavedStep{load_gates(layer.gates + place_of(layer, team, row, layer.gate_stride), hidden),
+                     layer.recurrent_candidates[place_of(layer, team, row, layer.state_stride)],
+                     layer.earlier_states[place_of(layer, team, row, layer.state_stride)],
                      gradients.output[output_place_of(layer, team, row)]};
   };
   const auto write_gradients = [&](int step, Gates input, Gates recurrent) {
-    const Index place = place_of(layer, team, row_of(layer, team, lane.length, step), kGates);
+    const Index place = place_of(layer, team, row_of(layer, team, lane.length, step), layer.gate_stride);
     store_gates(input, layer.gates + place, hidden);
     store_gates(recurrent, gradients.recurrent_gates + place, hidden);
   };
@@ -285,7 +284,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   if (!gradients.initial_state.empty())
     gradients.initial_state.row(team.lane())[team.direction() * hidden + team.unit()] = state_gradient;
   float* const bias_part =
-      gradients.bias_parts + Index{team.direction() * layer.lanes + team.lane()} * (2 * kGates * hidden);
+      gradients.bias_parts + Index{team.lane() * layer.directions + team.direction()} * (2 * kGates * hidden);
   for (int which = 0; which < 2; ++which)
     store_gates(load_gates(bias_sums(which), kWarp), bias_part + which * kGates * hidden + team.unit(),
                 hidden);
@@ -298,7 +297,7 @@ bool needs_cluster(Index hidden) { return tiles_of(hidden) > kMostTilesInBlock; 
 // The launch of that many teams for each direction.
 class TeamLaunch {
  public:
-  TeamLaunch(const Stream& stream, Index hidden, Index teams, Index directions) {
+  TeamLaunch(cudaStream_t stream, Index hidden, Index teams, Index directions) {
     const unsigned tiles = tiles_of(hidden);
     const unsigned blocks = needs_cluster(hidden) ? tiles : 1;
     cluster_.id = cudaLaunchAttributeClusterDimension;
@@ -306,7 +305,7 @@ class TeamLaunch {
     config_ = {dim3(static_cast<unsigned>(teams) * blocks, static_cast<unsigned>(directions)),
                dim3(kWarp, tiles, tiles / blocks),
                0,
-               stream.get(),
+               stream,
                &cluster_,
                needs_cluster(hidden) ? 1U : 0U};
   }
@@ -321,16 +320,37 @@ class TeamLaunch {
 
 // As few lanes in a team as let all teams run at once, since each lane makes a step longer.
 template <class Kernel, class... Arguments>
-void launch_teams(Stream& stream, Kernel kernel, Ids lengths, Index teams, const Recurrence& layer,
+void launch_teams(Queue& queue, Kernel kernel, Ids lengths, Index teams, const Recurrence& layer,
                   const Arguments&... arguments) {
   const Index most = std::min<Index>(kMostTeamLanes, tiles_of(layer.hidden));
   const Index team_lanes =
       std::min(most, divide_up(layer.lanes, std::max<Index>(1, teams / layer.directions)));
-  const Index* const staged = lengths.empty() ? nullptr : stream.stage(lengths);
-  const TeamLaunch launch(stream, layer.hidden, divide_up(layer.lanes, team_lanes), layer.directions);
-  check(
-      cudaLaunchKernelEx(launch.config(), kernel, layer, arguments..., staged, static_cast<int>(team_lanes)),
-      "the persistent GRU kernel");
+  // The weights leave no registers for staged arguments, so a graph holds these.
+  const Index* const staged = queue.stage_fixed(lengths).data;
+  const auto run = [=](cudaStream_t stream) {
+    const TeamLaunch launch(stream, layer.hidden, divide_up(layer.lanes, team_lanes), layer.directions);
+    check(cudaLaunchKernelEx(launch.config(), kernel, layer, arguments..., staged,
+                             static_cast<int>(team_lanes)),
+          "the persistent GRU kernel");
+  };
+  queue.add({run}, kernel, layer, arguments..., staged, team_lanes);
+}
+
+Index multiprocessors_of(const Stream& stream) {
+  int count = 0;
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, stream.ordinal()),
+        "cudaDeviceGetAttribute");
+  return count;
+}
+
+template <class Kernel>
+Index resident_blocks(const Stream& stream, Index hidden, Kernel kernel) {
+  const unsigned tiles = tiles_of(hidden);
+  int each = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, reinterpret_cast<const void*>(kernel),
+                                                      static_cast<int>(tiles * tiles * kWarp), 0),
+        "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
+  return multiprocessors_of(stream) * each;
 }
 
 template <class Kernel>
@@ -343,7 +363,7 @@ Index resident_clusters(const Stream& stream, Index hidden, Kernel kernel) {
   check(cudaFuncSetAttribute(function, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
         "cudaFuncSetAttribute");
   int clusters = 0;
-  if (cudaOccupancyMaxActiveClusters(&clusters, function, TeamLaunch(stream, hidden, 1, 1).config()) ==
+  if (cudaOccupancyMaxActiveClusters(&clusters, function, TeamLaunch(stream.get(), hidden, 1, 1).config()) ==
       cudaSuccess)
     return clusters;
   // This GPU has no clusters of that size.
@@ -361,21 +381,26 @@ Index resident_teams(const Stream& stream, Index hidden) {
     return std::min(resident_clusters(stream, hidden, forward_steps<true>),
                     resident_clusters(stream, hidden, backward_steps<true>));
   }
-  int multiprocessors = 0;
-  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, stream.ordinal()),
-        "cudaDeviceGetAttribute");
-  // Registers limit a multiprocessor to kMostWarps warps, and shared memory to about four blocks.
-  return Index{multiprocessors} * std::min(4U, kMostWarps / (tiles * tiles));
+  return std::min(resident_blocks(stream, hidden, forward_steps<false>),
+                  resident_blocks(stream, hidden, backward_steps<false>));
 }
 
-void recur_forward(Stream& stream, const Recurrence& layer, Ids lengths, Index teams) {
-  launch_teams(stream, needs_cluster(layer.hidden) ? forward_steps<true> : forward_steps<false>, lengths,
+// This kernel uses no tensor cores, so it wins only while a time step is too small to keep the GPU busy. The
+// limit is an estimate: about four waves of full teams, or 2,014 lanes of 128 units on an H100.
+Index most_persistent_lanes(const Stream& stream, const GruShape& shape) {
+  constexpr Index kPairsOfUnitsEachMultiprocessor = 250'000;
+  const Index units = Index{tiles_of(shape.hidden)} * kWarp;
+  return multiprocessors_of(stream) * kPairsOfUnitsEachMultiprocessor / (shape.directions() * units * units);
+}
+
+void recur_forward(Queue& queue, const Recurrence& layer, Ids lengths, Index teams) {
+  launch_teams(queue, needs_cluster(layer.hidden) ? forward_steps<true> : forward_steps<false>, lengths,
                teams, layer);
 }
 
-void recur_backward(Stream& stream, const Recurrence& layer, const RecurrenceGradients& gradients,
-                    Ids lengths, Index teams) {
-  launch_teams(stream, needs_cluster(layer.hidden) ? backward_steps<true> : backward_steps<false>, lengths,
+void recur_backward(Queue& queue, const Recurrence& layer, const RecurrenceGradients& gradients, Ids lengths,
+                    Index teams) {
+  launch_teams(queue, needs_cluster(layer.hidden) ? backward_steps<true> : backward_steps<false>, lengths,
                teams, layer, gradients);
 }
 

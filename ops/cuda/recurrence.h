@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/cuda/stream.h"
+#include "ops/cuda/queue.h"
 #include "ops/gru.h"
 
 // The persistent kernels: all time steps of one GRU layer in one launch, with the recurrent weights in
@@ -17,6 +17,8 @@ struct Recurrence {
   int directions = 1;
   int lanes = 0;
   int steps = 0;
+  int gate_stride = 0;                            // Of the buffers with 3 * hidden columns.
+  int state_stride = 0;                           // Of those with `hidden`.
   std::array<GruCell<const float>, 2> weights{};  // By direction.
   ConstMatrix initial_state;                      // [lanes, directions * hidden], or absent for zeros.
   Matrix final_state;                             // Likewise, or absent.
@@ -34,7 +36,7 @@ struct RecurrenceGradients {
   ConstMatrix final_state;  // May be absent.
   Matrix initial_state;     // Likewise.
   // Results for each direction: the gradients of the state's products, [rows, 3 * hidden], and each lane's
-  // part of the gradients of the two biases, [lanes, 6 * hidden].
+  // part of the gradients of the biases, [lanes, directions * 6 * hidden].
   float* recurrent_gates = nullptr;
   float* bias_parts = nullptr;
 };
@@ -43,9 +45,12 @@ struct RecurrenceGradients {
 // takes a few lanes through all their steps. 0 means that the GPU cannot run such a layer.
 Index resident_teams(const Stream& stream, Index hidden);
 
+// Beyond this many lanes, cuDNN should be faster.
+Index most_persistent_lanes(const Stream& stream, const GruShape& shape);
+
 // `lengths` is as in GruForward, and `teams` is from `resident_teams`. Results are zero at padding.
-void recur_forward(Stream& stream, const Recurrence& layer, Ids lengths, Index teams);
-void recur_backward(Stream& stream, const Recurrence& layer, const RecurrenceGradients& gradients,
-                    Ids lengths, Index teams);
+void recur_forward(Queue& queue, const Recurrence& layer, Ids lengths, Index teams);
+void recur_backward(Queue& queue, const Recurrence& layer, const RecurrenceGradients& gradients, Ids lengths,
+                    Index teams);
 
 }  // namespace congru::cuda

@@ -6,76 +6,79 @@
 namespace congru::cuda {
 namespace {
 
-__device__ void put(float value, float& to, Write write) { to = write == Write::kAdd ? to + value : value; }
+struct ColumnSums {
+  ConstMatrix in;
+  float* sums;
+  Write write;
+};
 
-// A block takes a warp's width of columns, and its warps take turns at the rows.
-__global__ void column_sums(ConstMatrix in, float* sums, Write write) {
+// A block takes a warp's width of columns at a time, and its warps take turns at the rows.
+__global__ void __launch_bounds__(kWarp* kWarp) column_sums(Staged<ColumnSums> staged) {
   __shared__ float parts[kWarp][kWarp];
-  const Index col = Index{blockIdx.x} * kWarp + threadIdx.x;
-  float sum = 0;
-  for (Index row = threadIdx.y; col < in.cols && row < in.rows; row += kWarp) sum += in.row(row)[col];
-  parts[threadIdx.y][threadIdx.x] = sum;
-  __syncthreads();
-  if (threadIdx.y != 0 || col >= in.cols) return;
-  for (int part = 1; part < kWarp; ++part) sum += parts[part][threadIdx.x];
-  put(sum, sums[col], write);
+  const auto [in, sums, write] = *staged.data;
+  for (Index first = Index{blockIdx.x} * kWarp; first < in.cols; first += Index{gridDim.x} * kWarp) {
+    const Index col = first + threadIdx.x;
+    float sum = 0;
+    for (Index row = threadIdx.y; col < in.cols && row < in.rows; row += kWarp) sum += in.row(row)[col];
+    parts[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads();
+    if (threadIdx.y == 0 && col < in.cols) {
+      for (int part = 1; part < kWarp; ++part) sum += parts[part][threadIdx.x];
+      sums[col] = write == Write::kAdd ? sums[col] + sum : sum;
+    }
+    if (first + Index{gridDim.x} * kWarp < in.cols) __syncthreads();
+  }
 }
 
 }  // namespace
 
-void zero(Stream& stream, Matrix out) {
-  each_element(stream, out.rows, out.cols, "zero",
-               [=] __device__(Index row, Index col) { out.row(row)[col] = 0; });
-}
-
-void zero_padding(Stream& stream, Matrix sequence, Ids lengths) {
+void zero_padding(Queue& queue, Matrix sequence, Ids lengths) {
   const Index lanes = std::ssize(lengths);
   if (lanes == 0) return;
-  const Index* staged = stream.stage(lengths);
-  each_element(stream, sequence.rows, sequence.cols, "zero_padding", [=] __device__(Index row, Index col) {
-    if (row / lanes >= staged[row % lanes]) sequence.row(row)[col] = 0;
+  const Index* staged = queue.stage(lengths);
+  each_quad(queue, sequence, "zero_padding", [=] __device__(Index row, Index col) {
+    if (row / lanes >= staged[row % lanes]) put_quad({}, sequence, row, col);
   });
 }
 
-void copy(Stream& stream, ConstMatrix in, Matrix out, Write write) {
-  each_element(stream, in.rows, in.cols, "copy",
-               [=] __device__(Index row, Index col) { put(in.row(row)[col], out.row(row)[col], write); });
-}
-
-void sum_columns(Stream& stream, ConstMatrix in, float* sums, Write write) {
+void sum_columns(Queue& queue, ConstMatrix in, float* sums, Write write) {
   if (in.cols == 0) return;
-  launch(stream, "sum_columns", divide_up(in.cols, kWarp), dim3(kWarp, kWarp), column_sums, in, sums, write);
+  launch(queue, "sum_columns", any_grid(divide_up(in.cols, kWarp)), dim3(kWarp, kWarp), column_sums,
+         ColumnSums{in, sums, write});
 }
 
-void square_rows(Stream& stream, ConstMatrix in, float* squares) {
-  block_per_row(stream, in, "square_rows", [=] __device__(Index row) {
+void square_rows(Queue& queue, ConstMatrix in, float* squares) {
+  block_per_row(queue, in.rows, divide_up(in.cols, kQuad), "square_rows", [=] __device__(Index row) {
     float sum = 0;
-    for (Index col = threadIdx.x; col < in.cols; col += blockDim.x)
-      sum += in.row(row)[col] * in.row(row)[col];
+    for (Index col = threadIdx.x * kQuad; col < in.cols; col += blockDim.x * kQuad) {
+      const Quad quad = load_quad(in, row, col);
+      each_in_quad([&](int place) { sum += quad.at[place] * quad.at[place]; });
+    }
     sum = block_sum(sum);
     if (threadIdx.x == 0) squares[row] = sum;
   });
 }
 
-void gather_rows(Stream& stream, ConstMatrix table, Ids ids, Matrix out) {
-  const Index* staged = stream.stage(ids);
-  each_element(stream, out.rows, out.cols, "gather_rows",
-               [=] __device__(Index row, Index col) { out.row(row)[col] = table.row(staged[row])[col]; });
-}
-
-void scatter_rows(Stream& stream, ConstMatrix in, Ids ids, Matrix table, Write write) {
-  const Index* staged = stream.stage(ids);
-  each_element(stream, in.rows, in.cols, "scatter_rows", [=] __device__(Index row, Index col) {
-    put(in.row(row)[col], table.row(staged[row])[col], write);
+void gather_rows(Queue& queue, ConstMatrix table, Ids ids, Matrix out) {
+  const Index* staged = queue.stage(ids);
+  each_quad(queue, out, "gather_rows", [=] __device__(Index row, Index col) {
+    put_quad(load_quad(table, staged[row], col), out, row, col);
   });
 }
 
-void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix out) {
-  const auto staged = stream.stage(order, starts);
-  const Index* entries = staged[0];
-  const Index* firsts = staged[1];
-  each_element(stream, out.rows, out.cols, "merge_rows", [=] __device__(Index row, Index col) {
-    // A frequent id has thousands of entries, so their loads must overlap. They are still added in order.
+void scatter_rows(Queue& queue, ConstMatrix in, Ids ids, Matrix table, Write write) {
+  const Index* staged = queue.stage(ids);
+  each_quad(queue, in, "scatter_rows", [=] __device__(Index row, Index col) {
+    put_quad(load_quad(in, row, col), table, staged[row], col, write);
+  });
+}
+
+// A frequent id has thousands of entries, and its threads take longest. So each has only one column.
+void merge_rows(Queue& queue, ConstMatrix in, Ids order, Ids starts, Matrix out) {
+  const Index* entries = queue.stage(order);
+  const Index* firsts = queue.stage(starts);
+  each_element(queue, out, "merge_rows", [=] __device__(Index row, Index col) {
+    // Their loads overlap, but they are still added in order.
     constexpr int kTogether = 16;
     const Index end = firsts[row + 1];
     Index entry = firsts[row];
@@ -91,42 +94,39 @@ void merge_rows(Stream& stream, ConstMatrix in, Ids order, Ids starts, Matrix ou
   });
 }
 
-void add_rows(Stream& stream, ChosenRows left, ChosenRows right, Matrix out) {
-  const auto staged = stream.stage(left.rows, right.rows);
-  const Index* left_rows = staged[0];
-  const Index* right_rows = staged[1];
+void add_rows(Queue& queue, ChosenRows left, ChosenRows right, Matrix out) {
+  const Index* left_rows = queue.stage(left.rows);
+  const Index* right_rows = queue.stage(right.rows);
   const ConstMatrix one = left.values;
   const ConstMatrix other = right.values;
-  each_element(stream, out.rows, out.cols, "add_rows", [=] __device__(Index row, Index col) {
-    float sum = left_rows[row] >= 0 ? one.row(left_rows[row])[col] : other.row(right_rows[row])[col];
-    if (left_rows[row] >= 0 && right_rows[row] >= 0) sum += other.row(right_rows[row])[col];
-    out.row(row)[col] = sum;
+  each_quad(queue, out, "add_rows", [=] __device__(Index row, Index col) {
+    Quad sum =
+        left_rows[row] >= 0 ? load_quad(one, left_rows[row], col) : load_quad(other, right_rows[row], col);
+    if (left_rows[row] >= 0 && right_rows[row] >= 0) sum = sum + load_quad(other, right_rows[row], col);
+    put_quad(sum, out, row, col);
   });
 }
 
-void round_to_int8(Stream& stream, const Int8Rounding& rounding, Ids ids, Matrix values) {
-  const Index* staged = ids.empty() ? nullptr : stream.stage(ids);
-  each_element(stream, values.rows, divide_up(values.cols, kInt8Block), "round_to_int8",
-               [=] __device__(Index row, Index block) {
-                 round_block_to_int8(rounding, staged == nullptr ? 0 : staged[row], values.row(row),
-                                     values.cols, block);
-               });
+void round_to_int8(Queue& queue, const Int8Rounding& rounding, Ids ids, Matrix values) {
+  const Index* staged = queue.stage(ids);
+  each_part(queue, values, kInt8Block, "round_to_int8", [=] __device__(Index row, Index col) {
+    round_block_to_int8(rounding, staged == nullptr ? 0 : staged[row], values.row(row), values.cols,
+                        col / kInt8Block);
+  });
 }
 
-void pool(Stream& stream, const Pooling& pooling) {
-  const Index* lengths = stream.stage(pooling.lengths);
-  each_element(stream, pooling.pooled.rows, pooling.pooled.cols, "pool",
-               [=] __device__(Index lane, Index col) {
-                 pool_lane(pooling, lane, lengths[lane], {col, 1});
-               });
+void pool(Queue& queue, const Pooling& pooling) {
+  const Index* lengths = queue.stage(pooling.lengths);
+  each_element(queue, pooling.pooled, "pool", [=] __device__(Index lane, Index col) {
+    pool_lane(pooling, lane, lengths[lane], {col, 1});
+  });
 }
 
-void pool_backward(Stream& stream, const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) {
-  const Index* lengths = stream.stage(pooling.lengths);
-  each_element(stream, pooling.pooled.rows, pooling.pooled.cols, "pool_backward",
-               [=] __device__(Index lane, Index col) {
-                 unpool_lane(pooling, lane, lengths[lane], {col, 1}, pooled_gradient, sequence_gradient);
-               });
+void pool_backward(Queue& queue, const Pooling& pooling, Matrix pooled_gradient, Matrix sequence_gradient) {
+  const Index* lengths = queue.stage(pooling.lengths);
+  each_element(queue, pooling.pooled, "pool_backward", [=] __device__(Index lane, Index col) {
+    unpool_lane(pooling, lane, lengths[lane], {col, 1}, pooled_gradient, sequence_gradient);
+  });
 }
 
 }  // namespace congru::cuda

@@ -19,10 +19,10 @@ __device__ Normalizer normalizer_of(const float* logits, Index count) {
 
 }  // namespace
 
-void masked_softmax(Stream& stream, Matrix scores, Ids lengths) {
+void masked_softmax(Queue& queue, Matrix scores, Ids lengths) {
   const Index lanes = std::ssize(lengths);
-  const Index* staged = stream.stage(lengths);
-  block_per_row(stream, scores, "masked_softmax", [=] __device__(Index row) {
+  const Index* staged = queue.stage(lengths);
+  block_per_row(queue, scores.rows, scores.cols, "masked_softmax", [=] __device__(Index row) {
     float* values = scores.row(row);
     const Index length = staged[row % lanes];
     const Normalizer all = normalizer_of(values, length);
@@ -31,8 +31,8 @@ void masked_softmax(Stream& stream, Matrix scores, Ids lengths) {
   });
 }
 
-void softmax_backward(Stream& stream, ConstMatrix weights, Matrix gradient) {
-  block_per_row(stream, weights, "softmax_backward", [=] __device__(Index row) {
+void softmax_backward(Queue& queue, ConstMatrix weights, Matrix gradient) {
+  block_per_row(queue, weights.rows, weights.cols, "softmax_backward", [=] __device__(Index row) {
     float* values = gradient.row(row);
     float mean = 0;
     for (Index col = threadIdx.x; col < weights.cols; col += blockDim.x)
@@ -43,11 +43,10 @@ void softmax_backward(Stream& stream, ConstMatrix weights, Matrix gradient) {
   });
 }
 
-void masked_loss(Stream& stream, Matrix scores, Ids lengths, Ids targets, float* losses) {
-  const auto staged = stream.stage(lengths, targets);
-  const Index* own_lengths = staged[0];
-  const Index* own_targets = staged[1];
-  block_per_row(stream, scores, "masked_loss", [=] __device__(Index row) {
+void masked_loss(Queue& queue, Matrix scores, Ids lengths, Ids targets, float* losses) {
+  const Index* own_lengths = queue.stage(lengths);
+  const Index* own_targets = queue.stage(targets);
+  block_per_row(queue, scores.rows, scores.cols, "masked_loss", [=] __device__(Index row) {
     float* values = scores.row(row);
     const Normalizer all = normalizer_of(values, own_lengths[row]);
     for (Index col = threadIdx.x; col < scores.cols; col += blockDim.x) {
@@ -59,9 +58,9 @@ void masked_loss(Stream& stream, Matrix scores, Ids lengths, Ids targets, float*
 }
 
 // The block finds the row's logits in falling order, equals by column, until one no longer enters the list.
-void fold_top(Stream& stream, ConstMatrix logits, Index first_class, bool fresh, Matrix top) {
+void fold_top(Queue& queue, ConstMatrix logits, Index first_class, bool fresh, Matrix top) {
   const Index entries = top.cols / kTopColumns;
-  block_per_row(stream, logits, "fold_top", [=] __device__(Index row) {
+  block_per_row(queue, logits.rows, logits.cols, "fold_top", [=] __device__(Index row) {
     const float* values = logits.row(row);
     if (fresh && threadIdx.x == 0) clear_top(top.row(row), entries);
     float last = INFINITY;
@@ -82,9 +81,9 @@ void fold_top(Stream& stream, ConstMatrix logits, Index first_class, bool fresh,
   });
 }
 
-void fold_logits(Stream& stream, ConstMatrix logits, Index first_class, Ids targets, Matrix folds) {
-  const Index* staged = stream.stage(targets);
-  block_per_row(stream, logits, "fold_logits", [=] __device__(Index row) {
+void fold_logits(Queue& queue, ConstMatrix logits, Index first_class, Ids targets, Matrix folds) {
+  const Index* staged = queue.stage(targets);
+  block_per_row(queue, logits.rows, logits.cols, "fold_logits", [=] __device__(Index row) {
     const Normalizer part = normalizer_of(logits.row(row), logits.cols);
     if (threadIdx.x == 0) {
       fold_classes(folds.row(row), part, logits.row(row), {first_class, logits.cols}, staged[row]);

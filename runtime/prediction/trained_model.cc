@@ -32,7 +32,7 @@ ModelInfo dense_shapes(const Kind& kind, Job job, Sizes sizes) {
 std::unique_ptr<Device> open_checked_gpu(Index ordinal, const Workload& work) {
   std::unique_ptr<Device> gpu = open_gpu(ordinal);
   try {
-    check_known_answers(*gpu, Precision::kFp32, work.uses, {.shapes = work.grus.shapes});
+    check_known_answers(*gpu, Precision::kFp32, work.uses, {.shapes = work.grus.shapes}, {.graphs = false});
   } catch (const Error& error) {
     throw Error("cuda:{}: {}", ordinal, error.what());
   }

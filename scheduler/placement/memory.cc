@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ops/device.h"
+#include "ops/padding.h"
 
 namespace congru {
 namespace {
@@ -77,12 +78,15 @@ Index MemoryModel::server(Index shard) const {
 }
 
 Index MemoryModel::replica(Backend backend, Index replicas) const {
-  const Index tokens = divide_up(slice_tokens() / length(), replicas) * length();
   const bool gpu = backend == Backend::kCuda;
-  const Index logits = std::min(tokens * work_.classes, std::max(kFewestChunkTokens * work_.classes,
-                                                                 gpu ? kGpuLogitBudget : kCpuLogitBudget));
-  Index floats = tokens * work_.activation_floats.each_token + work_.activation_floats.fixed + logits +
-                 work_.evaluation_floats;
+  const Padding padding = gpu && !work_.grus.full_lanes ? Padding::kToFewSizes : Padding::kToLongest;
+  const Index tokens = divide_up(slice_tokens() / length(), replicas) * padded_size(length(), padding);
+  const Index output_weights = work_.classes * std::max(job_.model.hidden, job_.model.embedding);
+  const Index budget = gpu ? gpu_logit_budget(output_weights) : kCpuLogitBudget;
+  const Index chunk_tokens = std::max(kFewestChunkTokens, budget / std::max<Index>(1, work_.classes));
+  const Index logits = padded_size(std::min(tokens, chunk_tokens), padding) * work_.classes;
+  const Index activations = tokens * work_.activation_floats.each_token + work_.activation_floats.fixed;
+  Index floats = activations + logits + work_.evaluation_floats;
   // Every replica's rows, gathered and merged.
   if (replicas > 1) floats += 3 * (rows_of(slice_tokens()) + replicas * work_.row_floats.fixed);
   if (job_.cluster.servers == 0) {
@@ -96,12 +100,12 @@ Index MemoryModel::replica(Backend backend, Index replicas) const {
     floats += (2 + ends * partial_sums(run)) * all_.dense +
               2 * (run > 1 ? 1 + run : 1) * std::min(rows_of(slice_tokens()), all_.tables);
   }
-  // cuDNN keeps its own copy of the GRU's weights and of their gradient.
-  if (gpu) floats += 2 * work_.gru_floats;
+  // A GPU's products take padded copies of their factors and results, and cuDNN its own of the weights.
+  if (gpu) floats += activations / 2 + 2 * (output_weights + work_.gru_floats);
   // The partial sums of the output bias's gradient.
-  if (gpu) floats += logits / 4;
-  // Both factors of a product are copied, at half their size.
-  if (job_.train.precision == Precision::kBf16) floats += (logits + work_.classes * job_.model.hidden) / 2;
+  if (gpu) floats += std::min(logits / 4, std::max<Index>(1 << 22, 256 * work_.classes));
+  // The logits' gradient and the weights are copied, at half their size.
+  if (job_.train.precision == Precision::kBf16) floats += (logits + (gpu ? 0 : output_weights)) / 2;
   return floats * kFloatBytes + (gpu ? kCudaDeviceBytes : 0);
 }
 

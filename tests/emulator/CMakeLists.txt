@@ -9,7 +9,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated)
 
 add_library(congru_emulator SHARED
   block_runner.cc cluster.cc cublas.cc cudnn_objects.cc cudnn_rnn.cc exchange.cc kernels.cc machine.cc memory.cc nccl.cc
-  numbers.cc nvml.cc reference_gru.cc runtime.cc settings.cc streams.cc)
+  numbers.cc nvml.cc occupancy.cc reference_gru.cc runtime.cc settings.cc streams.cc)
 target_include_directories(congru_emulator SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(congru_emulator
@@ -25,7 +25,7 @@ endforeach()
 # Has the host compiler take these .cu files. See kernel_language.h.
 function(congru_emulate_kernels)
   set(options -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernel_language.h -Wno-unknown-pragmas -fno-plt
-    -fno-sanitize=address -fsanitize=kernel-address -fsanitize-recover=kernel-address
+    -fno-sanitize=address -fsanitize=kernel-address,alignment -fsanitize-recover=kernel-address
     --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${options}")
 endfunction()

@@ -50,6 +50,13 @@ struct Operand {
     require(address_of(data) % bytes_of(format()) == 0, "{} is misaligned", name);
   }
 
+  // The conditions of "Tensor Core Usage" in cuBLAS's manual, for each matrix of the batch.
+  bool suits_tensor_cores() const {
+    const auto size = static_cast<long long>(bytes_of(format()));
+    return address_of(data) % 16 == 0 && rows * size % 16 == 0 && leading * size % 16 == 0 &&
+           stride * size % 16 == 0;
+  }
+
   std::span<std::byte> column(int batch, int col) const {
     const auto size = static_cast<long long>(bytes_of(format()));
     const auto* const first = static_cast<const std::byte*>(data);
@@ -85,6 +92,8 @@ struct BatchedProduct {
   Format factors = Format::kFloat;
 
   void run() const {
+    if (!a.suits_tensor_cores() || !b.suits_tensor_cores() || !c.suits_tensor_cores())
+      ++machine().gpus[machine().running.gpu].counts.misaligned_products;
     const float error = machine().strikes(Fault::kWrongProduct, machine().running.gpu) ? 0.5F : 1;
     for (int batch = 0; batch < batches; ++batch) {
       std::vector<float> result =

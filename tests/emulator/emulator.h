@@ -17,7 +17,10 @@ namespace congru::emulator {
 
 // What a program has asked of one GPU.
 struct Counts {
-  std::int64_t launches = 0;  // Kernels, library calls, graphs, and copies or fills within the GPU.
+  std::int64_t launches = 0;        // Kernels, library calls, graphs, and copies or fills within the GPU.
+  std::int64_t work_in_graphs = 0;  // What the graphs' launches have held.
+  // Products that miss one of cuBLAS's conditions for its tensor-core kernels, as often as they are run.
+  std::int64_t misaligned_products = 0;
   std::int64_t uploads = 0;
   std::int64_t upload_bytes = 0;
   std::int64_t downloads = 0;

@@ -1,7 +1,8 @@
 #pragma once
 
 // What nvcc adds to C++, for the host compiler. The build puts this in front of each .cu file, and compiles
-// those with GCC's -fsanitize=kernel-address, which makes each load and store call a function below.
+// those with GCC's -fsanitize=kernel-address, which makes each load and store call a function below, and
+// with -fsanitize=alignment.
 
 #include <cuda_runtime.h>
 
@@ -9,6 +10,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "ops/cuda/staged.h"
 #include "tests/emulator/kernels.h"
 
 namespace congru::emulator {
@@ -31,6 +33,16 @@ struct Arguments<First, Rest...> {
   Arguments<Rest...> rest;
 };
 
+StagedArguments staged_in(const auto&... /*arguments*/) { return {}; }
+template <class T>
+StagedArguments staged_in(const cuda::Staged<T>& staged) {
+  const auto clear = [](std::span<std::byte> bytes) {
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof(T))
+      __builtin_clear_padding(reinterpret_cast<T*>(&bytes[at]));
+  };
+  return {staged.count * sizeof(T), clear};
+}
+
 template <class... Parameters, class... Given>
 cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Parameters...),
                           Given&&... given) {
@@ -43,9 +55,11 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Par
   const auto invoke = [](void (*erased)(), const void* arguments) __attribute__((no_sanitize_address)) {
     static_cast<const Packed*>(arguments)->apply(reinterpret_cast<void (*)(Parameters...)>(erased));
   };
-  return launch(
-      *config,
-      {&typeid(function), reinterpret_cast<void (*)()>(function), invoke, {bytes.begin(), bytes.end()}});
+  return launch(*config, {&typeid(function),
+                          reinterpret_cast<void (*)()>(function),
+                          invoke,
+                          {bytes.begin(), bytes.end()},
+                          staged_in(given...)});
 }
 
 }  // namespace congru::emulator
@@ -59,6 +73,7 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*function)(Par
 #undef __shared__
 #define __shared__ static
 #define __launch_bounds__(...)
+#define __builtin_assume(...)
 
 inline void __syncthreads() { congru::emulator::block_barrier(); }
 
@@ -101,6 +116,9 @@ CONGRU_ACCESS_HOOKS(4, (void* address), 4)
 CONGRU_ACCESS_HOOKS(8, (void* address), 8)
 CONGRU_ACCESS_HOOKS(16, (void* address), 16)
 CONGRU_ACCESS_HOOKS(N, (void* address, long size), size)
+CONGRU_HOOK __ubsan_handle_type_mismatch_v1(void* /*place*/, void* address) {
+  congru::emulator::report_misaligned(reinterpret_cast<std::uintptr_t>(address));
+}
 CONGRU_HOOK __asan_handle_no_return() {}
 CONGRU_HOOK __asan_before_dynamic_init(const void*) {}
 CONGRU_HOOK __asan_after_dynamic_init() {}

@@ -11,6 +11,7 @@
 #include "tests/emulator/block_runner.h"
 #include "tests/emulator/cluster.h"
 #include "tests/emulator/machine.h"
+#include "tests/emulator/occupancy.h"
 
 namespace congru::emulator {
 namespace {
@@ -37,6 +38,7 @@ struct RunningKernel {
   dim3 grid_size;
   dim3 block_size;
   Region library;  // Which has the kernel's constants and its shared memory.
+  Region staged;   // Its arguments, if they are in the GPU's memory.
   std::vector<Given> given;
   Cluster cluster;
   uint3 block_index{};  // Of the cluster's first.
@@ -85,15 +87,31 @@ std::vector<Given> translate_pointers(std::span<std::byte> arguments) {
   return given;
 }
 
+// Makes the kernel read a copy of its staged arguments, whose pointers can be translated.
+std::vector<std::byte> take_staged(const Kernel& kernel, std::span<std::byte> arguments) {
+  const void* address = nullptr;
+  if (kernel.staged.bytes == 0) return {};
+  std::memcpy(&address, arguments.data(), sizeof address);
+  require(address_of(address) % 16 == 0, "the staged arguments are misaligned");
+  const std::span<std::byte> staged = machine().contents(address, kernel.staged.bytes, "the arguments");
+  std::vector<std::byte> copy(staged.begin(), staged.end());
+  kernel.staged.clear_padding(copy);
+  address = copy.data();
+  std::memcpy(arguments.data(), &address, sizeof address);
+  return copy;
+}
+
 void run_grid(dim3 grid, unsigned cluster, dim3 block, const Kernel& kernel) {
   // NOLINTNEXTLINE(*-non-const-global-variables): NVIDIA's interfaces keep their state in the process.
   static auto* const runner = new BlockRunner;
   std::vector<std::byte> arguments = kernel.arguments;
+  std::vector<std::byte> staged = take_staged(kernel, arguments);
   RunningKernel running{*runner,
                         grid,
                         block,
                         library_around(reinterpret_cast<std::uintptr_t>(kernel.function)),
-                        translate_pointers(arguments),
+                        {address_of(staged.data()), staged.size()},
+                        translate_pointers(staged.empty() ? arguments : staged),
                         Cluster(*runner, cluster)};
   const std::function<void()> body = [&] { kernel.invoke(kernel.function, arguments.data()); };
   const std::int64_t blocks = std::int64_t{grid.x} * grid.y * grid.z;
@@ -170,7 +188,18 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
 cudaError_t cudaOccupancyMaxActiveClusters(int* clusters, const void* function,
                                            const cudaLaunchConfig_t* config) {
   const Call call;
-  *clusters = kMultiprocessors / static_cast<int>(cluster_size(*config, function));
+  const dim3 block = config->blockDim;
+  *clusters = resident_clusters(machine().settings, static_cast<int>(block.x * block.y * block.z),
+                                static_cast<int>(cluster_size(*config, function)));
+  return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* /*function*/, int threads,
+                                                          std::size_t dynamic_bytes) {
+  const Call call;
+  machine().current_gpu();
+  require(dynamic_bytes == 0, "dynamic shared memory is not emulated");
+  *blocks = blocks_each_multiprocessor(machine().settings, threads);
   return cudaSuccess;
 }
 
@@ -227,9 +256,15 @@ std::uint64_t warp_exchange(unsigned members, std::uint64_t value, int lane_mask
   return kernel_of_this_thread().runner.exchange(members, value, lane_mask);
 }
 
+// The contents of an allocation are aligned to 16 bytes, as its address is.
+void report_misaligned(std::uintptr_t address) {
+  misuse(fmt::format("thread ({}, {}) of block {} uses a misaligned address, {} bytes past a multiple of 16",
+                     thread_index().x, thread_index().y, block_index().x, address % 16));
+}
+
 void check_access(std::uintptr_t address, std::size_t size) {
   RunningKernel* const kernel = running_kernel();
-  if (kernel == nullptr || kernel->runner.is_on_own_stack(address) ||
+  if (kernel == nullptr || kernel->runner.is_on_own_stack(address) || kernel->staged.holds(address, size) ||
       kernel->cluster.is_own_memory(address, size))
     return;
   for (Given& one : kernel->given) {

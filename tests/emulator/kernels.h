@@ -12,12 +12,20 @@
 
 namespace congru::emulator {
 
+// What a kernel's argument points to, if that is a cuda::Staged.
+struct StagedArguments {
+  std::size_t bytes = 0;
+  // What is left in padding could make a word look like a pointer.
+  void (*clear_padding)(std::span<std::byte>) = nullptr;
+};
+
 struct Kernel {
   const std::type_info* signature;  // Its lambda's type tells where it comes from.
   void (*function)();
   // Calls `function` with the arguments.
   void (*invoke)(void (*function)(), const void* arguments);
   std::vector<std::byte> arguments;  // With zeros in all padding.
+  StagedArguments staged;
 };
 
 cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel);
@@ -43,5 +51,6 @@ void wait_for_phase(std::uint64_t& mbarrier, int phase);
 void send_to_block(int block, float value, float& place, std::uint64_t& mbarrier);
 // Before each load and store. Outside a kernel it does nothing.
 void check_access(std::uintptr_t address, std::size_t size);
+[[noreturn]] void report_misaligned(std::uintptr_t address);
 
 }  // namespace congru::emulator

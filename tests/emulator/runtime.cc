@@ -181,7 +181,7 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int gpu
   const Call call;
   if (const cudaError_t status = check_ordinal(gpu)) return status;
   require(attribute == cudaDevAttrMultiProcessorCount, "this attribute is not emulated");
-  *value = kMultiprocessors;
+  *value = machine().settings.multiprocessors;
   return cudaSuccess;
 }
 
@@ -383,6 +383,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
   Counts& counts = machine().gpus[stream.gpu].counts;
   ++counts.launches;
   ++counts.graph_launches;
+  counts.work_in_graphs += std::ssize(graph.work);
   const bool drops_last = machine().strikes(Fault::kWrongReplay, stream.gpu) && !graph.work.empty();
   for (const Work& work : std::span(graph.work).first(graph.work.size() - (drops_last ? 1 : 0)))
     machine().enqueue(stream, work, nullptr);

@@ -60,6 +60,7 @@ Settings parse_settings(std::string_view text) {
   const std::map<std::string, int*> numbers{{"gpus", &settings.gpus},
                                             {"memory_mib", &settings.memory_mib},
                                             {"architecture", &settings.architecture},
+                                            {"multiprocessors", &settings.multiprocessors},
                                             {"driver", &settings.driver},
                                             {"runtime", &settings.runtime},
                                             {"cublas", &settings.cublas},
@@ -91,6 +92,7 @@ Settings parse_settings(std::string_view text) {
       for (const auto& entry : numbers) keys += entry.first + ", ";
       refuse(word, fmt::format("the settings are {}fault, log and nvlink", keys));
     }
+    if (settings.multiprocessors == 0) refuse(word, "a GPU needs one");
     if (settings.gpus > 64) refuse(word, "64 GPUs is the most");
   }
   const int highest = std::max(settings.fault_gpu,

@@ -22,14 +22,12 @@ enum class Fault : std::uint8_t {
   kWrongSum,
 };
 
-// Of each GPU. So few make small batches share them, as large batches do on a real GPU.
-constexpr int kMultiprocessors = 16;
-
 // docs/emulator.md explains each. Versions are numbered as their libraries number them.
 struct Settings {
   int gpus = 1;
   int memory_mib = 16384;
   int architecture = 90;
+  int multiprocessors = 132;
   std::map<int, int> nvlink_group;  // By GPU.
   int driver = 13000;
   int runtime = 13000;

@@ -2,35 +2,13 @@
 
 #include <array>
 
-#include "ops/devices.h"
-#include "tests/support/devices.h"
+#include "tests/gpu/on_gpus.h"
 #include "tests/support/kind_jobs.h"
 
 // Whole runs on whatever GPUs there are, real or emulated.
 
 namespace congru::test {
 namespace {
-
-class OnGpus : public testing::Test {
- protected:
-  void SetUp() override {
-    if (survey.gpus.empty()) GTEST_SKIP() << survey.why_none;
-  }
-
-  Path train(const std::string& job, const Words& flags) {
-    Path run = sandbox / ("run" + std::to_string(++runs_));
-    EXPECT_TRUE(succeeded(congru(Words{"train", job, "--out", run} + flags)));
-    // A replaced worker would hide a crash.
-    EXPECT_TRUE(events(run, "lost").empty());
-    return run;
-  }
-
-  GpuSurvey survey = find_gpus();
-  Sandbox sandbox;
-
- private:
-  int runs_ = 0;
-};
 
 struct Tolerance {
   const char* precision;
@@ -96,6 +74,26 @@ TEST_P(KindOnGpus, AgreesWithTheCpuWhenParametersAreFrozen) {
   const Path cpu = train(job, keys + Words{"--device", "cpu"});
   for (const char* servers : {"0", "1"})
     expect_agreement(train(job, keys + Words{"--device", "cuda", "--servers", servers}), cpu, kTolerances[0]);
+}
+
+TEST_P(KindOnGpus, HasTheSameBitsWithoutGraphs) {
+  const std::string job =
+      GetParam() == "language" ? write_small_job(sandbox) : write_kind_job(sandbox, GetParam());
+  const Words flags = Words{"--gpus", "0"} + set({"train.steps=6", "data.test=[]", "data.valid=[]"});
+  EXPECT_TRUE(read_file(train(job, flags) / "model.safetensors") ==
+              read_file(train(job, flags + set({"cluster.cuda_graphs=false"})) / "model.safetensors"));
+}
+
+TEST_F(OnGpus, HoldsClustersOfEachSize) {
+  const auto gpu = open_gpu(0);
+  for (const Index blocks : {5, 7, 8, 16}) {
+    const Index clusters = resident_gru_teams(*gpu, 32 * blocks);
+    fmt::print("{} clusters of {} blocks ({} units) are resident\n", clusters, blocks, 32 * blocks);
+    // CUDA promises no cluster of more than 8.
+    if (blocks <= 8) {
+      EXPECT_EQ(clusters > 0, survey.gpus[0].architecture >= 90) << blocks;
+    }
+  }
 }
 
 // Other frameworks abort on this job, in the sum of a dense and a row-sparse gradient or for want of a

@@ -2,6 +2,7 @@
 
 #include "ops/softmax.h"
 #include "tests/gpu/emulated.h"
+#include "tests/ops/plain_gru.h"
 
 // What a warm training step asks of its GPU. A change that needs more must say so here.
 
@@ -13,6 +14,9 @@ using emulator::TraceEntry;
 
 // Notes the first GPU's counts and work at the end of each step.
 struct StepCounter final : Observer {
+  void began(Activity /*activity*/, Index /*step*/) override {
+    if (totals.empty()) at_start = emulator::counts(0);
+  }
   void stepped(const StepReport& /*report*/) override {
     totals.push_back(emulator::counts(0));
     last_step = emulator::take_trace(0);
@@ -21,10 +25,11 @@ struct StepCounter final : Observer {
     return totals.back().*field - totals.at(totals.size() - 1 - steps).*field;
   }
   std::string summary() const {
-    return fmt::format("{} launches, {} up of {} bytes, {} down of {} bytes, {} waits, {} collectives",
-                       in_last(&Counts::launches), in_last(&Counts::uploads), in_last(&Counts::upload_bytes),
-                       in_last(&Counts::downloads), in_last(&Counts::download_bytes), in_last(&Counts::waits),
-                       in_last(&Counts::collectives));
+    return fmt::format(
+        "{} launches, with {} in graphs, {} up of {} bytes, {} down of {} bytes, {} waits, {} collectives",
+        in_last(&Counts::launches), in_last(&Counts::work_in_graphs), in_last(&Counts::uploads),
+        in_last(&Counts::upload_bytes), in_last(&Counts::downloads), in_last(&Counts::download_bytes),
+        in_last(&Counts::waits), in_last(&Counts::collectives));
   }
   // The last step's first entry whose name has that in it.
   std::vector<TraceEntry>::const_iterator first(const std::string& part) const {
@@ -32,6 +37,7 @@ struct StepCounter final : Observer {
         last_step, [&](const TraceEntry& entry) { return entry.name.find(part) != entry.name.npos; });
   }
 
+  Counts at_start;
   std::vector<Counts> totals;
   std::vector<TraceEntry> last_step;
 };
@@ -65,6 +71,8 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
       job.train.steps = kind == "reader" ? 32 : 12;
       const StepCounter counter = count();
       all += fmt::format("{}{}: {}\n", kind, samples > 0 ? ", sampled" : "", counter.summary());
+      EXPECT_EQ(counter.in_last(&Counts::graph_launches, 3), 3) << kind;
+      EXPECT_EQ(counter.in_last(&Counts::captures, 3), 0) << kind;
       EXPECT_EQ(counter.in_last(&Counts::uploads, 3), 3) << kind;
       EXPECT_EQ(counter.in_last(&Counts::waits, 3), 3) << kind;
       EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << kind;
@@ -72,14 +80,14 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
   }
   EXPECT_EQ(
       all,
-      "language: 46 launches, 1 up of 1384 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
-      "language, sampled: 60 launches, 1 up of 2528 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
-      "classifier: 53 launches, 1 up of 1232 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
-      "recommender: 41 launches, 1 up of 1176 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
-      "recommender, sampled: 55 launches, 1 up of 2216 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
-      "translator: 122 launches, 1 up of 1280 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
-      "translator, sampled: 136 launches, 1 up of 1976 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n"
-      "reader: 324 launches, 1 up of 4680 bytes, 3 down of 416 bytes, 1 waits, 0 collectives\n");
+      "language: 1 launches, with 51 in graphs, 1 up of 6528 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
+"language, sampled: 1 launches, with 63 in graphs, 1 up of 10224 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
+"classifier: 1 launches, with 66 in graphs, 1 up of 7296 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
+"recommender: 1 launches, with 51 in graphs, 1 up of 6384 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
+"recommender, sampled: 1 launches, with 63 in graphs, 1 up of 9872 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
+"translator: 1 launches, with 153 in graphs, 1 up of 18992 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
+"translator, sampled: 1 launches, with 165 in graphs, 1 up of 22336 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n"
+"reader: 1 launches, with 377 in graphs, 1 up of 43424 bytes, 3 down of 416 bytes, 1 waits, 0 collectives\n");
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
@@ -93,10 +101,9 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
   }
   EXPECT_EQ(
       all,
-      "1 GPUs, 2 servers: 50 launches, 17 up of 9940 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
-      "3 GPUs, 0 servers: 67 launches, 8 up of 2904 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
-      "3 GPUs, 2 servers: 61 launches, 20 up of 10468 bytes, 17 down of 7396 bytes, 7 waits, 4 "
-      "collectives\n");
+      "1 GPUs, 2 servers: 1 launches, with 54 in graphs, 17 up of 16116 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
+"3 GPUs, 0 servers: 4 launches, with 67 in graphs, 4 up of 10992 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
+"3 GPUs, 2 servers: 8 launches, with 58 in graphs, 21 up of 18084 bytes, 17 down of 7396 bytes, 7 waits, 4 collectives\n");
 }
 
 TEST_F(WarmStep, UploadsOnceWithDenseTiedOrLargeTablesToo) {
@@ -110,6 +117,114 @@ TEST_F(WarmStep, UploadsOnceWithDenseTiedOrLargeTablesToo) {
   job.data.train = {sandbox.write("train", sample_text(400, 1, 5000))};
   job.model = {.embedding = 400, .hidden = 4, .samples = 7};
   EXPECT_EQ(count().in_last(&Counts::uploads), 1);
+}
+
+TEST_F(WarmStep, OfEachKindAndPrecisionHasNoMisalignedProduct) {
+  job.train.steps = 3;
+  for (const std::string& kind : kinds()) {
+    for (const Precision precision : {Precision::kFp32, Precision::kTf32, Precision::kBf16}) {
+      for (const Index samples : {0, 7}) {
+        if (samples > 0 && (kind == "classifier" || kind == "reader")) continue;
+        choose_kind(kind);
+        job.model.embedding = 7;
+        job.model.samples = samples;
+        job.train.precision = precision;
+        const StepCounter counter = count();
+        ASSERT_NE(counter.first("cublasGemm"), counter.last_step.end());
+        EXPECT_EQ(counter.in_last(&Counts::misaligned_products, 2), 0)
+            << kind << " " << name_of(precision) << " " << samples;
+      }
+    }
+  }
+}
+
+// What the last step's copies have read of the weights. Those are among the buffers that its update both
+// reads and writes, and no copy touches the others.
+std::size_t weight_bytes_copied(const StepCounter& counter) {
+  // The dense weights' update comes after the tables'.
+  const auto& updated = std::find_if(counter.last_step.rbegin(), counter.last_step.rend(), [](const TraceEntry& entry) {
+    return entry.name.find("update") != entry.name.npos;
+  })->bytes;
+  std::size_t bytes = 0;
+  for (const TraceEntry& entry : counter.last_step) {
+    for (const auto& [buffer, touched] : entry.bytes) {
+      const bool is_weights = updated.contains(buffer) && updated.at(buffer) == 2 * buffer.second;
+      if (is_weights && entry.name.find("Copy") != entry.name.npos) bytes += touched;
+    }
+  }
+  return bytes;
+}
+
+TEST_F(WarmStep, ConvertsEachWeightToBfloat16OnceHoweverManySlicesItHas) {
+  constexpr std::size_t kWidth = 16;
+  constexpr std::size_t kClasses = 24;
+  std::string text;
+  for (std::size_t word = 0; word < 20 * kClasses; ++word) text += fmt::format("w{} ", word % (kClasses - 2));
+  choose_kind("language");
+  job.data = {.train = {sandbox.write("train", text)}};
+  job.model = {.kind = "language", .embedding = kWidth, .hidden = kWidth, .layers = 1};
+  job.train.precision = Precision::kBf16;
+  job.train.steps = 3;
+  for (const Index slices : {1, 3}) {
+    for (const bool persistent : {true, false}) {
+      job.train.slices = slices;
+      // The persistent kernel reads the state's weights and the biases as they are.
+      const std::size_t of_gru = kGates * kWidth * (persistent ? kWidth : 2 * kWidth + 2);
+      EXPECT_EQ(weight_bytes_copied(count({.device = kCuda, .replicas = 1, .persistent_gru = persistent})),
+                sizeof(float) * (of_gru + kClasses * kWidth))
+          << slices << " " << persistent;
+    }
+  }
+}
+
+TEST_F(WarmStep, ConvertsTheOutputWeightsOnceHoweverManyChunksItsTokensMake) {
+  constexpr Index kTokens = 4 * kFewestChunkTokens;
+  const auto gpu = open_gpu(0, Precision::kBf16);
+  std::array features{Dense(*gpu, kTokens, 8), Dense(*gpu, kTokens, 8)};
+  std::array classes{Dense(*gpu, 21, 8), Dense(*gpu, 21, 1), Dense(*gpu, 21, 8), Dense(*gpu, 21, 1)};
+  Softmax softmax(*gpu, 0, 1);
+  emulator::take_trace(0);
+  gpu->begin_training({std::array<const float*, 1>{classes[0].data()}});
+  softmax.train(features[0].view(), std::vector<Index>(kTokens), {classes[0].view(), classes[1].data()},
+                features[1].view(), {classes[2].view(), classes[3].data()});
+  gpu->end_training();
+  gpu->wait();
+  Index chunks = 0;
+  Index readings = 0;
+  for (const TraceEntry& entry : emulator::take_trace(0)) {
+    chunks += entry.name.find("FullSoftmax") != entry.name.npos ? 1 : 0;
+    readings += static_cast<Index>(
+        entry.bytes.count({reinterpret_cast<std::uintptr_t>(classes[0].data()), 21 * 8 * sizeof(float)}));
+  }
+  EXPECT_EQ(chunks, 4);
+  EXPECT_EQ(readings, 1);
+  // The large benchmark's 16,384 tokens are one chunk, so its weights' gradient is written once.
+  EXPECT_GE(gpu->logit_budget(32'002 * 1024), 16'384 * 32'016);
+}
+
+// Its batches have all lengths, and all numbers of tokens and of different words.
+TEST_F(WarmStep, OfRaggedBatchesIsOneLaunchAndSeldomANewGraph) {
+  for (const std::string kind : {"recommender", "translator", "reader"}) {
+    choose_kind(kind, 300);
+    job.model.layers = 1;
+    job.model.samples = kind == "reader" ? 0 : 7;
+    job.train = {.batch = 3, .length = 20, .steps = 90};
+    const StepCounter counter = count();
+    EXPECT_EQ(counter.in_last(&Counts::graph_launches, 40), 40) << kind;
+    EXPECT_LE(counter.in_last(&Counts::launches, 40), 40 + counter.in_last(&Counts::allocations, 40)) << kind;
+    EXPECT_LE(counter.in_last(&Counts::captures, 40), 10) << kind;
+  }
+}
+
+// Otherwise a resumed run would launch directly what the unbroken one replays.
+TEST_F(WarmStep, IsAGraphFromTheFirstStepOnUnlessGraphsAreOff) {
+  choose_kind("language");
+  job.train.steps = 2;
+  for (const bool graphs : {true, false}) {
+    const StepCounter counter = count({.device = kCuda, .replicas = 1, .cuda_graphs = graphs});
+    EXPECT_EQ(counter.in_last(&Counts::graph_launches), graphs ? 1 : 0);
+    EXPECT_EQ(counter.at_start.graph_launches + (graphs ? 2 : 0), counter.totals.back().graph_launches);
+  }
 }
 
 TEST_F(WarmStep, IsClippedAndAppliedBeforeTheHostWaits) {
@@ -162,8 +277,9 @@ TEST_F(WarmStep, PassesOverTheLogitsFourTimes) {
       const auto [passes, bytes] = logit_traffic(count(), kLanes * kClasses);
       const std::string which = fmt::format("{} {} {}", kind, name_of(precision), samples);
       EXPECT_EQ(passes, 4) << which;
-      // The softmax both reads and writes them. A vocabulary has two classes more than the data.
-      EXPECT_LE(bytes, 5 * sizeof(float) * kLanes * (kClasses + 2)) << which;
+      // The softmax both reads and writes them. A vocabulary has two classes more than the data, and two
+      // more pad it. Each target's logit is read once more.
+      EXPECT_LE(bytes, sizeof(float) * kLanes * (5 * (kClasses + 4) + 1)) << which;
     }
   }
 }
@@ -192,7 +308,7 @@ TEST_F(WarmStep, ReadsOnlyTheEndOfAVeryLongRowTwice) {
       if (of_logits && entry.name != "cudaMemsetAsync") floats += static_cast<Index>(bytes) / kFloatBytes;
     }
   }
-  EXPECT_EQ(floats, kTokens * (5 * kClasses + kClasses - kKept));
+  EXPECT_EQ(floats, kTokens * (5 * kClasses + kClasses - kKept) + kTokens /* the targets */);
 }
 
 TEST_F(WarmStep, ReplaysItsGraphsHoweverUnequalTheSlicesAre) {
@@ -205,8 +321,8 @@ TEST_F(WarmStep, ReplaysItsGraphsHoweverUnequalTheSlicesAre) {
   const StepCounter counter = count();
   EXPECT_EQ(counter.in_last(&Counts::captures, 3), 0);
   EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0);
-  // Each slice has two layers, each with a graph forward and one backward.
-  EXPECT_EQ(counter.in_last(&Counts::graph_launches, 3), 3 * 5 * 2 * 2);
+  EXPECT_EQ(counter.in_last(&Counts::launches, 3), 3 * 5);
+  EXPECT_EQ(counter.in_last(&Counts::graph_launches, 3), 3 * 5);
 }
 
 TEST_F(WarmStep, HasOneLaunchForAllTimeStepsOfALayerWhereTheGpuCanHoldItsWeights) {
@@ -221,6 +337,36 @@ TEST_F(WarmStep, HasOneLaunchForAllTimeStepsOfALayerWhereTheGpuCanHoldItsWeights
     EXPECT_EQ(counter.first("Recurrence") != counter.last_step.end(), persistent)
         << settings << " " << hidden;
     EXPECT_EQ(counter.first("cudnnRNN") == counter.last_step.end(), persistent) << settings << " " << hidden;
+  }
+}
+
+bool takes_the_persistent_kernel(Device& gpu, const GruShape& shape, Index lanes) {
+  const PlainGru plain({shape, 1, lanes});
+  emulator::take_trace(0);
+  run_on(gpu, *gpu.make_gru(shape), plain, false);
+  return std::ranges::any_of(emulator::take_trace(0), [](const TraceEntry& entry) {
+    return entry.name.find("Recurrence") != entry.name.npos;
+  });
+}
+
+// An H100 has 8.25 times these multiprocessors, and so these limits.
+TEST_F(WarmStep, LeavesLargeBatchesToCudnnByWidthAndDirections) {
+  emulate("multiprocessors=16");
+  const auto gpu = open_gpu(0);
+  for (const FastPath path : {FastPath::kPersistentKernel, FastPath::kCudnnForLargeBatches})
+    gpu->set_fast_path(path, FastPathMode::kOn);
+  for (const auto& [shape, most] :
+       {std::pair{GruShape{2, 128}, 244}, {{2, 100, 1, true}, 122}, {{2, 256}, 61}, {{2, 512}, 15}}) {
+    EXPECT_TRUE(takes_the_persistent_kernel(*gpu, shape, most)) << shape.hidden;
+    EXPECT_FALSE(takes_the_persistent_kernel(*gpu, shape, most + 1)) << shape.hidden;
+  }
+}
+
+TEST_F(WarmStep, HasAsManyTeamsAsTheGpuHolds) {
+  for (const auto& [architecture, hidden, teams] :
+       {std::tuple{75, 32, 132}, {86, 32, 264}, {80, 32, 396}, {90, 128, 132}, {90, 130, 74}, {90, 512, 8}}) {
+    emulate(fmt::format("architecture={}", architecture));
+    EXPECT_EQ(resident_gru_teams(*open_gpu(0), hidden), teams) << architecture << " " << hidden;
   }
 }
 

@@ -86,6 +86,37 @@ TEST_F(Emulator, AWrongPointerIsAnError) {
   EXPECT_DEATH(*static_cast<volatile float*>(own) = 1, "the host touched GPU memory");
 }
 
+TEST_F(Emulator, AMisalignedLoadOrStoreIsAnError) {
+  float* const values = holding(counting(12));
+  const auto copied = [&](int from, int to) {
+    launch_wide_copy(values + from, values + to);
+    return read(values + to, 4);
+  };
+  EXPECT_EQ(copied(4, 8), (Floats{5, 6, 7, 8}));
+  EXPECT_DEATH(copied(2, 8), "misaligned address, 8 bytes past");
+  EXPECT_DEATH(copied(0, 5), "misaligned address, 4 bytes past");
+}
+
+TEST_F(Emulator, CountsAProductThatMissesAnyConditionForTensorCores) {
+  cublasHandle_t blas = nullptr;
+  cublasCreate(&blas);
+  const float* const factors = holding(Floats(200));
+  float* const out = holding(Floats(200));
+  const auto misaligned = [&](int m, int n, int k, int leading, int offset) {
+    const auto before = emulator::counts(0).misaligned_products;
+    const float one = 1;
+    cublasGemmEx(blas, CUBLAS_OP_N, CUBLAS_OP_N, m, n, k, &one, factors + offset, CUDA_R_32F, leading,
+                 factors, CUDA_R_32F, 8, &one, out, CUDA_R_32F, 8, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    cudaStreamSynchronize(nullptr);
+    return emulator::counts(0).misaligned_products - before;
+  };
+  EXPECT_EQ(misaligned(4, 3, 8, 12, 4), 0);
+  EXPECT_EQ(misaligned(6, 3, 8, 12, 4), 1);
+  EXPECT_EQ(misaligned(4, 3, 7, 12, 4), 1);
+  EXPECT_EQ(misaligned(4, 3, 8, 10, 4), 1);
+  EXPECT_EQ(misaligned(4, 3, 8, 12, 2), 1);
+}
+
 TEST_F(Emulator, ALaunchBeyondTheLimitsIsAnError) {
   EXPECT_DEATH(launch_copy(nullptr, 1, {32, 33}, nullptr, nullptr),
                "32 x 33 x 1 threads is beyond the limits");

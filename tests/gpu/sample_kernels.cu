@@ -10,6 +10,10 @@ __global__ void copy(const float* from, float* to) {
   to[at] = from[at];
 }
 
+__global__ void wide_copy(const float* from, float* to) {
+  *reinterpret_cast<float4*>(to) = *reinterpret_cast<const float4*>(from);
+}
+
 __global__ void reverse(float* values, bool with_barrier) {
   __shared__ float kept[64];
   kept[threadIdx.x] = values[threadIdx.x];
@@ -26,6 +30,11 @@ __global__ void swap(float* values, unsigned callers) {
 void launch_copy(cudaStream_t stream, dim3 grid, dim3 block, const float* from, float* to) {
   const cudaLaunchConfig_t config{grid, block, 0, stream};
   cudaLaunchKernelEx(&config, copy, from, to);
+}
+
+void launch_wide_copy(const float* from, float* to) {
+  const cudaLaunchConfig_t config{1, 1};
+  cudaLaunchKernelEx(&config, wide_copy, from, to);
 }
 
 void launch_reversal(float* values, bool with_barrier) {

@@ -16,6 +16,9 @@ class GpuStart : public OnEmulatedGpus {
   std::vector<double> losses() const { return series(events(run_folder, "step"), "loss"); }
 };
 
+// At this width the persistent kernel needs clusters. A GPU without them has cuDNN's GRU.
+Words wide_gru() { return set({"model.hidden=129", "model.layers=1", "data.valid=[]", "data.test=[]"}); }
+
 TEST_F(GpuStart, DevicesListsTheGpusAsEmulatedWithTheirLinksAndVersions) {
   emulate("gpus=5 memory_mib=2048 architecture=86 nvlink=0,3/1,4 cudnn=91001 nccl=23003 cublas=130200");
   EXPECT_TRUE(mentions(congru({"devices"}).out, {"cuda:4   Emulated GPU, 2.0 GiB, compute capability 86",
@@ -94,8 +97,8 @@ TEST_F(GpuStart, AGpuThatComputesWronglyIsRefused) {
 }
 
 TEST_F(GpuStart, EvalAndPredictRefuseSuchAGpuToo) {
-  ASSERT_TRUE(succeeded(train({"--gpus", "0"})));
-  emulate("fault=wrong_gru");
+  ASSERT_TRUE(succeeded(train(wide_gru() + Words{"--gpus", "0"})));
+  emulate("architecture=80 fault=wrong_gru");
   for (const Ended& ended :
        {congru({"eval", run_folder, sandbox / "test.txt"}), congru({"predict", run_folder}, "w1\n")}) {
     EXPECT_EQ(ended.status, 1);
@@ -120,24 +123,37 @@ TEST_F(GpuStart, AMistakeInTheEmulatorsSettingsIsNamed) {
 }
 
 TEST_F(GpuStart, TheGruIsCheckedAtTheJobsOwnWidth) {
+  const Words with_cudnn = set({"cluster.persistent_gru=false"});
   emulate("fault=wrong_gru fault_width=19");
-  expect_refusal(train({}), 1, {"cuda:0", "check at start", "GRU of 19 units"});
+  expect_refusal(train(with_cudnn), 1, {"cuda:0", "check at start", "GRU of 19 units"});
   emulate("fault=wrong_gru fault_width=16");
-  EXPECT_TRUE(succeeded(train({})));
+  EXPECT_TRUE(succeeded(train(with_cudnn)));
 }
 
 TEST_F(GpuStart, TheGruIsCheckedInTheJobsOwnDirections) {
   emulate("fault=wrong_reverse_gru");
-  EXPECT_TRUE(succeeded(train({})));
+  EXPECT_TRUE(succeeded(train(set({"cluster.persistent_gru=false"}))));
   run_folder = sandbox / "classifier";
   expect_refusal(
       congru(Words{"train", write_kind_job(sandbox, "classifier"), "--out", run_folder, "--device", "cuda"} +
-             set({"model.bidirectional=true"})),
+             set({"model.bidirectional=true", "cluster.persistent_gru=false"})),
       1, {"check at start", "bidirectional GRU"});
 }
 
-// At this width the persistent kernel needs clusters. A GPU without them has cuDNN's GRU, in graphs.
-Words wide_gru() { return set({"model.hidden=129", "model.layers=1", "data.valid=[]", "data.test=[]"}); }
+// One multiprocessor would give cuDNN every batch of more than 15 lanes at this width.
+TEST_F(GpuStart, AFaultOfCudnnStopsNoJobThatThePersistentKernelCanRun) {
+  const Words keys = set({"model.hidden=128", "model.layers=1", "train.batch=16", "train.slices=1",
+                          "train.length=2", "data.valid=[]", "data.test=[]"});
+  emulate("gpus=1");
+  ASSERT_TRUE(succeeded(train(keys)));
+  const std::vector<double> expected = losses();
+  ASSERT_EQ(expected.size(), 3);
+  emulate("multiprocessors=1 fault=wrong_gru");
+  const Ended ended = train(keys);
+  EXPECT_TRUE(succeeded(ended));
+  EXPECT_TRUE(mentions(ended.err, {"cuDNN's GRU for large batches is not used"}));
+  EXPECT_EQ(losses(), expected);
+}
 
 TEST_F(GpuStart, AFastPathThatFailsItsCheckGivesWayWithALine) {
   emulate("gpus=2 architecture=80");

@@ -43,8 +43,9 @@ TEST_P(Dropouts, MaskIsThatOfTheFormula) {
   std::vector<float> expected(kSteps * kDropout.lanes.count * kFeatures, 3);
   const Matrix view{expected.data(), kSteps * kDropout.lanes.count, kFeatures};
   for (Index row = 0; row < view.rows; ++row) {
-    for (Index group = 0; group * kDropoutGroup < kFeatures; ++group)
-      drop_group(kDropout, view, view, row, group);
+    for (int col = 0; col < kFeatures; ++col)
+      view.row(row)[col] *=
+          dropout_factor(kDropout, dropout_bits(kDropout, row, col / kDropoutGroup), col % kDropoutGroup);
   }
   EXPECT_TRUE(std::ranges::equal(mask_of(device(), kDropout).values, expected));
 }

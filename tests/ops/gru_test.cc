@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
+#include "tests/ops/plain_gru.h"
 #include "tests/support/devices.h"
-#include "tests/support/grid.h"
 
 namespace congru::test {
 namespace {
@@ -13,136 +12,16 @@ namespace {
 std::vector<std::string> gru_devices() {
   std::vector<std::string> names = device_names();
   names.emplace_back("cuda_persistent");
+  names.emplace_back("cuda_persistent_training");
   return names;
 }
 
 class Grus : public OnEveryDevice {};
 INSTANTIATE_TEST_SUITE_P(Conformance, Grus, testing::ValuesIn(gru_devices()), name_of_case);
 
-struct GruCase {
-  GruShape shape;
-  Index steps;
-  Index lanes;
-  std::vector<Index> lengths;
-  bool with_states = true;
-};
-
-// A GRU as its definition reads, with a loss that weighs every output and final state at random.
-struct PlainGru {
-  explicit PlainGru(const GruCase& tested) : spec(tested) {
-    Random random;
-    const GruShape& shape = spec.shape;
-    const float bound = 2 / std::sqrt(static_cast<float>(shape.hidden));
-    for (Index cell = 0; cell < shape.cells(); ++cell) {
-      for (const Index cols : {shape.input_of(cell / shape.directions()), shape.hidden, Index{1}, Index{1}}) {
-        weights.push_back(random.grid(3 * shape.hidden, cols, bound));
-      }
-    }
-    input = random.grid(spec.steps * spec.lanes, shape.input);
-    initial = random.grid(spec.lanes, shape.cells() * shape.hidden, spec.with_states ? 1 : 0);
-    output_slope = random.grid(input.rows, shape.output());
-    final_slope = random.grid(initial.rows, initial.cols, spec.with_states ? 1 : 0);
-  }
-
-  std::vector<double> next(Index cell, const Grid& in, Index row, const std::vector<double>& state) const {
-    const Index hidden = spec.shape.hidden;
-    const auto from_input = [&](Index unit) {
-      double sum = weights[4 * cell + 2](unit, 0);
-      for (Index k = 0; k < in.cols; ++k) sum += weights[4 * cell](unit, k) * in(row, k);
-      return sum;
-    };
-    const auto from_state = [&](Index unit) {
-      double sum = weights[4 * cell + 3](unit, 0);
-      for (Index k = 0; k < hidden; ++k) sum += weights[4 * cell + 1](unit, k) * state[k];
-      return sum;
-    };
-    std::vector<double> result(hidden);
-    for (Index j = 0; j < hidden; ++j) {
-      const double r = 1 / (1 + std::exp(-from_input(j) - from_state(j)));
-      const double z = 1 / (1 + std::exp(-from_input(hidden + j) - from_state(hidden + j)));
-      const double n = std::tanh(from_input(2 * hidden + j) + r * from_state(2 * hidden + j));
-      result[j] = (1 - z) * n + z * state[j];
-    }
-    return result;
-  }
-
-  void run_lane(Index cell, Index lane, const Grid& in) {
-    const Index hidden = spec.shape.hidden;
-    const Index direction = cell % spec.shape.directions();
-    const Index length = spec.lengths.empty() ? spec.steps : spec.lengths[lane];
-    std::vector<double> state(&initial(lane, cell * hidden), &initial(lane, cell * hidden) + hidden);
-    for (Index turn = 0; turn < length; ++turn) {
-      const Index row = (direction == 0 ? turn : length - 1 - turn) * spec.lanes + lane;
-      state = next(cell, in, row, state);
-      std::ranges::copy(state, &output(row, direction * hidden));
-    }
-    std::ranges::copy(state, &final(lane, cell * hidden));
-  }
-
-  double loss() {
-    output = input;
-    final = initial;
-    for (Index layer = 0; layer < spec.shape.layers; ++layer) {
-      const Grid in = std::exchange(output, Grid(input.rows, spec.shape.output()));
-      for (Index job = 0; job < spec.shape.directions() * spec.lanes; ++job) {
-        run_lane(layer * spec.shape.directions() + job / spec.lanes, job % spec.lanes, in);
-      }
-    }
-    return std::inner_product(output.values.begin(), output.values.end(), output_slope.values.begin(), 0.0) +
-           std::inner_product(final.values.begin(), final.values.end(), final_slope.values.begin(), 0.0);
-  }
-
-  GruCase spec;
-  std::vector<Grid> weights;
-  Grid input, initial, output_slope, final_slope, output, final;
-};
-
-struct Results {
-  Grid output, final, input_gradient, initial_gradient;
-  std::vector<Grid> weight_gradients;
-};
-
-Results run_on(Device& device, Gru& gru, const PlainGru& plain, bool training = true) {
-  std::vector<Dense> weights;
-  std::vector<Dense> gradients;
-  for (const Grid& weight : plain.weights) {
-    weights.push_back(put(device, weight));
-    gradients.push_back(poisoned(device, weight.rows, weight.cols));
-  }
-  std::vector<GruCell<const float>> cells;
-  std::vector<GruCell<float>> gradient_cells;
-  for (std::size_t at = 0; at < weights.size(); at += 4) {
-    cells.push_back(
-        {weights[at].data(), weights[at + 1].data(), weights[at + 2].data(), weights[at + 3].data()});
-    gradient_cells.push_back(
-        {gradients[at].data(), gradients[at + 1].data(), gradients[at + 2].data(), gradients[at + 3].data()});
-  }
-  const auto optional = [&](Dense& state) { return plain.spec.with_states ? state.view() : Matrix{}; };
-  const auto like = [&](const Grid& grid) { return poisoned(device, grid.rows, grid.cols); };
-  std::array given{put(device, plain.input), put(device, plain.initial), put(device, plain.output_slope),
-                   put(device, plain.final_slope)};
-  std::array made{like(plain.output_slope), like(plain.initial), like(plain.input), like(plain.initial)};
-
-  const GruForward pass{cells,
-                        plain.spec.lanes,
-                        plain.spec.lengths,
-                        given[0].view(),
-                        optional(given[1]),
-                        made[0].view(),
-                        optional(made[1]),
-                        training};
-  gru.forward(pass);
-  if (!training) return {get(made[0]), get(made[1])};
-  gru.backward(pass,
-               {given[2].view(), optional(given[3]), made[2].view(), optional(made[3]), gradient_cells});
-  Results results{get(made[0]), get(made[1]), get(made[2]), get(made[3])};
-  for (const Dense& gradient : gradients) results.weight_gradients.push_back(get(gradient));
-  return results;
-}
-
 void check_against_finite_differences(Device& device, const GruCase& spec) {
   PlainGru plain(spec);
-  const Results results = run_on(device, *device.make_gru(spec.shape), plain);
+  const GruResults results = run_on(device, *device.make_gru(spec.shape), plain);
   const auto loss = [&] { return plain.loss(); };
   loss();
   EXPECT_TRUE(close(results.output, plain.output));
@@ -173,7 +52,7 @@ TEST_P(Grus, NoLanesGiveZeroGradients) {
 // For large cases. One difference along a random direction checks all values of a gradient at once.
 void check_along_random_directions(Device& device, Gru& gru, const GruCase& spec) {
   PlainGru plain(spec);
-  const Results results = run_on(device, gru, plain);
+  const GruResults results = run_on(device, gru, plain);
   plain.loss();
   EXPECT_TRUE(close(results.output, plain.output));
   EXPECT_TRUE(close(results.final, plain.final));
@@ -215,9 +94,9 @@ TEST_P(Grus, AtEachLimitOfWidth) {
     check_along_random_directions(device(), *device().make_gru(spec.shape), spec);
 }
 
-// More than a large GPU runs at once, so that the persistent kernel takes several lanes together.
+// More than an H100 has teams for, so that the persistent kernel takes several lanes together.
 TEST_P(Grus, WithManyLanes) {
-  for (GruCase spec : {GruCase{{2, 40}, 3, 601}, GruCase{{2, 130}, 3, 71}}) {
+  for (GruCase spec : {GruCase{{2, 40}, 3, 601}, GruCase{{2, 130}, 3, 151}}) {
     for (Index lane = 0; lane < spec.lanes; ++lane) spec.lengths.push_back(1 + lane % 5 % 3);
     check_along_random_directions(device(), *device().make_gru(spec.shape), spec);
   }
@@ -225,8 +104,8 @@ TEST_P(Grus, WithManyLanes) {
 
 TEST_P(Grus, RepeatTheirBits) {
   const PlainGru plain({{37, 101, 2}, 6, 13});
-  const Results first = run_on(device(), *device().make_gru(plain.spec.shape), plain);
-  const Results second = run_on(device(), *device().make_gru(plain.spec.shape), plain);
+  const GruResults first = run_on(device(), *device().make_gru(plain.spec.shape), plain);
+  const GruResults second = run_on(device(), *device().make_gru(plain.spec.shape), plain);
   EXPECT_EQ(first.input_gradient.values, second.input_gradient.values);
   for (std::size_t at = 0; at < plain.weights.size(); ++at) {
     EXPECT_EQ(first.weight_gradients[at].values, second.weight_gradients[at].values) << at;
@@ -236,11 +115,11 @@ TEST_P(Grus, RepeatTheirBits) {
 TEST_P(Grus, VeryMixedLengthsGiveOneAnswerAHundredTimes) {
   PlainGru plain({{5, 8, 2, true}, 40, 7, {1, 40, 2, 17, 1, 39, 3}});
   const auto gru = device().make_gru(plain.spec.shape);
-  const Results first = run_on(device(), *gru, plain);
+  const GruResults first = run_on(device(), *gru, plain);
   plain.loss();
   EXPECT_TRUE(close(first.output, plain.output));
   for (int time = 2; time <= 100; ++time) {
-    const Results again = run_on(device(), *gru, plain);
+    const GruResults again = run_on(device(), *gru, plain);
     ASSERT_EQ(again.output.values, first.output.values) << time;
     ASSERT_EQ(again.final.values, first.final.values) << time;
     ASSERT_EQ(again.input_gradient.values, first.input_gradient.values) << time;
@@ -252,7 +131,7 @@ TEST_P(Grus, ReadASequenceOfAnyLength) {
   for (const GruCase& spec :
        {GruCase{{1, 2, 2, true}, 65'600, 2, {3, 65'590}}, GruCase{{2, 1}, 65'536, 1, {}, false}}) {
     PlainGru plain(spec);
-    const Results results = run_on(device(), *device().make_gru(spec.shape), plain, false);
+    const GruResults results = run_on(device(), *device().make_gru(spec.shape), plain, false);
     plain.loss();
     EXPECT_TRUE(close(results.output, plain.output));
     if (spec.with_states) {
@@ -264,7 +143,7 @@ TEST_P(Grus, ReadASequenceOfAnyLength) {
 TEST_P(Grus, SaturatedGatesStayFinite) {
   PlainGru plain({{2, 3}, 2, 2});
   for (double& value : plain.input.values) value *= 1e6;
-  const Results results = run_on(device(), *device().make_gru(plain.spec.shape), plain);
+  const GruResults results = run_on(device(), *device().make_gru(plain.spec.shape), plain);
   plain.loss();
   EXPECT_TRUE(close(results.output, plain.output));
 }

@@ -26,6 +26,7 @@ std::vector<std::string> device_names() {
   std::vector<std::string> names;
   for (const std::int64_t set : instruction_sets()) names.push_back(names.empty() ? "cpu" : name_of_set(set));
   names.emplace_back("cuda");
+  names.emplace_back("cuda_training");
   return names;
 }
 
@@ -35,8 +36,11 @@ void OnEveryDevice::SetUp() {
     const GpuSurvey survey = find_gpus();
     if (survey.gpus.empty()) GTEST_SKIP() << survey.why_none;
     device_ = open_gpu(0);
-    if (GetParam() == "cuda_persistent")
+    if (GetParam().find("persistent") != std::string::npos)
       device_->set_fast_path(FastPath::kPersistentKernel, FastPathMode::kOnTrial);
+    if (!GetParam().ends_with("training")) return;
+    device_->set_fast_path(FastPath::kGraphs, FastPathMode::kOnTrial);
+    device_->begin_training({.is_ragged = true});
     return;
   }
   for (const std::int64_t set : instruction_sets()) {

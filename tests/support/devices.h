@@ -10,7 +10,8 @@
 
 namespace congru::test {
 
-// "cpu" with the widest vectors and three threads, "cpu_" with each narrower instruction set, and "cuda".
+// "cpu" with the widest vectors and three threads, "cpu_" with each narrower instruction set, "cuda", and
+// "cuda_training", which pads its products and launches graphs.
 std::vector<std::string> device_names();
 
 // Runs a test on each of those. One that this host lacks is reported as skipped.

@@ -296,11 +296,13 @@ TEST_P(Tapes, PushEachGradientAsSoonAsItsLastUseIsDone) {
   const Case tested = shared_layer();
   Trial trial(device(), tested);
   trial.loss();
+  // A GPU is first told where the weights are.
   EXPECT_EQ(trial.parameters.log,
-            "read 0, read 1, read 2, read 1, read 1, read 2, push 2, read 1, push 1, push 0, ");
+            std::string(device().on_host() ? "" : "read 0, read 1, read 2, ") +
+                "read 0, read 1, read 2, read 1, read 1, read 2, push 2, read 1, push 1, push 0, ");
 }
 
-TEST_P(Tapes, GoForwardAsFarAsTheWeightsHaveArrived) {
+TEST_P(Tapes, GoForwardAsFarAsTheWeightsHaveArrivedButLaunchAGraphWhole) {
   const Case tested = shared_layer();
   Trial trial(device(), tested);
   HeldParameters& parameters = trial.parameters;
@@ -308,9 +310,9 @@ TEST_P(Tapes, GoForwardAsFarAsTheWeightsHaveArrived) {
   parameters.arrived = 0;
   EXPECT_FALSE(trial.runner().can_advance(parameters));
   parameters.arrived = 2;
-  ASSERT_TRUE(trial.runner().can_advance(parameters));
+  ASSERT_EQ(trial.runner().can_advance(parameters), device().on_host());
   EXPECT_FALSE(trial.runner().advance(parameters));
-  EXPECT_EQ(parameters.log, "read 0, read 1, ");
+  EXPECT_EQ(parameters.log, device().on_host() ? "read 0, read 1, " : "");
   EXPECT_FALSE(trial.runner().can_advance(parameters));
   parameters.arrived = 3;
   EXPECT_TRUE(trial.runner().advance(parameters));

@@ -23,9 +23,9 @@ void ExampleChooser::choose(const Slice& slice, ChosenExamples& chosen) {
     chosen.examples.push_back(posed(form_, (*training_)[number], train_.length));
 }
 
-void ExampleBatch::arrange(ExampleForm form) {
-  inputs.assign(std::ssize(examples), [this](Index lane) { return examples[lane].input; });
-  targets.assign(std::ssize(examples), [this](Index lane) { return examples[lane].target; });
+void ExampleBatch::arrange(ExampleForm form, Padding padding) {
+  inputs.assign(std::ssize(examples), padding, [this](Index lane) { return examples[lane].input; });
+  targets.assign(std::ssize(examples), padding, [this](Index lane) { return examples[lane].target; });
   input_ids.build(inputs.ids);
   if (form != ExampleForm::kPair) return;
   fed.clear();

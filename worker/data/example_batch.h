@@ -62,7 +62,7 @@ struct ExampleBatch : ChosenExamples {
   Candidates candidates;  // In training, under a sampled softmax.
 
   // Makes all but the candidates from `examples`.
-  void arrange(ExampleForm form);
+  void arrange(ExampleForm form, Padding padding = Padding::kToLongest);
 };
 
 }  // namespace congru

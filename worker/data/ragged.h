@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/padding.h"
 #include "worker/data/examples.h"
 
 namespace congru {
@@ -10,12 +11,12 @@ namespace congru {
 // Sequences of different lengths. Their tokens are listed lane after lane, without padding.
 struct Ragged {
   std::vector<Index> lengths;
-  Index steps = 0;          // The longest.
+  Index steps = 0;          // At least the longest.
   std::vector<Index> ids;   // With kUnknown for kUnseen.
   std::vector<Index> rows;  // Of each token in the padded, time-major form.
 
   // `tokens_of` gives the Tokens of each lane.
-  void assign(Index count, const auto& tokens_of) {
+  void assign(Index count, Padding padding, const auto& tokens_of) {
     lengths.clear();
     ids.clear();
     rows.clear();
@@ -29,6 +30,7 @@ struct Ragged {
         rows.push_back(time * count + lane);
       }
     }
+    steps = padded_size(steps, padding);
   }
   Index lanes() const { return std::ssize(lengths); }
   Index padded_rows() const { return steps * lanes(); }

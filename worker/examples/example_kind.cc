@@ -84,9 +84,10 @@ std::unique_ptr<Model> ExampleKind::model(const Parts& parts, const Path& token_
   const auto chooser =
       std::make_shared<ExampleChooser>(data.examples, parts.job.train, token_folder, portion);
   const auto sampler = std::make_shared<Sampler>(parts.job, token_folder);
-  const auto prepare = [chooser, sampler, form = data.examples](const Slice& slice, ExampleBatch& batch) {
+  const auto prepare = [chooser, sampler, form = data.examples, &device = parts.device](const Slice& slice,
+                                                                                        ExampleBatch& batch) {
     chooser->choose(slice, batch);
-    batch.arrange(form);
+    batch.arrange(form, padding_for(device, slice));
     if (slice.split == Split::kTrain) sampler->draw(batch.targets.ids, slice.step, batch.candidates);
   };
   return std::make_unique<NetworkModel<ExampleBatch>>(parts, std::move(made), prepare);

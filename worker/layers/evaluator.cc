@@ -17,8 +17,7 @@ Tape& Evaluator::begin() {
 
 Matrix Evaluator::room(Shape2d shape, std::size_t slot) {
   while (slots_.size() <= slot) slots_.emplace_back(runner_.device());
-  slots_[slot].resize(0, 0);
-  return slots_[slot].resize(shape.rows, shape.cols);
+  return slots_[slot].room_for(shape.rows, shape.cols);
 }
 
 ConstMatrix Evaluator::keep(Tensor tensor, std::size_t slot) {

@@ -271,9 +271,9 @@ class ReaderKind final : public KindWithoutNetwork {
     const auto chooser =
         std::make_shared<ExampleChooser>(ExampleForm::kOwn, parts.job.train, token_folder, portion);
     const auto spellings = std::make_shared<MappedArray<Spelling>>(spellings_file(token_folder));
-    const auto prepare = [chooser, spellings](const Slice& slice, Batch& batch) {
+    const auto prepare = [chooser, spellings, &device = parts.device](const Slice& slice, Batch& batch) {
       chooser->choose(slice, batch);
-      batch.arrange(spellings->values());
+      batch.arrange(spellings->values(), padding_for(device, slice));
     };
     return std::make_unique<NetworkModel<Batch>>(parts, std::make_unique<Reader>(list, parts.job, Sizes{}),
                                                  prepare);

@@ -119,10 +119,10 @@ struct Batch : ChosenExamples {
   RowIndex letter_ids;
 
   // Makes the rest from `examples`.
-  void arrange(std::span<const Spelling> spellings) {
+  void arrange(std::span<const Spelling> spellings, Padding padding = Padding::kToLongest) {
     const Index count = std::ssize(examples);
-    passages.assign(count, [this](Index lane) { return examples[lane].input; });
-    questions.assign(count, [this](Index lane) { return examples[lane].target.subspan(kQuestion); });
+    passages.assign(count, padding, [this](Index lane) { return examples[lane].input; });
+    questions.assign(count, padding, [this](Index lane) { return examples[lane].target.subspan(kQuestion); });
     firsts.clear();
     lasts.clear();
     for (const Example& example : examples) {
@@ -132,14 +132,18 @@ struct Batch : ChosenExamples {
     list_ = passages.ids;
     list_.insert(list_.end(), questions.ids.begin(), questions.ids.end());
     all_.build(list_);
+    // The words that pad the list repeat some of its own, and no text has them. So they touch no other row.
     const Ids distinct = all_.distinct();
-    letters.assign(std::ssize(distinct), [&](Index place) {
-      const Spelling& spelling = spellings[distinct[place]];
-      return Tokens(spelling.letters).first(spelling.letter_count);
+    const Index words = padded_size(std::ssize(distinct), padding);
+    const auto spelling_at = [&](Index place) -> const Spelling& {
+      return spellings[distinct[place % std::ssize(distinct)]];
+    };
+    letters.assign(words, padding, [&](Index place) {
+      return Tokens(spelling_at(place).letters).first(spelling_at(place).letter_count);
     });
     letter_ids.build(letters.ids);
     list_.clear();
-    for (const Index number : distinct) list_.push_back(spellings[number].word);
+    for (Index place = 0; place < words; ++place) list_.push_back(spelling_at(place).word);
     word_ids.build(list_);
     lay_out(passages, all_.places().first(passages.ids.size()), questions, spellings);
     lay_out(questions, all_.places().last(questions.ids.size()), passages, spellings);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/upload_ahead.h"
-
 namespace congru {
 
 MirroredParameters::MirroredParameters(Parameters* source, const ModelInfo& model_info, Link& link)
@@ -17,8 +15,6 @@ MirroredParameters::MirroredParameters(Parameters* source, const ModelInfo& mode
 void MirroredParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
   slice_ = slice;
   lookups_.assign(lookups.begin(), lookups.end());
-  if (slice.split != Split::kTrain) return;
-  for (const Lookup& lookup : lookups) upload_ahead(link_.device(), lookup.index->places());
 }
 
 void MirroredParameters::pull_for(std::span<MirroredParameters* const> all) {

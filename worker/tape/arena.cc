@@ -6,11 +6,16 @@
 
 namespace congru {
 
+namespace {
+
+// NVIDIA's quickest kernels want 256 bytes.
+constexpr Index kBlockAlignment = 64;
+
+}  // namespace
+
 Index Arena::add(Index floats, Index time) {
-  // NVIDIA's quickest kernels want 256 bytes.
-  constexpr Index kAlignment = 64;
   expect(blocks_.empty() || blocks_.back().first_time <= time, "blocks in the order of their times");
-  blocks_.push_back({round_up(floats, kAlignment), time, time});
+  blocks_.push_back({round_up(floats, kBlockAlignment), time, time});
   return std::ssize(blocks_) - 1;
 }
 
@@ -19,7 +24,13 @@ void Arena::keep_until(Index block, Index time) {
 }
 
 // Each block takes the first gap that is large enough.
-Index Arena::lay_out() {
+Index Arena::lay_out(bool steady) {
+  if (steady) steady_floats_.resize(blocks_.size());
+  for (std::size_t at = 0; steady && at < blocks_.size(); ++at) {
+    Index& most = steady_floats_[at];
+    if (blocks_[at].floats > most) most = round_up(with_spare_room(blocks_[at].floats), kBlockAlignment);
+    blocks_[at].floats = most;
+  }
   Index total = 0;
   in_use_.clear();
   in_use_.reserve(blocks_.size());

@@ -16,8 +16,9 @@ class Arena {
   // Returns the number of a block that is needed at that time.
   Index add(Index floats, Index time);
   void keep_until(Index block, Index time);
-  // Gives each block its offset, and returns the floats of the whole.
-  Index lay_out();
+  // Gives each block its offset, and returns the floats of the whole. In a steady layout, each block has room
+  // for the most that it has needed in any. So the offsets soon stay the same, as a GPU's graphs need.
+  Index lay_out(bool steady = false);
   Index offset(Index block) const { return blocks_[block].offset; }
 
  private:
@@ -29,6 +30,7 @@ class Arena {
   };
 
   std::vector<Block> blocks_;
+  std::vector<Index> steady_floats_;  // By block.
   std::vector<const Block*> in_use_;  // By offset.
 };
 

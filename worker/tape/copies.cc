@@ -8,7 +8,6 @@
 namespace congru {
 
 Tensor upload(Tape& tape, std::span<const float> values, Index cols) {
-  tape.will_upload(std::as_bytes(values));
   const auto forward = [values](const NodeCall& call) {
     call.device().upload(std::as_bytes(values), call.out().data);
   };
@@ -102,7 +101,6 @@ Tensor repeat(Tensor in, Index times) {
 
 Tensor place_rows(Tensor in, Ids rows, Index count) {
   expect(in.rows() == std::ssize(rows), "a place for each row");
-  in.tape().will_upload(rows);
   const auto forward = [rows](const NodeCall& call) {
     call.device().zero(call.out());
     call.device().scatter_rows(call.in(), rows, call.out(), Write::kAssign);
@@ -115,7 +113,6 @@ Tensor place_rows(Tensor in, Ids rows, Index count) {
 }
 
 Tensor take_rows(Tensor in, Ids rows) {
-  in.tape().will_upload(rows);
   const auto forward = [rows](const NodeCall& call) {
     call.device().gather_rows(call.in(), rows, call.out());
   };
@@ -128,7 +125,6 @@ Tensor take_rows(Tensor in, Ids rows) {
 
 Tensor expand_rows(Tensor in, const RowIndex& ids) {
   expect(in.rows() == std::ssize(ids.distinct()), "a row for each distinct id");
-  for (const Ids list : {ids.places(), ids.order(), ids.starts()}) in.tape().will_upload(list);
   const auto forward = [&ids](const NodeCall& call) {
     call.device().gather_rows(call.in(), ids.places(), call.out());
   };

@@ -14,7 +14,6 @@ void record_loss(Operation operation, std::initializer_list<Tensor> inputs, Ids 
   const Tensor first = *inputs.begin();
   expect(first.tape().is_training() && first.rows() == std::ssize(targets),
          "a loss in training, with a target for each row");
-  first.tape().will_upload(targets);
   first.tape().record({.operation = operation,
                        .writes = Writes::kOnlyAssigns,
                        .needs_inputs = true,
@@ -43,7 +42,6 @@ void softmax_loss(Tensor features, Tensor weight, Tensor bias, Ids targets, doub
 
 void sampled_softmax_loss(Tensor features, Tensor vectors, Tensor offsets, Ids targets, Ids negatives) {
   const Index number = features.tape().add_loss(features.rows(), std::ssize(negatives));
-  features.tape().will_upload(negatives);
   record_loss(Operation::kSampledSoftmax, {features, vectors, offsets}, targets, [=](const NodeCall& call) {
     call.runner().softmax(number).train_sampled(call.in(kFeatures), targets, negatives, layer_of(call),
                                                 call.in_gradient(kFeatures).matrix, gradients_of(call));
@@ -52,7 +50,6 @@ void sampled_softmax_loss(Tensor features, Tensor vectors, Tensor offsets, Ids t
 
 void position_loss(Tensor scores, Ids lengths, Ids targets) {
   const Index number = scores.tape().add_loss(scores.rows(), 0);
-  scores.tape().will_upload(lengths);
   record_loss(Operation::kAttention, {scores}, targets, [=](const NodeCall& call) {
     const Matrix gradient = call.in_gradient().matrix;
     call.device().copy(call.in(), gradient, Write::kAssign);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ops/upload_ahead.h"
-
 namespace congru {
 
 TapeRunner::TapeRunner(Device& device, const ModelInfo& model_info)
@@ -37,8 +35,9 @@ void TapeRunner::index_lookups(ParameterId id, Index node) {
   table.index = &table.joined;
 }
 
-std::span<const Lookup> TapeRunner::prepare() {
-  if (const Index floats = plan_.make(tape_); floats > arena_.cols()) {
+std::span<const Lookup> TapeRunner::prepare(bool has_new_weights) {
+  has_new_weights_ = has_new_weights;
+  if (const Index floats = plan_.make(tape_, makes_a_graph() && tape_.is_ragged()); floats > arena_.cols()) {
     // The old memory goes first.
     arena_ = Dense(device_);
     arena_.resize(1, with_spare_room(floats));
@@ -49,27 +48,36 @@ std::span<const Lookup> TapeRunner::prepare() {
     if (tape_.usages()[id].lookup < 0) continue;
     index_lookups(id, tape_.usages()[id].lookup);
     if (tape_.model_info().parameters[id].by_rows()) lookups_.push_back({id, tables_[id].index});
-    if (tape_.is_training()) upload_ahead(device_, index_of(id));
   }
   if (!tape_.is_training()) return lookups_;
-  for (const std::span<const std::byte> bytes : tape_.uploads()) device_.upload_ahead(bytes);
   for (Table& table : tables_) table.rows.clear();
   return lookups_;
 }
 
 bool TapeRunner::can_advance(const Parameters& parameters) const {
   if (parameters.state() == PullState::kArrived) return true;
-  return next_node_ < std::ssize(tape_.nodes()) &&
+  // A graph is launched whole.
+  return !makes_a_graph() && next_node_ < std::ssize(tape_.nodes()) &&
          parameters.arrived_before(plan_.step(next_node_).parameters_needed);
+}
+
+void TapeRunner::begin_graph() {
+  weights_.clear();
+  for (const Tape::Buffer& buffer : tape_.buffers()) {
+    if (buffer.parameter >= 0) weights_.push_back(parameters_->dense(buffer.parameter).data);
+  }
+  device_.begin_training({weights_, has_new_weights_, tape_.is_ragged()});
 }
 
 bool TapeRunner::advance(Parameters& parameters) {
   parameters_ = &parameters;
+  if (makes_a_graph() && can_advance(parameters)) begin_graph();
   for (; next_node_ < std::ssize(tape_.nodes()) && can_advance(parameters); ++next_node_) {
     if (const Action& forward = tape_.nodes()[next_node_].forward) forward(NodeCall(*this, next_node_));
   }
   if (parameters.state() != PullState::kArrived) return false;
   if (tape_.is_training()) backward();
+  if (makes_a_graph()) device_.end_training();
   return true;
 }
 

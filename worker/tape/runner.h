@@ -9,8 +9,9 @@
 
 namespace congru {
 
-// Runs what its tape has recorded, on one device. It never waits for weights: it goes forward as far as they
-// have arrived. In backward it pushes each parameter's gradient as soon as that is complete.
+// Runs what its tape has recorded, on one device. It never waits for weights: a CPU goes forward as far as
+// they have arrived, and a GPU begins to train once all have. In backward it pushes each parameter's gradient
+// as soon as that is complete.
 class TapeRunner {
  public:
   // The model info must outlive it.
@@ -19,8 +20,9 @@ class TapeRunner {
   Device& device() const { return device_; }
   Tape& tape() { return tape_; }
 
-  // Once a pass is recorded. It makes room for it, and returns the rows that must be pulled.
-  std::span<const Lookup> prepare();
+  // Once a pass is recorded. It makes room for it, and returns the rows that must be pulled. See
+  // TrainingPass for the argument.
+  std::span<const Lookup> prepare(bool has_new_weights = true);
   // Then, once those have been asked for:
   bool can_advance(const Parameters& parameters) const;
   // Returns whether the pass is done.
@@ -45,6 +47,8 @@ class TapeRunner {
     RowIndex joined;
   };
 
+  bool makes_a_graph() const { return tape_.is_training() && !device_.on_host(); }
+  void begin_graph();
   void index_lookups(ParameterId id, Index node);
   void backward();
   void backward_of(Index node);
@@ -60,6 +64,8 @@ class TapeRunner {
   Dense arena_;
   Parameters* parameters_ = nullptr;
   Index next_node_ = 0;
+  bool has_new_weights_ = true;
+  std::vector<const float*> weights_;
   std::vector<Table> tables_;  // By parameter, as is the next.
   std::vector<bool> pushed_;
   std::vector<Lookup> lookups_;

@@ -75,7 +75,6 @@ Index steps_of(Tensor sequence, Index lanes) { return lanes == 0 ? 0 : sequence.
 GruOutput gru(const GruShape& shape, ParameterId first_weight, const GruInput& input) {
   Tape& tape = input.sequence.tape();
   expect(input.sequence.cols() == shape.input && shape.cells() <= kMostCells, "a GRU as wide as its input");
-  tape.will_upload(input.lengths);
   tape.add_gru(shape, input.lengths.empty());
   std::array<Tensor, kFirstWeight + kMostCells * kCellWeights> inputs{input.sequence, input.initial_state};
   const Index weights = shape.cells() * kCellWeights;
@@ -109,7 +108,6 @@ GruOutput gru(const GruShape& shape, ParameterId first_weight, const GruInput& i
 }
 
 Tensor pool(Pool kind, Tensor sequence, Ids lengths) {
-  sequence.tape().will_upload(lengths);
   const auto forward = [=](const NodeCall& call) {
     call.device().pool({kind, lengths, call.in(), call.out()});
   };
@@ -131,7 +129,6 @@ Tensor attend(Tensor queries, Tensor keys, Tensor values, Ids lengths) {
   enum { kQueries, kKeys, kValues };
   expect(queries.cols() == keys.cols() && keys.rows() == values.rows(),
          "keys that fit the queries and the values");
-  queries.tape().will_upload(lengths);
   const Shape2d weights{queries.rows(), steps_of(keys, std::ssize(lengths))};
   const auto pass = [lengths](const NodeCall& call) {
     return Attention{lengths, call.in(kQueries), call.in(kKeys), call.in(kValues), call.out(0), call.out(1)};

@@ -17,7 +17,6 @@ void Tape::begin_inference() {
   buffers_.clear();
   parts_.clear();
   inputs_.clear();
-  uploads_.clear();
   grus_.clear();
   std::ranges::fill(usages_, Usage{});
   losses_ = predictions_ = classes_ = 0;

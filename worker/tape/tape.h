@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <new>
@@ -136,9 +137,6 @@ class Tape {
   Tensor second_output() { return {*this, buffers_[nodes_.back().outputs[1]].first_tensor}; }
   // Gives the node's first output a row for each id, below the rows that it has.
   Tensor append_rows(Index node, const RowIndex& ids);
-  // Names host memory that an action will give the device. See Device::upload_ahead.
-  void will_upload(std::span<const std::byte> bytes) { uploads_.push_back(bytes); }
-  void will_upload(Ids ids) { will_upload(std::as_bytes(ids)); }
   Dropout next_dropout();
   // Counts a loss's predictions, and returns its number.
   Index add_loss(Index predictions, Index classes);
@@ -154,8 +152,8 @@ class Tape {
   std::span<const Part> parts() const { return parts_; }     // By a tensor's number.
   std::span<const Index> inputs() const { return inputs_; }  // Tensors' numbers, or -1. See Node::inputs.
   std::span<const Usage> usages() const { return usages_; }
-  std::span<const std::span<const std::byte>> uploads() const { return uploads_; }
   std::span<const std::pair<GruShape, bool>> grus() const { return grus_; }
+  bool is_ragged() const { return std::ranges::count(grus_, false, &std::pair<GruShape, bool>::second) > 0; }
   Index losses() const { return losses_; }
   Index predictions() const { return predictions_; }
   Index classes() const { return classes_; }  // The most logits of one prediction.
@@ -171,7 +169,6 @@ class Tape {
   std::vector<Part> parts_;
   std::vector<Index> inputs_;
   std::vector<Usage> usages_;  // By parameter.
-  std::vector<std::span<const std::byte>> uploads_;
   std::vector<std::pair<GruShape, bool>> grus_;
   Index losses_ = 0;
   Index predictions_ = 0;

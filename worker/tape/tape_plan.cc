@@ -14,7 +14,7 @@ Index floats_in(const Tape::Buffer& buffer) { return buffer.shape.rows * buffer.
 }  // namespace
 
 // Time counts the nodes forward, and then goes on counting as backward returns through them.
-Index TapePlan::make(const Tape& tape) {
+Index TapePlan::make(const Tape& tape, bool steady) {
   const Index nodes = std::ssize(tape.nodes());
   arena_.clear();
   inputs_.assign(tape.inputs().size(), {});
@@ -27,7 +27,7 @@ Index TapePlan::make(const Tape& tape) {
   for (const Buffer& buffer : buffers_) {
     if (buffer.last_input >= 0) inputs_[buffer.last_input].is_last_use = true;
   }
-  return arena_.lay_out();
+  return arena_.lay_out(steady);
 }
 
 void TapePlan::keep_value(Index buffer, Index time) {

@@ -27,8 +27,8 @@ class TapePlan {
     ParameterId parameters_needed = 0;  // It reads only those before this one.
   };
 
-  // Returns the floats of the arena.
-  Index make(const Tape& tape);
+  // Returns the floats of the arena. See Arena::lay_out for `steady`.
+  Index make(const Tape& tape, bool steady = false);
 
   const Input& input(Index place) const { return inputs_[place]; }
   const Buffer& buffer(Index number) const { return buffers_[number]; }
