@@ -1,5 +1,7 @@
 #include "ops/cuda/output_layer.h"
 
+#include <array>
+
 #include "base/error.h"
 
 namespace congru::cuda {
@@ -28,7 +30,7 @@ void OutputTrainer::train(const OutputLayer& layer, Write feature_write, const S
 
   const bool classes_move = tokens_vary_ && !products_.is_weight(layer.classes.weight);
   const Values features = products_.factor(layer.features, rows, features_, tokens_vary_);
-  const Values weights = products_.weight(layer.classes.weight, classes_move);
+  const Values weights = products_.weight(layer.classes.weight, weights_, classes_move);
   const LogitWork work{
       .logits = layer.logits,
       .bias = padded_bias(layer.classes.bias, classes, in_quads.cols),
@@ -41,17 +43,9 @@ void OutputTrainer::train(const OutputLayer& layer, Write feature_write, const S
 
   const Values gradient = products_.narrows() ? work.gradient : logits;
   sum_columns(queue_, work.bias_parts.col_range({0, classes}), layer.class_gradients.bias, layer.class_write);
-  products_.multiply({.left = gradient,
-                      .right = weights,
-                      .out = layer.feature_gradient,
-                      .write = feature_write,
-                      .out_moves = tokens_vary_});
-  products_.multiply({.left = gradient,
-                      .left_transposed = true,
-                      .right = features,
-                      .out = layer.class_gradients.weight,
-                      .write = layer.class_write,
-                      .out_moves = classes_move});
+  products_.multiply_all(std::array<Products::OfFactors, 2>{
+      {{gradient, false, weights, false, layer.feature_gradient, feature_write, tokens_vary_},
+       {gradient, true, features, false, layer.class_gradients.weight, layer.class_write, classes_move}}});
 }
 
 void OutputTrainer::softmax_loss(const OutputLayer& layer, Ids targets, float smoothing) {

@@ -15,6 +15,7 @@ class OutputTrainer {
       : queue_(queue),
         products_(products),
         features_(device),
+        weights_(device),
         bias_(device),
         narrow_gradient_(device),
         bias_parts_(device) {}
@@ -36,6 +37,7 @@ class OutputTrainer {
   Products& products_;
   bool tokens_vary_ = false;
   Dense features_;
+  Dense weights_;
   Dense bias_;
   Dense narrow_gradient_;
   Dense bias_parts_;

@@ -18,6 +18,8 @@ PersistentGru::PersistentGru(Device& device, Queue& queue, Products& products, c
     : device_(device), queue_(queue), products_(products), shape_(shape), teams_(teams) {
   for (Index layer = 0; layer < shape.layers; ++layer)
     layers_.push_back({Dense(device), Dense(device), Dense(device), Dense(device), Dense(device)});
+  for (Index direction = 0; direction < shape.directions(); ++direction)
+    rooms_.push_back({Dense(device), Dense(device), Dense(device), Dense(device)});
 }
 
 ConstMatrix PersistentGru::input_of(const GruForward& pass, Index layer) const {
@@ -28,6 +30,12 @@ Matrix PersistentGru::padded(Dense& buffer, Index direction, Index cols) const {
   return buffer.view()
       .row_range(share(buffer.rows(), shape_.directions(), direction))
       .col_range({0, products_.padded(cols)});
+}
+
+Values PersistentGru::input_weight(const GruForward& pass, Index layer, Index direction) {
+  return products_.weight({pass.weights[layer * shape_.directions() + direction].input,
+                           kGates * shape_.hidden, shape_.input_of(layer)},
+                          rooms_[direction].weight);
 }
 
 Recurrence PersistentGru::recurrence_of(const GruForward& pass, Index layer) {
@@ -62,13 +70,14 @@ void PersistentGru::forward(const GruForward& pass) {
     const ConstMatrix input = input_of(pass, layer);
     Layer& own = layers_[layer];
     own.input = products_.factor(input, input.rows, own.input_room);
+    layer_products_.clear();
     for (Index direction = 0; direction < shape_.directions(); ++direction) {
-      products_.multiply({.left = own.input,
-                          .right = products_.weight(
-                              {recurrence.weights.at(direction).input, kGates * shape_.hidden, input.cols}),
-                          .right_transposed = true,
-                          .out = padded(own.gates, direction, kGates * shape_.hidden)});
+      layer_products_.push_back({.left = own.input,
+                                 .right = input_weight(pass, layer, direction),
+                                 .right_transposed = true,
+                                 .out = padded(own.gates, direction, kGates * shape_.hidden)});
     }
+    products_.multiply_all(layer_products_);
     recur_forward(queue_, recurrence, pass.lengths, teams_);
   }
 }
@@ -115,25 +124,28 @@ void PersistentGru::backward(const GruForward& pass, const GruBackward& gradient
     copy_bias_gradients(bias_parts, cells);
     Layer& own = layers_[layer];
     const Index inputs = shape_.input_of(layer);
+    layer_products_.clear();
     for (Index direction = 0; direction < shape_.directions(); ++direction) {
-      const Values of_inputs = products_.factor(padded(own.gates, direction, width), rows, factor_rooms_[0]);
+      FactorRooms& rooms = rooms_[direction];
+      const Values of_inputs = products_.factor(padded(own.gates, direction, width), rows, rooms.of_inputs);
       const Values of_states =
-          products_.factor(padded(recurrent_gradients_, direction, width), rows, factor_rooms_[1]);
+          products_.factor(padded(recurrent_gradients_, direction, width), rows, rooms.of_states);
       const Values states =
-          products_.factor(padded(own.earlier_states, direction, shape_.hidden), rows, factor_rooms_[2]);
-      products_.multiply({.left = of_inputs,
-                          .right = products_.weight({recurrence.weights.at(direction).input, width, inputs}),
-                          .out = layer == 0 ? gradients.input_gradient : between_layers,
-                          .write = direction == 0 ? Write::kAssign : Write::kAdd});
-      products_.multiply({.left = of_inputs,
-                          .left_transposed = true,
-                          .right = own.input,
-                          .out = {cells[direction].input, width, inputs}});
-      products_.multiply({.left = of_states,
-                          .left_transposed = true,
-                          .right = states,
-                          .out = {cells[direction].recurrent, width, shape_.hidden}});
+          products_.factor(padded(own.earlier_states, direction, shape_.hidden), rows, rooms.states);
+      layer_products_.push_back({.left = of_inputs,
+                                 .right = input_weight(pass, layer, direction),
+                                 .out = layer == 0 ? gradients.input_gradient : between_layers,
+                                 .write = direction == 0 ? Write::kAssign : Write::kAdd});
+      layer_products_.push_back({.left = of_inputs,
+                                 .left_transposed = true,
+                                 .right = own.input,
+                                 .out = {cells[direction].input, width, inputs}});
+      layer_products_.push_back({.left = of_states,
+                                 .left_transposed = true,
+                                 .right = states,
+                                 .out = {cells[direction].recurrent, width, shape_.hidden}});
     }
+    products_.multiply_all(layer_products_);
   }
 }
 

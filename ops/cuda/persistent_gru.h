@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "ops/cuda/products.h"
@@ -29,11 +28,19 @@ class PersistentGru final : public Gru {
     Values input;  // As the products read it.
   };
 
+  struct FactorRooms {
+    Dense weight;
+    Dense of_inputs;
+    Dense of_states;
+    Dense states;
+  };
+
   // Sizes the layer's buffers for that pass.
   Recurrence recurrence_of(const GruForward& pass, Index layer);
   ConstMatrix input_of(const GruForward& pass, Index layer) const;
   // One direction's rows of a buffer that has `cols` real columns, with the padding that products want.
   Matrix padded(Dense& buffer, Index direction, Index cols) const;
+  Values input_weight(const GruForward& pass, Index layer, Index direction);
   void copy_bias_gradients(ConstMatrix parts, std::span<const GruCell<float>> cells);
   Range state_of(Index layer) const { return {layer * shape_.output(), shape_.output()}; }
 
@@ -46,7 +53,8 @@ class PersistentGru final : public Gru {
   Dense recurrent_gradients_{device_};
   Dense bias_parts_{device_};
   Dense bias_sums_{device_};
-  std::array<Dense, 3> factor_rooms_{Dense(device_), Dense(device_), Dense(device_)};
+  std::vector<FactorRooms> rooms_;  // By direction.
+  std::vector<Products::OfFactors> layer_products_;
   Dense between_layers_{device_};  // The gradient there.
 };
 

@@ -101,27 +101,34 @@ void Products::multiply(const Product& product, std::optional<Index> lanes) {
   };
   const auto [left, left_transposed, right, right_transposed, out, write, bias] = product;
   if (bias != nullptr) queue_.copy({ConstMatrix{bias, out.rows, out.cols, 0}, out});
-  multiply(
-      {factor_as(narrow, left, rows_of(left, left_transposed && right_transposed), left_room_, false),
-       left_transposed,
-       factor_as(narrow, right, rows_of(right, right_transposed || !left_transposed), right_room_, false),
-       right_transposed, out, bias != nullptr ? Write::kAdd : write},
-      lanes);
+  const OfFactors padded{
+      factor_as(narrow, left, rows_of(left, left_transposed && right_transposed), left_room_, false),
+      left_transposed,
+      factor_as(narrow, right, rows_of(right, right_transposed || !left_transposed), right_room_, false),
+      right_transposed,
+      out,
+      bias != nullptr ? Write::kAdd : write};
+  multiply({&padded, 1}, lanes);
 }
 
-void Products::multiply(const OfFactors& product, std::optional<Index> lanes) {
-  const auto& [left, left_transposed, right, right_transposed, out, write, out_moves] = product;
-  if (left.empty() || right.empty()) {
-    if (write == Write::kAssign) queue_.copy({{}, out});
-    return;
+void Products::multiply(std::span<const OfFactors> products, std::optional<Index> lanes) {
+  copies_back_.clear();
+  for (const OfFactors& product : products) {
+    const auto& [left, left_transposed, right, right_transposed, out, write, out_moves] = product;
+    const Index rows = left_transposed ? left.cols * lanes.value_or(1) : left.rows;
+    const Index cols = right_transposed ? right.rows / lanes.value_or(1) : right.cols;
+    if (left.empty() || right.empty()) {
+      if (write == Write::kAssign) queue_.copy({{}, out});
+    } else if (!out_moves && out.rows == rows && out.cols == cols && is_aligned(out)) {
+      call_cublas(product, lanes);
+    } else {
+      if (result_rooms_.size() == copies_back_.size()) result_rooms_.emplace_back(device_);
+      const Matrix whole = result_rooms_[copies_back_.size()].room_for(rows, cols);
+      call_cublas({left, left_transposed, right, right_transposed, whole}, lanes);
+      copies_back_.push_back({whole.row_range({0, out.rows}).col_range({0, out.cols}), out, write});
+    }
   }
-  const Index rows = left_transposed ? left.cols * lanes.value_or(1) : left.rows;
-  const Index cols = right_transposed ? right.rows / lanes.value_or(1) : right.cols;
-  if (!out_moves && out.rows == rows && out.cols == cols && is_aligned(out))
-    return call_cublas(product, lanes);
-  const Matrix whole = result_room_.room_for(rows, cols);
-  call_cublas({left, left_transposed, right, right_transposed, whole}, lanes);
-  queue_.copy({whole.row_range({0, out.rows}).col_range({0, out.cols}), out, write});
+  for (const Copy& copy : copies_back_) queue_.copy(copy);
 }
 
 void Products::call_cublas(const OfFactors& product, std::optional<Index> lanes) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "ops/cuda/queue.h"
 #include "ops/dense.h"
@@ -49,10 +50,12 @@ class Products {
     return factor_as(narrows(), matrix, rows, room, moves);
   }
   // A weight [outputs, inputs], with both padded.
-  Values weight(ConstMatrix matrix, bool moves = false) {
-    return factor(matrix, padded(matrix.rows), right_room_, moves);
+  Values weight(ConstMatrix matrix, Dense& room, bool moves = false) {
+    return factor(matrix, padded(matrix.rows), room, moves);
   }
-  void multiply(const OfFactors& product) { multiply(product, std::nullopt); }
+  void multiply(const OfFactors& product) { multiply({&product, 1}, std::nullopt); }
+  // None may read another's result. The results that must be copied back then share a launch.
+  void multiply_all(std::span<const OfFactors> products) { multiply(products, std::nullopt); }
 
  private:
   struct Weight {
@@ -66,7 +69,7 @@ class Products {
   Values factor_as(bool narrow, ConstMatrix matrix, Index rows, Dense& room, bool moves);
   Values padded_copy(bool narrow, ConstMatrix matrix, Index rows, Dense& room);
   void multiply(const Product& product, std::optional<Index> lanes);
-  void multiply(const OfFactors& product, std::optional<Index> lanes);
+  void multiply(std::span<const OfFactors> products, std::optional<Index> lanes);
   void call_cublas(const OfFactors& product, std::optional<Index> lanes);
 
   Device& device_;
@@ -79,7 +82,8 @@ class Products {
   std::map<const float*, Weight> weights_;
   Dense left_room_{device_};
   Dense right_room_{device_};
-  Dense result_room_{device_};
+  std::vector<Dense> result_rooms_;
+  std::vector<Copy> copies_back_;
 };
 
 }  // namespace congru::cuda
