@@ -59,9 +59,15 @@ struct Join {
   Index agents = 1;               // That its launcher started together.
   std::string scheduler_address;  // At which it has reached the scheduler, if that is on another host.
 };
+// Where a rank may listen for the others, as torch.distributed's rank 0 does.
+struct MeetingPoint {
+  std::string address;
+  Index port = 0;
+};
 struct Offer {
   Host found;
   std::string problem;  // Why the host cannot serve, if it cannot.
+  MeetingPoint meeting_point;
 };
 struct Exited {
   Peer peer;
@@ -90,9 +96,13 @@ struct Welcome {
 // For a worker that is the user's own program. Which program, only the agent's command line says.
 struct RankSetup {
   Index workers = 1;
-  std::vector<Index> gpus;
+  std::vector<Index> gpus;  // Its own, as the agent numbers them.
   Index threads = 1;
   std::string working_folder;
+  std::optional<std::vector<Index>> visible_gpus;  // Its own, or one that it shares. By default, the agent's.
+  Index local_rank = 0;
+  Index local_workers = 1;
+  MeetingPoint meeting_point;  // On the host of rank 0.
 };
 struct Spawn {
   Peer peer;

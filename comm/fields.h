@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 13;
+constexpr std::uint32_t kProtocolVersion = 14;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -36,7 +36,10 @@ void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnatio
 void serialize(FrameArchive auto& archive, Join& join) {
   archive(join.host, join.version, join.agents, join.scheduler_address);
 }
-void serialize(FrameArchive auto& archive, Offer& offer) { archive(offer.found, offer.problem); }
+void serialize(FrameArchive auto& archive, MeetingPoint& point) { archive(point.address, point.port); }
+void serialize(FrameArchive auto& archive, Offer& offer) {
+  archive(offer.found, offer.problem, offer.meeting_point);
+}
 void serialize(FrameArchive auto& archive, Exited& exited) {
   archive(exited.peer, exited.how, UpTo{exited.status, Exited::kSucceeded});
 }
@@ -48,7 +51,8 @@ void serialize(FrameArchive auto& archive, Welcome& welcome) {
   archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings);
 }
 void serialize(FrameArchive auto& archive, RankSetup& rank) {
-  archive(rank.workers, rank.gpus, rank.threads, rank.working_folder);
+  archive(rank.workers, rank.gpus, rank.threads, rank.working_folder, rank.visible_gpus, rank.local_rank,
+          rank.local_workers, rank.meeting_point);
 }
 void serialize(FrameArchive auto& archive, Spawn& spawn) {
   archive(spawn.peer, spawn.rank, spawn.socket_threads);

@@ -47,7 +47,7 @@ LineOptions predict_options_in(const Options& options) {
 int dispatch(const CLI::App& parsed, const Options& options) {
   const std::string& command = parsed.get_name();
   const Settings overrides = overrides_in(options);
-  // A user's program, which these may start, keeps the environment that the user gave it.
+  // A user's program, which these may start, needs another setting.
   if (command != "run" && command != "join" && options.program.empty()) set_gpu_environment();
   if (command == kTaskCommand) return run_task(options.program);
   const InputOptions input{options.file, options.lines, options.json};

@@ -1,6 +1,7 @@
 #include "library/congru/store.h"
 
 #include "library/store_state.h"
+#include "runtime/rank_process.h"
 
 namespace congru {
 namespace {
@@ -30,9 +31,7 @@ void Store::fail(std::string_view reason) { state_->fail(std::string(reason)); }
 
 int Store::rank() const { return static_cast<int>(state_->connection().rank); }
 int Store::workers() const { return static_cast<int>(state_->connection().setup.workers); }
-std::vector<int> Store::gpus() const {
-  return {state_->connection().setup.gpus.begin(), state_->connection().setup.gpus.end()};
-}
+std::vector<int> Store::gpus() const { return own_gpus(state_->connection().setup); }
 
 void Store::set_stream(int gpu, void* stream) { state_->set_stream(gpu, stream); }
 

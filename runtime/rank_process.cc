@@ -6,6 +6,8 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <numeric>
+#include <sstream>
 #include <system_error>
 
 #include "base/error.h"
@@ -22,7 +24,35 @@ void set_variable(const char* name, const auto& value, bool overwrite = true) {
   ::setenv(name, fmt::format("{}", value).c_str(), overwrite ? 1 : 0);
 }
 
+// The plan's ordinals count the GPUs that the agent sees, which a user or Slurm may have listed already, by
+// number or by UUID.
+void show_only(const std::vector<Index>& gpus) {
+  constexpr const char* kVariable = "CUDA_VISIBLE_DEVICES";
+  std::vector<std::string> listed;
+  std::istringstream entries(environment(kVariable));
+  for (std::string entry; std::getline(entries >> std::ws, entry, ',');) listed.push_back(entry);
+  std::vector<std::string> shown;
+  for (const Index gpu : gpus) shown.push_back(listed.empty() ? std::to_string(gpu) : listed.at(gpu));
+  set_variable(kVariable, fmt::to_string(fmt::join(shown, ",")));
+}
+
+// As torchrun sets them.
+void set_pytorch_variables(Index rank, const RankSetup& setup) {
+  set_variable("RANK", rank);
+  set_variable("WORLD_SIZE", setup.workers);
+  set_variable("LOCAL_RANK", setup.local_rank);
+  set_variable("LOCAL_WORLD_SIZE", setup.local_workers);
+  set_variable("MASTER_ADDR", setup.meeting_point.address);
+  set_variable("MASTER_PORT", setup.meeting_point.port);
+}
+
 }  // namespace
+
+std::vector<int> own_gpus(const RankSetup& setup) {
+  std::vector<int> ordinals(setup.gpus.size());
+  std::iota(ordinals.begin(), ordinals.end(), 0);
+  return ordinals;
+}
 
 void become_rank(Index rank, const RankSetup& setup, std::vector<std::string> command) {
   if (command.empty())
@@ -37,7 +67,11 @@ void become_rank(Index rank, const RankSetup& setup, std::vector<std::string> co
   ::dup2(File::open("/dev/null").descriptor(), STDIN_FILENO);
   set_variable("CONGRU_RANK", rank);
   set_variable("CONGRU_WORKERS", setup.workers);
-  set_variable("CONGRU_GPUS", fmt::to_string(fmt::join(setup.gpus, ",")));
+  set_variable("CONGRU_GPUS", fmt::to_string(fmt::join(own_gpus(setup), ",")));
+  if (setup.visible_gpus) show_only(*setup.visible_gpus);
+  set_pytorch_variables(rank, setup);
+  // cuBLAS repeats its bits only with this, and reads it once. PyTorch accepts no smaller count of this size.
+  set_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8", false);
   set_variable("OMP_NUM_THREADS", setup.threads, false);
   // Every step makes and frees the same messages, and returning their memory would cost page faults.
   set_variable("MALLOC_MMAP_THRESHOLD_", 32 << 20, false);

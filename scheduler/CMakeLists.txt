@@ -1,6 +1,6 @@
 add_library(congru_scheduler STATIC
   checkpoint_writer.cc checkpoints.cc coordinator.cc dispatcher.cc host_registry.cc membership.cc replanner.cc
-  shard_reports.cc steps.cc worker_speeds.cc
+  rank_setup.cc shard_reports.cc steps.cc worker_speeds.cc
   placement/bounds.cc placement/conflicts.cc placement/constraints.cc placement/gpus.cc placement/memory.cc
   placement/obstacles.cc placement/plan.cc placement/replan.cc placement/search.cc
   program/declarations.cc program/ending.cc program/loop.cc program/recovery.cc

@@ -81,6 +81,7 @@ HostRegistry::Event HostRegistry::on(TaskId agent, const Offer& offer) {
     }
   }
   agents_.at(agent).host = as_found(described, offer.found);
+  meeting_points_[name] = offer.meeting_point;
   return event;
 }
 
@@ -109,6 +110,11 @@ std::optional<TaskId> HostRegistry::agent_of(const std::string& host) const {
     if (entry.host && entry.name == host) return agent;
   }
   return std::nullopt;
+}
+
+MeetingPoint HostRegistry::meeting_point_on(const std::string& host) const {
+  const auto found = meeting_points_.find(host);
+  return found == meeting_points_.end() ? MeetingPoint{} : found->second;
 }
 
 std::vector<Host> HostRegistry::hosts() const {

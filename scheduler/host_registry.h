@@ -36,6 +36,8 @@ class HostRegistry {
   // Whether an agent has joined under this name, even if it has made no offer yet.
   bool knows(const std::string& host) const;
   std::optional<TaskId> agent_of(const std::string& host) const;
+  // It is remembered after the host has left.
+  MeetingPoint meeting_point_on(const std::string& host) const;
   // The expected ones first, in their order.
   std::vector<Host> hosts() const;
   // Such as "the agents of hosts a and b". Empty once all are there.
@@ -61,6 +63,7 @@ class HostRegistry {
   Terms terms_;
   Network& network_;
   std::map<TaskId, Entry> agents_;
+  std::map<std::string, MeetingPoint> meeting_points_;
   Index launched_ = 1;
   Index duplicates_ = 0;  // Launched agents whose host had an agent already.
   Index incarnations_ = 0;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "scheduler/rank_setup.h"
 
 namespace congru {
 namespace {
@@ -191,6 +192,7 @@ void Membership::take_down(Member& member) {
   if (std::exchange(member.state, State::kDown) == State::kDown) return;
   member.due = now_;
   member.hello.reset();
+  member.local_rank.reset();
   member.not_replaced = member.ended = false;
   network_.send(task, Stop{});  // Its agent may be the one that is gone.
   network_.disconnect({task, member.incarnation});
@@ -306,6 +308,21 @@ void Membership::follow_plan() {
   publish();
 }
 
+RankSetup Membership::setup_of(Member& rank) {
+  // A rank that has moved here must not take the number of one that is running.
+  std::set<Index> taken;
+  for (const auto& [task, other] : members_) {
+    if (other.local_rank && other.host == rank.host) taken.insert(*other.local_rank);
+  }
+  Index local_rank = 0;
+  while (taken.contains(local_rank)) ++local_rank;
+  rank.local_rank = local_rank;
+  RankSetup setup = rank_setup(plan(), cluster(), rank.placed, local_rank);
+  setup.working_folder = run_.program_folder.value();
+  setup.meeting_point = registry_.meeting_point_on(members_.at(worker_id(0)).host);
+  return setup;
+}
+
 void Membership::spawn_tasks() {
   for (auto& [task, member] : members_) {
     if (member.state != State::kDown || now_ < member.due) continue;
@@ -320,9 +337,7 @@ void Membership::spawn_tasks() {
     // A worker needs most of its cores for computing. Within a host, nothing is encrypted.
     const Index threads = member.placed.threads.value_or(1) / (task.role == RoleKind::kWorker ? 4 : 1);
     if (plan().hosts.size() > 1) spawn.socket_threads = std::clamp<Index>(threads, 1, 8);
-    if (is_rank(task))
-      spawn.rank = {cluster().workers, member.placed.gpus, member.placed.threads.value_or(1),
-                    run_.program_folder.value()};
+    if (is_rank(task)) spawn.rank = setup_of(member);
     network_.send(*agent, std::move(spawn));
   }
 }

@@ -75,6 +75,7 @@ class Membership {
     std::string host;
     State state = State::kDown;
     Index incarnation = 0;
+    std::optional<Index> local_rank;  // Of a rank that is not down.
     std::optional<Hello> hello;
     double due = 0;  // When it is to be spawned, or to have appeared.
     Index failed_starts = 0;
@@ -93,6 +94,7 @@ class Membership {
   void lose(Member& member, LostTask::Cause cause, const std::string& how);
   void take_down(Member& member);
   void follow_plan();
+  RankSetup setup_of(Member& rank);
   void spawn_tasks();
   void start_tasks();
   void publish();

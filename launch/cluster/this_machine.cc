@@ -62,6 +62,11 @@ Offer ThisMachine::inspect(const Welcome& welcome) {
   Offer offer{this_host(welcome.device), folder_problem(RunFolder(welcome.run_folder), welcome.run)};
   offer.found.cores =
       std::min(offer.found.cores.value(), allocated_cores().value_or(offer.found.cores.value()));
+  if (rank_command_.empty()) return offer;
+  // Ranks can be told only one address. Unless the job names it, the one that leads to the scheduler is best.
+  const bool by_route = welcome.link_settings.addresses.empty() && !route_.empty() && !is_loopback(route_);
+  const std::string other = link_settings.addresses.empty() ? "127.0.0.1" : link_settings.addresses.front();
+  offer.meeting_point = {by_route ? route_ : other, meeting_port_.emplace().number()};
   return offer;
 }
 

@@ -8,6 +8,7 @@
 #include "comm/secret.h"
 #include "launch/cluster/agent.h"
 #include "launch/cluster/followed_log.h"
+#include "launch/cluster/reserved_port.h"
 
 namespace congru {
 
@@ -51,6 +52,7 @@ class ThisMachine final : public Machine {
   std::vector<std::string> rank_command_;
   std::list<Stream> streams_;
   TemporaryFolder socket_folder_{kParentOfSockets};
+  std::optional<ReservedPort> meeting_port_;
   Assignment assignment_;
   Welcome welcome_;
   std::map<TaskId, Running> tasks_;

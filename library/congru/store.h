@@ -247,7 +247,7 @@ class Store {
 
   int rank() const;
   int workers() const;
-  // The ordinals of the GPUs that the plan gives this rank.
+  // The GPUs that the plan gives this rank. Its process sees no others, so their ordinals start at 0.
   std::vector<int> gpus() const;
   // Names a cudaStream_t of that GPU. At first it is the default stream, which null names. Each later call
   // reads or writes the GPU's memory only after the work that was queued there before the call. An `_async`
