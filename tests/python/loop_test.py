@@ -23,6 +23,11 @@ for step, part in loop if sys.argv[2] == "held" else store.steps(100, folder=sys
     store.push("w", numpy.ones((4, 1), "f"))
     store.step()
 """
+STAYS_ON_THE_CPU = """
+import congru.torch, torch
+for _ in congru.torch.Optimizer(torch.nn.Linear(2, 1), congru.SGD()).steps(1):
+    print(torch.get_deterministic_debug_mode())
+"""
 
 
 class Loop(unittest.TestCase):
@@ -51,6 +56,9 @@ class Loop(unittest.TestCase):
         self.train(self.optimizer, 2, folder=self.folder)
         second = congru.torch.Optimizer(self.model, congru.SGD(lr=0.1))
         self.assertEqual(self.train(second, 4, folder=self.folder), [2, 3])
+
+    def test_a_script_without_a_gpu_keeps_its_algorithms(self):
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", STAYS_ON_THE_CPU], text=True), "0\n")
 
     def test_a_forgotten_step(self):
         with self.assertRaisesRegex(RuntimeError, "call optimizer.step"):

@@ -1,5 +1,6 @@
 """The built-in models from Python."""
 
+import importlib.util
 import random
 import subprocess
 import sys
@@ -8,9 +9,7 @@ import unittest
 import warnings
 from pathlib import Path
 
-import torch  # isort: skip  # The next two would load a C++ library that is too old for conda's PyTorch.
-import onnxruntime
-import pandas
+import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
@@ -21,6 +20,13 @@ SMALL = {"model.embedding": 16, "model.hidden": 16, "model.layers": 2, "train.st
 WORDS = ["red", "green", "blue", "cat", "dog", "bird", "one", "two"]
 
 
+def needed(name):
+    """A host with a GPU may have only PyTorch. If one came first, conda's PyTorch would get too old a C++ library."""
+    if not importlib.util.find_spec(name):
+        raise unittest.SkipTest(f"{name} is not installed")
+    return importlib.import_module(name)
+
+
 def sentences(count, seed):
     draw = random.Random(seed)
     return [" ".join(draw.choices(WORDS, k=draw.randint(2, 6))) for _ in range(count)]
@@ -28,7 +34,8 @@ def sentences(count, seed):
 
 def reviews(count, seed):
     texts = sentences(count, seed)
-    return pandas.DataFrame({"text": texts, "label": ["pet" if "cat" in text else "other" for text in texts]})
+    labels = ["pet" if "cat" in text else "other" for text in texts]
+    return needed("pandas").DataFrame({"text": texts, "label": labels})
 
 
 class Models(unittest.TestCase):
@@ -75,8 +82,10 @@ class Models(unittest.TestCase):
         logits = model(pad_sequence(ids, batch_first=True), torch.tensor([len(one) for one in ids]))
         self.assert_loss(run, test, [logits], [torch.tensor([labels.index(label) for label in test.label])])
 
+        onnxruntime, _ = needed("onnxruntime"), needed("onnx")
+        model, ids = model.cpu(), [one.cpu() for one in ids]
         exported = self.folder / "model.onnx"
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), torch.device("cpu"):
             axes = {"ids": {1: "time"}}
             torch.onnx.export(model, (ids[0][None],), exported, input_names=["ids"], dynamic_axes=axes, dynamo=False)
         session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
@@ -105,11 +114,13 @@ class Models(unittest.TestCase):
         model = congru.torch.load(run)
         ids = torch.cat([model.encode(""), *map(model.encode, test)])
         self.assert_loss(run, self.file("test.txt", test), [model(ids[None, :-1])[0]], [ids[1:]])
+        with warnings.catch_warnings(action="ignore"):
+            torch.testing.assert_close(torch.jit.script(model)(ids[None]), model(ids[None]))
 
     def test_a_recommender(self):
         def events(sessions):
             rows = [(number, item) for number, session in enumerate(sessions) for item in session.split()]
-            return pandas.DataFrame(rows, columns=["session", "item"])
+            return needed("pandas").DataFrame(rows, columns=["session", "item"])
 
         run, test = self.train(events(sentences(900, 1)), "recommender"), sentences(9, 2)
         model = congru.torch.load(run)

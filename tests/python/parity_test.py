@@ -26,14 +26,15 @@ class Model(nn.Module):
         return nn.functional.binary_cross_entropy_with_logits(self.top(features)[:, 0], labels)
 
 
-def batch(step):
-    generator = torch.Generator().manual_seed(step)
-    return (
-        torch.randint(USERS, (BATCH, 2), generator=generator),
-        torch.randint(ITEMS, (20,), generator=generator),
-        torch.tensor([0, 3, 3, 4, 9, 12, 17, 19]),
-        torch.rand(BATCH, generator=generator).round(),
+def batch(step, device=None):
+    generator = torch.Generator("cpu").manual_seed(step)
+    parts = (
+        torch.randint(USERS, (BATCH, 2), generator=generator, device="cpu"),
+        torch.randint(ITEMS, (20,), generator=generator, device="cpu"),
+        torch.tensor([0, 3, 3, 4, 9, 12, 17, 19], device="cpu"),
+        torch.rand(BATCH, generator=generator, device="cpu").round(),
     )
+    return [torch.as_tensor(part, device=device) for part in parts]
 
 
 class RowByRow:
@@ -74,7 +75,7 @@ def pair(make, *arguments, **options):
 
 class Parity(unittest.TestCase):
     def assert_same(self, ours, plain):
-        torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
+        torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-4, rtol=0, check_device=False)
 
     def compare_rule(self, rule, make, table_rule=None, make_for_tables=None, clip=None):
         plain, ours, optimizer = pair(Model, rule, table_rule, clip=clip)
@@ -211,10 +212,10 @@ class Parity(unittest.TestCase):
         plain, ours, optimizer = pair(Model, congru.SGD(lr=0.5))
         theirs = torch.optim.SGD(plain.parameters(), lr=0.5)
         with warnings.catch_warnings(action="ignore"):
-            for data in torch.utils.data.DataLoader([batch(step) for step in range(4)], None, num_workers=2):
+            for data in torch.utils.data.DataLoader([batch(step, "cpu") for step in range(4)], None, num_workers=2):
                 for model, its_optimizer in ((plain, theirs), (ours, optimizer)):
                     its_optimizer.zero_grad()
-                    model(*data).backward()
+                    model(*map(torch.as_tensor, data)).backward()
                     its_optimizer.step()
         self.assert_same(ours, plain)
 

@@ -85,11 +85,18 @@ class AnyId(unittest.TestCase):
         self.make()
         self.train(9, -4)
         state, twin = self.table.state_dict(), copy.deepcopy(self.table).eval()
-        self.assertTrue(torch.equal(twin(torch.tensor([-4, 9, 0])), torch.cat([state["weight"], torch.zeros(1, 4)])))
+        self.assertEqual(twin(torch.tensor([-4, 9, 0])).tolist(), [*state["weight"].tolist(), [0] * 4])
         self.make()
         self.train(1)
         self.table.load_state_dict(state)
         torch.testing.assert_close(self.table.state_dict(), state, atol=0, rtol=0)
+
+    def test_the_default_type_does_not_reach_the_store(self):
+        torch.set_default_dtype(torch.float64)
+        self.addCleanup(torch.set_default_dtype, torch.float32)
+        self.make()
+        rows = self.train(1)
+        torch.testing.assert_close(copy.deepcopy(self.table)(torch.tensor([1])), rows - 0.5)
 
     def test_a_save_has_the_ages_the_counts_and_the_optimizers_state(self):
         def go_on():

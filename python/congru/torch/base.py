@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from congru import _core
@@ -24,8 +25,31 @@ class RunModule(nn.Module):
         self._tokens = self._tokens or _core.Tokens(self._run)
         return self._tokens
 
+    def _tensor(self, values: list[int]) -> Tensor:
+        """On the model's device."""
+        return torch.tensor(values, dtype=torch.int64, device=next(self.parameters()).device)
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_tokens": None}
+
+
+class GRU(nn.GRU):
+    """As nn.GRU, but on a GPU too it has a backward pass in evaluation mode."""
+
+    def forward(self, input: Any, hx: Tensor | None = None) -> Any:
+        if self.training or self.weight_hh_l0.is_cpu or not torch.is_grad_enabled():
+            return super().forward(input, hx)
+        # Only in training mode does cuDNN keep what backward needs. Other threads may be using this module.
+        return self._as_plain(training=True, dropout=0.0).forward(input, hx)
+
+    def _as_plain(self, **changes: object) -> nn.GRU:
+        plain = object.__new__(nn.GRU)
+        plain.__dict__.update(self.__dict__, **changes)
+        return plain
+
+    def __prepare_scriptable__(self) -> nn.GRU:
+        """TorchScript cannot compile this class's forward."""
+        return self._as_plain()
 
 
 def read_sequences(gru: nn.Module, inputs: Tensor, lengths: Tensor | None, padding: float) -> Tensor:

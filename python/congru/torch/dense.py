@@ -41,6 +41,7 @@ class DenseState:
         self.parameters = {name: value for name, value in model.named_parameters() if _belongs_in_store(name, value)}
         self._trained = {name for name, value in self.parameters.items() if value.requires_grad}
         self._versions: dict[str, int] = {}
+        self._pulled_parameters: dict[str, torch.Tensor] = {}  # On the host. For a model there, its own memory.
         self._pulled_buffers: dict[str, torch.Tensor] = {}
         self.hooks: list[Hook] = []
         self._passes_to_skip = dict.fromkeys(self.parameters, 0)  # After sending one ahead was of no use.
@@ -109,7 +110,7 @@ class DenseState:
                 value = self.parameters[name]
                 if room.data_ptr() != value.data_ptr():
                     value.detach().copy_(room)
-                self._versions[name] = value._version
+                self._versions[name], self._pulled_parameters[name] = value._version, room
                 continue
             # A buffer that no rank has changed keeps what float32 cannot hold, such as a large integer.
             buffer = self._model.get_buffer(name)
@@ -127,11 +128,16 @@ class DenseState:
     def refuse_edits(self) -> None:
         """The next pull would undo them in silence."""
         for name, value in self.parameters.items():
-            if value._version != self._versions[name]:
+            if value._version == self._versions[name]:
+                continue
+            # An RNN's flatten_parameters() moves its weights on a GPU, which counts as a version too.
+            pulled = self._pulled_parameters[name]
+            if pulled.data_ptr() == value.data_ptr() or not _same(pulled, on_host(value)):
                 raise RuntimeError(
                     f'"{name}" was changed in place, but the store has its true values; '
                     "change it before the Optimizer is made, or through load_state_dict on every rank"
                 )
+            self._versions[name] = value._version
 
     def gradients(self) -> list[tuple[str, Any]]:
         pairs = self.parameters.items()

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from congru.torch.base import RunModule, read_sequences
+from congru.torch.base import GRU, RunModule, read_sequences
 from congru.torch.reader import Reader
 
 END = 1  # The id of <eos>.
@@ -29,11 +29,11 @@ class Model(RunModule):
             self.output.weight = self.embedding.weight
 
     def encode(self, text: str) -> Tensor:
-        """The ids of a text, as Congru splits it, with <eos> at the end."""
+        """The ids of a text, as Congru splits it, with <eos> at the end. They are on the model's device."""
         return self._encode(text, False)
 
     def _encode(self, text: str, target: bool) -> Tensor:
-        return torch.tensor([*self.tokens().encode(text, target), END])
+        return self._tensor([*self.tokens().encode(text, target), END])
 
 
 class NextToken(Model):
@@ -56,7 +56,7 @@ class Recommender(NextToken):
     def encode(self, text: str | Iterable[object]) -> Tensor:
         """The ids of a session's items, in a list or with spaces between them."""
         items = text.split() if isinstance(text, str) else text
-        return torch.tensor([self._ids.get(str(item), 0) for item in items], dtype=torch.int64)
+        return self._tensor([self._ids.get(str(item), 0) for item in items])
 
 
 class Classifier(Model):
@@ -100,15 +100,15 @@ class Translator(Model):
         return logits
 
 
-def _gru(spec: dict[str, Any], hidden: int, bidirectional: bool) -> nn.GRU:
+def _gru(spec: dict[str, Any], hidden: int, bidirectional: bool) -> GRU:
     between_layers = spec["dropout"] if spec["layers"] > 1 else 0
-    return nn.GRU(
+    return GRU(
         spec["embedding"], hidden, spec["layers"], batch_first=True, dropout=between_layers, bidirectional=bidirectional
     )
 
 
 def load(run: str | os.PathLike[str]) -> Any:
-    """The model of a finished run, in evaluation mode, to extend or to export to ONNX."""
+    """The model of a finished run, in evaluation mode and on the default device, to extend or to export to ONNX."""
     folder = Path(run)
     if not (folder / "model.safetensors").exists():
         raise FileNotFoundError(f"{folder} has no model.safetensors; name the folder of a finished run")

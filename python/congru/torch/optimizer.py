@@ -1,5 +1,6 @@
 """The optimizer that puts a model into the store."""
 
+import contextlib
 import copy
 import hashlib
 import math
@@ -12,6 +13,8 @@ import torch
 from congru.rules import Rule
 from congru.store import Path, Store
 from congru.torch.dense import DenseState, Hook
+from congru.torch.determinism import deterministic_on_gpus
+from congru.torch.rnn import keep_out_of_autocast
 from congru.torch.rows import Table
 
 
@@ -45,6 +48,7 @@ class Optimizer(torch.optim.Optimizer):
         }
         self.store = Store(rule, clip=clip or 0, staleness=staleness, seed=seed)
         self.rank, self.workers = self.store.rank, self.store.workers
+        self._model = model
         self._dense = DenseState(model, self.store, rule)
         for name, table in self._tables.items():
             table.declare(self.store, name, tables)
@@ -73,6 +77,7 @@ class Optimizer(torch.optim.Optimizer):
         for earlier in getattr(model, "_congru_hooks", ()):
             earlier.action = None
         model._congru_hooks = [hook, *self._dense.hooks]
+        keep_out_of_autocast(model)
 
     def _catch_up(self) -> None:
         if self._left_loop_early:
@@ -92,7 +97,10 @@ class Optimizer(torch.optim.Optimizer):
         if callable(weight):
             raise TypeError("step() takes no closure; call backward() first")
         if hasattr(self, "grad_scale"):
-            raise TypeError("a GradScaler is not supported; autocast to torch.bfloat16, which needs none")
+            raise TypeError(
+                "a GradScaler is not supported; autocast to torch.bfloat16, which needs none, "
+                "since on a GPU the Optimizer runs the model's RNNs in float32"
+            )
         weight = 1.0 if weight is None else float(weight)
         if not 0 <= weight < math.inf:
             raise ValueError(f"weight is {weight}, but must be finite and not negative")
@@ -135,6 +143,9 @@ class Optimizer(torch.optim.Optimizer):
         Every rank calls it. It resumes from `folder`. After a failure a pair may be given again, so the same pair must
         give the same data. When it ends, every rank's model has the final weights.
 
+        On a GPU, PyTorch uses only deterministic algorithms during the loop, unless the script has called
+        torch.use_deterministic_algorithms itself.
+
         A rank sees only some steps, so do not step a `scheduler` yourself: give it here.
         """
         self._dense.refuse_edits()
@@ -146,7 +157,9 @@ class Optimizer(torch.optim.Optimizer):
         )
         self._in_loop = self._left_loop_early = True
         last_step = None
+        settings = contextlib.ExitStack()
         try:
+            settings.enter_context(deterministic_on_gpus(self._model))
             for step, part in self.store.steps(
                 count,
                 slices=slices,
@@ -162,6 +175,7 @@ class Optimizer(torch.optim.Optimizer):
                 if scheduler and first_state:
                     self._move_scheduler(scheduler, step, *first_state)
                 key = hashlib.blake2b(f"{self._seed} {step} {part}".encode(), digest_size=8).digest()
+                # cuDNN's RNNs then rebuild their dropout state, which would otherwise depend on this rank's past.
                 torch.manual_seed(int.from_bytes(key, "little"))
                 yield step, part
                 if self._has_gradients():
@@ -170,6 +184,7 @@ class Optimizer(torch.optim.Optimizer):
                         "call optimizer.step() after backward(), or optimizer.zero_grad() to leave the slice out"
                     )
         finally:
+            settings.close()
             self._in_loop = False
             self._left_loop_early = True
         self._left_loop_early = False

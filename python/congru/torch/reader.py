@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_sequence
 
-from congru.torch.base import RunModule, read_sequences
+from congru.torch.base import GRU, RunModule, read_sequences
 
 MOST_LETTERS = 16
 
@@ -25,8 +25,8 @@ class Texts(NamedTuple):
         return torch.arange(self.words.shape[1], device=self.words.device) >= self.lengths[:, None]
 
 
-def _both_ways(inputs: int, hidden: int) -> nn.GRU:
-    return nn.GRU(inputs, hidden, batch_first=True, bidirectional=True)
+def _both_ways(inputs: int, hidden: int) -> GRU:
+    return GRU(inputs, hidden, batch_first=True, bidirectional=True)
 
 
 class _GatedAttention(nn.Module):
@@ -85,16 +85,20 @@ class Reader(RunModule):
         self.self_match = _GatedAttention(2 * hidden, hidden, spec["dropout"])
         self.summary = _Pointer(hidden, has_state=False)
         self.pointer = _Pointer(hidden, has_state=True)
-        self.pointer_gru = nn.GRU(2 * hidden, 2 * hidden)
+        self.pointer_gru = GRU(2 * hidden, 2 * hidden)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where each word starts and ends, as Congru splits the text."""
         return [(start, start + len(word)) for word, _, start in self.tokens().words(text)]
 
     def encode_pairs(self, pairs: Sequence[tuple[str, str]]) -> tuple[Texts, Texts]:
-        """The passages and the questions of these pairs."""
+        """The passages and the questions of these pairs, on the model's device."""
         passages, questions = ([self.tokens().words(text) for text in side] for side in zip(*pairs, strict=True))
-        return self._texts(passages, questions), self._texts(questions, passages)
+        device = next(self.parameters()).device
+        with torch.device("cpu"):  # A GPU gets each part in one copy.
+            both = self._texts(passages, questions), self._texts(questions, passages)
+        first, second = (Texts(*(part.to(device) for part in texts)) for texts in both)
+        return first, second
 
     def _texts(self, own: list[list[tuple[str, int, int]]], others: list[list[tuple[str, int, int]]]) -> Texts:
         def letters_of(word: str) -> list[int]:

@@ -58,7 +58,7 @@ class Table(torch.nn.Module):
         self.store: Store | None = None
         self.used: list[_core.Lookup] = []  # Those that have a gradient.
         self.spare = _core.SpareMemory()
-        self.anchor = torch.zeros((), requires_grad=True)  # Makes autograd call the look-ups' backward.
+        self.anchor = torch.zeros((), device="cpu", requires_grad=True)  # Makes autograd call the look-ups' backward.
         self._given: dict[str, torch.Tensor] = {}  # "weight", and for any id "ids", while there is no store.
         self._padding_row: torch.Tensor | None = None  # If it is not zeros.
 
@@ -108,8 +108,9 @@ class Table(torch.nn.Module):
         given, self._given = self._given, {}
         if self.num_embeddings is None:
             # Every rank must call this, though only rank 0 may have been given rows.
-            ids = given.get("ids", torch.empty(0, dtype=torch.int64))
-            store.assign(name, given.get("weight", torch.empty(0, self.embedding_dim)), ids)
+            ids = given.get("ids", torch.empty(0, dtype=torch.int64, device="cpu"))
+            weight = given.get("weight", torch.empty(0, self.embedding_dim, dtype=torch.float32, device="cpu"))
+            store.assign(name, weight, ids)
 
     def fill_without_store(self, lookup: _core.Lookup) -> None:
         if "weight" not in self._given:
@@ -119,7 +120,7 @@ class Table(torch.nn.Module):
         ids, weight = torch.from_numpy(lookup.distinct()), self._given["weight"]
         if self.num_embeddings is not None:
             return lookup.set_rows(weight[ids])
-        rows = torch.zeros(len(ids), self.embedding_dim)
+        rows = weight.new_zeros(len(ids), self.embedding_dim)
         known = torch.isin(ids, self._given["ids"])
         rows[known] = weight[torch.searchsorted(self._given["ids"], ids[known])]
         lookup.set_rows(rows)
@@ -156,7 +157,7 @@ class Table(torch.nn.Module):
             return {"weight": torch.from_numpy(self.store.pull(self.name, ids)), "ids": torch.from_numpy(ids)}
         weight = torch.from_numpy(self.store.pull(self.name))
         if self.padding_idx is not None:
-            weight[self.padding_idx] = 0 if self._padding_row is None else self._padding_row
+            weight[self.padding_idx] = 0 if self._padding_row is None else self._padding_row.cpu()
         return {"weight": weight}
 
     @property
@@ -202,4 +203,6 @@ class Table(torch.nn.Module):
         return self.__dict__ | {"store": None, "used": [], "spare": None, "_given": given}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, spare=_core.SpareMemory())
+        """torch.load's map_location may have moved the rows."""
+        given = {key: values.cpu() for key, values in state["_given"].items()}
+        self.__dict__.update(state, spare=_core.SpareMemory(), _given=given)

@@ -1,0 +1,191 @@
+"""What device_test.py runs on a stand-in for a GPU, and gpu_test.py on a real one."""
+
+import contextlib
+import io
+import os
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from unittest import mock
+
+import loop_test
+import models_test
+import parity_test
+import tables_test
+import torch
+from torch import nn
+
+import congru
+import congru.torch
+
+
+def suite(device):
+    """The package's tests with that default device, and then those below."""
+
+    class WithDefaultDevice(unittest.TestSuite):
+        def run(self, result):
+            with torch.device(device):
+                return super().run(result)
+
+    load = unittest.defaultTestLoader
+    Case.device = torch.device(device)
+    others = map(load.loadTestsFromModule, (loop_test, models_test, parity_test, tables_test))
+    return unittest.TestSuite([WithDefaultDevice(others), load.loadTestsFromModule(sys.modules[__name__])])
+
+
+class Case(unittest.TestCase):
+    device = None
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def assert_there(self, *tensors):
+        self.assertEqual({one.device.type for one in tensors}, {self.device.type})
+
+
+class LoadedModels(Case):
+    def load(self, kind, lines):
+        data = self.folder / f"{kind}.tsv"
+        data.write_text("\n".join(lines))
+        settings = models_test.SMALL | {"train.steps": 2, "model.dropout": 0.5}
+        self.run_folder = congru.train(data, kind, self.folder / kind, settings, device="cpu", quiet=True)
+        with self.device:
+            return congru.torch.load(self.run_folder)
+
+    def assert_fine_tunes(self, model, compute):
+        """As on the CPU, in the mode that `load` sets. Dropout would give other gradients."""
+        gradients = []
+        for one in (congru.torch.load(self.run_folder), model):
+            compute(one).logsumexp(-1).sum().backward()
+            gradients.append({name: value.grad.cpu() for name, value in one.named_parameters()})
+        self.assertFalse(any(module.training for module in model.modules()))
+        torch.testing.assert_close(gradients[1], gradients[0], atol=1e-4, rtol=1e-3)
+
+    def test_a_reader(self):
+        texts = dict.fromkeys(models_test.sentences(80, 1))
+        model = self.load("reader", ["passage\tquestion\tanswer", *(f"{t}\twhat?\t{t.split()[1]}" for t in texts)])
+        pairs = [("red cat dog", "what cat?"), ("one two", "what?")]
+        self.assert_fine_tunes(model, lambda one: torch.cat(one(*one.encode_pairs(pairs))))
+        self.assert_there(*(part for texts in model.encode_pairs(pairs) for part in texts))
+
+    def test_a_translator(self):
+        model = self.load("translator", ["source\ttarget", *(f"{t}\t{t}" for t in models_test.sentences(200, 1))])
+        self.assert_fine_tunes(model, lambda one: one(one.encode("red cat")[None], one.encode_target("dog")[None]))
+        self.assert_there(model.encode("red"), model.encode_target("red"))
+
+    def test_a_recommender(self):
+        sessions = enumerate(models_test.sentences(200, 1))
+        model = self.load("recommender", ["session\titem", *(f"{n}\t{i}" for n, s in sessions for i in s.split())])
+        self.assert_fine_tunes(model, lambda one: one(one.encode("red cat dog")[None]))
+        inputs = model.embedding(model.encode("red cat dog")[None])
+        self.assertFalse(torch.equal(model.train().gru(inputs)[0], model.gru(inputs)[0]))
+        with torch.device(self.device):
+            self.assertEqual(model.cpu().encode("red").device.type, "cpu")
+
+
+class Tables(Case):
+    def test_a_pickle_that_is_loaded_onto_the_device(self):
+        table = congru.torch.Embedding(None, 2)
+        table.set_rows(torch.ones(1, 2), torch.tensor([7]))
+        # As torch.load's map_location does, for which the stand-in has no storage.
+        state = table.__getstate__()
+        table.__setstate__(state | {"_given": {key: one.to(self.device) for key, one in state["_given"].items()}})
+        self.assertEqual(table(torch.tensor([7, 8]).to(self.device)).tolist(), [[1, 1], [0, 0]])
+
+
+class Recurrent(Case):
+    def setUp(self):
+        torch.manual_seed(0)
+        self.gru = nn.GRU(4, 4).to(self.device)
+        self.optimizer = congru.torch.Optimizer(self.gru, congru.SGD(lr=0.1))
+        self.inputs = torch.rand(3, 2, 4).to(self.device)
+
+    @contextlib.contextmanager
+    def autocast(self):
+        """torch.autocast does this too, but only if it finds a GPU."""
+        before = torch.get_autocast_dtype("cuda")
+        torch.set_autocast_dtype("cuda", torch.bfloat16)
+        torch.set_autocast_enabled(True)
+        try:
+            yield
+        finally:
+            torch.set_autocast_enabled(False)
+            torch.set_autocast_dtype("cuda", before)
+
+    def small_gradient(self, *arguments, **options):
+        self.optimizer.zero_grad()
+        (self.gru(*arguments, **options)[1].float().sum() * 1e-9).backward()
+        return self.gru.weight_ih_l0.grad * 1e9
+
+    def test_small_gradients_survive_autocast(self):
+        inputs, start = self.inputs.bfloat16(), torch.zeros(1, 2, 4).to(self.device, torch.bfloat16)
+        expected = self.small_gradient(inputs.float())
+        self.assertGreater(expected.abs().max(), 0.1)
+        packed = nn.utils.rnn.pack_padded_sequence(inputs, [3, 3])
+        with self.autocast():
+            for gradient in (self.small_gradient(inputs, start), self.small_gradient(input=packed, hx=start)):
+                torch.testing.assert_close(gradient, expected, atol=1e-3, rtol=0)
+            self.assertTrue(torch.is_autocast_enabled())
+
+    def test_autocast_goes_on_after_an_error_in_the_gru(self):
+        with self.autocast():
+            with self.assertRaisesRegex(RuntimeError, "input_size"):
+                self.gru(self.inputs[..., :3])
+            self.assertTrue(torch.is_autocast_enabled())
+        self.gru(self.inputs)
+        self.assertFalse(torch.is_autocast_enabled())
+
+    def test_flattening_the_weights_is_not_an_edit(self):
+        self.gru.flatten_parameters()
+        with torch.no_grad():
+            self.gru.weight_ih_l0.mul_(1)  # As with cuDNN's flattening, the version changes and the values do not.
+        self.optimizer.step()
+        with torch.no_grad():
+            self.gru.weight_ih_l0.mul_(2)
+        with self.assertRaisesRegex(RuntimeError, "weight_ih_l0.* changed in place"):
+            self.optimizer.step()
+
+
+def settings():
+    return torch.get_deterministic_debug_mode(), torch.utils.deterministic.fill_uninitialized_memory
+
+
+class SameBits(Case):
+    """In `settings`, 0 is PyTorch's free choice of algorithms, 1 warns, and 2 allows only deterministic ones."""
+
+    def setUp(self):
+        self.optimizer = congru.torch.Optimizer(nn.Linear(2, 2).to(self.device), congru.SGD())
+        self.addCleanup(
+            torch.use_deterministic_algorithms, False, warn_only=torch.is_deterministic_algorithms_warn_only_enabled()
+        )
+
+    def test_each_loop_is_deterministic_and_what_is_between_them_is_not(self):
+        self.assertEqual([settings() for _ in self.optimizer.steps(2)], [(2, False)] * 2)
+        self.assertEqual(settings(), (0, True))
+        for _ in self.optimizer.steps(4):
+            self.assertEqual(settings(), (2, False))
+            break
+        self.assertEqual(settings(), (0, True))
+        self.assertIn(os.environ["CUBLAS_WORKSPACE_CONFIG"], (":4096:8", ":16:8"))
+        self.assertFalse(torch.backends.cudnn.benchmark)
+
+    def test_a_choice_of_the_script_stands(self):
+        for count, (mode, warn_only, expected) in enumerate([(False, False, 0), (True, True, 1), (True, False, 2)], 1):
+            torch.use_deterministic_algorithms(mode, warn_only=warn_only)
+            self.assertEqual([settings() for _ in self.optimizer.steps(count)], [(expected, True)])
+            self.assertEqual(settings(), (expected, True))
+
+    def test_a_choice_that_is_made_in_the_loop_stands(self):
+        for _ in self.optimizer.steps(1):
+            torch.use_deterministic_algorithms(False)
+        self.assertEqual([settings() for _ in self.optimizer.steps(2)], [(0, True)])
+
+    def test_an_operation_that_is_refused_names_the_cause_and_the_fix(self):
+        values, places = torch.zeros(2).to(self.device), torch.tensor([0, 0]).to(self.device)
+        with self.assertRaisesRegex(RuntimeError, "deterministic") as caught:
+            for _ in self.optimizer.steps(1):
+                values.put_(places, torch.ones_like(values))
+        with mock.patch("sys.stderr", io.StringIO()) as shown:
+            sys.excepthook(RuntimeError, caught.exception, None)
+        self.assertRegex(shown.getvalue(), r"Congru.*steps.*use_deterministic_algorithms\(False\)")
