@@ -1,6 +1,7 @@
-"""Prints the median step of a click model with 8 tables of a million rows: clicks_peer.py SYSTEM [--any-id].
+"""Prints the median step of a click model with 8 tables of a million rows: clicks_peer.py SYSTEM [FLAG...].
 
 SYSTEM is congru, torch or torchrec. Each rank takes 2,048 examples a step, with 5 ids for each table.
+--any-id gives Congru tables for any id, --cuda puts the model on a GPU, and --tiny only rehearses the code.
 """
 
 import itertools
@@ -16,7 +17,13 @@ from torch import nn
 NAMES = [f"t{number}" for number in range(8)]
 ROWS, WIDTH, EXAMPLES, IDS_EACH, RATE = 10**6, 32, 2048, 5, 0.05
 UNTIMED_STEPS, STEPS = 10, 70
-OFFSETS = torch.arange(0, EXAMPLES * IDS_EACH, IDS_EACH)
+if "--tiny" in sys.argv:
+    ROWS, EXAMPLES = 100, 8
+if "--cuda" in sys.argv and not torch.cuda.is_available():
+    print("PyTorch finds no GPU.")
+    sys.exit(77)
+DEVICE = torch.device("cuda" if "--cuda" in sys.argv else "cpu")
+OFFSETS = torch.arange(0, EXAMPLES * IDS_EACH, IDS_EACH, device=DEVICE)
 
 
 class Model(nn.Module):
@@ -24,6 +31,7 @@ class Model(nn.Module):
         super().__init__()
         self.tables, self.pool = tables, pool
         self.layers = nn.Sequential(nn.Linear(len(NAMES) * WIDTH, 64), nn.ReLU(), nn.Linear(64, 1), nn.Flatten(0))
+        self.layers.to(DEVICE)
 
     def forward(self, ids):
         return self.layers(self.pool(self.tables, ids))
@@ -42,7 +50,7 @@ def with_congru(any_id):
 
 def with_torch(_):
     torch.sparse.check_sparse_tensor_invariants.disable()
-    bags = nn.ModuleList(nn.EmbeddingBag(ROWS, WIDTH, mode="sum", sparse=True) for _ in NAMES)
+    bags = nn.ModuleList(nn.EmbeddingBag(ROWS, WIDTH, mode="sum", sparse=True, device=DEVICE) for _ in NAMES)
     model = Model(bags, lambda tables, ids: torch.cat([bag(ids[at], OFFSETS) for at, bag in enumerate(tables)], 1))
     return model, torch.optim.Adagrad(model.parameters(), RATE)
 
@@ -77,10 +85,12 @@ if __name__ == "__main__":
     # Zipf's counts, with the frequent ids far apart.
     popularity = (ROWS ** torch.rand(STEPS, len(NAMES), EXAMPLES * IDS_EACH, dtype=torch.float64)).long()
     ends = []
-    for ids in popularity * (2**62 + 2**31 - 1) if any_id else popularity * 618_031 % ROWS:
+    for ids in (popularity * (2**62 + 2**31 - 1) if any_id else popularity * 618_031 % ROWS).to(DEVICE):
         nn.functional.binary_cross_entropy_with_logits(model(ids), (ids[0, OFFSETS] % 2).float()).backward()
         optimizer.step()
         optimizer.zero_grad()
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
         ends.append(time.perf_counter())
     if rank == 0:
         seconds = statistics.median(end - start for start, end in itertools.pairwise(ends[UNTIMED_STEPS:]))

@@ -5,9 +5,7 @@ import functools
 import importlib.util
 import json
 import os
-import random
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -16,21 +14,13 @@ import time
 import tomllib
 from pathlib import Path
 
+import compare_gpu
 from charts import bar_chart
 from compare_links import compare_links
 from markdown import spread, table
+from workloads import UNTIMED_STEPS, write_job
 
 HERE = Path(__file__).resolve().parent
-UNTIMED_STEPS = 5
-# The different tokens and all tokens of each job's text.
-TEXTS = {
-    "char": (63, 1_000_000),
-    "word": (10_000, 1_000_000),
-    "sparse": (10**6, 5 * 10**6),
-    "links": (72, 100_000),
-    "rows": (100_000, 10**6),
-    "large": (32_000, 5 * 10**6),
-}
 # Cores, Congru's flags and PyTorch's.
 CPU_SETUPS = {
     "1 thread": (1, ["--threads=1"], ["--threads=1"]),
@@ -43,27 +33,13 @@ cluster = { launcher = "manual", listen = "127.0.0.1", encrypt = false, workers 
 """
 
 
-def write_text(path, words, tokens):
-    """Each word at least once, and otherwise with Zipf's counts."""
-    draw = random.Random(1)
-    stream = [*range(words), *(int((words + 1) ** draw.random()) - 1 for _ in range(tokens - words))]
-    draw.shuffle(stream)
-    spelt = [chr(ord("0") + word) for word in stream] if path.stem == "char" else [f"w{word} " for word in stream]
-    path.write_text("".join("".join(spelt[first : first + 50]) + "\n" for first in range(0, tokens, 50)))
-
-
 class Comparison:
     def __init__(self, options):
         self.options = options
         self.congru = options.build / "congru"
 
     def job(self, name):
-        job = self.options.folder / f"{name}.toml"
-        self.options.folder.mkdir(parents=True, exist_ok=True)
-        shutil.copy(HERE / "jobs" / job.name, job)
-        if not job.with_suffix(".txt").exists():
-            write_text(job.with_suffix(".txt"), *TEXTS[name])
-        return job
+        return write_job(self.options.folder, name)
 
     def run(self, *words, cores=None):
         allowed = sorted(os.sched_getaffinity(0))[:cores]
@@ -114,13 +90,6 @@ class Comparison:
             pairs = self.pairs(*(functools.partial(self.bench, job, *flags, cores=1) for flags in (narrow, narrow[:2])))
             rows.append([job.stem, spread([wide[0]["step_seconds"] / ours[0]["step_seconds"] for ours, wide in pairs])])
         table(["Job", "Speed in bf16, over Congru's in fp32"], rows)
-
-    def gpu(self):
-        setups = {
-            name: (None, ["--gpus=0", f"--set=train.precision={name}"], ["--device=cuda", f"--precision={name}"])
-            for name in ("fp32", "tf32", "bf16")
-        }
-        self.races(("char", "word", "sparse", "large"), setups)
 
     def store_over_tcp(self):
         with tempfile.TemporaryDirectory() as name:
@@ -245,15 +214,21 @@ if __name__ == "__main__":
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"any of {', '.join(parts)} (the default), bf16, gpu and links (as root)",
+        help=f"any of {', '.join(parts)} (the default), bf16, links (as root), {', '.join(compare_gpu.PARTS)}",
     )
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--folder", type=Path, help="for the texts, which are made if missing, and the plot")
     parser.add_argument("--peer", type=Path, default=HERE / "pytorch_peer.py", help="another script like this one")
+    parser.add_argument("--seconds", type=float, default=3600, help="the time that a part for GPUs may take")
     given = parser.parse_args()
     given.folder = given.folder or given.build / "bench"
-    if unknown := set(given.parts) - {*parts, "bf16", "gpu", "links"}:
+    if unknown := set(given.parts) - {*parts, "bf16", "links", *compare_gpu.PARTS}:
         parser.error(f"there is no part {unknown.pop()}")
+    status = 0
     for part in given.parts or parts:
-        getattr(Comparison(given), part)()
+        if part in compare_gpu.PARTS:
+            status = compare_gpu.run(part, given) or status
+        else:
+            getattr(Comparison(given), part)()
+    sys.exit(status)

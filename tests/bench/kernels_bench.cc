@@ -1,5 +1,6 @@
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <array>
 
 #include "ops/devices.h"
@@ -19,6 +20,18 @@ class Bench {
   Matrix matrix(Index rows, Index cols) {
     return held_.emplace_back(put(*device_, random_.grid(rows, cols, 0.1F))).view();
   }
+  // The same few random values again and again, since drawing them all would take longer than a GPU's work.
+  Matrix repetitive(Index rows, Index cols) {
+    const Grid some = random_.grid(1, 4099, 0.1F);
+    std::vector<float> values;
+    values.reserve(rows * cols + some.cols);
+    while (std::ssize(values) < rows * cols)
+      values.insert(values.end(), some.values.begin(), some.values.end());
+    held_.emplace_back(*device_, rows, cols).upload(std::span(values).first(rows * cols));
+    device_->wait();
+    return held_.back().view();
+  }
+  Matrix zeros(Index rows, Index cols) { return held_.emplace_back(*device_, rows, cols).view(); }
   std::vector<Index> ids(Index count, Index below) { return random_.ids(count, below); }
 
  private:
@@ -59,15 +72,15 @@ void time_gru(benchmark::State& state, Bench& bench) {
   const Index hidden = state.range(0);
   const Index lanes = state.range(1);
   const Index rows = lanes * state.range(2);
-  const auto part = [&](Index cols) { return bench.matrix(kGates * hidden, cols).data; };
+  const auto part = [&](Index cols) { return bench.repetitive(kGates * hidden, cols).data; };
   const std::array<GruCell<const float>, 1> weights{{{part(hidden), part(hidden), part(1), part(1)}}};
   const std::array<GruCell<float>, 1> gradients{{{part(hidden), part(hidden), part(1), part(1)}}};
   const GruForward forward{.weights = weights,
                            .lanes = lanes,
-                           .input = bench.matrix(rows, hidden),
-                           .output = bench.matrix(rows, hidden)};
-  const GruBackward backward{.output_gradient = bench.matrix(rows, hidden),
-                             .input_gradient = bench.matrix(rows, hidden),
+                           .input = bench.repetitive(rows, hidden),
+                           .output = bench.zeros(rows, hidden)};
+  const GruBackward backward{.output_gradient = forward.input,
+                             .input_gradient = bench.zeros(rows, hidden),
                              .weight_gradients = gradients};
   const auto gru = bench.device().make_gru({hidden, hidden});
   const auto run = [&] {
@@ -93,13 +106,23 @@ void gru_on_gpu(benchmark::State& state) {
   if (const GpuSurvey survey = find_gpus(); survey.gpus.empty())
     return state.SkipWithError(survey.why_none.c_str());
   Bench bench(open_gpu(0, static_cast<Precision>(state.range(3))));
-  bench.device().set_fast_path(state.range(4) == 1 ? FastPath::kPersistentKernel : FastPath::kGraphs,
-                               FastPathMode::kOnTrial);
+  const FastPath path = state.range(4) == 1 ? FastPath::kPersistentKernel : FastPath::kGraphs;
+  // Otherwise cuDNN would run in its place. compare_gpu.py knows these words.
+  if (std::ranges::count(bench.device().fast_paths({state.range(0), state.range(0)}), path) == 0)
+    return state.SkipWithError("too wide");
+  bench.device().set_fast_path(path, FastPathMode::kOnTrial);
   time_gru(state, bench);
 }
 BENCHMARK(gru_on_gpu)
-    ->ArgsProduct({{64, 128, 256, 512}, {32, 256, 1024}, {64}, {0, 2}, {0, 1}})
-    ->Iterations(20)
+    ->ArgsProduct({{128, 256, 512, 1024}, {32, 128, 256, 512, 1024}, {64}, {0, 1, 2}, {0, 1}})
+    ->Iterations(10)
+    ->UseRealTime()
+    ->Unit(benchmark::kMicrosecond);
+// For emulated GPUs.
+BENCHMARK(gru_on_gpu)
+    ->Name("tiny_gru_on_gpu")
+    ->ArgsProduct({{16, 520}, {2}, {2}, {0, 1, 2}, {0, 1}})
+    ->Iterations(1)
     ->UseRealTime()
     ->Unit(benchmark::kMicrosecond);
 

@@ -1,10 +1,12 @@
 """Tables of figures, as the manual has them."""
 
+import itertools
 import statistics
 
 
 def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
+    """Each row is printed as soon as `rows` gives it."""
+    for row in itertools.chain((header, ["---"] * len(header)), rows):
         print("|", " | ".join(row), "|", flush=True)
     print()
 
