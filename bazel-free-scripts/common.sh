@@ -116,6 +116,8 @@ make_fortunes() {
   mv "$build/fortunes.part" "$build/fortunes.txt"
 }
 
+has_emulator() { [[ $(ninja -C "$build" -t targets all) == *congru_emulated_module:* ]]; }
+
 # Builds these targets and the emulator, and gives all programs that start from here on that many emulated
 # GPUs: use_emulated_gpus COUNT TARGET...
 use_emulated_gpus() {
@@ -124,7 +126,7 @@ use_emulated_gpus() {
     exit 2
   fi
   build_targets "${@:2}"
-  if [[ $(ninja -C "$build" -t targets all) != *congru_emulated_module:* ]]; then
+  if ! has_emulator; then
     say "error: emulated GPUs need GCC and the headers of CUDA, cuDNN and NCCL; see docs/gpus.md"
     exit 3
   fi

@@ -11,11 +11,20 @@ gtest_discover_tests(congru_emulated_tests TEST_PREFIX Emulated. NO_PRETTY_VALUE
   DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT_MODIFICATION ${on_emulated_gpus})
 
 # All that a real GPU gets. It is many tests in one, so it has more time than others.
-add_test(NAME Emulated.GpuCheck COMMAND ${PROJECT_SOURCE_DIR}/bazel-free-scripts/gpu-check --built ${PROJECT_BINARY_DIR})
-add_test(NAME Emulated.Fortunes COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/fortunes_test.py)
-set_tests_properties(Emulated.GpuCheck Emulated.Fortunes PROPERTIES
-  COST 1000 TIMEOUT 3000
-  ENVIRONMENT_MODIFICATION ${on_emulated_gpus} ENVIRONMENT "CONGRU_EMULATOR=gpus=4;CONGRU=$<TARGET_FILE:congru>")
-# GPUs without clusters run this job with cuDNN and graphs, which the small jobs of GpuCheck do not reach.
-set_tests_properties(Emulated.Fortunes PROPERTIES
-  SKIP_RETURN_CODE 77 ENVIRONMENT "CONGRU_EMULATOR=gpus=4 architecture=80;CONGRU=$<TARGET_FILE:congru>")
+set(gpu_check ${PROJECT_SOURCE_DIR}/bazel-free-scripts/gpu-check --built ${PROJECT_BINARY_DIR})
+add_test(NAME Emulated.GpuCheck COMMAND sh -c "rm -rf report && exec \"$@\"" sh ${gpu_check} --emulated 4 --report report)
+set_tests_properties(Emulated.GpuCheck PROPERTIES COST 1000 TIMEOUT 3000)
+
+function(congru_gpu_check_test name python file)
+  add_test(NAME Emulated.${name} COMMAND ${python} -B ${PROJECT_SOURCE_DIR}/tests/${file})
+  set_tests_properties(Emulated.${name} PROPERTIES
+    TIMEOUT 900 ENVIRONMENT "CONGRU=$<TARGET_FILE:congru>;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endfunction()
+congru_gpu_check_test(GpuCheckWithMocks ${Python3_EXECUTABLE} gpu_check/mocks_test.py)
+congru_gpu_check_test(GpuCheckWithFaults ${Python3_EXECUTABLE} gpu_check/faults_test.py)
+if(CONGRU_PYTHON AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
+  congru_gpu_check_test(GpuCheckPacked ${Python3_EXECUTABLE} gpu_check/archive_test.py)
+  # bazel-free-scripts/test installs this Python.
+  congru_gpu_check_test(GpuTables ${PROJECT_BINARY_DIR}/torch/bin/python bench/compare_gpu_test.py)
+  congru_gpu_check_test(GpuPeer ${PROJECT_BINARY_DIR}/torch/bin/python bench/peer_test.py)
+endif()
