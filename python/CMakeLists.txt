@@ -16,11 +16,17 @@ target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
 # With an RPATH and no RUNPATH, conda's Python gives it conda's newer C++ library, which conda's PyTorch needs.
 target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 
+# Where pip puts NVIDIA's libraries, seen from the package: the folders of CUDA 13, of CUDA 12, and of both.
+set(nvidia_wheels cu13 cublas cuda_runtime cudnn nccl)
+list(TRANSFORM nvidia_wheels REPLACE ".+" "$ORIGIN/../nvidia/\\0/lib")
+
 if(SKBUILD)
   set_target_properties(_core congru PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS _core congru DESTINATION congru)
   if(TARGET congru_cuda)
-    set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH "${nvidia_wheels}" INSTALL_RPATH_USE_LINK_PATH ON)
+    # A process has one copy of each library, so it must be PyTorch's. As there, an RPATH precedes LD_LIBRARY_PATH.
+    target_link_options(congru_cuda PRIVATE LINKER:--disable-new-dtags)
     install(TARGETS congru_cuda DESTINATION congru)
   endif()
   return()
@@ -28,7 +34,11 @@ endif()
 
 # With build/python in PYTHONPATH, the package runs from the checkout.
 set(package ${PROJECT_BINARY_DIR}/python/congru)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH $ORIGIN/../..)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH "$ORIGIN;$ORIGIN/../..")
+if(TARGET congru_cuda)
+  # So a copy of the package, with the module in it, finds what a wheel does.
+  set_property(TARGET congru_cuda APPEND PROPERTY BUILD_RPATH ${nvidia_wheels})
+endif()
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/congru ${package}/congru SYMBOLIC)
 foreach(source __init__.py _program.py _torchrun.py predictor.py rules.py store.py torch training.py)
