@@ -3,21 +3,15 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import unittest
-from pathlib import Path
-from unittest import mock
 
 import off_the_cpu
 import torch
-from cluster_test import run
 from parity_test import Model, batch, pair
 
 import congru
 import congru.torch
-
-CONGRU_RUN = [os.environ["CONGRU"], "run", "--workers", "3", "--servers", "2", "--", sys.executable]
 
 NAMES_ITS_GPU = """
 import os, torch
@@ -40,15 +34,11 @@ for _ in congru.torch.Optimizer(congru.torch.Embedding(3, 2), congru.SGD()).step
 """
 
 
-def load_tests(loader, own, pattern):
-    torch.backends.cudnn.allow_tf32 = False  # The tests' tolerances are for float32.
-    return unittest.TestSuite([own, off_the_cpu.suite("cuda")])
+torch.backends.cudnn.allow_tf32 = False  # The tests' tolerances are for float32.
+globals().update(off_the_cpu.cases("cuda", __name__))
 
 
 class OnAGpu(unittest.TestCase):
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-
     def python(self, program, launcher=(sys.executable,), **variables):
         inherited = {name: value for name, value in os.environ.items() if name != "CUBLAS_WORKSPACE_CONFIG"}
         return subprocess.run(
@@ -83,20 +73,11 @@ class OnAGpu(unittest.TestCase):
         torch.cuda.synchronize()
         self.assertEqual(store.pull("sums", out=values).unique().tolist(), [6])
 
-    def test_three_ranks_give_the_bits_of_one_process_through_a_kill(self):
-        results = set()
-        with mock.patch.dict(os.environ, RANK_DEVICE="cuda"):
-            for name, launcher, *fault in (("alone", [sys.executable]), ("cluster", CONGRU_RUN, "rank")):
-                (self.folder / name).mkdir()
-                ended = run(launcher, self.folder / name, *fault)
-                self.assertEqual(ended.returncode, 0, ended.stderr)
-                results.add((self.folder / name / "0.result").read_text())
-        self.assertTrue((self.folder / "cluster" / "killed").exists())
-        self.assertEqual(len(results), 1)
-
     def test_ranks_get_gpus_that_are_listed_by_uuid(self):
         uuids = [str(torch.cuda.get_device_properties(gpu).uuid) for gpu in range(torch.cuda.device_count())][:3]
-        ended = self.python(NAMES_ITS_GPU, CONGRU_RUN, CUDA_VISIBLE_DEVICES=",".join(f"GPU-{one}" for one in uuids))
+        ended = self.python(
+            NAMES_ITS_GPU, off_the_cpu.CONGRU_RUN, CUDA_VISIBLE_DEVICES=",".join(f"GPU-{one}" for one in uuids)
+        )
         self.assertEqual(ended.returncode, 0, ended.stderr)
         self.assertEqual([line.split()[1] for line in sorted(ended.stdout.splitlines())], (uuids * 3)[:3])
 

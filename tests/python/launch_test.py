@@ -56,7 +56,8 @@ class Launch(unittest.TestCase):
         if gpus is not None:
             if not (EMULATED / "libcongru_cuda.so").exists():
                 self.skipTest("the emulator is not built")
-            variables |= {"LD_LIBRARY_PATH": str(EMULATED), "CONGRU_EMULATOR": f"gpus={gpus}"}
+            libraries = f"{EMULATED}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+            variables |= {"LD_LIBRARY_PATH": libraries, "CONGRU_EMULATOR": f"gpus={gpus}"}
         run = self.start("run", *flags.split(), "--", sys.executable, "-c", REPORTS, **variables)
         ranks = [json.loads(line) for line in self.lines_of(run)]
         self.assertEqual({name: [rank.get(name) for rank in ranks] for name in expected}, expected)

@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+import cluster_test
 import loop_test
 import models_test
 import parity_test
@@ -19,19 +20,21 @@ from torch import nn
 import congru
 import congru.torch
 
+CONGRU_RUN = [os.environ["CONGRU"], "run", "--workers", "3", "--servers", "2", "--", sys.executable]
 
-def suite(device):
-    """The package's tests with that default device, and then those below."""
 
-    class WithDefaultDevice(unittest.TestSuite):
-        def run(self, result):
-            with torch.device(device):
-                return super().run(result)
+def cases(device, module):
+    """Test classes for that module, by name: those below, and the package's others with that default device."""
 
-    load = unittest.defaultTestLoader
-    Case.device = torch.device(device)
-    others = map(load.loadTestsFromModule, (loop_test, models_test, parity_test, tables_test))
-    return unittest.TestSuite([WithDefaultDevice(others), load.loadTestsFromModule(sys.modules[__name__])])
+    class WithDefaultDevice(unittest.TestCase):
+        def setUp(self):
+            self.enterContext(torch.device(device))
+            super().setUp()
+
+    others = (loop_test.Loop, models_test.Models, parity_test.Parity, tables_test.AnyId, tables_test.BadInput)
+    every = [(WithDefaultDevice, case) for case in others] + [(case,) for case in Case.__subclasses__()]
+    fields = {"__module__": module, "device": torch.device(device)}
+    return {bases[-1].__name__: type(bases[-1].__name__, bases, fields) for bases in every}
 
 
 class Case(unittest.TestCase):
@@ -42,6 +45,19 @@ class Case(unittest.TestCase):
 
     def assert_there(self, *tensors):
         self.assertEqual({one.device.type for one in tensors}, {self.device.type})
+
+
+class Ranks(Case):
+    def test_three_ranks_give_the_bits_of_one_process_through_a_kill(self):
+        results = set()
+        with mock.patch.dict(os.environ, RANK_DEVICE=self.device.type):
+            for name, launcher, *fault in (("alone", [sys.executable]), ("cluster", CONGRU_RUN, "rank")):
+                (self.folder / name).mkdir()
+                ended = cluster_test.run(launcher, self.folder / name, *fault)
+                self.assertEqual(ended.returncode, 0, ended.stderr)
+                results.add((self.folder / name / "0.result").read_text())
+        self.assertTrue((self.folder / "cluster" / "killed").exists())
+        self.assertEqual(len(results), 1)
 
 
 class LoadedModels(Case):

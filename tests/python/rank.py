@@ -46,6 +46,8 @@ def kill_once():
     os.kill(int(server), signal.SIGKILL)
 
 
+if os.environ.get("RANK_DEVICE") == "standin":
+    import stand_in  # noqa: F401
 torch.manual_seed(0)
 torch.set_num_threads(1)
 torch.set_default_device(os.environ.get("RANK_DEVICE", "cpu"))
