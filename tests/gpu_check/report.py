@@ -72,7 +72,8 @@ class Report:
 
         if not_run := having(Verdict.MISSING, Verdict.UNAVAILABLE):
             self.say(f"NOT RUN, in whole or in part: {not_run}")
-        failed = having(Verdict.FAILED, Verdict.TIMED_OUT, Verdict.MISSING)
+        if failed := having(Verdict.FAILED, Verdict.TIMED_OUT, Verdict.MISSING):
+            self.say(f"With a check that failed, hung or should have run: {failed}")
         result = "FAILED" if failed else "PASSED" if having(Verdict.PASSED) else "NOT RUN"
         self.say(f"Result: {result}{EMULATED if self.emulated else ''}")
         return 0 if result == "PASSED" else 1

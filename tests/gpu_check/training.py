@@ -24,7 +24,7 @@ def losses(events, kind):
 
 
 def classify_reviews(work):
-    shorter = ["--set=train.steps=40", "--set=model.hidden=16", "--gpus=0"] if work.host.emulated else []
+    shorter = ["--set=train.steps=150", "--set=model.hidden=16", "--gpus=0"] if work.host.emulated else []
     run, said, _ = train(work, "reviews", ROOT / "examples/reviews.csv", "--kind=classifier", *shorter)
     require("cuda:0" in said, "it has not used a GPU", said.splitlines())
     output = work.output(work.host.congru, "predict", run, given="a fine film\na dull film\n")
