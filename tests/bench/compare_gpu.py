@@ -25,8 +25,8 @@ PARTS = {"gpu": "jobs", "gpu-gru": "gru", "gpu-clicks": "clicks"}
 PRECISIONS = ("fp32", "tf32", "bf16")  # In the order of the C++ enumeration.
 # The timed steps. The reader's are four epochs, so that the capture of each shape's graph does not move the median.
 STEPS = {"char": 300, "word": 300, "large": 30, "wide": 60, "reader": 240, "sparse": 200}
-# Keys that switch one of Congru's faster paths off, such as "cluster.cuda_graphs=false". Each gets a row of its own.
-SWITCHES = ()
+# Keys that switch one of Congru's faster paths off. Each gets a row of its own.
+SWITCHES = ("cluster.cuda_graphs=false", "cluster.persistent_gru=false")
 SWITCHED_JOBS = ("char", "word", "wide", "reader")
 NO_GPU, NOT_RUN = 3, 77
 
@@ -145,8 +145,7 @@ class GpuTables:
             header = ["Job", "Precision", "Congru, ms", "PyTorch eager, ms", "Graphed, ms", "Ratio to the faster"]
             header += ["PyTorch's GRU", "Congru's peak, MiB", "Planned", "PyTorch's peak"]
             table(header, (self.race(peer, *case, planned) for case, planned in plans.items()))
-        if SWITCHES:
-            table(["Job in bf16", "With", "Congru, ms"], self.switched(jobs))
+        table(["Job in bf16", "With", "Congru, ms"], self.switched(jobs))
 
     def prepare(self):
         """The jobs' files and their plans, all at once and before anything is timed."""
@@ -191,7 +190,7 @@ class GpuTables:
             yield [precision, *map(str, size), *cells, self.ratio(ours, cudnn)]
 
     def gru(self):
-        header = ["Precision", "Units", "Batch", "Steps", "Our kernel, ms", "cuDNN in a graph, ms", "Ratio of speeds"]
+        header = ["Precision", "Units", "Batch", "Steps", "Our kernel, ms", "cuDNN, ms", "Ratio of speeds"]
         table(header, (row for precision in reversed(PRECISIONS) for row in self.gru_rows(precision)))
 
     def clicks(self):

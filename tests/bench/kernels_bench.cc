@@ -84,11 +84,13 @@ void time_gru(benchmark::State& state, Bench& bench) {
                              .weight_gradients = gradients};
   const auto gru = bench.device().make_gru({hidden, hidden});
   const auto run = [&] {
+    bench.device().begin_training({std::array{weights[0].input}});
     gru->forward(forward);
     gru->backward(forward, backward);
+    bench.device().end_training();
     bench.device().wait();
   };
-  // The first allocates, and the second captures a GPU's graphs.
+  // The first allocates and lets cuDNN meet the shape, and the second captures a GPU's graph.
   run();
   run();
   for ([[maybe_unused]] const auto pass : state) run();
@@ -101,7 +103,8 @@ void gru_forward_and_backward(benchmark::State& state) {
 }
 BENCHMARK(gru_forward_and_backward)->Args({256, 32, 64})->Args({200, 20, 35})->Args({128, 128, 20});
 
-// The last arguments are a Precision, and 1 for the persistent kernel or 0 for cuDNN's GRU in a graph.
+// The last arguments are a Precision, and 1 for the persistent kernel or 0 for cuDNN's GRU. Both are in a
+// graph.
 void gru_on_gpu(benchmark::State& state) {
   if (const GpuSurvey survey = find_gpus(); survey.gpus.empty())
     return state.SkipWithError(survey.why_none.c_str());
@@ -110,7 +113,8 @@ void gru_on_gpu(benchmark::State& state) {
   // Otherwise cuDNN would run in its place. compare_gpu.py knows these words.
   if (std::ranges::count(bench.device().fast_paths({state.range(0), state.range(0)}), path) == 0)
     return state.SkipWithError("too wide");
-  bench.device().set_fast_path(path, FastPathMode::kOnTrial);
+  for (const FastPath on : {path, FastPath::kGraphs})
+    bench.device().set_fast_path(on, FastPathMode::kOnTrial);
   time_gru(state, bench);
 }
 BENCHMARK(gru_on_gpu)

@@ -1,4 +1,4 @@
-# The tests that need emulated GPUs. All their names begin with "Emulated".
+# The tests that need emulated GPUs. Their names begin with "Emulated".
 set(on_emulated_gpus LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/emulated)
 
 add_executable(congru_emulated_tests

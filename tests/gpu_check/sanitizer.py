@@ -9,6 +9,7 @@ from work import Ended, require, require_success
 # Without the two that repeat their work so often that a sanitizer would never finish.
 PATTERNS = (
     "Conformance/Softmaxes.*/cuda",
+    "Conformance/Softmaxes.*LongRows*/cuda_training",
     "Conformance/Grus.*/cuda_persistent-*AHundredTimes*:*OfAnyLength*",
     "Conformance/Grus.RaggedLengths/cuda",
 )
