@@ -84,6 +84,7 @@ struct SampledLoss {
 constexpr Index kCpuLogitBudget = Index{1} << 22;
 constexpr Index kFewestChunkTokens = 96;
 // Each further chunk also reads and writes the weights' gradient again, so a larger layer gets larger chunks.
+// With 17, a chunk holds 16 tokens for each hidden unit, whatever padding adds.
 constexpr Index gpu_logit_budget(Index weights) {
   return std::clamp(17 * weights, Index{1} << 26, Index{1} << 29);
 }

@@ -12,7 +12,7 @@
 namespace congru {
 namespace {
 
-constexpr std::array<Index, 3> kGruLengths{4, 1, 3};
+constexpr std::array<Index, 3> kGruLengths{3, 1, 2};  // As in a padded batch, all end early.
 constexpr Index kGruLanes = kGruLengths.size();
 constexpr Index kGruRows = 4 * kGruLanes;
 
@@ -105,7 +105,7 @@ std::optional<std::string> fault_of(GruCase& tested, Pass pass, const CheckValue
   tested.make_gru();
   const CheckValues first = tested.run(pass);
   if (auto fault = disagreement(first, on_cpu, precision); fault || pass == Pass::kInference) return fault;
-  // These replay the graph of the first. A worker that starts again must get the same bits.
+  // By now a graph is replayed. A worker that starts again must get the same bits.
   tested.run(pass, 1);
   if (tested.run(pass) != first) return "does not repeat its results";
   return std::nullopt;
@@ -153,8 +153,8 @@ class GruCheck {
     if (!fault) return true;
     // If it is the GPU that has failed, this throws.
     device_.wait();
-    notes_.push_back(
-        fmt::format("{} is not used, since it {}. That affects only the speed", name_of(path), *fault));
+    notes_.push_back(fmt::format("{} is not used, since it {}. That affects the speed and the rounding",
+                                 name_of(path), *fault));
     return false;
   }
 

@@ -15,10 +15,16 @@ constexpr Index padded_size(Index size) {
   return round_up(size, size <= 4 ? 4 : std::max<Index>(8, quarter));
 }
 
+constexpr Index kMostGruSteps = 65535;  // In one call of cuDNN.
+
 enum class Padding : bool { kToLongest, kToFewSizes };
 
 constexpr Index padded_size(Index size, Padding padding) {
   return padding == Padding::kToFewSizes ? padded_size(size) : size;
+}
+
+constexpr Index padded_steps(Index steps, Padding padding) {
+  return std::min(padded_size(steps, padding), std::max(steps, kMostGruSteps));
 }
 
 }  // namespace congru

@@ -36,6 +36,7 @@ std::string hardware_of(const Job& job, const Plan& plan) {
   const std::string each = plan.replicas == 1 ? "" : fmt::format("{} replicas on ", plan.replicas);
   if (plan.backend == Backend::kCpu) return each + cpu + wire;
   return each + host.gpus[plan.tasks[0].gpus[0]].name +
+         (job.cluster.persistent_gru ? "" : " without the persistent GRU kernel") +
          (job.cluster.servers == 0 ? "" : " with servers on " + cpu) + wire;
 }
 

@@ -20,7 +20,7 @@ struct BlasArguments {
   int lda;
   const float* b;
   int ldb;
-  float beta;  // A bias is copied into `c` first.
+  float beta;
   float* c;
   int ldc;
 };
@@ -43,7 +43,7 @@ inline BlasArguments blas_arguments(const Product& product) {
           .lda = leading(product.right),
           .b = product.left.data,
           .ldb = leading(product.left),
-          .beta = product.write == Write::kAdd || product.bias != nullptr ? 1.0F : 0.0F,
+          .beta = product.write == Write::kAdd ? 1.0F : 0.0F,
           .c = product.out.data,
           .ldc = leading(product.out)};
 }

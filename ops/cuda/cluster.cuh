@@ -13,6 +13,15 @@
 #define CONGRU_CLUSTER_ASM(...) __trap()
 #endif
 
+// A plain acquire at the cluster's scope empties L1. Since CUDA 12.8 it can be limited to shared memory.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define CONGRU_WAIT_ORDER "relaxed"
+#define CONGRU_AFTER_WAIT "fence.acquire.sync_restrict::shared::cluster.cluster;"
+#else
+#define CONGRU_WAIT_ORDER "acquire"
+#define CONGRU_AFTER_WAIT ""
+#endif
+
 namespace congru::cuda {
 
 // Shared memory, at the same address in every block.
@@ -49,13 +58,14 @@ __device__ inline void wait_for_phase([[maybe_unused]] std::uint64_t& mbarrier, 
   [[maybe_unused]] constexpr int kMostTries = 1 << 28;
   CONGRU_CLUSTER_ASM(
       "{\n .reg .pred ended, patient;\n .reg .b32 tries;\n mov.b32 tries, 0;\n"
-      "AGAIN: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 ended, [%0], %1;\n"
+      "AGAIN: mbarrier.try_wait.parity." CONGRU_WAIT_ORDER
+      ".cluster.shared::cta.b64 ended, [%0], %1;\n"
       "@ended bra ENDED;\n"
       "add.s32 tries, tries, 1;\n"
       "setp.lt.s32 patient, tries, %2;\n"
       "@patient bra AGAIN;\n"
       "trap;\n"
-      "ENDED:\n }" ::"r"(shared_address(&mbarrier)),
+      "ENDED: " CONGRU_AFTER_WAIT "\n }" ::"r"(shared_address(&mbarrier)),
       "r"(phase & 1), "n"(kMostTries)
       : "memory");
 }

@@ -1,4 +1,5 @@
-// The kernels that compute each value from the values at the same place.
+// The kernels that compute each value from the values at the same place, and the scale that the update
+// takes from clipping.
 
 #include "ops/bfloat16.h"
 #include "ops/cuda/formulas.cuh"

@@ -209,6 +209,8 @@ void CudaGru::forward(const GruForward& pass) {
   if (recurs(pass) && queue_.makes_graphs() && !batch_->has_run) call_forward(at, false);
   call_forward(at, recurs(pass));
   if (narrow_) queue_.copy({in_room(output_, 0, pass.output), pass.output});
+  // cuDNN does not say what it leaves at steps that no lane reaches.
+  zero_padding(queue_, pass.output, pass.lengths);
   unpack(final_, pass.final_state);
 }
 

@@ -1,16 +1,12 @@
 #include "ops/cuda/long_sequences.h"
 
 #include "base/error.h"
+#include "ops/padding.h"
 
 namespace congru::cuda {
-namespace {
-
-constexpr Index kMostSteps = 65535;
-
-}  // namespace
 
 void LongSequences::forward(const GruForward& pass) {
-  if (pass.lanes == 0 || pass.steps() <= kMostSteps) return gru_->forward(pass);
+  if (pass.lanes == 0 || pass.steps() <= kMostGruSteps) return gru_->forward(pass);
   expect(!pass.training, "at most 65,535 time steps in training");
   ConstMatrix in = pass.input;
   for (Index layer = 0; layer < shape_.layers; ++layer) {
@@ -35,9 +31,9 @@ void LongSequences::run_lane(const GruForward& pass, Gru& one_cell, Index cell, 
     return states.row_range({lane, 1}).col_range({cell * hidden, hidden});
   };
   ConstMatrix state = pass.initial_state.empty() ? ConstMatrix{} : own_part(pass.initial_state);
-  for (Index first = 0; first < length; first += kMostSteps) {
+  for (Index first = 0; first < length; first += kMostGruSteps) {
     rows_.clear();
-    for (Index turn = first; turn < chunk(length, first, kMostSteps).end(); ++turn)
+    for (Index turn = first; turn < chunk(length, first, kMostGruSteps).end(); ++turn)
       rows_.push_back((direction == 0 ? turn : length - 1 - turn) * pass.lanes + lane);
     device_.gather_rows(in, rows_, part_input_.resize(std::ssize(rows_), in.cols));
     one_cell.forward({.weights = pass.weights.subspan(cell, 1),

@@ -11,9 +11,9 @@
 namespace congru::cuda {
 namespace {
 
-constexpr std::size_t kStagingBytes = std::size_t{32} << 20U;
-constexpr std::size_t kMostStagingBytes = 4 * kStagingBytes;
-constexpr std::size_t kLongestCopy = kStagingBytes / 4;
+constexpr std::size_t kPinnedBytes = std::size_t{32} << 20U;
+constexpr std::size_t kMostPinnedBytes = 4 * kPinnedBytes;
+constexpr std::size_t kLongestCopy = kPinnedBytes / 4;
 constexpr Index kAlignment = 256;
 // No work between two waits comes near this.
 constexpr std::chrono::minutes kStuckAfter{10};
@@ -83,13 +83,13 @@ std::size_t Stream::reserve(std::size_t bytes) {
     handed_out_ += capacity_ - handed_out_ % capacity_;
   const bool full = handed_out_ + bytes - taken_back_ > capacity_;
   if (full) wait();
-  if (bytes > capacity_ || (full && capacity_ < kMostStagingBytes)) {
+  if (bytes > capacity_ || (full && capacity_ < kMostPinnedBytes)) {
     const std::size_t capacity =
-        std::max({kStagingBytes, 2 * bytes, std::min(2 * capacity_, kMostStagingBytes)});
+        std::max({kPinnedBytes, 2 * bytes, std::min(2 * capacity_, kMostPinnedBytes)});
     make_current();
     void* memory = nullptr;
     check(cudaMallocHost(&memory, capacity),
-          fmt::format("pinning {} MiB for staging", capacity >> 20U).c_str());
+          fmt::format("pinning {} MiB for copies", capacity >> 20U).c_str());
     discard(std::move(pinned_));
     pinned_.reset(static_cast<std::byte*>(memory));
     capacity_ = capacity;

@@ -102,6 +102,7 @@ Index MemoryModel::replica(Backend backend, Index replicas) const {
   }
   // A GPU's products take padded copies of their factors and results, and cuDNN its own of the weights.
   if (gpu) floats += activations / 2 + 2 * (output_weights + work_.gru_floats);
+  if (gpu && job_.train.precision != Precision::kFp32) floats += std::min(work_.evaluation_floats, budget);
   // The partial sums of the output bias's gradient.
   if (gpu) floats += std::min(logits / 4, std::max<Index>(1 << 22, 256 * work_.classes));
   // The logits' gradient and the weights are copied, at half their size.

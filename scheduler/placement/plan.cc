@@ -81,7 +81,11 @@ class Planner {
         if (count_gpu_sets(plan_.hosts, demand_of(mode)) >= cluster_.workers) modes.push_back(mode);
       }
     }
-    if (cluster_.device != DeviceChoice::kCuda && !missing_cpu_kernel(job_, model_info_, plan_.hosts)) {
+    // A program's ranks would share one GPU each, and not have the several that they ask for.
+    const bool needs_gpus = !cluster_.rank_command.empty() && cluster_.replicas > 1 &&
+                            cluster_.device == DeviceChoice::kAuto && count_gpu_sets(plan_.hosts, {}) > 0;
+    if (cluster_.device != DeviceChoice::kCuda && !needs_gpus &&
+        !missing_cpu_kernel(job_, model_info_, plan_.hosts)) {
       modes.push_back({Backend::kCpu, cluster_.replicas.value_or(1)});
     }
     return modes;

@@ -79,7 +79,8 @@ TEST_P(KindOnGpus, AgreesWithTheCpuWhenParametersAreFrozen) {
 TEST_P(KindOnGpus, HasTheSameBitsWithoutGraphs) {
   const std::string job =
       GetParam() == "language" ? write_small_job(sandbox) : write_kind_job(sandbox, GetParam());
-  const Words flags = Words{"--gpus", "0"} + set({"train.steps=6", "data.test=[]", "data.valid=[]"});
+  const Words flags =
+      Words{"--device", "cuda", "--gpus", "0"} + set({"train.steps=6", "data.test=[]", "data.valid=[]"});
   EXPECT_TRUE(read_file(train(job, flags) / "model.safetensors") ==
               read_file(train(job, flags + set({"cluster.cuda_graphs=false"})) / "model.safetensors"));
 }

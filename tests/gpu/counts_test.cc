@@ -78,16 +78,23 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
       EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << kind;
     }
   }
-  EXPECT_EQ(
-      all,
-      "language: 1 launches, with 51 in graphs, 1 up of 6528 bytes, 2 down of 220 bytes, 1 waits, 0 collectives\n"
-"language, sampled: 1 launches, with 63 in graphs, 1 up of 10224 bytes, 2 down of 364 bytes, 1 waits, 0 collectives\n"
-"classifier: 1 launches, with 66 in graphs, 1 up of 7296 bytes, 2 down of 156 bytes, 1 waits, 0 collectives\n"
-"recommender: 1 launches, with 51 in graphs, 1 up of 6384 bytes, 2 down of 176 bytes, 1 waits, 0 collectives\n"
-"recommender, sampled: 1 launches, with 63 in graphs, 1 up of 9872 bytes, 2 down of 320 bytes, 1 waits, 0 collectives\n"
-"translator: 1 launches, with 153 in graphs, 1 up of 18992 bytes, 2 down of 284 bytes, 1 waits, 0 collectives\n"
-"translator, sampled: 1 launches, with 165 in graphs, 1 up of 22336 bytes, 2 down of 340 bytes, 1 waits, 0 collectives\n"
-"reader: 1 launches, with 377 in graphs, 1 up of 43424 bytes, 3 down of 416 bytes, 1 waits, 0 collectives\n");
+  EXPECT_EQ(all,
+            "language: 1 launches, with 46 in graphs, 1 up of 6528 bytes, 2 down of 220 bytes, 1 waits, 0 "
+            "collectives\n"
+            "language, sampled: 1 launches, with 58 in graphs, 1 up of 10224 bytes, 2 down of 364 bytes, 1 "
+            "waits, 0 collectives\n"
+            "classifier: 1 launches, with 56 in graphs, 1 up of 7296 bytes, 2 down of 156 bytes, 1 waits, 0 "
+            "collectives\n"
+            "recommender: 1 launches, with 46 in graphs, 1 up of 6384 bytes, 2 down of 176 bytes, 1 waits, 0 "
+            "collectives\n"
+            "recommender, sampled: 1 launches, with 58 in graphs, 1 up of 9872 bytes, 2 down of 320 bytes, 1 "
+            "waits, 0 collectives\n"
+            "translator: 1 launches, with 138 in graphs, 1 up of 18992 bytes, 2 down of 284 bytes, 1 waits, "
+            "0 collectives\n"
+            "translator, sampled: 1 launches, with 150 in graphs, 1 up of 22336 bytes, 2 down of 340 bytes, "
+            "1 waits, 0 collectives\n"
+            "reader: 1 launches, with 349 in graphs, 1 up of 43424 bytes, 3 down of 416 bytes, 1 waits, 0 "
+            "collectives\n");
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
@@ -99,11 +106,13 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
     all += fmt::format("{} GPUs, {} servers: {}\n", replicas, servers, counter.summary());
     EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << replicas << " GPUs, " << servers << " servers";
   }
-  EXPECT_EQ(
-      all,
-      "1 GPUs, 2 servers: 1 launches, with 54 in graphs, 17 up of 16116 bytes, 17 down of 7460 bytes, 2 waits, 0 collectives\n"
-"3 GPUs, 0 servers: 4 launches, with 67 in graphs, 4 up of 10992 bytes, 2 down of 300 bytes, 4 waits, 3 collectives\n"
-"3 GPUs, 2 servers: 8 launches, with 58 in graphs, 21 up of 18084 bytes, 17 down of 7396 bytes, 7 waits, 4 collectives\n");
+  EXPECT_EQ(all,
+            "1 GPUs, 2 servers: 1 launches, with 49 in graphs, 17 up of 16116 bytes, 17 down of 7460 bytes, "
+            "2 waits, 0 collectives\n"
+            "3 GPUs, 0 servers: 4 launches, with 62 in graphs, 4 up of 10992 bytes, 2 down of 300 bytes, 4 "
+            "waits, 3 collectives\n"
+            "3 GPUs, 2 servers: 8 launches, with 53 in graphs, 21 up of 18084 bytes, 17 down of 7396 bytes, "
+            "7 waits, 4 collectives\n");
 }
 
 TEST_F(WarmStep, UploadsOnceWithDenseTiedOrLargeTablesToo) {
@@ -142,9 +151,10 @@ TEST_F(WarmStep, OfEachKindAndPrecisionHasNoMisalignedProduct) {
 // reads and writes, and no copy touches the others.
 std::size_t weight_bytes_copied(const StepCounter& counter) {
   // The dense weights' update comes after the tables'.
-  const auto& updated = std::find_if(counter.last_step.rbegin(), counter.last_step.rend(), [](const TraceEntry& entry) {
-    return entry.name.find("update") != entry.name.npos;
-  })->bytes;
+  const auto& updated =
+      std::find_if(counter.last_step.rbegin(), counter.last_step.rend(), [](const TraceEntry& entry) {
+        return entry.name.find("update") != entry.name.npos;
+      })->bytes;
   std::size_t bytes = 0;
   for (const TraceEntry& entry : counter.last_step) {
     for (const auto& [buffer, touched] : entry.bytes) {

@@ -40,7 +40,7 @@ class AtFullSize : public OnGpus {
   // A language model that cuDNN runs.
   Words wide_job(const char* precision, Index steps) const {
     sandbox.write("wide.txt", sample_text(size(20'000, 40), 1, size(3000, 40)));
-    return Words{"--gpus", "0"} +
+    return Words{"--device", "cuda", "--gpus", "0"} +
            set({"data.train=" + (sandbox / "wide.txt").string(), "data.valid=[]", "data.test=[]",
                 "train.slices=1", fmt::format("model.hidden={}", size(1024, 513)),
                 fmt::format("model.layers={}", size(2, 1)), fmt::format("train.batch={}", size(256, 2)),

@@ -72,11 +72,13 @@ class MachineCode(unittest.TestCase):
                 self.assertEqual(sum(count(loop, r"\b(LDL|STL)\b") for loop in loops), 0, name)
 
     def test_a_wait_for_other_blocks_acquires_at_their_scope_and_gives_up(self):
-        waits = re.findall(r"mbarrier\.try_wait\S*", dump("-ptx"))
+        waits = re.findall(r"mbarrier\.try_wait.*?ENDED:.*?}", dump("-ptx"), re.DOTALL)
         self.assertTrue(waits)
-        self.assertEqual([wait for wait in waits if ".acquire.cluster" not in wait], [])
+        self.assertEqual([wait for wait in waits if not re.search(r"\.acquire\S*\.cluster", wait)], [])
         for name, kernel in self.named("_stepsILb1"):
             self.assertGreater(count(kernel, r"BPT\.TRAP"), 0, name)
+            if "sync_restrict" in waits[0]:
+                self.assertEqual(sum(count(loop, r"\bCCTL") for loop in time_loops(kernel)), 0, name)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,8 @@ def run_cases(work, command, names, skipped=Verdict.MISSING):
     """`command` makes the command line for some of the names."""
     try:
         while names:
-            names = run_some(work, command, names, skipped)
+            with work.host.free_cores:
+                names = run_some(work, command, names, skipped)
     except Ended as ended:
         for name in names:
             work.record(name, *ended.args)

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -36,6 +37,8 @@ class Host:
         self.began = time.monotonic()
         self.programs, self.scratch, self.congru = programs, scratch, programs / "congru"
         self.cores = len(os.sched_getaffinity(0))
+        # A process that waits for a GPU spins, so more of them than cores would make a sound test look hung.
+        self.free_cores = threading.BoundedSemaphore(self.cores)
         self.environment = os.environ | {
             "CONGRU": str(self.congru),
             "LC_NUMERIC": "C",

@@ -37,8 +37,12 @@ def parse_arguments():
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
-    if options.emulated is not None and options.emulated < 0:
-        parser.error(f"{options.emulated} is not a number of GPUs")
+    if options.emulated is not None and not 0 <= options.emulated <= 64:
+        parser.error(f"{options.emulated} is not a number of GPUs from 0 to 64")
+    if not all(seconds is None or seconds > 0 for seconds in (options.limit, options.deadline)):
+        parser.error("--limit and --deadline must be above 0")
+    if options.report and options.report.is_file():
+        parser.error(f"{options.report} is a file; give --report a folder")
     if options.pack and (IS_PACKED or options.parts or options.report):
         parser.error("--pack needs a checkout, and takes neither parts nor --report")
     return options

@@ -14,7 +14,7 @@ from support import GPU_CHECK, CheckTest
 
 SANITIZED = (
     "Conformance/Softmaxes.A/cuda Conformance/Grus.A/cuda_persistent Conformance/Grus.RaggedLengths/cuda "
-    "Conformance/Grus.HangsAHundredTimes/cuda_persistent"
+    "Conformance/Grus.HangsAHundredTimes/cuda_persistent Conformance/Softmaxes.LongRows/cuda_training"
 )
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 PYTHON_TESTS = """import unittest

@@ -4,6 +4,7 @@
 
 #include "tests/worker/example_data.h"
 #include "worker/data/detokenizer.h"
+#include "worker/data/ragged.h"
 #include "worker/data/shuffle.h"
 
 namespace congru::test {
@@ -162,6 +163,16 @@ TEST_F(ExampleData, AnEpochHasEachExampleOnceInBatchesOfSimilarLength) {
   EXPECT_TRUE(std::ranges::is_permutation(epoch(1, 1), all));
   EXPECT_NE(epoch(1, 1), epoch(0, 1));
   EXPECT_NE(epoch(1, 1), epoch(1, 2));
+}
+
+TEST(Ragged, IsNotPaddedPastWhatCudnnTakes) {
+  Ragged ragged;
+  for (const auto& [length, steps] :
+       {std::pair{33, 40}, {57'345, 65'535}, {65'535, 65'535}, {70'000, 70'000}}) {
+    const std::vector<Tokens::value_type> tokens(length);
+    ragged.assign(1, Padding::kToFewSizes, [&](Index) { return Tokens(tokens); });
+    EXPECT_EQ(ragged.steps, steps);
+  }
 }
 
 TEST(LengthGroups, KeepALongExampleFromPaddingTheShortOnes) {

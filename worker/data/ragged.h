@@ -30,7 +30,7 @@ struct Ragged {
         rows.push_back(time * count + lane);
       }
     }
-    steps = padded_size(steps, padding);
+    steps = padded_steps(steps, padding);
   }
   Index lanes() const { return std::ssize(lengths); }
   Index padded_rows() const { return steps * lanes(); }
