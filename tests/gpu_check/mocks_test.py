@@ -106,7 +106,7 @@ class WithMocks(CheckTest):
 
     def test_a_sanitizer_that_finds_nothing(self):
         self.assertEqual(self.mocked(SANITIZED, *SANITIZERS), (0, dict.fromkeys(SANITIZERS, "PASSED")))
-        self.assertEqual(self.read("sanitizer.log").count("SUMMARY"), 9)
+        self.assertEqual(self.read("sanitizer.log").count("SUMMARY"), 12)
 
     def test_a_sanitizer_that_finds_an_error_or_only_warns(self):
         verdicts = {"memcheck": "FAILED", "racecheck": "FAILED", "synccheck": "PASSED"}
