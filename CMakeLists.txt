@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(congru VERSION 0.1.0 LANGUAGES CXX)
+project(congru VERSION 0.2.0 LANGUAGES CXX)
 
 option(CONGRU_CUDA "Build the CUDA module if CUDA, cuDNN and NCCL are found" ON)
 option(CONGRU_PYTHON "Build the Python module, which needs nanobind" OFF)

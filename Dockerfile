@@ -1,7 +1,7 @@
 # An image with `congru` in its PATH, for the pods of `congru manifest`.
 #
-#   docker build --tag congru:0.1.0 .
-#   docker build --tag congru:0.1.0-cuda --build-arg BUILD_IMAGE=nvidia/cuda:13.0.1-cudnn-devel-ubuntu24.04 \
+#   docker build --tag congru:0.2.0 .
+#   docker build --tag congru:0.2.0-cuda --build-arg BUILD_IMAGE=nvidia/cuda:13.0.1-cudnn-devel-ubuntu24.04 \
 #     --build-arg RUN_IMAGE=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04 .
 #
 # For your own PyTorch program, add --target python to either. Both images must be of one release of Debian or Ubuntu.

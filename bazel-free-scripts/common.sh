@@ -88,7 +88,8 @@ build_targets() {
 
 # Makes build/torch, a Python of the build's version with PyTorch and what else the package's tests use.
 install_torch() {
-  [[ -e $build/torch/complete ]] && return
+  local packages=(torch numpy safetensors pandas onnx onnxruntime onnxscript lightning)
+  [[ $(cat "$build/torch/complete" 2>/dev/null) == "${packages[*]}" ]] && return
   say "Installing PyTorch into $build/torch"
   rm -rf "$build/torch"
   if command -v micromamba >/dev/null; then
@@ -98,8 +99,8 @@ install_torch() {
   else
     python3 -m venv "$build/torch"
   fi
-  "$build/torch/bin/python" -m pip install --quiet --root-user-action ignore torch numpy safetensors pandas onnx onnxruntime >&2
-  touch "$build/torch/complete"
+  "$build/torch/bin/python" -m pip install --quiet --root-user-action ignore "${packages[@]}" >&2
+  echo "${packages[*]}" >"$build/torch/complete"
 }
 
 # Makes the text that examples/fortunes.toml trains on, unless it is there.

@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 14;
+constexpr std::uint32_t kProtocolVersion = 15;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -80,9 +80,19 @@ void serialize(FrameArchive auto& archive, ModelSpec& model) {
 void serialize(FrameArchive auto& archive, Optimizer& optimizer) {
   archive(UpTo{optimizer.kind, OptimizerKind::kRowWiseAdagrad}, optimizer.momentum, optimizer.weight_decay,
           optimizer.dampening, optimizer.nesterov, optimizer.beta1, optimizer.beta2, optimizer.epsilon,
-          optimizer.rate_decay, optimizer.initial_accumulator, optimizer.maximize);
+          optimizer.rate_decay, optimizer.initial_accumulator, optimizer.maximize, optimizer.decoupled);
 }
 void serialize(FrameArchive auto& archive, OwnRule& rule) { archive(rule.optimizer, rule.rate_factor); }
+void serialize(FrameArchive auto& archive, ParameterGroup& group) {
+  archive(Differences{group.parameters}, group.optimizer, group.rate);
+}
+void serialize(FrameArchive auto& archive, Distribution& values) {
+  archive(values.normal, values.mean, values.spread, values.lowest, values.highest);
+}
+void serialize(FrameArchive auto& archive, Skipped& skipped) { archive(skipped.updates, skipped.steps); }
+void serialize(FrameArchive auto& archive, Loading& loading) {
+  archive(loading.format, loading.skipped, loading.misfits, loading.without_state);
+}
 void serialize(FrameArchive auto& archive, AnyId& limits) {
   archive(limits.min_count, limits.max_rows, limits.max_idle_steps);
 }
@@ -101,7 +111,7 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
   archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen,
-          spec.rule, spec.any_id);
+          spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
   archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);
@@ -123,8 +133,8 @@ void serialize(FrameArchive auto& archive, Start& start) {
   archive(start.job, start.model_info, start.token_folder, start.steps_done, start.checkpoint_files,
           start.servers, start.gpus, start.replicas, start.threads, start.generation,
           UpTo{start.role, RoleKind::kAgent}, UpTo{start.reporting, Reporting::kMemoryAndSpans},
-          start.traffic_only, start.bound_slices, start.save_bytes, start.has_own_cores,
-          start.measures_links);
+          start.traffic_only, start.bound_slices, start.save_bytes, start.has_own_cores, start.measures_links,
+          start.loading);
 }
 void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes); }
 void serialize(FrameArchive auto& archive, Compute& compute) {
@@ -134,7 +144,8 @@ void serialize(FrameArchive auto& archive, Compute& compute) {
 void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
           computed.score.mistakes, computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes,
-          computed.attempt, computed.new_rate, computed.weight);
+          computed.attempt, computed.new_rate, computed.weight, computed.groups,
+          Differences{computed.left_out}, Differences{computed.edited});
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) {
   archive(part.piece, part.values, UpTo{part.timing, PieceValues::kAsSentAhead});
@@ -147,7 +158,7 @@ void serialize(FrameArchive auto& archive, RowValues& part) {
   archive(part.rows, part.values, part.part, part.last, Differences{part.counts});
 }
 void serialize(FrameArchive auto& archive, Pull& pull) {
-  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice, pull.listing);
+  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice, pull.listing, pull.slot);
 }
 void serialize(FrameArchive auto& archive, Weights& weights) {
   archive(weights.ticket, weights.pieces, weights.tables, weights.last, weights.listed_rows,
@@ -165,7 +176,8 @@ void serialize(FrameArchive auto& archive, Summed& summed) {
           summed.attempts);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
-  archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update, apply.unclipped_scale);
+  archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update, apply.unclipped_scale, apply.groups,
+          apply.skipped);
 }
 void serialize(FrameArchive auto& archive, ApplyWhenSummed& order) { archive(order.step, order.rate); }
 void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
@@ -183,10 +195,15 @@ void serialize(FrameArchive auto& archive, Timeline& timeline) {
   archive(timeline.sent_at, timeline.peak_bytes, timeline.spans);
 }
 void serialize(FrameArchive auto& archive, Declare& declare) {
-  archive(declare.model_info, declare.train, declare.for_loop);
+  archive(declare.model_info, declare.train, declare.for_loop, declare.follows_seed);
 }
+void serialize(FrameArchive auto& archive, Edit& edit) { archive(edit.step, edit.slice, edit.attempt); }
+void serialize(FrameArchive auto& archive, Redraw& redraw) {
+  archive(redraw.table, redraw.distribution, redraw.new_rows_only);
+}
+void serialize(FrameArchive auto& archive, Misfits& misfits) { archive(misfits.missing, misfits.unexpected); }
 void serialize(FrameArchive auto& archive, Assign& assign) {
-  archive(assign.piece, assign.first, assign.values, assign.ids);
+  archive(assign.piece, assign.first, assign.values, assign.ids, assign.last, assign.slot, assign.edit);
 }
 void serialize(FrameArchive auto& archive, EndSlice& end) { archive(end.step, end.slice, end.attempt); }
 void serialize(FrameArchive auto& archive, LoopSpec& loop) {
@@ -194,11 +211,11 @@ void serialize(FrameArchive auto& archive, LoopSpec& loop) {
 }
 void serialize(FrameArchive auto& archive, Call& call) {
   archive(UpTo{call.kind, Call::kFinish}, call.path, call.number, call.loop, call.new_rate,
-          call.steps_ignored);
+          call.steps_ignored, call.strict, call.redraw, call.updates, call.follows_edits);
 }
 void serialize(FrameArchive auto& archive, Reply& reply) {
   archive(reply.refusal, reply.steps_done, reply.attempt, reply.collective_calls, reply.slices,
-          reply.uncounted);
+          reply.uncounted, reply.updates, reply.changed, reply.misfits);
 }
 void serialize(FrameArchive auto& archive, LoopOver& over) { archive(over.state, over.store_is_ahead); }
 void serialize(FrameArchive auto& archive, Envelope& envelope) {

@@ -12,6 +12,7 @@
 #include "comm/timeline.h"
 #include "job/job.h"
 #include "job/layout.h"
+#include "job/loading.h"
 #include "job/model_info.h"
 #include "job/slice.h"
 #include "job/task_id.h"
@@ -39,6 +40,7 @@ struct Start {
   Index save_bytes = 0;         // The most that a shard may copy, so that it can go on while it saves.
   bool has_own_cores = false;   // For a server: no worker is on its host.
   bool measures_links = false;  // With `traffic_only`: in each step, each worker only pulls from one server.
+  Loading loading;
 };
 struct Ready {
   std::vector<std::string> notes;  // For the user, about the task's devices.
@@ -73,6 +75,9 @@ struct Computed {
   Index attempt = 0;
   std::optional<double> new_rate;  // From a user's program, as is the next.
   double weight = 0;               // Its pushes were multiplied by this, so the sum is divided by the total.
+  std::vector<ParameterGroup> groups;  // From a user's program too.
+  std::vector<ParameterId> left_out;   // Those that it has pushed nothing for.
+  std::vector<ParameterId> edited;
 };
 
 // Between a worker and a server.
@@ -119,6 +124,7 @@ struct Pull {
   std::vector<RowIds> tables;
   std::optional<Index> slice;  // With staleness, only this slice's step before need be applied.
   std::optional<Listing> listing;
+  int slot = kWeightSlot;  // Another gives the rules' state, in the weights' shape.
 };
 // An answer comes in parts, in the order in which a forward pass needs them: the rows, and then ascending
 // pieces. So a worker can begin early, and a slow link is not taken for a silent one.
@@ -176,6 +182,8 @@ struct Apply {
   Index slice = 0;
   Index update = step;             // Counted from 1, for Adam's bias correction.
   double unclipped_scale = scale;  // For a parameter whose own rule is a plain sum.
+  std::vector<ParameterGroup> groups;
+  std::vector<Skipped> skipped;  // By parameter and with this update, or empty.
 };
 // In place of Apply, and before the step's slices, for a shard on the worker's own GPU. It has the whole
 // gradient, so it can clip and apply that without waiting for the host.
@@ -211,7 +219,7 @@ using Message =
                  Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Declare, Call, Probe,
                  // The rest hold for one generation only.
                  Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, EndSlice, Summed, Apply,
-                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver>;
+                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver, Redraw>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

@@ -76,13 +76,26 @@ void check(const ModelInfo& model_info) {
       check(spec.by_rows() ? 1 : 0, 1, 1, "the kind of a table for any id");
       check(spec.any_id->max_rows, 0, AnyId::kHighestCap, "a cap on rows");
     }
+    if (spec.padding_row) check(*spec.padding_row, 0, spec.rows() - 1, "a padding row");
     if (!spec.values.empty()) check(std::ssize(spec.values), spec.size(), spec.size(), "a number of values");
+  }
+}
+
+void check(const std::vector<Skipped>& skipped) {
+  for (const auto& [updates, steps] : skipped) {
+    check(updates, -(kMostCount << 8), kMostCount << 8, "a number of updates");
+    check(steps, 0, kMostCount, "a number of steps");
   }
 }
 
 void check(const Start& start) {
   check(start.job);
   check(start.model_info);
+  const Index parameters = std::ssize(start.model_info.parameters);
+  for (const auto* ids : {&start.loading.misfits, &start.loading.without_state}) {
+    for (const ParameterId id : *ids) check(id, 0, parameters - 1, "a parameter");
+  }
+  check(start.loading.skipped);
   double dense_floats = 0;
   for (const ParameterSpec& spec : start.model_info.parameters)
     dense_floats += spec.by_rows() ? 0 : static_cast<double>(spec.size());
@@ -132,6 +145,7 @@ void check(const Call& call) {
   check(call.loop.slices, 0, kWidest, "a number of slices");
   check(call.loop.checkpoint_steps, 0, kMostCount, "a number of steps");
   check(call.new_rate.value_or(0), 0, 1e38, "a rate");
+  for (const Index updates : call.updates) check(updates, -1, kMostCount, "a number of updates");
 }
 
 }  // namespace
@@ -159,10 +173,15 @@ void check_ranges(const Envelope& envelope) {
                           check(computed.weight, 0, 1e38, "a weight");
                           check(computed.cost.bytes, 0, kMostCount >> 8, "a number of bytes");
                         },
-                        [](const Pull& pull) { check(pull.step, kAnyStep, kMostCount, "a step"); },
+                        [](const Pull& pull) {
+                          check(pull.step, kAnyStep, kMostCount, "a step");
+                          check(pull.slot, 0, kMostSlots - 1, "a slot");
+                        },
+                        [](const Assign& assign) { check(assign.slot, 0, kMostSlots - 1, "a slot"); },
                         [](const Apply& apply) {
                           check(apply.update, 1, kMostCount << 8, "a number of updates");
                           check(apply.rate, 0, 1e38, "a rate");
+                          check(apply.skipped);
                           // Above 1 if the slices' weights add up to less.
                           check(apply.scale, 0, 1e38, "a scale");
                         },

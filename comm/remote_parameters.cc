@@ -28,16 +28,17 @@ RemoteParameters::RemoteParameters(Device& device, const Layout& layout, const S
 }
 
 void RemoteParameters::pull(const Slice& slice, std::span<const Lookup> lookups) {
-  ask(slice, lookups, (stale_ && slice.split == Split::kTrain) || dense_step_ != slice.step, {}, false);
+  ask(slice, lookups, (stale_ && slice.split == Split::kTrain) || dense_step_ != slice.step, {}, kWeightSlot,
+      false);
 }
 
 void RemoteParameters::request(const Slice& slice, std::span<const Lookup> lookups, bool dense,
-                               std::optional<Listing> listing) {
-  ask(slice, lookups, dense, listing, lookups.empty() && !dense);
+                               std::optional<Listing> listing, int slot) {
+  ask(slice, lookups, dense, listing, slot, lookups.empty() && !dense);
 }
 
 void RemoteParameters::ask(const Slice& slice, std::span<const Lookup> lookups, bool dense,
-                           std::optional<Listing> listing, bool everyone) {
+                           std::optional<Listing> listing, int slot, bool everyone) {
   const bool is_open =
       open_for_ && slice.step != kAnyStep && (stale_ ? *open_for_ == slice : open_for_->step == slice.step);
   listed_rows_ = 0;
@@ -79,6 +80,7 @@ void RemoteParameters::ask(const Slice& slice, std::span<const Lookup> lookups, 
       if (!ids.empty()) pull.tables.push_back({lookup.table, {ids.begin(), ids.end()}, lookup.known_only});
     }
     pull.listing = listing;
+    pull.slot = slot;
     const bool wants_something = !pull.tables.empty() || (dense && has_dense_pieces_[server]);
     if (everyone || wants_something || (has_pieces_[server] && !is_open)) {
       outbox_.send(server_id(server), std::move(pull));

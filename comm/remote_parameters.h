@@ -17,7 +17,7 @@ class RemoteParameters final : public Parameters {
   // For a caller that knows itself whether it needs the dense weights. If it wants nothing at all, every
   // server answers.
   void request(const Slice& slice, std::span<const Lookup> lookups, bool dense,
-               std::optional<Listing> listing = {});
+               std::optional<Listing> listing = {}, int slot = kWeightSlot);
   // Once its answers have arrived. The ids are in no order.
   Index listed_rows() const { return listed_rows_; }
   std::vector<Index> take_listed_ids() { return std::exchange(listed_ids_, {}); }
@@ -48,7 +48,7 @@ class RemoteParameters final : public Parameters {
 
   // Servers that are asked for nothing are left out, unless `everyone`.
   void ask(const Slice& slice, std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing,
-           bool everyone);
+           int slot, bool everyone);
   void finish_if_answered();
   void store(Index server, const Weights& weights);
   void store_rows(Copy& copy, Range rows, const Payload& values);

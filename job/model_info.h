@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,15 @@ struct AnyId {
   Index max_idle_steps = 0;
 };
 
+// Of a table's starting values: uniform within `spread` of the mean, or normal with that deviation.
+struct Distribution {
+  bool normal = false;
+  double mean = 0;
+  double spread = 0;
+  double lowest = -std::numeric_limits<double>::infinity();  // A normal one is truncated to these.
+  double highest = std::numeric_limits<double>::infinity();
+};
+
 struct ParameterSpec {
   std::string name;
   Shape shape;
@@ -46,7 +56,10 @@ struct ParameterSpec {
   bool frozen = false;  // Workers push nothing for it, and it has no optimizer state.
   // Only in a store.
   std::optional<OwnRule> rule;
-  std::optional<AnyId> any_id;  // Then its shape has 0 rows.
+  std::optional<AnyId> any_id;               // Then its shape has 0 rows.
+  std::optional<Distribution> distribution;  // In place of `bound`.
+  bool has_fixed_shape = false;              // See Store::Initial.
+  std::optional<Index> padding_row;          // It starts as zeros.
 
   Index rows() const { return shape.front(); }
   Index cols() const { return shape.size() > 1 ? shape[1] : 1; }

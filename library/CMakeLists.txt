@@ -17,7 +17,7 @@ target_link_options(congru_library PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--as-needed)
 # Raise SOVERSION when a struct of the headers changes, so that a program must be built again to load it.
 set_target_properties(congru_library PROPERTIES
-  OUTPUT_NAME congru EXPORT_NAME congru VERSION ${PROJECT_VERSION} SOVERSION 1)
+  OUTPUT_NAME congru EXPORT_NAME congru VERSION ${PROJECT_VERSION} SOVERSION 2)
 add_library(congru::congru ALIAS congru_library)
 
 if(TARGET congru_cuda)

@@ -15,12 +15,14 @@ RankParameters::RankParameters(Start start, Outbox& outbox, Index rank)
       remote_(*cpu_, layout_, start_, outbox, rank),
       dense_sums_(layout_.parameter_count()),
       kept_rows_(layout_.parameter_count()),
-      pushed_(layout_.parameter_count()) {
+      pushed_(layout_.parameter_count()),
+      has_gradient_(pushed_) {
   for (const ParameterSpec& spec : start_.model_info.parameters)
     row_sums_.emplace_back(*cpu_, spec.rows(), spec.cols());
 }
 
-void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values) {
+void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values,
+                            const Assign& like) {
   const Range pieces = layout_.pieces_of(parameter);
   for (PieceId id = pieces.first; id < pieces.end(); ++id) {
     const Piece& piece = layout_.piece(id);
@@ -37,12 +39,13 @@ void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const s
           std::ranges::copy(row(first + at), &(*gathered)[at * piece.cols]);
         payload = {gathered, std::as_bytes(std::span(*gathered))};
       }
-      outbox_.send(server_id(piece.shard), Assign{id, first * piece.cols, payload});
+      outbox_.send(server_id(piece.shard),
+                   Assign{id, first * piece.cols, payload, {}, true, like.slot, like.edit});
     }
   }
 }
 
-void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values) {
+void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values, const Assign& like) {
   const Index cols = layout_.parameter(table).cols();
   struct Part {
     Assign message;
@@ -52,8 +55,11 @@ void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values
   const Range pieces = layout_.pieces_of(table);
   for (PieceId piece = pieces.first; piece < pieces.end(); ++piece)
     parts.try_emplace(layout_.piece(piece).shard, Part{{piece}});
-  const auto send = [&](Index server, Part& part) {
-    const Assign next{part.message.piece, 1};
+  const auto send = [&](Index server, Part& part, bool last) {
+    const Assign next{part.message.piece};
+    part.message.last = last;
+    part.message.slot = like.slot;
+    part.message.edit = like.edit;
     part.message.values = {part.values, std::as_bytes(std::span(*part.values))};
     outbox_.send(server_id(server), std::exchange(part, {next}).message);
   };
@@ -63,9 +69,9 @@ void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values
     part.message.ids.push_back(id);
     part.values->insert(part.values->end(), values, values + cols);
     values += cols;
-    if (std::ssize(part.message.ids) == rows_each_part(cols)) send(server, part);
+    if (std::ssize(part.message.ids) == rows_each_part(cols)) send(server, part, false);
   }
-  for (auto& [server, part] : parts) send(server, part);
+  for (auto& [server, part] : parts) send(server, part, true);
 }
 
 void RankParameters::read_dense(ParameterId parameter, std::optional<Ids> rows, Matrix out) {
@@ -90,6 +96,7 @@ void RankParameters::add_rows(ParameterId table, Ids ids, ConstMatrix values, bo
 void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const float* values) {
   const ParameterSpec& spec = layout_.parameter(parameter);
   const Index size = rows ? std::ssize(*rows) * spec.cols() : spec.size();
+  has_gradient_[parameter] = true;
   if (size == 0) return;
   const bool first = !pushed_[parameter];
   pushed_[parameter] = true;
@@ -106,6 +113,19 @@ void RankParameters::add(ParameterId parameter, std::optional<Ids> rows, const f
     cpu_->copy({values, 1, sum.cols}, sum.row_range({row, 1}), Write::kAdd);
     values += sum.cols;
   }
+}
+
+void RankParameters::drop_pushes() {
+  pushed_.assign(pushed_.size(), false);
+  has_gradient_ = pushed_;
+}
+
+std::vector<ParameterId> RankParameters::left_out() const {
+  std::vector<ParameterId> ids;
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    if (!has_gradient_[id]) ids.push_back(id);
+  }
+  return ids;
 }
 
 void RankParameters::send_pushes(float weight) {

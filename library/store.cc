@@ -1,5 +1,7 @@
 #include "library/congru/store.h"
 
+#include <algorithm>
+
 #include "library/store_state.h"
 #include "runtime/rank_process.h"
 
@@ -29,6 +31,12 @@ Store::~Store() = default;
 void Store::close() { state_->close(); }
 void Store::fail(std::string_view reason) { state_->fail(std::string(reason)); }
 
+std::uint32_t Store::seed() {
+  Index seed = 0;
+  state_->run([&](StoreClient& client) { seed = client.seed(); });
+  return static_cast<std::uint32_t>(seed);
+}
+
 int Store::rank() const { return static_cast<int>(state_->connection().rank); }
 int Store::workers() const { return static_cast<int>(state_->connection().setup.workers); }
 std::vector<int> Store::gpus() const { return own_gpus(state_->connection().setup); }
@@ -54,6 +62,44 @@ void Store::declare_any_id_table(std::string_view name, std::int64_t columns, co
   state_->declare(name, {0, columns}, Storage::kRows, {options.bound}, checked_limits(name, options));
 }
 void Store::set_rule(std::string_view name, const ParameterRule& rule) { state_->set_rule(name, rule); }
+void Store::draw_rows(std::string_view name, const RowDistribution& distribution) {
+  state_->draw_rows(name, checked_distribution(name, distribution));
+}
+void Store::set_groups(const std::vector<RuleGroup>& groups) { state_->set_groups(groups); }
+void Store::edit(std::string_view name, std::optional<Rows> rows, Values values, int state) {
+  state_->edit(name, rows, values, state);
+}
+
+std::vector<std::int64_t> Store::updates(const std::vector<std::string>& names) {
+  std::vector<Index> found = state_->ids_of(names);
+  state_->run([&](StoreClient& client) {
+    const std::vector<Index> all = client.count_updates().updates;
+    for (Index& id : found) id = all.at(id);
+  });
+  return found;
+}
+
+std::vector<std::string> Store::changed(const std::vector<std::string>& names) {
+  const std::vector<ParameterId> ids = state_->ids_of(names);
+  std::vector<ParameterId> all;
+  state_->run([&](StoreClient& client) { all = client.count_updates().changed; });
+  std::vector<std::string> found;
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    if (std::ranges::binary_search(all, ids[at])) found.push_back(names[at]);
+  }
+  return found;
+}
+
+void Store::set_updates(const std::vector<std::pair<std::string, std::int64_t>>& updates) {
+  std::vector<Index> all;
+  for (const auto& [name, count] : updates) {
+    require(count >= 0 && count <= Index{1} << 48, "\"{}\" cannot have had {} updates", name, count);
+    const ParameterId id = state_->ids_of({name}).front();
+    all.resize(std::max(std::ssize(all), id + 1), -1);
+    all[id] = count;
+  }
+  state_->run([&](StoreClient& client) { client.set_updates(all); });
+}
 
 void Store::pull(std::string_view name, Buffer out) { pull_all({{name, std::nullopt, out}}); }
 void Store::pull(std::string_view name, Rows rows, Buffer out) { pull_all({{name, rows, out}}); }
@@ -121,8 +167,11 @@ void Store::save(const std::filesystem::path& folder) {
   state_->run([path = absolute_folder(folder)](StoreClient& client) { client.save(path); });
 }
 
-void Store::load(const std::filesystem::path& folder) {
-  state_->run([path = absolute_folder(folder)](StoreClient& client) { client.load(path); });
+NotLoaded Store::load(const std::filesystem::path& folder, bool strict) {
+  Misfits misfits;
+  state_->run(
+      [&, path = absolute_folder(folder)](StoreClient& client) { misfits = client.load(path, strict); });
+  return {std::move(misfits.missing), std::move(misfits.unexpected)};
 }
 
 Store::Loop Store::steps(std::int64_t count, const LoopOptions& options) {

@@ -1,6 +1,8 @@
 #include "library/store_arguments.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "base/text_reader.h"
 #include "base/wording.h"
@@ -17,6 +19,39 @@ void check_option(const char* name, double value, double highest) {
   require(value >= 0 && value <= highest, "{} is {}, but must be from 0 to {}", name, value, highest);
 }
 
+Optimizer checked_optimizer(std::string_view name, const ParameterRule& rule) {
+  const Optimizer optimizer{static_cast<OptimizerKind>(rule.rule),
+                            rule.momentum,
+                            rule.weight_decay,
+                            rule.dampening,
+                            rule.nesterov,
+                            rule.beta1,
+                            rule.beta2,
+                            rule.epsilon,
+                            rule.rate_decay,
+                            rule.initial_accumulator,
+                            rule.maximize,
+                            rule.decoupled_weight_decay};
+  const auto check = [&](const char* option, double value, double limit) {
+    require(value >= 0 && value < limit, "{} of \"{}\" is {}, but must be from 0 to below {}", option, name,
+            value, limit);
+  };
+  for (const auto& [option, value] : {std::pair{"the rate", rule.rate},
+                                      {"weight_decay", rule.weight_decay},
+                                      {"epsilon", rule.epsilon.value_or(0)},
+                                      {"rate_decay", rule.rate_decay},
+                                      {"initial_accumulator", rule.initial_accumulator}})
+    check(option, value, 1e38);
+  for (const auto& [option, value] : {std::pair{"momentum", rule.momentum},
+                                      {"dampening", rule.dampening},
+                                      {"beta1", rule.beta1},
+                                      {"beta2", rule.beta2}})
+    check(option, value, 1);
+  require(!rule.nesterov || (rule.momentum > 0 && rule.dampening == 0),
+          "nesterov needs a momentum and no dampening, which \"{}\" lacks", name);
+  return optimizer;
+}
+
 }  // namespace
 
 void check_rate(double rate) { check_option("the rate", rate, 1e38); }
@@ -30,6 +65,22 @@ AnyId checked_limits(std::string_view name, const AnyIdOptions& options) {
   check("max_rows", options.max_rows, 0, AnyId::kHighestCap);
   check("max_idle_steps", options.max_idle_steps, 0, Index{1} << 30);
   return {options.min_count, options.max_rows, options.max_idle_steps};
+}
+
+Distribution checked_distribution(std::string_view name, const RowDistribution& distribution) {
+  const auto [normal, mean, spread, lowest, highest] = distribution;
+  require(std::abs(mean) < 1e37 && spread >= 0 && spread < 1e37,
+          "the rows of \"{}\" cannot start with a mean of {} and a spread of {}", name, mean, spread);
+  const auto share_below = [&](double limit) {
+    const double standard = (limit - distribution.mean) / distribution.spread;
+    return distribution.normal ? std::erfc(-standard / std::numbers::sqrt2) / 2
+                               : std::clamp((standard + 1) / 2, 0.0, 1.0);
+  };
+  require(
+      spread == 0 ? lowest <= mean && mean <= highest : share_below(highest) - share_below(lowest) >= 0.01,
+      "the limits {} and {} leave the rows of \"{}\" less than 1% of their distribution; widen them", lowest,
+      highest, name);
+  return {normal, mean, spread, lowest, highest};
 }
 
 LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options) {
@@ -70,6 +121,7 @@ Declarations::Declarations(const StoreOptions& options) {
                     .clip = options.clip,
                     .seed = options.seed,
                     .staleness = options.staleness};
+  declare_.follows_seed = options.follows_seed;
 }
 
 void Declarations::add(ParameterSpec spec,
@@ -93,39 +145,14 @@ void Declarations::add(ParameterSpec spec,
   require(spec.bound >= 0 && spec.bound < 1e38F,
           "the bound for the random starting values of \"{}\" is {}, but must be finite and not negative",
           name, spec.bound);
+  require(!spec.padding_row || (spec.by_rows() && *spec.padding_row >= 0 && *spec.padding_row < spec.rows()),
+          "the padding row of \"{}\" must be one of the rows of a table", name);
   entries_.emplace(name, Entry{std::move(spec), values()});
 }
 
 void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
   const ParameterSpec& spec = checked(name, Store::Rows{}, 0);
-  const Optimizer optimizer{static_cast<OptimizerKind>(rule.rule),
-                            rule.momentum,
-                            rule.weight_decay,
-                            rule.dampening,
-                            rule.nesterov,
-                            rule.beta1,
-                            rule.beta2,
-                            rule.epsilon,
-                            rule.rate_decay,
-                            rule.initial_accumulator,
-                            rule.maximize};
-  const auto check = [&](const char* option, double value, double limit) {
-    require(value >= 0 && value < limit, "{} of \"{}\" is {}, but must be from 0 to below {}", option, name,
-            value, limit);
-  };
-  for (const auto& [option, value] : {std::pair{"the rate", rule.rate},
-                                      {"weight_decay", rule.weight_decay},
-                                      {"epsilon", rule.epsilon.value_or(0)},
-                                      {"rate_decay", rule.rate_decay},
-                                      {"initial_accumulator", rule.initial_accumulator}})
-    check(option, value, 1e38);
-  for (const auto& [option, value] : {std::pair{"momentum", rule.momentum},
-                                      {"dampening", rule.dampening},
-                                      {"beta1", rule.beta1},
-                                      {"beta2", rule.beta2}})
-    check(option, value, 1);
-  require(!rule.nesterov || (rule.momentum > 0 && rule.dampening == 0),
-          "nesterov needs a momentum and no dampening, which \"{}\" lacks", name);
+  const Optimizer optimizer = checked_optimizer(name, rule);
   require(spec.by_rows() || optimizer.kind != OptimizerKind::kRowWiseAdagrad,
           "\"{}\" is dense, and kRowWiseAdagrad is for tables; declare the parameter as a table, or choose "
           "another rule",
@@ -140,6 +167,41 @@ void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
           "parameter",
           name);
   entries_.find(name)->second.spec.rule = {optimizer, rule.rate / declare_.train.rate};
+}
+
+bool Declarations::set_distribution(std::string_view name, const Distribution& distribution) {
+  require(checked(name, Store::Rows{}, 0).by_rows(),
+          "\"{}\" is dense, and draw_rows is for tables; assign it", name);
+  const std::lock_guard lock(mutex_);
+  if (!closed_) entries_.find(name)->second.spec.distribution = distribution;
+  return !closed_;
+}
+
+std::vector<ParameterId> Declarations::ids_of(const std::vector<std::string>& names) {
+  for (const std::string& name : names) checked(name, Store::Rows{}, 0);
+  close();
+  std::vector<ParameterId> ids(names.size());
+  std::ranges::transform(names, ids.begin(),
+                         [&](const std::string& name) { return entries_.find(name)->second.id; });
+  return ids;
+}
+
+ParameterGroup Declarations::checked_group(const RuleGroup& group) {
+  if (group.names.empty()) return {};
+  const Optimizer optimizer = checked_optimizer(group.names.front(), group.rule);
+  for (const std::string& name : group.names) {
+    const Optimizer& declared = rule_of(checked(name, Store::Rows{}, 0));
+    require(optimizer.kind == declared.kind,
+            "\"{}\" cannot change its kind of rule; give it that rule from the start", name);
+    require(optimizer.moments() <= declared.moments(),
+            "the servers keep no momentum for \"{}\"; give its rule a momentum above 0 from the start", name);
+  }
+  return {ids_of(group.names), optimizer, group.rule.rate};
+}
+
+void Declarations::check_state(const ParameterSpec& spec, int state) const {
+  require(state >= 0 && state <= rule_of(spec).moments(), "the rule of \"{}\" has no state number {}",
+          spec.name, state);
 }
 
 bool Declarations::empty() const {

@@ -18,6 +18,8 @@ class Declarations {
   // Checks it first, and only then asks for its values, which may be null.
   void add(ParameterSpec spec, const std::function<std::shared_ptr<const std::vector<float>>()>& values);
   void set_rule(std::string_view name, const ParameterRule& rule);
+  // Returns false if they are closed.
+  bool set_distribution(std::string_view name, const Distribution& distribution);
   // After this, nothing more may be added.
   void close();
   bool empty() const;
@@ -26,12 +28,16 @@ class Declarations {
   const ParameterSpec& checked(std::string_view name, const std::optional<Store::Rows>& rows,
                                std::size_t floats);
 
-  OptimizerKind rule_of(const ParameterSpec& spec) const {
-    return (spec.rule ? spec.rule->optimizer : declare_.train.optimizer).kind;
+  const Optimizer& rule_of(const ParameterSpec& spec) const {
+    return spec.rule ? spec.rule->optimizer : declare_.train.optimizer;
   }
+  void check_state(const ParameterSpec& spec, int state) const;
 
   // Once they are closed.
   ParameterId id_of(const ParameterSpec& spec) const { return entries_.find(spec.name)->second.id; }
+  // These two close them.
+  std::vector<ParameterId> ids_of(const std::vector<std::string>& names);
+  ParameterGroup checked_group(const RuleGroup& group);
   const Declare& message() const { return declare_; }
   StoreClient::StartingValues take_values() { return std::exchange(values_, {}); }
 
@@ -57,6 +63,7 @@ void require(bool holds, fmt::format_string<Arguments...> format, Arguments&&...
 
 void check_rate(double rate);
 AnyId checked_limits(std::string_view name, const AnyIdOptions& options);
+Distribution checked_distribution(std::string_view name, const RowDistribution& distribution);
 LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options);
 
 }  // namespace congru

@@ -84,10 +84,11 @@ Slice StoreClient::slice_to_pull() const {
   return {Split::kTrain, kAnyStep};
 }
 
-void StoreClient::request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing) {
+void StoreClient::request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing,
+                          int slot) {
   for (bool arrived = false; !arrived;) {
     const Index generation = generation_;
-    parameters_->remote().request(slice_to_pull(), lookups, dense, listing);
+    parameters_->remote().request(slice_to_pull(), lookups, dense, listing, slot);
     wait_until(
         [&] { return generation_ != generation || parameters_->remote().state() != PullState::kWaiting; });
     if (generation_ != generation) continue;
@@ -105,7 +106,8 @@ void StoreClient::pull(std::span<const Wanted> wanted) {
   std::vector<Wanted> tables;
   for (const Wanted& one : wanted) {
     const ParameterSpec& spec = parameters_->layout().parameter(one.parameter);
-    if (!spec.by_rows() || !one.rows || std::ssize(*one.rows) > most_rows_at_once(spec.cols())) {
+    if (!spec.by_rows() || one.slot != kWeightSlot || !one.rows ||
+        std::ssize(*one.rows) > most_rows_at_once(spec.cols())) {
       pull_alone(one);
       continue;
     }
@@ -125,7 +127,7 @@ void StoreClient::pull_together(std::span<const Wanted> tables) {
     index.build(table.rows.value());
     lookups.push_back({table.parameter, &index, table.known_only, index.ids_ascend() ? table.out : nullptr});
   }
-  request(lookups, false);
+  request(lookups, false, {}, tables.front().slot);
   for (std::size_t at = 0; at < tables.size(); ++at) {
     if (lookups[at].out != nullptr) continue;
     const Index cols = parameters_->layout().parameter(tables[at].parameter).cols();
@@ -142,12 +144,12 @@ std::pair<Index, std::vector<Index>> StoreClient::list(ParameterId table, bool w
 }
 
 void StoreClient::pull_alone(const Wanted& wanted) {
-  const auto& [parameter, rows, out, known_only] = wanted;
+  const auto& [parameter, rows, out, known_only, slot] = wanted;
   const ParameterSpec& spec = parameters_->layout().parameter(parameter);
   const Matrix target{out, rows ? std::ssize(*rows) : spec.rows(), spec.cols()};
   if (!spec.by_rows()) {
-    if (!has_dense_) request({}, true);
-    has_dense_ = true;
+    if (dense_slot_ != slot) request({}, true, {}, slot);
+    dense_slot_ = slot;
     return parameters_->read_dense(parameter, rows, target);
   }
   const Index each = most_rows_at_once(target.cols);
@@ -156,7 +158,7 @@ void StoreClient::pull_alone(const Wanted& wanted) {
     every_row_.resize(rows ? 0 : part.count);
     std::iota(every_row_.begin(), every_row_.end(), first);
     const Wanted next{parameter, rows ? rows->subspan(first, part.count) : Ids(every_row_), target.row(first),
-                      known_only};
+                      known_only, slot};
     pull_together({&next, 1});
   }
 }
@@ -168,6 +170,37 @@ void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const floa
         "push was called while this rank has no slice in progress; in a steps() loop, push before the step() "
         "that ends the slice");
   parameters_->add(parameter, rows, values);
+}
+
+void StoreClient::edit(ParameterId parameter, std::optional<Ids> rows, const float* values, int slot) {
+  close_abandoned_loop();
+  if (phase_ == Phase::kBetweenSlices)
+    throw UsageError(
+        "edit was called while this rank has no slice in progress; in a steps() loop, call it before step()");
+  if (phase_ == Phase::kOutdated || catching_up()) return;
+  const Slice slice = slice_to_pull();
+  const Assign like{
+      .slot = slot,
+      .edit = Edit{slice.step, slice.index, slice_ ? std::optional(slice_->attempt) : std::nullopt}};
+  edited_.push_back(parameter);
+  const ParameterSpec& spec = parameters_->layout().parameter(parameter);
+  if (!spec.by_rows())
+    return parameters_->assign(
+        parameter, std::make_shared<const std::vector<float>>(values, values + spec.size()), like);
+  every_row_.resize(rows ? 0 : spec.rows());
+  std::iota(every_row_.begin(), every_row_.end(), 0);
+  parameters_->assign_rows(parameter, rows.value_or(every_row_), values, like);
+}
+
+// A link keeps its order, so the answers show that they have arrived.
+void StoreClient::await_edits(Call& call) {
+  call.follows_edits = !std::exchange(edited_, {}).empty();
+  if (call.follows_edits) request({}, false);
+}
+
+Reply StoreClient::count_updates() {
+  close_abandoned_loop();
+  return call({Call::kCountUpdates});
 }
 
 void StoreClient::begin_own_slice() {
@@ -195,9 +228,15 @@ void StoreClient::await_own_steps() {
   if (!step_is_open_) request({}, false);
 }
 
-void StoreClient::send_pushes(Share share) {
+Computed StoreClient::send_pushes(Share share) {
   if (share.weight == 0) parameters_->drop_pushes();
+  Computed report{
+      .score = {0, share.count}, .weight = share.weight.value_or(0), .left_out = parameters_->left_out()};
+  // A slice without gradients may have been passed over by the program, and so have the groups of another.
+  if (std::ssize(report.left_out) < parameters_->layout().parameter_count()) report.groups = groups_;
   parameters_->send_pushes(static_cast<float>(share.weight.value_or(1)));
+  report.edited = std::exchange(edited_, {});
+  return report;
 }
 
 void StoreClient::step(Share share) {
@@ -217,25 +256,26 @@ void StoreClient::step(Share share) {
   }
   await_own_steps();
   begin_own_slice();
-  send_pushes(share);
-  connection_.network().send(kScheduler, Computed{{Split::kTrain, ++steps_done_, connection_.rank},
-                                                  {0, share.count},
-                                                  {},
-                                                  attempt_,
-                                                  new_rate,
-                                                  share.weight.value_or(0)});
+  Computed report = send_pushes(share);
+  report.slice = {Split::kTrain, ++steps_done_, connection_.rank};
+  report.attempt = attempt_;
+  report.new_rate = new_rate;
+  connection_.network().send(kScheduler, std::move(report));
   stepped_outside_loop_ = true;
   forget_pulls();
 }
 
 void StoreClient::end_slice(Share share) {
   if (phase_ == Phase::kComputing) await_own_steps();
-  phase_ == Phase::kComputing ? send_pushes(share) : parameters_->drop_pushes();
+  Computed report = phase_ == Phase::kComputing ? send_pushes(share) : Computed{.score = {0, share.count}};
+  parameters_->drop_pushes();
   // Even an outdated slice is reported, which says that the rank is free.
-  if (slice_)
-    connection_.network().send(
-        kScheduler,
-        Computed{slice_->slice, {0, share.count}, {}, slice_->attempt, new_rate_, share.weight.value_or(0)});
+  if (slice_) {
+    report.slice = slice_->slice;
+    report.attempt = slice_->attempt;
+    report.new_rate = new_rate_;
+    connection_.network().send(kScheduler, std::move(report));
+  }
   slice_.reset();
   new_rate_.reset();
   phase_ = Phase::kBetweenSlices;
@@ -248,7 +288,7 @@ Reply StoreClient::call(const Call& call) {
   loading_ = false;
   Reply reply = std::exchange(reply_, std::nullopt).value();
   // Even a refused call may have had this rank skip steps.
-  if (phase_ == Phase::kOwnSlice) adopt(reply);
+  if (phase_ == Phase::kOwnSlice && call.kind != Call::kCountUpdates) adopt(reply);
   if (!reply.refusal.empty()) throw UsageError("{}", reply.refusal);
   return reply;
 }
@@ -267,7 +307,8 @@ Reply StoreClient::collective_call(Call call) {
         "it");
   // The servers must have all of its last step before they drop their sums.
   if (call.kind != Call::kBarrier && !repeats_calls()) await_own_steps();
-  loading_ = call.kind != Call::kBarrier;
+  await_edits(call);
+  loading_ = call.kind == Call::kLoad || call.kind == Call::kEnterLoop;
   call.number = ++collective_calls_;
   Reply reply = this->call(call);
   if (reply.uncounted) --collective_calls_;
@@ -277,15 +318,18 @@ Reply StoreClient::collective_call(Call call) {
 
 void StoreClient::save(const std::string& folder) {
   close_abandoned_loop();
-  if (!repeats_calls()) call({Call::kSave, folder});
+  Call order{Call::kSave, folder};
+  if (phase_ == Phase::kOwnSlice) await_edits(order);
+  if (!repeats_calls()) call(order);
 }
 
-void StoreClient::load(const std::string& folder) {
-  collective_call({Call::kLoad, folder});
+Misfits StoreClient::load(const std::string& folder, bool strict) {
+  const Reply reply = collective_call({.kind = Call::kLoad, .path = folder, .strict = strict});
   store_is_ahead_ = false;
   steps_ignored_ = 0;
   parameters_->drop_pushes();
   new_rate_.reset();
+  return reply.misfits;
 }
 
 void StoreClient::assign(ParameterId parameter, Ids ids, const float* values) {
@@ -295,8 +339,7 @@ void StoreClient::assign(ParameterId parameter, Ids ids, const float* values) {
     spec.any_id ? parameters_->assign_rows(parameter, ids, values)
                 : parameters_->assign(
                       parameter, std::make_shared<const std::vector<float>>(values, values + spec.size()));
-    // A link keeps its order, so the answers show that the values have arrived.
-    request({}, false);
+    edited_.push_back(parameter);
   }
   barrier();
 }

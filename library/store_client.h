@@ -22,6 +22,7 @@ class StoreClient {
     std::optional<Ids> rows;
     float* out = nullptr;
     bool known_only = false;
+    int slot = kWeightSlot;
   };
   // What a slice's sum is divided by: a count, or a weight that also multiplies its pushes.
   struct Share {
@@ -37,7 +38,15 @@ class StoreClient {
   std::pair<Index, std::vector<Index>> list(ParameterId table, bool with_ids);
   void step(Share share);
   void set_rate(double rate) { new_rate_ = rate; }
+  void set_groups(std::vector<ParameterGroup> groups) { groups_ = std::move(groups); }
+  void edit(ParameterId parameter, std::optional<Ids> rows, const float* values, int slot);
+  Index seed() const { return parameters_->seed(); }
   Index steps_done();
+  Reply count_updates();
+  void set_updates(const std::vector<Index>& updates) {
+    collective_call({.kind = Call::kSetUpdates, .updates = updates});
+  }
+  void redraw(const Redraw& order) { collective_call({.kind = Call::kRedraw, .redraw = order}); }
   // See Store::catching_up.
   bool catching_up();
   // Waits until this rank's steps are applied. By then every server has all that it has sent.
@@ -46,7 +55,7 @@ class StoreClient {
 
   void barrier() { collective_call({Call::kBarrier}); }
   void save(const std::string& folder);
-  void load(const std::string& folder);
+  Misfits load(const std::string& folder, bool strict);
   // `ids` are for a table for any id.
   void assign(ParameterId parameter, Ids ids, const float* values);
 
@@ -83,10 +92,17 @@ class StoreClient {
   void pull_alone(const Wanted& wanted);
   void pull_together(std::span<const Wanted> tables);
   void begin_own_slice();
-  void send_pushes(Share share);
+  // Returns the slice's report, but for which slice it is.
+  Computed send_pushes(Share share);
+  // Before a call whose answer must come after them.
+  void await_edits(Call& call);
   Slice slice_to_pull() const;
-  void request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing = {});
-  void forget_pulls() { step_is_open_ = has_dense_ = false; }
+  void request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing = {},
+               int slot = kWeightSlot);
+  void forget_pulls() {
+    step_is_open_ = false;
+    dense_slot_.reset();
+  }
   // It was started again, and has yet to reach the place where the others are.
   bool repeats_calls() const { return collective_calls_ < calls_to_catch_up_; }
 
@@ -106,12 +122,14 @@ class StoreClient {
   Index steps_done_ = 0;
   Index attempt_ = 0;  // Of its own slice.
   std::optional<double> new_rate_;
+  std::vector<ParameterGroup> groups_;
   Index collective_calls_ = 0;
   Index calls_to_catch_up_ = 0;
   bool store_is_ahead_ = false;  // See LoopOver.
   Index steps_ignored_ = 0;
-  bool step_is_open_ = false;  // A pull for this step has been answered.
-  bool has_dense_ = false;
+  bool step_is_open_ = false;          // A pull for this step has been answered.
+  std::optional<int> dense_slot_;      // That was pulled for this step.
+  std::vector<ParameterId> edited_;    // Since its last step or call.
   bool stepped_outside_loop_ = false;  // Since the last collective call.
   bool loading_ = false;               // Its present call may have the servers load a save.
 };

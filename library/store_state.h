@@ -81,13 +81,43 @@ class Store::State {
 
   void set_rule(std::string_view name, const ParameterRule& rule) { declarations_.set_rule(name, rule); }
 
+  std::vector<ParameterId> ids_of(const std::vector<std::string>& names) {
+    return declarations_.ids_of(names);
+  }
+
+  void draw_rows(std::string_view name, const Distribution& distribution) {
+    if (declarations_.set_distribution(name, distribution)) return;
+    run([order = Redraw{ids_of({std::string(name)}).front(), distribution}](StoreClient& client) {
+      client.redraw(order);
+    });
+  }
+
+  void set_groups(const std::vector<RuleGroup>& groups) {
+    std::vector<ParameterGroup> checked(groups.size());
+    std::ranges::transform(groups, checked.begin(),
+                           [&](const RuleGroup& group) { return declarations_.checked_group(group); });
+    run([&](StoreClient& client) { client.set_groups(std::move(checked)); });
+  }
+
+  void edit(std::string_view name, const std::optional<Rows>& rows, Values values, int state) {
+    check(values);
+    const ParameterSpec& spec = declarations_.checked(name, rows, values.size);
+    declarations_.check_state(spec, state);
+    require(!rows || spec.by_rows(), "\"{}\" is dense, so it is edited whole; leave the rows out", name);
+    run([&](StoreClient& client) {
+      client.edit(declarations_.id_of(spec), rows, gpus_.on_host(values, room_), state);
+    });
+  }
+
   void declare(std::string_view name, const Shape& shape, Storage storage, const Initial& initial,
                std::optional<AnyId> any_id = {}) {
     const ParameterSpec spec{.name = std::string(name),
                              .shape = shape,
                              .storage = storage,
                              .bound = initial.bound,
-                             .any_id = any_id};
+                             .any_id = any_id,
+                             .has_fixed_shape = initial.has_fixed_shape,
+                             .padding_row = initial.padding_row};
     declarations_.add(spec, [&]() -> std::shared_ptr<const std::vector<float>> {
       if (connection_->rank != 0 || !initial.values) return nullptr;
       require(static_cast<Index>(initial.values->size) == spec.size(),
@@ -118,13 +148,14 @@ class Store::State {
     for (const Wanted& one : wanted) {
       check(one.out);
       specs.push_back(&declarations_.checked(one.name, one.rows, one.out.size));
+      declarations_.check_state(*specs.back(), one.state);
     }
     return enqueue([=, this](StoreClient& client) {
       std::vector<StoreClient::Wanted> on_host;
       for (std::size_t at = 0; at < wanted.size(); ++at) {
         const Buffer out = wanted[at].out;
         StoreClient::Wanted one{declarations_.id_of(*specs[at]), wanted[at].rows, out.data,
-                                wanted[at].known_only};
+                                wanted[at].known_only, wanted[at].state};
         if (!out.gpu) {
           on_host.push_back(one);
           continue;
@@ -165,7 +196,8 @@ class Store::State {
       check(values);
       declarations_.checked(name, rows, values.size);
       require(
-          !rows || rows->empty() || spec.by_rows() || declarations_.rule_of(spec) != OptimizerKind::kAssign,
+          !rows || rows->empty() || spec.by_rows() ||
+              declarations_.rule_of(spec).kind != OptimizerKind::kAssign,
           "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
           name);
     }

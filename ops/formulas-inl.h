@@ -68,10 +68,11 @@ CONGRU_FORMULA Real running_mean(Real mean, Real value, Smoothing smoothing) {
 CONGRU_FORMULA Trained updated(const UpdateRule& rule, Trained old, Real raw_gradient) {
   const Real scaled = raw_gradient * real(rule.scale);
   if (rule.kind == OptimizerKind::kAdam) {
-    const Real mean = running_mean(old.first_moment, scaled, rule.first);
-    const Real square = running_mean(old.second_moment, scaled * scaled, rule.second);
+    const Real gradient = rule.decoupled ? scaled : scaled + real(rule.weight_decay) * old.weight;
+    const Real mean = running_mean(old.first_moment, gradient, rule.first);
+    const Real square = running_mean(old.second_moment, gradient * gradient, rule.second);
     const Real spread = sqrt_of(square) * real(rule.adam_correction) + real(rule.epsilon);
-    const Real decayed = old.weight * real(1 - rule.rate * rule.weight_decay);
+    const Real decayed = old.weight * real(rule.decoupled ? 1 - rule.rate * rule.weight_decay : 1);
     return {decayed - real(rule.adam_step_size) * mean / spread, mean, square};
   }
   if (rule.kind == OptimizerKind::kAdd) return {old.weight + scaled, old.first_moment, old.second_moment};

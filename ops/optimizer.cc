@@ -35,7 +35,8 @@ UpdateRule Optimizer::rule(Index step, double rate, double scale) const {
           .initial_squares = static_cast<float>(initial_accumulator),
           // PyTorch starts the momentum from the whole first gradient.
           .undamped = static_cast<float>(step == 1 || momentum == 0 ? 1 : 1 - dampening),
-          .nesterov = nesterov};
+          .nesterov = nesterov,
+          .decoupled = decoupled};
 }
 
 }  // namespace congru

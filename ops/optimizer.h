@@ -34,6 +34,7 @@ struct UpdateRule {
   float initial_squares = 0;
   float undamped = 1;  // The share of the gradient that goes into SGD's momentum.
   bool nesterov = false;
+  bool decoupled = true;  // Adam's weight decay. Otherwise it is added to the gradient.
 };
 
 // The arguments and their defaults are torch.optim's.
@@ -49,6 +50,7 @@ struct Optimizer {
   double rate_decay = 0;
   double initial_accumulator = 0;
   bool maximize = false;
+  bool decoupled = true;  // Adam is AdamW.
 
   bool is_plain_sum() const { return kind == OptimizerKind::kAdd || kind == OptimizerKind::kAssign; }
   // The kinds of state for each weight: 0, 1 or 2.

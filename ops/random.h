@@ -17,7 +17,8 @@ enum class RandomUse : std::uint32_t {
   kPrediction,
   kShuffle,
   kRowOfAnyId,
-  kRounding
+  kRounding,
+  kRowByDistribution
 };
 
 using RandomBits = r123::Philox4x32::ctr_type;

@@ -74,7 +74,8 @@ Lookup::Lookup(const Arguments& arguments, std::shared_ptr<SpareMemory> spare)
       id_count_(std::ssize(arguments.ids)),
       pooling_(arguments.pooling),
       spare_(std::move(spare)),
-      memory_(spare_->take()) {
+      memory_(spare_->take()),
+      read_padding_(arguments.starts || arguments.rows == 0 ? std::nullopt : arguments.padding) {
   check(arguments);
   const auto start_of = [&](Index bag) {
     return bag == bags_ ? id_count_ : arguments.starts ? (*arguments.starts)[bag] : bag;
@@ -86,7 +87,7 @@ Lookup::Lookup(const Arguments& arguments, std::shared_ptr<SpareMemory> spare)
   Index count = 0;
   for (Index bag = 0; bag < bags_; ++bag) {
     for (Index at = start_of(bag), end = start_of(bag + 1); at < end; ++at) {
-      if (arguments.ids[at] == arguments.padding) continue;
+      if (arguments.ids[at] == arguments.padding && !read_padding_) continue;
       memory_.ids[count] = arguments.ids[at];
       memory_.positions[count] = at;
       memory_.bags[count] = bag;
@@ -138,6 +139,11 @@ void Lookup::backward(ConstMatrix out_gradient, std::span<float> weight_gradient
   });
   starts.assign(memory_.index.starts().begin(), memory_.index.starts().end());
   memory_.by_id.compute(out_gradient, by_id(memory_.gradient), std::exchange(has_gradient_, true));
+  if (read_padding_) {
+    const Ids ids = distinct();
+    const auto [first, end] = std::ranges::equal_range(ids, *read_padding_);
+    std::fill_n(by_id(memory_.gradient).row(first - ids.begin()), (end - first) * width_, 0.0F);
+  }
   for (std::size_t at = 0; at < forward.size() && !weight_gradient.empty(); ++at) {
     const float* const of_bag = out_gradient.row(memory_.bags[at]);
     weight_gradient[memory_.positions[at]] =

@@ -67,7 +67,8 @@ class Lookup {
     std::optional<Ids> starts;  // Of each bag among the ids. Without them, each id is a bag.
     std::optional<std::span<const float>> weights;
     Pooling pooling = Pooling::kSum;
-    std::optional<Index> padding;  // An id that is left out.
+    std::optional<Index>
+        padding;  // It is left out; but a plain look-up in a fixed table reads it, without a gradient.
   };
 
   Lookup(const Arguments& arguments, std::shared_ptr<SpareMemory> spare);
@@ -102,6 +103,7 @@ class Lookup {
   Pooling pooling_;
   std::shared_ptr<SpareMemory> spare_;
   LookupMemory memory_;
+  std::optional<Index> read_padding_;
   bool has_gradient_ = false;
   std::vector<Index> winners_;  // For each maximum, its place among the rows, or -1 in an empty bag.
 };

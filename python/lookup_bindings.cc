@@ -78,6 +78,14 @@ void bind_lookup(nb::module_& module) {
            [](const Lookup& lookup) {
              return to_numpy({lookup.distinct().begin(), lookup.distinct().end()});
            })
+      .def(
+          "gradient",
+          [](const Lookup& lookup) {
+            return nb::ndarray<nb::numpy, const float>(
+                lookup.gradient().data(),
+                {lookup.distinct().size(), static_cast<std::size_t>(lookup.width())});
+          },
+          nb::rv_policy::copy)
       .def("set_rows", &set_rows)
       .def("pool", &pool)
       .def("backward", &backward, nb::arg("gradient"), nb::arg("weight_gradient").none())

@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro defines Python's global entry p
   nanobind::set_leak_warnings(false);
   module.attr("version") = congru::version();
   congru::python::bind_lookup(module);
+  congru::python::bind_watched_arrays(module);
   congru::python::bind_store(module);
   congru::python::bind_predictor(module);
 }

@@ -91,8 +91,8 @@ void check_finite(const std::string& name, Store::Values gradient) {
 }
 
 void declare(OwnStore& store, const std::string& name, Index rows, Index columns, bool table, float bound,
-             const std::optional<Array>& values) {
-  Store::Initial initial{bound};
+             const std::optional<Array>& values, std::optional<Index> padding_row, bool has_fixed_shape) {
+  Store::Initial initial{.bound = bound, .padding_row = padding_row, .has_fixed_shape = has_fixed_shape};
   if (values) initial.values = values_in<const float>(*values, name);
   const nb::gil_scoped_release unlocked;
   table ? store.get().declare_table(name, rows, columns, initial)
@@ -101,10 +101,10 @@ void declare(OwnStore& store, const std::string& name, Index rows, Index columns
 
 void pull(OwnStore& store,
           const std::vector<std::tuple<std::string, std::optional<Array>, WritableArray>>& all,
-          bool known_only) {
+          bool known_only, int state) {
   std::vector<Store::Wanted> wanted;
   for (const auto& [name, ids, out] : all)
-    wanted.push_back({name, rows_in(ids, name), values_in<float>(out, name), known_only});
+    wanted.push_back({name, rows_in(ids, name), values_in<float>(out, name), known_only, state});
   const nb::gil_scoped_release unlocked;
   store.get().pull_all(wanted);
 }
@@ -127,6 +127,21 @@ void assign(OwnStore& store, const std::string& name, const std::optional<Array>
   given.rows ? store.get().assign(name, *given.rows, given.values) : store.get().assign(name, given.values);
 }
 
+void edit(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values,
+          int state) {
+  const Store::Gradient given{values_in<const float>(values, name), rows_in(ids, name)};
+  const nb::gil_scoped_release unlocked;
+  store.get().edit(name, given.rows, given.values, state);
+}
+
+void set_groups(OwnStore& store,
+                const std::vector<std::pair<std::vector<std::string>, ParameterRule>>& given) {
+  std::vector<RuleGroup> groups;
+  groups.reserve(given.size());
+  for (const auto& [names, rule] : given) groups.push_back({names, rule});
+  store.get().set_groups(groups);
+}
+
 void fill_lookups(OwnStore& store, const std::vector<std::pair<Lookup*, bool>>& lookups) {
   std::vector<Store::Wanted> wanted;
   for (const auto& [lookup, known_only] : lookups)
@@ -136,13 +151,13 @@ void fill_lookups(OwnStore& store, const std::vector<std::pair<Lookup*, bool>>& 
 
 // All or none: a caller may go on without a gradient that is not finite.
 void push_gradients(OwnStore& store, const std::vector<Lookup*>& lookups,
-                    const std::vector<std::pair<std::string, Array>>& dense) {
+                    const std::vector<std::tuple<std::string, std::optional<Array>, Array>>& others) {
   std::vector<std::pair<std::string, Store::Gradient>> gradients;
-  gradients.reserve(lookups.size() + dense.size());
+  gradients.reserve(lookups.size() + others.size());
   for (const Lookup* lookup : lookups)
     gradients.emplace_back(lookup->table(), Store::Gradient{lookup->gradient(), lookup->distinct()});
-  for (const auto& [name, values] : dense)
-    gradients.emplace_back(name, Store::Gradient{values_in<const float>(values, name)});
+  for (const auto& [name, ids, values] : others)
+    gradients.emplace_back(name, Store::Gradient{values_in<const float>(values, name), rows_in(ids, name)});
   const nb::gil_scoped_release unlocked;
   for (const auto& [name, gradient] : gradients) check_finite(name, gradient.values);
   std::vector<Store::Pending> pushes;
@@ -165,11 +180,11 @@ void bind_rule(nb::module_& module) {
   const ParameterRule usual;
   nb::class_<ParameterRule>(module, "Rule")
       .def(nb::init<Rule, double, double, double, double, bool, double, double, std::optional<double>, double,
-                    double, bool>(),
+                    double, bool, bool>(),
            nb::arg("kind"), nb::arg("rate"), nb::arg("momentum") = 0, nb::arg("weight_decay") = 0,
            nb::arg("dampening") = 0, nb::arg("nesterov") = false, nb::arg("beta1") = usual.beta1,
            nb::arg("beta2") = usual.beta2, nb::arg("epsilon") = nb::none(), nb::arg("rate_decay") = 0,
-           nb::arg("initial_accumulator") = 0, nb::arg("maximize") = false);
+           nb::arg("initial_accumulator") = 0, nb::arg("maximize") = false, nb::arg("decoupled") = true);
 }
 
 }  // namespace
@@ -181,22 +196,40 @@ void bind_store(nb::module_& module) {
   nb::class_<OwnStore>(module, "Store")
       // Every parameter has a rule of its own, so the store's rate is a factor on theirs.
       .def("__init__",
-           [](OwnStore* room, double clip, int staleness, std::uint32_t seed) {
-             new (room) OwnStore({.rate = 1, .clip = clip, .staleness = staleness, .seed = seed});
+           [](OwnStore* room, double clip, int staleness, std::uint32_t seed, bool follows_seed) {
+             new (room) OwnStore({.rate = 1,
+                                  .clip = clip,
+                                  .staleness = staleness,
+                                  .seed = seed,
+                                  .follows_seed = follows_seed});
            })
       .def_prop_ro("is_in_a_child", &OwnStore::is_in_a_child)
       .def_prop_ro("rank", [](OwnStore& store) { return store.get().rank(); })
       .def_prop_ro("workers", [](OwnStore& store) { return store.get().workers(); })
       .def_prop_ro("gpus", [](OwnStore& store) { return store.get().gpus(); })
       .def("declare", &declare, nb::arg("name"), nb::arg("rows"), nb::arg("columns"), nb::arg("table"),
-           nb::arg("bound"), nb::arg("values").none())
+           nb::arg("bound"), nb::arg("values").none(), nb::arg("padding_row").none(),
+           nb::arg("has_fixed_shape"))
       .def("declare_any_id_table",
            [](OwnStore& store, const std::string& name, Index columns, float bound, Index min_count,
               Index max_rows, Index max_idle_steps) {
              store.get().declare_any_id_table(name, columns, {bound, min_count, max_rows, max_idle_steps});
            })
       .def("set_rule", forwarded(&Store::set_rule))
-      .def("pull", &pull)
+      .def(
+          "draw_rows",
+          [](OwnStore& store, const std::string& name, bool normal, double mean, double spread, double lowest,
+             double highest) {
+            store.get().draw_rows(name, {normal, mean, spread, lowest, highest});
+          },
+          Unlocked())
+      .def("set_groups", &set_groups, Unlocked())
+      .def("updates", forwarded(&Store::updates))
+      .def("changed", forwarded(&Store::changed))
+      .def("set_updates", forwarded(&Store::set_updates))
+      .def("seed", forwarded(&Store::seed))
+      .def("edit", &edit, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"), nb::arg("state") = 0)
+      .def("pull", &pull, nb::arg("wanted"), nb::arg("known_only"), nb::arg("state") = 0)
       .def("push", &push, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
       .def("send_ahead", &send_ahead)
       .def("assign", &assign, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
@@ -212,7 +245,13 @@ void bind_store(nb::module_& module) {
       .def("catching_up", forwarded(&Store::catching_up))
       .def("barrier", forwarded(&Store::barrier))
       .def("save", forwarded(&Store::save))
-      .def("load", forwarded(&Store::load))
+      .def(
+          "load",
+          [](OwnStore& store, const std::filesystem::path& folder, bool strict) {
+            auto [missing, unexpected] = store.get().load(folder, strict);
+            return std::pair(std::move(missing), std::move(unexpected));
+          },
+          Unlocked())
       .def("close", forwarded(&Store::close))
       .def("fail", forwarded(&Store::fail))
       .def(

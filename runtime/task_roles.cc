@@ -72,7 +72,7 @@ UnsavedWeights TaskRoles::weights_missing_for(const Start& next) {
   if (files.empty() || next.job.cluster.shards() != layout_.shards() || replicas_.empty() ||
       !replicas_[0].server)
     return {};
-  return unsaved_weights(replicas_[0].server->shard(), files);
+  return unsaved_weights(replicas_[0].server->shard(), files, next.loading);
 }
 
 void TaskRoles::build(UnsavedWeights unsaved) {

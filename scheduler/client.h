@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 
 #include "comm/messages.h"
@@ -46,6 +47,9 @@ class Client {
   // The rate of one update. `asked` is from Store::set_rate, if any slice has called that; the lowest slice
   // wins.
   virtual double rate(Index step, std::optional<double> asked) = 0;
+  // Adds what the slices of a user's program have said about the update. Those that were skipped are not
+  // among them.
+  virtual void complete(Apply& /*apply*/, std::span<const Computed* const> /*slices*/) {}
   // If it returns false, this update and all later ones are not applied.
   virtual bool may_apply(Index step, const Score& score, double norm) = 0;
   // For slices that are handed out. Null means every worker that is ready.

@@ -226,12 +226,13 @@ void Coordinator::unload() {
   membership_.end_generation();
 }
 
-void Coordinator::load(const Slicing& slicing, Index updates, std::vector<std::string> files) {
+void Coordinator::load(const Slicing& slicing, Index updates, std::vector<std::string> files,
+                       Loading loading) {
   unload();
   loading_ = true;
   begin_steps(slicing, updates);
   observer_.began(Activity::kLoad, slicing.steps_done);
-  membership_.begin_generation(slicing, std::move(files));
+  membership_.begin_generation(slicing, std::move(files), std::move(loading));
 }
 
 void Coordinator::flush(std::optional<Slicing> next) {

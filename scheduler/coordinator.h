@@ -54,7 +54,7 @@ class Coordinator final : public Role {
   void note_movement();
 
   // Begins a generation, in which the shards start from these files or, with none, from the starting weights.
-  void load(const Slicing& slicing, Index updates, std::vector<std::string> files);
+  void load(const Slicing& slicing, Index updates, std::vector<std::string> files, Loading loading = {});
   // Ends the generation, and begins none yet.
   void unload();
   // Waits for the shards to act on all that they were sent. With `next`, which gets an attempt here, they

@@ -41,12 +41,14 @@ void Membership::end_generation() {
   in_generation_ = loaded_ = false;
 }
 
-void Membership::begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files) {
+void Membership::begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files,
+                                  Loading loading) {
   start_.steps_done = slicing.steps_done;
   start_.job.train.slices = slicing.slices;
   start_.job.train.batch = std::max(start_.job.train.batch, slicing.slices);
   start_.bound_slices = slicing.bound;
   start_.checkpoint_files = std::move(checkpoint_files);
+  start_.loading = std::move(loading);
   in_generation_ = unsettled_ = true;
 }
 

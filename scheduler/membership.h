@@ -22,7 +22,7 @@ class Membership {
 
   void serve(Client& client) { client_ = &client; }
   // Every task is to start over from this state.
-  void begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files);
+  void begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files, Loading loading);
   // From now on, nothing is heard of the tasks' work.
   void end_generation();
   void receive(TaskId from, const Message& message);
@@ -54,6 +54,12 @@ class Membership {
   bool runs_program() const { return run_.program_folder.has_value(); }
   // For the next generation. It returns why the servers cannot hold the parameters, if they cannot.
   std::optional<Problem> declare(const Declare& declare);
+  const ModelInfo& model_info() const { return start_.model_info; }
+  // These two are for later generations.
+  void set_seed(Index seed) { start_.job.train.seed = seed; }
+  void set_distribution(ParameterId table, const Distribution& distribution) {
+    start_.model_info.parameters.at(table).distribution = distribution;
+  }
   // The rank gets a Start in this generation and in later ones, once the shards have loaded.
   void admit(Index rank);
   // Nothing more is heard from the rank, and its slices do not count. It is not started again.

@@ -165,8 +165,10 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
   Score score;
   double weight = 0;
   std::optional<double> new_rate;
+  applied_slices_.clear();
   for (const Track& track : tracks) {
     if (!track.result) continue;
+    applied_slices_.push_back(&*track.result);
     score += track.result->score;
     weight += track.result->weight;
     if (!new_rate) new_rate = track.result->new_rate;
@@ -177,9 +179,12 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
   refused_ = !client_.may_apply(step, score, norm);
   if (refused_) return false;
   ++updates_;
-  if (!gpu_decides())
-    tell_shards(Apply{step, client_.rate(step, new_rate), gradient_scale(clipping, sums->squares), slice,
-                      updates_, 1 / clipping.divisor});
+  if (!gpu_decides()) {
+    Apply order{step,     client_.rate(step, new_rate), gradient_scale(clipping, sums->squares), slice,
+                updates_, 1 / clipping.divisor};
+    client_.complete(order, applied_slices_);
+    tell_shards(std::move(order));
+  }
 
   if (!bound_) {
     StepTally& tally = tallies_[step];

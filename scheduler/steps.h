@@ -110,6 +110,7 @@ class Steps {
   ShardReports shard_reports_;
   Index steps_done_;
   Index updates_;
+  std::vector<const Computed*> applied_slices_;
   Index last_attempt_;
   bool refused_ = false;  // By the client.
 

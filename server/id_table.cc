@@ -26,12 +26,6 @@ std::uint64_t number_in(std::span<const float> parts) {
   return number;
 }
 
-std::uint32_t key_of(std::string_view name) {
-  std::uint64_t key = 0;
-  for (const char byte : name) key = hash_of_id(static_cast<Index>(key + static_cast<unsigned char>(byte)));
-  return static_cast<std::uint32_t>(key);
-}
-
 }  // namespace
 
 IdTable::IdTable(Device& device, const Layout& layout, ParameterId table, std::vector<Index> parts,
@@ -43,8 +37,7 @@ IdTable::IdTable(Device& device, const Layout& layout, ParameterId table, std::v
       limits_(spec_.any_id.value()),
       parts_(std::move(parts)),
       moments_(moments),
-      seed_(low_word(seed)),
-      name_key_(key_of(spec_.name)),
+      draws_(spec_, seed),
       rows_(spec_.cols() + moments * spec_.moment_cols(), layout.pieces_of(table).count),
       counts_(1, layout.pieces_of(table).count),
       trained_gradient_(device) {
@@ -60,39 +53,41 @@ std::vector<Index> IdTable::ids() const {
   return all;
 }
 
-void IdTable::draw(Index id, float* row) const {
-  if (spec_.bound == 0) return std::fill(row, row + spec_.cols(), 0.0F);
-  // Most ids of a step may be new, so this takes only 16 random bits for each value.
-  constexpr Index kValuesEach = 8;
-  for (Index first = 0; first < spec_.cols(); first += kValuesEach) {
-    const RandomBits bits =
-        random_bits(seed_, RandomUse::kRowOfAnyId, 0,
-                    {{low_word(id), high_word(id), low_word(first / kValuesEach), name_key_}});
-    std::array<float, kValuesEach> values{};
-    for (std::size_t word = 0; word < 4; ++word) {
-      values[word] = spec_.bound * signed_fraction(bits[word] << 16U | 0x8000U);
-      values[4 + word] = spec_.bound * signed_fraction((bits[word] & 0xFFFF0000U) | 0x8000U);
-    }
-    if (first + kValuesEach <= spec_.cols()) {
-      std::ranges::copy(values, row + first);
-    } else {
-      std::copy_n(values.begin(), spec_.cols() - first, row + first);
-    }
+void IdTable::redraw(const Distribution& distribution, bool new_rows_only) {
+  draws_.set_distribution(distribution);
+  if (new_rows_only) return;
+  for (const Index part : parts_) {
+    for (auto place = rows_.first_of(part); place != IdMap::kNowhere; place = rows_.after(place))
+      draw(rows_.id_at(place), rows_.records().row(place));
   }
 }
 
-void IdTable::gather(Ids ids, bool known_only, Matrix out) {
-  const Matrix records = rows_.records();
+Matrix IdTable::slot_of_records(int slot) const {
+  if (slot == kWeightSlot) return rows_.records().col_range({0, spec_.cols()});
+  if (slot > moments_) return {};
+  return rows_.records().col_range({spec_.cols() + (slot - 1) * spec_.moment_cols(), spec_.moment_cols()});
+}
+
+void IdTable::gather(Ids ids, bool known_only, Matrix out, int slot) {
+  const Matrix records = slot_of_records(slot);
   for (Index at = 0; at < out.rows; ++at) {
     if (at % IdMap::kIdsAtOnce == 0)
       rows_.find_all(ids.subspan(at, chunk(out.rows, at, IdMap::kIdsAtOnce).count), places_, out.cols);
     if (const IdMap::Place place = places_[at % IdMap::kIdsAtOnce]; place != IdMap::kNowhere) {
-      std::copy_n(records.row(place), out.cols, out.row(at));
-    } else if (known_only || limits_.min_count > 1) {
+      std::copy_n(records.row(place), records.cols, out.row(at));
+    } else if (known_only || limits_.min_count > 1 || slot != kWeightSlot) {
       std::fill_n(out.row(at), out.cols, 0.0F);
     } else {
       draw(ids[at], out.row(at));
     }
+  }
+}
+
+void IdTable::scatter(Ids ids, ConstMatrix values, int slot) {
+  const Matrix records = slot_of_records(slot);
+  rows_.find_all(ids, places_);
+  for (Index at = 0; at < values.rows; ++at) {
+    if (places_[at] != IdMap::kNowhere) std::copy_n(values.row(at), records.cols, records.row(places_[at]));
   }
 }
 
@@ -157,15 +152,9 @@ void IdTable::train(const RowSparse& sum, Range part, const UpdateRule& rule, st
                         trained_gradient_.resize(std::ssize(trained_entries_), gradient.cols));
     gradient = trained_gradient_.view();
   }
-  const Matrix records = rows_.records();
-  const auto moment = [&](int number) {
-    return number < moments_
-               ? records.col_range({spec_.cols() + number * spec_.moment_cols(), spec_.moment_cols()})
-               : Matrix{};
-  };
   if (!trained_places_.empty())
     device_.update(
-        {rule, gradient, trained_places_, records.col_range({0, spec_.cols()}), moment(0), moment(1)});
+        {rule, gradient, trained_places_, slot_of_records(0), slot_of_records(1), slot_of_records(2)});
 }
 
 void IdTable::drop_oldest(IdMap& map, std::uint32_t now) const {
@@ -182,16 +171,23 @@ void IdTable::drop_oldest(IdMap& map, std::uint32_t now) const {
   }
 }
 
-void IdTable::clear() {
-  rows_.clear();
-  counts_.clear();
-}
-
-void IdTable::add_rows(Ids ids, ConstMatrix values, Index step) {
+// Each row that is given moves to the end of its list, so the others are left at the front.
+void IdTable::replace_rows(Ids ids, ConstMatrix values, Index step, bool last) {
   for (Index at = 0; at < values.rows; ++at) {
-    const IdMap::Place place = rows_.add(ids[at], part_of(ids[at]), low_word(step));
+    const Index part = part_of(ids[at]);
+    rows_.find_all(ids.subspan(at, 1), places_);
+    const bool is_new = places_.front() == IdMap::kNowhere;
+    const IdMap::Place place = is_new ? rows_.add(ids[at], part, low_word(step)) : places_.front();
+    rows_.use(place, part, low_word(step));
     std::copy_n(values.row(at), values.cols, rows_.records().row(place));
+    ++replaced_[part];
   }
+  if (!last) return;
+  for (const Index part : parts_) {
+    while (rows_.list_size(part) > replaced_[part]) rows_.remove(rows_.first_of(part), part);
+  }
+  replaced_.clear();
+  counts_.clear();
 }
 
 std::vector<NamedShape> IdTable::saved_tensors() const {
@@ -222,23 +218,24 @@ void IdTable::save(const std::function<void(std::span<const float>)>& write) con
   write(values);
 }
 
-void IdTable::load(const SavedPieces& saved, const std::function<void()>& progressed) {
-  load_map(saved, "rows", rows_, progressed);
-  load_map(saved, "counts", counts_, progressed);
+void IdTable::load(const SavedPieces& saved, bool with_state, const std::function<void()>& progressed) {
+  load_map(saved, "rows", rows_, with_state ? rows_.records().cols : spec_.cols(), with_state, progressed);
+  load_map(saved, "counts", counts_, 1, true, progressed);
 }
 
-void IdTable::load_map(const SavedPieces& saved, std::string_view kind, IdMap& map,
+void IdTable::load_map(const SavedPieces& saved, std::string_view kind, IdMap& map, Index floats, bool whole,
                        const std::function<void()>& progressed) const {
-  const std::string prefix = fmt::format("{}/{}/", spec_.name, kind);
-  const Index cols = kHeadFloats + map.records().cols;
+  const std::string prefix = without_compiler_prefix(fmt::format("{}/{}/", spec_.name, kind));
   std::vector<float> values;
   std::vector<std::tuple<std::uint32_t, IdMap::Place, Index>> loaded;  // The last step, the place and the id.
   for (const SafetensorsReader& file : saved.files()) {
     for (const auto& [name, entry] : file.tensors()) {
-      if (!name.starts_with(prefix) || name.find('/', prefix.size()) != std::string::npos) continue;
-      if (entry.shape.size() != 2 || entry.shape[1] != cols)
+      const std::string today = without_compiler_prefix(name);
+      if (!today.starts_with(prefix) || today.find('/', prefix.size()) != std::string::npos) continue;
+      const Index cols = entry.shape.size() == 2 ? entry.shape[1] : 0;
+      if (whole ? cols != kHeadFloats + floats : cols < kHeadFloats + floats)
         throw Error("the checkpoint belongs to a different model: its table {} does not have {} columns",
-                    name, cols);
+                    name, kHeadFloats + floats);
       for (Index first = 0; first < entry.shape[0]; first += rows_each_part(cols)) {
         values.resize(chunk(entry.shape[0], first, rows_each_part(cols)).count * cols);
         file.read(name, first * cols, values);
@@ -248,7 +245,7 @@ void IdTable::load_map(const SavedPieces& saved, std::string_view kind, IdMap& m
           const auto step =
               static_cast<std::uint32_t>(number_in(rest.subspan(kIdFloats, kHeadFloats - kIdFloats)));
           const IdMap::Place place = map.add(id, part_of(id), step);
-          std::ranges::copy(rest.subspan(kHeadFloats, cols - kHeadFloats), map.records().row(place));
+          std::ranges::copy(rest.subspan(kHeadFloats, floats), map.records().row(place));
           loaded.emplace_back(step, place, id);
         }
         progressed();

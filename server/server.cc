@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <thread>
 
 #include "base/error.h"
 #include "comm/tree_sum.h"
@@ -31,24 +32,26 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
       blocks_each_stretch_(blocks_each_stretch(start)),
       outbox_(outbox) {
   if (!start.checkpoint_files.empty()) {
-    load_shard(shard_, start.checkpoint_files, unsaved);
+    load_shard(shard_, start.checkpoint_files, unsaved, start.loading);
   } else if (!start.job.model.init.empty()) {
     import_weights(shard_, start.job.model.init);
   } else {
     initialize_weights(shard_, start.job.train.seed);
   }
-  shard_.set_last_step(start.steps_done);
+  shard_.set_last_step(start.steps_done, start.loading.skipped);
   sums_ = make_sums(shard_, job_, slicing_, outbox);
 }
 
 void Server::receive(TaskId from, Message message) {
-  std::visit(Overloaded{[&](Pull& pull) { on(from, std::move(pull)); },
-                        [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
-                        [&](Save& save) { on(save); }, [&](EndSlice& end) { on(from, end); },
-                        [&](Flush& flush) { on(flush); }, [&](Assign& assign) { on(from, assign); },
-                        [&](ApplyWhenSummed& order) { sums_->apply_when_summed(order); },
-                        [&](Lost& /*lost*/) { forget(from); }, [](auto& /*other*/) {}},
-             message);
+  std::visit(
+      Overloaded{[&](Pull& pull) { on(from, std::move(pull)); },
+                 [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
+                 [&](Save& save) { on(save); }, [&](EndSlice& end) { on(from, end); },
+                 [&](Flush& flush) { on(flush); }, [&](Assign& assign) { on(from, std::move(assign)); },
+                 [&](Redraw& redraw) { on(redraw); },
+                 [&](ApplyWhenSummed& order) { sums_->apply_when_summed(order); },
+                 [&](Lost& /*lost*/) { forget(from); }, [](auto& /*other*/) {}},
+      message);
 }
 
 // An answer would go to its next incarnation.
@@ -117,6 +120,14 @@ Payload Server::weights_of(PieceId piece) {
   return packed;
 }
 
+Payload Server::state_of(PieceId piece, int slot) {
+  const Piece& cut = shard_.layout().piece(piece);
+  Dense copy(shard_.device(), cut.rows, cut.cols);
+  if (slot < shard_.slots(piece))
+    shard_.device().copy(shard_.values(piece, slot), copy.view(), Write::kAssign);
+  return for_the_wire(cut.parameter, payload_in(copy, copy.view()));
+}
+
 void Server::answer(TaskId to, const Pull& pull) {
   Weights part{pull.ticket};
   Index floats = 0;
@@ -137,7 +148,7 @@ void Server::answer(TaskId to, const Pull& pull) {
       const Range range = chunk(room.rows(), first, rows_each_part(room.cols()));
       begin_adding(range.count * room.cols());
       shard_.gather(rows.table, Ids(rows.ids).subspan(range.first, range.count), room.view().row_range(range),
-                    rows.known_only);
+                    rows.known_only, pull.slot);
       part.tables.push_back(for_the_wire(rows.table, payload_in(room, room.view().row_range(range))));
     }
   }
@@ -146,7 +157,7 @@ void Server::answer(TaskId to, const Pull& pull) {
     if (layout.parameter(layout.piece(piece)).by_rows()) continue;
     begin_adding(layout.piece(piece).size());
     while (!shard_.is_updated(piece)) continue_update();
-    part.pieces.push_back({piece, weights_of(piece)});
+    part.pieces.push_back({piece, pull.slot == kWeightSlot ? weights_of(piece) : state_of(piece, pull.slot)});
   }
   if (const IdTable* table = pull.listing ? shard_.id_table(pull.listing->table) : nullptr) {
     part.listed_rows = table->size();
@@ -199,28 +210,31 @@ void Server::on(TaskId from, const EndSlice& end) {
   if (admit(from, end.step, end.slice, end.attempt)) sums_->end_slice(end.slice);
 }
 
-void Server::on(TaskId from, const Assign& assign) {
+void Server::on(TaskId from, Assign assign) {
+  if (assign.edit && assign.edit->attempt.value_or(slicing_.attempt) < slicing_.attempt) return;
   packed_weights_.clear();
   finish_update();
-  if (shard_.holds(assign.piece) && shard_.layout().parameter(shard_.layout().piece(assign.piece)).any_id)
-    return assign_rows(from, assign);
-  const Index floats = std::ssize(assign.values.bytes) / kFloatBytes;
-  if (!shard_.holds(assign.piece) || !assign.values.holds(floats) || assign.first < 0 ||
-      assign.first > shard_.layout().piece(assign.piece).size() - floats)
-    throw Error("{} sent starting weights that do not fit this shard", from.name());
-  shard_.device().upload(assign.values.bytes, shard_.values(assign.piece, kWeightSlot).data + assign.first);
+  assignments_.receive(from, std::move(assign));
 }
 
-void Server::assign_rows(TaskId from, const Assign& assign) {
-  const Piece& piece = shard_.layout().piece(assign.piece);
-  if (!assign.values.holds(std::ssize(assign.ids) * piece.cols) ||
-      shard_.missing_row(piece.parameter, assign.ids))
-    throw Error("{} sent rows that do not fit this shard", from.name());
-  Dense rows(shard_.device(), std::ssize(assign.ids), piece.cols);
-  shard_.device().upload(assign.values.bytes, rows.data());
-  IdTable& table = *shard_.id_table(piece.parameter);
-  if (assign.first == 0) table.clear();
-  table.add_rows(assign.ids, rows.view(), shard_.last_step());
+void Server::on(const Redraw& redraw) {
+  finish_update();
+  finish_save();
+  assignments_.carry_out_lasting_edits();
+  redraw_table(shard_, redraw, job_.train.seed);
+}
+
+void Server::finish_save() {
+  while (save_ && !save_->has_answered() && !answer_save_if_over()) {
+    outbox_.progressed();
+    std::this_thread::yield();
+  }
+}
+
+void Server::prepare_for_edits() {
+  finish_update();
+  packed_weights_.clear();
+  if (assignments_.has_edits_of_tables()) finish_save();
 }
 
 void Server::resolve_parts_sent_ahead(TaskId from, Push& push) {
@@ -262,10 +276,10 @@ void Server::slice_added(const Slice& slice, Index tokens) {
 void Server::on(const Apply& apply) {
   check_slice(kScheduler, apply.slice);
   if (apply.step != sums_->open_step(apply.slice)) return;
-  finish_update();
+  prepare_for_edits();
+  assignments_.before_update(apply.step);
   sums_->apply(apply);
   continue_update();
-  packed_weights_.clear();
   // Each server begins with another worker.
   std::vector<std::pair<TaskId, Pull>> pulls(std::move_iterator(waiting_.begin()),
                                              std::move_iterator(waiting_.end()));
@@ -278,8 +292,9 @@ void Server::on(const Apply& apply) {
 
 void Server::on(const Save& save) {
   if (save.steps_done + 1 != sums_->open_step(std::nullopt)) return;
-  finish_update();
   save_.reset();
+  prepare_for_edits();
+  assignments_.carry_out_lasting_edits();
   save_ = std::make_unique<ShardSave>(shard_, save, job_, save_bytes_, outbox_.allows_threads());
 }
 
@@ -292,10 +307,12 @@ bool Server::answer_save_if_over() {
 }
 
 void Server::on(const Flush& flush) {
+  prepare_for_edits();
+  assignments_.carry_out_lasting_edits();
   // First, since new sums may report at once.
   outbox_.send(kScheduler, flush);
   if (!flush.next) return;
-  finish_update();
+  assignments_.drop_edits();
   slicing_ = *flush.next;
   sums_ = make_sums(shard_, job_, slicing_, outbox_);
 }

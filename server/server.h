@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/assignments.h"
 #include "server/shard_files.h"
 #include "server/shard_save.h"
 #include "server/sums.h"
@@ -29,8 +30,8 @@ class Server final : public Role {
   void on(TaskId from, Pull pull);
   void on(TaskId from, Push push);
   void on(TaskId from, const EndSlice& end);
-  void on(TaskId from, const Assign& assign);
-  void assign_rows(TaskId from, const Assign& assign);
+  void on(TaskId from, Assign assign);
+  void on(const Redraw& redraw);
   void on(const Apply& apply);
   void on(const Save& save);
   void on(const Flush& flush);
@@ -43,16 +44,22 @@ class Server final : public Role {
   void continue_update() { sums_->continue_update(blocks_each_stretch_); }
   // Returns whether it has answered.
   bool answer_save_if_over();
+  // A save keeps the old values of the rows that an update changes, but not of others.
+  void finish_save();
+  // Before edits may be carried out.
+  void prepare_for_edits();
   void finish_update() { sums_->continue_update(shard_.update_left()); }
   void answer(TaskId to, const Pull& pull);
   Payload for_the_wire(ParameterId parameter, Payload floats) const;
   Payload weights_of(PieceId piece);
+  Payload state_of(PieceId piece, int slot);
   Dense& room_for(const RowIds& rows);
   PieceId checked_stream(TaskId from, const Gradient& gradient) const;
   void check_rows(TaskId from, const RowIds& rows) const;
   void check_slice(TaskId from, Index slice) const;
 
   Shard shard_;
+  Assignments assignments_{shard_};
   Index rank_;
   Job job_;
   Slicing slicing_;

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/error.h"
+
 namespace congru {
 
 static_assert(Layout::kDensePieceFloats % Shard::kBlockFloats == 0,
@@ -43,16 +45,21 @@ Shard::Shard(Device& device, const Layout& layout, std::vector<PieceId> pieces, 
     const ParameterSpec& spec = layout.parameter(parameter);
     if (!spec.by_rows()) dense_moments = std::max(dense_moments, moments_of(spec));
     if (spec.by_rows() && !tables_[parameter]) make_table(parameter, table_rows[parameter], seed);
-    if (!spec.by_rows() && spec.rule) own_rules_.resize(layout.parameter_count());
   }
   dense_.emplace_back(device, dense_blocks[1], kBlockFloats);
   for (int moment = 0; moment < dense_moments; ++moment)
     dense_.emplace_back(device, trained_blocks_, kBlockFloats);
-  for (const PieceId id : std::span(pieces_).first(own_rules_.empty() ? 0 : pieces_.size())) {
+  for (const PieceId id : pieces_) {
     if (!layout.parameter(layout.piece(id)).by_rows())
       parameter_before_[blocks(id).end()] = layout.piece(id).parameter;
   }
-  own_rules_.resize(layout.parameter_count());
+  set_last_step(0);
+}
+
+void Shard::set_last_step(Index step, std::vector<Skipped> skipped) {
+  last_step_ = step;
+  skipped_ = std::move(skipped);
+  skipped_.resize(layout_.parameter_count());
 }
 
 int Shard::moments_of(const ParameterSpec& spec) const {
@@ -127,10 +134,25 @@ Ids Shard::local_rows(ParameterId table, Ids ids) {
   return Ids(local_rows_).first(ids.size());
 }
 
-void Shard::gather(ParameterId table, Ids ids, Matrix out, bool known_only) {
+void Shard::gather(ParameterId table, Ids ids, Matrix out, bool known_only, int slot) {
   if (ids.empty()) return;
-  if (IdTable* const by_id = id_table(table)) return by_id->gather(ids, known_only, out);
-  device_.gather_rows(tables_[table]->slots[kWeightSlot].view(), local_rows(table, ids), out);
+  if (slot != kWeightSlot) device_.zero(out);
+  if (IdTable* const by_id = id_table(table)) return by_id->gather(ids, known_only, out, slot);
+  if (slot >= std::ssize(tables_[table]->slots)) return;
+  const Matrix rows = tables_[table]->slots[slot].view();
+  device_.gather_rows(rows, local_rows(table, ids), out.col_range({0, rows.cols}));
+}
+
+void Shard::scatter(ParameterId table, Ids ids, ConstMatrix values, int slot) {
+  if (IdTable* const by_id = id_table(table)) return by_id->scatter(ids, values, slot);
+  if (ids.empty() || slot >= std::ssize(tables_[table]->slots)) return;
+  const Matrix rows = tables_[table]->slots[slot].view();
+  device_.scatter_rows(values.col_range({0, rows.cols}), local_rows(table, ids), rows, Write::kAssign);
+}
+
+void Shard::prepare_for_dense_edits() {
+  if (before_update_) before_update_();
+  dense_[kWeightSlot].unshare();
 }
 
 void Shard::set_left_out(PieceId piece, bool left_out) {
@@ -205,20 +227,36 @@ Update Shard::update_of(const UpdateRule& rule, ConstMatrix gradient, Ids rows, 
   return {rule, gradient, rows, slot(0), slot(1), slot(2), scale_};
 }
 
-void Shard::prepare_own_rules(const Apply& apply) {
+void Shard::prepare_own_rules(const Apply& apply, const Optimizer& optimizer) {
   last_step_ = std::max(last_step_, apply.step);  // With staleness, the slices are at different steps.
+  const auto& specs = layout_.model_info().parameters;
+  const auto has_rule = [](const ParameterSpec& spec) { return spec.rule.has_value(); };
+  std::ranges::fill(skipped_, Skipped{});
+  own_rules_.clear();
+  if (apply.skipped.empty() && apply.groups.empty() && std::ranges::none_of(specs, has_rule)) return;
+  std::copy_n(apply.skipped.begin(), std::min(apply.skipped.size(), skipped_.size()), skipped_.begin());
+  const auto rule = [&](ParameterId id, const Optimizer& own, double rate) {
+    return own.rule(std::max<Index>(1, apply.update - skipped_[id].updates), rate,
+                    specs[id].is_plain_sum() ? apply.unclipped_scale : apply.scale);
+  };
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
-    const ParameterSpec& spec = layout_.parameter(id);
-    if (!spec.rule) continue;
-    own_rules_[id] = spec.rule->optimizer.rule(apply.update, apply.rate * spec.rule->rate_factor,
-                                               spec.is_plain_sum() ? apply.unclipped_scale : apply.scale);
+    const OwnRule own = specs[id].rule.value_or(OwnRule{optimizer});
+    own_rules_.push_back(rule(id, own.optimizer, apply.rate * own.rate_factor));
+  }
+  for (const auto& [parameters, own, rate] : apply.groups) {
+    for (const ParameterId id : parameters) {
+      if (id < 0 || id >= layout_.parameter_count() || own.kind != own_rules_[id].kind ||
+          own.moments() > moments_of(specs[id]))
+        throw Error("a parameter group does not fit parameter {}", id);
+      own_rules_[id] = rule(id, own, rate);
+    }
   }
 }
 
 void Shard::update_dense(Range part) {
   while (part.count > 0) {
     const auto piece = parameter_before_.upper_bound(part.first);
-    const bool alike = parameter_before_.empty();
+    const bool alike = own_rules_.empty();
     const Range run = alike ? part : chunk(part.end(), part.first, piece->first - part.first);
     device_.update(
         update_of(alike ? rule_ : rule_of(piece->second), dense_sum().row_range(run), {}, dense_, run));
@@ -255,7 +293,7 @@ void Shard::begin_update(const UpdateRule& rule, const float* scale) {
     if (!tables_[id] || layout_.parameter(id).frozen) continue;
     auto& [slots, sum, by_id, squares] = *tables_[id];
     if (by_id) {
-      by_id->apply(sum, rule_of(id), last_step_);
+      by_id->apply(sum, rule_of(id), steps_of(id));
     } else if (layout_.parameter(id).trained()) {
       device_.update(update_of(rule_of(id), sum.values(), local_rows(id, sum.ids()), slots,
                                {0, slots[kWeightSlot].rows()}));

@@ -33,7 +33,9 @@ class Shard {
 
   // The highest step that was applied or loaded.
   Index last_step() const { return last_step_; }
-  void set_last_step(Index step) { last_step_ = step; }
+  void set_last_step(Index step, std::vector<Skipped> skipped = {});
+  // The steps in which a table has had a gradient.
+  Index steps_of(ParameterId table) const { return last_step_ - skipped_[table].steps; }
 
   // For those that fill or save it, which can take long.
   void note_progress() const { progressed_(); }
@@ -57,7 +59,11 @@ class Shard {
   Matrix values(PieceId piece, int slot);
   // A dense piece's weights. While the payload lives, later updates leave its memory alone.
   Payload lend(PieceId piece);
-  void gather(ParameterId table, Ids ids, Matrix out, bool known_only = false);
+  // In these two, a slot that is narrower than the table takes the first columns, and one that it lacks none.
+  void gather(ParameterId table, Ids ids, Matrix out, bool known_only = false, int slot = kWeightSlot);
+  void scatter(ParameterId table, Ids ids, ConstMatrix values, int slot);
+  // Lets a save and the lent pieces keep the dense values that they need.
+  void prepare_for_dense_edits();
 
   // The rows of the dense matrix that hold a dense piece.
   Range blocks(PieceId piece) const;
@@ -75,8 +81,8 @@ class Shard {
   ExactSum finish_sums();
   // The same, but the device also decides the rule's scale and applies the sums, and nothing waits for that.
   ExactSum finish_and_apply(const UpdateRule& rule, Clipping clipping);
-  // Before an update, if any parameter has a rule of its own or is a table for any id.
-  void prepare_own_rules(const Apply& apply);
+  // Before an update of a store. `optimizer` is for the parameters without a rule of their own.
+  void prepare_own_rules(const Apply& apply, const Optimizer& optimizer);
   void apply(const UpdateRule& rule);
   // The same in parts: the tables at once, and then the dense matrix from its start. Until `update_left` is
   // 0, nothing but lending an updated piece, and gathering, may come between.
@@ -101,9 +107,7 @@ class Shard {
 
   int moments_of(const ParameterSpec& spec) const;
   void make_table(ParameterId id, Index rows, Index seed);
-  const UpdateRule& rule_of(ParameterId id) const {
-    return layout_.parameter(id).rule ? own_rules_[id] : rule_;
-  }
+  const UpdateRule& rule_of(ParameterId id) const { return own_rules_.empty() ? rule_ : own_rules_[id]; }
   void update_dense(Range part);
   Ids local_rows(ParameterId table, Ids ids);
   void square_sums();
@@ -126,10 +130,10 @@ class Shard {
   BeforeUpdate before_update_;
   std::set<PieceId> left_out_;
   UpdateRule rule_;
-  std::vector<UpdateRule> own_rules_;  // By parameter.
+  std::vector<UpdateRule> own_rules_;  // By parameter. Empty while all go by `rule_`.
+  std::vector<Skipped> skipped_;       // By parameter.
   Index last_step_ = 0;
-  // Where any dense parameter has a rule of its own: each dense piece's parameter, by its last block plus
-  // one.
+  // Each dense piece's parameter, by its last block plus one.
   std::map<Index, ParameterId> parameter_before_;
   const float* scale_ = nullptr;  // See Update::scale.
   Dense decided_scale_{device_};

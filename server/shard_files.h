@@ -11,11 +11,13 @@ namespace congru {
 // By piece, the weights at its end that a save does not have: all of a parameter that the store has gained
 // since, and the new rows of a table that has grown.
 using UnsavedWeights = std::map<PieceId, std::vector<float>>;
-UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& files);
+UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& files,
+                               const Loading& loading = {});
 
 // From the files of a checkpoint that any number of shards wrote. The unsaved weights have no optimizer
 // state.
-void load_shard(Shard& shard, const std::vector<std::string>& files, const UnsavedWeights& unsaved = {});
+void load_shard(Shard& shard, const std::vector<std::string>& files, const UnsavedWeights& unsaved = {},
+                const Loading& loading = {});
 
 // Calls fill(first, values) for consecutive parts of a slot, and moves each to the device.
 template <class Fill>

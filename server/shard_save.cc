@@ -9,7 +9,7 @@
 namespace congru {
 
 std::optional<Saved> ShardSave::poll() {
-  if (finished_ || stalled_seconds_ > stall_seconds_) return std::nullopt;
+  if (has_answered()) return std::nullopt;
   try {
     finished_ = writer_.poll();
     if (finished_) return Saved{steps_done_, snapshot_.checksum()};

@@ -20,6 +20,7 @@ class ShardSave {
   std::optional<Saved> poll();
   // If not, destroying this waits for the disk.
   bool finished() const { return finished_; }
+  bool has_answered() const { return finished_ || stalled_seconds_ > stall_seconds_; }
 
  private:
   Index steps_done_;

@@ -17,7 +17,8 @@ void fill_weights(Shard& shard, const Source& source) {
   const Layout& layout = shard.layout();
   for (const PieceId id : shard.pieces()) {
     const Piece& piece = layout.piece(id);
-    if (!layout.parameter(piece).exported() || layout.parameter(piece).any_id) continue;
+    const ParameterSpec& spec = layout.parameter(piece);
+    if (!spec.exported() || spec.any_id || spec.distribution) continue;
     fill_slot(shard, id, kWeightSlot, [&](Index first, std::span<float> values) {
       while (!values.empty()) {
         const Range run = chunk(piece.cols, first % piece.cols, std::ssize(values));
@@ -85,6 +86,40 @@ void initialize_weights(Shard& shard, Index seed) {
   fill_weights(shard, [&](ParameterId parameter, Index element, std::span<float> values) {
     draw_weights(shard.layout().parameter(parameter), parameter, seed, element, values);
   });
+  for (ParameterId id = 0; id < shard.layout().parameter_count(); ++id) {
+    if (const auto& distribution = shard.layout().parameter(id).distribution)
+      redraw_table(shard, {id, *distribution}, seed);
+  }
+  zero_padding_rows(shard);
+}
+
+void redraw_table(Shard& shard, const Redraw& order, Index seed) {
+  if (IdTable* const by_id = shard.id_table(order.table))
+    return by_id->redraw(order.distribution, order.new_rows_only);
+  if (!shard.holds_table(order.table) || order.new_rows_only) return;
+  expect(shard.device().on_host(), "a store's table to be on the CPU");
+  const Layout& layout = shard.layout();
+  RowDraws draws(layout.parameter(order.table), seed);
+  draws.set_distribution(order.distribution);
+  for (const PieceId id : shard.pieces()) {
+    const Piece& piece = layout.piece(id);
+    if (piece.parameter != order.table) continue;
+    const Matrix rows = shard.values(id, kWeightSlot);
+    for (Index row = 0; row < rows.rows; ++row) {
+      draws.draw(layout.first_element(piece, row) / piece.cols, std::span(rows.row(row), rows.cols));
+      if (row % rows_each_part(rows.cols) == 0) shard.note_progress();
+    }
+  }
+}
+
+void zero_padding_rows(Shard& shard) {
+  const Layout& layout = shard.layout();
+  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
+    const std::optional<Index> row = layout.parameter(id).padding_row;
+    if (!row || !layout.parameter(id).by_rows() || !shard.holds(layout.piece_of_row(id, *row))) continue;
+    shard.device().zero(shard.values(layout.piece_of_row(id, *row), kWeightSlot)
+                            .row_range({layout.place_in_piece(id, *row), 1}));
+  }
 }
 
 void check_model_file(const ModelInfo& model_info, const Path& path) {

@@ -9,6 +9,9 @@ void initialize_weights(Shard& shard, Index seed);
 // The same values, for a parameter's elements from `element` on.
 void draw_weights(const ParameterSpec& spec, ParameterId parameter, Index seed, Index element,
                   std::span<float> values);
+// The optimizer's state stays.
+void redraw_table(Shard& shard, const Redraw& order, Index seed);
+void zero_padding_rows(Shard& shard);
 
 // Throws a UsageError unless the file holds exactly the trained parameters, in their shapes and finite.
 void check_model_file(const ModelInfo& model_info, const Path& path);

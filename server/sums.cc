@@ -79,7 +79,7 @@ class ShardSums : public Sums {
 
   void update(const Apply& apply) {
     const Stopwatch watch;
-    shard_.prepare_own_rules(apply);
+    shard_.prepare_own_rules(apply, optimizer_);
     shard_.begin_update(optimizer_.rule(apply.update, apply.rate, apply.scale));
     update_seconds_ += watch.seconds();
   }

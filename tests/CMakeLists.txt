@@ -126,7 +126,8 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     # bazel-free-scripts/test installs this Python.
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
-    foreach(part cluster device example gpu launch loop models parity tables)
+    foreach(part cluster device example gpu habits launch loop models optimizer parity porting tables tables_only
+        weight)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})
     endforeach()

@@ -7,6 +7,7 @@
 #include <functional>
 #include <future>
 #include <iterator>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -51,6 +52,8 @@ struct StoreOptions {
   // and this rank's part in the run is over. This is how Ctrl-C can interrupt a wait. It may differ between
   // ranks.
   std::function<void()> on_wait{};
+  // Then the ranks' seeds may differ. Rank 0's counts, and a loop that resumes keeps the one that it had.
+  bool follows_seed = false;
 };
 
 // For Store::set_rule. The arguments and their defaults are torch.optim's, and each rule reads only its own.
@@ -67,6 +70,28 @@ struct ParameterRule {
   double rate_decay = 0;  // Adagrad's lr_decay.
   double initial_accumulator = 0;
   bool maximize = false;
+  bool decoupled_weight_decay = true;  // Adam is AdamW.
+};
+
+// For Store::set_groups.
+struct RuleGroup {
+  std::vector<std::string> names;
+  ParameterRule rule;
+};
+
+// For Store::draw_rows: uniform within `spread` of the mean, or normal with that standard deviation.
+struct RowDistribution {
+  bool normal = false;
+  double mean = 0;
+  double spread = 0;
+  double lowest = -std::numeric_limits<double>::infinity();  // It is truncated to these.
+  double highest = std::numeric_limits<double>::infinity();
+};
+
+// What Store::load has not loaded. A parameter whose shape differs is in both.
+struct NotLoaded {
+  std::vector<std::string> missing;     // Of the store.
+  std::vector<std::string> unexpected;  // Of the save.
 };
 
 // For Store::declare_any_id_table.
@@ -77,7 +102,8 @@ struct AnyIdOptions {
   // pushes are only counted.
   std::int64_t min_count = 1;
   // Above 0, these drop the rows that were pushed longest ago, and of equals the lowest ids. The counts of
-  // ids without a row have the same limits. An id that comes back starts afresh.
+  // ids without a row have the same limits. An id that comes back starts afresh. A step that pushes nothing
+  // to the table, as while it is frozen, does not count.
   std::int64_t max_rows = 0;
   std::int64_t max_idle_steps = 0;
 };
@@ -142,6 +168,8 @@ class Store {
     Buffer out;
     // In a table for any id, an id without a row then reads as zeros, as evaluation wants.
     bool known_only = false;
+    // 1 or 2 gives that kind of the rule's state, in the weights' shape. kRowWiseAdagrad's is in column 0.
+    int state = 0;
   };
 
   // An `_async` call. If it goes before the call is done, it waits, and drops any error.
@@ -230,6 +258,10 @@ class Store {
     float bound = 0;
     // They are copied at once. Those of other ranks are ignored.
     std::optional<Values> values = std::nullopt;
+    // Without values, this row of a table starts as zeros.
+    std::optional<std::int64_t> padding_row = std::nullopt;
+    // Then a table takes no save of fewer rows.
+    bool has_fixed_shape = false;
   };
 
   explicit Store(const StoreOptions& options = {});
@@ -247,6 +279,8 @@ class Store {
 
   int rank() const;
   int workers() const;
+  // See StoreOptions::follows_seed. It ends the declarations.
+  std::uint32_t seed();
   // The GPUs that the plan gives this rank. Its process sees no others, so their ordinals start at 0.
   std::vector<int> gpus() const;
   // Names a cudaStream_t of that GPU. At first it is the default stream, which null names. Each later call
@@ -267,6 +301,10 @@ class Store {
   // follows `set_rate` in proportion. A plain sum is divided as the gradients are, but is not clipped or
   // counted in the norm.
   void set_rule(std::string_view name, const ParameterRule& rule);
+  // How a table's rows start, in place of its bound. Among the declarations, rank 0's counts. Later, every
+  // rank calls this as it would `barrier`, and the rows that there are start anew, but keep their optimizer
+  // state.
+  void draw_rows(std::string_view name, const RowDistribution& distribution);
 
   // Every rank calls this. It gives the slices that this rank is to compute, until the store has done `count`
   // steps in all. If the folder has a checkpoint that is further on than the store, it resumes from there.
@@ -326,6 +364,19 @@ class Store {
   // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest slice
   // wins. In a loop, call it before the slice's `step`.
   void set_rate(double rate);
+  // From this rank's next `step` on, these parameters have these settings, whatever `set_rate` says. Each
+  // keeps its kind of rule. If the slices of a step differ, the lowest wins. Saves do not hold the groups.
+  void set_groups(const std::vector<RuleGroup>& groups);
+  // Replaces values, or with `state` the rule's, just before the update of this slice's step. Outside a loop,
+  // a barrier, a save or a loop that comes first does that too. If slices differ, the lowest wins. Until
+  // then, pulls do not see it. In a table for any id, it makes no row.
+  void edit(std::string_view name, std::optional<Rows> rows, Values values, int state = 0);
+  // For each of them, the updates in which it has had a gradient. Adam's bias correction goes by that.
+  std::vector<std::int64_t> updates(const std::vector<std::string>& names);
+  // Those of them that any step of this run has updated or edited. A rank need not pull the others again.
+  std::vector<std::string> changed(const std::vector<std::string>& names);
+  // Every rank calls this, as it would `barrier`.
+  void set_updates(const std::vector<std::pair<std::string, std::int64_t>>& updates);
   // With those of a loaded save and, without staleness, those that this rank skipped. In a loop, those
   // before this rank's slice.
   std::int64_t steps_done();
@@ -340,10 +391,12 @@ class Store {
   // Every rank calls this, as it would `barrier`. Any number of ranks and servers may load a save. Pushes
   // since the last step are dropped. The store may have more parameters than the save, and its tables more
   // rows. Those keep their values, and have no optimizer state; but such a table for any id is emptied.
-  void load(const std::filesystem::path& folder);
+  // Unless `strict`, any parameter may differ: one of another shape is not loaded, and one of another rule
+  // gets no optimizer state.
+  NotLoaded load(const std::filesystem::path& folder, bool strict = true);
   // Every rank calls these, as it would `barrier`, and rank 0's values replace the parameter's. The
-  // optimizer's state stays. The second is for a table for any id, which then has just these rows, with no
-  // state. Its ids ascend.
+  // optimizer's state stays. The second is for a table for any id, which then has just these rows. Its ids
+  // ascend.
   void assign(std::string_view name, Values whole);
   void assign(std::string_view name, Rows rows, Values values);
 

@@ -7,7 +7,7 @@ from congru._core import PeerLost, StoreError
 from congru._core import version as __version__
 from congru._program import RunError, UsageError
 from congru.predictor import Choice, Prediction, Predictor, Span
-from congru.rules import SGD, Adadelta, Adagrad, Adam, Add, Assign, RowWiseAdagrad, Rule
+from congru.rules import SGD, Adadelta, Adagrad, Adam, AdamW, Add, Assign, RowWiseAdagrad, Rule
 from congru.store import Store
 from congru.training import Run, evaluate, train
 
@@ -16,6 +16,7 @@ __all__ = [
     "Adadelta",
     "Adagrad",
     "Adam",
+    "AdamW",
     "Add",
     "Assign",
     "Choice",

@@ -41,7 +41,7 @@ class SGD(Rule):
 
 @dataclasses.dataclass
 class Adam(Rule):
-    """As torch.optim.AdamW, but with no decay by default."""
+    """As torch.optim.Adam. With a weight decay, `decoupled_weight_decay` must say which kind is meant."""
 
     lr: float = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)
@@ -49,10 +49,16 @@ class Adam(Rule):
     weight_decay: float = 0
     amsgrad: bool = False
     maximize: bool = False
+    decoupled_weight_decay: bool | None = None
 
     def for_the_store(self) -> _core.Rule:
         if self.amsgrad:
             raise ValueError("amsgrad is not supported, since the servers keep two moments and it needs three")
+        if self.weight_decay and self.decoupled_weight_decay is None:
+            raise ValueError(
+                "congru.Adam must be told which weight decay you mean; use congru.AdamW, "
+                "or pass decoupled_weight_decay=False for that of torch.optim.Adam"
+            )
         return _core.Rule(
             _core.Kind.ADAM,
             self.lr,
@@ -61,7 +67,16 @@ class Adam(Rule):
             beta2=self.betas[1],
             epsilon=self.eps,
             maximize=self.maximize,
+            decoupled=self.decoupled_weight_decay is not False,
         )
+
+
+@dataclasses.dataclass
+class AdamW(Adam):
+    """As torch.optim.AdamW."""
+
+    weight_decay: float = 1e-2
+    decoupled_weight_decay: bool | None = True
 
 
 @dataclasses.dataclass

@@ -5,9 +5,9 @@ import contextlib
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy
 import numpy.typing
@@ -17,6 +17,13 @@ from congru.rules import SGD, Rule
 
 Array = Any
 Path = str | os.PathLike[str]
+
+
+class NotLoaded(NamedTuple):
+    """The store's parameters that a save lacks, and the other way round. One whose shape differs is in both."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 def _as_ids(ids: Array) -> Array:
@@ -35,22 +42,35 @@ def _after_its_stream(values: Array) -> Array:
 class Store:
     """One rank's way to the parameters, as the C++ `congru::Store`.
 
-    Under `congru run` or `torchrun`, they are on the job's servers. Otherwise they are in this process. First declare
-    every parameter. Then, for each slice that `steps` gives: pull, push any number of gradients, and call `step`.
+    Under `congru run`, `torchrun` or a process group, they are on the job's servers, and else in this process. First
+    declare every parameter. Then, for each slice that `steps` gives: pull, push any gradients, and call `step`.
 
     Values are float32 and ids are int64, both contiguous. A wrong call raises `StoreError` or `TypeError`, and does
     nothing. `PeerLost` means that the run is over. The store closes when the program ends.
     """
 
-    def __init__(self, rule: Rule | None = None, *, clip: float = 0, staleness: int = 0, seed: int = 1) -> None:
-        """`rule` is for the parameters that have none of their own. `clip` limits the norm of a step's gradient."""
+    def __init__(
+        self,
+        rule: Rule | None = None,
+        *,
+        clip: float = 0,
+        staleness: int = 0,
+        seed: int = 1,
+        follows_seed: bool = False,
+    ) -> None:
+        """`rule` is for the parameters that have none of their own. `clip` limits the norm of a step's gradient.
+
+        With `follows_seed`, rank 0's seed counts, and a loop that resumes keeps the one that it had.
+        """
         self._rule = rule or SGD(lr=0.01)
         self._shapes: dict[str, tuple[int, int]] = {}
         self._launcher = _torchrun.join()
-        self.core = _core.Store(clip, staleness, seed)
+        self.core = _core.Store(clip, staleness, seed, follows_seed)
         self.rank = self.core.rank
         self.workers = self.core.workers
         self.gpus = self.core.gpus
+        self.has_own_servers = "CONGRU_ASSIGNMENT" not in os.environ
+        self.slices = 0  # Of the latest loop.
         if "CONGRU_RANK" in os.environ:
             _report_exceptions_to(self)
         atexit.register(_close_if_alive, weakref.ref(self))
@@ -76,6 +96,8 @@ class Store:
         *,
         bound: float = 0,
         values: Array = None,
+        padding_row: int | None = None,
+        has_fixed_shape: bool = False,
         rule: Rule | None = None,
         min_count: int = 1,
         max_rows: int | None = None,
@@ -85,7 +107,7 @@ class Store:
         if rows is not None:
             if min_count != 1 or max_rows or max_idle_steps:
                 raise ValueError(f'"{name}": min_count, max_rows and max_idle_steps are for a table with None rows')
-            return self._declare(name, rows, columns, True, bound, values, rule)
+            return self._declare(name, rows, columns, True, bound, values, rule, padding_row, has_fixed_shape)
         if values is not None:
             raise ValueError(f'"{name}" is a table for any id, so give its rows to assign(), with their ids')
         own = (rule or self._rule).for_the_store()
@@ -94,10 +116,19 @@ class Store:
         self._shapes[name] = (0, columns)
 
     def _declare(
-        self, name: str, rows: int, columns: int, table: bool, bound: float, values: Array, rule: Rule | None
+        self,
+        name: str,
+        rows: int,
+        columns: int,
+        table: bool,
+        bound: float,
+        values: Array,
+        rule: Rule | None,
+        padding_row: int | None = None,
+        has_fixed_shape: bool = False,
     ) -> None:
         own = (rule or self._rule).for_the_store()
-        self.core.declare(name, rows, columns, table, bound, _after_its_stream(values))
+        self.core.declare(name, rows, columns, table, bound, _after_its_stream(values), padding_row, has_fixed_shape)
         self.core.set_rule(name, own)
         self._shapes[name] = (rows, columns)
 
@@ -144,13 +175,15 @@ class Store:
         folder: Path | None = None,
         checkpoint_steps: int | None = None,
         checkpoint_seconds: float = 300,
-    ) -> Iterator[tuple[int, int]]:
+    ) -> Generator[tuple[int, int], None, None]:
         """Yields the (step, slice) pairs that this rank is to compute, until the store has done `count` steps in all.
 
         Every rank calls it. It resumes from `folder`. After a failure a pair may be given again, so the same pair must
         give the same data.
         """
-        self.core.enter_loop(count, slices or 0, os.fspath(folder or ""), checkpoint_steps or 0, checkpoint_seconds)
+        self.slices = self.core.enter_loop(
+            count, slices or 0, os.fspath(folder or ""), checkpoint_steps or 0, checkpoint_seconds
+        )
         try:
             while (pair := self.core.next_slice()) is not None:
                 yield pair
@@ -189,9 +222,9 @@ class Store:
         """Saves the values and the rules' state. One rank's call is enough."""
         self.core.save(folder)
 
-    def load(self, folder: Path) -> None:
-        """Every rank calls this. Any number of ranks and servers may load a save."""
-        self.core.load(folder)
+    def load(self, folder: Path, strict: bool = True) -> NotLoaded:
+        """Every rank calls this. Any number of ranks and servers may load a save, or without `strict` what fits."""
+        return NotLoaded(*self.core.load(folder, strict))
 
     def close(self) -> None:
         """Waits until this rank's steps are applied. The other ranks then go on without it."""

@@ -19,9 +19,29 @@ std::string settings_of(const OwnRule& rule) {
   const Optimizer& own = rule.optimizer;
   return fmt::format(
       "rate factor {}, momentum {}, weight_decay {}, dampening {}, nesterov {}, betas {} and {}, epsilon {}, "
-      "rate_decay {}, initial_accumulator {}, maximize {}",
+      "rate_decay {}, initial_accumulator {}, maximize {}, decoupled {}",
       rule.rate_factor, own.momentum, own.weight_decay, own.dampening, own.nesterov, own.beta1, own.beta2,
-      own.rule(1, 0, 0).epsilon, own.rate_decay, own.initial_accumulator, own.maximize);
+      own.rule(1, 0, 0).epsilon, own.rate_decay, own.initial_accumulator, own.maximize, own.decoupled);
+}
+
+constexpr std::string_view kParameter = "the parameter ";
+
+std::string key_of(std::string_view kind, const std::string& name) {
+  return fmt::format("{}\"{}\"", kind, without_compiler_prefix(name));
+}
+
+// Such as "3 x 4". It is empty for a table for any id.
+std::string_view sizes_in(std::string_view words) {
+  return words.ends_with(" wide") ? "" : words.substr(words.find(", ") + 1);
+}
+
+bool has_grown(const std::string& now, const std::string& saved) {
+  if (now == saved) return false;
+  const std::regex table(R"(a table, (\d{1,15}) x (\d+))");
+  std::smatch is;
+  std::smatch was;
+  return std::regex_match(now, is, table) && std::regex_match(saved, was, table) && is[2] == was[2] &&
+         std::stoll(is[1]) > std::stoll(was[1]);
 }
 
 }  // namespace
@@ -29,11 +49,12 @@ std::string settings_of(const OwnRule& rule) {
 Description describe_stored(const Declare& declare) {
   Description description{{"the rule", name_of(declare.train.optimizer)}};
   for (const ParameterSpec& spec : declare.model_info.parameters) {
-    description[fmt::format("the parameter \"{}\"", spec.name)] =
+    description[key_of(kParameter, spec.name)] =
         spec.any_id
             ? fmt::format("a table for any id, {} wide", spec.cols())
-            : fmt::format("{}, {} x {}", spec.by_rows() ? "a table" : "dense", spec.rows(), spec.cols());
-    if (spec.rule) description[fmt::format("the rule of \"{}\"", spec.name)] = name_of(spec.rule->optimizer);
+            : fmt::format("{}, {} x {}", spec.by_rows() && !spec.has_fixed_shape ? "a table" : "dense",
+                          spec.rows(), spec.cols());
+    if (spec.rule) description[key_of("the rule of ", spec.name)] = name_of(spec.rule->optimizer);
   }
   return description;
 }
@@ -46,7 +67,7 @@ Description describe_all(const Declare& declare) {
                                     {"weight_decay", train.optimizer.weight_decay},
                                     {"clip", train.clip},
                                     {"staleness", train.staleness},
-                                    {"seed", train.seed}})
+                                    {"seed", declare.follows_seed ? -1 : train.seed}})
     description[fmt::format("the option {}", name)] = fmt::format("{}", value);
   for (const ParameterSpec& spec : declare.model_info.parameters) {
     description[fmt::format("the starting bound of \"{}\"", spec.name)] = fmt::format("{}", spec.bound);
@@ -61,17 +82,49 @@ Description describe_all(const Declare& declare) {
   return description;
 }
 
+Description in_todays_words(const Description& saved, int format, const Description& declared) {
+  Description today;
+  for (const auto& [key, words] : saved) today[without_compiler_prefix(key)] = words;
+  for (const auto& [key, words] : declared) {
+    const auto found = today.find(key);
+    if (found == today.end()) {
+      if (format < 3 && holds_low_bits(std::string_view(key).substr(0, key.size() - 1))) today[key] = words;
+    } else if (key.starts_with(kParameter) && !sizes_in(words).empty() &&
+               sizes_in(words) == sizes_in(found->second)) {
+      found->second = words;
+    }
+  }
+  return today;
+}
+
+Fit fit_of(const std::string& name, const Description& declared, const Description& saved) {
+  const auto now = declared.find(key_of(kParameter, name));
+  const auto then = saved.find(key_of(kParameter, name));
+  if (now == declared.end() || then == saved.end()) return Fit::kNone;
+  if (now->second != then->second && !has_grown(now->second, then->second)) return Fit::kNone;
+  const auto rule_in = [&](const Description& description) {
+    const auto own = description.find(key_of("the rule of ", name));
+    return own != description.end() ? own->second : description.at("the rule");
+  };
+  return rule_in(declared) == rule_in(saved) ? Fit::kWhole : Fit::kWithoutState;
+}
+
+std::vector<std::string> parameter_names(const Description& description) {
+  std::vector<std::string> names;
+  for (const auto& [key, words] : description) {
+    if (key.starts_with(kParameter) && key.size() >= kParameter.size() + 2)
+      names.push_back(key.substr(kParameter.size() + 1, key.size() - kParameter.size() - 2));
+  }
+  return names;
+}
+
 Description before_growth(Description declared, const Description& saved) {
-  constexpr std::string_view kParameter = "the parameter ";
-  const std::regex table(R"(a table, (\d{1,15}) x (\d+))");
   for (const auto& [key, now] : Description(declared)) {
     if (!key.starts_with(kParameter)) continue;
     if (!saved.contains(key)) {
       declared.erase(key);
       declared.erase("the rule of " + key.substr(kParameter.size()));
-    } else if (std::smatch is, was; std::regex_match(now, is, table) &&
-                                    std::regex_match(saved.at(key), was, table) && is[2] == was[2] &&
-                                    std::stoll(is[1]) > std::stoll(was[1])) {
+    } else if (has_grown(now, saved.at(key))) {
       declared[key] = saved.at(key);
     }
   }

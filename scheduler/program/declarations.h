@@ -15,6 +15,14 @@ using Description = std::map<std::string, std::string>;
 Description describe_stored(const Declare& declare);
 Description describe_all(const Declare& declare);
 
+// The description of a save of that format, as `declared` would word it where the two mean the same.
+Description in_todays_words(const Description& saved, int format, const Description& declared);
+
+// How a parameter compares with a save.
+enum class Fit { kWhole, kWithoutState, kNone };
+Fit fit_of(const std::string& name, const Description& declared, const Description& saved);
+std::vector<std::string> parameter_names(const Description& description);
+
 // Leaves out the parameters that `declared` has gained over `saved`, and gives a table that has grown its
 // saved size.
 Description before_growth(Description declared, const Description& saved);

@@ -48,7 +48,7 @@ Loop::Loop(Coordinator& coordinator, StoreState& store, const Call& call, Index 
 }
 
 std::optional<SavedStore> Loop::newest_save() const {
-  return newest_saved_store(call_.path, store_.declared, [&](const std::string& warning) {
+  return newest_saved_store(call_.path, store_.contents, [&](const std::string& warning) {
     coordinator_.observer().noted("warning: " + warning);
   });
 }
@@ -56,6 +56,8 @@ std::optional<SavedStore> Loop::newest_save() const {
 void Loop::load(const SavedStore& saved) {
   const StoreProgress& progress = saved.progress;
   store_.rate = progress.rate;
+  store_.skipped = progress.skipped;
+  if (store_.follows_seed) coordinator_.membership().set_seed(progress.seed);
   // A user who has changed the rate in the program wants the new one.
   if (const double wanted = coordinator_.membership().train().rate;
       progress.option_rate.value_or(wanted) != wanted) {
@@ -66,8 +68,8 @@ void Loop::load(const SavedStore& saved) {
   store_.history.value().newest_number = saved.number;
   store_.history.value().steps = progress.steps;
   const Index ranks = coordinator_.membership().cluster().workers;
-  coordinator_.load({progress.steps, over_ ? ranks : call_.loop.slices, over_}, progress.updates,
-                    saved.files);
+  coordinator_.load({progress.steps, over_ ? ranks : call_.loop.slices, over_}, progress.updates, saved.files,
+                    saved.loading);
   start_checkpoints();
 }
 
@@ -129,8 +131,9 @@ SaveOrder Loop::next_checkpoint() {
   const Steps& steps = coordinator_.steps();
   steps_saving_ = steps.steps_done();
   SaveOrder order = next_store_save(
-      call_.path, store_.declared,
-      {steps_saving_, steps.updates(), store_.rate, store_.slices, coordinator_.membership().train().rate});
+      call_.path, store_.contents,
+      {steps_saving_, steps.updates(), store_.rate, store_.slices, coordinator_.membership().train().rate,
+       coordinator_.membership().train().seed, store_.skipped});
   // After Store::save into the same folder, only the second of these is there.
   order.older_kept = {store_.history.value().newest_number, order.checkpoint.step - 1};
   return order;

@@ -18,12 +18,14 @@ struct StoreState {
     std::optional<Index> steps;  // Of that one.
   };
 
-  Description declared;
+  StoreContents contents;
   double rate = 0;
   Index slices = 0;  // Of the latest loop.
   // After a loop: the steps that a run would have done by here if it had not resumed from a later one.
   std::optional<Index> expected_steps;
   std::optional<History> history;
+  std::vector<Skipped> skipped;  // By parameter, or empty.
+  bool follows_seed = false;
 };
 
 // One call of Store::steps, which all ranks are in: resuming, handing out its slices, and its checkpoints.

@@ -14,6 +14,8 @@ std::string rank_name(Index rank) { return fmt::format("rank {}", rank); }
 std::string words_for(const Call& call) {
   if (call.kind == Call::kBarrier) return "barrier()";
   if (call.kind == Call::kLoad) return fmt::format("load(\"{}\")", call.path);
+  if (call.kind == Call::kRedraw) return fmt::format("draw_rows() for parameter {}", call.redraw.table);
+  if (call.kind == Call::kSetUpdates) return "set_updates()";
   return fmt::format(
       "steps({}, {{.slices = {}, .folder = \"{}\", .checkpoint_steps = {}, .checkpoint_seconds = {}}})",
       call.loop.steps, call.loop.slices, call.path, call.loop.checkpoint_steps, call.loop.checkpoint_seconds);
@@ -61,6 +63,11 @@ void UserProgram::on(Index rank, const Call& call) {
     const bool current = in_loop() && call.number == loop_->number();
     return current ? loop_->add_worker(rank) : void(awaiting_end_of_loop_.insert(rank));
   }
+  // The saves so far lack that change, so only a program that runs again could go on from them.
+  const bool changes = call.follows_edits || call.kind == Call::kRedraw || call.kind == Call::kSetUpdates;
+  if (changes && store_.history && (!call.collective() || call.number > collective_calls_) &&
+      !store_is_ahead())
+    store_.history->oldest_number = store_.history->newest_number + 1;
   calls_[rank] = call;
   skip_idle_ranks();
 }
@@ -138,7 +145,9 @@ void UserProgram::agree_on_declarations() {
     return;
   }
   agreed_ = description;
-  store_ = {describe_stored(first), first.train.rate};
+  store_ = {
+      .contents = {describe_stored(first)}, .rate = first.train.rate, .follows_seed = first.follows_seed};
+  for (const ParameterSpec& spec : first.model_info.parameters) store_.contents.names.push_back(spec.name);
   coordinator_.load({0, ranks(), true}, 0, {});
 }
 
@@ -155,6 +164,8 @@ void UserProgram::answer_calls() {
       reply(rank);
     } else if (ready && call.kind == Call::kSave) {
       if (!coordinator_.saving()) begin_save(rank, call.path);
+    } else if (ready && call.kind == Call::kCountUpdates) {
+      reply(rank);
     } else if (ready) {
       call.number <= collective_calls_ ? answer_past_call(rank, call) : void(++arrived);
     }
@@ -190,8 +201,14 @@ void UserProgram::begin_save(Index rank, const Path& folder) {
   try {
     prepare_for_saves(folder);
     const Index steps_done = steps.bound() ? steps.most_steps_done() : steps.steps_done();
-    coordinator_.save(
-        next_store_save(folder, store_.declared, {steps_done, steps.updates(), store_.rate, store_.slices}));
+    coordinator_.save(next_store_save(folder, store_.contents,
+                                      {steps_done,
+                                       steps.updates(),
+                                       store_.rate,
+                                       store_.slices,
+                                       {},
+                                       membership_.train().seed,
+                                       store_.skipped}));
     saver_ = rank;
   } catch (const UsageError& error) {
     reply(rank, error.what());
@@ -221,7 +238,9 @@ void UserProgram::do_collective_call() {
     }
     // With staleness, a rank's next pull could otherwise overtake the order to apply another's last step.
     if (first.kind == Call::kBarrier) return coordinator_.flush();
-    if (first.kind == Call::kLoad) return load(first.path);
+    if (first.kind == Call::kLoad) return load(first.path, first.strict);
+    if (first.kind == Call::kRedraw) return redraw(first.redraw);
+    if (first.kind == Call::kSetUpdates) return set_updates(first.updates);
     loop_ = std::make_unique<Loop>(coordinator_, store_, first, first_ranks_);
     recovery_.turn(true);
   } catch (const std::exception& error) {
@@ -230,16 +249,41 @@ void UserProgram::do_collective_call() {
   }
 }
 
-void UserProgram::load(const Path& folder) {
+void UserProgram::load(const Path& folder, bool strict) {
   if (!finished_.empty()) {
     throw UsageError("{} has ended without calling load(\"{}\"); every rank must call it",
                      rank_name(*finished_.begin()), folder.string());
   }
-  const SavedStore saved = required_saved_store(folder, store_.declared, [&](const std::string& warning) {
-    coordinator_.observer().noted("warning: " + warning);
-  });
-  store_ = {store_.declared, saved.progress.rate, saved.progress.slices};
-  coordinator_.load({saved.progress.steps, ranks(), true}, saved.progress.updates, saved.files);
+  const SavedStore saved = required_saved_store(
+      folder, store_.contents,
+      [&](const std::string& warning) { coordinator_.observer().noted("warning: " + warning); },
+      strict ? StoreGrowth::kAllowed : StoreGrowth::kAnyChange);
+  store_ = {store_.contents,        saved.progress.rate, saved.progress.slices, {}, {},
+            saved.progress.skipped, store_.follows_seed};
+  past_calls_[collective_calls_].misfits = saved.misfits;
+  coordinator_.load({saved.progress.steps, ranks(), true}, saved.progress.updates, saved.files,
+                    saved.loading);
+}
+
+void UserProgram::redraw(Redraw order) {
+  order.new_rows_only = store_is_ahead();
+  membership_.set_distribution(order.table, order.distribution);
+  membership_.tell_shards(order);
+  coordinator_.flush();
+}
+
+void UserProgram::set_updates(const std::vector<Index>& updates) {
+  store_.skipped.resize(store_.contents.names.size());
+  for (std::size_t id = 0; id < std::min(updates.size(), store_.skipped.size()) && !store_is_ahead(); ++id) {
+    if (updates[id] >= 0) store_.skipped[id].updates = coordinator_.steps().updates() - updates[id];
+  }
+  coordinator_.flush();
+}
+
+std::vector<Index> UserProgram::count_updates() const {
+  std::vector<Index> updates(store_.contents.names.size(), coordinator_.steps().updates());
+  for (std::size_t id = 0; id < store_.skipped.size(); ++id) updates[id] -= store_.skipped[id].updates;
+  return updates;
 }
 
 Reply UserProgram::reply_for(Index rank) const {
@@ -256,12 +300,38 @@ void UserProgram::reply(Index rank, const std::string& refusal) {
   if (call && call.mapped().collective() && steps_are_bound()) coordinator_.steps().stop_skipping(rank);
   Reply reply = reply_for(rank);
   reply.refusal = refusal;
+  if (call && call.mapped().kind == Call::kCountUpdates) {
+    reply.updates = count_updates();
+    reply.changed.assign(changed_.begin(), changed_.end());
+  }
+  if (call && call.mapped().kind == Call::kLoad) reply.misfits = past_calls_[call.mapped().number].misfits;
   coordinator_.outbox().send(worker_id(rank), std::move(reply));
 }
 
 double UserProgram::rate(Index step, std::optional<double> asked) {
   if (!asked && in_loop()) asked = loop_->rate_for(step);
   return store_.rate = asked.value_or(store_.rate);
+}
+
+void UserProgram::complete(Apply& apply, std::span<const Computed* const> slices) {
+  std::vector<Index> left_out_by(store_.contents.names.size());
+  for (const Computed* slice : slices) {
+    if (apply.groups.empty()) apply.groups = slice->groups;
+    changed_.insert(slice->edited.begin(), slice->edited.end());
+    for (const ParameterId id : slice->left_out) {
+      if (id >= 0 && id < std::ssize(left_out_by)) ++left_out_by[id];
+    }
+  }
+  for (std::size_t id = 0; id < left_out_by.size(); ++id) {
+    if (left_out_by[id] < std::ssize(slices)) {
+      changed_.insert(static_cast<ParameterId>(id));
+      continue;
+    }
+    store_.skipped.resize(left_out_by.size());
+    ++store_.skipped[id].updates;
+    store_.skipped[id].steps += apply.slice == 0 ? 1 : 0;
+  }
+  apply.skipped = store_.skipped;
 }
 
 bool UserProgram::may_apply(Index step, const Score& /*score*/, double norm) {
@@ -348,6 +418,7 @@ void UserProgram::restart(std::string_view reason) {
   collective_calls_ = 0;
   past_calls_.clear();
   saver_.reset();
+  changed_.clear();
   loop_.reset();
 }
 

@@ -24,11 +24,13 @@ class UserProgram final : public Client {
   struct PastCall {
     std::string words;
     std::string refusal;
+    Misfits misfits;
   };
 
   void advance() override;
   void receive(TaskId from, const Message& message) override;
   double rate(Index step, std::optional<double> asked) override;
+  void complete(Apply& apply, std::span<const Computed* const> slices) override;
   bool may_apply(Index step, const Score& score, double norm) override;
   const std::set<Index>* workers() const override { return loop_ ? &loop_->workers() : nullptr; }
   SaveOrder next_checkpoint() override { return loop_->next_checkpoint(); }
@@ -57,7 +59,10 @@ class UserProgram final : public Client {
   void answer_past_call(Index rank, const Call& call);
   void begin_save(Index rank, const Path& folder);
   void do_collective_call();
-  void load(const Path& folder);
+  void load(const Path& folder, bool strict);
+  void redraw(Redraw order);
+  void set_updates(const std::vector<Index>& updates);
+  std::vector<Index> count_updates() const;
   // With slices bound to ranks: those that wait for the others, or have ended, hold no step up.
   void skip_idle_ranks();
   Reply reply_for(Index rank) const;
@@ -88,6 +93,7 @@ class UserProgram final : public Client {
   Index collective_calls_ = 0;            // That are done.
   std::map<Index, PastCall> past_calls_;  // By number. Barriers that succeeded are left out.
   std::optional<Index> saver_;
+  std::set<ParameterId> changed_;
   StoreState store_;
   std::unique_ptr<Loop> loop_;  // The latest.
 };

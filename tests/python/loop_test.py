@@ -70,11 +70,6 @@ class Loop(unittest.TestCase):
         with self.assertWarnsRegex(UserWarning, "nothing to do"):
             self.train(self.optimizer, 3)
 
-    def test_a_scheduler_that_is_not_given_to_the_loop(self):
-        torch.optim.lr_scheduler.StepLR(self.optimizer, 1)
-        with self.assertWarnsRegex(UserWarning, "scheduler="):
-            self.train(self.optimizer, 1, slices=2)
-
 
 if __name__ == "__main__":
     unittest.main()

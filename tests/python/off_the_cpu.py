@@ -101,13 +101,24 @@ class LoadedModels(Case):
 
 
 class Tables(Case):
-    def test_a_pickle_that_is_loaded_onto_the_device(self):
+    def test_a_table_for_any_id_without_servers(self):
         table = congru.torch.Embedding(None, 2)
         table.set_rows(torch.ones(1, 2), torch.tensor([7]))
-        # As torch.load's map_location does, for which the stand-in has no storage.
-        state = table.__getstate__()
-        table.__setstate__(state | {"_given": {key: one.to(self.device) for key, one in state["_given"].items()}})
-        self.assertEqual(table(torch.tensor([7, 8]).to(self.device)).tolist(), [[1, 1], [0, 0]])
+        rows = table.to(self.device)(torch.tensor([7, 8]))
+        self.assert_there(rows)
+        self.assertEqual(rows.tolist(), [[1, 1], [0, 0]])
+
+    def test_rows_are_on_the_modules_device_wherever_the_ids_are(self):
+        table = congru.torch.Embedding(2, 1, bound=0)
+        optimizer = congru.torch.Optimizer(table, congru.SGD(lr=1))
+        rows = table.to(self.device)(torch.tensor([1]))
+        (4 * rows).backward()
+        self.assert_there(rows, table.weight, table.weight.grad)
+        nn.utils.clip_grad_value_(table.parameters(), 2, foreach=False)
+        optimizer.step()
+        (table.weight * 3).sum().backward()
+        optimizer.step()
+        self.assertEqual(table.weight.tolist(), [[-3], [-5]])
 
 
 class Recurrent(Case):
@@ -152,15 +163,13 @@ class Recurrent(Case):
         self.gru(self.inputs)
         self.assertFalse(torch.is_autocast_enabled())
 
-    def test_flattening_the_weights_is_not_an_edit(self):
+    def test_an_edit_lasts_and_flattening_the_weights_is_none(self):
         self.gru.flatten_parameters()
-        with torch.no_grad():
-            self.gru.weight_ih_l0.mul_(1)  # As with cuDNN's flattening, the version changes and the values do not.
+        self.assertEqual(self.optimizer.store.edited_parameters(), [])
+        expected = self.gru.weight_ih_l0.detach().flip(0)
+        self.gru.weight_ih_l0.data.copy_(expected)
         self.optimizer.step()
-        with torch.no_grad():
-            self.gru.weight_ih_l0.mul_(2)
-        with self.assertRaisesRegex(RuntimeError, "weight_ih_l0.* changed in place"):
-            self.optimizer.step()
+        self.assertEqual(self.gru.weight_ih_l0.tolist(), expected.tolist())
 
 
 def settings():

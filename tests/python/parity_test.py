@@ -108,15 +108,15 @@ class Parity(unittest.TestCase):
             ("SGD", dict(lr=0.3)),
             ("SGD", dict(lr=0.1, momentum=0.9, nesterov=True, weight_decay=0.01)),
             ("SGD", dict(lr=0.1, momentum=0.5, maximize=True)),
-            ("Adam", dict(lr=0.01, weight_decay=0)),
-            ("Adam", dict(lr=0.01, betas=(0.8, 0.9), eps=1e-4, weight_decay=0.1)),
+            ("AdamW", dict(lr=0.01, weight_decay=0)),
+            ("AdamW", dict(lr=0.01, betas=(0.8, 0.9), eps=1e-4, weight_decay=0.1)),
             ("Adagrad", dict(lr=0.05)),
             ("Adagrad", dict(lr=0.1, lr_decay=0.1, weight_decay=0.01, initial_accumulator_value=0.1, eps=1e-3)),
             ("Adadelta", dict(lr=1.0)),
             ("Adadelta", dict(lr=0.5, rho=0.8, eps=1e-4, weight_decay=0.01)),
         ]:
             with self.subTest(name, **options):
-                theirs = torch.optim.AdamW if name == "Adam" else getattr(torch.optim, name)
+                theirs = getattr(torch.optim, name)
                 self.compare_rule(getattr(congru, name)(**options), lambda values, t=theirs, o=options: t(values, **o))
 
     def test_tables_have_their_own_rule_and_count_in_the_clipped_norm(self):

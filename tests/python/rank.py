@@ -5,6 +5,7 @@ Its model is on the device that RANK_DEVICE names.
 
 import hashlib
 import os
+import random
 import signal
 import sys
 from pathlib import Path
@@ -54,15 +55,31 @@ torch.set_default_device(os.environ.get("RANK_DEVICE", "cpu"))
 model = Model()
 model.gru.requires_grad_(False)
 optimizer = congru.torch.Optimizer(model, congru.Adam(lr=0.01), tables=congru.RowWiseAdagrad(lr=0.1), clip=1.0)
+nn.init.normal_(model.user.weight, std=0.5)
 sent_ahead = optimizer.store.send_ahead = mock.Mock(wraps=optimizer.store.send_ahead)
 scheduler = torch.optim.lr_scheduler.ChainedScheduler([torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.95)])
-for step, part in optimizer.steps(20, slices=4, folder=folder / "saves", checkpoint_steps=5, scheduler=scheduler):
+
+
+def slices():
+    """The failures come before the first checkpoint that has the edit between the two loops."""
+    for count in (10, 20):
+        yield from optimizer.steps(count, slices=4, folder=folder / "saves", checkpoint_steps=5, scheduler=scheduler)
+        if count == 10:
+            model.wide.bias.data.add_(0.1)
+
+
+for step, part in slices():
     if (step, part) == (12, 1) and fault in ("rank", "server"):
         kill_once()
     if (step, part) == (3, 1) and fault == "raise":
         raise KeyError("no such column")
+    model.top[2].weight.data.mul_(0.99)
+    if (step, part) == (1, 2):
+        model.gru.bias_hh_l0.data.add_(0.5)
+    if step % 4 == 1:
+        model.seen.weight.data.mul_(0.9)
     model.gru.requires_grad_(3 <= step < 11)
-    users = (200 ** torch.rand(8, 3)).long() * 0x5851F42D4C957F2D
+    users = ((200 + random.random()) ** torch.rand(8, 3)).long() * 0x5851F42D4C957F2D
     labels = (users[:, 0] > 0).float()
     nn.functional.binary_cross_entropy_with_logits(model(users, torch.randint(5000, (8, 4))), labels).backward()
     assert sent_ahead.called == (optimizer.workers > 1)

@@ -147,23 +147,11 @@ class BadInput(unittest.TestCase):
         self.optimizer.step()
         torch.testing.assert_close(self.model.state_dict(), before, atol=0, rtol=0)
 
-    def test_an_edit_that_the_store_would_undo(self):
-        nn.init.zeros_(self.model["top"].bias)
-        with self.assertRaisesRegex(RuntimeError, "top.bias"):
-            self.optimizer.step()
-
     def test_a_gradient_scaler(self):
         scaler = torch.amp.GradScaler("cpu")
         scaler.scale(self.model["top"].bias.sum()).backward()
         with self.assertRaisesRegex(TypeError, "GradScaler"):
             scaler.step(self.optimizer)
-
-    def test_a_buffer_that_leaves_infinity(self):
-        self.model.register_buffer("lowest", torch.tensor(torch.inf))
-        optimizer = congru.torch.Optimizer(self.model, congru.SGD())
-        self.model.lowest.fill_(3)
-        with self.assertRaisesRegex(congru.StoreError, "lowest"):
-            optimizer.step()
 
     def test_what_the_store_cannot_train(self):
         with self.assertRaisesRegex(TypeError, '"weight" is torch.float64'):

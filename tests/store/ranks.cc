@@ -257,7 +257,7 @@ TEST(Ranks, AreToldOfAWrongCallAndGoOn) {
   expect_refusal<StoreError>([&] { store.pull("table", Ids{4}, two); }, {"\"table\"", "no row 4"});
   expect_refusal<StoreError>([&] { store.push("table", Ids{-1}, two); }, {"no row -1"});
   expect_refusal<StoreError>([&] { store.push("table", Ids{0}, {two.data(), 2, 4096}); }, {"cuda:4096"});
-  expect_refusal<StoreError>([&] { store.rank() == 0 ? store.load("saved") : store.barrier(); },
+  expect_refusal<StoreError>([&] { store.rank() == 0 ? void(store.load("saved")) : store.barrier(); },
                              {"rank 0 called load", "rank 1 called barrier"});
   expect_refusal<StoreError>([&] { store.declare_dense("late", 1); }, {"\"late\"", "before any other call"});
   store.push("table", Ids{3}, Floats{1, 2});

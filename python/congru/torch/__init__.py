@@ -2,6 +2,7 @@
 
 from congru.torch.models import load
 from congru.torch.optimizer import Optimizer
+from congru.torch.porting import convert, to_torch
 from congru.torch.tables import Embedding, EmbeddingBag, EmbeddingBagCollection
 
-__all__ = ["Embedding", "EmbeddingBag", "EmbeddingBagCollection", "Optimizer", "load"]
+__all__ = ["Embedding", "EmbeddingBag", "EmbeddingBagCollection", "Optimizer", "convert", "load", "to_torch"]

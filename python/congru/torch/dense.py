@@ -1,16 +1,16 @@
-"""Keeps a model's ordinary parameters and buffers equal to their copies in the store."""
+"""Keeps a model's ordinary parameters equal to their copies in the store."""
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from congru._core import PeerLost, StoreError
-from congru.rules import Add, RowWiseAdagrad, Rule
+from congru.rules import RowWiseAdagrad, Rule
 from congru.store import Store
-from congru.torch.rows import on_host
+from congru.torch.copies import Copies, on_host
 
 # A smaller gradient travels in less time than it takes to hand it over by itself.
 _SENT_AHEAD_FROM_FLOATS = 1 << 15
@@ -30,40 +30,53 @@ class Hook:
         return Hook, ()
 
 
-class DenseState:
-    """The store has the true values. Each rank's model is a copy, which `pull` brings up to date.
+def shape_in_store(value: torch.Tensor) -> tuple[int, int]:
+    rows = len(value) if value.dim() > 1 else value.numel()
+    return rows, value.numel() // rows
 
-    A buffer, such as a running mean, moves by the mean of the changes that the slices have made to it.
-    """
 
-    def __init__(self, model: torch.nn.Module, store: Store, rule: Rule) -> None:
-        self._model, self._store = model, store
-        self.parameters = {name: value for name, value in model.named_parameters() if _belongs_in_store(name, value)}
-        self._trained = {name for name, value in self.parameters.items() if value.requires_grad}
-        self._versions: dict[str, int] = {}
-        self._pulled_parameters: dict[str, torch.Tensor] = {}  # On the host. For a model there, its own memory.
-        self._pulled_buffers: dict[str, torch.Tensor] = {}
+def belongs_in_store(name: str, value: torch.Tensor) -> bool:
+    if isinstance(value, torch.nn.UninitializedParameter) or value.is_meta:
+        raise TypeError(f'"{name}" has no values yet; run the model once, or move it off the meta device, first')
+    if value.dtype != torch.float32 and value.requires_grad:
+        raise TypeError(f'"{name}" is {value.dtype}, but the store trains float32; keep it so, and use torch.autocast')
+    return value.dtype == torch.float32 and value.numel() > 0
+
+
+def refuse_shared_memory(parameters: Mapping[str, torch.Tensor]) -> None:
+    owners: dict[int, str] = {}
+    for name, value in parameters.items():
+        address = value.data_ptr() if type(value) is torch.nn.Parameter else 0
+        if address and (owner := owners.setdefault(address, name)) != name:
+            raise ValueError(
+                f'"{owner}" and "{name}" are two parameters in the same memory, which the store would part; '
+                "tie them as in `second.weight = first.weight`, or clone one"
+            )
+
+
+class DenseParameters:
+    """The store has the true values. Those that have been neither trained nor edited are seldom pulled."""
+
+    def __init__(self, store: Store, parameters: Mapping[str, torch.Tensor], rules: Mapping[str, Rule]) -> None:
+        self._store, self.parameters = store, dict(parameters)
         self.hooks: list[Hook] = []
-        self._passes_to_skip = dict.fromkeys(self.parameters, 0)  # After sending one ahead was of no use.
-        for name, value in self.parameters.items():
+        self._passes_to_skip = dict.fromkeys(parameters, 0)  # After sending one ahead was of no use.
+        for name, value in parameters.items():
             # Only dense parameters travel with every pull, and only tables have rows for a row-wise rule.
-            as_table = isinstance(rule, RowWiseAdagrad) or not value.requires_grad
-            rows = len(value) if value.dim() > 1 else value.numel()
-            if as_table:
-                store.declare_table(name, rows, value.numel() // rows, values=on_host(value), rule=rule)
-            else:
-                store.declare_dense(name, rows, value.numel() // rows, values=on_host(value), rule=rule)
+            as_table = isinstance(rules[name], RowWiseAdagrad) or not value.requires_grad
+            declare: Any = (
+                functools.partial(store.declare_table, has_fixed_shape=True) if as_table else store.declare_dense
+            )
+            declare(name, *shape_in_store(value), values=on_host(value), rule=rules[name])
             if not as_table and store.workers > 1 and value.numel() >= _SENT_AHEAD_FROM_FLOATS:
                 self.hooks.append(Hook(functools.partial(self._send_ahead, name)))
                 value.register_post_accumulate_grad_hook(self.hooks[-1])  # type: ignore[no-untyped-call]
-        for prefix, module in model.named_modules():
-            own = self._own_names(prefix, module)
-            for name in sorted(own.keys() - self.parameters.keys()):
-                self._pulled_buffers[name] = on_host(own[name]).clone()
-                store.declare_dense(name, own[name].numel(), values=self._pulled_buffers[name], rule=Add())
-            if own:
-                self.hooks.append(Hook(functools.partial(self._assign, sorted(own))))
-                module.register_load_state_dict_post_hook(self.hooks[-1])
+        self._watch({name for name, value in parameters.items() if value.requires_grad})
+
+    def _watch(self, moving: set[str]) -> None:
+        pairs = self.parameters.items()
+        self._moving = Copies(self._store, {name: value for name, value in pairs if name in moving})
+        self._still = Copies(self._store, {name: value for name, value in pairs if name not in moving})
 
     def _send_ahead(self, name: str) -> None:
         """While backward goes on. If the store has closed or failed, the step says so."""
@@ -73,101 +86,47 @@ class DenseState:
                 if not self._store.send_ahead(name, on_host(gradient.to_dense()).numpy()):
                     self._passes_to_skip[name] = 100
 
-    def _own_names(self, prefix: str, module: torch.nn.Module) -> dict[str, torch.Tensor]:
-        """A shared parameter is under the name of its first owner."""
-        names = {id(value): name for name, value in self.parameters.items()}
-        own: dict[str, torch.Tensor] = {
-            names[id(value)]: value for value in module.parameters(recurse=False) if id(value) in names
-        }
-        for name, buffer in module.named_buffers(prefix, recurse=False):
-            if name.rpartition(".")[2] in module._non_persistent_buffers_set or buffer.numel() == 0:
-                continue
-            if buffer.is_complex() or buffer.layout != torch.strided:
-                raise TypeError(f'the buffer "{name}" is complex or sparse; register it with persistent=False')
-            own[name] = buffer
-        return own
+    def pull(self, everything: bool) -> None:
+        if self._still.tensors and self._store.workers > 1 and not everything:
+            self._wake(set(self._store.core.changed(list(self._still.tensors))))
+        self._moving.pull()
+        if everything:
+            self._still.pull()
 
-    def _assign(self, names: list[str]) -> None:
-        for name in names:
-            if name in self.parameters:  # load_state_dict(assign=True) puts new ones in their place.
-                self.parameters[name] = self._model.get_parameter(name)
-            value = self.parameters[name] if name in self.parameters else self._model.get_buffer(name)
-            self._store.assign(name, on_host(value))
-            if name in self._pulled_buffers:
-                self._pulled_buffers[name] = on_host(value).clone()
-        self._pull(names)
+    def edited(self) -> list[str]:
+        return self._moving.edited() + (self._still.edited() if self._still.tensors else [])
 
-    def pull(self, frozen_too: bool = False) -> None:
-        """After a step, only what can have changed is needed."""
-        self._trained.update(name for name, value in self.parameters.items() if value.requires_grad)
-        self._pull([*(self.parameters if frozen_too else self._trained), *self._pulled_buffers])
+    def send(self, edited: list[str]) -> None:
+        """Also before a step without edits, which may be the first to train a parameter."""
+        still = self._still.tensors
+        for copies in (self._moving, self._still) if edited else ():
+            copies.send([name for name in edited if name in copies.tensors])
+        woken = {name for name, value in still.items() if value.requires_grad or value.grad is not None}
+        self._wake(woken.union(name for name in edited if name in still))
 
-    def _pull(self, names: list[str]) -> None:
-        rooms = {name: self._room_for(name) for name in names}
-        self._store.core.pull([(name, None, room.numpy()) for name, room in rooms.items()], False)
-        for name, room in rooms.items():
-            if name in self.parameters:
-                value = self.parameters[name]
-                if room.data_ptr() != value.data_ptr():
-                    value.detach().copy_(room)
-                self._versions[name], self._pulled_parameters[name] = value._version, room
-                continue
-            # A buffer that no rank has changed keeps what float32 cannot hold, such as a large integer.
-            buffer = self._model.get_buffer(name)
-            if not _same(room, on_host(buffer)):
-                buffer.detach().copy_(room if buffer.is_floating_point() else room.round())
-            self._pulled_buffers[name] = on_host(buffer).clone()
+    def _wake(self, names: set[str]) -> None:
+        if names:
+            self._watch(names.union(self._moving.tensors))
 
-    def _room_for(self, name: str) -> torch.Tensor:
-        if name not in self.parameters:
-            return torch.empty_like(self._pulled_buffers[name])
-        value = self.parameters[name].detach()
-        in_place = value.device.type == "cpu" and value.is_contiguous()
-        return value if in_place else torch.empty(value.shape, dtype=torch.float32, device="cpu")
+    def replace(self, parameters: Mapping[str, torch.Tensor]) -> list[str]:
+        """load_state_dict(assign=True) puts new parameters in the place of the old. It returns their names."""
+        names = [name for name, old in self.parameters.items() if parameters.get(name, old) is not old]
+        if names:
+            self.parameters.update({name: parameters[name] for name in names})
+            self._watch(set(self._moving.tensors))
+        return names
 
-    def refuse_edits(self) -> None:
-        """The next pull would undo them in silence."""
+    def gradients(self, trained: set[str]) -> list[tuple[str, None, Any]]:
+        found = []
         for name, value in self.parameters.items():
-            if value._version == self._versions[name]:
-                continue
-            # An RNN's flatten_parameters() moves its weights on a GPU, which counts as a version too.
-            pulled = self._pulled_parameters[name]
-            if pulled.data_ptr() == value.data_ptr() or not _same(pulled, on_host(value)):
-                raise RuntimeError(
-                    f'"{name}" was changed in place, but the store has its true values; '
-                    "change it before the Optimizer is made, or through load_state_dict on every rank"
-                )
-            self._versions[name] = value._version
+            if (gradient := value.grad) is not None and name in trained:
+                belongs_in_store(name, value)
+                found.append((name, None, on_host(gradient.to_dense()).numpy(force=True)))
+        return found
 
-    def gradients(self) -> list[tuple[str, Any]]:
-        pairs = self.parameters.items()
-        return [(name, on_host(value.grad.to_dense()).numpy()) for name, value in pairs if value.grad is not None]
-
-    def buffer_changes(self) -> list[tuple[str, Any]]:
-        changes = []
-        for name, pulled in self._pulled_buffers.items():
-            now = on_host(self._model.get_buffer(name))
-            if now.shape != pulled.shape:
-                raise RuntimeError(f'the buffer "{name}" has changed its shape; register it with persistent=False')
-            if _same(now, pulled):
-                continue
-            change = torch.where(now == pulled, 0, now - pulled)
-            if not change.isfinite().all():
-                raise StoreError(
-                    f'the buffer "{name}" has changed to or from NaN or infinity; '
-                    "if that is intended, register the buffer with persistent=False"
-                )
-            changes.append((name, change.numpy()))
-        return changes
-
-
-def _same(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return torch.equal(one.view(torch.int32), other.view(torch.int32))
-
-
-def _belongs_in_store(name: str, value: torch.nn.Parameter) -> bool:
-    if isinstance(value, torch.nn.UninitializedParameter) or value.is_meta:
-        raise TypeError(f'"{name}" has no values yet; run the model once, or move it off the meta device, first')
-    if value.dtype != torch.float32 and value.requires_grad:
-        raise TypeError(f'"{name}" is {value.dtype}, but the store trains float32; keep it so, and use torch.autocast')
-    return value.dtype == torch.float32 and value.numel() > 0
+    def keep_zero_gradients(self) -> None:
+        """As after torch's zero_grad(set_to_none=False): what has ever had a gradient has one."""
+        names = [name for name, value in self.parameters.items() if value.grad is None]
+        for name, count in zip(names, self._store.core.updates(names) if names else (), strict=True):
+            if count > 0:
+                self.parameters[name].grad = torch.zeros_like(self.parameters[name])

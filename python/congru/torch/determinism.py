@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from types import TracebackType
+from typing import Any
 
 import torch
 
@@ -59,17 +60,14 @@ def deterministic_on_gpus(model: torch.nn.Module) -> Iterator[None]:
 @contextlib.contextmanager
 def _strict() -> Iterator[None]:
     _explain_refusals()
-    # The mode would also fill all new memory, which only a faulty program needs. PyTorch 2.1 has no such switch.
-    switches = getattr(torch.utils, "deterministic", None)
-    filled = getattr(switches, "fill_uninitialized_memory", False)
-    if switches:
-        switches.fill_uninitialized_memory = False
+    # The mode would also fill all new memory, which only a faulty program needs.
+    switches: Any = torch.utils.deterministic
+    filled, switches.fill_uninitialized_memory = switches.fill_uninitialized_memory, False
     torch.use_deterministic_algorithms(True)
     try:
         yield
     finally:
-        if switches:
-            switches.fill_uninitialized_memory = filled
+        switches.fill_uninitialized_memory = filled
         if _mode() == _STRICT:
             torch.use_deterministic_algorithms(False, warn_only=True)
 

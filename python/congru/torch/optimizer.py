@@ -1,29 +1,37 @@
 """The optimizer that puts a model into the store."""
 
-import contextlib
-import copy
-import hashlib
 import math
+import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import torch
+from torch.nn.parallel import DistributedDataParallel
 
 from congru.rules import Rule
-from congru.store import Path, Store
-from congru.torch.dense import DenseState, Hook
+from congru.store import NotLoaded, Path
+from congru.torch.dense import belongs_in_store
 from congru.torch.determinism import deterministic_on_gpus
+from congru.torch.groups import Groups, first_match, settings_of
+from congru.torch.loop import Loop, Schedule
+from congru.torch.replica import Replica, plain_name
 from congru.torch.rnn import keep_out_of_autocast
-from congru.torch.rows import Table
+from congru.torch.state import StateOnServers, assign_state, pull_state
+from congru.torch.tables import table_modules
+from congru.torch.tables_only import hide_from_other_optimizers
+from congru.torch.weight import TableWeight
 
 
 class Optimizer(torch.optim.Optimizer):
-    """Holds all of a model's parameters in the store, starting from rank 0's, and updates them there.
+    """Holds a model's parameters in the store, starting from rank 0's, and updates them there.
 
-    `rule` is for the ordinary parameters, and `tables`, which is the same by default, for Congru's embedding modules.
-    Each of the two is a parameter group. `clip` limits the norm of the whole gradient. With `staleness`, a slice may
-    run that many steps ahead of the slowest. `seed` is for the tables' starting values, and for `steps`.
+    `rule` is for the ordinary parameters, and for the tables too unless `tables` is given.
+    Before both comes the first fnmatch pattern of `rules` that fits a parameter's name. Each rule is a parameter group,
+    in that order. If `rule` is None, the ordinary parameters are left to the script's own optimizer.
+
+    `clip` limits the norm of the whole gradient. With `staleness`, a slice may run that many steps ahead of the
+    slowest. `seed` is for the tables' starting values and for `steps`. By default it is rank 0's torch.manual_seed.
     """
 
     _step_supports_amp_scaling = True  # So that a GradScaler shows itself to `step`.
@@ -31,71 +39,127 @@ class Optimizer(torch.optim.Optimizer):
     def __init__(
         self,
         model: torch.nn.Module,
-        rule: Rule,
+        rule: Rule | None,
         tables: Rule | None = None,
         clip: float | None = None,
         staleness: int = 0,
-        seed: int = 1,
+        seed: int | None = None,
+        *,
+        rules: Mapping[str, Rule] | None = None,
     ) -> None:
         if not isinstance(model, torch.nn.Module):
-            raise TypeError("pass the torch.nn.Module itself, not model.parameters(), which leaves out Congru's tables")
-        tables = tables or rule
-        for argument, given in (("rule", rule), ("tables", tables)):
+            raise TypeError("pass the torch.nn.Module itself, not model.parameters(), since the store needs the names")
+        self._tables_are_a_group = tables is not None
+        tables, rules = tables or rule, dict(rules or {})
+        for argument, given in {"rule": rule or tables, "tables": tables, **rules}.items():
             if not isinstance(given, Rule):
                 raise TypeError(f"{argument} must be a rule such as congru.Adam(lr=1e-3), and not {given!r}")
-        self._tables = {
-            f"{name}.weight".lstrip("."): one for name, one in model.named_modules() if isinstance(one, Table)
-        }
-        self.store = Store(rule, clip=clip or 0, staleness=staleness, seed=seed)
+            given.for_the_store()
+        assert tables is not None
+        self._model = model.module if rule is None and isinstance(model, DistributedDataParallel) else model
+        self._rule, self._table_rule, self._pattern_rules = rule, tables, rules
+        self._options = {"clip": clip or 0, "staleness": staleness}
+        self._parameters: dict[str, Any] = {}
+        self._rules: dict[str, Rule] = {}
+        self._left_out: dict[str, torch.Tensor] = {}  # Frozen ones of a type that the store lacks.
+        groups = self._sort({plain_name(name): value for name, value in self._model.named_parameters()})
+        self._open(seed)
         self.rank, self.workers = self.store.rank, self.store.workers
-        self._model = model
-        self._dense = DenseState(model, self.store, rule)
-        for name, table in self._tables.items():
-            table.declare(self.store, name, tables)
-        for name, table in self._tables.items():
-            table.attach(self.store, name)
-        self._dense.pull(frozen_too=True)
-
-        groups = [{"params": list(self._dense.parameters.values()), "lr": rule.lr}]
-        if self._tables:
-            groups.append({"params": [table.anchor for table in self._tables.values()], "lr": tables.lr})
-        super().__init__(groups, {"lr": rule.lr})
-        self._rules_rates = [float(group["lr"]) for group in self.param_groups]
-        self._rate_factor = 1.0
-        self._seed = seed
+        self._loop: Loop | None = None
         self._scheduled: dict[Any, int] = {}  # The step that each scheduler given to `steps` is at.
-        self._in_loop = False
-        self._left_loop_early = False
         self._count_of_last_loop = -1
-        self._hook_into(model)
+        self._is_made = self._keeps_zeros = False
+        super().__init__(groups, settings_of(rule or tables))
+        self._state: Any = StateOnServers()
+        self.state, self._is_made = self._state, True
+        self._stop_hiding: Callable[[], None] | None = None
+        if rule is None:
+            self._stop_hiding = hide_from_other_optimizers(self, self._parameters.values())
+        else:
+            keep_out_of_autocast(model)
 
-    def _hook_into(self, model: Any) -> None:
-        hook = Hook(self._catch_up)
-        model.register_forward_pre_hook(hook)
-        model.register_state_dict_pre_hook(hook)
-        # An earlier Optimizer of this model no longer has a say in it.
-        for earlier in getattr(model, "_congru_hooks", ()):
-            earlier.action = None
-        model._congru_hooks = [hook, *self._dense.hooks]
-        keep_out_of_autocast(model)
+    def _sort(self, parameters: Mapping[str, Any], is_whole_model: bool = True) -> list[dict[str, Any]]:
+        """Gives each its rule, and returns their groups."""
+        modules = table_modules(self._model)
+        rules: dict[str | bool, Any] = {False: self._rule, True: self._table_rule}
+        rules.update(self._pattern_rules.items())
+        members: dict[str | bool, list[Any]] = {key: [] for key in rules}
+        for name, value in parameters.items():
+            is_table = type(value) is TableWeight or id(value) in modules
+            if not is_table and (self._rule is None or not belongs_in_store(name, value)):
+                self._left_out.update({name: value} if self._rule else {})
+                continue
+            key = first_match(name, self._pattern_rules) or (is_table and self._tables_are_a_group)
+            self._parameters[name], self._rules[name] = value, rules[key]
+            members[key].append(value)
+        if unused := [pattern for pattern in self._pattern_rules if not members[pattern] and is_whole_model]:
+            raise ValueError(f'no parameter goes by the rule for "{unused[0]}"; see named_parameters() for their names')
+        if not self._parameters and self._rule is None:
+            raise ValueError("the model has no tables; call congru.torch.convert(model) first")
+        kept = [key for key in rules if members[key] or (key is False and self._rule)]
+        return [{"params": members[key], **settings_of(rules[key])} for key in kept]
 
-    def _catch_up(self) -> None:
-        if self._left_loop_early:
-            self._left_loop_early = False
-            self._dense.pull()
+    def _open(self, seed: int | None, earlier: Replica | None = None) -> None:
+        self.store = Replica(seed=seed, **self._options)  # type: ignore[arg-type]
+        self.store.take(self._model, self._parameters, self._rules, self._rule is not None, earlier)
+        from torch._dynamo import config  # It takes a second, which torch.optim spends anyway.
+
+        config.nontraceable_tensor_subclasses.add(TableWeight)
+        self._groups = Groups(self.store, self._rules)
+        for weight in self.store.tables.values():
+            weight.rows.is_shared = self._rule is None and self.store.workers > 1
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """The model's own parameters move here from their groups, with their state."""
+        if not self._is_made:
+            return super().add_param_group(param_group)
+        given = param_group["params"]
+        given = [given] if isinstance(given, torch.Tensor) else [one[1] if type(one) is tuple else one for one in given]
+        names = {id(value): name for name, value in self._parameters.items()}
+        if new := [value for value in given if id(value) not in names]:
+            self._add_parameters(new)
+            names = {id(value): name for name, value in self._parameters.items()}
+        moved = set(map(id, given))
+        for group in self.param_groups:
+            group["params"] = [value for value in group["params"] if id(value) not in moved]
+        given = [value for value in given if id(value) in names]
+        settings = settings_of(self._rules[names[id(given[0])]]) if given else {}
+        super().add_param_group(settings | param_group | {"params": given})
+
+    def _add_parameters(self, new: list[torch.Tensor]) -> None:
+        """A store's parameters are fixed, so a new store takes over."""
+        if not self.store.has_own_servers or self._loop or self._rule is None:
+            raise RuntimeError(
+                "on a cluster, in a loop, and with tables only, add_param_group takes only what the Optimizer has "
+                "already; make the parameter a part of the model before you make the Optimizer, frozen if you like"
+            )
+        names = {id(value): plain_name(name) for name, value in self._model.named_parameters()}
+        first, earlier = len(self._parameters), self.store
+        with tempfile.TemporaryDirectory() as folder:
+            earlier.save(folder)
+            named = {names.get(id(value), f"added.{first + place}"): value for place, value in enumerate(new)}
+            self._sort(
+                {f"{name}.{first}" if name in self._parameters else name: one for name, one in named.items()}, False
+            )
+            self._open(earlier.core.seed(), earlier)
+            self.store.load(folder, strict=False)
+        earlier.close()
+
+    def _follow_replacements(self) -> None:
+        """After load_state_dict(assign=True)."""
+        dense = self.store.dense.parameters
+        if new := {id(old): dense[name] for name in dense if (old := self._parameters[name]) is not dense[name]}:
+            self._parameters.update(dense)
+            for group in self.param_groups:
+                group["params"] = [new.get(id(value), value) for value in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Also drops the tables' gradients. `step` does this itself."""
-        for value in self._dense.parameters.values():
-            value.grad = None
-        for table in self._tables.values():
-            while table.used:
-                table.used.pop().clear_gradient()
+        """`step` does this itself."""
+        self._keeps_zeros = not set_to_none
+        self.store.drop_gradients()
 
-    def step(self, weight: float | None = None) -> None:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None, *, weight: float | None = None) -> Any:
         """Ends this slice. The update is from the mean over the slices, weighted if they give weights."""
-        if callable(weight):
-            raise TypeError("step() takes no closure; call backward() first")
         if hasattr(self, "grad_scale"):
             raise TypeError(
                 "a GradScaler is not supported; autocast to torch.bfloat16, which needs none, "
@@ -104,29 +168,23 @@ class Optimizer(torch.optim.Optimizer):
         weight = 1.0 if weight is None else float(weight)
         if not 0 <= weight < math.inf:
             raise ValueError(f"weight is {weight}, but must be finite and not negative")
-        self._dense.refuse_edits()
-        # In a loop, the store hears of the rate only from the slices, and any of them may be this rank's last.
-        factor = self._factor_of_rates()
-        if self._in_loop or factor != self._rate_factor:
-            self.store.scale_rates(factor)
-        self._rate_factor = factor
-        lookups = [lookup for table in self._tables.values() for lookup in table.used]
-        self.store.core.push_gradients(lookups, self._dense.gradients() + self._dense.buffer_changes())
+        if self.state is not self._state:
+            raise RuntimeError("the optimizer's state is on the servers; reset it with load_state_dict()")
+        self.store.require_open()
+        with torch.enable_grad():
+            loss = closure() if closure is not None else None
+        self._loop.before_step() if self._loop else self.store.catch_up()
+        for name, value in self._left_out.items():
+            belongs_in_store(name, value)
+        self._follow_replacements()
+        if self._keeps_zeros:
+            self.store.dense.keep_zero_gradients()
+        self._groups.tell_store(self.param_groups, self._parameters)
+        self.store.push_slice(self._groups.trained)
         self.store.step(weight=weight)
-        self.zero_grad()
-        if not self._in_loop:
-            self._dense.pull()
-
-    def _factor_of_rates(self) -> float:
-        pairs = zip(self.param_groups, self._rules_rates, strict=True)
-        factors = [float(group["lr"]) / first for group, first in pairs if first > 0 and group["params"]] or [1.0]
-        if not math.isclose(factors[0], factors[-1], rel_tol=1e-6):
-            raise RuntimeError(
-                f"the rates of the dense parameters and of the tables have changed by {factors[0]:g} and "
-                f"{factors[-1]:g} times, but must change in proportion; "
-                "remove the scheduler's minimum rate, or give each parameter group its own"
-            )
-        return factors[0]
+        self.store.drop_gradients()
+        self._loop.after_step() if self._loop else self.store.follow()
+        return loss
 
     def steps(
         self,
@@ -138,7 +196,7 @@ class Optimizer(torch.optim.Optimizer):
         *,
         scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
     ) -> Iterator[tuple[int, int]]:
-        """Yields the (step, slice) pairs that this rank is to compute, with torch's generators seeded for each.
+        """Yields the (step, slice) pairs that this rank is to compute, with the random generators seeded for each.
 
         Every rank calls it. It resumes from `folder`. After a failure a pair may be given again, so the same pair must
         give the same data. When it ends, every rank's model has the final weights.
@@ -148,66 +206,40 @@ class Optimizer(torch.optim.Optimizer):
 
         A rank sees only some steps, so do not step a `scheduler` yourself: give it here.
         """
-        self._dense.refuse_edits()
-        self._check_loop(count, slices, scheduler)
-        first_state = scheduler and (
-            self._scheduled.get(scheduler, getattr(scheduler, "last_epoch", 0)),
-            copy.deepcopy(scheduler.state_dict()),
-            [group["lr"] for group in self.param_groups],
+        self._check_loop(count, scheduler)
+        first_step = self._scheduled.get(scheduler, getattr(scheduler, "last_epoch", 0))
+        schedule = Schedule(scheduler, self.param_groups, first_step) if scheduler else None
+        pairs = self.store.steps(
+            count,
+            slices=slices,
+            folder=folder,
+            checkpoint_steps=checkpoint_steps,
+            checkpoint_seconds=checkpoint_seconds,
         )
-        self._in_loop = self._left_loop_early = True
-        last_step = None
-        settings = contextlib.ExitStack()
+        self._loop = Loop(self.store, pairs, self.param_groups, schedule, bool(folder))
         try:
-            settings.enter_context(deterministic_on_gpus(self._model))
-            for step, part in self.store.steps(
-                count,
-                slices=slices,
-                folder=folder,
-                checkpoint_steps=checkpoint_steps,
-                checkpoint_seconds=checkpoint_seconds,
-            ):
-                self._left_loop_early = False
-                # What is frozen here may have been trained in steps that this rank did not see.
-                self._dense.pull(frozen_too=last_step not in (step - 1, step))
-                last_step = step
-                self.zero_grad()
-                if scheduler and first_state:
-                    self._move_scheduler(scheduler, step, *first_state)
-                key = hashlib.blake2b(f"{self._seed} {step} {part}".encode(), digest_size=8).digest()
-                # cuDNN's RNNs then rebuild their dropout state, which would otherwise depend on this rank's past.
-                torch.manual_seed(int.from_bytes(key, "little"))
-                yield step, part
-                if self._has_gradients():
-                    raise RuntimeError(
-                        f"slice {part} of step {step} has gradients, but did not end; "
-                        "call optimizer.step() after backward(), or optimizer.zero_grad() to leave the slice out"
-                    )
+            with deterministic_on_gpus(self._model):
+                yield from self._loop
+            self._count_of_last_loop = count
+            if schedule:
+                schedule.move_to(min(count, self.store.steps_done()))
         finally:
-            settings.close()
-            self._in_loop = False
-            self._left_loop_early = True
-        self._left_loop_early = False
-        self._count_of_last_loop = count
-        self._dense.pull(frozen_too=True)
-        if scheduler and first_state:
-            self._move_scheduler(scheduler, min(count, self.store.steps_done()), *first_state)
+            self._loop = None
+            if schedule:
+                self._scheduled[scheduler] = schedule.step
 
-    def _has_gradients(self) -> bool:
-        dense = any(value.grad is not None for value in self._dense.parameters.values())
-        return dense or any(table.used for table in self._tables.values())
-
-    def _check_loop(self, count: int, slices: int | None, scheduler: object) -> None:
+    def _check_loop(self, count: int, scheduler: object) -> None:
+        self.store.require_open()
+        if self._rule is None:
+            raise RuntimeError(
+                "steps() can neither share out nor resume the work of your own optimizer; "
+                "with tables only, write an ordinary loop"
+            )
+        if self._loop:
+            raise RuntimeError("an earlier steps() loop of this Optimizer is still open; finish it, or close() it")
         if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
             raise TypeError(
                 "ReduceLROnPlateau needs a score; step it yourself between loops, with the same on each rank"
-            )
-        has_own_scheduler = scheduler is None and not self._scheduled and "initial_lr" in self.param_groups[0]
-        if has_own_scheduler and max(self.workers, slices or 1) > 1:
-            warnings.warn(
-                "a scheduler that is stepped in the loop advances once per slice of this rank, not once per "
-                "training step; pass it to steps(scheduler=) and do not step it yourself",
-                stacklevel=3,
             )
         if count <= self._count_of_last_loop:
             warnings.warn(
@@ -216,40 +248,48 @@ class Optimizer(torch.optim.Optimizer):
                 stacklevel=3,
             )
 
-    def _move_scheduler(
-        self, scheduler: Any, step: int, first_step: int, first_state: dict[str, Any], first_rates: list[float]
-    ) -> None:
-        """A rollback goes back to earlier steps, which a scheduler can reach only from its start."""
-        at = self._scheduled.get(scheduler, first_step)
-        if at > step:
-            at = first_step
-            scheduler.load_state_dict(copy.deepcopy(first_state))
-            for group, rate in zip(self.param_groups, first_rates, strict=True):
-                group["lr"] = rate
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # That it steps before the optimizer has.
-            for _ in range(at, step):
-                scheduler.step()
-        self._scheduled[scheduler] = max(at, step)
-
     def save(self, folder: Path) -> None:
         """Saves all parameters, tables of any size and the rules' state. One rank's call is enough."""
         self.store.save(folder)
 
-    def load(self, folder: Path) -> None:
-        """Every rank calls this. It also takes the folder of `steps`."""
-        self.store.load(folder)
-        self._rate_factor = math.nan
+    def load(self, folder: Path, strict: bool = True) -> NotLoaded:
+        """Every rank calls this. It also takes the folder of `steps`. Unless `strict`, it loads what fits."""
         self._count_of_last_loop = -1
-        self._dense.pull(frozen_too=True)
+        missing, unexpected = self.store.load(folder, strict)
+        return NotLoaded(*([name for name in names if ":" not in name] for names in (missing, unexpected)))
 
     def close(self) -> None:
         """Waits until this rank's steps are applied. The end of the program does this too."""
-        self._catch_up()
-        self.store.close()
+        self.store.finish()
+        if self._stop_hiding:
+            self._stop_hiding()
 
-    def state_dict(self) -> NoReturn:
-        raise RuntimeError("the optimizer's state is on the servers; use save(folder) and load(folder)")
+    def _in_order_of_groups(self) -> dict[str, Any]:
+        self._follow_replacements()
+        names = {id(value): name for name, value in self._parameters.items()}
+        return {names[id(value)]: value for group in self.param_groups for value in group["params"]}
 
-    def load_state_dict(self, state_dict: object) -> NoReturn:
-        self.state_dict()
+    def state_dict(self) -> dict[str, Any]:
+        """As torch.optim's, and a copy. For tables that a rank cannot hold, use `save`."""
+        parameters = self._in_order_of_groups()
+        state = pull_state(self.store, parameters, self._rules)
+        return super().state_dict() | {
+            "state": {at: state[name] for at, name in enumerate(parameters) if name in state}
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Every rank calls this, after the model's. It also takes torch.optim's state, for the same groups."""
+        saved_groups, parameters = state_dict["param_groups"], self._in_order_of_groups()
+        if [len(group["params"]) for group in saved_groups] != [len(group["params"]) for group in self.param_groups]:
+            raise ValueError(
+                "the state has other parameter groups than this Optimizer; give it the rules that make the same groups"
+            )
+        keys = zip(parameters, (key for group in saved_groups for key in group["params"]), strict=True)
+        assign_state(
+            self.store, parameters, self._rules, {name: state_dict["state"].get(key, {}) for name, key in keys}
+        )
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            group.update({key: value for key, value in saved.items() if key not in ("params", "param_names")})
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError("an Optimizer cannot be copied or pickled; use its state_dict() or save()")

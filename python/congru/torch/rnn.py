@@ -20,6 +20,16 @@ def keep_out_of_autocast(model: torch.nn.Module) -> None:
             module.register_forward_hook(pause.end, prepend=True, always_call=True)
 
 
+def let_into_autocast(module: torch.nn.Module) -> None:
+    """Undoes that for one module."""
+    pause = vars(module).pop("_congru_pause", None)
+    for hooks in (module._forward_pre_hooks, module._forward_hooks) if pause else ():
+        for key in [key for key, hook in hooks.items() if getattr(hook, "__self__", None) is pause]:
+            del hooks[key]
+            module._forward_pre_hooks_with_kwargs.pop(key, None)
+            module._forward_hooks_always_called.pop(key, None)
+
+
 class _Pause:
     def __init__(self) -> None:
         self._threads: set[int] = set()  # Each has its own autocast.

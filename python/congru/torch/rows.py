@@ -1,208 +1,232 @@
-"""What every table module has: rows that live in the store, and their place in a state_dict."""
+"""Where a table's rows are: not yet drawn, in the store, or whole in this rank too."""
 
+import contextlib
+import dataclasses
+import functools
 import math
-from typing import Any, Self
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from congru import _core
 from congru.rules import Rule
 from congru.store import Store
+from congru.torch.copies import Copies, on_host
+from congru.torch.gradients import Gradient
+from congru.torch.starts import Start
 
-# A uniform start within this has the variance of PyTorch's normal one.
-UNIT_VARIANCE = math.sqrt(3)
-
-
-def on_host(values: torch.Tensor, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    """As the store takes them. They are not copied if they are so already."""
-    return values.detach().to("cpu", dtype).contiguous()
+# Up to here, holding a table costs next to nothing.
+SMALL_TABLE = 1 << 22
 
 
-class Table(torch.nn.Module):
-    """The base of `Embedding` and `EmbeddingBag`.
+@dataclasses.dataclass
+class TableOptions:
+    start: Start
+    padding_row: int | None = None  # It starts as zeros.
+    is_lazy: bool = True
+    min_count: int = 1
+    max_rows: int | None = None
+    max_idle_steps: int | None = None
 
-    An `Optimizer` puts its rows into the store. Before that, it has only the rows that it was given.
-    """
 
-    def __init__(
-        self,
-        num_embeddings: int | None,
-        embedding_dim: int,
-        padding_idx: int | None,
-        bound: float,
-        min_count: int,
-        max_rows: int | None,
-        max_idle_steps: int | None,
-    ) -> None:
-        super().__init__()
-        if embedding_dim < 1 or (num_embeddings is not None and num_embeddings < 1):
-            raise ValueError(f"a table cannot have {num_embeddings} rows of width {embedding_dim}")
-        if num_embeddings is not None and (min_count != 1 or max_rows or max_idle_steps):
-            raise ValueError(
-                "min_count, max_rows and max_idle_steps apply only to a table for any id; "
-                "pass num_embeddings=None to make one"
-            )
-        if num_embeddings is not None and padding_idx is not None:
-            if not -num_embeddings <= padding_idx < num_embeddings:
-                raise ValueError(f"padding_idx is {padding_idx}, but the table has {num_embeddings} rows")
-            padding_idx %= num_embeddings
-        self.num_embeddings = num_embeddings
-        self.embedding_dim = embedding_dim
-        self.padding_idx = padding_idx
-        self.bound = bound
-        self.min_count = min_count
-        self.max_rows = max_rows
-        self.max_idle_steps = max_idle_steps
-        self.frozen = False
-        self.name = type(self).__name__  # In the store and in errors. An Optimizer gives it its name in the model.
+class Rows:
+    """All tensors that stand for one table share this. `count` is None in a table for any id."""
+
+    def __init__(self, count: int | None, width: int, options: TableOptions, like: torch.Tensor) -> None:
+        self.count, self.width, self.options = count, width, options
+        self.shape = (count or options.max_rows or 1, width)
+        self.dtype, self.device = like.dtype, like.device
+        self.name = "the table"
         self.store: Store | None = None
-        self.used: list[_core.Lookup] = []  # Those that have a gradient.
+        # The Optimizer's ways to bring the model up to date, and to make a call that waits for every rank.
+        self.catch_up: Callable[[], None] = _nothing
+        self.together: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        self.is_as_started = True  # Nobody has seen the rows, so the servers may draw them anew.
+        self.has_hooks = self.is_shared = False
+        self.gradient: Gradient | None = None
         self.spare = _core.SpareMemory()
-        self.anchor = torch.zeros((), device="cpu", requires_grad=True)  # Makes autograd call the look-ups' backward.
-        self._given: dict[str, torch.Tensor] = {}  # "weight", and for any id "ids", while there is no store.
-        self._padding_row: torch.Tensor | None = None  # If it is not zeros.
+        self.held: torch.Tensor | None = None  # All rows, as the script has read or edited them.
+        self._copies: Copies | None = None
+        self._listing: tuple[torch.Tensor, torch.Tensor] | None = None
+        self._own_references = 0
+        self._is_replaced = False
+        self.aliases: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
-    @classmethod
-    def from_pretrained(cls, embeddings: torch.Tensor, freeze: bool = True, **options: Any) -> Self:
-        """A table that starts as these rows."""
-        if embeddings.dim() != 2:
-            raise ValueError(f"the embeddings must have two dimensions, and have {embeddings.dim()}")
-        table = cls(embeddings.shape[0], embeddings.shape[1], **options)
-        table.set_rows(embeddings)
-        return table.requires_grad_(not freeze)
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """False freezes the table. The same call on a module around it does not reach it."""
-        self.frozen = not requires_grad
-        return self
+    def require_room(self, size: int | None = None) -> None:
+        """For the rows, their gradient, and the copies in which those travel."""
+        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (6 * ranks)
+        if size is None and self.count is None:
+            reason = "is a table for any id"
+        elif 4 * (size or self.size) > room:
+            reason = f"has {4 * (size or self.size) / 2**30:.1f} GiB, which is too large for a rank"
+        else:
+            return
+        raise RuntimeError(
+            f"{self.name} {reason}, so its weight cannot be used whole. Look up the rows that you need, as in "
+            "sampled or in-batch negatives, from a model with a congru.torch.Optimizer; set it with nn.init, "
+            "keep it with optimizer.save, and export it with congru.torch.to_torch"
+        )
 
-    def __len__(self) -> int:
-        if self.num_embeddings is not None:
-            return self.num_embeddings
-        return self.store.row_count(self.name) if self.store else len(self._given.get("ids", ()))
+    def zeros(self) -> torch.Tensor:
+        self.require_room()
+        with torch.inference_mode(False):
+            return torch.zeros(self.shape, dtype=self.dtype, device=self.device)
 
-    def __bool__(self) -> bool:
-        return True
+    def whole(self) -> torch.Tensor:
+        self.catch_up()
+        if self.held is not None:
+            return self.held
+        values = self.zeros()
+        if not self.store:
+            self.options.start.fill(values)
+            if self.options.padding_row is not None:
+                values[self.options.padding_row] = 0
+        self._hold(values, pulls=True)
+        return values
 
-    def extra_repr(self) -> str:
-        return f"{self.num_embeddings}, {self.embedding_dim}"
+    def _hold(self, values: torch.Tensor, pulls: bool) -> None:
+        before = _references_to(values)
+        copies = Copies(self.store, {self.name: values}) if self.store else None
+        if copies and pulls:
+            copies.pull()
+        self._own_references = _references_to(torch.empty(1, device="cpu")) + _references_to(values) - before
+        self.held, self._copies, self._is_replaced = values, copies, not pulls
 
-    def declare(self, store: Store, name: str, rule: Rule) -> None:
-        """For the Optimizer, which calls `attach` once all is declared."""
+    def replace(self, values: torch.Tensor) -> None:
+        """As when `.data` is set: earlier aliases keep the old rows."""
+        self.catch_up()
+        if aliases := list(self.aliases.values()):
+            old = Rows(self.count, self.width, self.options, self.like())
+            old.held = self.whole()
+            for alias in aliases:
+                alias.rows = old
+            self.aliases.clear()
+        self.require_room()
+        self.dtype, self.device = values.dtype, values.device
+        self._hold(values.detach().contiguous(), pulls=False)
+
+    def listing(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of a table for any id: its ids, ascending, and their rows."""
+        self.catch_up()
+        if self._listing is None:
+            ids = torch.zeros(0, dtype=torch.int64, device="cpu")
+            values = torch.zeros(0, self.width, dtype=torch.float32, device="cpu")
+            if self.store:
+                self.require_room(self.store.row_count(self.name) * self.width)
+                ids = torch.from_numpy(self.store.ids(self.name))
+                values = torch.from_numpy(self.store.pull(self.name, ids.numpy()))
+            self._listing = ids, values
+        return self._listing[0].to(self.device, copy=True), self._listing[1].to(self.device, self.dtype, copy=True)
+
+    def follow_store(self) -> None:
+        """The store has moved on. Views that the script still has of the whole must move with it."""
+        self._listing, self.is_as_started = None, False
+        if self.held is None or self._copies is None:
+            return
+        if _references_to(self.held) > self._own_references:
+            self._copies.pull()
+        else:
+            self.held = self._copies = None
+        self._is_replaced = False
+
+    def is_edited(self) -> bool:
+        return self._copies is not None and (self._is_replaced or bool(self._copies.edited()))
+
+    def send_edit(self) -> None:
+        """Only the rows that differ, so that slices may edit different ones."""
+        assert self.store is not None and self.held is not None
+        values = on_host(self.held).numpy()
+        ids = (values != self.store.pull(self.name)).any(1).nonzero()[0]
+        self.store.core.edit(self.name, ids, values[ids])
+        assert self._copies is not None
+        self._copies.mark()
+        self._is_replaced = False
+
+    def move(self, like: torch.Tensor) -> None:
+        if self.held is not None or (self.store and self.count and self.size <= SMALL_TABLE):
+            values = self.whole()
+            is_edited, moved = self.is_edited(), values.to(like)
+            is_exact = torch.equal(moved.to(values), values)
+            self.replace(moved)
+            self._is_replaced = is_edited or not is_exact
+        self.dtype, self.device = like.dtype, like.device
+        if self.gradient:
+            self.gradient.like = self.like()
+
+    def draws_on_servers(self) -> bool:
+        """Otherwise the rank draws, and gets the very numbers that PyTorch would."""
+        return self.held is None and (self.count is None or not self.store or self.size > SMALL_TABLE)
+
+    def restart(self, start: Start, padding_row: int | None = None) -> None:
+        self.options = dataclasses.replace(self.options, start=start, padding_row=padding_row)
         if self.store:
-            self._given = self._state()
+            self._redraw()
+        self.is_as_started = True
+
+    def _redraw(self) -> None:
+        assert self.store is not None
+        start, padding_row = self.options.start, self.options.padding_row
+        with self.together():
+            self.store.core.draw_rows(self.name, *dataclasses.astuple(start))
+            if padding_row is not None:
+                row = torch.tensor([padding_row], device="cpu")
+                zeros = torch.zeros(self.width, dtype=torch.float32, device="cpu")
+                self.store.core.edit(self.name, row.numpy(), zeros.numpy())
+                self.store.core.barrier()
+
+    def declare(self, store: Store, name: str, rule: Rule, values: torch.Tensor | None) -> None:
+        options = self.options
+        if not options.is_lazy:
+            self.require_room()
         store.declare_table(
             name,
-            self.num_embeddings,
-            self.embedding_dim,
-            bound=self.bound,
+            self.count,
+            self.width,
+            bound=options.start.bound or 0,
+            values=None if values is None else on_host(values),
+            padding_row=options.padding_row if values is None else None,
             rule=rule,
-            values=None if self.num_embeddings is None else self._given.get("weight"),
-            min_count=self.min_count,
-            max_rows=self.max_rows,
-            max_idle_steps=self.max_idle_steps,
+            min_count=options.min_count,
+            max_rows=options.max_rows,
+            max_idle_steps=options.max_idle_steps,
         )
+        if options.start.bound is None and values is None:
+            store.core.draw_rows(name, *dataclasses.astuple(options.start))
 
     def attach(self, store: Store, name: str) -> None:
         self.store, self.name = store, name
-        given, self._given = self._given, {}
-        if self.num_embeddings is None:
-            # Every rank must call this, though only rank 0 may have been given rows.
-            ids = given.get("ids", torch.empty(0, dtype=torch.int64, device="cpu"))
-            weight = given.get("weight", torch.empty(0, self.embedding_dim, dtype=torch.float32, device="cpu"))
-            store.assign(name, weight, ids)
+        self.held = self._copies = self._listing = None
 
-    def fill_without_store(self, lookup: _core.Lookup) -> None:
-        if "weight" not in self._given:
-            raise RuntimeError(
-                f"{self.name} has no rows yet; make the congru.torch.Optimizer first, or load a state_dict"
-            )
-        ids, weight = torch.from_numpy(lookup.distinct()), self._given["weight"]
-        if self.num_embeddings is not None:
-            return lookup.set_rows(weight[ids])
-        rows = weight.new_zeros(len(ids), self.embedding_dim)
-        known = torch.isin(ids, self._given["ids"])
-        rows[known] = weight[torch.searchsorted(self._given["ids"], ids[known])]
-        lookup.set_rows(rows)
+    def like(self) -> torch.Tensor:
+        return _like(self.shape, self.dtype, self.device)
 
-    def set_rows(self, weight: torch.Tensor, ids: torch.Tensor | None = None) -> None:
-        """Replaces all rows. Once there is an Optimizer, every rank must call this, and rank 0's rows count."""
-        if (ids is None) != (self.num_embeddings is not None):
-            raise ValueError(
-                f"{self.name} needs `ids` in set_rows() if it is a table for any id (num_embeddings=None), "
-                "and takes no `ids` otherwise"
-            )
-        shape = (self.num_embeddings if ids is None else len(ids), self.embedding_dim)
-        if tuple(weight.shape) != shape:
-            raise ValueError(f"{self.name} takes a weight of the shape {shape}, but was given {tuple(weight.shape)}")
-        given = {"weight": on_host(weight)}
-        if ids is not None:
-            given["ids"], order = on_host(ids, torch.int64).sort()
-            given["weight"] = given["weight"][order]
-        elif self.padding_idx is not None:
-            row = given["weight"][self.padding_idx]
-            self._padding_row = row.clone() if row.any() else None
-        if self.store:
-            self.store.assign(self.name, given["weight"], given.get("ids"))
-        else:
-            self._given = {key: values.clone() for key, values in given.items()}
+    def new_gradient(self) -> Gradient:
+        return Gradient(self.like(), self.zeros, self.is_shared)
 
-    def _state(self) -> dict[str, torch.Tensor]:
-        if not self.store:
-            if not self._given:
-                raise RuntimeError(f"{self.name} has no rows yet; make the congru.torch.Optimizer first")
-            return dict(self._given)
-        if self.num_embeddings is None:
-            ids = self.store.ids(self.name)
-            return {"weight": torch.from_numpy(self.store.pull(self.name, ids)), "ids": torch.from_numpy(ids)}
-        weight = torch.from_numpy(self.store.pull(self.name))
-        if self.padding_idx is not None:
-            weight[self.padding_idx] = 0 if self._padding_row is None else self._padding_row.cpu()
-        return {"weight": weight}
+    def drop_gradient(self) -> None:
+        if self.gradient:
+            self.gradient.drop_lookups()
+            self.gradient = None
 
-    @property
-    def weight(self) -> torch.Tensor:
-        """A copy of all rows. Changing it changes nothing; `set_rows` does."""
-        if not self.store and not self._given:
-            raise AttributeError("weight")
-        return self._state()["weight"].clone() if self._given else self._state()["weight"]
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "weight":
-            raise AttributeError(
-                f"{self.name} has no weight until the Optimizer is made; "
-                "to set its starting values, use bound= or from_pretrained"
-            )
-        return super().__getattr__(name)
+def _nothing() -> None:
+    pass
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        destination.update({prefix + key: values for key, values in self._state().items()})
 
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: Any,
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        keys = [prefix + "weight"] + [prefix + "ids"] * (self.num_embeddings is None)
-        unexpected_keys.extend(key for key in state_dict if key.startswith(prefix) and key not in keys)
-        if missing := [key for key in keys if key not in state_dict]:
-            return missing_keys.extend(missing)
-        try:
-            self.set_rows(*(state_dict[key] for key in keys))
-        except ValueError as error:
-            error_msgs.append(f"{keys[0]}: {error}")
+@functools.cache
+def _like(shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    return torch.empty((), dtype=dtype, device=device).expand(shape)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle has the rows themselves, and no store."""
-        given = self._state() if self.store else self._given
-        return self.__dict__ | {"store": None, "used": [], "spare": None, "_given": given}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """torch.load's map_location may have moved the rows."""
-        given = {key: values.cpu() for key, values in state["_given"].items()}
-        self.__dict__.update(state, spare=_core.SpareMemory(), _given=given)
+def _references_to(values: Any) -> int:
+    storage = values.untyped_storage()
+    count: int = torch._C._storage_Use_Count(storage._cdata)
+    return count

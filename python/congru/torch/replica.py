@@ -1,0 +1,247 @@
+"""A rank's copy of the model: at one step of the store, with the script's edits on top."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from congru.rules import Rule
+from congru.store import Array, NotLoaded, Path, Store
+from congru.torch.buffers import Buffers
+from congru.torch.copies import on_host
+from congru.torch.dense import DenseParameters, Hook, refuse_shared_memory
+from congru.torch.rows import SMALL_TABLE
+from congru.torch.tables import rows_for, table_modules
+from congru.torch.traps import Traps
+from congru.torch.weight import TableWeight, become_table_weight, is_on_servers
+
+# At close(), a rank keeps this many values of tables, since the servers go.
+_KEPT_AT_CLOSE = 16 * SMALL_TABLE
+
+
+def plain_name(name: str) -> str:
+    """Without what torch.compile adds."""
+    return f"{name}.".replace("_orig_mod.", "").rstrip(".")
+
+
+class Replica(Store):
+    """It is the Optimizer's store, so that the model follows whatever the script asks of that."""
+
+    def __init__(self, *, clip: float, staleness: int, seed: int | None) -> None:
+        own_seed = torch.initial_seed() if seed is None else seed
+        if seed is None:
+            own_seed = (own_seed ^ own_seed >> 32) & 0xFFFFFFFF
+        super().__init__(clip=clip, staleness=staleness, seed=own_seed, follows_seed=seed is None)
+        self._has_staleness = staleness > 0
+        self.tables: dict[str, TableWeight] = {}
+        self.in_loop = self.is_closed = False
+        self._traps = Traps()
+        self.catch_up = self._traps.spring
+        self._loading: torch.nn.Module | None = None
+
+    def take(
+        self,
+        model: torch.nn.Module,
+        parameters: Mapping[str, Any],
+        rules: Mapping[str, Rule],
+        with_buffers: bool,
+        earlier: Store | None = None,
+    ) -> None:
+        """Declares them all, from rank 0's values. The tables of `earlier` are going to be loaded."""
+        self._model, modules = model, table_modules(model)
+        refuse_shared_memory(parameters)
+        listings = {}
+        for name, weight in parameters.items():
+            if type(weight) is not TableWeight and id(weight) not in modules:
+                continue
+            rows = weight.rows if type(weight) is TableWeight else rows_for(modules[id(weight)])
+            values = None if type(weight) is TableWeight else weight.detach()
+            if not is_on_servers(weight):
+                rows.name, values = name, rows.held if values is None else values
+            is_loaded = earlier is not None and rows.store is earlier
+            if rows.count is None and not is_loaded:
+                listings[name] = rows.listing() if values is None else (modules[id(weight)].ids, values)
+            elif rows.store and not is_loaded:
+                values = rows.whole()
+            rows.declare(self, name, rules[name], None if rows.count is None else values)
+            self.tables[name] = weight if type(weight) is TableWeight else become_table_weight(weight, rows)
+        dense = {name: value for name, value in parameters.items() if name not in self.tables}
+        self.dense = DenseParameters(self, dense, rules)
+        named = {plain_name(name): module for name, module in model.named_modules()}
+        self.buffers = Buffers(self, named if with_buffers else {})
+        # Every rank must do this, though only rank 0 may have been given rows.
+        for name, (ids, values) in listings.items():
+            self.core.assign(name, on_host(ids, torch.int64).numpy(), on_host(values).numpy())
+        for name, weight in self.tables.items():
+            weight.rows.attach(self, name)
+            weight.rows.catch_up, weight.rows.together = self.catch_up, self.together
+            if weight.rows.count is None and id(weight) in modules:
+                modules[id(weight)]._buffers.pop("ids", None)
+        self.core.barrier()
+        self.follow(everything=True)
+        self._hook_into(model)
+
+    def _hook_into(self, model: Any) -> None:
+        hooks = list(self.dense.hooks)
+        for module in model.modules():
+            hooks += [Hook(functools.partial(action, module)) for action in (self._begin_load, self._end_load)]
+            module._register_load_state_dict_pre_hook(hooks[-2])
+            module.register_load_state_dict_post_hook(hooks[-1])
+        # An earlier Optimizer of this model no longer has a say in it.
+        for earlier in getattr(model, "_congru_hooks", ()):
+            earlier.action = None
+        model._congru_hooks = hooks
+
+    def _begin_load(self, module: torch.nn.Module) -> None:
+        self.catch_up()
+        if self._loading is None:
+            self._loading = module
+
+    def _end_load(self, module: torch.nn.Module) -> None:
+        """After the outermost module's load_state_dict. Every rank calls that, and rank 0's values count."""
+        if module is not self._loading:
+            return
+        self._loading = None
+        if self.is_closed:
+            return
+        edited = self.dense.edited()
+        edited += self.dense.replace({plain_name(name): one for name, one in self._model.named_parameters()})
+        self.dense.send(edited if self.rank == 0 or self.in_loop else [])
+        if self.in_loop:
+            return
+        if self.rank == 0:
+            self.send_edits()
+        self.core.barrier()
+        self.follow(everything=True)
+
+    def follow(self, everything: bool = False) -> None:
+        """Brings the model to the store's step."""
+        self._traps.remove()
+        self.dense.pull(everything)
+        self.buffers.pull()
+        for weight in self.tables.values():
+            weight.rows.follow_store()
+
+    def follow_when_used(self, action: Callable[[], None]) -> None:
+        self._traps.remove()
+        self._traps.set([*self.dense.parameters.values(), *self.buffers.tensors()], action)
+
+    def stop_waiting_for_use(self) -> None:
+        self._traps.remove()
+
+    def edited_parameters(self) -> list[str]:
+        return self.dense.edited() + [name for name, weight in self.tables.items() if weight.rows.is_edited()]
+
+    def _send_parameters(self, edited: list[str]) -> None:
+        self.dense.send([name for name in edited if name not in self.tables])
+        for name in edited:
+            if name in self.tables:
+                self.tables[name].rows.send_edit()
+
+    def send_edits(self) -> None:
+        self.catch_up()
+        self._send_parameters(self.edited_parameters())
+        self.buffers.send(self.buffers.edited())
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """Around a call that every rank makes."""
+        self.require_open()
+        if not self.in_loop:
+            self.send_edits()
+        yield
+        self.follow(everything=True)
+
+    def require_open(self) -> None:
+        if self.is_closed:
+            raise RuntimeError("the Optimizer is closed; make a new one")
+
+    def push_slice(self, trained: set[str]) -> None:
+        """The edits, and the gradients of those parameters. One that is not finite stops all."""
+        edited = self.edited_parameters()
+        if edited and self._has_staleness and (self.workers > 1 or self.in_loop):
+            raise RuntimeError(
+                f'"{edited[0]}" was edited, which would undo the updates of other slices; '
+                "train without staleness, or edit it before a barrier"
+            )
+        lookups, (others, edited_buffers) = [], self.buffers.changes()
+        averaged = [name for name, _, _ in others]
+        pushes: list[tuple[str, Any, Any]] = [*others, *self.dense.gradients(trained)]
+        for name, weight in self.tables.items():
+            rows = weight.rows
+            if rows.store is not self:
+                raise RuntimeError(f'a later Optimizer has taken "{name}"; use that one')
+            if name not in trained:
+                continue
+            if weight.whole_gradient() is not None or not rows.options.is_lazy:
+                if (whole := weight.gather_gradient()) is not None:
+                    pushes.append((name, None, on_host(whole).numpy(force=True)))
+            elif rows.gradient:
+                lookups += rows.gradient.lookups
+                if merged := rows.gradient.merged_rows():
+                    pushes.append((name, merged[0].numpy(), on_host(merged[1]).numpy()))
+        self.core.push_gradients(lookups, pushes)
+        self._send_parameters(edited)
+        self.buffers.send(edited_buffers)
+        self.buffers.mark(averaged)
+
+    def drop_gradients(self) -> None:
+        for value in self.dense.parameters.values():
+            value.grad = None
+        for weight in self.tables.values():
+            weight.rows.drop_gradient()
+            if weight.whole_gradient() is not None:
+                weight.grad = None
+
+    def has_gradients(self) -> bool:
+        dense = any(value.grad is not None for value in self.dense.parameters.values())
+        return dense or any(one.rows.gradient or one.whole_gradient() is not None for one in self.tables.values())
+
+    def barrier(self) -> None:
+        with self.together():
+            super().barrier()
+
+    def assign(self, name: str, values: Array, ids: Array = None) -> None:
+        with self.together():
+            super().assign(name, values, ids)
+
+    def load(self, folder: Path, strict: bool = True) -> NotLoaded:
+        with self.together():
+            if not self.in_loop:
+                self.core.barrier()  # What is not in the save keeps its edits.
+            return super().load(folder, strict)
+
+    def save(self, folder: Path) -> None:
+        self.catch_up()
+        edited = self.edited_parameters()
+        if edited and (self.workers > 1 or self.in_loop):
+            raise RuntimeError(
+                f'"{edited[0]}" was edited, and the servers do not have that yet; '
+                "save outside the loop, after optimizer.store.barrier() on every rank"
+            )
+        if not self.in_loop:
+            self.send_edits()
+        super().save(folder)
+
+    def finish(self) -> None:
+        """For Optimizer.close. Servers in this process stay as long as the model does."""
+        if self.is_closed:
+            return
+        self.catch_up()
+        if self.has_own_servers:
+            self.core.barrier()
+        else:
+            self._keep_small_tables()
+            self.close()
+        self.is_closed = True
+
+    def _keep_small_tables(self) -> None:
+        room = _KEPT_AT_CLOSE
+        for name, weight in self.tables.items():
+            rows = weight.rows
+            size = self.row_count(name) * rows.width if rows.count is None else rows.size
+            if size <= room:
+                room -= size
+                rows.listing() if rows.count is None else rows.whole()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "job/model_info.h"
+
+namespace congru {
+
+// A table's starting rows. Each is a function of the seed, the table's name and its id, so it is the same on
+// any server, and when the store gains a parameter.
+class RowDraws {
+ public:
+  RowDraws(const ParameterSpec& table, Index seed);
+
+  void set_distribution(const Distribution& distribution) { distribution_ = distribution; }
+  void draw(Index id, std::span<float> row) const;
+
+ private:
+  void draw_within_bound(Index id, std::span<float> row) const;
+  void draw_by(const Distribution& distribution, Index id, std::span<float> row) const;
+
+  float bound_;
+  std::optional<Distribution> distribution_;
+  std::uint32_t seed_;
+  std::uint32_t name_key_;
+};
+
+}  // namespace congru
