@@ -5,5 +5,11 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 add_library(congru_base STATIC
   checksum.cc console.cc file.cc host_limits.cc line_reader.cc peak_memory.cc process.cc signals.cc temporary_files.cc
   temporary_folder.cc text_reader.cc version.cc wording.cc)
+# Where the library has it, this one chooses the processor's widest vectors.
+include(CheckLibraryExists)
+check_library_exists("${xxhash_LINK_LIBRARIES}" XXH3_64bits_update_dispatch "" CONGRU_XXHASH_DISPATCHES)
+if(CONGRU_XXHASH_DISPATCHES)
+  target_compile_definitions(congru_base PRIVATE XXH3_64bits_update=XXH3_64bits_update_dispatch)
+endif()
 target_link_libraries(congru_base PUBLIC congru_options PRIVATE ICU::uc PkgConfig::xxhash ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS "CONGRU_VERSION=\"${PROJECT_VERSION}\"")

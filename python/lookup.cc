@@ -141,7 +141,7 @@ void Lookup::backward(ConstMatrix out_gradient, std::span<float> weight_gradient
   memory_.by_id.compute(out_gradient, by_id(memory_.gradient), std::exchange(has_gradient_, true));
   if (read_padding_) {
     const Ids ids = distinct();
-    const auto [first, end] = std::ranges::equal_range(ids, *read_padding_);
+    const auto [first, end] = std::equal_range(ids.begin(), ids.end(), *read_padding_);
     std::fill_n(by_id(memory_.gradient).row(first - ids.begin()), (end - first) * width_, 0.0F);
   }
   for (std::size_t at = 0; at < forward.size() && !weight_gradient.empty(); ++at) {

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -6,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "python/arrays.h"
 #include "python/bindings.h"
 #include "python/lookup.h"
@@ -13,6 +15,15 @@
 
 namespace congru::python {
 namespace {
+
+// As in a rank of `congru run`: each step frees its gradients, and fresh pages for the next would cost more
+// than the update.
+void keep_freed_memory() {
+  if (!environment("MALLOC_MMAP_THRESHOLD_").empty() || !environment("MALLOC_TRIM_THRESHOLD_").empty())
+    return;
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
 
 // A forked child, such as a DataLoader's worker, has a copy of the Store but none of its threads. It must
 // neither use nor close it.
@@ -24,6 +35,7 @@ class OwnStore {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     };
     store_ = std::make_unique<Store>(options);
+    keep_freed_memory();
   }
   OwnStore(const OwnStore&) = delete;
   ~OwnStore() {

@@ -173,6 +173,17 @@ class Weight(unittest.TestCase):
         with self.assertRaisesRegex(RuntimeError, "second derivative"):
             torch.autograd.grad(out, weights, create_graph=True)
 
+    def test_a_collection_trains_only_the_bags_that_are_used_and_not_frozen(self):
+        bags = congru.torch.EmbeddingBagCollection({name: congru.torch.EmbeddingBag(1, 1, bound=0) for name in "abc"})
+        optimizer = congru.torch.Optimizer(bags, congru.SGD(lr=1))
+        bags["a"].requires_grad_(False)
+        pooled = bags(dict.fromkeys("abc", torch.tensor([[0]])))
+        self.assertEqual([one.requires_grad for one in pooled.values()], [False, True, True])
+        (pooled["a"] + 2 * pooled["c"]).backward()
+        self.assertEqual([one.grad is None for one in bags.parameters()], [True, True, False])
+        optimizer.step()
+        self.assertEqual([one.item() for one in bags.parameters()], [0, 0, -2])
+
     def test_outputs_have_the_modules_type(self):
         table, optimizer = live(bound=0, dtype=torch.bfloat16)
         self.assertEqual(table(torch.tensor([1])).dtype, torch.bfloat16)

@@ -11,6 +11,8 @@ from congru.torch.copies import on_host
 from congru.torch.gradients import RowGradient
 from congru.torch.rows import Rows
 
+_CPU = torch.device("cpu")
+
 
 @dataclasses.dataclass(slots=True)
 class Use:
@@ -23,49 +25,67 @@ class Use:
 
 
 class _Pool(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, use: Use, weight: Any, sample_weights: torch.Tensor | None) -> torch.Tensor:
-        ctx.use = use
-        rows: Rows = use.weight.rows
-        out = torch.empty(use.lookup.bags, rows.width, dtype=torch.float32, device="cpu")
-        use.lookup.pool(out.numpy())
-        return out.to(rows.device, rows.dtype)
+    """For several look-ups at once. Its tensors are their tables' weights, and then their sample weights."""
 
     @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[None, torch.Tensor | None, torch.Tensor | None]:
-        use: Use = ctx.use
-        rows: Rows = use.weight.rows
+    def forward(ctx: Any, uses: Sequence[Use], *tensors: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
+        ctx.uses = uses
+        ctx.set_materialize_grads(False)
+        outs = []
+        for use in uses:
+            rows: Rows = use.weight.rows
+            out = torch.empty(use.lookup.bags, rows.width, dtype=torch.float32, device="cpu")
+            use.lookup.pool(out.numpy())
+            outs.append(out if rows.dtype == torch.float32 and rows.device == _CPU else out.to(rows.device, rows.dtype))
+        if len(uses) > 1:
+            needs = ctx.needs_input_grad[1:]
+            ctx.mark_non_differentiable(*(out for at, out in enumerate(outs) if not any(needs[at :: len(uses)])))
+        return tuple(outs)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        count, nodes, needs = len(ctx.uses), ctx.next_functions, ctx.needs_input_grad
         if torch.is_grad_enabled():
             raise RuntimeError(
-                f"a look-up in {rows.name} has no second derivative; with create_graph=True, "
+                f"a look-up in {ctx.uses[0].weight.rows.name} has no second derivative; with create_graph=True, "
                 "differentiate with respect to the rows that it returns"
             )
-        accumulates, is_returned = _fate_of_gradient(ctx, rows)
-        if not accumulates and rows.gradient:
-            rows.gradient.merge()
-        gradient = gradients[0].to("cpu", torch.float32)
-        weights = use.sample_weights if ctx.needs_input_grad[2] else None
-        of_weights = None if weights is None else torch.zeros(weights.shape, dtype=torch.float32, device="cpu")
-        use.lookup.backward((gradient if gradient.stride(1) == 1 else gradient.contiguous()).numpy(), of_weights)
-        own = (accumulates and rows.gradient) or rows.new_gradient()
-        if use.lookup not in own.lookups:
-            own.lookups.append(use.lookup)
-        of_table = None
-        if accumulates:
-            rows.gradient = own
-        elif is_returned:
-            of_table = own.as_whole() if rows.has_hooks else RowGradient(own)
-        else:
-            own.drop_lookups()
-        return None, of_table, None if of_weights is None else of_weights.to(weights)
+        results: list[torch.Tensor | None] = [None] * (1 + 2 * count)
+        for at, gradient in enumerate(gradients):
+            if gradient is not None:
+                of_both = _backward(ctx.uses[at], gradient, nodes[at][0], needs[1 + count + at])
+                results[1 + at], results[1 + count + at] = of_both
+        return tuple(results)
 
 
-def _fate_of_gradient(ctx: Any, rows: Rows) -> tuple[bool, bool]:
+def _backward(use: Use, gradient: torch.Tensor, node: Any, needs_sample_gradient: bool) -> tuple[Any, Any]:
+    """The gradients that autograd is to get: of the table, whose `node` it is, and of the sample weights."""
+    rows: Rows = use.weight.rows
+    accumulates, is_returned = _fate_of_gradient(node, rows)
+    if not accumulates and rows.gradient:
+        rows.gradient.merge()
+    if not gradient.is_cpu or gradient.dtype != torch.float32 or gradient.stride(1) != 1:
+        gradient = on_host(gradient)
+    weights = use.sample_weights if needs_sample_gradient else None
+    of_weights = None if weights is None else torch.zeros(weights.shape, dtype=torch.float32, device="cpu")
+    use.lookup.backward(gradient.numpy(), of_weights)
+    own = (accumulates and rows.gradient) or rows.new_gradient()
+    if use.lookup not in own.lookups:
+        own.lookups.append(use.lookup)
+    of_table = None
+    if accumulates:
+        rows.gradient = own
+    elif is_returned:
+        of_table = own.as_whole() if rows.has_hooks else RowGradient(own)
+    else:
+        own.drop_lookups()
+    return of_table, None if of_weights is None else of_weights.to(weights)
+
+
+def _fate_of_gradient(node: Any, rows: Rows) -> tuple[bool, bool]:
     """Whether it just goes into `.grad`, which spares autograd a tensor; and else whether autograd wants it."""
-    if not ctx.needs_input_grad[1]:
-        return False, False
     try:
-        is_wanted = torch._C._will_engine_execute_node(ctx.next_functions[0][0])
+        is_wanted = node is not None and torch._C._will_engine_execute_node(node)
     except RuntimeError:  # It is one of the inputs of autograd.grad.
         return False, True
     return is_wanted and not rows.has_hooks, is_wanted
@@ -143,4 +163,4 @@ def look_up(uses: Sequence[Use]) -> list[torch.Tensor]:
     for store, lookups in wanted.items():
         store.core.fill_lookups(lookups)
     pool: Any = _Pool.apply
-    return [pool(use, use.weight, use.sample_weights) for use in uses]
+    return list(pool(uses, *[use.weight for use in uses], *[use.sample_weights for use in uses])) if uses else []
