@@ -233,7 +233,7 @@ void IdTable::load_map(const SavedPieces& saved, std::string_view kind, IdMap& m
       const std::string today = without_compiler_prefix(name);
       if (!today.starts_with(prefix) || today.find('/', prefix.size()) != std::string::npos) continue;
       const Index cols = entry.shape.size() == 2 ? entry.shape[1] : 0;
-      if (whole ? cols != kHeadFloats + floats : cols < kHeadFloats + floats)
+      if (cols <= kHeadFloats || cols < kHeadFloats + floats || (whole && cols != kHeadFloats + floats))
         throw Error("the checkpoint belongs to a different model: its table {} does not have {} columns",
                     name, kHeadFloats + floats);
       for (Index first = 0; first < entry.shape[0]; first += rows_each_part(cols)) {

@@ -30,7 +30,7 @@ class Queue {
   void add(Command command, const Parts&... key) {
     static_assert((std::has_unique_object_representations_v<Parts> && ...), "a key has no padding");
     close_copies();
-    (keys_.append(reinterpret_cast<const char*>(&key), sizeof key), ...);
+    (keys_.append(reinterpret_cast<const char*>(&key), std::as_bytes(std::span(&key, 1)).size()), ...);
     commands_.push_back(std::move(command));
     key_ends_.push_back(keys_.size());
   }

@@ -8,6 +8,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from isolation import ONE_HOST, isolated
+
 SCRIPT = Path(__file__).with_name("rank.py")
 CONGRU_RUN = [os.environ["CONGRU"], "run", "--workers", "3", "--servers", "2", "--device", "cpu", "--", sys.executable]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
@@ -39,7 +41,7 @@ class Cluster(unittest.TestCase):
         self.assertIn(int(self.expected.split()[1]), range(20, 41))
 
     def test_torchrun(self):
-        self.assert_same_bits(TORCHRUN + ON_LOOPBACK, 2)
+        self.assert_same_bits([*isolated(self), ONE_HOST, "sh", *TORCHRUN, *ON_LOOPBACK], 2)
 
     def test_a_killed_rank(self):
         self.assert_same_bits(CONGRU_RUN, 3, "rank")

@@ -96,6 +96,11 @@ class Launch(unittest.TestCase):
         expected = {"CUDA_VISIBLE_DEVICES": ["0", "1", "0"], "LOCAL_RANK": ["0"] * 3, "own": [[]] * 3}
         self.expect("--workers 3", expected, gpus=2)
 
+    def test_ranks_that_ask_for_several_gpus_get_them_or_are_refused(self):
+        self.expect("--workers 2 --replicas 2", {"CUDA_VISIBLE_DEVICES": ["0,1", "2,3"]}, gpus=4)
+        with self.assertRaisesRegex(AssertionError, "3 != 0"):
+            self.expect("--workers 2 --replicas 3", {}, gpus=4)
+
     def test_gpus_that_congru_does_not_find_are_left_to_the_program(self):
         expected = {"CUDA_VISIBLE_DEVICES": ["GPU-a,GPU-b"] * 2, "LOCAL_RANK": ["0", "1"]}
         self.expect("--workers 2", expected, gpus=1, CUDA_VISIBLE_DEVICES="GPU-a,GPU-b")

@@ -118,7 +118,7 @@ class Tables(Case):
         optimizer.step()
         (table.weight * 3).sum().backward()
         optimizer.step()
-        self.assertEqual(table.weight.tolist(), [[-3], [-5]])
+        self.assertEqual(table.weight.cpu().tolist(), [[-3], [-5]])
 
 
 class Recurrent(Case):

@@ -75,7 +75,8 @@ def pair(make, *arguments, **options):
 
 class Parity(unittest.TestCase):
     def assert_same(self, ours, plain):
-        torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-4, rtol=0, check_device=False)
+        states = ({name: values.cpu() for name, values in one.state_dict().items()} for one in (ours, plain))
+        torch.testing.assert_close(*states, atol=1e-4, rtol=0)
 
     def compare_rule(self, rule, make, table_rule=None, make_for_tables=None, clip=None):
         plain, ours, optimizer = pair(Model, rule, table_rule, clip=clip)

@@ -1,7 +1,6 @@
 """Tables only, beside the script's own optimizer, under each launcher. All run in a network of their own."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,11 +8,11 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+from isolation import ONE_HOST, isolated
+
 import congru
 
 SCRIPT = Path(__file__).with_name("tables_only_rank.py")
-ISOLATED = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-ONE_HOST = 'ip link set lo up; GLOO_SOCKET_IFNAME=lo "$@"'
 TWO_HOSTS = """
 mount -t tmpfs none /run
 ip netns add other
@@ -32,10 +31,8 @@ for process in $started; do wait $process; done
 
 class TablesOnly(unittest.TestCase):
     def expect_agreement(self, shell, *words):
-        if not shutil.which("ip") or subprocess.run([*ISOLATED, "true"]).returncode != 0:
-            self.skipTest("it takes the program ip, and the right to make namespaces")
         with tempfile.TemporaryDirectory() as folder:
-            command = [*ISOLATED, "sh", "-ec", shell, sys.executable, *words, folder]
+            command = [*isolated(self), shell, sys.executable, *words, folder]
             ended = subprocess.run(command, capture_output=True, text=True, timeout=300)
             self.assertEqual(ended.returncode, 0, ended.stdout + ended.stderr)
             self.assertEqual(sorted(file.stem for file in Path(folder).glob("*.agrees")), ["0 of 2", "1 of 2"])

@@ -145,7 +145,7 @@ class BadInput(unittest.TestCase):
             self.optimizer.step()
         self.optimizer.zero_grad()
         self.optimizer.step()
-        torch.testing.assert_close(self.model.state_dict(), before, atol=0, rtol=0)
+        torch.testing.assert_close(copy.deepcopy(self.model.state_dict()), before, atol=0, rtol=0)
 
     def test_a_gradient_scaler(self):
         scaler = torch.amp.GradScaler("cpu")

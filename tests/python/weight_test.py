@@ -221,6 +221,11 @@ class Weight(unittest.TestCase):
             compiled(torch.tensor([row])).sum().backward()
             optimizer.step()
         self.assertEqual(model[0].weight.tolist(), [[-3], [0], [3]])
+        penalty = torch.compile(lambda: model[0].weight.T.square().sum(), backend="aot_eager")
+        for expected in (18, 18 / 4):
+            self.assertEqual((loss := penalty()).item(), expected)
+            (loss / 4).backward()
+            optimizer.step()
 
 
 if __name__ == "__main__":

@@ -95,6 +95,8 @@ def whole_numbers(name: str, what: str, given: torch.Tensor) -> Any:
     if not isinstance(given, torch.Tensor) or given.dtype not in (torch.int64, torch.int32):
         found = given.dtype if isinstance(given, torch.Tensor) else type(given).__name__
         raise TypeError(f'the {what} for "{name}" must be a tensor of int64 or int32, and not {found}')
+    if torch._C._functorch.is_batchedtensor(given):
+        raise RuntimeError(f'torch.vmap cannot map a look-up in "{name}"; give it all ids at once')
     return (given.contiguous() if given.is_cpu and given.dtype == torch.int64 else on_host(given, torch.int64)).numpy()
 
 

@@ -71,9 +71,14 @@ class TableTensor(torch.Tensor):
         return operation(*whole_args, **whole_kwargs)
 
     def _whole(self) -> torch.Tensor:
+        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+            from torch._dynamo.exc import Unsupported
+
+            # The compiler then leaves this operation out of its graph.
+            raise Unsupported(f"a compiled graph cannot fetch {self.rows.name}; use it under torch.compiler.disable")
         if self.rows.store:
             lookups.refuse_tracing(self.rows.name)
-        return self.rows.whole().to(self.device, self.dtype)
+        return self.rows.whole()
 
     def _plain(self) -> torch.Tensor:
         return self._whole().detach().requires_grad_(self.requires_grad)
@@ -136,7 +141,10 @@ class TableWeight(TableTensor, torch.nn.Parameter):
         if (like.dtype, like.device) != (self.rows.dtype, self.rows.device):
             self.rows.move(like)
             with _plainly():
-                SET_DATA(self, TableTensor(self.rows))
+                moved = TableTensor(self.rows)
+                if torch._has_compatible_shallow_copy_type(self, moved):
+                    return SET_DATA(self, moved)  # type: ignore[no-any-return]
+            become_table_weight(self, self.rows)
 
     def _for_a_copy(self) -> torch.Tensor:
         return torch.nn.Parameter(super()._for_a_copy().detach(), self.requires_grad)
