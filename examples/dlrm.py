@@ -48,10 +48,9 @@ def draw_batch(fields: tuple[int, ...] = FIELDS) -> tuple[torch.Tensor, list[tor
 
 def main() -> None:
     torch.manual_seed(int(os.environ.get("RANK", 0)))
-    model = congru.torch.convert(DLRM())  # Was: model = DLRM()
-    optimizer = congru.torch.Optimizer(
-        model, congru.Adagrad(lr=0.05)
-    )  # Was: torch.optim.Adagrad(model.parameters(), …)
+    # In plain PyTorch, the next two lines have no convert, and torch.optim.Adagrad(model.parameters(), lr=0.05).
+    model = congru.torch.convert(DLRM())
+    optimizer = congru.torch.Optimizer(model, congru.Adagrad(lr=0.05))
     for step in range(201):
         optimizer.zero_grad()
         loss = model(*draw_batch())

@@ -101,7 +101,7 @@ class Weight(unittest.TestCase):
             (lambda weight: nn.init.uniform_(weight, 1, 3), 2, 3**-0.5, 1),
             (lambda weight: nn.init.trunc_normal_(weight, 0, 1, -1, 1), 0, 0.5396, 1),
             (lambda weight: nn.init.constant_(weight, 3), 3, 0, 0),
-            (lambda weight: weight.data.normal_().mul_(0.5).add_(1), 1, 0.5, 3),
+            (lambda weight: weight.detach().normal_().mul_(0.5).add_(1), 1, 0.5, 3),
             (lambda weight: nn.init.kaiming_normal_(weight), 0, 0.5, 3),
         ]:
             for rows, is_before in ((None, True), (None, False), (600_000, True), (600_000, False)):
@@ -127,8 +127,9 @@ class Weight(unittest.TestCase):
 
     def test_rows_that_were_seen_are_scaled_and_not_drawn_again(self):
         table, _ = live(600_000, 8)
-        backup, seen = table.weight.data, table(torch.tensor([5])).detach()
-        table.weight.data.mul_(0.5)
+        backup, seen = torch.zeros(0), table(torch.tensor([5])).detach()
+        table.weight.detach().mul_(0.5)
+        backup.data = table.weight.data
         table.weight.data = torch.zeros(600_000, 8)
         table.weight.data = backup
         self.assertTrue(torch.equal(table(torch.tensor([5])), seen / 2))

@@ -22,6 +22,12 @@ from congru.torch.starts import Start
 SMALL_TABLE = 1 << 22
 
 
+def has_room_for(size: int) -> bool:
+    """For that many values of a table, their gradient, and the copies in which those travel."""
+    ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return 6 * 4 * size * ranks <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 @dataclasses.dataclass
 class TableOptions:
     start: Start
@@ -60,12 +66,9 @@ class Rows:
         return math.prod(self.shape)
 
     def require_room(self, size: int | None = None) -> None:
-        """For the rows, their gradient, and the copies in which those travel."""
-        ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (6 * ranks)
         if size is None and self.count is None:
             reason = "is a table for any id"
-        elif 4 * (size or self.size) > room:
+        elif not has_room_for(self.size if size is None else size):
             reason = f"has {4 * (size or self.size) / 2**30:.1f} GiB, which is too large for a rank"
         else:
             return

@@ -45,7 +45,7 @@ def start_after(operation: Any, given: tuple[Any, ...], options: dict[str, Any],
         return None
     kind = operation.overloadpacket
     if kind in (aten.uniform_, aten.normal_):
-        first, second = [*given, *[0.0, 1.0][len(given) :]]
+        first, second = given[0] if given else 0, given[1] if len(given) > 1 else 1
         if kind == aten.normal_:
             return Start(True, first, second)
         return Start(False, (first + second) / 2, (second - first) / 2)

@@ -165,7 +165,7 @@ class Table(nn.Module):
             return
         if type(self.weight) is TableWeight:
             self.weight.rows.whole()  # So that the result outlasts the servers.
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, metadata: Any, *rest: Any) -> None:
         if self.num_embeddings is not None:
@@ -177,7 +177,8 @@ class Table(nn.Module):
         keys = [prefix + "weight", prefix + "ids"]
         unexpected_keys.extend(key for key in state_dict if key.startswith(prefix) and key not in keys)
         if missing := [key for key in keys if key not in state_dict]:
-            return missing_keys.extend(missing)
+            missing_keys.extend(missing)
+            return
         try:
             self.set_rows(*(state_dict[key] for key in keys))
         except ValueError as error:

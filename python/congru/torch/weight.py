@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_map_only
 from congru.torch import lookups
 from congru.torch.copies import uncompiled
 from congru.torch.gradients import NEED_MEMORY, SET_DATA, RowGradient, without_memory
-from congru.torch.rows import SMALL_TABLE, Rows
+from congru.torch.rows import SMALL_TABLE, Rows, has_room_for
 from congru.torch.starts import Start, start_after
 
 aten = torch.ops.aten
@@ -254,11 +254,12 @@ def _set_data(target: torch.Tensor, given: torch.Tensor) -> None:
 
 
 def _get_data(weight: Any) -> Any:
-    """An ordinary tensor can be given to another's `.data`."""
+    """PyTorch asks no subclass in `other.data = weight.data`, which must therefore get real memory if it can."""
     rows = weight.rows
+    is_cheap = rows.held is not None or rows.size <= SMALL_TABLE
     return (
         weight._whole().detach()
-        if rows.held is not None or (rows.count and rows.size <= SMALL_TABLE)
+        if rows.count and (is_cheap or (rows.store and has_room_for(rows.size)))
         else NotImplemented
     )
 
