@@ -32,6 +32,8 @@ class Elsewhere(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, operation, types, arguments, options):
+        if operation.overloadpacket == aten.to:  # Within another subclass's dispatch, autograd has not done this.
+            return operation.decompose(*arguments, **options)
         tensors = [one for one in tree_leaves((arguments, options)) if isinstance(one, torch.Tensor)]
         others = [one for one in tensors if not isinstance(one, cls) and one.dim() > 0]
         may_mix = operation.overloadpacket in MIXING and (

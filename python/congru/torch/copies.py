@@ -10,6 +10,11 @@ from congru import _core
 from congru.store import Store
 
 
+def gradient_on_host(gradient: torch.Tensor) -> Any:
+    """Autograd may give a sparse one, or zeros without memory."""
+    return on_host(torch.zeros_like(gradient) if gradient._is_zerotensor() else gradient.to_dense()).numpy()
+
+
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """As torch.compiler.disable, which would import the compiler at once."""
     return _disable_dynamo(function)

@@ -10,7 +10,7 @@ import torch
 from congru._core import PeerLost, StoreError
 from congru.rules import RowWiseAdagrad, Rule
 from congru.store import Store
-from congru.torch.copies import Copies, on_host
+from congru.torch.copies import Copies, gradient_on_host, on_host
 
 # A smaller gradient travels in less time than it takes to hand it over by itself.
 _SENT_AHEAD_FROM_FLOATS = 1 << 15
@@ -83,7 +83,7 @@ class DenseParameters:
         self._passes_to_skip[name] -= 1
         if self._passes_to_skip[name] < 0 and (gradient := self.parameters[name].grad) is not None:
             with contextlib.suppress(StoreError, PeerLost):
-                if not self._store.send_ahead(name, on_host(gradient.to_dense()).numpy()):
+                if not self._store.send_ahead(name, gradient_on_host(gradient)):
                     self._passes_to_skip[name] = 100
 
     def pull(self, everything: bool) -> None:
@@ -121,7 +121,7 @@ class DenseParameters:
         for name, value in self.parameters.items():
             if (gradient := value.grad) is not None and name in trained:
                 belongs_in_store(name, value)
-                found.append((name, None, on_host(gradient.to_dense()).numpy(force=True)))
+                found.append((name, None, gradient_on_host(gradient)))
         return found
 
     def keep_zero_gradients(self) -> None:

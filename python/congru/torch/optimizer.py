@@ -102,9 +102,6 @@ class Optimizer(torch.optim.Optimizer):
     def _open(self, seed: int | None, earlier: Replica | None = None) -> None:
         self.store = Replica(seed=seed, **self._options)  # type: ignore[arg-type]
         self.store.take(self._model, self._parameters, self._rules, self._rule is not None, earlier)
-        from torch._dynamo import config  # It takes a second, which torch.optim spends anyway.
-
-        config.nontraceable_tensor_subclasses.add(TableWeight)
         self._groups = Groups(self.store, self._rules)
         for weight in self.store.tables.values():
             weight.rows.is_shared = self._rule is None and self.store.workers > 1

@@ -10,7 +10,7 @@ import torch
 from congru.rules import Rule
 from congru.store import Array, NotLoaded, Path, Store
 from congru.torch.buffers import Buffers
-from congru.torch.copies import on_host
+from congru.torch.copies import gradient_on_host, on_host
 from congru.torch.dense import DenseParameters, Hook, refuse_shared_memory
 from congru.torch.rows import SMALL_TABLE
 from congru.torch.tables import rows_for, table_modules
@@ -177,7 +177,7 @@ class Replica(Store):
                 continue
             if weight.whole_gradient() is not None or not rows.options.is_lazy:
                 if (whole := weight.gather_gradient()) is not None:
-                    pushes.append((name, None, on_host(whole).numpy(force=True)))
+                    pushes.append((name, None, gradient_on_host(whole)))
             elif rows.gradient:
                 lookups += rows.gradient.lookups
                 if merged := rows.gradient.merged_rows():

@@ -57,7 +57,6 @@ class Rows:
         self.held: torch.Tensor | None = None  # All rows, as the script has read or edited them.
         self._copies: Copies | None = None
         self._listing: tuple[torch.Tensor, torch.Tensor] | None = None
-        self._own_references = 0
         self._is_replaced = False
         self.aliases: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -85,6 +84,7 @@ class Rows:
 
     def whole(self) -> torch.Tensor:
         self.catch_up()
+        self.is_as_started = False
         if self.held is not None:
             return self.held
         values = self.zeros()
@@ -96,11 +96,9 @@ class Rows:
         return values
 
     def _hold(self, values: torch.Tensor, pulls: bool) -> None:
-        before = _references_to(values)
         copies = Copies(self.store, {self.name: values}) if self.store else None
         if copies and pulls:
             copies.pull()
-        self._own_references = _references_to(torch.empty(1, device="cpu")) + _references_to(values) - before
         self.held, self._copies, self._is_replaced = values, copies, not pulls
 
     def replace(self, values: torch.Tensor) -> None:
@@ -134,11 +132,11 @@ class Rows:
         self._listing, self.is_as_started = None, False
         if self.held is None or self._copies is None:
             return
-        if _references_to(self.held) > self._own_references:
-            self._copies.pull()
-        else:
-            self.held = self._copies = None
-        self._is_replaced = False
+        reference, offset = weakref.ref(self.held.untyped_storage()), self.held.storage_offset()
+        self.held = self._copies = None
+        if (storage := reference()) is not None:
+            with torch.inference_mode(False):
+                self._hold(self.like().new_empty(0).set_(storage, offset, self.shape, (self.width, 1)), pulls=True)
 
     def is_edited(self) -> bool:
         return self._copies is not None and (self._is_replaced or bool(self._copies.edited()))
@@ -166,7 +164,7 @@ class Rows:
 
     def draws_on_servers(self) -> bool:
         """Otherwise the rank draws, and gets the very numbers that PyTorch would."""
-        return self.held is None and (self.count is None or not self.store or self.size > SMALL_TABLE)
+        return self.count is None or self.size > SMALL_TABLE if self.store else self.held is None
 
     def restart(self, start: Start, padding_row: int | None = None) -> None:
         self.options = dataclasses.replace(self.options, start=start, padding_row=padding_row)
@@ -227,9 +225,3 @@ def _nothing() -> None:
 @functools.cache
 def _like(shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     return torch.empty((), dtype=dtype, device=device).expand(shape)
-
-
-def _references_to(values: Any) -> int:
-    storage = values.untyped_storage()
-    count: int = torch._C._storage_Use_Count(storage._cdata)
-    return count

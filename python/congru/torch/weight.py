@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._guards import TracingContext
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
@@ -71,7 +72,7 @@ class TableTensor(torch.Tensor):
         return operation(*whole_args, **whole_kwargs)
 
     def _whole(self) -> torch.Tensor:
-        if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        if TracingContext.try_get() and not torch.compiler.is_exporting():
             from torch._dynamo.exc import Unsupported
 
             # The compiler then leaves this operation out of its graph.
