@@ -115,7 +115,7 @@ class Slurm(network.Hosts):
 
     def test_an_agent_gets_all_of_its_node_however_the_allocation_counts_tasks(self):
         report = 'echo "$(hostname): $SLURM_CPUS_ON_NODE cores, GPUs $CUDA_VISIBLE_DEVICES."'
-        program = (CONGRU, "run", "--launcher", "slurm", "--out", self.out, "--device", "cpu", "--", "sh", "-c", report)
+        program = (CONGRU, "run", "--launcher", "slurm", "--out", self.out, "--", "sh", "-c", report)
         for options in (
             "--ntasks-per-node=2 --cpus-per-task=2 --gpus-per-node=2",
             "--ntasks=4 --cpus-per-task=2 --gpus-per-task=1",
