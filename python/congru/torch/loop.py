@@ -76,7 +76,7 @@ class Loop:
         self._replica, self._pairs, self._groups, self._schedule = replica, pairs, groups, schedule
         self._has_folder = has_folder
         self._pair: tuple[int, int] | None = None
-        self._has_next = self.has_stepped = False
+        self._has_next = self._has_stepped = False
         self._settings: object = None
 
     @property
@@ -93,7 +93,7 @@ class Loop:
                 self._take_next()
                 seed = replica.core.seed()
                 while pair := self._pair:
-                    self._has_next = self.has_stepped = False
+                    self._has_next = self._has_stepped = False
                     replica.drop_gradients()
                     if self._schedule:
                         self._schedule.move_to(pair[0])
@@ -113,13 +113,14 @@ class Loop:
         self._replica.follow(everything=not (last and self._pair and self._pair[0] - last[0] in (0, 1)))
 
     def before_step(self) -> None:
-        if self.has_stepped:
+        if self._has_stepped:
             raise RuntimeError("step() was called twice for one slice; in a steps() loop, call it once for each")
+        # The body may set rates before step(), unless a scheduler that `steps` was not given may be the one to do so.
         if not any("initial_lr" in group for group in self._groups) or self._schedule:
             self._settings = settings_in(self._groups)
 
     def after_step(self) -> None:
-        self.has_stepped = True
+        self._has_stepped = True
         self._take_next() if self._is_plain else self._replica.follow_when_used(self._take_next)
 
     def _end_body(self, step: int, part: int) -> None:
@@ -130,7 +131,7 @@ class Loop:
                 f"slice {part} of step {step} has gradients, but did not end; "
                 "call optimizer.step() after backward(), or optimizer.zero_grad() to leave the slice out"
             )
-        if not self.has_stepped:
+        if not self._has_stepped:
             replica.send_edits()
         elif not self._is_plain:
             self._refuse_what_only_this_rank_would_know()

@@ -125,7 +125,6 @@ class Replica(Store):
             weight.rows.follow_store()
 
     def follow_when_used(self, action: Callable[[], None]) -> None:
-        self._traps.remove()
         self._traps.set([*self.dense.parameters.values(), *self.buffers.tensors()], action)
 
     def stop_waiting_for_use(self) -> None:
@@ -166,9 +165,9 @@ class Replica(Store):
                 f'"{edited[0]}" was edited, which would undo the updates of other slices; '
                 "train without staleness, or edit it before a barrier"
             )
-        lookups, (others, edited_buffers) = [], self.buffers.changes()
-        averaged = [name for name, _, _ in others]
-        pushes: list[tuple[str, Any, Any]] = [*others, *self.dense.gradients(trained)]
+        buffer_changes, edited_buffers = self.buffers.changes()
+        pushes: list[tuple[str, Any, Any]] = [*buffer_changes, *self.dense.gradients(trained)]
+        lookups = []
         for name, weight in self.tables.items():
             rows = weight.rows
             if rows.store is not self:
@@ -185,7 +184,7 @@ class Replica(Store):
         self.core.push_gradients(lookups, pushes)
         self._send_parameters(edited)
         self.buffers.send(edited_buffers)
-        self.buffers.mark(averaged)
+        self.buffers.mark([name for name, _, _ in buffer_changes])
 
     def drop_gradients(self) -> None:
         for value in self.dense.parameters.values():

@@ -65,10 +65,11 @@ class Rows:
         return math.prod(self.shape)
 
     def require_room(self, size: int | None = None) -> None:
+        needed = self.size if size is None else size
         if size is None and self.count is None:
             reason = "is a table for any id"
-        elif not has_room_for(self.size if size is None else size):
-            reason = f"has {4 * (size or self.size) / 2**30:.1f} GiB, which is too large for a rank"
+        elif not has_room_for(needed):
+            reason = f"has {4 * needed / 2**30:.1f} GiB, which is too large for a rank"
         else:
             return
         raise RuntimeError(
@@ -143,11 +144,10 @@ class Rows:
 
     def send_edit(self) -> None:
         """Only the rows that differ, so that slices may edit different ones."""
-        assert self.store is not None and self.held is not None
+        assert self.store is not None and self.held is not None and self._copies is not None
         values = on_host(self.held).numpy()
         ids = (values != self.store.pull(self.name)).any(1).nonzero()[0]
         self.store.core.edit(self.name, ids, values[ids])
-        assert self._copies is not None
         self._copies.mark()
         self._is_replaced = False
 
