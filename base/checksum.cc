@@ -32,4 +32,6 @@ Checksum& Checksum::add(const File& file) {
 
 std::string Checksum::digest() const { return fmt::format("{:016x}", XXH3_64bits_digest(state_.get())); }
 
+std::uint64_t hash_of(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
 }  // namespace congru

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -24,5 +25,8 @@ class Checksum {
  private:
   std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
 };
+
+// The same of one run of bytes, as a number.
+std::uint64_t hash_of(std::span<const std::byte> bytes);
 
 }  // namespace congru

@@ -43,6 +43,7 @@ std::optional<Index> Console::width() const {
 }
 
 void Console::show_status(std::string_view status) {
+  if (status.empty()) return clear_status();
   if (const auto columns = width()) {
     put(fmt::format("\r{}\x1b[K", status.substr(0, *columns - 1)));
     status_shown_ = true;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <new>
 #include <stdexcept>
 #include <utility>
 
@@ -26,6 +27,25 @@ class PlacementError : public Error {
  public:
   using Error::Error;
 };
+
+// It has no advice, which depends on the kind of job.
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(const std::string& need) : message_("out of memory: " + need) {}
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;
+};
+
+// What to tell the user of a failed allocation.
+inline std::string explain(const std::bad_alloc& error, bool is_users_program) {
+  return fmt::format(
+      "{}; {}", dynamic_cast<const OutOfMemory*>(&error) != nullptr ? error.what() : "out of memory",
+      is_users_program ? "give tables for any id a max_rows, declare smaller parameters, or run the "
+                         "program with `congru run` and servers on more hosts"
+                       : "lower train.batch, train.length or the model's widths, and use another --out");
+}
 
 // For what only a bug in Congru can break. It throws, so that the user gets a message and not an abort.
 inline void expect(bool holds, const char* what) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,6 +49,7 @@ std::optional<ino_t> inode_of(const Path& path) {
 File File::open(const Path& path) { return {path, O_RDONLY, "open"}; }
 File File::create(const Path& path) { return {path, O_WRONLY | O_CREAT | O_TRUNC, "create"}; }
 File File::append(const Path& path) { return {path, O_WRONLY | O_CREAT | O_APPEND, "write"}; }
+File File::update(const Path& path) { return {path, O_RDWR | O_CREAT, "write"}; }
 
 File::File(Path path, int flags, const char* verb)
     : path_(std::move(path)), flags_(flags), descriptor_(open_descriptor(path_, flags)) {
@@ -115,14 +117,30 @@ void File::close() {
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) fail("write");
 }
 
-File::Lock File::lock() {
-  constexpr double kWaitSeconds = 1;
-  for (const Stopwatch watch; watch.seconds() < kWaitSeconds;) {
-    if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return Lock::kTaken;
-    if (errno != EWOULDBLOCK) return Lock::kUnsupported;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+File::Lock File::try_lock(int kind) {
+  if (::flock(descriptor_, kind | LOCK_NB) == 0) return Lock::kTaken;
+  return errno == EWOULDBLOCK ? Lock::kHeldElsewhere : Lock::kUnsupported;
+}
+
+File::Lock File::lock(double wait_seconds) {
+  for (const Stopwatch watch;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    const Lock lock = try_lock(LOCK_EX);
+    if (lock != Lock::kHeldElsewhere || watch.seconds() >= wait_seconds) return lock;
   }
-  return Lock::kHeldElsewhere;
+}
+
+File::Lock File::lock_for_reading() { return try_lock(LOCK_SH); }
+
+// A mapping keeps the file open too, and can be kept from children.
+HeldFile::HeldFile(File file)
+    : file_(std::move(file)),
+      owner_(::getpid()),
+      mapping_(::mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file_.descriptor(), 0)) {
+  if (mapping_ != MAP_FAILED && ::madvise(mapping_, 1, MADV_DONTFORK) == 0) file_.close();
+}
+
+HeldFile::~HeldFile() {
+  if (mapping_ != MAP_FAILED && ::getpid() == owner_) ::munmap(mapping_, 1);
 }
 
 std::string read_file(const Path& path) {

@@ -20,6 +20,8 @@ class File {
   static File open(const Path& path);
   static File create(const Path& path);
   static File append(const Path& path);
+  // For reading and writing. It is made if it is missing.
+  static File update(const Path& path);
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
@@ -39,15 +41,32 @@ class File {
   // For as long as the file is open. It waits a moment, since a process that was just killed may still hold
   // it.
   enum class Lock : std::uint8_t { kTaken, kHeldElsewhere, kUnsupported };
-  Lock lock();
+  Lock lock(double wait_seconds = 1);
+  // Others may have the same kind of lock. It does not wait.
+  Lock lock_for_reading();
 
  private:
   File(Path path, int flags, const char* verb);
   [[noreturn]] void fail(const char* verb) const;
+  Lock try_lock(int kind);
 
   Path path_;
   int flags_;
   int descriptor_;
+};
+
+// Keeps a readable file open, and so keeps its lock. Unlike a descriptor, this does not pass to a forked
+// child.
+class HeldFile {
+ public:
+  explicit HeldFile(File file);
+  HeldFile(const HeldFile&) = delete;
+  ~HeldFile();
+
+ private:
+  File file_;
+  int owner_;
+  void* mapping_;
 };
 
 // On NFS, another host has removed or replaced a file that this one had open.

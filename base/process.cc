@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <system_error>
@@ -99,6 +100,13 @@ std::string describe_end(int status) {
   if (status == kUnknownStatus) return "it ended, but the system kept no record of how";
   if (!WIFSIGNALED(status)) return fmt::format("it exited with status {}", WEXITSTATUS(status));
   return fmt::format("it was killed by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)));
+}
+
+void fail_at_exit() {
+  std::atexit([] {
+    std::fflush(nullptr);
+    std::_Exit(1);
+  });
 }
 
 Path own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }

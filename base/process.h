@@ -52,6 +52,9 @@ std::string describe_end(int status);
 // As exec wants them.
 std::vector<char*> pointers_to(std::vector<std::string>& texts);
 
+// For a failure that can no longer be thrown: the process's exit status is going to be 1.
+void fail_at_exit();
+
 Path own_program();
 // The variable's value, or an empty text.
 std::string environment(const char* name);

@@ -88,7 +88,7 @@ build_targets() {
 
 # Makes build/torch, a Python of the build's version with PyTorch and what else the package's tests use.
 install_torch() {
-  local packages=(torch numpy safetensors pandas onnx onnxruntime onnxscript lightning)
+  local packages=(torch numpy safetensors pandas pyarrow onnx onnxruntime onnxscript lightning)
   [[ $(cat "$build/torch/complete" 2>/dev/null) == "${packages[*]}" ]] && return
   say "Installing PyTorch into $build/torch"
   rm -rf "$build/torch"

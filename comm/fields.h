@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cereal/types/map.hpp>
 #include <cereal/types/optional.hpp>
 #include <cereal/types/string.hpp>
 #include <cereal/types/variant.hpp>
@@ -11,7 +12,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 15;
+constexpr std::uint32_t kProtocolVersion = 16;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -145,7 +146,7 @@ void serialize(FrameArchive auto& archive, Computed& computed) {
   archive(computed.slice, computed.score.loss, computed.score.tokens, computed.score.tallies,
           computed.score.mistakes, computed.cost.seconds, computed.cost.pull_seconds, computed.cost.bytes,
           computed.attempt, computed.new_rate, computed.weight, computed.groups,
-          Differences{computed.left_out}, Differences{computed.edited});
+          Differences{computed.left_out}, Differences{computed.edited}, computed.log);
 }
 void serialize(FrameArchive auto& archive, PieceValues& part) {
   archive(part.piece, part.values, UpTo{part.timing, PieceValues::kAsSentAhead});
@@ -171,9 +172,13 @@ void serialize(FrameArchive auto& archive, Push& push) {
 void serialize(FrameArchive auto& archive, ExactSum& sum) {
   archive(cereal::binary_data(sum.multiples.data(), sizeof sum.multiples), sum.not_finite);
 }
+void serialize(FrameArchive auto& archive, TableSize& size) {
+  archive(size.table, size.rows, size.evictions);
+}
+void serialize(FrameArchive auto& archive, CheckFolder& check) { archive(check.file, check.problem); }
 void serialize(FrameArchive auto& archive, Summed& summed) {
   archive(summed.step, summed.squares, summed.sum_seconds, summed.update_seconds, summed.slice,
-          summed.attempts);
+          summed.attempts, summed.tables);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
   archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update, apply.unclipped_scale, apply.groups,
@@ -187,7 +192,7 @@ void serialize(FrameArchive auto& archive, Saved& saved) {
 void serialize(FrameArchive auto& archive, Slicing& slicing) {
   archive(slicing.steps_done, slicing.slices, slicing.bound, slicing.attempt);
 }
-void serialize(FrameArchive auto& archive, Flush& flush) { archive(flush.next); }
+void serialize(FrameArchive auto& archive, Flush& flush) { archive(flush.next, flush.tables); }
 void serialize(FrameArchive auto& archive, Span& span) {
   archive(UpTo{span.activity, Activity::kUpdate}, span.begin, span.end);
 }
@@ -195,7 +200,7 @@ void serialize(FrameArchive auto& archive, Timeline& timeline) {
   archive(timeline.sent_at, timeline.peak_bytes, timeline.spans);
 }
 void serialize(FrameArchive auto& archive, Declare& declare) {
-  archive(declare.model_info, declare.train, declare.for_loop, declare.follows_seed);
+  archive(declare.model_info, declare.train, declare.follows_seed, declare.chooses_seed);
 }
 void serialize(FrameArchive auto& archive, Edit& edit) { archive(edit.step, edit.slice, edit.attempt); }
 void serialize(FrameArchive auto& archive, Redraw& redraw) {
@@ -207,17 +212,20 @@ void serialize(FrameArchive auto& archive, Assign& assign) {
 }
 void serialize(FrameArchive auto& archive, EndSlice& end) { archive(end.step, end.slice, end.attempt); }
 void serialize(FrameArchive auto& archive, LoopSpec& loop) {
-  archive(loop.steps, loop.slices, loop.checkpoint_steps, loop.checkpoint_seconds);
+  archive(loop.steps, loop.slices, loop.checkpoint_steps, loop.checkpoint_seconds, loop.from_here,
+          loop.saves_first, loop.keeps_slices);
 }
 void serialize(FrameArchive auto& archive, Call& call) {
-  archive(UpTo{call.kind, Call::kFinish}, call.path, call.number, call.loop, call.new_rate,
-          call.steps_ignored, call.strict, call.redraw, call.updates, call.follows_edits);
+  archive(UpTo{call.kind, Call::kFinish}, call.path, call.number, call.where, call.steps_done, call.edited_in,
+          call.failure, call.value, call.settings_are_own, call.data, call.figures, call.loop, call.new_rate,
+          call.strict, call.redraw, call.updates);
 }
 void serialize(FrameArchive auto& archive, Reply& reply) {
-  archive(reply.refusal, reply.steps_done, reply.attempt, reply.collective_calls, reply.slices,
-          reply.uncounted, reply.updates, reply.changed, reply.misfits);
+  archive(reply.refusal, reply.steps_done, reply.attempt, reply.catching_up, reply.uncounted, reply.value,
+          reply.parts, reply.first_step, reply.slices, reply.is_over, reply.updates, reply.changed,
+          reply.misfits);
 }
-void serialize(FrameArchive auto& archive, LoopOver& over) { archive(over.state, over.store_is_ahead); }
+void serialize(FrameArchive auto& archive, LoopOver& over) { archive(over.state); }
 void serialize(FrameArchive auto& archive, Envelope& envelope) {
   archive(envelope.run, envelope.from, envelope.to, envelope.sequence, envelope.generation, envelope.progress,
           envelope.message);

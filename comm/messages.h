@@ -78,6 +78,7 @@ struct Computed {
   std::vector<ParameterGroup> groups;  // From a user's program too.
   std::vector<ParameterId> left_out;   // Those that it has pushed nothing for.
   std::vector<ParameterId> edited;
+  NamedNumbers log;
 };
 
 // Between a worker and a server.
@@ -174,6 +175,7 @@ struct Summed {
   // The sum of those of its slices, which tells an outdated report from a current one. A shard that gets no
   // pushes hears of none.
   std::optional<Index> attempts = 0;
+  std::vector<TableSize> tables;  // Before this step's update.
 };
 struct Apply {
   Index step = 0;
@@ -212,6 +214,7 @@ struct Slicing {
 // The shard sends this back once it has acted on all earlier messages.
 struct Flush {
   std::optional<Slicing> next;
+  std::vector<TableSize> tables;  // On the way back.
 };
 
 using Message =
@@ -219,7 +222,7 @@ using Message =
                  Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Declare, Call, Probe,
                  // The rest hold for one generation only.
                  Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, EndSlice, Summed, Apply,
-                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver, Redraw>;
+                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver, Redraw, CheckFolder>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

@@ -141,7 +141,8 @@ void check(const Slicing& slicing) {
 
 void check(const Call& call) {
   check(call.loop.steps, 0, kMostCount, "a step");
-  check(call.steps_ignored, 0, kMostCount, "a number of steps");
+  check(call.steps_done, 0, kMostCount, "a number of steps");
+  check(call.number, 0, kMostCount, "a number of calls");
   check(call.loop.slices, 0, kWidest, "a number of slices");
   check(call.loop.checkpoint_steps, 0, kMostCount, "a number of steps");
   check(call.new_rate.value_or(0), 0, 1e38, "a rate");

@@ -63,9 +63,9 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   Signals signals(command == "train" || command == "bench" || command == "run" || command == "join");
   if (command == "train" || command == "run") {
     const auto schedule = [&] {
-      return command == "train"
-                 ? train_command(options.files, overrides, options.out, options.trace, signals)
-                 : run_command(options.files, overrides, options.out, options.program, signals);
+      return command == "train" ? train_command(options.files, overrides, options.out, options.trace, signals)
+                                : run_command(options.files, overrides, options.out, options.trace,
+                                              options.program, signals);
     };
     return options.in_deployment == 0
                ? schedule()

@@ -34,9 +34,8 @@ int main(int argc, char** argv) {
     return fail(error.what(), 2);
   } catch (const congru::PlacementError& error) {
     return fail(error.what(), 3);
-  } catch (const std::bad_alloc&) {
-    return fail("out of memory; lower train.batch, train.length or the model's widths, and use another --out",
-                1);
+  } catch (const std::bad_alloc& error) {
+    return fail(congru::explain(error, false).c_str(), 1);
   } catch (const std::exception& error) {
     return fail(error.what(), 1);
   }

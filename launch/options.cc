@@ -81,6 +81,13 @@ void add_job(CLI::App& command, Options& options) {
   add_cluster_flags(command, options);
 }
 
+void add_trace(CLI::App& command, Options& options) {
+  command
+      .add_option("--trace", options.trace,
+                  "Write a timeline of what each process does, to view at ui.perfetto.dev")
+      ->type_name("FILE");
+}
+
 void add_train(CLI::App& app, Options& options) {
   CLI::App& train =
       *app.add_subcommand("train", "Train a model on your data, or resume training that was stopped");
@@ -89,10 +96,7 @@ void add_train(CLI::App& app, Options& options) {
                   "The run folder, for the model, checkpoints and logs (default: runs/NAME, named after the "
                   "first file)")
       ->type_name("DIR");
-  train
-      .add_option("--trace", options.trace,
-                  "Write a timeline of what each process does, to view at ui.perfetto.dev")
-      ->type_name("FILE");
+  add_trace(train, options);
   add_job(train, options);
   add_examples(train,
                {"congru train book.txt", "congru train reviews.csv --kind classifier --set train.epochs=3"},
@@ -174,9 +178,11 @@ void add_run(CLI::App& app, Options& options) {
       "run", "Train with your own PyTorch or C++ program, using Congru's parameter servers");
   run.add_option("FILE", options.files, "Job files (.toml) with the cluster's settings");
   run.add_option("--out", options.out,
-                 "A folder for the logs, which all machines must share (default: runs/PROGRAM; on one "
+                 "A folder for the logs and the metrics, which all machines must share (default: "
+                 "runs/PROGRAM; on one "
                  "machine, temporary)")
       ->type_name("DIR");
+  add_trace(run, options);
   add_cluster_flags(run, options);
   add_examples(run,
                {"congru run --workers 2 -- python train.py",

@@ -1,5 +1,7 @@
 #include "library/caught_signals.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -10,6 +12,7 @@ namespace congru {
 namespace {
 
 struct Noted {
+  std::atomic<pid_t> owner = 0;
   std::atomic<int> number = 0;
   std::atomic<double> at = 0;  // In seconds.
 };
@@ -23,9 +26,11 @@ Noted& noted() {
 void note_signal(int number) {
   const double now =
       std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-  if (int none = 0; noted().number.compare_exchange_strong(none, number)) {
+  // A forked child has the handler too, but nothing to save.
+  const bool is_owner = ::getpid() == noted().owner;
+  if (int none = 0; is_owner && noted().number.compare_exchange_strong(none, number)) {
     noted().at = now;
-  } else if (number != SIGHUP && noted().at > 0 && now - noted().at > kSameOrderSeconds) {
+  } else if (!is_owner || (number != SIGHUP && noted().at > 0 && now - noted().at > kSameOrderSeconds)) {
     std::signal(number, SIG_DFL);
     std::raise(number);
   }
@@ -43,6 +48,7 @@ CaughtSignals::CaughtSignals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     if (handler_of(number) != SIG_DFL) continue;
     if (caught_.empty()) {
+      noted().owner = ::getpid();
       noted().number = 0;
       noted().at = 0;
     }

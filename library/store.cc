@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/wording.h"
 #include "library/store_state.h"
 #include "runtime/rank_process.h"
 
@@ -11,7 +12,17 @@ namespace {
 // As every host must name it.
 std::string absolute_folder(const std::filesystem::path& folder) {
   require(!folder.empty(), "the folder's name is empty");
+  const std::string& name = folder.native();
+  require(name.find("://") == std::string::npos,
+          "a folder must be a path, and this one is a URL ({}://); name a local or mounted folder",
+          name.substr(0, name.find("://")));
   return (std::filesystem::absolute(folder) / "").lexically_normal().parent_path();
+}
+
+std::string checked_size(std::string bytes, Index most, const char* what, const char* fix) {
+  require(std::ssize(bytes) <= most, "{} has {}, and may have {}; {}", what, in_units(std::ssize(bytes)),
+          in_units(most), fix);
+  return bytes;
 }
 
 }  // namespace
@@ -98,7 +109,7 @@ void Store::set_updates(const std::vector<std::pair<std::string, std::int64_t>>&
     all.resize(std::max(std::ssize(all), id + 1), -1);
     all[id] = count;
   }
-  state_->run([&](StoreClient& client) { client.set_updates(all); });
+  state_->run_at("", [&](StoreClient& client) { client.set_updates(all); });
 }
 
 void Store::pull(std::string_view name, Buffer out) { pull_all({{name, std::nullopt, out}}); }
@@ -114,8 +125,12 @@ Store::Pending Store::pull_async(std::string_view name, Rows rows, Buffer out) {
 std::int64_t Store::row_count(std::string_view name) { return state_->list(name, false).first; }
 std::vector<std::int64_t> Store::ids(std::string_view name) { return state_->list(name, true).second; }
 
-void Store::assign(std::string_view name, Values whole) { state_->assign(name, std::nullopt, whole); }
-void Store::assign(std::string_view name, Rows rows, Values values) { state_->assign(name, rows, values); }
+void Store::assign(std::string_view name, Values whole, const Place& place) {
+  state_->assign(name, std::nullopt, whole, place);
+}
+void Store::assign(std::string_view name, Rows rows, Values values, const Place& place) {
+  state_->assign(name, rows, values, place);
+}
 
 void Store::push(std::string_view name, Values whole) { push_all(name, {{whole, std::nullopt}}); }
 void Store::push(std::string_view name, Rows rows, Values values) { push_all(name, {{values, rows}}); }
@@ -159,31 +174,104 @@ bool Store::catching_up() {
   return behind;
 }
 
-void Store::barrier() {
-  state_->run([](StoreClient& client) { client.barrier(); });
+void Store::log(Figures figures) {
+  // The step that follows reports any failure.
+  std::ignore = state_->enqueue([figures = std::move(figures)](StoreClient& client) { client.log(figures); });
+}
+
+void Store::set_settings(std::string_view text, bool is_own) {
+  state_->run([&](StoreClient& client) { client.set_settings(std::string(text), is_own); });
+}
+
+std::string Store::settings() {
+  std::string text;
+  state_->run([&](StoreClient& client) { text = client.settings(); });
+  return text;
+}
+
+void Store::barrier(const Place& place) {
+  state_->run_at(place.words, [](StoreClient& client) { client.barrier(); });
+}
+
+std::string Store::once(const std::function<std::string()>& function, const Place& place) {
+  return find_value(
+      true, [] { return ""; }, [&](const auto& /*parts*/) { return Result{function()}; }, {}, place);
+}
+
+std::string Store::evaluate(const std::function<std::string()>& part,
+                            const std::function<Result(std::vector<std::string>)>& reduce,
+                            const DataFacts& data, const Place& place) {
+  return find_value(false, part, reduce, data, place);
+}
+
+// The functions run on the caller's thread, so that they may use the store.
+std::string Store::find_value(bool is_once, const std::function<std::string()>& part,
+                              const std::function<Result(std::vector<std::string>)>& reduce,
+                              const DataFacts& data, const Place& place) {
+  constexpr Index kLargestValue = 64 << 20;
+  constexpr Index kLargestParts = 1 << 30;
+  Reply reply;
+  bool has_begun = false;
+  const auto give_up = [&](std::string reason) {
+    if (has_begun) state_->give_up(reason.empty() ? "an exception" : std::move(reason));
+  };
+  try {
+    state_->run_at(place.words, [&](StoreClient& client) {
+      reply.value = client.ask_for_value(is_once ? Call::kOnce : Call::kEvaluate, data);
+      has_begun = true;
+    });
+    if (reply.value) return std::move(*reply.value);
+    std::string own = checked_size(part(), kLargestParts / workers(), "this rank's part of the results",
+                                   "let the function return less, such as sums or a histogram");
+    state_->run([&](StoreClient& client) { reply = client.give_part(std::move(own)); });
+    if (reply.value) return std::move(*reply.value);
+    Result result = reduce(std::move(reply.parts));
+    own = checked_size(std::move(result.value), kLargestValue, "the value, which every checkpoint will hold,",
+                       "write it to a file, and return the file's name");
+    state_->run(
+        [&](StoreClient& client) { own = client.give_value(std::move(own), std::move(result.figures)); });
+    return own;
+  } catch (const std::exception& error) {
+    give_up(error.what());
+    throw;
+  } catch (...) {
+    give_up("");
+    throw;
+  }
 }
 
 void Store::save(const std::filesystem::path& folder) {
-  state_->run([path = absolute_folder(folder)](StoreClient& client) { client.save(path); });
+  state_->run_at("", [path = absolute_folder(folder)](StoreClient& client) { client.save(path); });
 }
 
-NotLoaded Store::load(const std::filesystem::path& folder, bool strict) {
+NotLoaded Store::load(const std::filesystem::path& folder, bool strict, const Place& place) {
   Misfits misfits;
-  state_->run(
-      [&, path = absolute_folder(folder)](StoreClient& client) { misfits = client.load(path, strict); });
+  state_->run_at(place.words, [&, path = absolute_folder(folder)](StoreClient& client) {
+    misfits = client.load(path, strict);
+  });
   return {std::move(misfits.missing), std::move(misfits.unexpected)};
 }
 
-Store::Loop Store::steps(std::int64_t count, const LoopOptions& options) {
+Store::Loop Store::steps(std::int64_t count, const LoopOptions& options, const Place& place) {
   const LoopSpec spec = checked_loop(count, options);
   const std::string folder = options.folder.empty() ? "" : absolute_folder(options.folder);
-  Index slices = 0;
-  state_->run([&](StoreClient& client) { slices = client.enter_loop(spec, folder); }, true);
-  return {state_.get(), slices};
+  std::optional<StoreClient::EnteredLoop> entered;
+  try {
+    state_->run_at(place.words,
+                   [&](StoreClient& client) { entered = client.enter_loop(spec, folder, options.data); });
+  } catch (...) {
+    // StoreOptions::on_wait has thrown.
+    if (entered) state_->abandon_loop(false);
+    throw;
+  }
+  return {state_.get(), entered.value().first_step, entered.value().slices};
 }
 
-Store::Loop::Loop(State* state, std::int64_t slices)
-    : state_(state), slices_(slices), exceptions_at_start_(std::uncaught_exceptions()) {}
+Store::Loop::Loop(State* state, std::int64_t first_step, std::int64_t slices)
+    : state_(state),
+      first_step_(first_step),
+      slices_(slices),
+      exceptions_at_start_(std::uncaught_exceptions()) {}
 
 // An exception may go on to end the rank. Then the loop must not look as if the rank had chosen to leave it.
 Store::Loop::~Loop() {
@@ -195,11 +283,14 @@ void Store::Loop::leave_later() {
 }
 
 std::optional<Store::Work> Store::Loop::next() {
-  std::optional<Slice> slice;
-  if (state_ != nullptr) state_->run([&](StoreClient& client) { slice = client.next_slice(); });
-  if (slice) return Work{slice->step - 1, slice->index};
-  state_ = nullptr;
-  return std::nullopt;
+  std::optional<Compute> work;
+  if (state_ != nullptr) state_->run([&](StoreClient& client) { work = client.next_slice(); });
+  if (!work) {
+    state_ = nullptr;
+    return std::nullopt;
+  }
+  own_slices_ = {work->run.first, work->run.count};
+  return Work{work->slice.step - 1, work->slice.index};
 }
 
 }  // namespace congru

@@ -96,7 +96,13 @@ LoopSpec checked_loop(std::int64_t steps, const LoopOptions& options) {
           options.checkpoint_seconds);
   require(options.checkpoint_steps == 0 || !options.folder.empty(),
           "checkpoint_steps is set, but there is no folder for the checkpoints; set `folder` too");
-  return {steps, options.slices, options.checkpoint_steps, options.checkpoint_seconds};
+  return {steps,
+          options.slices,
+          options.checkpoint_steps,
+          options.checkpoint_seconds,
+          options.from_here,
+          options.saves_first && !options.folder.empty(),
+          options.keeps_slices};
 }
 
 Declarations::Declarations(const StoreOptions& options) {
@@ -122,6 +128,7 @@ Declarations::Declarations(const StoreOptions& options) {
                     .seed = options.seed,
                     .staleness = options.staleness};
   declare_.follows_seed = options.follows_seed;
+  declare_.chooses_seed = options.chooses_seed;
 }
 
 void Declarations::add(ParameterSpec spec,

@@ -29,12 +29,11 @@ StoreClient::StoreClient(StoreConnection& connection, const Declare& declare, co
   wait_until([&] { return reply_.has_value(); });
   const Reply reply = std::exchange(reply_, std::nullopt).value();
   if (!reply.refusal.empty()) throw UsageError("{}", reply.refusal);
-  calls_to_catch_up_ = reply.collective_calls;
+  catching_up_ = reply.catching_up;
   wait_until([&] { return parameters_.has_value(); });
-  if (!repeats_calls()) {
-    for (const auto& [parameter, given] : values) parameters_->assign(parameter, given);
-    // A link keeps its order, so the answers show that the values have arrived.
-    await_own_steps();
+  for (const auto& [parameter, given] : catching_up_ ? StartingValues{} : values) {
+    parameters_->assign(parameter, given);
+    note_edit(parameter);
   }
   barrier();
 }
@@ -56,7 +55,7 @@ void StoreClient::handle(Incoming incoming) {
 
 // After the first, the servers have loaded a save: one that was asked for, or in a rollback.
 void StoreClient::on(Start start) {
-  if (parameters_ && phase_ == Phase::kOwnSlice && !loading_ && !repeats_calls() &&
+  if (parameters_ && phase_ == Phase::kOwnSlice && !loading_ && !catching_up_ &&
       (stepped_outside_loop_ || parameters_->has_pushes())) {
     const Failed failed{
         "a server was lost during a step outside Store::steps, and such a step cannot be repeated; train "
@@ -79,13 +78,13 @@ void StoreClient::on(Start start) {
 
 Slice StoreClient::slice_to_pull() const {
   if (phase_ == Phase::kComputing) return slice_.value().slice;
-  if (phase_ == Phase::kOwnSlice && !repeats_calls())
-    return {Split::kTrain, steps_done_ + 1, connection_.rank};
+  if (!in_loop() && !catching_up_) return {Split::kTrain, steps_done_ + 1, connection_.rank};
   return {Split::kTrain, kAnyStep};
 }
 
 void StoreClient::request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing,
                           int slot) {
+  const Stopwatch watch;
   for (bool arrived = false; !arrived;) {
     const Index generation = generation_;
     parameters_->remote().request(slice_to_pull(), lookups, dense, listing, slot);
@@ -99,6 +98,7 @@ void StoreClient::request(std::span<const Lookup> lookups, bool dense, std::opti
     phase_ = Phase::kOutdated;
   }
   step_is_open_ = true;
+  pull_seconds_ += watch.seconds();
 }
 
 void StoreClient::pull(std::span<const Wanted> wanted) {
@@ -163,26 +163,33 @@ void StoreClient::pull_alone(const Wanted& wanted) {
   }
 }
 
+void StoreClient::require_slice(const char* call) const {
+  if (phase_ == Phase::kFindingValue)
+    throw UsageError(
+        "{} was called inside once() or evaluate(), which not every rank runs; train outside them", call);
+  if (phase_ == Phase::kBetweenSlices || phase_ == Phase::kInPastLoop)
+    throw UsageError(
+        "{} was called while this rank has no slice in progress; in a steps() loop, push, and then call "
+        "step() once "
+        "for each slice",
+        call);
+}
+
 void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const float* values) {
   close_abandoned_loop();
-  if (phase_ == Phase::kBetweenSlices)
-    throw UsageError(
-        "push was called while this rank has no slice in progress; in a steps() loop, push before the step() "
-        "that ends the slice");
+  require_slice("push");
   parameters_->add(parameter, rows, values);
 }
 
 void StoreClient::edit(ParameterId parameter, std::optional<Ids> rows, const float* values, int slot) {
   close_abandoned_loop();
-  if (phase_ == Phase::kBetweenSlices)
-    throw UsageError(
-        "edit was called while this rank has no slice in progress; in a steps() loop, call it before step()");
+  if (phase_ != Phase::kFindingValue) require_slice("edit");
   if (phase_ == Phase::kOutdated || catching_up()) return;
   const Slice slice = slice_to_pull();
   const Assign like{
       .slot = slot,
       .edit = Edit{slice.step, slice.index, slice_ ? std::optional(slice_->attempt) : std::nullopt}};
-  edited_.push_back(parameter);
+  note_edit(parameter);
   const ParameterSpec& spec = parameters_->layout().parameter(parameter);
   if (!spec.by_rows())
     return parameters_->assign(
@@ -192,10 +199,16 @@ void StoreClient::edit(ParameterId parameter, std::optional<Ids> rows, const flo
   parameters_->assign_rows(parameter, rows.value_or(every_row_), values, like);
 }
 
+void StoreClient::note_edit(ParameterId parameter) {
+  edited_.push_back(parameter);
+  edited_in_ = edited_in_.value_or(generation_);
+}
+
 // A link keeps its order, so the answers show that they have arrived.
 void StoreClient::await_edits(Call& call) {
-  call.follows_edits = !std::exchange(edited_, {}).empty();
-  if (call.follows_edits) request({}, false);
+  edited_.clear();
+  call.edited_in = std::exchange(edited_in_, std::nullopt);
+  if (call.edited_in) request({}, false);
 }
 
 Reply StoreClient::count_updates() {
@@ -220,7 +233,7 @@ Index StoreClient::steps_done() {
 
 bool StoreClient::catching_up() {
   close_abandoned_loop();
-  return phase_ == Phase::kOwnSlice && (repeats_calls() || store_is_ahead_);
+  return catching_up_;
 }
 
 void StoreClient::await_own_steps() {
@@ -236,20 +249,21 @@ Computed StoreClient::send_pushes(Share share) {
   if (std::ssize(report.left_out) < parameters_->layout().parameter_count()) report.groups = groups_;
   parameters_->send_pushes(static_cast<float>(share.weight.value_or(1)));
   report.edited = std::exchange(edited_, {});
+  edited_in_.reset();
+  report.log = std::exchange(log_, {});
+  const double pull_seconds = std::exchange(pull_seconds_, 0);
+  report.cost = {std::max(0.0, std::exchange(since_slice_began_, {}).seconds() - pull_seconds), pull_seconds};
   return report;
 }
 
 void StoreClient::step(Share share) {
   close_abandoned_loop();
-  if (phase_ == Phase::kBetweenSlices)
-    throw UsageError(
-        "step() was called while this rank has no slice in progress; in a steps() loop, call step() once for "
-        "each slice");
+  require_slice("step()");
   if (phase_ != Phase::kOwnSlice) return end_slice(share);
   const std::optional<double> new_rate = std::exchange(new_rate_, std::nullopt);
-  if (repeats_calls()) return parameters_->drop_pushes();
-  if (store_is_ahead_) {
-    if (steps_ignored_++ == 0)
+  if (catching_up_) {
+    ++steps_done_;
+    if (!std::exchange(has_ignored_steps_, true))
       fmt::print(stderr,
                  "step() does nothing here, since the run has resumed from a later place in the program\n");
     return parameters_->drop_pushes();
@@ -278,17 +292,20 @@ void StoreClient::end_slice(Share share) {
   }
   slice_.reset();
   new_rate_.reset();
+  log_.clear();
   phase_ = Phase::kBetweenSlices;
   forget_pulls();
 }
 
-Reply StoreClient::call(const Call& call) {
-  connection_.network().send(kScheduler, call);
+Reply StoreClient::call(Call call) {
+  // Even a refused one may have had this rank skip steps.
+  const bool moves_on = call.collective() || call.kind == Call::kGivePart || call.kind == Call::kGiveValue;
+  connection_.network().send(kScheduler, std::move(call));
   wait_until([&] { return reply_.has_value(); });
   loading_ = false;
   Reply reply = std::exchange(reply_, std::nullopt).value();
-  // Even a refused call may have had this rank skip steps.
-  if (phase_ == Phase::kOwnSlice && call.kind != Call::kCountUpdates) adopt(reply);
+  if (reply.uncounted) --collective_calls_;
+  if (moves_on) adopt(reply);
   if (!reply.refusal.empty()) throw UsageError("{}", reply.refusal);
   return reply;
 }
@@ -296,55 +313,82 @@ Reply StoreClient::call(const Call& call) {
 void StoreClient::adopt(const Reply& reply) {
   steps_done_ = reply.steps_done;
   attempt_ = reply.attempt;
+  catching_up_ = reply.catching_up;
   forget_pulls();
 }
 
 Reply StoreClient::collective_call(Call call) {
   close_abandoned_loop();
   if (phase_ != Phase::kOwnSlice)
-    throw UsageError(
-        "assign, barrier, load and steps wait for every rank, so call them before or after a loop, not in "
-        "it");
+    throw UsageError("assign, barrier, evaluate, load, once and steps wait for every rank, so call them {}",
+                     in_loop() ? "before or after a loop, not in it" : "outside once() and evaluate()");
   // The servers must have all of its last step before they drop their sums.
-  if (call.kind != Call::kBarrier && !repeats_calls()) await_own_steps();
+  if (call.kind != Call::kBarrier && !catching_up_) await_own_steps();
   await_edits(call);
   loading_ = call.kind == Call::kLoad || call.kind == Call::kEnterLoop;
   call.number = ++collective_calls_;
-  Reply reply = this->call(call);
-  if (reply.uncounted) --collective_calls_;
+  call.where = where_;
+  call.steps_done = steps_done_;
+  Reply reply = this->call(std::move(call));
   stepped_outside_loop_ = false;
   return reply;
 }
 
 void StoreClient::save(const std::string& folder) {
   close_abandoned_loop();
-  Call order{Call::kSave, folder};
-  if (phase_ == Phase::kOwnSlice) await_edits(order);
-  if (!repeats_calls()) call(order);
+  // So its edits are carried out, at a place that the journal has.
+  if (phase_ == Phase::kOwnSlice && connection_.setup.workers == 1) barrier();
+  if (!in_loop() && edited_in_)
+    throw UsageError(
+        "the servers do not have this rank's edits yet; call barrier() on every rank, and then save");
+  if (!catching_up_) call({.kind = Call::kSave, .path = folder, .value = settings_});
 }
 
 Misfits StoreClient::load(const std::string& folder, bool strict) {
   const Reply reply = collective_call({.kind = Call::kLoad, .path = folder, .strict = strict});
-  store_is_ahead_ = false;
-  steps_ignored_ = 0;
   parameters_->drop_pushes();
   new_rate_.reset();
+  settings_ = reply.value.value_or("");
   return reply.misfits;
 }
 
 void StoreClient::assign(ParameterId parameter, Ids ids, const float* values) {
-  barrier();
-  if (connection_.rank == 0 && !catching_up()) {
+  collective_call({Call::kAssign});
+  if (connection_.rank == 0 && !catching_up_) {
     const ParameterSpec& spec = parameters_->layout().parameter(parameter);
     spec.any_id ? parameters_->assign_rows(parameter, ids, values)
                 : parameters_->assign(
                       parameter, std::make_shared<const std::vector<float>>(values, values + spec.size()));
-    edited_.push_back(parameter);
+    note_edit(parameter);
   }
   barrier();
 }
 
-Index StoreClient::enter_loop(const LoopSpec& spec, const std::string& folder) {
+std::optional<std::string> StoreClient::ask_for_value(Call::Kind kind, Description data) {
+  Reply reply = collective_call({.kind = kind, .data = std::move(data)});
+  if (!reply.value) phase_ = Phase::kFindingValue;
+  return std::move(reply.value);
+}
+
+Reply StoreClient::give(Call call) {
+  await_edits(call);
+  call.number = collective_calls_;
+  phase_ = Phase::kOwnSlice;
+  Reply reply = this->call(std::move(call));
+  if (!reply.value) phase_ = Phase::kFindingValue;
+  return reply;
+}
+
+void StoreClient::give_up(std::string reason) {
+  try {
+    if (phase_ == Phase::kFindingValue) give({.kind = Call::kGivePart, .failure = std::move(reason)});
+  } catch (const UsageError&) {
+    // It is this very reason.
+  }
+}
+
+StoreClient::EnteredLoop StoreClient::enter_loop(const LoopSpec& spec, const std::string& folder,
+                                                 Description data) {
   close_abandoned_loop();
   if (phase_ == Phase::kOwnSlice && parameters_->has_pushes())
     throw UsageError(
@@ -352,18 +396,24 @@ Index StoreClient::enter_loop(const LoopSpec& spec, const std::string& folder) {
         "them into the loop");
   const Reply reply = collective_call({.kind = Call::kEnterLoop,
                                        .path = folder,
+                                       .value = settings_,
+                                       .settings_are_own = settings_are_own_,
+                                       .data = std::move(data),
                                        .loop = spec,
-                                       .new_rate = new_rate_,
-                                       .steps_ignored = steps_ignored_});
-  steps_ignored_ = 0;
+                                       .new_rate = new_rate_});
   new_rate_.reset();
-  phase_ = Phase::kBetweenSlices;
-  connection_.set_saves_on_signal(!folder.empty());
-  connection_.network().send(kScheduler, Call{.kind = Call::kTakeSlices, .number = collective_calls_});
-  return reply.slices > 0 ? reply.slices : spec.slices;
+  settings_ = reply.value.value_or("");
+  phase_ = reply.is_over ? Phase::kInPastLoop : Phase::kBetweenSlices;
+  if (!reply.is_over) {
+    connection_.set_saves_on_signal(!folder.empty());
+    connection_.network().send(kScheduler, Call{.kind = Call::kTakeSlices, .number = collective_calls_});
+  }
+  return {reply.first_step, reply.slices};
 }
 
-std::optional<Slice> StoreClient::next_slice() {
+std::optional<Compute> StoreClient::next_slice() {
+  if (phase_ == Phase::kInPastLoop) phase_ = Phase::kOwnSlice;
+  if (!in_loop()) return std::nullopt;
   if (phase_ == Phase::kComputing && parameters_->has_pushes())
     throw UsageError("slice {} of step {} has pushes, but did not end; call step() at the end of each slice",
                      slice_.value().slice.index, steps_done_);
@@ -378,13 +428,16 @@ std::optional<Slice> StoreClient::next_slice() {
   new_rate_.reset();
   steps_done_ = slice_.value().slice.step - 1;
   phase_ = Phase::kComputing;
+  since_slice_began_ = {};
+  pull_seconds_ = 0;
   parameters_->remote().begin_pushes(slice_.value());
   forget_pulls();
-  return slice_.value().slice;
+  return slice_;
 }
 
 void StoreClient::abandon_loop(bool tell_now) {
-  if (phase_ == Phase::kOwnSlice || phase_ == Phase::kLeaving) return;
+  if (phase_ == Phase::kInPastLoop) phase_ = Phase::kOwnSlice;
+  if (!in_loop() || phase_ == Phase::kLeaving) return;
   phase_ = tell_now ? Phase::kLeaving : Phase::kAbandoned;
   if (tell_now) connection_.network().send(kScheduler, Call{Call::kLeaveLoop});
 }
@@ -399,7 +452,8 @@ void StoreClient::close_abandoned_loop() {
 void StoreClient::close_loop() {
   const LoopOver over = std::exchange(loop_over_, std::nullopt).value();
   adopt(over.state);
-  store_is_ahead_ = over.store_is_ahead;
+  edited_.clear();
+  edited_in_.reset();
   parameters_->drop_pushes();
   slice_.reset();
   next_slice_.reset();

@@ -30,6 +30,20 @@ class StoreClient {
     std::optional<double> weight;
   };
 
+  struct EnteredLoop {
+    Index first_step = 0;
+    Index slices = 0;
+  };
+
+  // For the messages about the next collective call.
+  void set_place(std::string where) { where_ = std::move(where); }
+  // See Store::Settings.
+  void set_settings(std::string settings, bool are_own) {
+    settings_ = std::move(settings);
+    settings_are_own_ = are_own;
+  }
+  const std::string& settings() const { return settings_; }
+
   // Without rows, these take the whole parameter.
   void pull(std::span<const Wanted> wanted);
   void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
@@ -37,6 +51,7 @@ class StoreClient {
   // Of a table for any id. Without `with_ids`, the list is empty.
   std::pair<Index, std::vector<Index>> list(ParameterId table, bool with_ids);
   void step(Share share);
+  void log(NamedNumbers figures) { log_ = std::move(figures); }
   void set_rate(double rate) { new_rate_ = rate; }
   void set_groups(std::vector<ParameterGroup> groups) { groups_ = std::move(groups); }
   void edit(ParameterId parameter, std::optional<Ids> rows, const float* values, int slot);
@@ -59,12 +74,24 @@ class StoreClient {
   // `ids` are for a table for any id.
   void assign(ParameterId parameter, Ids ids, const float* values);
 
-  // Returns the loop's slices.
-  Index enter_loop(const LoopSpec& spec, const std::string& folder);
+  // Store::once and Store::evaluate. The first returns the value, if the journal has it. If not, the rank
+  // gives its part. For that it gets the value; or, on rank 0, all parts, from which it must give the value.
+  std::optional<std::string> ask_for_value(Call::Kind kind, Description data);
+  Reply give_part(std::string part) { return give({.kind = Call::kGivePart, .value = std::move(part)}); }
+  std::string give_value(std::string value, NamedNumbers figures) {
+    return give({.kind = Call::kGiveValue, .value = std::move(value), .figures = std::move(figures)})
+        .value.value();
+  }
+  // In place of either.
+  void give_up(std::string reason);
+
+  EnteredLoop enter_loop(const LoopSpec& spec, const std::string& folder, Description data = {});
   // Nothing once the loop is over. Its step counts from 1.
-  std::optional<Slice> next_slice();
+  std::optional<Compute> next_slice();
   // The rank asks for no more slices. The scheduler hears that now, or else before the rank's next call.
   void abandon_loop(bool tell_now);
+
+  bool in_loop() const { return phase_ > Phase::kFindingValue; }
 
   // Between calls: takes the messages that have come.
   void take_messages();
@@ -72,6 +99,8 @@ class StoreClient {
  private:
   enum class Phase {
     kOwnSlice,       // Outside a loop, where the rank is one slice of every step.
+    kFindingValue,   // In the function of once() or evaluate().
+    kInPastLoop,     // In a loop that has nothing left to do.
     kBetweenSlices,  // In a loop, as are all below.
     kComputing,
     kOutdated,  // Its slice no longer counts. Pulls get any weights, and pushes are dropped.
@@ -83,7 +112,9 @@ class StoreClient {
   void on(Start start);
   template <class Condition>
   void wait_until(const Condition& holds);
-  Reply call(const Call& call);
+  Reply call(Call call);
+  Reply give(Call call);
+  void require_slice(const char* call) const;
   Reply collective_call(Call call);
   void adopt(const Reply& reply);
   void close_abandoned_loop();
@@ -94,6 +125,7 @@ class StoreClient {
   void begin_own_slice();
   // Returns the slice's report, but for which slice it is.
   Computed send_pushes(Share share);
+  void note_edit(ParameterId parameter);
   // Before a call whose answer must come after them.
   void await_edits(Call& call);
   Slice slice_to_pull() const;
@@ -103,8 +135,6 @@ class StoreClient {
     step_is_open_ = false;
     dense_slot_.reset();
   }
-  // It was started again, and has yet to reach the place where the others are.
-  bool repeats_calls() const { return collective_calls_ < calls_to_catch_up_; }
 
   StoreConnection& connection_;
   std::optional<RankParameters> parameters_;
@@ -124,12 +154,18 @@ class StoreClient {
   std::optional<double> new_rate_;
   std::vector<ParameterGroup> groups_;
   Index collective_calls_ = 0;
-  Index calls_to_catch_up_ = 0;
-  bool store_is_ahead_ = false;  // See LoopOver.
-  Index steps_ignored_ = 0;
+  bool catching_up_ = false;
+  bool has_ignored_steps_ = false;
+  std::string where_;
+  std::string settings_;
+  bool settings_are_own_ = false;
+  NamedNumbers log_;
+  Stopwatch since_slice_began_;
+  double pull_seconds_ = 0;            // Since then.
   bool step_is_open_ = false;          // A pull for this step has been answered.
   std::optional<int> dense_slot_;      // That was pulled for this step.
   std::vector<ParameterId> edited_;    // Since its last step or call.
+  std::optional<Index> edited_in_;     // See Call.
   bool stepped_outside_loop_ = false;  // Since the last collective call.
   bool loading_ = false;               // Its present call may have the servers load a save.
 };

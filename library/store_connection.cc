@@ -12,6 +12,7 @@
 #include "library/caught_signals.h"
 #include "runtime/in_process.h"
 #include "runtime/rank_process.h"
+#include "runtime/reports/program_reporter.h"
 #include "scheduler/program/user_program.h"
 
 namespace congru {
@@ -44,10 +45,6 @@ class ToCluster final : public StoreConnection {
   Endpoint network_;
 };
 
-class ToStandardError final : public Observer {
-  void noted(const std::string& line) override { fmt::print(stderr, "{}\n", line); }
-};
-
 // The same coordinator and server as in a cluster. They run whenever the rank waits for a message.
 class WithinProcess final : public StoreConnection {
  public:
@@ -59,20 +56,25 @@ class WithinProcess final : public StoreConnection {
   }
 
   Network& network() override { return cluster_.rank_network(); }
-  std::optional<Incoming> receive(std::chrono::milliseconds timeout) override {
+  std::optional<Incoming> receive(std::chrono::milliseconds timeout) override try {
     do {
       if (signals_ && signals_->received() != 0) cluster_.coordinator().interrupt(signals_->received());
       if (std::optional<Incoming> incoming = cluster_.take_rank_message()) return incoming;
     } while (cluster_.advance() || (timeout.count() > 0 && cluster_.wait_for_background_work()));
     return std::nullopt;
+  } catch (...) {
+    // Its server has stopped halfway through something, so nothing more may be saved.
+    is_broken_ = true;
+    throw;
   }
   // Nothing else would run the coordinator, which still has to save a loop that was left or interrupted.
   void close() override {
     network().send(kScheduler, Call{Call::kFinish});
-    while (receive(kWaitPeriod)) {
+    while (!is_broken_ && receive(kWaitPeriod)) {
     }
     set_saves_on_signal(false);
   }
+  bool waits_for_others() const override { return false; }
   void set_saves_on_signal(bool saves) override {
     const int missed = signals_ ? signals_->received() : 0;
     signals_.reset();
@@ -84,7 +86,9 @@ class WithinProcess final : public StoreConnection {
   RunSpec run_{.job = {.cluster = {.servers = 1}},
                .plan = {.hosts = {this_host(DeviceChoice::kCpu)}, .tasks = {{worker_id(0)}, {server_id(0)}}},
                .program_folder = Path()};
-  ToStandardError observer_;
+  Console console_;
+  ProgramReporter observer_{console_, console_.width().has_value()};
+  bool is_broken_ = false;
   InProcessCluster cluster_{run_, observer_};
   UserProgram program_{cluster_.coordinator()};
   std::optional<CaughtSignals> signals_;

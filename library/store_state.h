@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "library/call_queue.h"
 #include "library/congru/store.h"
 #include "library/gpu_copies.h"
@@ -35,6 +36,7 @@ class Store::State {
         finish();
       } catch (const std::runtime_error& error) {
         fmt::print(stderr, "error: {}\n", error.what());
+        fail_at_exit();
       }
     }));
   }
@@ -49,7 +51,7 @@ class Store::State {
     if (closed_.exchange(true)) return;
     wait(queue_.add(std::packaged_task<void()>([&] {
       if (lost_) return;
-      connection_->network().send(kScheduler, Call{Call::kFail, reason});
+      connection_->network().send(kScheduler, Call{.kind = Call::kFail, .failure = reason});
       // The answer is the failure itself. Until it comes, an exit would look like a loss to recover from.
       try {
         while (!connection_->interrupted) next_message(*connection_, kWaitPeriod);
@@ -64,7 +66,9 @@ class Store::State {
       try {
         on_wait_();
       } catch (...) {
-        connection_->interrupted = true;
+        constexpr std::chrono::seconds kGrace{2};
+        if (connection_->waits_for_others() && call.wait_for(kGrace) != std::future_status::ready)
+          connection_->interrupted = true;
         call.wait();
         throw;
       }
@@ -73,8 +77,20 @@ class Store::State {
   }
   // Waits for it.
   template <class Work>
-  void run(Work work, bool for_loop = false) {
-    wait(enqueue(std::move(work), for_loop));
+  void run(Work work) {
+    wait(enqueue(std::move(work)));
+  }
+  template <class Work>
+  void run_at(const std::string& where, const Work& work) {
+    run([&](StoreClient& client) {
+      client.set_place(where);
+      work(client);
+    });
+  }
+
+  // It does not throw, since the caller has an exception already.
+  void give_up(std::string reason) {
+    if (!closed_) enqueue([&](StoreClient& client) { client.give_up(std::move(reason)); }).wait();
   }
 
   const StoreConnection& connection() const { return *connection_; }
@@ -87,7 +103,7 @@ class Store::State {
 
   void draw_rows(std::string_view name, const Distribution& distribution) {
     if (declarations_.set_distribution(name, distribution)) return;
-    run([order = Redraw{ids_of({std::string(name)}).front(), distribution}](StoreClient& client) {
+    run_at("", [order = Redraw{ids_of({std::string(name)}).front(), distribution}](StoreClient& client) {
       client.redraw(order);
     });
   }
@@ -178,14 +194,14 @@ class Store::State {
     return found;
   }
 
-  void assign(std::string_view name, const std::optional<Rows>& rows, Values values) {
+  void assign(std::string_view name, const std::optional<Rows>& rows, Values values, const Place& place) {
     check(values);
     const ParameterSpec& spec = declarations_.checked(name, rows, values.size);
     require(!rows || spec.any_id,
             "\"{}\" is not a table for any id, so it is assigned whole; leave the rows out", name);
     const Rows ids = rows.value_or(Rows{});
     require(ascend(ids), "the ids for \"{}\" must be in ascending order, without duplicates", name);
-    run([&](StoreClient& client) {
+    run_at(place.words, [&](StoreClient& client) {
       client.assign(declarations_.id_of(spec), ids, gpus_.on_host(values, room_));
     });
   }
@@ -225,11 +241,13 @@ class Store::State {
 
   // The declarations close here, so only a call that has passed all its checks closes them.
   template <class Work>
-  std::future<void> enqueue(Work work, bool for_loop = false) {
+  std::future<void> enqueue(Work work) {
     require(!closed_, "the Store is closed");
     declarations_.close();
-    return queue_.add(std::packaged_task<void()>(
-        [this, work, for_loop] { translating_errors([&] { work(client(for_loop)); }); }));
+    return queue_.add(std::packaged_task<void()>([this, work] {
+      was_used_ = true;
+      translating_errors([&] { work(client()); });
+    }));
   }
 
   // It neither waits nor throws.
@@ -241,11 +259,9 @@ class Store::State {
   }
 
  private:
-  StoreClient& client(bool for_loop = false) {
-    if (client_) return *client_;
-    Declare declare = declarations_.message();
-    declare.for_loop = for_loop;
-    return client_.emplace(*connection_, declare, declarations_.take_values());
+  StoreClient& client() {
+    return client_ ? *client_
+                   : client_.emplace(*connection_, declarations_.message(), declarations_.take_values());
   }
 
   void read_from_gpu(Values values, std::vector<float>& copy) {
@@ -304,7 +320,8 @@ class Store::State {
     } catch (const std::exception& error) {
       loss_thrown_ = true;
       connection_->set_saves_on_signal(false);
-      throw PeerLost(lost_.emplace(error.what()));
+      const auto* const no_memory = dynamic_cast<const std::bad_alloc*>(&error);
+      throw PeerLost(lost_.emplace(no_memory != nullptr ? explain(*no_memory, true) : error.what()));
     }
   }
 
@@ -312,6 +329,9 @@ class Store::State {
   void attend() {
     try {
       if (closed_) return;
+      // Outside a loop, its pulls reach only the servers.
+      if (std::exchange(was_used_, false) && client_ && !lost_ && !client_->in_loop())
+        connection_->network().send(kScheduler, Call{Call::kStillBusy});
       if (client_ && !lost_) client_->take_messages();
       while (!client_ && !lost_ && next_message(*connection_, {})) {
       }
@@ -331,6 +351,7 @@ class Store::State {
   std::optional<StoreClient> client_;
   std::optional<std::string> lost_;
   bool loss_thrown_ = false;
+  bool was_used_ = false;  // Since the last `attend`.
   std::vector<float> room_;
   CallQueue queue_;
 };

@@ -7,6 +7,7 @@
 namespace congru::python {
 
 void bind_store(nanobind::module_& module);
+void bind_data(nanobind::module_& module);
 void bind_lookup(nanobind::module_& module);
 void bind_watched_arrays(nanobind::module_& module);
 void bind_predictor(nanobind::module_& module);

@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro defines Python's global entry p
   // Objects that are still alive at exit are no leak.
   nanobind::set_leak_warnings(false);
   module.attr("version") = congru::version();
+  congru::python::bind_data(module);
   congru::python::bind_lookup(module);
   congru::python::bind_watched_arrays(module);
   congru::python::bind_store(module);

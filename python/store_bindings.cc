@@ -1,5 +1,6 @@
 #include <malloc.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -24,6 +25,27 @@ void keep_freed_memory() {
   ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
+
+// The script's line, and not one of the packages' that it has called.
+Place place_in_script() {
+  const nb::gil_scoped_acquire locked;
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  for (; frame && !frame.is_none(); frame = frame.attr("f_back")) {
+    const std::string module = nb::str(frame.attr("f_globals").attr("get")("__name__")).c_str();
+    const std::string package = module.substr(0, module.find('.'));
+    if (package != "congru" && package != "torch" && package != "contextlib" && package != "tqdm")
+      return {nb::cast<std::filesystem::path>(frame.attr("f_code").attr("co_filename")).native(),
+              nb::cast<int>(frame.attr("f_lineno"))};
+  }
+  return {};
+}
+
+std::string from_bytes(const nb::object& object) {
+  const auto bytes = nb::cast<nb::bytes>(object);
+  return {bytes.c_str(), bytes.size()};
+}
+
+nb::bytes to_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 // A forked child, such as a DataLoader's worker, has a copy of the Store but none of its threads. It must
 // neither use nor close it.
@@ -57,10 +79,13 @@ class OwnStore {
     return *store_;
   }
 
-  std::int64_t enter_loop(std::int64_t count, const LoopOptions& options) {
-    Store::Loop loop = get().steps(count, options);
+  std::pair<Index, Index> enter_loop(std::int64_t count, const LoopOptions& options) {
+    Store::Loop loop = get().steps(count, options, place_in_script());
     loop_ = std::make_unique<Store::Loop>(std::move(loop));
-    return loop_->slices();
+    return {loop_->first_step(), loop_->slices()};
+  }
+  std::pair<Index, Index> own_slices() const {
+    return loop_ ? loop_->own_slices() : std::pair<Index, Index>{};
   }
   std::optional<std::pair<std::int64_t, std::int64_t>> next_slice() {
     get();
@@ -136,7 +161,44 @@ bool send_ahead(OwnStore& store, const std::string& name, const Array& values) {
 void assign(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values) {
   const Store::Gradient given{values_in<const float>(values, name), rows_in(ids, name)};
   const nb::gil_scoped_release unlocked;
-  given.rows ? store.get().assign(name, *given.rows, given.values) : store.get().assign(name, given.values);
+  const Place place = place_in_script();
+  given.rows ? store.get().assign(name, *given.rows, given.values, place)
+             : store.get().assign(name, given.values, place);
+}
+
+// Without `part`, it is once(). `reduce` gives the value and its figures.
+nb::bytes find_value(OwnStore& store, const std::optional<nb::callable>& part, const nb::callable& reduce,
+                     const DataFacts& data) {
+  std::exception_ptr raised;
+  // The other ranks get the exception's last line, and this one the exception.
+  const auto locked = [&](const auto& call) {
+    const nb::gil_scoped_acquire lock;
+    try {
+      return call();
+    } catch (const nb::python_error& error) {
+      raised = std::current_exception();
+      throw StoreError(nb::repr(error.value()).c_str());
+    }
+  };
+  const auto reduce_parts = [&](std::vector<std::string> parts) {
+    return locked([&] {
+      nb::list all;
+      for (std::string& one : parts) all.append(to_bytes(std::exchange(one, {})));
+      const nb::object result = reduce(all);
+      return Store::Result{from_bytes(result[0]), nb::cast<Figures>(result[1])};
+    });
+  };
+  std::string value;
+  try {
+    const nb::gil_scoped_release unlocked;
+    value = part ? store.get().evaluate([&] { return locked([&] { return from_bytes((*part)()); }); },
+                                        reduce_parts, data, place_in_script())
+                 : store.get().once([&] { return reduce_parts({}).value; }, place_in_script());
+  } catch (const StoreError&) {
+    if (raised) std::rethrow_exception(raised);
+    throw;
+  }
+  return to_bytes(value);
 }
 
 void edit(OwnStore& store, const std::string& name, const std::optional<Array>& ids, const Array& values,
@@ -205,15 +267,19 @@ void bind_store(nb::module_& module) {
   const nb::exception<StoreError> refused(module, "StoreError", PyExc_ValueError);
   const nb::exception<PeerLost> lost(module, "PeerLost", PyExc_RuntimeError);
   bind_rule(module);
+  module.def("fail_at_exit", &fail_at_exit);
+  module.def("place_in_script", [] { return place_in_script().words; });
   nb::class_<OwnStore>(module, "Store")
       // Every parameter has a rule of its own, so the store's rate is a factor on theirs.
       .def("__init__",
-           [](OwnStore* room, double clip, int staleness, std::uint32_t seed, bool follows_seed) {
+           [](OwnStore* room, double clip, int staleness, std::uint32_t seed, bool follows_seed,
+              bool chooses_seed) {
              new (room) OwnStore({.rate = 1,
                                   .clip = clip,
                                   .staleness = staleness,
                                   .seed = seed,
-                                  .follows_seed = follows_seed});
+                                  .follows_seed = follows_seed,
+                                  .chooses_seed = chooses_seed});
            })
       .def_prop_ro("is_in_a_child", &OwnStore::is_in_a_child)
       .def_prop_ro("rank", [](OwnStore& store) { return store.get().rank(); })
@@ -255,12 +321,17 @@ void bind_store(nb::module_& module) {
       .def("set_rate", forwarded(&Store::set_rate))
       .def("steps_done", forwarded(&Store::steps_done))
       .def("catching_up", forwarded(&Store::catching_up))
-      .def("barrier", forwarded(&Store::barrier))
+      .def(
+          "barrier", [](OwnStore& store) { store.get().barrier(place_in_script()); }, Unlocked())
+      .def("find_value", &find_value, nb::arg("part").none(), nb::arg("reduce"), nb::arg("data"))
+      .def("log", forwarded(&Store::log))
+      .def("set_settings", forwarded(&Store::set_settings))
+      .def("settings", forwarded(&Store::settings))
       .def("save", forwarded(&Store::save))
       .def(
           "load",
           [](OwnStore& store, const std::filesystem::path& folder, bool strict) {
-            auto [missing, unexpected] = store.get().load(folder, strict);
+            auto [missing, unexpected] = store.get().load(folder, strict, place_in_script());
             return std::pair(std::move(missing), std::move(unexpected));
           },
           Unlocked())
@@ -268,11 +339,17 @@ void bind_store(nb::module_& module) {
       .def("fail", forwarded(&Store::fail))
       .def(
           "enter_loop",
-          [](OwnStore& store, Index count, Index slices, const std::string& folder, Index checkpoint_steps,
-             double checkpoint_seconds) {
-            return store.enter_loop(count, {slices, folder, checkpoint_steps, checkpoint_seconds});
+          [](OwnStore& store, Index count, Index slices, const std::filesystem::path& folder,
+             Index checkpoint_steps, double checkpoint_seconds, const std::optional<DataFacts>& epoch_of,
+             bool saves_first, bool keeps_slices) {
+            return store.enter_loop(
+                count, {slices, folder, checkpoint_steps, checkpoint_seconds, epoch_of.has_value(),
+                        epoch_of.value_or(DataFacts{}), saves_first, keeps_slices});
           },
-          Unlocked())
+          nb::arg("count"), nb::arg("slices"), nb::arg("folder"), nb::arg("checkpoint_steps"),
+          nb::arg("checkpoint_seconds"), nb::arg("epoch_of").none(), nb::arg("saves_first"),
+          nb::arg("keeps_slices"), Unlocked())
+      .def("own_slices", &OwnStore::own_slices)
       .def("next_slice", &OwnStore::next_slice, Unlocked())
       .def("leave_loop", &OwnStore::leave_loop);
 }

@@ -127,7 +127,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
               folder.model(),
               {absolute(folder.checkpoints()), record.job, record.fingerprint}};
   run.quality = [kind, job](const Score& score) { return kind->quality(job, score); };
-  run.resumed = run.checkpoints.newest([&](const std::string& warning) { console.warn(warning); });
+  run.resumed = run.checkpoints.newest_to_resume([&](const std::string& warning) { console.warn(warning); });
   if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Finds damage now, and not when the run ends.
   for (const Host& host : run.plan.hosts)
     check_open_files(job, host, run.resumed ? std::ssize(run.resumed->checksums) : 0);

@@ -1,15 +1,19 @@
 #include "runtime/task.h"
 
+#include "base/error.h"
+
 namespace congru {
 
-void Task::receive(TaskId from, Message message) {
+void Task::receive(TaskId from, Message message) try {
   const std::optional<Activity> activity = activity_of(message);
   outbox_.begin_span();
   handle(from, std::move(message));
   outbox_.end_span(activity);
+} catch (const std::bad_alloc& error) {
+  throw Error("{}", explain(error, serves_program_));
 }
 
-bool Task::work() {
+bool Task::work() try {
   outbox_.begin_span();
   const bool was_saving = has_background_work();
   if (end_ || !roles_ || !roles_->work()) return false;
@@ -17,6 +21,8 @@ bool Task::work() {
   const bool has_saved = was_saving && !has_background_work();
   outbox_.end_span(has_saved ? std::nullopt : std::optional(activity));
   return true;
+} catch (const std::bad_alloc& error) {
+  throw Error("{}", explain(error, serves_program_));
 }
 
 void Task::handle(TaskId from, Message message) {
@@ -32,6 +38,7 @@ void Task::handle(TaskId from, Message message) {
 
 void Task::begin(Start start) {
   network_.enter(start.generation);
+  serves_program_ |= start.bound_slices;
   outbox_.set_reporting(start.reporting);
   unanswered_.clear();
   if (id_.role == RoleKind::kWorker) {

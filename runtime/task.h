@@ -30,6 +30,7 @@ class Task final : public Role {
   TimelineOutbox outbox_;
   std::optional<std::string> end_;
   std::set<TaskId> unanswered_;  // The servers that a worker has probed.
+  bool serves_program_ = false;
   std::optional<TaskRoles> roles_;
 };
 

@@ -12,6 +12,7 @@
 #include "base/signals.h"
 #include "comm/codec.h"
 #include "comm/endpoint.h"
+#include "runtime/descendants.h"
 #include "runtime/rank_process.h"
 #include "runtime/task.h"
 
@@ -68,6 +69,7 @@ int run_task(const std::vector<std::string>& rank_command) {
   block_stop_signals();
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != assignment.agent_pid) return 1;
+  if (assignment.rank) kill_marked_after(static_cast<pid_t>(assignment.agent_pid));
   if (assignment.rank) become_rank(self.task.rank, *assignment.rank, rank_command);
   keep_freed_memory();
 

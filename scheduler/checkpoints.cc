@@ -118,15 +118,58 @@ Checkpoint Checkpoints::verified(Index step) const {
   throw Damaged("the checkpoint {} is damaged: {}", folder_of(step).string(), fault);
 }
 
+bool Checkpoints::is_finished(Index step) const { return has_appeared(folder_of(step) / kManifest); }
+
 std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
+  const std::vector<Index> steps = steps_newest_first();
+  for (const Index step : steps) {
+    try {
+      File manifest = File::open(folder_of(step) / kManifest);
+      if (manifest.lock_for_reading() == File::Lock::kHeldElsewhere) continue;
+      auto hold = std::make_shared<HeldFile>(std::move(manifest));
+      Checkpoint checkpoint = verified(step);
+      checkpoint.hold = std::move(hold);
+      return checkpoint;
+    } catch (const Damaged& damage) {
+      if (is_finished(step)) warn(fmt::format("{}; going back to the one before it", damage.what()));
+    } catch (const Error&) {
+      if (is_finished(step)) throw;
+    }
+  }
+  // A run may have replaced them all meanwhile.
+  return steps == steps_newest_first() ? std::nullopt : newest(warn);
+}
+
+std::optional<Checkpoint> Checkpoints::newest_to_resume(const Warn& warn) const {
   for (const Index step : steps_newest_first()) {
+    // A crash has left only drafts.
+    if (!is_finished(step) && !has_appeared(folder_of(step) / shard_name(0))) continue;
     try {
       return verified(step);
     } catch (const Damaged& damage) {
       warn(fmt::format("{}; going back to the one before it, or to the start", damage.what()));
+      set_aside(step);
     }
   }
   return std::nullopt;
+}
+
+void Checkpoints::set_aside(Index step) const {
+  Path aside = folder_ / ("damaged-" + folder_of(step).filename().string());
+  while (has_appeared(aside)) aside += "+";
+  rename_path(folder_of(step), aside);
+}
+
+std::map<Index, std::string> Checkpoints::jobs() const {
+  std::map<Index, std::string> found;
+  for (const Index step : steps_newest_first()) {
+    try {
+      found[step] = read_manifest(folder_of(step) / kManifest).at("job");
+    } catch (const std::exception&) {
+      found.erase(step);
+    }
+  }
+  return found;
 }
 
 std::optional<std::string> Checkpoints::damage_of(Index step) const {
@@ -152,7 +195,7 @@ Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
 
 std::optional<Index> Checkpoints::newest_step() const {
   for (const Index step : steps_newest_first()) {
-    if (has_appeared(folder_of(step) / kManifest)) return step;
+    if (is_finished(step)) return step;
   }
   return std::nullopt;
 }
@@ -210,8 +253,16 @@ void Checkpoints::commit(const Checkpoint& checkpoint) const {
 }
 
 void Checkpoints::keep_only(const std::set<Index>& steps) const {
+  const std::map<Index, std::string> readable = jobs();
   for (const Index other : steps_newest_first()) {
-    if (!steps.contains(other)) remove(other);
+    if (steps.contains(other)) continue;
+    if (is_finished(other)) {
+      if (!readable.contains(other)) continue;
+      File manifest = File::update(folder_of(other) / kManifest);
+      if (manifest.lock(0) == File::Lock::kHeldElsewhere) continue;
+      fs::remove(manifest.path());
+    }
+    remove(other);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -18,7 +19,8 @@ struct Checkpoint {
   std::vector<std::string> checksums;  // Of each shard's file.
   std::map<Split, Score> evaluations;  // Those made at this step. A resumed run makes any other that is due.
   BestSoFar best_so_far;
-  std::string job;  // Of one that was read.
+  std::string job;                 // Of one that was read.
+  std::shared_ptr<HeldFile> hold;  // A reader's. While it lasts, no run removes the checkpoint.
 
   // Its own step, and that of the best checkpoint, without which it could not end the run.
   std::set<Index> steps_needed() const { return {step, best_so_far.kept ? best_so_far.best_step : step}; }
@@ -34,8 +36,11 @@ class Checkpoints {
   // `job` and `fingerprint` go into each manifest, and say which run it belongs to.
   Checkpoints(Path folder, std::string job, std::string fingerprint);
 
-  // The newest one whose files match their checksums. One in a later format is a UsageError.
+  // The newest one whose files match their checksums. One in a later format is a UsageError. A run may be
+  // writing to the folder meanwhile.
   std::optional<Checkpoint> newest(const Warn& warn) const;
+  // The same, for the run that has locked the folder. It renames the damaged ones, so that none is removed.
+  std::optional<Checkpoint> newest_to_resume(const Warn& warn) const;
   // The checkpoint with the best weights as of `last`, which may be `last` itself. A damaged one is a
   // UsageError.
   Checkpoint best_of(const Checkpoint& last) const;
@@ -43,6 +48,9 @@ class Checkpoints {
   std::optional<std::string> damage_of(Index step) const;
   // The step of the newest finished one, unverified.
   std::optional<Index> newest_step() const;
+  // The `job` of each whose manifest is sound, by step.
+  std::map<Index, std::string> jobs() const;
+  Path folder_of(Index step) const;
   std::vector<std::string> files(const Checkpoint& checkpoint) const;
 
   // Makes an empty folder for the step, and returns the draft that each shard is to write. Their names are
@@ -54,14 +62,16 @@ class Checkpoints {
   void abandon(Index step) const noexcept;
   // Writes or rewrites the manifest.
   void commit(const Checkpoint& checkpoint) const;
+  // It also keeps those that a reader holds, and those whose manifest it cannot read.
   void keep_only(const std::set<Index>& steps) const;
+  void remove(Index step) const;
 
  private:
-  Path folder_of(Index step) const;
+  bool is_finished(Index step) const;
+  void set_aside(Index step) const;
   std::vector<Index> steps_newest_first() const;
   Checkpoint read(Index step) const;
   Checkpoint verified(Index step) const;
-  void remove(Index step) const;
 
   Path folder_;
   std::string job_;

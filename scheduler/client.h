@@ -54,6 +54,8 @@ class Client {
   virtual bool may_apply(Index step, const Score& score, double norm) = 0;
   // For slices that are handed out. Null means every worker that is ready.
   virtual const std::set<Index>* workers() const { return nullptr; }
+  // Whether each worker must get its own share of the slices, however slow it is.
+  virtual bool keeps_slices() const { return false; }
   virtual void stepped(const StepReport& /*report*/) {}
 
   // Where and how to save the steps that are done.

@@ -71,7 +71,9 @@ void Coordinator::dispatch(TaskId from, Message message) {
                  [&](Summed& summed) {
                    if (!reslicing_ || !shards_flushing_.contains(from.rank)) steps_->record(from, summed);
                  },
-                 [&](Flush& /*flush*/) { shards_flushing_.erase(from.rank); },
+                 [&](Flush& flush) {
+                   if (shards_flushing_.erase(from.rank) > 0) add_sizes(flush.tables, table_sizes_);
+                 },
                  [&](Saved& saved) {
                    if (writer_ && membership_.holds_shard(from))
                      explaining_save([&] { writer_->record(from.rank, saved); });
@@ -183,12 +185,12 @@ void Coordinator::finish_step(StepReport report) {
   dispatcher_.speeds().step_ended();
   has_stepped_ = true;
   // A measurement of traffic is of all its workers, so each must get its own slices, however slow it is.
-  if (run_.traffic_only) dispatcher_.speeds() = {};
+  if (run_.traffic_only || client_->keeps_slices()) dispatcher_.speeds() = {};
   if (report.step > highest_step_) {
     highest_step_ = report.step;
     membership_.reset_recovery_counts();
   }
-  if (!saving() && checkpoint_time_is_up()) steps_->pause_soon();
+  if (!saving() && checkpoint_time_is_up() && !steps_->bound()) steps_->pause_soon();
   client_->stepped(report);
   observer_.stepped(report);
 }
@@ -223,6 +225,7 @@ void Coordinator::unload() {
   dispatcher_.reset();
   loading_ = false;
   shards_flushing_.clear();
+  table_sizes_.clear();
   membership_.end_generation();
 }
 
@@ -241,6 +244,7 @@ void Coordinator::flush(std::optional<Slicing> next) {
     begin_steps(*next, steps().updates());
   }
   reslicing_ = next.has_value();
+  table_sizes_.clear();
   for (Index shard = 0; shard < membership_.cluster().shards(); ++shard) shards_flushing_.insert(shard);
   membership_.tell_shards(Flush{next});
 }

@@ -60,6 +60,8 @@ class Coordinator final : public Role {
   // Waits for the shards to act on all that they were sent. With `next`, which gets an attempt here, they
   // drop their open sums and go on with those slices.
   void flush(std::optional<Slicing> next = {});
+  // As of the last flush.
+  const std::vector<TableSize>& table_sizes() const { return table_sizes_; }
   bool has_steps() const { return steps_.has_value(); }
   Steps& steps() { return steps_.value(); }
   const Steps& steps() const { return steps_.value(); }
@@ -119,6 +121,7 @@ class Coordinator final : public Role {
   bool has_stepped_ = false;  // Since `steps_` was made.
   bool loading_ = false;
   std::set<Index> shards_flushing_;
+  std::vector<TableSize> table_sizes_;
   bool reslicing_ = false;  // Until a shard answers that flush, its reports are of the earlier slices.
   int signal_ = 0;
   bool halted_ = false;

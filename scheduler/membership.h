@@ -54,6 +54,9 @@ class Membership {
   bool runs_program() const { return run_.program_folder.has_value(); }
   // For the next generation. It returns why the servers cannot hold the parameters, if they cannot.
   std::optional<Problem> declare(const Declare& declare);
+  Index generation() const { return start_.generation; }
+  // Such as "server/0 on b".
+  std::string name_of(TaskId task) const { return name_of(members_.at(task)); }
   const ModelInfo& model_info() const { return start_.model_info; }
   // These two are for later generations.
   void set_seed(Index seed) { start_.job.train.seed = seed; }
@@ -67,8 +70,6 @@ class Membership {
   void give_up_on(Index rank, const std::string& how) {
     lose(members_.at(worker_id(rank)), LostTask::kUnreachable, how);
   }
-  // For a loss that the client did not want replaced at first.
-  void replace(const LostTask& lost_task);
   // All ranks run their program from its start, even those that have ended.
   void restart_ranks();
   void signal_ranks(int signal);
@@ -98,6 +99,7 @@ class Membership {
   Member* find(Peer peer);
   std::string name_of(const Member& member) const;
   void lose(Member& member, LostTask::Cause cause, const std::string& how);
+  void replace(const LostTask& lost_task);
   void take_down(Member& member);
   void follow_plan();
   RankSetup setup_of(Member& rank);

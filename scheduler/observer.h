@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "comm/control.h"
+#include "comm/program_messages.h"
 #include "comm/timeline.h"
 #include "job/slice.h"
 
@@ -34,6 +35,10 @@ struct StepReport {
   StepParts parts;
   Index bytes = 0;                   // That all workers sent and received.
   std::vector<double> pull_seconds;  // By worker. See SliceCost.
+  // The rest is of a user's program.
+  std::vector<double> slice_seconds;  // By worker: its mean time for a slice, or 0.
+  NamedNumbers log;                   // The means over the slices.
+  std::vector<TableSize> tables;      // Before the step.
 };
 
 struct RunningTask {
@@ -59,6 +64,13 @@ class Observer {
   virtual void lost(TaskId /*task*/) {}
   virtual void rolled_back(Index /*step*/) {}
   virtual void printed(const Printed& /*printed*/) {}
+  // Of a user's program, as are the next five.
+  virtual void declared(const ModelInfo& /*model_info*/) {}
+  virtual void resumed(Index /*step*/) {}
+  virtual void loop_began(Index /*last_step*/) {}
+  virtual void loop_ended(Index /*step*/, const std::vector<TableSize>& /*tables*/) {}
+  virtual void scored(Index /*step*/, const NamedNumbers& /*figures*/) {}
+  virtual void saved(Index /*step*/, const std::string& /*folder*/, bool /*is_checkpoint*/) {}
   // A line for a person.
   virtual void noted(const std::string& /*line*/) {}
 };

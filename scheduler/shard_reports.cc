@@ -4,10 +4,19 @@
 
 namespace congru {
 
+void add_sizes(const std::vector<TableSize>& more, std::vector<TableSize>& sizes) {
+  for (const TableSize& part : more) {
+    auto found = std::ranges::lower_bound(sizes, part.table, {}, &TableSize::table);
+    if (found == sizes.end() || found->table != part.table) found = sizes.insert(found, {part.table});
+    found->rows += part.rows;
+    found->evictions += part.evictions;
+  }
+}
+
 void ShardReports::record(TaskId holder, Summed summed, const ClusterSpec& cluster) {
   if (!holds_shard(cluster, holder)) throw Error("{} reported a sum, but holds no shard", holder.name());
   auto& by_shard = sums_[{summed.step, summed.slice}];
-  by_shard[holder.rank] = summed;
+  by_shard[holder.rank] = std::move(summed);
 }
 
 std::optional<ShardReports::Total> ShardReports::take(Index step, Index slice, Index attempts,
@@ -22,6 +31,7 @@ std::optional<ShardReports::Total> ShardReports::take(Index step, Index slice, I
   ExactSum squares;
   for (const auto& [shard, summed] : sums) {
     squares += summed.squares;
+    add_sizes(summed.tables, total.tables);
     total.sum_seconds = std::max(total.sum_seconds, summed.sum_seconds);
     total.update_seconds = std::max(total.update_seconds, summed.update_seconds);
   }

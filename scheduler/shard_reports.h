@@ -8,6 +8,8 @@
 
 namespace congru {
 
+void add_sizes(const std::vector<TableSize>& more, std::vector<TableSize>& sizes);
+
 // Collects what the shards have summed.
 class ShardReports {
  public:
@@ -16,6 +18,7 @@ class ShardReports {
     // Of the slowest shard. The update is that of the step before.
     double sum_seconds = 0;
     double update_seconds = 0;
+    std::vector<TableSize> tables;
   };
 
   void record(TaskId holder, Summed summed, const ClusterSpec& cluster);

@@ -63,7 +63,7 @@ void Steps::record(Index worker, const Computed& computed, double now) {
 }
 
 void Steps::record(TaskId holder, Summed summed) {
-  shard_reports_.record(holder, summed, membership_.cluster());
+  shard_reports_.record(holder, std::move(summed), membership_.cluster());
 }
 
 void Steps::reopen(Track& track, bool new_attempt) {
@@ -186,12 +186,11 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
     tell_shards(std::move(order));
   }
 
-  if (!bound_) {
-    StepTally& tally = tallies_[step];
-    for (const Track& track : tracks) tally.add_slice(track.worker, track.result.value());
-    tally.add_update(norm, *sums, seconds_since_result_, std::ssize(membership_.ready_workers()),
-                     cluster.servers > 0);
-  }
+  StepTally& tally = tallies_[step];
+  for (const Track& track : tracks)
+    track.result ? tally.add_slice(track.worker, *track.result) : tally.skip_slice();
+  tally.add_update(norm, *sums, seconds_since_result_, std::ssize(membership_.ready_workers()),
+                   cluster.servers > 0);
   for (Track& track : tracks) {
     reopen(track, false);
     track.applied = step;
@@ -201,7 +200,13 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
 }
 
 std::optional<StepReport> Steps::take_report() {
-  if (tallies_.empty() || tallies_.begin()->second.slices() < std::ssize(tracks_)) return std::nullopt;
+  if (tallies_.empty()) return std::nullopt;
+  // With staleness, a rank that skips steps falls behind, and is not waited for.
+  const auto is_awaited = [step = tallies_.begin()->first](const Track& track) {
+    return track.applied < step && !track.skipping;
+  };
+  if (tallies_.begin()->second.slices() < std::ssize(tracks_) && std::ranges::any_of(tracks_, is_awaited))
+    return std::nullopt;
   const auto tally = tallies_.extract(tallies_.begin());
   return tally.mapped().report(tally.key());
 }

@@ -118,7 +118,9 @@ void IdTable::apply(const RowSparse& sum, const UpdateRule& rule, Index step) {
   const std::uint32_t now = low_word(step);
   for (Index first = 0; first < sum.values().rows; first += IdMap::kIdsAtOnce)
     train(sum, chunk(sum.values().rows, first, IdMap::kIdsAtOnce), rule, now);
+  const Index before = rows_.size();
   drop_oldest(rows_, now);
+  evictions_ += before - rows_.size();
   drop_oldest(counts_, now);
 }
 

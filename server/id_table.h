@@ -20,6 +20,7 @@ class IdTable {
           Index seed);
 
   Index size() const { return rows_.size(); }
+  Index evictions() const { return evictions_; }
   std::vector<Index> ids() const;
   // An id without a row reads as its starting values if its first gradient would be applied to those, and
   // unless `known_only`. Otherwise it reads as zeros.
@@ -63,6 +64,7 @@ class IdTable {
   RowDraws draws_;
   IdMap rows_;    // The weights, and then each moment. Its lists are the table's parts.
   IdMap counts_;  // Of the ids that have no row yet.
+  Index evictions_ = 0;
   std::vector<IdMap::Place> places_;
   std::vector<IdMap::Place> count_place_;
   std::vector<Index> trained_entries_;

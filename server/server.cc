@@ -1,5 +1,7 @@
 #include "server/server.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <limits>
 #include <thread>
@@ -16,6 +18,11 @@ namespace {
 Index blocks_each_stretch(const Start& start) {
   return start.job.cluster.servers == 0 ? std::numeric_limits<Index>::max()
                                         : start.threads * (1 << 18) / Shard::kBlockFloats;
+}
+
+std::string problem_with(const Path& file) {
+  if (!has_appeared(file)) return "does not share that folder with the scheduler";
+  return ::access(file.parent_path().c_str(), W_OK) == 0 ? "" : "may not write there";
 }
 
 }  // namespace
@@ -49,6 +56,9 @@ void Server::receive(TaskId from, Message message) {
                  [&](Save& save) { on(save); }, [&](EndSlice& end) { on(from, end); },
                  [&](Flush& flush) { on(flush); }, [&](Assign& assign) { on(from, std::move(assign)); },
                  [&](Redraw& redraw) { on(redraw); },
+                 [&](CheckFolder& check) {
+                   outbox_.send(kScheduler, CheckFolder{check.file, problem_with(check.file)});
+                 },
                  [&](ApplyWhenSummed& order) { sums_->apply_when_summed(order); },
                  [&](Lost& /*lost*/) { forget(from); }, [](auto& /*other*/) {}},
       message);
@@ -293,8 +303,7 @@ void Server::on(const Apply& apply) {
 void Server::on(const Save& save) {
   if (save.steps_done + 1 != sums_->open_step(std::nullopt)) return;
   save_.reset();
-  prepare_for_edits();
-  assignments_.carry_out_lasting_edits();
+  finish_update();
   save_ = std::make_unique<ShardSave>(shard_, save, job_, save_bytes_, outbox_.allows_threads());
 }
 
@@ -310,7 +319,7 @@ void Server::on(const Flush& flush) {
   prepare_for_edits();
   assignments_.carry_out_lasting_edits();
   // First, since new sums may report at once.
-  outbox_.send(kScheduler, flush);
+  outbox_.send(kScheduler, Flush{flush.next, shard_.table_sizes()});
   if (!flush.next) return;
   assignments_.drop_edits();
   slicing_ = *flush.next;

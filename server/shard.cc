@@ -86,6 +86,14 @@ bool Shard::holds(PieceId piece) const {
   return piece >= 0 && piece < layout_.piece_count() && rank_of_piece_[piece] >= 0;
 }
 
+std::vector<TableSize> Shard::table_sizes() const {
+  std::vector<TableSize> sizes;
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    if (const IdTable* table = id_table(id)) sizes.push_back({id, table->size(), table->evictions()});
+  }
+  return sizes;
+}
+
 bool Shard::holds_table(ParameterId table) const {
   return table >= 0 && table < layout_.parameter_count() && tables_[table] != nullptr;
 }

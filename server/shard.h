@@ -53,6 +53,8 @@ class Shard {
     return holds_table(table) ? tables_[table]->by_id.get() : nullptr;
   }
 
+  std::vector<TableSize> table_sizes() const;
+
   // None in a table for any id.
   int slots(PieceId piece) const;
   // Contiguous, in the piece's shape.

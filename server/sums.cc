@@ -74,7 +74,8 @@ class ShardSums : public Sums {
   void send_report(Summed summed, const Stopwatch& watch) {
     summed.sum_seconds = std::exchange(sum_seconds_, 0) + watch.seconds();
     summed.update_seconds = std::exchange(update_seconds_, 0);
-    outbox_.send(kScheduler, summed);
+    summed.tables = shard_.table_sizes();
+    outbox_.send(kScheduler, std::move(summed));
   }
 
   void update(const Apply& apply) {

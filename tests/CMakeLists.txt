@@ -42,7 +42,7 @@ endif()
 
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
-  cluster/program_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
+  cluster/program_faults_test.cc cluster/script_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
   gpu/full_size_test.cc
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
@@ -126,8 +126,8 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     # bazel-free-scripts/test installs this Python.
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
-    foreach(part cluster device example gpu habits launch loop models optimizer parity porting tables tables_only
-        weight)
+    foreach(part batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
+        parity parquet porting progress tables tables_only weight whole_script)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})
     endforeach()

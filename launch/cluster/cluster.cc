@@ -207,8 +207,8 @@ Outcome Cluster::run(const RunSpec& run, Observer& observer) {
   return outcome;
 }
 
-int Cluster::run_program(const Job& job, const Plan& plan, Observer& observer) {
-  const RunSpec run{.job = job, .plan = plan, .program_folder = fs::current_path()};
+int Cluster::run_program(const Job& job, const Plan& plan, Reporting reporting, Observer& observer) {
+  const RunSpec run{.job = job, .plan = plan, .reporting = reporting, .program_folder = fs::current_path()};
   Coordinator coordinator(run, registry_, network_, observer);
   UserProgram program(coordinator);
   drive(coordinator);

@@ -36,7 +36,7 @@ class Cluster {
   std::vector<Host> wait_for_agents();
   Outcome run(const RunSpec& run, Observer& observer);
   // The workers are the user's own program. It returns the signal that ended the run, or 0.
-  int run_program(const Job& job, const Plan& plan, Observer& observer);
+  int run_program(const Job& job, const Plan& plan, Reporting reporting, Observer& observer);
   const Address& address() const { return address_; }
 
  private:

@@ -22,6 +22,7 @@ class WorkFolder {
   WorkFolder(const Path& out, const Path& name, Launcher launcher);
 
   const RunFolder& get() const { return folder_; }
+  bool is_temporary() const { return temporary_ != nullptr; }
 
  private:
   std::unique_ptr<TemporaryFolder> temporary_;

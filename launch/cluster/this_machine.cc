@@ -86,6 +86,7 @@ void ThisMachine::start(const Spawn& spawn) {
     command.arguments.emplace_back("--");
     command.arguments.insert(command.arguments.end(), rank_command_.begin(), rank_command_.end());
     command.output.replace_extension(".out");
+    command.environment = {new_mark()};
     // Those of a rank that was only just replaced go on.
     if (std::ranges::count(streams_, task, &Stream::rank) == 0) {
       streams_.push_back({task, false, FollowedLog(command.output)});

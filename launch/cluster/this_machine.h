@@ -9,6 +9,7 @@
 #include "launch/cluster/agent.h"
 #include "launch/cluster/followed_log.h"
 #include "launch/cluster/reserved_port.h"
+#include "runtime/descendants.h"
 
 namespace congru {
 
@@ -33,9 +34,13 @@ class ThisMachine final : public Machine {
  private:
   struct Running {
     Running(Index its_incarnation, Command command)
-        : incarnation(its_incarnation), process(std::move(command)) {}
+        : incarnation(its_incarnation), marks(command.environment), process(std::move(command)) {}
+    ~Running() {
+      for (const std::string& mark : marks) kill_marked(mark);
+    }
 
     Index incarnation;
+    std::vector<std::string> marks;  // A rank has one.
     Process process;
   };
 

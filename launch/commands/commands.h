@@ -35,8 +35,8 @@ int bench_links_command(const Arguments& files, const Settings& overrides, const
 int bench_store_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,
                         Signals& signals);
 // `files` describe the cluster.
-int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program,
-                Signals& signals);
+int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace,
+                const Arguments& program, Signals& signals);
 int devices_command(bool json);
 int join_command(const JoinOptions& options, Signals& signals);
 // With a `program`, the objects run that, as `run_command` does.

@@ -5,36 +5,10 @@
 #include "base/error.h"
 #include "launch/cluster/job_runner.h"
 #include "launch/commands/commands.h"
-#include "runtime/reports/metrics.h"
+#include "runtime/reports/program_reporter.h"
 
 namespace congru {
 namespace {
-
-class ProgramReporter final : public Observer {
- public:
-  ProgramReporter(const RunFolder& folder, Address of_scheduler, Console& console)
-      : folder_(folder), of_scheduler_(std::move(of_scheduler)), console_(console) {}
-
-  void tasks_changed(const std::vector<RunningTask>& tasks) override {
-    list_tasks(folder_, of_scheduler_, tasks);
-  }
-  void printed(const Printed& printed) override {
-    std::istringstream lines(printed.lines);
-    for (std::string line; std::getline(lines, line);) {
-      const std::string labelled = fmt::format("[{}] {}", printed.task.name(), line);
-      printed.to_errors ? console_.say(labelled) : print_result(labelled);
-    }
-  }
-  void rolled_back(Index step) override {
-    console_.say(fmt::format("going back to the checkpoint of step {}", step));
-  }
-  void noted(const std::string& line) override { console_.say(line); }
-
- private:
-  const RunFolder& folder_;
-  Address of_scheduler_;
-  Console& console_;
-};
 
 void check_program(const std::string& program) {
   std::istringstream folders(program.find('/') == std::string::npos ? environment("PATH") : ".");
@@ -45,11 +19,13 @@ void check_program(const std::string& program) {
   throw UsageError("there is no program {}; name it by its path, as in congru run -- ./my-program", program);
 }
 
-int schedule_program(Job job, Settings settings, const RunFolder& folder, Signals& signals,
-                     Console& console) {
+int schedule_program(Job job, Settings settings, const WorkFolder& work_folder, const Path& trace,
+                     Signals& signals, Console& console) {
+  const RunFolder& folder = work_folder.get();
   const FolderLock folder_lock(folder);
   JobRunner runner(job, folder, signals, console);
   const Arguments command = job.cluster.rank_command;
+  if (!trace.empty()) Trace::check_path(trace, command);
   Plan plan = runner.place(job, {}, settings);
   if (job.cluster.servers == 0) {
     settings.add_override("cluster.servers=1", "congru run");
@@ -58,8 +34,14 @@ int schedule_program(Job job, Settings settings, const RunFolder& folder, Signal
   }
   job.cluster.rank_command = command;
   Cluster& cluster = runner.cluster_for(job, plan);
-  ProgramReporter labeller(folder, cluster.address(), console);
-  return status_after(cluster.run_program(job, plan, labeller));
+  ProgramReporter reporter(console, true);
+  reporter.list_tasks_in(folder, cluster.address());
+  if (!work_folder.is_temporary()) reporter.keep_logs_in(folder);
+  if (!trace.empty()) reporter.trace_to(trace);
+  const int signal =
+      cluster.run_program(job, plan, trace.empty() ? Reporting::kNone : Reporting::kMemoryAndSpans, reporter);
+  reporter.close_files();
+  return status_after(signal);
 }
 
 }  // namespace
@@ -75,8 +57,8 @@ void check_cluster_of_program(const Job& job, const Settings& settings) {
         "exact values; leave cluster.weights_wire out");
 }
 
-int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Arguments& program,
-                Signals& signals) {
+int run_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace,
+                const Arguments& program, Signals& signals) {
   if (program.empty())
     throw UsageError(
         "put the program after two hyphens, as in: congru run --workers 2 -- ./my-program its-arguments");
@@ -90,7 +72,7 @@ int run_command(const Arguments& files, const Settings& overrides, const Path& o
   if (const std::optional<int> status = serve_unless_first(job, folder.get(), signals, console))
     return *status;
   try {
-    return schedule_program(job, settings, folder.get(), signals, console);
+    return schedule_program(job, settings, folder, trace, signals, console);
   } catch (const Interrupted& interrupted) {
     return status_after(interrupted.signal);
   }

@@ -184,22 +184,42 @@ class Objects {
                                         {"persistentVolumeClaim", {{"claimName", deployment_.claim}}}}})}}}};
   }
 
+  // A node's name is a field, which may differ from its label. A term can name only one node, and any term
+  // will do.
   static void keep_to_nodes(const Rule& rule, Json& pod) {
-    Json tests = Json::array();
-    if (!rule.hosts.empty())
-      tests.push_back({{"key", kNodeName}, {"operator", "In"}, {"values", rule.hosts}});
+    Json term = Json::object();
     for (const auto& [label, value] : rule.labels)
-      tests.push_back({{"key", label}, {"operator", "In"}, {"values", Json::array({value})}});
+      term["matchExpressions"].push_back(
+          {{"key", label}, {"operator", "In"}, {"values", Json::array({value})}});
     // Otherwise Kubernetes would count a node without the label as apart from all.
     if (rule.place != Togetherness::kAny && rule.by != "host" && rule.by != "device")
-      tests.push_back({{"key", rule.by}, {"operator", "Exists"}});
-    if (tests.empty()) return;
+      term["matchExpressions"].push_back({{"key", rule.by}, {"operator", "Exists"}});
+    if (term.empty() && rule.hosts.empty()) return;
+    std::vector<Json> terms(std::max<std::size_t>(1, rule.hosts.size()), term);
+    for (std::size_t at = 0; at < rule.hosts.size(); ++at)
+      terms[at]["matchFields"].push_back(
+          {{"key", "metadata.name"}, {"operator", "In"}, {"values", Json::array({rule.hosts[at]})}});
     Json& affinity = pod["spec"]["affinity"]["nodeAffinity"];
-    if (rule.prefer)
-      return affinity[kPreferred].push_back(
-          {{"weight", kWeight}, {"preference", {{"matchExpressions", tests}}}});
-    for (const Json& test : tests)
-      affinity[kRequired]["nodeSelectorTerms"][0]["matchExpressions"].push_back(test);
+    if (!rule.prefer) return require_also(terms, affinity[kRequired]["nodeSelectorTerms"]);
+    for (const Json& one : terms) affinity[kPreferred].push_back({{"weight", kWeight}, {"preference", one}});
+  }
+
+  static void require_also(const std::vector<Json>& terms, Json& required) {
+    const Json earlier_terms = required.is_null() ? Json::array({Json::object()}) : required;
+    required = Json::array();
+    for (const Json& earlier : earlier_terms) {
+      for (Json both : terms) {
+        if (both.contains("matchFields") &&
+            earlier.value("matchFields", both["matchFields"]) != both["matchFields"])
+          continue;
+        if (earlier.contains("matchFields")) both["matchFields"] = earlier["matchFields"];
+        for (const Json& test : earlier.value("matchExpressions", Json::array()))
+          both["matchExpressions"].push_back(test);
+        required.push_back(both);
+      }
+    }
+    if (required.empty())
+      throw UsageError("two rules give one task hosts that have none in common; change one of them");
   }
 
   void keep_company(const Rule& rule, const std::string& label, Json& pod) const {

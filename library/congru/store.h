@@ -8,6 +8,7 @@
 #include <future>
 #include <iterator>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -48,13 +49,29 @@ struct StoreOptions {
   // Above 0, each rank's step is applied on its own, and a rank may be this many steps ahead of the slowest.
   int staleness = 0;
   std::uint32_t seed = 1;  // For uniform starting values.
-  // Called about ten times a second, on the thread of a call that waits. If it throws, the call throws that,
-  // and this rank's part in the run is over. This is how Ctrl-C can interrupt a wait. It may differ between
-  // ranks.
+  // Called about ten times a second, on the thread of a call that waits. If it throws, the call ends and
+  // throws that. If it must wait for others for two more seconds, this rank's part in the run is over. This
+  // is how Ctrl-C can interrupt a wait. It may differ between ranks.
   std::function<void()> on_wait{};
-  // Then the ranks' seeds may differ. Rank 0's counts, and a loop that resumes keeps the one that it had.
+  // Then the ranks' seeds may differ, and rank 0's counts.
   bool follows_seed = false;
+  // Then a loop refuses a folder of another seed. Otherwise it resumes with that one.
+  bool chooses_seed = true;
 };
+
+// The line of a call, for the messages about it. It fills itself in.
+struct Place {
+  Place(std::string_view file = __builtin_FILE(),
+        int line = __builtin_LINE())  // NOLINT(google-explicit-constructor)
+      : words(std::filesystem::path(file).filename().string() + ":" + std::to_string(line)) {}
+
+  std::string words;
+};
+
+// Numbers by name, for the progress line, metrics.jsonl and TensorBoard.
+using Figures = std::map<std::string, double>;
+// What data is, in words, such as {{"the file a.csv", "9 rows"}}. A run does not resume with other data.
+using DataFacts = std::map<std::string, std::string>;
 
 // For Store::set_rule. The arguments and their defaults are torch.optim's, and each rule reads only its own.
 struct ParameterRule {
@@ -117,6 +134,12 @@ struct LoopOptions {
   std::filesystem::path folder{};
   std::int64_t checkpoint_steps = 0;  // Above 0, a checkpoint after every multiple of this.
   double checkpoint_seconds = 300;    // And one whenever the last is this old.
+  bool from_here = false;             // The count is of this loop's steps, and not of all.
+  DataFacts data{};
+  // The loop begins with a checkpoint, so that a lost server needs no rank to start again.
+  bool saves_first = false;
+  // Each rank gets the same slices of every step, even if it is slow. So it can load them ahead.
+  bool keeps_slices = false;
 };
 
 // Values, row after row. A vector, array or span of floats converts to this. It is not nested in
@@ -204,6 +227,12 @@ class Store {
     std::int64_t slice = 0;
   };
 
+  // What `evaluate` gives every rank.
+  struct Result {
+    std::string value;
+    Figures figures{};
+  };
+
   // What `steps` returns, for a range-based `for`. It must not outlive its Store. If a rank leaves it early,
   // the others compute that rank's slices, and the rank's next call waits until they are done or have left
   // too.
@@ -230,11 +259,17 @@ class Store {
 
     Loop(Loop&& other) noexcept
         : state_(std::exchange(other.state_, nullptr)),
+          first_step_(other.first_step_),
           slices_(other.slices_),
           exceptions_at_start_(other.exceptions_at_start_) {}
     ~Loop();
 
+    // The steps that came before it.
+    std::int64_t first_step() const { return first_step_; }
     std::int64_t slices() const { return slices_; }
+    // The first slice, and the number, of those that this rank has in the present step. It will probably get
+    // the same in the next.
+    std::pair<std::int64_t, std::int64_t> own_slices() const { return own_slices_; }
     // Waits for this rank's next slice. Nothing once every step is applied, and saved.
     std::optional<Work> next();
     // Leaves the loop, but the others hear of it only at this rank's next call. For a caller that cannot tell
@@ -245,10 +280,12 @@ class Store {
 
    private:
     friend class Store;
-    Loop(State* state, std::int64_t slices);
+    Loop(State* state, std::int64_t first_step, std::int64_t slices);
 
     State* state_;
+    std::int64_t first_step_;
     std::int64_t slices_;
+    std::pair<std::int64_t, std::int64_t> own_slices_;
     int exceptions_at_start_;
   };
 
@@ -269,7 +306,7 @@ class Store {
   Store& operator=(Store&& other) noexcept;
   // Waits until this rank's steps are applied, and drops any later pushes with a warning. The others then go
   // on without it. If an exception destroys it, the rank has failed, and the run ends; within a loop, it is
-  // started again.
+  // started again. If its last steps or its last checkpoint fail, it prints why, and the exit status is 1.
   ~Store();
   // As the destructor, but a failure is thrown and not printed. Every later call is a StoreError.
   void close();
@@ -307,18 +344,33 @@ class Store {
   void draw_rows(std::string_view name, const RowDistribution& distribution);
 
   // Every rank calls this. It gives the slices that this rank is to compute, until the store has done `count`
-  // steps in all. If the folder has a checkpoint that is further on than the store, it resumes from there.
+  // steps in all, which must be more than it has done here. If the folder has a checkpoint, it resumes from
+  // there.
   //
   //   for (const auto [step, slice] : store.steps(1000, {.slices = 8, .folder = "checkpoints"})) {
   //     ...  // Pull, push, and call `step`.
   //   }
   //
   // The same two numbers must give the same data, on any rank: after a failure, a pair is given again.
-  Loop steps(std::int64_t count, const LoopOptions& options = {});
+  Loop steps(std::int64_t count, const LoopOptions& options = {}, const Place& place = {});
   // After a resume, and in a rank that was lost and started again, the program runs from its start. This is
-  // true at the places that the run has passed already. There, loops are empty, `step` and `save` do nothing,
-  // and pulls see later values.
+  // true while the weights are later than they were at this place. There, loops are empty; `step`, `save`,
+  // `load` and `assign` do nothing; and pulls see the later values. So decide by `once` and `evaluate`.
   bool catching_up();
+  // Every rank calls these two outside a loop, and gets the same value, of up to 64 MiB. So does a rank that
+  // catches up, without running anything. If a function throws, the other ranks get a StoreError.
+  //
+  // The function runs on rank 0.
+  std::string once(const std::function<std::string()>& function, const Place& place = {});
+  // `part` runs on every rank, and then `reduce` on rank 0, with the parts in the order of the ranks.
+  std::string evaluate(const std::function<std::string()>& part,
+                       const std::function<Result(std::vector<std::string>)>& reduce,
+                       const DataFacts& data = {}, const Place& place = {});
+  // Text in which a program keeps its own rates and the like. Saves hold it. After `load` it is the save's,
+  // and in a loop it is what rank 0 had when the run first began that loop. Unless it `is_own`: a resumed run
+  // then takes it for a change by the user.
+  void set_settings(std::string_view text, bool is_own);
+  std::string settings();
 
   // A pull sees all of this rank's steps; without staleness, those of all ranks. In a loop, it sees the steps
   // before this slice's, and after the slice's `step` whichever are applied by then. Rows come in the order
@@ -361,6 +413,8 @@ class Store {
   Pending step_async(std::int64_t count = 0);
   // As `step`, but the update is from the weighted mean of the slices' pushes. A weight of 0 drops them.
   void step_weighted(double weight);
+  // For this rank's next `step`. What is shown is the mean over the slices, weighted as their gradients are.
+  void log(Figures figures);
   // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest slice
   // wins. In a loop, call it before the slice's `step`.
   void set_rate(double rate);
@@ -368,7 +422,7 @@ class Store {
   // keeps its kind of rule. If the slices of a step differ, the lowest wins. Saves do not hold the groups.
   void set_groups(const std::vector<RuleGroup>& groups);
   // Replaces values, or with `state` the rule's, just before the update of this slice's step. Outside a loop,
-  // a barrier, a save or a loop that comes first does that too. If slices differ, the lowest wins. Until
+  // a call that every rank makes does that too, if it comes first. If slices differ, the lowest wins. Until
   // then, pulls do not see it. In a table for any id, it makes no row.
   void edit(std::string_view name, std::optional<Rows> rows, Values values, int state = 0);
   // For each of them, the updates in which it has had a gradient. Adam's bias correction goes by that.
@@ -377,30 +431,34 @@ class Store {
   std::vector<std::string> changed(const std::vector<std::string>& names);
   // Every rank calls this, as it would `barrier`.
   void set_updates(const std::vector<std::pair<std::string, std::int64_t>>& updates);
-  // With those of a loaded save and, without staleness, those that this rank skipped. In a loop, those
-  // before this rank's slice.
+  // At this place in the program: with those of a loaded save and, without staleness, those that this rank
+  // skipped. In a loop, those before this rank's slice.
   std::int64_t steps_done();
 
   // Waits for every rank that has not ended. Meanwhile this one skips the others' steps, so a rank that
   // runs out of data early can simply come here.
-  void barrier();
+  void barrier(const Place& place = {});
   // Saves the values, the optimizer's state, the rate and the step, as of this rank's last step, in place of
-  // the folder's earlier save. One rank's call is enough. All servers must have the folder at one path. In a
-  // loop, it saves whichever steps are applied by then.
+  // the folder's earlier save, unless another program is training there. One rank's call is enough. All
+  // servers must have the folder at one path. In a loop, it saves whichever steps are applied by then.
   void save(const std::filesystem::path& folder);
   // Every rank calls this, as it would `barrier`. Any number of ranks and servers may load a save. Pushes
   // since the last step are dropped. The store may have more parameters than the save, and its tables more
   // rows. Those keep their values, and have no optimizer state; but such a table for any id is emptied.
   // Unless `strict`, any parameter may differ: one of another shape is not loaded, and one of another rule
   // gets no optimizer state.
-  NotLoaded load(const std::filesystem::path& folder, bool strict = true);
+  NotLoaded load(const std::filesystem::path& folder, bool strict = true, const Place& place = {});
   // Every rank calls these, as it would `barrier`, and rank 0's values replace the parameter's. The
   // optimizer's state stays. The second is for a table for any id, which then has just these rows. Its ids
   // ascend.
-  void assign(std::string_view name, Values whole);
-  void assign(std::string_view name, Rows rows, Values values);
+  void assign(std::string_view name, Values whole, const Place& place = {});
+  void assign(std::string_view name, Rows rows, Values values, const Place& place = {});
 
  private:
+  std::string find_value(bool is_once, const std::function<std::string()>& part,
+                         const std::function<Result(std::vector<std::string>)>& reduce, const DataFacts& data,
+                         const Place& place);
+
   std::unique_ptr<State> state_;
 };
 

@@ -37,12 +37,8 @@ CpuDevice::CpuDevice(int threads, Duty duty, const Kernels& kernels)
 Memory CpuDevice::allocate(Index count) {
   const Index bytes = count * kFloatBytes;
   void* const memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) {
-    throw Error(
-        "out of memory: {} MiB more were needed; lower train.batch, train.length or the model's widths, and "
-        "use another --out",
-        divide_up(bytes, 1 << 20));
-  }
+  if (memory == MAP_FAILED)
+    throw OutOfMemory(fmt::format("{} MiB more were needed", divide_up(bytes, 1 << 20)));
   ::madvise(memory, bytes, MADV_HUGEPAGE);
   return {static_cast<float*>(memory), [bytes](float* mapped) { ::munmap(mapped, bytes); }};
 }

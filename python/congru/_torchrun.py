@@ -2,55 +2,139 @@
 
 Rank 0 starts `congru run` with this file as its program, and with several hosts the first rank of each starts an agent.
 Each copy of this file is a placeholder: it passes its place in the job on to the real rank of the same number, and
-lives until that rank has closed its store.
+lives until that rank has closed its store. If the scheduler starts a placeholder again, the real rank runs its script
+again, in the same process.
 """
 
+import contextlib
 import fcntl
 import json
+import multiprocessing
 import os
 import secrets
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_START_SECONDS = 600
+_START_SECONDS, _RESTART_SECONDS = 600, 2
 _PASSED_ON = ("CONGRU_ASSIGNMENT", "CONGRU_RANK", "CONGRU_WORKERS")
 _SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_AGAIN = "CONGRU_LAUNCHER"  # For the script's next start in this process.
+_FIRST_FOLDER = os.path.realpath("/proc/self/cwd")
 _PLACEHOLDER = ("--", sys.executable, "-I", __file__)
 
 
 class Launcher:
-    """One real rank's tie to its placeholder. `board` is the key-value store at which torch's ranks meet."""
+    """One real rank's tie to its placeholder."""
+
+    def __init__(self, rank: int, folder: str, lock: int, jobs: list[int], may_start_again: bool) -> None:
+        """`jobs` are the processes that this rank has started. While it holds `lock`, it is alive."""
+        self._rank, self._folder, self._lock, self._jobs = rank, Path(folder), lock, jobs
+        self._may_start_again, self._has_left = may_start_again, False
+        if not self._await_place(_START_SECONDS):
+            raise RuntimeError("the servers did not start; every rank must make a store, and rank 0 prints any cause")
+        os.environ.update(json.loads(self._place.read_text()))
+        self._place.unlink()
+        if not may_start_again:
+            (self._folder / f"{rank}.last").touch()
+
+    @property
+    def _place(self) -> Path:
+        return self._folder / f"{self._rank}.json"
+
+    def _await_place(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self._place.exists():
+            if time.monotonic() > deadline or any(map(_has_ended, self._jobs)):
+                return False
+            time.sleep(0.02)
+        return True
+
+    def start_again_if_asked(self) -> None:
+        """After the store has lost its run. It returns only if the run is over."""
+        may_start_again, self._may_start_again = self._may_start_again, False
+        if not may_start_again or not self._await_place(_RESTART_SECONDS):
+            return
+        for child in multiprocessing.active_children():
+            child.kill()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os.set_inheritable(self._lock, True)
+        variables = {name: value for name, value in os.environ.items() if name not in _PASSED_ON}
+        variables[_AGAIN] = json.dumps([self._rank, str(self._folder), self._lock, self._jobs, True])
+        os.chdir(_FIRST_FOLDER)
+        os.execve(sys.executable, sys.orig_argv, variables)
+
+    def leave(self) -> None:
+        """The first rank of a host has started its servers, so it waits for the other ranks to leave too."""
+        if self._has_left:
+            return
+        self._has_left = True
+        with contextlib.suppress(FileNotFoundError):  # The job has ended.
+            (self._folder / f"{self._rank}.left").touch()
+        os.close(self._lock)
+        for job in self._jobs:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(job, 0)
+        if self._jobs:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _has_ended(process: int) -> bool:
+    return os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+
+@contextlib.contextmanager
+def _after_earlier_attempts() -> Iterator[None]:
+    """torchrun does not wait for the job of a rank that has died, which may still be saving. A job inherits this name."""
+    with socket.socket(socket.AF_UNIX) as name:
+        deadline = time.monotonic() + _START_SECONDS
+        while "TORCHELASTIC_RUN_ID" in os.environ and not name.getsockname() and time.monotonic() < deadline:
+            try:
+                name.bind(f"\0congru-torchrun-{os.getppid()}")
+            except OSError:
+                time.sleep(0.1)
+        name.set_inheritable(True)
+        yield
+
+
+class _Start:
+    """Starts the job. `board` is the key-value store at which torch's ranks meet."""
 
     def __init__(self, board: Any, rank: int, ranks: int) -> None:
         self._board, self._rank = board, rank
         board.set(f"host {rank}", os.environ.get("GROUP_RANK", socket.gethostname()))
         hosts = [board.get(f"host {other}") for other in range(ranks)]
         self._leaders = [hosts.index(host) for host in hosts]  # By rank: the first rank of its host.
-        self._jobs: list[subprocess.Popen[bytes]] = []
+        self.jobs: list[int] = []
         if self._leaders[rank] == rank:
             board.set(f"folder {rank}", tempfile.mkdtemp(prefix="congru-torchrun-"))
-        self._folder = Path(os.fsdecode(board.get(f"folder {self._leaders[rank]}")))
-        self._lock = (self._folder / f"{rank}.lock").open("w")
-        fcntl.lockf(self._lock, fcntl.LOCK_EX)
-        (self._folder / f"{rank}.ready").touch()
+        self.folder = Path(os.fsdecode(board.get(f"folder {self._leaders[rank]}")))
+        self.lock = os.open(self.folder / f"{rank}.lock", os.O_WRONLY | os.O_CREAT, 0o600)
+        fcntl.lockf(self.lock, fcntl.LOCK_EX)
+        (self.folder / f"{rank}.ready").touch()
         if self._leaders[rank] == rank:
-            self._start_on_one_host() if len(set(hosts)) == 1 else self._start_on_several_hosts()
-        place = self._folder / f"{rank}.json"
-        self._wait_for(place)
-        os.environ.update(json.loads(place.read_text()))
+            with _after_earlier_attempts():
+                self._start_on_one_host() if len(set(hosts)) == 1 else self._start_on_several_hosts()
 
     def _start(self, *words: str, **variables: str) -> None:
         from congru._program import PROGRAM
 
-        variables |= {"CONGRU_PLACES": str(self._folder)}
-        self._jobs.append(subprocess.Popen([PROGRAM, *words, *_PLACEHOLDER], env=os.environ | variables))
+        variables |= {"CONGRU_PLACES": str(self.folder)}
+        self.jobs.append(
+            os.posix_spawn(
+                PROGRAM,
+                [PROGRAM, *words, *_PLACEHOLDER],
+                os.environ | variables,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            )
+        )
 
     def _sizes(self) -> list[str]:
         ranks = str(len(self._leaders))
@@ -66,7 +150,7 @@ class Launcher:
             shared = "" if secret else secrets.token_hex(32)
             with socket.create_server(("", 0)) as free:
                 port = free.getsockname()[1]
-            cluster = self._folder / "cluster.toml"
+            cluster = self.folder / "cluster.toml"
             cluster.write_text(
                 "".join(f'[[hosts]]\nname = "host{leader}"\n' for leader in leaders)
                 + "".join(
@@ -83,30 +167,15 @@ class Launcher:
         self._board.set(f"job {self._rank}", "")  # Whoever can reach the board can read it.
         self._start("join", address, "--name", f"host{self._rank}", CONGRU_SECRET=shared or secret or "")
 
-    def _wait_for(self, path: Path) -> None:
-        deadline = time.monotonic() + _START_SECONDS
-        while not path.exists():
-            if time.monotonic() > deadline or any(job.poll() is not None for job in self._jobs):
-                raise RuntimeError(
-                    "the servers did not start; every rank must make a store, and rank 0 prints any cause"
-                )
-            time.sleep(0.02)
-
-    def leave(self) -> None:
-        """The first rank of a host has started its servers, so it waits for the other ranks to leave too."""
-        self._lock.close()
-        for job in self._jobs:
-            job.wait()
-        if self._jobs:
-            shutil.rmtree(self._folder, ignore_errors=True)
-
 
 def join() -> Launcher | None:
     """Makes a rank of another launcher a rank of a Congru job. In any other process it does nothing."""
     if "CONGRU_ASSIGNMENT" in os.environ:
         return None
+    if again := os.environ.pop(_AGAIN, None):
+        return Launcher(*json.loads(again))
     distributed: Any = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    if has_group := bool(distributed and distributed.is_available() and distributed.is_initialized()):
         board = distributed.distributed_c10d._get_default_store()
         rank, ranks = distributed.get_rank(), distributed.get_world_size()
     elif not (sizes := [name for name in _SIZES if int(os.environ.get(name) or 1) > 1]):
@@ -122,14 +191,19 @@ def join() -> Launcher | None:
             "torch.distributed.init_process_group first, or start them with congru run; or unset it to train alone"
         )
     attempt = f"congru {os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
-    return Launcher(distributed.PrefixStore(attempt, board), rank, ranks) if ranks > 1 else None
+    if ranks == 1:
+        return None
+    start = _Start(distributed.PrefixStore(attempt, board), rank, ranks)
+    # A process group cannot be made twice.
+    return Launcher(rank, str(start.folder), start.lock, start.jobs, not has_group)
 
 
 def _hold_place(folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The real rank reports it.
     rank = os.environ["CONGRU_RANK"]
-    if (folder / f"{rank}.json").exists():
-        sys.exit("a rank of torchrun cannot be started again from here; torchrun's --max-restarts resumes the run")
+    refusal = "this rank cannot be started again from here; torchrun's --max-restarts resumes the run"
+    if (folder / f"{rank}.last").exists():
+        sys.exit(refusal)
     draft = folder / f"{rank}.draft"
     draft.write_text(json.dumps({name: os.environ[name] for name in _PASSED_ON}))
     draft.rename(folder / f"{rank}.json")
@@ -137,6 +211,8 @@ def _hold_place(folder: Path) -> None:
         time.sleep(0.02)
     with (folder / f"{rank}.lock").open("a") as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX)
+    (folder / f"{rank}.last").touch()
+    sys.exit(0 if (folder / f"{rank}.left").exists() else "the rank's process has died")
 
 
 if __name__ == "__main__":

@@ -2,21 +2,29 @@
 
 import atexit
 import contextlib
+import dataclasses
 import os
 import sys
 import weakref
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy
 import numpy.typing
 
 from congru import _core, _torchrun
+from congru._values import from_bytes, to_bytes
 from congru.rules import SGD, Rule
 
 Array = Any
 Path = str | os.PathLike[str]
+Value = TypeVar("Value")
+
+LATER_WEIGHTS_FIX = (
+    "read weights only inside evaluate() or once(), and keep them with save() and load(); to resume this run, "
+    "skip that code while catching_up()"
+)
 
 
 class NotLoaded(NamedTuple):
@@ -24,6 +32,30 @@ class NotLoaded(NamedTuple):
 
     missing_keys: list[str]
     unexpected_keys: list[str]
+
+
+@dataclasses.dataclass
+class LoopOptions:
+    slices: int | None
+    folder: Path | None
+    checkpoint_steps: int | None
+    checkpoint_seconds: float
+    epoch_of: dict[str, str] | None = None  # Facts of the data. The loop's count is then of its own steps.
+    keeps_slices: bool = False
+
+
+class _Later(numpy.ndarray[Any, Any]):
+    """Values that were pulled while catching up, and what is computed from them."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if array.ndim == 0 else array.view(_Later)
+
+
+def figures_of(log: Mapping[str, Any]) -> dict[str, float]:
+    try:
+        return {str(name): float(value.item() if hasattr(value, "item") else value) for name, value in log.items()}
+    except (TypeError, ValueError, RuntimeError, AttributeError) as error:
+        raise TypeError(f'log takes one number for each name, as in log={{"loss": loss}}: {error}') from None
 
 
 def _as_ids(ids: Array) -> Array:
@@ -55,22 +87,27 @@ class Store:
         *,
         clip: float = 0,
         staleness: int = 0,
-        seed: int = 1,
+        seed: int | None = None,
         follows_seed: bool = False,
+        chooses_seed: bool = True,
     ) -> None:
         """`rule` is for the parameters that have none of their own. `clip` limits the norm of a step's gradient.
 
-        With `follows_seed`, rank 0's seed counts, and a loop that resumes keeps the one that it had.
+        Without a `seed` it is 1, or that of the run that a loop resumes. The last two are as in C++.
         """
         self._rule = rule or SGD(lr=0.01)
         self._shapes: dict[str, tuple[int, int]] = {}
         self._launcher = _torchrun.join()
-        self.core = _core.Store(clip, staleness, seed, follows_seed)
+        self.core = _core.Store(clip, staleness, 1 if seed is None else seed, follows_seed, chooses_seed and seed is not None)
         self.rank = self.core.rank
         self.workers = self.core.workers
         self.gpus = self.core.gpus
         self.has_own_servers = "CONGRU_ASSIGNMENT" not in os.environ
-        self.slices = 0  # Of the latest loop.
+        self.first_step = self.slices = 0  # Of the latest loop.
+        # It has read later weights, or been told that it is catching up.
+        self.may_have_decided_otherwise = False
+        self._may_be_behind = True
+        self._has_read_later = self._in_loop = False
         if "CONGRU_RANK" in os.environ:
             _report_exceptions_to(self)
         atexit.register(_close_if_alive, weakref.ref(self))
@@ -137,16 +174,33 @@ class Store:
 
         With `known_only`, an id that has no row in a table for any id reads as zeros, as evaluation wants.
         """
-        ids = _as_ids(ids)
-        out = self._room_for(name, ids) if out is None else _after_its_stream(out)
+        ids, is_new = _as_ids(ids), out is None
+        out = self._room_for(name, ids) if is_new else _after_its_stream(out)
         self.core.pull([(name, ids, out)], known_only)
-        return out
+        return self._hand_out(out) if is_new else out
 
     def pull_all(self, ids_by_name: Mapping[str, Array], *, known_only: bool = False) -> dict[str, Array]:
         """As `pull` for several tables, in one round trip."""
         wanted = [(name, ids := _as_ids(given), self._room_for(name, ids)) for name, given in ids_by_name.items()]
         self.core.pull(wanted, known_only)
-        return {name: out for name, _, out in wanted}
+        return {name: self._hand_out(out) for name, _, out in wanted}
+
+    def _hand_out(self, values: Array) -> Array:
+        self._may_be_behind = self._may_be_behind and self.core.catching_up()
+        if not self._may_be_behind:
+            return values
+        self.note_later_read()
+        return values.view(_Later)
+
+    def note_later_read(self) -> None:
+        self.may_have_decided_otherwise = True
+        if not self._has_read_later:
+            self._has_read_later = True
+            print(
+                f"{_core.place_in_script()} reads later weights than it did the first time, since the run is catching "
+                "up; evaluate() and once() would give the first time's values",
+                file=sys.stderr,
+            )
 
     def _room_for(self, name: str, ids: Array) -> Array:
         rows, columns = self._shapes.get(name, (0, 0))
@@ -163,8 +217,13 @@ class Store:
         """
         return self.core.send_ahead(name, _after_its_stream(values))
 
-    def step(self, count: int = 0, *, weight: float | None = None) -> None:
-        """Ends this slice. The slices' sum is divided by the total of their counts, or becomes their weighted mean."""
+    def step(self, count: int = 0, *, weight: float | None = None, log: Mapping[str, Any] | None = None) -> None:
+        """Ends this slice. The slices' sum is divided by the total of their counts, or becomes their weighted mean.
+
+        The mean of each number in `log` goes to the progress line, metrics.jsonl and TensorBoard.
+        """
+        if log:
+            self.core.log(figures_of(log))
         self.core.step(count) if weight is None else self.core.step_weighted(weight)
 
     def steps(
@@ -181,26 +240,46 @@ class Store:
         Every rank calls it. It resumes from `folder`. After a failure a pair may be given again, so the same pair must
         give the same data.
         """
-        self.slices = self.core.enter_loop(
-            count, slices or 0, os.fspath(folder or ""), checkpoint_steps or 0, checkpoint_seconds
-        )
+        with self.open_loop(count, LoopOptions(slices, folder, checkpoint_steps, checkpoint_seconds)) as pairs:
+            yield from pairs
+
+    @contextlib.contextmanager
+    def open_loop(self, count: int, options: LoopOptions) -> Iterator[Iterator[tuple[int, int]]]:
+        was_open = self._in_loop
         try:
-            while (pair := self.core.next_slice()) is not None:
-                yield pair
+            self._in_loop = self._may_be_behind = True
+            self.first_step, self.slices = self.core.enter_loop(
+                count,
+                options.slices or 0,
+                os.fspath(options.folder or ""),
+                options.checkpoint_steps or 0,
+                options.checkpoint_seconds,
+                options.epoch_of,
+                self._launcher is not None,
+                options.keeps_slices,
+            )
+            yield iter(self.core.next_slice, None)
         finally:
-            self.core.leave_loop()
+            if not was_open:
+                self._in_loop = False
+                self.core.leave_loop()
+
+    def once(self, function: Callable[[], Value]) -> Value:
+        """Every rank calls this, between loops. It runs on one, and all get its value, as does one that catches up."""
+        return cast(Value, from_bytes(self.core.find_value(None, lambda _: (to_bytes(function()), {}), {})))
 
     def scale_rates(self, factor: float) -> None:
         """From this rank's next `step` on, every parameter has this many times the rate of its rule."""
         self.core.set_rate(factor)
 
     def steps_done(self) -> int:
-        """With those of a save that was loaded."""
+        """At this place in the program, with those of a save that was loaded."""
         return self.core.steps_done()
 
     def catching_up(self) -> bool:
-        """Whether a resumed run has passed this place in the program already."""
-        return self.core.catching_up()
+        """Whether the weights are later than they were at this place in the program, as after a restart."""
+        self.may_have_decided_otherwise |= (is_behind := self.core.catching_up())
+        return is_behind
 
     def row_count(self, name: str) -> int:
         """The rows that a table for any id has now."""
@@ -212,6 +291,11 @@ class Store:
 
     def assign(self, name: str, values: Array, ids: Array = None) -> None:
         """Every rank calls this, and rank 0's values replace the parameter's. `ids`, ascending, are for any id."""
+        if isinstance(values, _Later) and not self.core.catching_up():
+            raise _core.StoreError(
+                f"{_core.place_in_script()} assigns weights that were read while the run caught up after a restart, "
+                f"and which are later than they were the first time; {LATER_WEIGHTS_FIX}"
+            )
         self.core.assign(name, _as_ids(ids), _after_its_stream(values))
 
     def barrier(self) -> None:
@@ -235,12 +319,20 @@ class Store:
             return
         try:
             if isinstance(error, Exception):
+                self._start_again_after(error)
                 self.core.fail(f"{type(error).__name__}: {error}"[:1000])
             else:
                 self.core.close()
+        except _core.PeerLost as loss:
+            self._start_again_after(loss)
+            raise
         finally:
             if self._launcher:
                 self._launcher.leave()
+
+    def _start_again_after(self, error: BaseException) -> None:
+        if self._launcher and isinstance(error, _core.PeerLost):
+            self._launcher.start_again_if_asked()
 
     def __enter__(self) -> Self:
         return self
@@ -256,6 +348,7 @@ def _close_if_alive(reference: "weakref.ref[Store]") -> None:
         store.close()
     except (_core.PeerLost, _core.StoreError) as error:
         print(f"error: {error}", file=sys.stderr)
+        _core.fail_at_exit()
 
 
 def _report_exceptions_to(store: Store) -> None:
@@ -268,6 +361,7 @@ def _report_exceptions_to(store: Store) -> None:
 
     def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         if isinstance(error, _core.PeerLost):
+            store._start_again_after(error)
             print(f"error: {error}", file=sys.stderr)
         else:
             show(kind, error, traceback)

@@ -27,6 +27,12 @@ File without_torn_line(const Path& path) {
   return File::append(path);
 }
 
+// A program's figure never takes the place of a field of Congru's.
+std::string line_of(Json fields, const NamedNumbers& figures = {}) {
+  for (const auto& [name, value] : figures) fields[fields.contains(name) ? "log/" + name : name] = value;
+  return fields.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
 // A server on the scheduler's host is listed at the scheduler's address, which is known to work.
 std::string endpoint_of(const Address& address, const Address& of_scheduler) {
   if (!address.hosts.empty()) {
@@ -69,6 +75,33 @@ void Metrics::step(const StepReport& report) {
                   {"compute_seconds", report.compute_seconds},
                   {"wait_seconds", report.seconds - report.compute_seconds}};
   file_.write(line.dump() + "\n");
+}
+
+void Metrics::program_step(const StepReport& report) {
+  file_.write(line_of({{"event", "step"},
+                       {"step", report.step},
+                       {"norm", report.norm},
+                       {"seconds", report.seconds},
+                       {"compute_seconds", report.compute_seconds},
+                       {"wait_seconds", report.seconds - report.compute_seconds}},
+                      report.log));
+}
+
+void Metrics::program_evaluation(Index step, const NamedNumbers& figures) {
+  file_.write(line_of({{"event", "eval"}, {"step", step}}, figures));
+}
+
+void Metrics::table(Index step, const std::string& name, const TableSize& size) {
+  file_.write(line_of({{"event", "table"},
+                       {"step", step},
+                       {"name", name},
+                       {"rows", size.rows},
+                       {"evictions", size.evictions}}));
+}
+
+void Metrics::save(Index step, const std::string& folder, bool is_checkpoint) {
+  file_.write(
+      line_of({{"event", is_checkpoint ? "checkpoint" : "save"}, {"step", step}, {"folder", folder}}));
 }
 
 void Metrics::evaluation(const std::string& json) { file_.write(json + "\n"); }

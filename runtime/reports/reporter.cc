@@ -11,14 +11,14 @@ Reporter::Reporter(const PreparedRun& prepared, const RunFolder& folder, Address
       folder_(folder),
       of_scheduler_(std::move(of_scheduler)),
       schedule_(prepared.spec.job.train, prepared.spec.model_info),
-      metrics_(folder),
-      board_(folder.tensorboard()),
-      progress_(console, schedule_) {
-  board_.go_back_to(prepared.spec.resumed ? prepared.spec.resumed->step : 0);
+      logs_(folder),
+      progress_(console) {
+  progress_.begin(schedule_.last_step());
+  logs_.board.go_back_to(prepared.spec.resumed ? prepared.spec.resumed->step : 0);
   if (!trace.empty()) trace_.emplace(trace, console);
   if (const std::optional<Checkpoint>& resumed = prepared.spec.resumed) {
     console.say(fmt::format("resuming {} after step {}", folder.root().string(), resumed->step));
-    metrics_.resume(resumed->step);
+    logs_.metrics.resume(resumed->step);
   }
 }
 
@@ -34,19 +34,19 @@ void Reporter::reported(TaskId task, const Timeline& timeline) {
 
 void Reporter::stepped(const StepReport& report) {
   bottleneck_.stepped(report.parts, clock_.seconds());
-  metrics_.step(report);
-  board_.add(report.step, "train",
-             {{"loss", report.score.mean()},
-              {"norm", report.norm},
-              {"rate", schedule_.rate(report.step)},
-              {"tokens_per_second", static_cast<double>(report.score.tokens) / report.seconds}});
+  logs_.metrics.step(report);
+  logs_.board.add(report.step, "train",
+                  {{"loss", report.score.mean()},
+                   {"norm", report.norm},
+                   {"rate", schedule_.rate(report.step)},
+                   {"tokens_per_second", static_cast<double>(report.score.tokens) / report.seconds}});
   progress_.step(report);
 }
 
 void Reporter::evaluated(Index step, Split split, const Score& score) {
-  metrics_.evaluation(prepared_.formatter.json(step, split, score));
-  board_.add(step, name_of(split), prepared_.formatter.figures(score));
-  progress_.evaluation(step, split, prepared_.formatter.line(score));
+  logs_.metrics.evaluation(prepared_.formatter.json(step, split, score));
+  logs_.board.add(step, name_of(split), prepared_.formatter.figures(score));
+  progress_.evaluation(schedule_.epoch(step), step, split, prepared_.formatter.line(score));
 }
 
 void Reporter::finished(Index step, const std::map<Split, Score>& scores) {
@@ -55,23 +55,9 @@ void Reporter::finished(Index step, const std::map<Split, Score>& scores) {
 }
 
 void Reporter::rolled_back(Index step) {
-  metrics_.rollback(step);
-  board_.go_back_to(step);
+  logs_.rolled_back(step);
   console_.say(step == 0 ? "going back to the start"
                          : fmt::format("going back to the checkpoint of step {}", step));
-}
-
-void Reporter::close_files() {
-  // The checkpoints and the model are whole, so the run has not failed.
-  const auto close = [&](auto& log) {
-    try {
-      log.close();
-    } catch (const Error& error) {
-      console_.warn(fmt::format("{}; its last lines may be missing", error.what()));
-    }
-  };
-  close(metrics_);
-  close(board_);
 }
 
 void Reporter::say_what_limited() {

@@ -2,10 +2,10 @@
 
 #include "runtime/preparation.h"
 #include "runtime/reports/bottleneck.h"
-#include "runtime/reports/metrics.h"
 #include "runtime/reports/progress.h"
-#include "runtime/reports/tensorboard.h"
+#include "runtime/reports/run_logs.h"
 #include "runtime/reports/trace.h"
+#include "scheduler/training/schedule.h"
 
 namespace congru {
 
@@ -27,12 +27,12 @@ class Reporter final : public Observer {
   }
   void evaluated(Index step, Split split, const Score& score) override;
   void finished(Index step, const std::map<Split, Score>& scores) override;
-  void lost(TaskId task) override { metrics_.lost(task); }
+  void lost(TaskId task) override { logs_.metrics.lost(task); }
   void rolled_back(Index step) override;
   void noted(const std::string& line) override { console_.say(line); }
 
   // Once the run is finished or interrupted.
-  void close_files();
+  void close_files() { logs_.close(console_); }
   void say_what_limited();
   void print_results() const;
 
@@ -42,8 +42,7 @@ class Reporter final : public Observer {
   const RunFolder& folder_;
   Address of_scheduler_;
   Schedule schedule_;
-  Metrics metrics_;
-  TensorBoard board_;
+  RunLogs logs_;
   Progress progress_;
   std::optional<Trace> trace_;
   Stopwatch clock_;

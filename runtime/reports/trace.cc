@@ -65,6 +65,7 @@ void Trace::add(TaskId task, const Timeline& timeline) {
   track.offset = restarted ? offset : std::min(track.offset, offset);
   for (const Span& span : timeline.spans)
     draw(track, {span.activity, span.begin + track.offset, span.end + track.offset}, std::nullopt);
+  if (timeline.peak_bytes == 0) return;
   write(fmt::format(R"({{"ph":"C","name":"peak memory","pid":{},"ts":{},"args":{{"MiB":{}}}}})", track.number,
                     microseconds(clock_.seconds()), timeline.peak_bytes >> 20));
 }

@@ -121,6 +121,9 @@ Index MemoryModel::worker(Backend backend, Index replicas) const {
   return kProcessBytes + own + messages * kFloatBytes;
 }
 
+// The store's copies of the dense weights and their gradient, and the program's own.
+Index MemoryModel::rank() const { return kProcessBytes + 4 * all_.dense * kFloatBytes; }
+
 // The first update changes every dense weight, but only a few of a large table's rows.
 Index MemoryModel::save(Index shard, bool on_gpu) const {
   constexpr Index kSmallTableBytes = 64 * kMebibyte;

@@ -17,6 +17,8 @@ class MemoryModel {
   Index server(Index shard) const;
   // On its host. Without servers, this is the whole process, the scheduler included.
   Index worker(Backend backend, Index replicas) const;
+  // What a user's program needs for the store's sake, whatever else it does.
+  Index rank() const;
   // What one replica keeps on its device.
   Index replica(Backend backend, Index replicas) const;
   // What a shard can use for the old values of a save in the background. It saves with less too, or none.

@@ -100,13 +100,19 @@ Verdict with_parameters(Job job, const ModelInfo& model_info, Plan plan) {
   std::vector<Index> bytes(plan.hosts.size());
   for (PlacedTask& server : std::span(plan.tasks).subspan(job.cluster.workers))
     bytes[server.host] += server.bytes = memory.server(server.id.rank);
+  std::vector<Index> of_ranks(plan.hosts.size());
+  for (PlacedTask& rank : std::span(plan.tasks).first(job.cluster.workers))
+    of_ranks[rank.host] += rank.bytes = memory.rank();
   for (std::size_t host = 0; host < bytes.size(); ++host) {
     const std::optional<Index> has = plan.hosts[host].memory_bytes;
-    if (!has || bytes[host] <= *has) continue;
+    if (!has || bytes[host] + of_ranks[host] <= *has) continue;
     return {std::nullopt,
-            {{fmt::format("the parameters need {} on host {}, which has {}", in_units(bytes[host]),
-                          plan.hosts[host].name, in_units(*has)),
-              "add servers on other hosts, or declare fewer or smaller parameters"}}};
+            {{fmt::format(
+                  "the parameters need {} on host {}, which has {}: {} for its servers, and {} for its ranks",
+                  in_units(bytes[host] + of_ranks[host]), plan.hosts[host].name, in_units(*has),
+                  in_units(bytes[host]), in_units(of_ranks[host])),
+              "add servers on other hosts, put fewer ranks on this one, or declare fewer or smaller "
+              "parameters"}}};
   }
   add_memory_for_saves(memory, job.cluster, plan);
   return {std::move(plan)};

@@ -82,6 +82,16 @@ Description describe_all(const Declare& declare) {
   return description;
 }
 
+Description describe_rates(const Declare& declare) {
+  Description description;
+  for (const ParameterSpec& spec : declare.model_info.parameters) {
+    if (spec.rule && !spec.rule->optimizer.is_plain_sum())
+      description[key_of("the rate of ", spec.name)] =
+          fmt::format("{}", spec.rule->rate_factor * declare.train.rate);
+  }
+  return description;
+}
+
 Description in_todays_words(const Description& saved, int format, const Description& declared) {
   Description today;
   for (const auto& [key, words] : saved) today[without_compiler_prefix(key)] = words;
@@ -133,6 +143,7 @@ Description before_growth(Description declared, const Description& saved) {
 
 std::optional<std::string> difference(const Description& one, std::string_view its_name,
                                       const Description& other, std::string_view other_name) {
+  if (one == other) return std::nullopt;
   Description both = one;
   both.insert(other.begin(), other.end());
   for (const auto& entry : both) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
@@ -8,12 +7,11 @@
 
 namespace congru {
 
-// What a rank has declared, in words. The keys are such as "the rule".
-using Description = std::map<std::string, std::string>;
-
 // What saved weights and optimizer state depend on. This is part of the format of a save.
 Description describe_stored(const Declare& declare);
 Description describe_all(const Declare& declare);
+// Of the parameters that have rules of their own.
+Description describe_rates(const Declare& declare);
 
 // The description of a save of that format, as `declared` would word it where the two mean the same.
 Description in_todays_words(const Description& saved, int format, const Description& declared);

@@ -12,26 +12,12 @@ constexpr double kSignalSeconds = 0.5;
 
 }  // namespace
 
-void Ending::fail_unless_cancelled(const std::string& reason) {
+void Ending::fail(const std::string& reason) {
   if (failure_) return;
   failure_ = reason;
   deadline_ = coordinator_.now() + kExitSeconds;
-}
-
-void Ending::fail(const std::string& reason) {
-  fail_unless_cancelled(reason);
-  confirm_failure();
-}
-
-void Ending::confirm_failure() {
-  if (!failure_ || std::exchange(confirmed_, true)) return;
   coordinator_.halt();
-  tell_ranks(*failure_);
-}
-
-void Ending::cancel_failure() {
-  failure_.reset();
-  deadline_.reset();
+  tell_ranks(reason);
 }
 
 void Ending::tell_ranks(const std::string& reason) {
@@ -40,12 +26,11 @@ void Ending::tell_ranks(const std::string& reason) {
 }
 
 void Ending::tell_of_failure(Index rank) {
-  if (failure_ && confirmed_) coordinator_.outbox().send(worker_id(rank), Failed{*failure_});
+  if (failure_) coordinator_.outbox().send(worker_id(rank), Failed{*failure_});
 }
 
 bool Ending::pass_on_signal() {
   if (std::exchange(signal_passed_on_, true)) return false;
-  confirm_failure();
   deadline_ = deadline_.value_or(coordinator_.now() + coordinator_.membership().cluster().timeout_seconds);
   coordinator_.membership().signal_ranks(coordinator_.signal());
   return true;

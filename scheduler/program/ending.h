@@ -15,12 +15,7 @@ class Ending {
 
   // Only the first reason counts. The ranks are told.
   void fail(const std::string& reason);
-  // The same, but nobody is told before `confirm_failure`, and `cancel_failure` undoes it.
-  void fail_unless_cancelled(const std::string& reason);
-  void confirm_failure();
-  void cancel_failure();
   bool failed() const { return failure_.has_value(); }
-  bool may_cancel() const { return failure_ && !confirmed_; }
   // For a rank that has only now made its Store.
   void tell_of_failure(Index rank);
 
@@ -38,7 +33,6 @@ class Ending {
 
   Coordinator& coordinator_;
   std::optional<std::string> failure_;
-  bool confirmed_ = false;
   bool signal_passed_on_ = false;
   bool ends_loop_ = false;
   std::optional<double> deadline_;

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <utility>
 
 namespace congru {
@@ -29,7 +28,7 @@ Recovery::Verdict Recovery::judge(const LostTask& lost_task, const Situation& si
     return Verdict::kRankHasFinished;
   // A rank that was cut off from the scheduler exits with an error too, and cannot say why.
   const bool worth_another_try =
-      !situation.rank_finished && (situation.in_loop || cause == LostTask::kExitedWithError);
+      has_started_ && !situation.rank_finished && (situation.in_loop || cause == LostTask::kExitedWithError);
   if (on_ && !situation.run_is_ending && (!is_programs_own_doing(lost_task) || worth_another_try))
     return Verdict::kReplace;
   const bool exited = cause != LostTask::kReportedError && cause != LostTask::kUnreachable;
@@ -44,17 +43,6 @@ std::optional<LostTask> Recovery::take_due(double now) {
   LostTask lost_task = std::move(pending_.front().lost_task);
   pending_.pop_front();
   return lost_task;
-}
-
-bool Recovery::keep_until_declared(const LostTask& lost_task) {
-  if (any_declared_ || is_programs_own_doing(lost_task)) return false;
-  if (std::ranges::count(kept_, lost_task.task, &LostTask::task) == 0) kept_.push_back(lost_task);
-  return true;
-}
-
-std::vector<LostTask> Recovery::on_declaration() {
-  any_declared_ = true;
-  return std::exchange(kept_, {});
 }
 
 std::string failure_of(const LostTask& lost_task) {

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <optional>
-#include <vector>
 
 #include "scheduler/client.h"
 
@@ -10,8 +9,8 @@ namespace congru {
 
 // Decides which of a program's lost tasks are started again.
 //
-// Recovery is on from the start of each loop, and from the program's start if a loop is its first call. It
-// goes off when a rank takes a step outside a loop, since no other rank could take that again.
+// Recovery is on from the program's start. It goes off when a rank takes a step outside a loop, since no
+// other rank could take that again, and on again with the next loop.
 class Recovery {
  public:
   struct Situation {
@@ -29,17 +28,13 @@ class Recovery {
 
   bool is_on() const { return on_; }
   void turn(bool on) { on_ = on; }
+  // Until the ranks have agreed once, an exit with an error is a fault that would come again.
+  void note_start() { has_started_ = true; }
 
   Verdict judge(const LostTask& lost_task, const Situation& situation, double now);
   // One that is not replaced, once its last messages have had time to arrive.
   std::optional<LostTask> take_due(double now);
   bool any_undue() const { return !pending_.empty(); }
-
-  // Before any rank has declared, nobody knows whether the program can recover. Returns whether this one is
-  // kept for that case.
-  bool keep_until_declared(const LostTask& lost_task);
-  // Returns those that were kept.
-  std::vector<LostTask> on_declaration();
 
  private:
   struct Pending {
@@ -47,10 +42,9 @@ class Recovery {
     double due = 0;
   };
 
-  bool on_ = false;
-  bool any_declared_ = false;
+  bool on_ = true;
+  bool has_started_ = false;
   std::deque<Pending> pending_;
-  std::vector<LostTask> kept_;
 };
 
 // Why the run fails, if the task is not replaced.

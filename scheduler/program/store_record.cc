@@ -6,15 +6,18 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "scheduler/program/journal_record.h"
 
 namespace congru {
 namespace {
 
-// Apart from `checkpoints/`, so that saving into a run folder harms nothing.
-Path saves_folder(const Path& folder) { return folder / "saves"; }
+using Json = nlohmann::json;
 
-Checkpoints saves_in(const Path& folder, std::string record = "") {
-  return {saves_folder(folder), std::move(record), "store"};
+constexpr std::string_view kOncePrefix = "once-";
+
+// A program's paths need not be UTF-8.
+std::string text_of(const Json& record) {
+  return record.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 void check_fit(const Path& folder, const Description& declared, const Description& saved,
@@ -52,7 +55,44 @@ void sort_parameters(const StoreContents& contents, const Description& saved,
   }
 }
 
+SavedStore read_store(const Path& folder, const Checkpoint& checkpoint, const StoreContents& contents,
+                      const Checkpoints::Warn& warn, StoreGrowth growth) {
+  const auto record = Json::parse(checkpoint.job);
+  const int format = record.at("format");
+  if (format > kStoreFormat)
+    throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
+                     folder.string(), format, kStoreFormat);
+  const Description saved = in_todays_words(record.at("declared"), format, contents.declared);
+  check_fit(folder, contents.declared, saved, warn, growth);
+  StoreProgress progress{.steps = record.at("steps"),
+                         .updates = record.at("updates"),
+                         .rate = record.at("rate"),
+                         .slices = record.value("slices", Index{0}),
+                         .seed = record.value("seed", Index{1}),
+                         .run = record.value("run", checkpoint.checksums.front()),
+                         .declared_seed = record.value("declared_seed", record.value("seed", Index{1})),
+                         .rates = record.value("rates", Description{}),
+                         .settings = record.value("settings", ""),
+                         .journal = entries_in(record.value("journal", Json::array()))};
+  if (record.contains("option_rate")) progress.option_rate = record.at("option_rate").get<double>();
+  SavedStore store{.number = checkpoint.step,
+                   .progress = std::move(progress),
+                   .files = saves_in(folder).files(checkpoint),
+                   .loading = {format},
+                   .has_seed = record.contains("seed"),
+                   .hold = checkpoint.hold};
+  sort_parameters(contents, saved, record.value("skipped", Json::object()), store);
+  return store;
+}
+
 }  // namespace
+
+// Apart from `checkpoints/`, so that saving into a run folder harms nothing.
+Path saves_folder(const Path& folder) { return folder / "saves"; }
+
+Checkpoints saves_in(const Path& folder, std::string record) {
+  return {saves_folder(folder), std::move(record), "store"};
+}
 
 void prepare_for_saves(const Path& folder) {
   std::error_code error;
@@ -63,61 +103,86 @@ void prepare_for_saves(const Path& folder) {
   if (error) throw UsageError("cannot save to {}: {}; name another folder", folder.string(), error.message());
 }
 
-File lock_saves(const Path& folder) {
-  File file = File::append(saves_folder(folder) / ".lock");
+std::unique_ptr<HeldFile> lock_saves(const Path& folder) {
+  File file = File::update(saves_folder(folder) / ".lock");
   if (file.lock() == File::Lock::kHeldElsewhere)
-    throw UsageError("another program is training in {}; wait for it, stop it, or name another folder",
-                     folder.string());
-  return file;
+    throw UsageError(
+        "another program is training in {}, or saving to it; wait for it, stop it, or name another folder",
+        folder.string());
+  return std::make_unique<HeldFile>(std::move(file));
 }
 
 Index newest_save_number(const Path& folder) { return saves_in(folder).newest_step().value_or(0); }
 
+std::optional<TrainedSave> newest_trained_save(const Path& folder) {
+  std::optional<TrainedSave> newest;
+  for (const auto& [number, job] : saves_in(folder).jobs()) {
+    const auto record = Json::parse(job, nullptr, false);
+    if (record.contains("option_rate")) newest = {number, record.value("run", "")};
+  }
+  return newest;
+}
+
 SaveOrder next_store_save(const Path& folder, const StoreContents& contents, const StoreProgress& progress) {
-  nlohmann::json record{{"format", kStoreFormat},  {"declared", contents.declared},
-                        {"steps", progress.steps}, {"updates", progress.updates},
-                        {"rate", progress.rate},   {"seed", progress.seed}};
+  nlohmann::json record{{"format", kStoreFormat},
+                        {"declared", contents.declared},
+                        {"steps", progress.steps},
+                        {"updates", progress.updates},
+                        {"rate", progress.rate},
+                        {"seed", progress.seed},
+                        {"run", progress.run},
+                        {"declared_seed", progress.declared_seed},
+                        {"rates", progress.rates},
+                        {"settings", progress.settings},
+                        {"journal", json_of(progress.journal)}};
   for (std::size_t id = 0; id < progress.skipped.size(); ++id) {
     if (const auto [updates, steps] = progress.skipped[id]; updates != 0 || steps != 0)
       record["skipped"][without_compiler_prefix(contents.names[id])] = {updates, steps};
   }
   if (progress.slices > 0) record["slices"] = progress.slices;
   if (progress.option_rate) record["option_rate"] = *progress.option_rate;
-  return {saves_in(folder, record.dump()), {newest_save_number(folder) + 1}};
+  return {saves_in(folder, text_of(record)), {newest_save_number(folder) + 1}};
 }
 
-std::optional<SavedStore> newest_saved_store(const Path& folder, const StoreContents& contents,
-                                             const Checkpoints::Warn& warn, StoreGrowth growth) {
-  const Checkpoints saves = saves_in(folder);
-  const std::optional<Checkpoint> newest = saves.newest(warn);
-  if (!newest) return std::nullopt;
-  const auto record = nlohmann::json::parse(newest->job);
-  const int format = record.at("format");
-  if (format > kStoreFormat)
-    throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
-                     folder.string(), format, kStoreFormat);
-  const Description saved = in_todays_words(record.at("declared"), format, contents.declared);
-  check_fit(folder, contents.declared, saved, warn, growth);
-  StoreProgress progress{record.at("steps"), record.at("updates"), record.at("rate"),
-                         record.value("slices", Index{0})};
-  if (record.contains("option_rate")) progress.option_rate = record.at("option_rate").get<double>();
-  progress.seed = record.value("seed", Index{1});
-  SavedStore store{newest->step, progress, saves.files(*newest), {format}};
-  sort_parameters(contents, saved, record.value("skipped", nlohmann::json::object()), store);
-  return store;
+std::optional<SavedStore> store_to_resume(const Path& folder, const StoreContents& contents,
+                                          const Checkpoints::Warn& warn) {
+  const std::optional<Checkpoint> newest = saves_in(folder).newest_to_resume(warn);
+  return newest ? std::optional(read_store(folder, *newest, contents, warn, StoreGrowth::kRefused))
+                : std::nullopt;
 }
 
 SavedStore required_saved_store(const Path& folder, const StoreContents& contents,
                                 const Checkpoints::Warn& warn, StoreGrowth growth) {
   std::vector<std::string> warnings;
-  std::optional<SavedStore> saved = newest_saved_store(
-      folder, contents, [&](const std::string& warning) { warnings.push_back(warning); }, growth);
-  if (!saved && warnings.empty())
+  const std::optional<Checkpoint> newest =
+      saves_in(folder).newest([&](const std::string& warning) { warnings.push_back(warning); });
+  if (!newest && warnings.empty())
     throw UsageError("{} holds no saved store; name a folder that `save` was given", folder.string());
-  if (!saved)
+  if (!newest)
     throw UsageError("{}; restore it from a copy", warnings.back().substr(0, warnings.back().rfind(';')));
   for (const std::string& warning : warnings) warn(warning);
-  return std::move(*saved);
+  return read_store(folder, *newest, contents, warn, growth);
+}
+
+void write_once_beside(const Path& folder, Index number, OnceKey key, const Entry& entry) {
+  write_atomically(
+      saves_in(folder).folder_of(number) / fmt::format("{}{}-{}.json", kOncePrefix, key.first, key.second),
+      text_of({{"key", key}, {"journal", json_of({entry})}}) + "\n");
+}
+
+Onces onces_beside(const Path& folder, Index number) {
+  Onces onces;
+  for (const Path& path : std::filesystem::directory_iterator(saves_in(folder).folder_of(number))) {
+    if (!path.filename().string().starts_with(kOncePrefix) || path.extension() != ".json") continue;
+    try {
+      const auto record = Json::parse(read_file(path));
+      onces[record.at("key")] = entries_in(record.at("journal")).at(0);
+    } catch (const Json::exception&) {
+      throw UsageError("{} is damaged; restore it, or delete it to have that once() run again",
+                       path.string());
+    }
+  }
+  return onces;
 }
 
 }  // namespace congru

@@ -1,134 +1,12 @@
-#include <cmath>
-#include <numeric>
-
-#include "library/store_client.h"
-#include "tests/cluster/trial.h"
-
-// Users' own programs on the simulated network, with the real client in each rank.
+#include "tests/cluster/simulated_program.h"
 
 namespace congru::test {
 namespace {
-
-using Floats = std::vector<float>;
-
-constexpr ParameterId kDense = 0;
-constexpr ParameterId kTable = 1;
-constexpr Index kStoreRows = 12;
-constexpr Index kSlices = 5;
-
-void pull(StoreClient& client, ParameterId parameter, std::optional<Ids> rows, std::span<float> out) {
-  const StoreClient::Wanted wanted{parameter, rows, out.data()};
-  client.pull({&wanted, 1});
-}
-
-Floats pull_all(StoreClient& client) {
-  Floats values(2 + kStoreRows * 2);
-  pull(client, kDense, {}, values);
-  pull(client, kTable, {}, std::span(values).subspan(2));
-  return values;
-}
-
-class SimulatedProgram : public testing::Test {
- protected:
-  StoreClient open(StoreConnection& connection, bool for_loop = true) const {
-    const auto start = std::make_shared<const Floats>(Floats{0.5F, -1});
-    StoreClient::StartingValues values;
-    if (connection.rank == 0 && !train.optimizer.is_plain_sum()) values[kDense] = start;
-    const float bound = train.optimizer.is_plain_sum() ? 0 : 1;
-    return {connection,
-            {{{{"dense", {2, 1}}, {"table", {kStoreRows, 2}, Storage::kRows, bound}}}, train, for_loop},
-            values};
-  }
-
-  // Two loops, a change of the rate between them, and a look at the weights after each.
-  void train_model(StoreConnection& connection) {
-    StoreClient client = open(connection);
-    for (const Index until : {3, 7}) {
-      if (until == 7 && connection.rank == 0) client.set_rate(0.05);
-      client.enter_loop({until, kSlices, 2, 1e9}, folder());
-      while (const std::optional<Slice> slice = client.next_slice()) compute(client, *slice);
-      if (connection.rank != 0 || client.catching_up()) continue;
-      const Floats values = pull_all(client);
-      seen[until].insert(values);
-    }
-    client.barrier();
-  }
-
-  static void compute(StoreClient& client, const Slice& slice) {
-    const std::vector<Index> ids{slice.index, (slice.step * 5 + slice.index) % kStoreRows,
-                                 slice.step % kStoreRows};
-    Floats dense(2);
-    Floats rows(ids.size() * 2);
-    pull(client, kTable, ids, rows);
-    pull(client, kDense, {}, dense);
-    for (float& value : rows) value = std::sin(value * dense[0] + static_cast<float>(slice.index));
-    dense = {std::reduce(rows.begin(), rows.end()), dense[0] - dense[1]};
-    client.add(kTable, ids, rows.data());
-    if (slice.index != 2) client.add(kDense, {}, dense.data());
-    if (slice.step == 6) client.set_rate(0.01 * static_cast<double>(1 + slice.index));
-    client.step({1 + slice.index});
-  }
-
-  // A value of its own for every dense element and every row. So all stay equal, unless a part of it is
-  // applied.
-  void push_evenly(StoreClient& client) {
-    const Floats values(kStoreRows * 2, static_cast<float>(++pushes));
-    for (const ParameterId parameter : {kDense, kTable}) client.add(parameter, {}, values.data());
-    client.step({0});
-  }
-
-  RunSpec spec(Index ranks, Index servers, Index hosts = 1) {
-    std::filesystem::remove_all(folder());
-    seen.clear();
-    const Job job{.cluster = {.workers = ranks,
-                              .servers = servers,
-                              .timeout_seconds = timeout_seconds,
-                              .launcher = Launcher::kSsh}};
-    std::vector<Host> all;
-    while (std::ssize(all) < hosts) all.push_back({std::string(1, static_cast<char>('a' + all.size()))});
-    return {.job = job, .plan = place(job, {}, all).plan.value(), .program_folder = Path()};
-  }
-  Path folder() const { return sandbox / "store"; }
-
-  Floats undisturbed() {
-    EventLog own;
-    Simulation(spec(1, 1), own, 0, model).run_to_the_end();
-    expected = seen;
-    return *seen.at(7).begin();
-  }
-  // A run that was resumed after the first loop does not look at that one's weights.
-  bool saw_the_undisturbed_weights() const {
-    return seen.contains(7) && std::ranges::all_of(seen, [&](const auto& entry) {
-             return entry.second == expected.at(entry.first);
-           });
-  }
-
-  Sandbox sandbox;
-  TrainSpec train{.rate = 0.1, .clip = 0.5};
-  SimulatedRank::Main model = [this](StoreConnection& connection) { train_model(connection); };
-  std::map<Index, std::set<Floats>> seen;  // By step.
-  std::map<Index, std::set<Floats>> expected;
-  double timeout_seconds = 2;
-  Index pushes = 0;
-  EventLog log;
-};
 
 class ProgramFaults : public SimulatedProgram, public testing::WithParamInterface<unsigned> {
  protected:
   static std::vector<unsigned> seeds(unsigned one_in) { return seeds_of_part(GetParam(), one_in); }
   RunSpec cluster_for(unsigned seed) { return spec(1 + seed / 4 % 4, 1 + seed / 16 % 3, 1 + seed % 7 % 3); }
-
-  // Until a rank has reached its loop, nobody knows that the program can recover.
-  static void expect_only_allowed_failures(const Trial& trial) {
-    for (const std::string& failure : trial.failures) {
-      // Or the rank's last message was lost.
-      EXPECT_TRUE(failure.starts_with("at the start") ||
-                  mentions(failure, {"exited while its Store was open"}) ||
-                  (mentions(failure, {"recovered 3 times"}) && !trial.only(Fault::kFreezeWorker)))
-          << failure << "\n"
-          << trial.log.notes;
-    }
-  }
 };
 INSTANTIATE_TEST_SUITE_P(Seeded, ProgramFaults, testing::Range(0U, kSeedParts));
 
@@ -190,7 +68,7 @@ TEST_F(SimulatedProgram, ARankThatDiesInMidPushAfterASignalHasNoneOfItApplied) {
   train = {.optimizer = {OptimizerKind::kAdd}};
   for (unsigned seed = 0; seed < 20; ++seed) {
     Simulation simulation(spec(3, 2), log, seed, [&](StoreConnection& connection) {
-      StoreClient client = open(connection, false);
+      StoreClient client = open(connection);
       const Floats values(kStoreRows * 2, connection.rank == 1 ? 100 : 1);
       for (int step = 0; step < 4; ++step) {
         for (const ParameterId parameter : {kDense, kTable}) client.add(parameter, {}, values.data());
@@ -223,7 +101,7 @@ TEST_F(SimulatedProgram, AnExitThatOvertakesTheRanksLastReportDoesNoHarm) {
   timeout_seconds = 20;
   train = {.optimizer = {OptimizerKind::kAdd}};
   Simulation simulation(spec(2, 1), log, 1, [&](StoreConnection& connection) {
-    StoreClient client = open(connection, false);
+    StoreClient client = open(connection);
     for (int step = 0; step < 3; ++step) {
       client.add(kDense, {}, Floats{4, 4}.data());
       client.step({2});
@@ -301,9 +179,9 @@ TEST_F(SimulatedProgram, ASliceThatAlwaysFailsEndsTheRun) {
   Simulation simulation(spec(2, 1), log, 1, [&](StoreConnection& connection) {
     StoreClient client = open(connection);
     client.enter_loop({9, kSlices, 0, 1e9}, "");
-    while (const std::optional<Slice> slice = client.next_slice()) {
-      if (*slice == Slice{Split::kTrain, 2, 3}) throw Error("bad data");
-      compute(client, *slice);
+    while (const std::optional<Compute> work = client.next_slice()) {
+      if (work->slice == Slice{Split::kTrain, 2, 3}) throw Error("bad data");
+      compute(client, work->slice);
     }
   });
   EXPECT_TRUE(
@@ -314,7 +192,7 @@ TEST_F(SimulatedProgram, AStepOutsideALoopEndsRecovery) {
   Simulation simulation(spec(2, 1), log, 1, [&](StoreConnection& connection) {
     StoreClient client = open(connection);
     client.enter_loop({2, kSlices, 0, 1e9}, "");
-    while (const std::optional<Slice> slice = client.next_slice()) compute(client, *slice);
+    while (const std::optional<Compute> work = client.next_slice()) compute(client, work->slice);
     for (;;) client.step({1});
   });
   while (simulation.steps_done() < 4) simulation.step();

@@ -57,7 +57,9 @@ struct Trap {
 // A run with up to three faults, which its seed chooses.
 class Trial {
  public:
-  Trial(const RunSpec& run, unsigned seed, Path checkpoints, const SimulatedRank::Main& rank_main = {})
+  // A `longer` run has that many times the messages.
+  Trial(const RunSpec& run, unsigned seed, Path checkpoints, const SimulatedRank::Main& rank_main = {},
+        Index longer = 1)
       : run_(run),
         checkpoints_(std::move(checkpoints)),
         random_(seed),
@@ -69,14 +71,18 @@ class Trial {
         {Computed{}, 31}, {Summed{}, 6},   {Apply{}, 6}, {Save{}, 2},     {Saved{}, 2}};
     if (rank_main) {
       std::erase_if(phases, [](const auto& phase) { return std::holds_alternative<Probe>(phase.first); });
-      phases.insert(
-          phases.end(),
-          {{Declare{}, 3}, {Assign{}, 2}, {Call{}, 14}, {Reply{}, 12}, {Flush{}, 10}, {LoopOver{}, 4}});
+      phases.insert(phases.end(), {{Declare{}, 3},
+                                   {Assign{}, 2},
+                                   {Call{}, 14},
+                                   {Reply{}, 12},
+                                   {Flush{}, 10},
+                                   {LoopOver{}, 4},
+                                   {CheckFolder{}, 2}});
     }
     for (Index count = 1 + below(3); count > 0; --count) {
       const auto& [message, usual] = phases[below(std::ssize(phases))];
-      traps_.push_back(
-          {message.index(), 1 + below(usual), static_cast<Fault>(below(static_cast<Index>(Fault::kCount)))});
+      traps_.push_back({message.index(), 1 + below(usual * (longer > 1 && usual > 3 ? longer : 1)),
+                        static_cast<Fault>(below(static_cast<Index>(Fault::kCount)))});
     }
     simulation_.tap = [this](const Envelope& envelope) { return watch(envelope); };
   }

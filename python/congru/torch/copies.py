@@ -1,8 +1,10 @@
 """A rank's copies of the store's parameters, and which of them the script has edited."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy
 import torch
 from torch._compile import _disable_dynamo
 
@@ -87,3 +89,18 @@ def _checksum(values: torch.Tensor) -> torch.Tensor:
     """On the tensor's own device. The products tell the order of the values."""
     bits = values.detach().float().flatten().view(torch.int32)
     return torch.stack([bits.sum(), (bits[1:] * bits[:-1]).sum()])
+
+
+def _tensor_of(raw: Any, dtype: torch.dtype, shape: tuple[int, ...], device: str) -> torch.Tensor:
+    values = torch.from_numpy(numpy.array(raw)).view(dtype) if len(raw) else torch.empty(0, dtype=dtype, device="cpu")
+    return values.reshape(shape).to(device)
+
+
+class TensorPickler(pickle.Pickler):
+    """PyTorch's own way takes all that a view is a part of, and gives other bytes each time."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not torch.Tensor or value.layout != torch.strided or value.is_quantized:
+            return NotImplemented
+        flat = torch.empty(value.numel(), dtype=value.dtype, device="cpu").copy_(value.detach().reshape(-1))
+        return _tensor_of, (flat.view(torch.uint8).numpy(), value.dtype, tuple(value.shape), value.device.type)

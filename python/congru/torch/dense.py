@@ -19,7 +19,7 @@ _SENT_AHEAD_FROM_FLOATS = 1 << 15
 class Hook:
     """A hook that does nothing in a copy or a pickle of the model, which has no store."""
 
-    def __init__(self, action: Callable[[], None] | None = None) -> None:
+    def __init__(self, action: Callable[..., None] | None = None) -> None:
         self.action = action
 
     def __call__(self, *arguments: object) -> None:
@@ -28,6 +28,14 @@ class Hook:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Hook, ()
+
+
+class StateHook(Hook):
+    """The same for state_dict. Its action gets the state, and the module's prefix."""
+
+    def __call__(self, *arguments: object) -> None:
+        if self.action:
+            self.action(*arguments[1:3])
 
 
 def shape_in_store(value: torch.Tensor) -> tuple[int, int]:

@@ -165,4 +165,5 @@ def look_up(uses: Sequence[Use]) -> list[torch.Tensor]:
     for store, lookups in wanted.items():
         store.core.fill_lookups(lookups)
     pool: Any = _Pool.apply
-    return list(pool(uses, *[use.weight for use in uses], *[use.sample_weights for use in uses])) if uses else []
+    outs = pool(uses, *[use.weight for use in uses], *[use.sample_weights for use in uses]) if uses else ()
+    return [use.weight.rows.hand_out(out) for use, out in zip(uses, outs, strict=True)]

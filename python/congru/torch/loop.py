@@ -1,31 +1,42 @@
 """One loop of `Optimizer.steps`: the weights, seeds and rates that each slice starts from."""
 
-import contextlib
 import copy
-import hashlib
-import random
+import sys
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy
-import torch
-
+from congru.torch.generators import keeping_generators, seed_generators
 from congru.torch.groups import settings_in
 from congru.torch.replica import Replica
+
+USE_BATCHES = (
+    "each pair of steps() must be trained on before the next is taken, so nothing may read ahead in it; "
+    "use optimizer.batches(data, batch_size, num_workers=...) in place of the DataLoader"
+)
+
+
+def refuse_reading_ahead() -> None:
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("congru.", "torch.utils.data.")):
+        if getattr(frame.f_locals.get("self"), "_num_workers", 0):
+            raise RuntimeError(f"a DataLoader with workers has steps() as its sampler, but {USE_BATCHES}")
+        frame = frame.f_back
 
 
 class Schedule:
     """Keeps a scheduler at the step that a slice belongs to."""
 
-    def __init__(self, scheduler: Any, groups: list[dict[str, Any]], step: int) -> None:
-        self._scheduler, self._groups = scheduler, groups
+    def __init__(self, scheduler: Any, groups: list[dict[str, Any]], step: int, offset: int) -> None:
+        """It is at `step`, and its steps are the store's plus `offset`."""
+        self._scheduler, self._groups, self._offset = scheduler, groups, offset
         self.step = self._first_step = step
         self._first_state, self._first_settings = copy.deepcopy(scheduler.state_dict()), settings_in(groups)
         self._epoch = getattr(scheduler, "last_epoch", None)
 
     def move_to(self, step: int) -> None:
         """A rollback goes back to earlier steps, which a scheduler can reach only from its start."""
+        step += self._offset
         if self._epoch != getattr(self._scheduler, "last_epoch", None):
             raise RuntimeError("steps(scheduler=) steps the scheduler for you; remove your own scheduler.step()")
         if self.step > step:
@@ -40,35 +51,13 @@ class Schedule:
         self.step, self._epoch = max(self.step, step), getattr(self._scheduler, "last_epoch", None)
 
 
-@contextlib.contextmanager
-def _keeping_generators() -> Iterator[None]:
-    """Which slice a rank has last is a matter of timing, so that must not reach the code after the loop."""
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []  # type: ignore[no-untyped-call]
-    try:
-        with torch.random.fork_rng(gpus):
-            yield
-    finally:
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
-
-
-def _seed_generators(seed: int, step: int, part: int) -> None:
-    key = int.from_bytes(hashlib.blake2b(f"{seed} {step} {part}".encode(), digest_size=8).digest(), "little")
-    # cuDNN's RNNs then rebuild their dropout state, which would otherwise depend on this rank's past.
-    torch.manual_seed(key)
-    # Python and NumPy have the same generator, which must not give the same numbers.
-    random.seed(key)
-    numpy.random.seed(key >> 32)
-
-
 class Loop:
     """After a slice's step, the model is read at the rank's next slice, where no update can come between two reads."""
 
     def __init__(
         self,
         replica: Replica,
-        pairs: Generator[tuple[int, int], None, None],
+        pairs: Iterator[tuple[int, int]],
         groups: list[dict[str, Any]],
         schedule: Schedule | None,
         has_folder: bool,
@@ -78,18 +67,20 @@ class Loop:
         self._pair: tuple[int, int] | None = None
         self._has_next = self._has_stepped = False
         self._settings: object = None
+        self.weight = 1.0  # Of the slice, unless its step gives one.
+        self.has_skipped_first: bool | None = None
 
     @property
     def _is_plain(self) -> bool:
         """This process sees every step once, as in a loop of PyTorch's. So it may do anything between two."""
         return self._replica.workers == 1 and self._replica.slices == 1 and not self._has_folder
 
-    def __iter__(self) -> Iterator[tuple[int, int]]:
+    def run(self, load: Callable[[int, int], tuple[Any, float]]) -> Iterator[Any]:
+        """`load` gives what the body gets for a step and a slice, and the slice's weight. An empty one has 0."""
         replica = self._replica
-        replica.send_edits()
         replica.in_loop = True
         try:
-            with _keeping_generators():
+            with keeping_generators():
                 self._take_next()
                 seed = replica.core.seed()
                 while pair := self._pair:
@@ -98,14 +89,19 @@ class Loop:
                     if self._schedule:
                         self._schedule.move_to(pair[0])
                     self._settings = settings_in(self._groups)
-                    _seed_generators(seed, *pair)
-                    yield pair
+                    item, self.weight = load(*pair)
+                    if self.weight:
+                        seed_generators(seed, *pair)
+                        yield item
+                        if self.has_skipped_first is None:
+                            self.has_skipped_first = not self._has_stepped
                     self._end_body(*pair)
         finally:
-            self._pairs.close()
             replica.in_loop = False
             if self._pair and not self._is_plain:
                 replica.follow_when_used(lambda: replica.follow(everything=True))
+            elif not self._pair:
+                replica.mark_later_weights()
 
     def _take_next(self) -> None:
         last, self._pair, self._has_next = self._pair, next(self._pairs, None), True
@@ -142,7 +138,7 @@ class Loop:
         if self._settings != settings_in(self._groups):
             raise RuntimeError(
                 "a rate or another setting has changed after step(), which happens once for each slice of this rank, "
-                "and not once for each step; give the scheduler to steps(scheduler=) and do not step it yourself, "
+                "and not once for each step; give the scheduler to the loop, as scheduler=, and do not step it yourself, "
                 "or set the rate from the step's number before optimizer.step()"
             )
         if edited := self._replica.edited_parameters() + self._replica.buffers.edited():

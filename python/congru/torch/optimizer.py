@@ -1,8 +1,9 @@
 """The optimizer that puts a model into the store."""
 
+import contextlib
+import functools
 import math
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -10,13 +11,16 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from congru.rules import Rule
-from congru.store import NotLoaded, Path
+from congru.store import LoopOptions, NotLoaded, Path, Value, figures_of
+from congru.torch import evaluation
+from congru.torch.batches import Loader, Slices, Source, facts_of
 from congru.torch.dense import belongs_in_store
 from congru.torch.determinism import deterministic_on_gpus
 from congru.torch.groups import Groups, first_match, settings_of
-from congru.torch.loop import Loop, Schedule
+from congru.torch.loop import USE_BATCHES, Loop, Schedule, refuse_reading_ahead
 from congru.torch.replica import Replica, plain_name
 from congru.torch.rnn import keep_out_of_autocast
+from congru.torch.settings import Settings
 from congru.torch.state import StateOnServers, assign_state, pull_state
 from congru.torch.tables import table_modules
 from congru.torch.tables_only import hide_from_other_optimizers
@@ -31,7 +35,7 @@ class Optimizer(torch.optim.Optimizer):
     in that order. If `rule` is None, the ordinary parameters are left to the script's own optimizer.
 
     `clip` limits the norm of the whole gradient. With `staleness`, a slice may run that many steps ahead of the
-    slowest. `seed` is for the tables' starting values and for `steps`. By default it is rank 0's torch.manual_seed.
+    slowest. `seed` is for the tables' starting values and for the loops. By default it is rank 0's torch.manual_seed.
     """
 
     _step_supports_amp_scaling = True  # So that a GradScaler shows itself to `step`.
@@ -66,10 +70,9 @@ class Optimizer(torch.optim.Optimizer):
         self._open(seed)
         self.rank, self.workers = self.store.rank, self.store.workers
         self._loop: Loop | None = None
-        self._scheduled: dict[Any, int] = {}  # The step that each scheduler given to `steps` is at.
-        self._count_of_last_loop = -1
-        self._is_made = self._keeps_zeros = False
+        self._is_made = self._keeps_zeros = self._may_have_read_ahead = False
         super().__init__(groups, settings_of(rule or tables))
+        self._settings = Settings(self)
         self._state: Any = StateOnServers()
         self.state, self._is_made = self._state, True
         self._stop_hiding: Callable[[], None] | None = None
@@ -77,6 +80,7 @@ class Optimizer(torch.optim.Optimizer):
             self._stop_hiding = hide_from_other_optimizers(self, self._parameters.values())
         else:
             keep_out_of_autocast(model)
+        self.store.mark_later_weights()
 
     def _sort(self, parameters: Mapping[str, Any], is_whole_model: bool = True) -> list[dict[str, Any]]:
         """Gives each its rule, and returns their groups."""
@@ -155,14 +159,26 @@ class Optimizer(torch.optim.Optimizer):
         self._keeps_zeros = not set_to_none
         self.store.drop_gradients()
 
-    def step(self, closure: Callable[[], Any] | None = None, *, weight: float | None = None) -> Any:
-        """Ends this slice. The update is from the mean over the slices, weighted if they give weights."""
+    def step(
+        self,
+        closure: Callable[[], Any] | None = None,
+        *,
+        weight: float | None = None,
+        log: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Ends this slice. The update is from the mean over the slices, weighted if they give weights.
+
+        The same mean of each number in `log` goes to the progress line, metrics.jsonl and TensorBoard.
+        """
         if hasattr(self, "grad_scale"):
             raise TypeError(
                 "a GradScaler is not supported; autocast to torch.bfloat16, which needs none, "
                 "since on a GPU the Optimizer runs the model's RNNs in float32"
             )
-        weight = 1.0 if weight is None else float(weight)
+        if self._may_have_read_ahead and not self._loop:
+            raise RuntimeError(f"step() was called after a loop whose first slice got none; {USE_BATCHES}")
+        weight = float(weight) if weight is not None else self._loop.weight if self._loop else 1.0
+        figures = figures_of(log or {})
         if not 0 <= weight < math.inf:
             raise ValueError(f"weight is {weight}, but must be finite and not negative")
         if self.state is not self._state:
@@ -170,7 +186,7 @@ class Optimizer(torch.optim.Optimizer):
         self.store.require_open()
         with torch.enable_grad():
             loss = closure() if closure is not None else None
-        self._loop.before_step() if self._loop else self.store.catch_up()
+        self._loop.before_step() if self._loop else self.store.prepare()
         for name, value in self._left_out.items():
             belongs_in_store(name, value)
         self._follow_replacements()
@@ -178,10 +194,53 @@ class Optimizer(torch.optim.Optimizer):
             self.store.dense.keep_zero_gradients()
         self._groups.tell_store(self.param_groups, self._parameters)
         self.store.push_slice(self._groups.trained)
-        self.store.step(weight=weight)
+        self.store.step(weight=weight, log=figures)
         self.store.drop_gradients()
         self._loop.after_step() if self._loop else self.store.follow()
         return loss
+
+    def batches(
+        self,
+        data: Any,
+        batch_size: int,
+        slices: int | None = None,
+        shuffle: bool = True,
+        *,
+        folder: Path | None = None,
+        checkpoint_steps: int | None = None,
+        checkpoint_seconds: float = 300,
+        scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        drop_last: bool = False,
+        pin_memory: bool = False,
+        **worker_options: Any,
+    ) -> Iterator[Any]:
+        """One epoch of `data`, which has a length and an index. It is `steps`, with each pair's batch loaded.
+
+        `batch_size` is the whole step's. This rank gets its slices of that, and the update is the mean over the step's
+        examples. The order depends on the seed and the step alone. The other arguments are a DataLoader's.
+        """
+        facts = facts_of(data, batch_size) | {"batch_size": str(batch_size), "shuffle": str(bool(shuffle))}
+        facts["drop_last"] = str(bool(drop_last))
+        layout = Slices(len(data), batch_size, drop_last)
+        make_loader = functools.partial(Loader, num_workers=num_workers, pin_memory=pin_memory, options=worker_options)
+        keeps_slices = make_loader(Source(data, (0, 0), shuffle, collate_fn)).has_workers
+        options = LoopOptions(slices, folder, checkpoint_steps, checkpoint_seconds, facts, keeps_slices)
+
+        def epoch() -> Iterator[Any]:
+            with self._open_loop(layout.steps, options, scheduler) as loop:
+                first, layout.count, core = self.store.first_step, self.store.slices, self.store.core
+                with contextlib.closing(make_loader(Source(data, (core.seed(), first), shuffle, collate_fn))) as loader:
+
+                    def load(step: int, part: int) -> tuple[Any, float]:
+                        weight = layout.weight(places := layout.places(step - first, part))
+                        later = functools.partial(layout.after, step - first, part, core.own_slices())
+                        return loader.load(places, later) if weight else None, weight
+
+                    yield from loop.run(load)
+
+        return epoch()
 
     def steps(
         self,
@@ -193,66 +252,99 @@ class Optimizer(torch.optim.Optimizer):
         *,
         scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
     ) -> Iterator[tuple[int, int]]:
-        """Yields the (step, slice) pairs that this rank is to compute, with the random generators seeded for each.
+        """Yields the (step, slice) pairs that this rank is to compute, until `count` steps are done in all.
 
         Every rank calls it. It resumes from `folder`. After a failure a pair may be given again, so the same pair must
-        give the same data. When it ends, every rank's model has the final weights.
+        give the same data; the random generators are seeded for each. When it ends, every rank has the final weights.
 
         On a GPU, PyTorch uses only deterministic algorithms during the loop, unless the script has called
         torch.use_deterministic_algorithms itself.
 
         A rank sees only some steps, so do not step a `scheduler` yourself: give it here.
         """
-        self._check_loop(count, scheduler)
-        first_step = self._scheduled.get(scheduler, getattr(scheduler, "last_epoch", 0))
-        schedule = Schedule(scheduler, self.param_groups, first_step) if scheduler else None
-        pairs = self.store.steps(
-            count,
-            slices=slices,
-            folder=folder,
-            checkpoint_steps=checkpoint_steps,
-            checkpoint_seconds=checkpoint_seconds,
-        )
-        self._loop = Loop(self.store, pairs, self.param_groups, schedule, bool(folder))
+        refuse_reading_ahead()
+        with self._open_loop(count, LoopOptions(slices, folder, checkpoint_steps, checkpoint_seconds), scheduler) as loop:
+            yield from loop.run(lambda *pair: (pair, 1.0))
+
+    @contextlib.contextmanager
+    def _open_loop(self, count: int, options: LoopOptions, scheduler: Any) -> Iterator[Loop]:
+        self._check_loop(scheduler)
+        store, settings = self.store, self._settings
+        if scheduler:
+            settings.steps.setdefault(scheduler, getattr(scheduler, "last_epoch", 0))
+        store.send_edits()
+        store.core.set_settings(settings.text(), settings.have_changed() and not store.may_have_decided_otherwise)
+        schedule = None
         try:
-            with deterministic_on_gpus(self._model):
-                yield from self._loop
-            self._count_of_last_loop = count
+            with store.open_loop(count, options) as pairs, deterministic_on_gpus(self._model):
+                settings.begin_loop(store.core.settings())
+                if scheduler:
+                    # An epoch begins wherever the run is, and so does its scheduler.
+                    offset = settings.steps[scheduler] - store.first_step if options.epoch_of else 0
+                    schedule = Schedule(scheduler, self.param_groups, settings.steps[scheduler], offset)
+                self._loop = Loop(store, pairs, self.param_groups, schedule, bool(options.folder))
+                yield self._loop
+            self._may_have_read_ahead = bool(self._loop.has_skipped_first)
             if schedule:
-                schedule.move_to(min(count, self.store.steps_done()))
+                schedule.move_to(store.steps_done())
         finally:
             self._loop = None
             if schedule:
-                self._scheduled[scheduler] = schedule.step
+                settings.steps[scheduler] = schedule.step
 
-    def _check_loop(self, count: int, scheduler: object) -> None:
+    def _check_loop(self, scheduler: object) -> None:
         self.store.require_open()
         if self._rule is None:
             raise RuntimeError(
-                "steps() can neither share out nor resume the work of your own optimizer; "
+                "steps() and batches() can neither share out nor resume the work of your own optimizer; "
                 "with tables only, write an ordinary loop"
             )
         if self._loop:
-            raise RuntimeError("an earlier steps() loop of this Optimizer is still open; finish it, or close() it")
+            raise RuntimeError("an earlier loop of this Optimizer is still open; finish it, or close() it")
         if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
-            raise TypeError(
-                "ReduceLROnPlateau needs a score; step it yourself between loops, with the same on each rank"
-            )
-        if count <= self._count_of_last_loop:
-            warnings.warn(
-                f"steps({count}) has nothing to do: its argument is the total number of steps, including those of "
-                f"earlier loops, and {self._count_of_last_loop} are done",
-                stacklevel=3,
-            )
+            raise TypeError("ReduceLROnPlateau needs a score; step it yourself between loops, with that of evaluate()")
+
+    def evaluate(
+        self,
+        data: Any,
+        batch_size: int,
+        function: Callable[[Any], Any],
+        reduce: Callable[[list[Any]], Any] = sum,
+        *,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        **worker_options: Any,
+    ) -> Any:
+        """Every rank calls this, between loops, and they share the batches, in evaluation mode and without gradients.
+
+        `reduce` gets the list of `function`'s results in the data's order, on one rank. Every rank gets its value, and
+        so does a rank that catches up, without computing it again.
+        """
+
+        def open_loader() -> Loader:
+            source = Source(data, (self.store.core.seed(), self.store.steps_done()), False, collate_fn)
+            return Loader(source, num_workers, pin_memory, worker_options)
+
+        facts = facts_of(data, batch_size)
+        with deterministic_on_gpus(self._model):
+            batches = Slices(len(data), batch_size, False)
+            return evaluation.evaluate(self.store, self._model, batches, open_loader, function, reduce, facts)
+
+    def once(self, function: Callable[[], Value]) -> Value:
+        """Every rank calls this, between loops. It runs on one, and all get its value, as does one that catches up."""
+        return self.store.once(function)
 
     def save(self, folder: Path) -> None:
-        """Saves all parameters, tables of any size and the rules' state. One rank's call is enough."""
+        """Saves all parameters, tables of any size, and the rules' settings and state. One rank's call is enough."""
+        if not self._loop:
+            self.store.core.set_settings(self._settings.text(), False)
         self.store.save(folder)
 
     def load(self, folder: Path, strict: bool = True) -> NotLoaded:
-        """Every rank calls this. It also takes the folder of `steps`. Unless `strict`, it loads what fits."""
-        self._count_of_last_loop = -1
+        """Every rank calls this. It also takes the folder of a loop. Unless `strict`, it loads what fits."""
         missing, unexpected = self.store.load(folder, strict)
+        self._settings.load(self.store.core.settings())
         return NotLoaded(*([name for name in names if ":" not in name] for names in (missing, unexpected)))
 
     def close(self) -> None:

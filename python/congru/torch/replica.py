@@ -3,17 +3,20 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 
+from congru._values import from_bytes, to_bytes
 from congru.rules import Rule
-from congru.store import Array, NotLoaded, Path, Store
+from congru.store import Array, NotLoaded, Path, Store, Value
 from congru.torch.buffers import Buffers
-from congru.torch.copies import gradient_on_host, on_host
-from congru.torch.dense import DenseParameters, Hook, refuse_shared_memory
+from congru.torch.copies import TensorPickler, gradient_on_host, on_host
+from congru.torch.dense import DenseParameters, Hook, StateHook, refuse_shared_memory
+from congru.torch.generators import keeping_generators, seed_generators
+from congru.torch.later import Later
 from congru.torch.rows import SMALL_TABLE
-from congru.torch.tables import rows_for, table_modules
+from congru.torch.tables import Table, rows_for, table_modules
 from congru.torch.traps import Traps
 from congru.torch.weight import TableWeight, become_table_weight, is_on_servers
 
@@ -33,13 +36,19 @@ class Replica(Store):
         own_seed = torch.initial_seed() if seed is None else seed
         if seed is None:
             own_seed = (own_seed ^ own_seed >> 32) & 0xFFFFFFFF
-        super().__init__(clip=clip, staleness=staleness, seed=own_seed, follows_seed=seed is None)
+        # Unless a script seeds it, torch's generator has a random seed of 64 bits.
+        is_chosen = seed is not None or torch.initial_seed() < 1 << 32
+        super().__init__(
+            clip=clip, staleness=staleness, seed=own_seed, follows_seed=seed is None, chooses_seed=is_chosen
+        )
         self._has_staleness = staleness > 0
         self.tables: dict[str, TableWeight] = {}
         self.in_loop = self.is_closed = False
         self._traps = Traps()
         self.catch_up = self._traps.spring
+        self._later = Later(self.note_later_read)
         self._loading: torch.nn.Module | None = None
+        self._onces = 0
 
     def take(
         self,
@@ -77,10 +86,12 @@ class Replica(Store):
         for name, weight in self.tables.items():
             weight.rows.attach(self, name)
             weight.rows.catch_up, weight.rows.together = self.catch_up, self.together
+            weight.rows.hand_out = self._later.read
             if weight.rows.count is None and id(weight) in modules:
                 modules[id(weight)]._buffers.pop("ids", None)
         self.core.barrier()
         self.follow(everything=True)
+        self._later.unmark()
         self._hook_into(model)
 
     def _hook_into(self, model: Any) -> None:
@@ -89,10 +100,17 @@ class Replica(Store):
             hooks += [Hook(functools.partial(action, module)) for action in (self._begin_load, self._end_load)]
             module._register_load_state_dict_pre_hook(hooks[-2])
             module.register_load_state_dict_post_hook(hooks[-1])
+            if isinstance(module, Table):
+                hooks.append(StateHook(self._hand_out_state))
+                module._register_state_dict_hook(hooks[-1])
         # An earlier Optimizer of this model no longer has a say in it.
         for earlier in getattr(model, "_congru_hooks", ()):
             earlier.action = None
         model._congru_hooks = hooks
+
+    def _hand_out_state(self, state: dict[str, Any], prefix: str) -> None:
+        if self._later.is_on and (key := prefix + "weight") in state:
+            state[key] = self._later.read(state[key].clone())
 
     def _begin_load(self, module: torch.nn.Module) -> None:
         self.catch_up()
@@ -106,6 +124,7 @@ class Replica(Store):
         self._loading = None
         if self.is_closed:
             return
+        self._later.unmark()
         edited = self.dense.edited()
         edited += self.dense.replace({plain_name(name): one for name, one in self._model.named_parameters()})
         self.dense.send(edited if self.rank == 0 or self.in_loop else [])
@@ -119,10 +138,22 @@ class Replica(Store):
     def follow(self, everything: bool = False) -> None:
         """Brings the model to the store's step."""
         self._traps.remove()
+        self._later.unmark()
         self.dense.pull(everything)
         self.buffers.pull()
         for weight in self.tables.values():
             weight.rows.follow_store()
+        if not self.in_loop:
+            self.mark_later_weights()
+
+    def mark_later_weights(self) -> None:
+        if self.core.catching_up():
+            self._later.mark([*self.dense.parameters.values(), *self.buffers.tensors()])
+
+    def prepare(self) -> None:
+        """Before this class looks at the model's tensors."""
+        self.catch_up()
+        self._later.unmark()
 
     def follow_when_used(self, action: Callable[[], None]) -> None:
         self._traps.set([*self.dense.parameters.values(), *self.buffers.tensors()], action)
@@ -140,7 +171,7 @@ class Replica(Store):
                 self.tables[name].rows.send_edit()
 
     def send_edits(self) -> None:
-        self.catch_up()
+        self.prepare()
         self._send_parameters(self.edited_parameters())
         self.buffers.send(self.buffers.edited())
 
@@ -212,23 +243,38 @@ class Replica(Store):
                 self.core.barrier()  # What is not in the save keeps its edits.
             return super().load(folder, strict)
 
+    def once(self, function: Callable[[], Value]) -> Value:
+        def find(_: object) -> tuple[bytes, dict[str, float]]:
+            self.follow(everything=True)
+            with keeping_generators():
+                seed_generators(self.core.seed(), "once", self._onces)
+                value = to_bytes(function(), TensorPickler)
+            self.send_edits()
+            return value, {}
+
+        self._onces += 1
+        with self.together():
+            return cast(Value, from_bytes(self.core.find_value(None, find, {})))
+
     def save(self, folder: Path) -> None:
-        self.catch_up()
+        self.prepare()
         edited = self.edited_parameters()
-        if edited and (self.workers > 1 or self.in_loop):
+        if edited and (self.workers > 1 or self.in_loop) and not self.core.catching_up():
             raise RuntimeError(
                 f'"{edited[0]}" was edited, and the servers do not have that yet; '
                 "save outside the loop, after optimizer.store.barrier() on every rank"
             )
-        if not self.in_loop:
+        if not self.in_loop and self.workers == 1:
             self.send_edits()
         super().save(folder)
+        if not self.in_loop:
+            self.mark_later_weights()
 
     def finish(self) -> None:
         """For Optimizer.close. Servers in this process stay as long as the model does."""
         if self.is_closed:
             return
-        self.catch_up()
+        self.prepare()
         if self.has_own_servers:
             self.core.barrier()
         else:

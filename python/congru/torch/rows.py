@@ -50,6 +50,7 @@ class Rows:
         # The Optimizer's ways to bring the model up to date, and to make a call that waits for every rank.
         self.catch_up: Callable[[], None] = _nothing
         self.together: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        self.hand_out: Callable[[torch.Tensor], torch.Tensor] = lambda values: values  # See later.py.
         self.is_as_started = True  # Nobody has seen the rows, so the servers may draw them anew.
         self.has_hooks = self.is_shared = False
         self.gradient: Gradient | None = None

@@ -10,6 +10,11 @@ from congru.torch.copies import uncompiled
 _READ_NO_VALUES = {"grad", "requires_grad", "requires_grad_", "shape", "dtype", "device", "size", "numel", "dim"}
 
 
+def reads_values(function: Any) -> bool:
+    is_property = function.__name__ in ("__get__", "__set__")
+    return (function.__self__ if is_property else function).__name__ not in _READ_NO_VALUES
+
+
 class Traps:
     """While they are set, each tensor belongs to a subclass of its own class."""
 
@@ -38,8 +43,7 @@ class Traps:
 
     def _subclass_of(self, kind: type) -> type:
         def on_use(cls: type, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            is_property = function.__name__ in ("__get__", "__set__")
-            if (function.__self__ if is_property else function).__name__ in _READ_NO_VALUES:
+            if not reads_values(function):
                 with torch._C.DisableTorchFunctionSubclass():
                     return function(*args, **kwargs or {})
             self.spring()

@@ -1,0 +1,108 @@
+"""Finding Parquet files, and reading their row groups."""
+
+import contextlib
+import dataclasses
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+
+import pyarrow
+import pyarrow.parquet
+
+from congru.data.errors import DataError
+from congru.store import Path
+
+_SAMPLES, _SAMPLE_BYTES = 16, 1 << 14
+_BUFFER_BYTES = 1 << 16
+
+
+def find_files(given: Iterable[Path]) -> list[str]:
+    """In the order given, and each pattern's or folder's by name."""
+    found: dict[str, str] = {}
+    for one in map(os.fspath, given):
+        if "://" in one:
+            raise DataError(f"{one.partition('://')[0]}:// is a URL; name local or mounted files")
+        one = os.path.expanduser(one)
+        if os.path.isfile(one):
+            paths = [one]
+        else:
+            pattern = os.path.join(glob.escape(one), "**", "*") if os.path.isdir(one) else one
+            paths = sorted(path for path in glob.glob(pattern, recursive=True) if _holds_data(path, pattern))
+        if not paths:
+            raise DataError(f"there is no Parquet file at {one}")
+        for path in paths:
+            if os.path.realpath(path) in found:
+                raise DataError(f"{path} is named twice, so its rows would be read twice; name each file once")
+            found[os.path.realpath(path)] = os.path.abspath(path)
+    return list(found.values())
+
+
+def _holds_data(path: str, pattern: str) -> bool:
+    """Spark and Hive leave _SUCCESS, _metadata and _temporary/ beside the data."""
+    named = set(pattern.split(os.sep))
+    return os.path.isfile(path) and not any(part.startswith("_") and part not in named for part in path.split(os.sep))
+
+
+@contextlib.contextmanager
+def naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except (pyarrow.ArrowException, OSError) as error:
+        raise DataError(f"{path} cannot be read as Parquet: {str(error).strip()}; restore it, or leave it out") from None
+    except ValueError as error:
+        raise DataError(f"{path}: {error}") from None
+
+
+def _mark_of(path: str) -> str:
+    """Of a small file, and of the footer and some samples of a large one. A copy has the same."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        digest = hashlib.blake2b(digest_size=8)
+        if size <= 1 << 20:
+            digest.update(file.read())
+            return digest.hexdigest()
+        for sample in range(_SAMPLES):
+            digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, size * sample // _SAMPLES))
+        footer = min(size, 8 + int.from_bytes(os.pread(file.fileno(), 4, size - 8), "little"))
+        digest.update(os.pread(file.fileno(), footer, size - footer))
+        return digest.hexdigest()
+
+
+class File:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._changed_at = os.stat(path).st_mtime_ns
+        self.mark = _mark_of(path)
+
+    def open(self) -> pyarrow.parquet.ParquetFile:
+        if os.stat(self.path).st_mtime_ns != self._changed_at and _mark_of(self.path) != self.mark:
+            raise DataError(f"{self.path} has changed since it was opened; restore it, and write new data to new files")
+        return pyarrow.parquet.ParquetFile(
+            self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class RowGroup:
+    file: File
+    number: int
+    rows: int
+    bytes: int  # About what its columns take when they are read.
+
+    def read(self, columns: list[str], rows_each: int) -> Iterator[list[pyarrow.RecordBatch]]:
+        """So many rows at a time, and then the rest. Only those are in memory."""
+        left = self.rows
+        with naming(self.file.path), self.file.open() as file:
+            batches = file.iter_batches(rows_each, [self.number], columns, use_threads=False)
+            rest = None
+            while wanted := min(left, rows_each):
+                parts, left = [], left - wanted
+                while wanted:
+                    if not (batch := rest or next(batches, None)):
+                        raise OSError(f"row group {self.number} has fewer rows than the footer says")
+                    parts.append(batch.slice(0, wanted))
+                    rest, wanted = batch.slice(len(parts[-1])), wanted - len(parts[-1])
+                yield parts
