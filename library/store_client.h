@@ -90,6 +90,8 @@ class StoreClient {
   std::optional<Compute> next_slice();
   // The rank asks for no more slices. The scheduler hears that now, or else before the rank's next call.
   void abandon_loop(bool tell_now);
+  // Waits for the end of such a loop.
+  void close_abandoned_loop();
 
   bool in_loop() const { return phase_ > Phase::kFindingValue; }
 
@@ -117,7 +119,6 @@ class StoreClient {
   void require_slice(const char* call) const;
   Reply collective_call(Call call);
   void adopt(const Reply& reply);
-  void close_abandoned_loop();
   void close_loop();
   void end_slice(Share share);
   void pull_alone(const Wanted& wanted);

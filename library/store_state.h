@@ -250,16 +250,23 @@ class Store::State {
     }));
   }
 
-  // It neither waits nor throws.
+  // It does not throw. Only a rank that has its own server waits, until the loop is saved and its folder is
+  // free.
   void abandon_loop(bool tell_now) {
     if (closed_) return;
-    queue_.add(std::packaged_task<void()>([this, tell_now] {
-      if (client_ && !lost_) client_->abandon_loop(tell_now);
+    const bool is_alone = !connection_->waits_for_others();
+    const std::future<void> left = queue_.add(std::packaged_task<void()>([=, this] {
+      keeping_loss([&] {
+        if (client_ && !lost_) client_->abandon_loop(tell_now);
+        if (client_ && !lost_ && is_alone) client_->close_abandoned_loop();
+      });
     }));
+    if (is_alone) left.wait();
   }
 
  private:
   StoreClient& client() {
+    has_declared_ = true;
     return client_ ? *client_
                    : client_.emplace(*connection_, declarations_.message(), declarations_.take_values());
   }
@@ -287,7 +294,7 @@ class Store::State {
     try {
       translating_errors([&] {
         // Even a rank without any data has to tell the others what it declares.
-        if (declarations_.empty() && !client_) return;
+        if (!client_ && (declarations_.empty() || has_declared_)) return;
         client().abandon_loop(false);
         client().await_own_steps();
       });
@@ -325,20 +332,28 @@ class Store::State {
     }
   }
 
-  // Keeps the links' queues short, and tells the scheduler that this rank is not stuck.
-  void attend() {
+  // For the next call to throw.
+  template <class Work>
+  void keeping_loss(const Work& work) {
     try {
-      if (closed_) return;
-      // Outside a loop, its pulls reach only the servers.
-      if (std::exchange(was_used_, false) && client_ && !lost_ && !client_->in_loop())
-        connection_->network().send(kScheduler, Call{Call::kStillBusy});
-      if (client_ && !lost_) client_->take_messages();
-      while (!client_ && !lost_ && next_message(*connection_, {})) {
-      }
+      work();
     } catch (const std::exception& error) {
       lost_ = error.what();
       connection_->set_saves_on_signal(false);
     }
+  }
+
+  // Keeps the links' queues short, and tells the scheduler that this rank is not stuck.
+  void attend() {
+    if (closed_ || lost_) return;
+    keeping_loss([&] {
+      // Outside a loop, its pulls reach only the servers.
+      if (std::exchange(was_used_, false) && client_ && !client_->in_loop())
+        connection_->network().send(kScheduler, Call{Call::kStillBusy});
+      if (client_) client_->take_messages();
+      while (!client_ && next_message(*connection_, {})) {
+      }
+    });
   }
 
   int exceptions_at_start_ = std::uncaught_exceptions();
@@ -350,6 +365,7 @@ class Store::State {
   std::unique_ptr<StoreConnection> connection_;
   std::optional<StoreClient> client_;
   std::optional<std::string> lost_;
+  bool has_declared_ = false;  // If there is no client, that was refused.
   bool loss_thrown_ = false;
   bool was_used_ = false;  // Since the last `attend`.
   std::vector<float> room_;

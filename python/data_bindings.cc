@@ -11,13 +11,14 @@
 namespace congru::python {
 namespace {
 
+using WindowPlace = std::uint32_t;  // In a window.
 template <class Element>
 using Column = nb::ndarray<const Element, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 template <class Element>
 using Room = nb::ndarray<Element, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 void require_fit(bool fits) {
-  if (!fits) throw nb::value_error("the offsets do not fit the values");
+  if (!fits) throw nb::value_error("the arrays do not fit each other");
 }
 
 auto shuffled_places(Index first, Index count, Index total, Index seed, Index stream) {
@@ -26,18 +27,32 @@ auto shuffled_places(Index first, Index count, Index total, Index seed, Index st
   return to_numpy(std::move(places));
 }
 
-// Fisher and Yates's, which is many times faster than `shuffled` where all places are wanted.
-void fill_permutation(const Room<Index>& out, Index seed, Index stream, Index part) {
+// Fisher and Yates's, with SplitMix64. It is many times faster than `shuffled` where all places are wanted.
+void fill_permutation(const Room<WindowPlace>& out, Index seed, Index stream, Index part) {
+  const RandomBits bits = random_bits(low_word(seed), RandomUse::kShuffle, 1 << 8,
+                                      {{0, low_word(part), low_word(stream), high_word(stream)}});
+  std::uint64_t state = std::uint64_t{bits[0]} << 32U | bits[1];
   const std::span places(out.data(), out.size());
-  RandomBits bits{};
-  for (std::uint32_t at = 0; at < places.size(); ++at) {
-    if (at % 4 == 0)
-      bits = random_bits(low_word(seed), RandomUse::kShuffle, 1 << 8,
-                         {{at, low_word(part), low_word(stream), high_word(stream)}});
-    const auto other = static_cast<std::uint64_t>(bits[at % 4]) * (at + 1) >> 32U;
+  for (WindowPlace at = 0; at < places.size(); ++at) {
+    std::uint64_t mixed = state += 0x9E3779B97F4A7C15U;
+    mixed = (mixed ^ mixed >> 30U) * 0xBF58476D1CE4E5B9U;
+    mixed = (mixed ^ mixed >> 27U) * 0x94D049BB133111EBU;
+    const std::uint64_t other = (mixed >> 32U) * (at + 1) >> 32U;
     places[at] = places[other];
     places[other] = at;
   }
+}
+
+// Value N goes to out[places[N]].
+template <class Element>
+void scatter(const Column<Element>& values, const Column<WindowPlace>& places, const Room<Element>& out) {
+  const std::span to(places.data(), places.size());
+  WindowPlace highest = 0;
+  for (const WindowPlace place : to) highest = std::max(highest, place);
+  require_fit(to.size() == values.size() && highest < out.size());
+  const Element* const from = values.data();
+  Element* const room = out.data();
+  for (std::size_t at = 0; at < to.size(); ++at) room[to[at]] = from[at];
 }
 
 // Text N is the bytes from offsets[N] to offsets[N + 1].
@@ -50,36 +65,37 @@ void hash_texts(const Column<std::uint8_t>& bytes, const Column<Index>& offsets,
     out.data()[at] = static_cast<Index>(hash_of(all.subspan(ends[at], ends[at + 1] - ends[at])) >> 1U);
 }
 
-// List N of the result is list order[N]. `out_offsets` has an entry for each, and one for the end.
+// List N, of lengths[N] values, goes to the offset starts[places[N]].
 template <class Element>
-void take_lists(const Column<Element>& values, const Column<Index>& offsets, const Column<Index>& order,
-                const Room<Element>& out, const Room<Index>& out_offsets) {
-  constexpr std::size_t kAhead = 8;
-  const std::span ends(offsets.data(), offsets.size());
-  const std::span lists(order.data(), order.size());
-  require_fit(
-      !ends.empty() && std::ranges::is_sorted(ends) && ends.front() >= 0 &&
-      ends.back() <= std::ssize(values) && out_offsets.size() == lists.size() + 1 &&
-      std::ranges::all_of(lists, [&](Index list) { return list >= 0 && list + 1 < std::ssize(ends); }));
-  Index size = out_offsets.data()[0] = 0;
-  for (std::size_t at = 0; at < lists.size(); ++at) {
-    if (at + kAhead < lists.size()) __builtin_prefetch(values.data() + ends[lists[at + kAhead]]);
-    const Index count = ends[lists[at] + 1] - ends[lists[at]];
-    require_fit(size + count <= std::ssize(out));
-    std::copy_n(values.data() + ends[lists[at]], count, out.data() + size);
-    out_offsets.data()[at + 1] = size += count;
+void scatter_lists(const Column<Element>& values, const Column<Index>& lengths,
+                   const Column<WindowPlace>& places, const Column<Index>& starts, const Room<Element>& out) {
+  require_fit(lengths.size() == places.size());
+  Index first = 0;
+  for (std::size_t at = 0; at < places.size(); ++at) {
+    require_fit(places(at) < starts.size());
+    const Index count = lengths(at);
+    const Index start = starts(places(at));
+    require_fit(count >= 0 && start >= 0 && first + count <= std::ssize(values) &&
+                start + count <= std::ssize(out));
+    std::copy_n(values.data() + first, count, out.data() + start);
+    first += count;
   }
+}
+
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+template <class... Elements>
+void bind_scatters(nb::module_& module) {
+  (module.def("scatter", &scatter<Elements>, Unlocked()), ...);
+  (module.def("scatter_lists", &scatter_lists<Elements>, Unlocked()), ...);
 }
 
 }  // namespace
 
 void bind_data(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   module.def("shuffled", &shuffled_places);
   module.def("fill_permutation", &fill_permutation, Unlocked());
-  module.def("take_lists", &take_lists<Index>, Unlocked());
-  module.def("take_lists", &take_lists<float>, Unlocked());
-  module.def("take_lists", &take_lists<bool>, Unlocked());
+  bind_scatters<Index, float, bool>(module);
   module.def("hash_texts", &hash_texts, Unlocked());
 }
 

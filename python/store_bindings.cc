@@ -95,8 +95,9 @@ class OwnStore {
   // A generator cannot tell `break` from an exception, and after an exception no other rank should take over.
   void leave_loop() {
     if (is_in_a_child() || !loop_) return;
-    loop_->leave_later();
-    loop_.reset();
+    const std::unique_ptr<Store::Loop> loop = std::move(loop_);
+    const nb::gil_scoped_release unlocked;
+    loop->leave_later();
   }
 
  private:

@@ -123,6 +123,7 @@ bool Checkpoints::is_finished(Index step) const { return has_appeared(folder_of(
 std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
   const std::vector<Index> steps = steps_newest_first();
   for (const Index step : steps) {
+    if (!is_finished(step)) continue;
     try {
       File manifest = File::open(folder_of(step) / kManifest);
       if (manifest.lock_for_reading() == File::Lock::kHeldElsewhere) continue;

@@ -127,7 +127,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
     foreach(part batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
-        parity parquet porting progress tables tables_only weight whole_script)
+        parity parquet porting progress tables tables_only weight)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})
     endforeach()

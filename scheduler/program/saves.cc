@@ -89,7 +89,7 @@ void Saves::resume(const Path& folder, const SavedStore& saved) {
   journal_.resume(progress.journal, progress.steps, progress.slices, folder);
   journal_.know(onces_beside(folder, saved.number));
   store_.slices = progress.slices;
-  if (is_as_saved) open_.value().oldest_usable = 0;
+  if (is_as_saved) open_.value().oldest_usable = saved.number;
   if (is_loaded) return;
   coordinator_.membership().set_seed(seed);
   load_checkpoint(saved, std::nullopt);

@@ -65,9 +65,15 @@ class Loop(unittest.TestCase):
             for _ in self.optimizer.steps(3):
                 self.model(torch.ones(2)).backward()
 
+    def test_nothing_may_read_ahead(self):
+        with self.assertRaisesRegex(RuntimeError, "optimizer.batches"):
+            list(torch.utils.data.DataLoader(range(9), None, sampler=self.optimizer.steps(9), num_workers=1))
+        list(self.optimizer.steps(9))
+        self.assertRaisesRegex(RuntimeError, "optimizer.batches", self.optimizer.step)
+
     def test_a_count_that_is_not_the_total(self):
         self.train(self.optimizer, 3)
-        with self.assertWarnsRegex(UserWarning, "nothing to do"):
+        with self.assertRaisesRegex(congru.StoreError, r"loop_test.py:\d+ has nothing to do.*steps_done\(\) \+ 3"):
             self.train(self.optimizer, 3)
 
 

@@ -60,7 +60,20 @@ TEST_F(TwoCheckpoints, AMissingShardFallsBack) {
 
 TEST_F(TwoCheckpoints, AnUnfinishedOneFallsBack) {
   fs::remove(last / "manifest.json");
-  expect_fallback("never finished");
+  EXPECT_EQ(newest_step(), 5);
+  EXPECT_EQ(warnings, "") << "a reader cannot know whether it is being written";
+  EXPECT_EQ(checkpoints.newest_to_resume([&](const std::string& warning) { warnings += warning; })->step, 5);
+  EXPECT_TRUE(mentions(warnings, {last, "never finished"}));
+  EXPECT_TRUE(fs::exists(sandbox / "damaged-step-00000010/shard-0.safetensors"));
+}
+
+TEST_F(TwoCheckpoints, OneThatAReaderHoldsIsKept) {
+  std::optional<Checkpoint> held = checkpoints.newest({});
+  checkpoints.keep_only({});
+  EXPECT_EQ(checkpoints.jobs(), (std::map<Index, std::string>{{10, "job"}}));
+  held.reset();
+  checkpoints.keep_only({});
+  EXPECT_FALSE(fs::exists(last));
 }
 
 TEST_F(TwoCheckpoints, ATornManifestFallsBack) {

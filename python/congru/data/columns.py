@@ -81,7 +81,8 @@ class Column:
         """Their values, and their lengths. A null is an empty list."""
         if types.is_null(array.type):
             return numpy.empty(0, self.dtype), numpy.zeros(len(array), numpy.int64)
-        return self._items(array.flatten()), pyarrow.compute.list_value_length(array).fill_null(0).to_numpy()
+        lengths = pyarrow.compute.list_value_length(array).fill_null(0)
+        return self._items(array.flatten()), lengths.to_numpy().astype(numpy.int64)
 
     def _value_for_null(self) -> Any:
         if self.fill is None:

@@ -16,12 +16,12 @@ import numpy
 from congru import _core
 from congru.data.columns import Column
 from congru.data.files import RowGroup
-from congru.data.window import Rows, arrange
+from congru.data.window import Rows, Window
 
 # A run resumes by this order, so these three are part of the format of a save.
 _WINDOW_BYTES = 32 << 20
 _WINDOW_ROWS = 1 << 17
-_MOST_OPEN_COLUMNS = 160
+_MOST_OPEN_COLUMNS = 120
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ def _blocks_of(groups: Sequence[RowGroup], fewest: int) -> Iterator[_Block]:
 
 
 def _permutation(count: int, seed: int, stream: int, part: int) -> Any:
-    order = numpy.empty(count, numpy.int64)
+    order = numpy.empty(count, numpy.uint32)
     _core.fill_permutation(order, seed, stream, part)
     return order
 
@@ -73,6 +73,7 @@ class Epoch:
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "congru.data") if reads_ahead else None
         self._ahead: tuple[int, concurrent.futures.Future[Rows]] | None = None
         self._held: tuple[int, int, Rows] | None = None  # With its first place, and its end.
+        self._rooms = Window(columns), Window(columns)
         self._streams: list[Iterator[Any]] = []
         self._streams_at: tuple[_Block, int] | None = None
 
@@ -112,5 +113,6 @@ class Epoch:
             if at + 1 == block.windows:
                 next(stream, None)  # It closes its file.
         self._streams_at = block, at + 1
-        order = _permutation(block.rows_of(at), *self._key, 1 + number) if self._key else None
-        return arrange(self._columns, parts, order)
+        count = block.rows_of(at)
+        places = _permutation(count, *self._key, 1 + number) if self._key else numpy.arange(count, dtype=numpy.uint32)
+        return self._rooms[number % 2].fill(parts, places)

@@ -1,6 +1,7 @@
 """Some rows in memory, in the order in which they are wanted."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy
@@ -44,43 +45,53 @@ class Rows:
         return Rows({names: numpy.hstack([block, more.blocks[names]]) for names, block in self.blocks.items()}, others)
 
 
-def arrange(columns: Sequence[Column], parts: Sequence[tuple[str, pyarrow.RecordBatch]], order: Array | None) -> Rows:
-    """`parts` have their files' paths. Row N of the result is their row order[N]."""
-    count = sum(len(batch) for _, batch in parts)
+class Window:
+    """Memory that one window after another uses, since fresh pages would cost more than the shuffling."""
 
-    def converted(column: Column) -> list[Any]:
-        found = []
-        for path, batch in parts:
-            with naming(path):
-                found.append((column.lists_of if column.is_list else column.values_of)(batch.column(column.name)))
-        return found
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self._alike: dict[Any, list[Column]] = {}
+        for column in columns:
+            if not column.is_list and not column.width:
+                self._alike.setdefault(column.dtype, []).append(column)
+        self._memory: dict[object, Array] = {}
 
-    alike: dict[Any, list[Column]] = {}
-    others: dict[str, Any] = {}
-    for column in columns:
-        if column.is_list:
-            others[column.name] = _lists(converted(column), order)
-        elif column.width:
-            values = numpy.concatenate(converted(column))
-            others[column.name] = values if order is None else values.take(order, 0)
-        else:
-            alike.setdefault(column.dtype, []).append(column)
-    blocks = {}
-    for dtype, members in alike.items():
-        block = blocks[tuple(column.name for column in members)] = numpy.empty((len(members), count), dtype)
-        room = numpy.empty(count, dtype)
-        for column, row in zip(members, block, strict=True):
-            numpy.concatenate(converted(column), out=row if order is None else room)
-            if order is not None:
-                room.take(order, out=row, mode="clip")
-    return Rows(blocks, others)
+    def _room(self, key: object, dtype: Any, *shape: int) -> Array:
+        if len(self._memory.get(key, ())) < max(1, size := math.prod(shape)):
+            self._memory[key] = numpy.empty(size + size // 8 + 1, dtype)
+        return self._memory[key][:size].reshape(shape)
 
+    def fill(self, parts: Sequence[tuple[str, pyarrow.RecordBatch]], places: Array) -> Rows:
+        """`parts` have their files' paths. Their row N goes to places[N]."""
+        targets = numpy.split(places, numpy.cumsum([len(batch) for _, batch in parts[:-1]], dtype=int))
 
-def _lists(parts: list[tuple[Array, Array]], order: Array | None) -> tuple[Array, Array]:
-    values = numpy.concatenate([values for values, _ in parts])
-    offsets = numpy.concatenate([[0], *(lengths for _, lengths in parts)], dtype=numpy.int64).cumsum()
-    if order is None:
-        return values, offsets
-    taken = numpy.empty_like(values), numpy.empty_like(offsets)
-    _core.take_lists(values, offsets, order, *taken)
-    return taken
+        def pieces_of(column: Column) -> Iterator[tuple[Any, Array]]:
+            for (path, batch), target in zip(parts, targets, strict=True):
+                with naming(path):
+                    values = (column.lists_of if column.is_list else column.values_of)(batch.column(column.name))
+                yield values, target
+
+        rows = Rows({}, {})
+        for dtype, members in self._alike.items():
+            names = tuple(column.name for column in members)
+            rows.blocks[names] = self._room(names, dtype, len(members), len(places))
+            for column, out in zip(members, rows.blocks[names], strict=True):
+                for values, target in pieces_of(column):
+                    _core.scatter(values, target, out)
+        for column in self._columns:
+            if column.is_list:
+                rows.others[column.name] = self._lists(column, list(pieces_of(column)), len(places))
+            elif column.width:
+                out = rows.others[column.name] = self._room(column.name, column.dtype, len(places), column.width)
+                for values, target in pieces_of(column):
+                    out[target] = values
+        return rows
+
+    def _lists(self, column: Column, pieces: list[tuple[Any, Array]], count: int) -> tuple[Array, Array]:
+        offsets = numpy.zeros(count + 1, numpy.int64)
+        for (_, lengths), target in pieces:
+            _core.scatter(lengths, target, offsets[1:])
+        out = self._room(column.name, column.dtype, offsets.cumsum(out=offsets)[-1])
+        for (values, lengths), target in pieces:
+            _core.scatter_lists(values, lengths, target, offsets, out)
+        return out, offsets
