@@ -26,8 +26,10 @@ constexpr std::string_view kRemovedPrefix = ".removed-";
 void refresh_folders_above(const Path& path) {
   std::error_code ignored;
   Path folder;
-  for (const Path& part : fs::absolute(path, ignored).parent_path())
-    const fs::directory_iterator opened(folder /= part, ignored);
+  for (const Path& part : fs::absolute(path, ignored).parent_path()) {
+    if (const int opened = ::open((folder /= part).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); opened >= 0)
+      ::close(opened);
+  }
 }
 
 int open_descriptor(const Path& path, int flags) {

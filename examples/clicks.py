@@ -88,7 +88,9 @@ def main() -> None:
     if options.start:
         optimizer.load(options.start, strict=False)
     optimizer.once(lambda: write_parquet(options.data, options.folder))
-    train, valid = (congru.data.Parquet(options.folder / f"{part}.parquet", hashed=["user"]) for part in ("train", "valid"))
+    train, valid = (
+        congru.data.Parquet(options.folder / f"{part}.parquet", hashed=["user"]) for part in ("train", "valid")
+    )
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max", factor=0.5, patience=0)
     scores: list[float] = []
     while len(scores) < 20 and max(scores[-2:], default=0) == max(scores, default=0):

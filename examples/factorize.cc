@@ -11,8 +11,10 @@
 
 #include <cmath>
 #include <cstdio>
+#include <iomanip>
 #include <numeric>
 #include <random>
+#include <sstream>
 #include <utility>
 
 namespace {
@@ -80,10 +82,13 @@ void train(const std::filesystem::path& folder) {
     // The data depends on the step and the slice alone, so any rank can compute any of them.
     for (const auto [step, slice] : store.steps(until, options))
       mean_squared_error(store, read_ratings(1 + step * kSlices + slice), true);
-    // After a resume or a restart, the earlier rounds are over already.
-    if (store.rank() != 0 || store.catching_up()) continue;
-    std::printf("step %lld: loss %.9g\n", static_cast<long long>(until),
-                mean_squared_error(store, held_out, false));
+    // One rank computes it. The others get it too, as does one that comes here again after a restart.
+    const std::string loss = store.once([&] {
+      std::ostringstream text;
+      text << std::setprecision(9) << mean_squared_error(store, held_out, false);
+      return text.str();
+    });
+    if (store.rank() == 0) std::printf("step %lld: loss %s\n", static_cast<long long>(until), loss.c_str());
   }
 }
 

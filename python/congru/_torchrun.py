@@ -92,7 +92,7 @@ def _has_ended(process: int) -> bool:
 
 @contextlib.contextmanager
 def _after_earlier_attempts() -> Iterator[None]:
-    """torchrun does not wait for the job of a rank that has died, which may still be saving. A job inherits this name."""
+    """torchrun does not wait for a dead rank's job, which may still be saving. A job inherits this name."""
     with socket.socket(socket.AF_UNIX) as name:
         deadline = time.monotonic() + _START_SECONDS
         while "TORCHELASTIC_RUN_ID" in os.environ and not name.getsockname() and time.monotonic() < deadline:
@@ -130,7 +130,7 @@ class _Start:
         self.jobs.append(
             os.posix_spawn(
                 PROGRAM,
-                [PROGRAM, *words, *_PLACEHOLDER],
+                [str(PROGRAM), *words, *_PLACEHOLDER],
                 os.environ | variables,
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
             )

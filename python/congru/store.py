@@ -98,7 +98,9 @@ class Store:
         self._rule = rule or SGD(lr=0.01)
         self._shapes: dict[str, tuple[int, int]] = {}
         self._launcher = _torchrun.join()
-        self.core = _core.Store(clip, staleness, 1 if seed is None else seed, follows_seed, chooses_seed and seed is not None)
+        self.core = _core.Store(
+            clip, staleness, 1 if seed is None else seed, follows_seed, chooses_seed and seed is not None
+        )
         self.rank = self.core.rank
         self.workers = self.core.workers
         self.gpus = self.core.gpus

@@ -106,11 +106,17 @@ class Batches(unittest.TestCase):
             self.assertRaisesRegex(congru.StoreError, words, epoch_of, new_optimizer(), *other, folder=folder)
 
     def test_workers_load_it(self):
-        steps = epoch_of(new_optimizer(), range(40), 10, 2, num_workers=2, collate_fn=lambda _: torch.tensor([os.getpid()]))
+        steps = epoch_of(
+            new_optimizer(), range(40), 10, 2, num_workers=2, collate_fn=lambda _: torch.tensor([os.getpid()])
+        )
         self.assertEqual(len({pid for pids in steps.values() for pid in pids} - {os.getpid()}), 2)
 
     def test_wrong_data_is_refused(self):
-        for data, words in ((iter([1]), "a length and an index"), (torch.utils.data.DataLoader([1]), "dataset"), ([], "empty")):
+        for data, words in (
+            (iter([1]), "a length and an index"),
+            (torch.utils.data.DataLoader([1]), "dataset"),
+            ([], "empty"),
+        ):
             self.assertRaisesRegex((TypeError, ValueError), words, new_optimizer().batches, data, 1)
 
     def test_evaluate_leaves_the_model_and_the_generators_as_they_were(self):
@@ -123,7 +129,14 @@ class Batches(unittest.TestCase):
         self.assertTrue(torch.equal(state, torch.get_rng_state()))
 
     def test_values_come_back_as_they_were(self):
-        values = [torch.ones(2, 3).t(), torch.tensor(True), torch.ones(0, 2), torch.arange(9).bfloat16()[::2], None, 1.5]
+        values = [
+            torch.ones(2, 3).t(),
+            torch.tensor(True),
+            torch.ones(0, 2),
+            torch.arange(9).bfloat16()[::2],
+            None,
+            1.5,
+        ]
         torch.testing.assert_close(new_optimizer().once(lambda: values), values, rtol=0, atol=0)
         self.assertRaisesRegex(TypeError, "picklable", new_optimizer().once, lambda: lambda: 1)
         self.assertRaisesRegex(congru.StoreError, "may have 64", new_optimizer().once, lambda: bytes(65 << 20))

@@ -32,7 +32,9 @@ def write_ratings(path):
     """A tenth are noise, so that the score stops rising."""
     draw = random.Random(1)
     pairs = [(draw.randrange(50), draw.randrange(80), draw.random() < 0.1) for _ in range(20_000)]
-    lines = [f"{user} {film} {1 + 4 * ((user + film + noise) % 2)} {at}\n" for at, (user, film, noise) in enumerate(pairs)]
+    lines = [
+        f"{user} {film} {1 + 4 * ((user + film + noise) % 2)} {at}\n" for at, (user, film, noise) in enumerate(pairs)
+    ]
     path.write_text("".join(["user film rating time\n", *lines]))
     return path
 
@@ -45,7 +47,9 @@ def weights_in(save):
 
 def children_of(pid):
     with contextlib.suppress(OSError):
-        return [int(one) for task in Path(f"/proc/{pid}/task").iterdir() for one in (task / "children").read_text().split()]
+        return [
+            int(one) for task in Path(f"/proc/{pid}/task").iterdir() for one in (task / "children").read_text().split()
+        ]
     return []
 
 
@@ -61,7 +65,10 @@ class Example(unittest.TestCase):
 
     @classmethod
     def outcome(cls, printed):
-        found = set(re.findall("held-out.*", printed)), *(weights_in(cls.folder / "tuesday" / one) for one in ("run", "best"))
+        found = (
+            set(re.findall("held-out.*", printed)),
+            *(weights_in(cls.folder / "tuesday" / one) for one in ("run", "best")),
+        )
         shutil.rmtree(cls.folder / "tuesday")
         return found
 
@@ -86,7 +93,9 @@ class Example(unittest.TestCase):
         for pid in (task for agent in children_of(job.pid) for task in children_of(agent)):
             with contextlib.suppress(OSError):
                 process = Path(f"/proc/{pid}")
-                marks = (process / "environ").read_bytes().split(b"\0") + (process / "cmdline").read_bytes().split(b"\0")
+                marks = (process / "environ").read_bytes().split(b"\0") + (process / "cmdline").read_bytes().split(
+                    b"\0"
+                )
                 if victim.encode() in marks:
                     os.kill(pid, signal.SIGKILL)
         return job

@@ -92,7 +92,9 @@ class InOneProcess(unittest.TestCase):
         train(new_store(), 3, "monday")
         train(new_store(), 4, "sunday")
         self.assertEqual([next_day("monday"), next_day("monday")], [8, 8])
-        self.assertRaisesRegex(congru.StoreError, 'did not start from .*sunday.*but from load.*monday', next_day, "sunday")
+        self.assertRaisesRegex(
+            congru.StoreError, "did not start from .*sunday.*but from load.*monday", next_day, "sunday"
+        )
 
     def test_a_script_may_load_its_own_folder_first(self):
         train(new_store(), 3, "run")

@@ -78,7 +78,9 @@ class OnACluster(ScriptTest):
         self.assertRegex(self.refusal(DIFFERS), rf"once\(\) at script.py:{line} where the run in .* called steps")
 
     def test_a_script_that_now_ends_earlier_is_refused(self):
-        self.assertIn("has ended where the run had called steps(10", self.refusal(DIFFERS, "rank", "ends", on=cluster(1)))
+        self.assertIn(
+            "has ended where the run had called steps(10", self.refusal(DIFFERS, "rank", "ends", on=cluster(1))
+        )
         self.assertIn("has ended after step 5, but it has resumed", self.refusal(DIFFERS, "ends"))
 
     def test_one_rank_cannot_stop_early_by_itself(self):
@@ -128,7 +130,7 @@ class AfterAResume(unittest.TestCase):
             between(model, optimizer, scheduler, epoch)
         return {name: value.tolist() for name, value in model.state_dict().items()}, optimizer.param_groups[0]["lr"]
 
-    def loss(self, model, ids=range(4)):
+    def loss(self, model, ids=(0, 1, 2, 3)):
         return (model(torch.tensor(ids)) - 1).abs().mean()
 
     def resume(self, between, first=None):

@@ -76,7 +76,8 @@ class Neighbour(ScriptTest):
                 try:
                     threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
                     for step, _ in store.steps(10**6, folder="saves"):
-                        store.push("t", numpy.ones((400_001, 32), "f"), numpy.append(numpy.arange(400_000) + 400_000 * step, 2**62))
+                        ids = numpy.append(numpy.arange(400_000) + 400_000 * step, 2**62)
+                        store.push("t", numpy.ones((len(ids), 32), "f"), ids)
                         store.step()
                 except KeyboardInterrupt:
                     store.save("kept")
@@ -101,7 +102,9 @@ class Neighbour(ScriptTest):
 
     def test_no_child_of_a_rank_outlives_a_job_that_is_killed(self):
         self.write(LEAVES_A_CHILD)
-        with subprocess.Popen([*cluster(1), sys.executable, "script.py", "stays"], cwd=self.folder, process_group=0) as job:
+        with subprocess.Popen(
+            [*cluster(1), sys.executable, "script.py", "stays"], cwd=self.folder, process_group=0
+        ) as job:
             try:
                 self.wait_until((self.folder / "pid").exists)
             finally:

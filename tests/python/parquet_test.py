@@ -129,12 +129,16 @@ class Files(unittest.TestCase):
             "cut": "cannot be read as Parquet",
             "a": "named twice",
         }.items():
-            self.assertRaisesRegex(DataError, f"{name}.parquet.*{words}", Parquet, ["a.parquet", f"{name}.parquet"], hashed="word")
+            self.assertRaisesRegex(
+                DataError, f"{name}.parquet.*{words}", Parquet, ["a.parquet", f"{name}.parquet"], hashed="word"
+            )
         self.assertRaisesRegex(DataError, r'a.parquet.*hashed=\["word"\]', Parquet, "a.parquet")
         self.assertRaisesRegex(DataError, "no Parquet file at b\\*", Parquet, "b*")
 
     def test_a_damaged_page_names_its_file(self):
-        write("a.parquet", {"write_page_checksum": True, "use_dictionary": False, "compression": "none"}, id=range(9999))
+        write(
+            "a.parquet", {"write_page_checksum": True, "use_dictionary": False, "compression": "none"}, id=range(9999)
+        )
         with open("a.parquet", "r+b") as file:
             os.pwrite(file.fileno(), b"damage", 5000)
         self.assertRaisesRegex(DataError, "a.parquet cannot be read", train, Parquet("a.parquet"), 100)
@@ -148,7 +152,9 @@ class Files(unittest.TestCase):
         opened = Parquet("day")
         write("day/b.parquet", id=range(49, -1, -1))
         self.assertRaisesRegex(DataError, "b.parquet has changed", train, opened, 10)
-        self.assertRaisesRegex(congru.StoreError, 'has changed: the file "b.parquet"', train, Parquet("day"), 10, folder="run")
+        self.assertRaisesRegex(
+            congru.StoreError, 'has changed: the file "b.parquet"', train, Parquet("day"), 10, folder="run"
+        )
 
 
 if __name__ == "__main__":

@@ -61,7 +61,9 @@ class Column:
         elif self.is_hashed or types.is_integer(item) or types.is_temporal(item) or types.is_null(item):
             self.dtype, usual = numpy.int64, NULL_ID
         else:
-            raise ValueError(f'the column "{self.name}" is {self.kind}, which no tensor holds; leave it out of `columns`')
+            raise ValueError(
+                f'the column "{self.name}" is {self.kind}, which no tensor holds; leave it out of `columns`'
+            )
         if self.fill is not None and self.dtype != numpy.float32 and self.dtype(self.fill) != self.fill:
             raise ValueError(f'the column "{self.name}" cannot hold {self.fill!r}; give `fill` a value of its type')
         self.fill = usual if self.fill is None else self.fill
@@ -86,7 +88,9 @@ class Column:
 
     def _value_for_null(self) -> Any:
         if self.fill is None:
-            raise ValueError(f'the column "{self.name}" has nulls; say what they are, as in fill={{"{self.name}": False}}')
+            raise ValueError(
+                f'the column "{self.name}" has nulls; say what they are, as in fill={{"{self.name}": False}}'
+            )
         return self.fill
 
     def _items(self, array: pyarrow.Array) -> Array:
@@ -96,7 +100,9 @@ class Column:
             return numpy.full(len(array), self._value_for_null() if len(array) else 0, self.dtype)
         values = self._numbers(array)
         if array.null_count:
-            values = numpy.where(array.is_valid().to_numpy(zero_copy_only=False), values, self.dtype(self._value_for_null()))
+            values = numpy.where(
+                array.is_valid().to_numpy(zero_copy_only=False), values, self.dtype(self._value_for_null())
+            )
         return values
 
     def _numbers(self, array: pyarrow.Array) -> Array:

@@ -20,7 +20,7 @@ _BUFFER_BYTES = 1 << 16
 def find_files(given: Iterable[Path]) -> list[str]:
     """In the order given, and each pattern's or folder's by name."""
     found: dict[str, str] = {}
-    for one in map(os.fspath, given):
+    for one in map(os.fsdecode, given):
         if "://" in one:
             raise DataError(f"{one.partition('://')[0]}:// is a URL; name local or mounted files")
         one = os.path.expanduser(one)
@@ -51,7 +51,9 @@ def naming(path: str) -> Iterator[None]:
     except (DataError, MemoryError):
         raise
     except (pyarrow.ArrowException, OSError) as error:
-        raise DataError(f"{path} cannot be read as Parquet: {str(error).strip()}; restore it, or leave it out") from None
+        raise DataError(
+            f"{path} cannot be read as Parquet: {str(error).strip()}; restore it, or leave it out"
+        ) from None
     except ValueError as error:
         raise DataError(f"{path}: {error}") from None
 
@@ -99,7 +101,8 @@ class RowGroup:
             batches = file.iter_batches(rows_each, [self.number], columns, use_threads=False)
             rest = None
             while wanted := min(left, rows_each):
-                parts, left = [], left - wanted
+                parts: list[pyarrow.RecordBatch] = []
+                left -= wanted
                 while wanted:
                     if not (batch := rest or next(batches, None)):
                         raise OSError(f"row group {self.number} has fewer rows than the footer says")

@@ -25,11 +25,11 @@ def _require(names: Sequence[str], schema: pyarrow.Schema) -> None:
 def _bytes_of(group: Any, leaves: list[int], others: int) -> int:
     """A dictionary makes the file's own figure too low for numbers."""
     chunks = map(group.column, leaves)
-    return max(1, 8 * others * group.num_rows + sum(8 * one.num_values + _text_bytes(one) for one in chunks))
+    return int(8 * others * group.num_rows + sum(8 * one.num_values + _text_bytes(one) for one in chunks))
 
 
 def _text_bytes(chunk: Any) -> int:
-    return max(chunk.total_uncompressed_size, 16 * chunk.num_values) if chunk.physical_type == "BYTE_ARRAY" else 0
+    return int(max(chunk.total_uncompressed_size, 16 * chunk.num_values)) if chunk.physical_type == "BYTE_ARRAY" else 0
 
 
 def scan(
@@ -44,12 +44,14 @@ def scan(
             own = [name for name in schema.names if not name.startswith("__index_level_")] if wanted is None else wanted
             _require([*own, *kinds, *hashed, *fill], schema)
             if extra := [name for name in own if kinds and name not in kinds]:
-                raise ValueError(f'the column "{extra[0]}" is not in {paths[0]}; name the `columns` that all files have')
+                raise ValueError(
+                    f'the column "{extra[0]}" is not in {paths[0]}; name the `columns` that all files have'
+                )
             for name in own:
                 kind = plain_type(schema.field(name).type)
                 if (common := common_type(kinds.get(name, kind), kind)) is None:
                     raise ValueError(
-                        f'the column "{name}" is {kind}, but {kinds[name]} in {paths[0]}; write all files with one schema'
+                        f'the column "{name}" is {kind}, but {kinds[name]} in {paths[0]}; give all files one schema'
                     )
                 kinds[name] = common
             leaves = [

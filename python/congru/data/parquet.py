@@ -1,6 +1,5 @@
 """Parquet files as a dataset."""
 
-import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -55,7 +54,7 @@ class Parquet:
         """A row, or for a range a batch, of NumPy's values. Rows that lie far apart are slow to get."""
         if not self._in_order or self._in_order[0] != os.getpid():
             self._in_order = os.getpid(), self.epoch(None, reads_ahead=False)
-        places = range(self._count)[index if isinstance(index, slice) else operator.index(index)]
+        places = range(self._count)[index]
         if isinstance(places, int):
             batch = self.batch_of(self._in_order[1].rows(places, places + 1))
             return {name: column[0] for name, column in batch.items()}

@@ -31,7 +31,7 @@ def facts_of(data: Any, batch_size: int) -> dict[str, str]:
 
 
 class Source(torch.utils.data.Dataset[Any]):
-    """Gives the batch of some places. `key` is a seed and a step, on which alone the order and any randomness depend."""
+    """Gives the batch of some places. `key` is a seed and a step, which decide the order and any randomness."""
 
     def __init__(self, data: Any, key: tuple[int, int], shuffle: bool, collate: Callable[[Any], Any] | None) -> None:
         self._data, self._key, self._shuffle, self._collate = data, key, shuffle, collate
@@ -52,7 +52,9 @@ class Source(torch.utils.data.Dataset[Any]):
             self._epoch = self._epoch or data.epoch(self._key if self._shuffle else None)
             batch = data.batch_of(self._epoch.rows(first, end), torch.from_numpy)
             return self._collate(batch) if self._collate else batch
-        order = _core.shuffled(first, end - first, self._count, *self._key).tolist() if self._shuffle else range(*places)
+        order = (
+            _core.shuffled(first, end - first, self._count, *self._key).tolist() if self._shuffle else range(*places)
+        )
         if type(data) is TensorDataset and self._collate is None:
             return list(data[torch.tensor(order, device="cpu")])
         several = getattr(data, "__getitems__", None)

@@ -49,7 +49,7 @@ def evaluate(
         return to_bytes(results)
 
     def reduce_parts(parts: list[bytes]) -> tuple[bytes, dict[str, float]]:
-        results = []
+        results: list[Any] = []
         while parts:
             results += map(from_bytes, from_bytes(parts.pop(0)))
         seed_generators(replica.core.seed(), "reduce", replica.steps_done())

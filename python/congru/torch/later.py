@@ -1,7 +1,7 @@
 """Keeps a script that catches up from deciding by weights that are later than its place in the program.
 
-Meanwhile the model's tensors are of a subclass, and so is all that is computed from them. They may be shown, and edited,
-since the edit is dropped. But nothing may be decided by them, and they may be neither saved nor put back later.
+Meanwhile the model's tensors are of a subclass, and so is all that is computed from them. They may be shown, and
+edited, since the edit is dropped. But nothing may be decided by them, nor may they be saved or put back later.
 """
 
 from collections.abc import Callable, Iterable
@@ -29,7 +29,7 @@ class _LaterNumber(float):
     def _compare(self, _: object) -> NoReturn:
         _refuse("decides by")
 
-    __lt__ = __le__ = __gt__ = __ge__ = _compare  # type: ignore[assignment]
+    __lt__ = __le__ = __gt__ = __ge__ = _compare
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:

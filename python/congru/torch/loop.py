@@ -138,7 +138,7 @@ class Loop:
         if self._settings != settings_in(self._groups):
             raise RuntimeError(
                 "a rate or another setting has changed after step(), which happens once for each slice of this rank, "
-                "and not once for each step; give the scheduler to the loop, as scheduler=, and do not step it yourself, "
+                "and not once for each step; give the loop scheduler= and do not step it yourself, "
                 "or set the rate from the step's number before optimizer.step()"
             )
         if edited := self._replica.edited_parameters() + self._replica.buffers.edited():

@@ -263,7 +263,9 @@ class Optimizer(torch.optim.Optimizer):
         A rank sees only some steps, so do not step a `scheduler` yourself: give it here.
         """
         refuse_reading_ahead()
-        with self._open_loop(count, LoopOptions(slices, folder, checkpoint_steps, checkpoint_seconds), scheduler) as loop:
+        with self._open_loop(
+            count, LoopOptions(slices, folder, checkpoint_steps, checkpoint_seconds), scheduler
+        ) as loop:
             yield from loop.run(lambda *pair: (pair, 1.0))
 
     @contextlib.contextmanager

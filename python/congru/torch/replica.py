@@ -102,7 +102,7 @@ class Replica(Store):
             module.register_load_state_dict_post_hook(hooks[-1])
             if isinstance(module, Table):
                 hooks.append(StateHook(self._hand_out_state))
-                module._register_state_dict_hook(hooks[-1])
+                module._register_state_dict_hook(hooks[-1])  # type: ignore[no-untyped-call]
         # An earlier Optimizer of this model no longer has a say in it.
         for earlier in getattr(model, "_congru_hooks", ()):
             earlier.action = None

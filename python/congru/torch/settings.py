@@ -18,7 +18,7 @@ class _TellsItsOptimizer:
             settings.add(scheduler)
 
 
-torch.optim.lr_scheduler.LRScheduler.optimizer = _TellsItsOptimizer()  # type: ignore[assignment, misc]
+torch.optim.lr_scheduler.LRScheduler.optimizer = _TellsItsOptimizer()  # type: ignore[assignment]
 
 
 def _is_plain(value: Any) -> bool:
@@ -57,7 +57,8 @@ class Settings:
 
     def text(self) -> str:
         schedulers = {
-            name: {"state": _plain_part(vars(one)), "step": self.steps.get(one)} for name, one in self._schedulers.items()
+            name: {"state": _plain_part(vars(one)), "step": self.steps.get(one)}
+            for name, one in self._schedulers.items()
         }
         return json.dumps({"declared": self._declared, "groups": self._groups(), "schedulers": schedulers})
 
@@ -80,7 +81,7 @@ class Settings:
     def load(self, text: str) -> None:
         """What the script now declares otherwise stays. So does a rate that a loop's scheduler computes anew."""
         saved = json.loads(text) if text.startswith('{"declared"') else {"groups": []}
-        if not len(saved["groups"]) == len(self._optimizer.param_groups):
+        if len(saved["groups"]) != len(self._optimizer.param_groups):
             return
         is_scheduled = any(one["step"] is not None for one in saved["schedulers"].values())
         pairs = zip(self._optimizer.param_groups, saved["groups"], self._declared, saved["declared"], strict=False)
