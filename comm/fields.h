@@ -221,9 +221,9 @@ void serialize(FrameArchive auto& archive, Call& call) {
           call.strict, call.redraw, call.updates);
 }
 void serialize(FrameArchive auto& archive, Reply& reply) {
-  archive(reply.refusal, reply.steps_done, reply.attempt, reply.catching_up, reply.uncounted, reply.value,
-          reply.parts, reply.first_step, reply.slices, reply.is_over, reply.updates, reply.changed,
-          reply.misfits);
+  archive(reply.refusal, reply.steps_done, reply.attempt, reply.catching_up, reply.collective_calls,
+          reply.value, reply.parts, reply.first_step, reply.slices, reply.is_over, reply.updates,
+          reply.changed, reply.misfits);
 }
 void serialize(FrameArchive auto& archive, LoopOver& over) { archive(over.state); }
 void serialize(FrameArchive auto& archive, Envelope& envelope) {

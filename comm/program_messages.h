@@ -138,10 +138,10 @@ struct Misfits {
 
 struct Reply {
   std::string refusal;
-  Index steps_done = 0;      // At the rank's place in the program.
-  Index attempt = 0;         // For the rank's own slice.
-  bool catching_up = false;  // The store has later weights than it had at that place.
-  bool uncounted = false;    // The other ranks never made this collective call, so it has no number.
+  Index steps_done = 0;        // At the rank's place in the program.
+  Index attempt = 0;           // For the rank's own slice.
+  bool catching_up = false;    // The store has later weights than it had at that place.
+  Index collective_calls = 0;  // Up to that place. A rank that catches up may have made fewer, or more.
   // Of kOnce and kEvaluate. For a loop or a load: the settings that the program is to go on with.
   std::optional<std::string> value;
   std::vector<std::string> parts;  // By rank.

@@ -304,7 +304,6 @@ Reply StoreClient::call(Call call) {
   wait_until([&] { return reply_.has_value(); });
   loading_ = false;
   Reply reply = std::exchange(reply_, std::nullopt).value();
-  if (reply.uncounted) --collective_calls_;
   if (moves_on) adopt(reply);
   if (!reply.refusal.empty()) throw UsageError("{}", reply.refusal);
   return reply;
@@ -314,6 +313,7 @@ void StoreClient::adopt(const Reply& reply) {
   steps_done_ = reply.steps_done;
   attempt_ = reply.attempt;
   catching_up_ = reply.catching_up;
+  collective_calls_ = reply.collective_calls;
   forget_pulls();
 }
 

@@ -22,11 +22,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_START_SECONDS, _RESTART_SECONDS = 600, 2
+_START_SECONDS, _RESTART_SECONDS = 600, 60
 _PASSED_ON = ("CONGRU_ASSIGNMENT", "CONGRU_RANK", "CONGRU_WORKERS")
 _SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _AGAIN = "CONGRU_LAUNCHER"  # For the script's next start in this process.
-_FIRST_FOLDER = os.path.realpath("/proc/self/cwd")
 _PLACEHOLDER = ("--", sys.executable, "-I", __file__)
 
 
@@ -51,7 +50,7 @@ class Launcher:
     def _await_place(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while not self._place.exists():
-            if time.monotonic() > deadline or any(map(_has_ended, self._jobs)):
+            if time.monotonic() > deadline or any(map(_has_ended, self._jobs)) or not self._folder.exists():
                 return False
             time.sleep(0.02)
         return True
@@ -59,7 +58,7 @@ class Launcher:
     def start_again_if_asked(self) -> None:
         """After the store has lost its run. It returns only if the run is over."""
         may_start_again, self._may_start_again = self._may_start_again, False
-        if not may_start_again or not self._await_place(_RESTART_SECONDS):
+        if not may_start_again or _has_group() or not self._await_place(_RESTART_SECONDS):
             return
         for child in multiprocessing.active_children():
             child.kill()
@@ -68,7 +67,7 @@ class Launcher:
         os.set_inheritable(self._lock, True)
         variables = {name: value for name, value in os.environ.items() if name not in _PASSED_ON}
         variables[_AGAIN] = json.dumps([self._rank, str(self._folder), self._lock, self._jobs, True])
-        os.chdir(_FIRST_FOLDER)
+        os.chdir(f"/proc/{os.getppid()}/cwd")  # The script may have left the folder that torchrun started it in.
         os.execve(sys.executable, sys.orig_argv, variables)
 
     def leave(self) -> None:
@@ -84,6 +83,11 @@ class Launcher:
                 os.waitpid(job, 0)
         if self._jobs:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _has_group() -> bool:
+    distributed: Any = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
 
 def _has_ended(process: int) -> bool:
@@ -175,7 +179,7 @@ def join() -> Launcher | None:
     if again := os.environ.pop(_AGAIN, None):
         return Launcher(*json.loads(again))
     distributed: Any = sys.modules.get("torch.distributed")
-    if has_group := bool(distributed and distributed.is_available() and distributed.is_initialized()):
+    if _has_group():
         board = distributed.distributed_c10d._get_default_store()
         rank, ranks = distributed.get_rank(), distributed.get_world_size()
     elif not (sizes := [name for name in _SIZES if int(os.environ.get(name) or 1) > 1]):
@@ -195,7 +199,7 @@ def join() -> Launcher | None:
         return None
     start = _Start(distributed.PrefixStore(attempt, board), rank, ranks)
     # A process group cannot be made twice.
-    return Launcher(rank, str(start.folder), start.lock, start.jobs, not has_group)
+    return Launcher(rank, str(start.folder), start.lock, start.jobs, not _has_group())
 
 
 def _hold_place(folder: Path) -> None:

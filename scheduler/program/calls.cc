@@ -20,13 +20,20 @@ void Calls::receive(Index rank, const Call& call) {
     if (*call.edited_in != coordinator_.membership().generation())
       reason_to_restart_ = "a server was lost with values that the program had assigned";
     edits_wait_ = true;
-    saves_.note_change();
+    saves_.outdate_checkpoints();
   }
-  if (call.collective()) places_[rank] = call.number;
   if (call.kind == Call::kGivePart && call.number == journal_.size()) parts_[rank] = call.value;
   Call& kept = calls_[rank] = call;
   if (call.kind == Call::kGivePart) kept.value = {};
+  // A program may leave out a save or a load while it catches up, and with them their barriers.
+  while (call.collective() && call.kind != Call::kBarrier && is_past_barrier(kept.number)) ++kept.number;
+  if (call.collective()) places_[rank] = kept.number;
   skip_idle_ranks();
+}
+
+bool Calls::is_past_barrier(Index number) const {
+  return number <= journal_.size() && journal_.at(number).kind == Call::kBarrier &&
+         journal_.is_behind(number - 1);
 }
 
 void Calls::skip_idle_ranks() {
@@ -58,6 +65,8 @@ bool Calls::is_waiting(Index rank) const {
 void Calls::answer() {
   if (coordinator_.ready()) {
     saves_.loaded();
+    // A notebook's cell that is run again makes a new store, while the old one lives on.
+    if (!in_loop() && coordinator_.membership().cluster().rank_command.empty()) saves_.unlock();
     if (loop_ && std::exchange(owes_summary_, in_loop()) && !in_loop())
       coordinator_.observer().loop_ended(coordinator_.steps().steps_done(), coordinator_.table_sizes());
     for (const Index rank : std::exchange(awaiting_end_of_loop_, {}))
@@ -86,7 +95,7 @@ void Calls::answer() {
 }
 
 Reply Calls::reply_at(Index rank, Index number) const {
-  Reply reply{.catching_up = journal_.is_behind(number)};
+  Reply reply{.catching_up = journal_.is_behind(number), .collective_calls = number};
   if (!coordinator_.has_steps()) return reply;
   const Steps& steps = coordinator_.steps();
   reply.steps_done = steps.bound() ? steps.steps_done(rank) : steps.steps_done();
@@ -126,16 +135,14 @@ void Calls::answer_past_call(Index rank, const Call& call) {
   if (again.words == past.words)
     throw Error("rank {} was started again, and the data of {} has changed: {}; restore it to resume", rank,
                 again.named(), *other_data);
-  if (call.kind != Call::kLoad)
+  if (call.kind != Call::kLoad && (call.kind != Call::kBarrier || !journal_.is_behind(call.number - 1)))
     throw Error(
         "rank {} was started again, and called {} where the run had called {}; a program must make these "
         "calls in the "
         "same order each time, and decide only by what evaluate() and once() return",
         rank, again.named(), past.named());
   // A program that loads its folder if that exists finds it only the second time.
-  Reply uncounted = reply_at(rank, --places_[rank]);
-  uncounted.uncounted = true;
-  reply(rank, std::move(uncounted));
+  reply(rank, reply_at(rank, --places_[rank]));
 }
 
 void Calls::answer_own_call(Index rank, const Call& call) {
@@ -151,6 +158,7 @@ void Calls::take_value(Index rank, Call& call) {
   Entry& entry = journal_.at(call.number);
   if (entry.value || !entry.refusal.empty() || (call.kind == Call::kGivePart && call.failure.empty())) return;
   parts_.clear();
+  entry.function_edits = edits_wait_;
   if (edits_wait_) flush();
   if (!call.failure.empty())
     return void(entry.refusal =
@@ -180,7 +188,7 @@ void Calls::finish(Index rank) {
 void Calls::begin_save(Index rank, const Call& call) {
   Reply answer = reply_at(rank, places_[rank]);
   try {
-    if (saves_.begin_save(call.path, call.value)) return void(saver_ = rank);
+    if (!answer.catching_up && saves_.begin_save(call.path, call.value)) return void(saver_ = rank);
   } catch (const UsageError& error) {
     answer.refusal = error.what();
   } catch (const std::runtime_error& error) {

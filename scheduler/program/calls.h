@@ -49,6 +49,7 @@ class Calls {
   Reply reply_at(Index rank, Index number) const;
   void reply(Index rank, Reply reply);
   void reply_from_journal(Index rank, Index number);
+  bool is_past_barrier(Index number) const;
   void answer_past_call(Index rank, const Call& call);
   void answer_part(Index rank, const Call& call);
   void take_value(Index rank, Call& call);

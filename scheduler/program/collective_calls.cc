@@ -63,7 +63,7 @@ bool Calls::prepare_folder(const Call& call) {
 
 void Calls::note_change() {
   journal_.note_change();
-  saves_.note_change();
+  saves_.outdate_checkpoints();
 }
 
 void Calls::flush() {
@@ -120,7 +120,7 @@ void Calls::enter_loop(const Call& call) {
   store_.slices = entry.slices;
   edits_wait_ = false;
   // A resumed run would otherwise go on with a loop that was left.
-  if (loop_ && loop_->was_left()) saves_.note_change();
+  if (loop_ && loop_->was_left()) saves_.outdate_checkpoints();
   const bool saves_first =
       saves_.steps_saved() != steps_done && (call.loop.saves_first || saves_.has_checkpoint());
   loop_ = std::make_unique<Loop>(coordinator_, saves_, call, entry, saves_first);

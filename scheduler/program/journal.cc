@@ -43,7 +43,7 @@ Onces onces_in(std::span<const Entry> entries) {
   for (const Entry& entry : entries) {
     if (entry.is_loop()) key = {key.first + 1, 0};
     if (entry.kind != Call::kOnce) continue;
-    if (entry.value && !entry.changes_weights) onces[key] = entry;
+    if (entry.value && !entry.function_edits) onces[key] = entry;
     ++key.second;
   }
   return onces;
@@ -123,6 +123,7 @@ void Journal::recall() {
   }
   entry.steps_done = saved->steps_done;
   entry.changes_weights = saved->changes_weights;
+  entry.function_edits = saved->function_edits;
   entry.value = saved->value;
   entry.refusal = saved->refusal;
   entry.source = saved->source;
@@ -140,6 +141,8 @@ std::string Journal::adopt_settings(const Call& call, const Entry& saved) {
   return "a rate or another setting differs from the saved one, and the program's counts from here on";
 }
 
+// A loop with the saved count ends where that one did. One with another count goes by the steps alone: it is
+// empty if the store has passed its end, and the saved calls before that end are dropped.
 std::string Journal::recall_loop(const Call& call, Index steps_done) {
   Entry& entry = last();
   const auto saved = std::ranges::find_if(ahead_, is_milestone);

@@ -20,10 +20,11 @@ struct Entry {
   Index steps_done = 0;
   Index last_step = 0;  // What a loop was to reach.
   Index slices = 0;
-  bool changes_weights = false;
+  bool changes_weights = false;      // Or edits that came just before it do.
+  bool function_edits = false;       // That of once() does, so its value alone would not do.
   std::optional<std::string> value;  // See Reply.
   std::string refusal;
-  std::string source;  // The run that had written what it loaded.
+  std::string source;  // The run that had written what it loaded, unless that is this one.
   Misfits misfits;
 
   bool is_loop() const { return kind == Call::kEnterLoop && refusal.empty(); }
@@ -70,10 +71,10 @@ class Journal {
   // Why a program that ends after that call has not done what the run did, if it has not.
   std::optional<std::string> left_undone(Index number) const;
 
-  // For the last entry.
+  void know(Onces onces) { known_.merge(onces); }
+  // These two are of the last entry.
   OnceKey once_key() const;
   std::optional<std::string> known_value() const;
-  void know(Onces onces) { known_.merge(onces); }
   // For a program that starts again.
   void start_over();
 

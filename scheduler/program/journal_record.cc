@@ -46,6 +46,7 @@ Json json_of(const std::vector<Entry>& entries) {
                 {"where", entry.where},
                 {"steps", {entry.first_step, entry.steps_done}}};
     if (entry.changes_weights) fields["changes_weights"] = true;
+    if (entry.function_edits) fields["function_edits"] = true;
     if (entry.is_loop()) fields.update({{"last_step", entry.last_step}, {"slices", entry.slices}});
     if (!entry.data.empty()) {
       const auto [first, is_new] = first_with.try_emplace(entry.data, list.size());
@@ -78,6 +79,7 @@ std::vector<Entry> entries_in(const Json& list) {
                 .last_step = fields.value("last_step", Index{0}),
                 .slices = fields.value("slices", Index{0}),
                 .changes_weights = fields.value("changes_weights", false),
+                .function_edits = fields.value("function_edits", false),
                 .refusal = fields.value("refusal", ""),
                 .source = fields.value("source", ""),
                 .misfits = {fields.value("missing", std::vector<std::string>{}),

@@ -64,8 +64,6 @@ void Loop::advance(Index ranks) {
   if (coordinator_.saving()) return;
   over_ = true;
   was_left_ = steps_done < last_step_;
-  // A notebook's cell that is run again makes a new store, while the old one lives on.
-  if (coordinator_.membership().cluster().rank_command.empty()) saves_.unlock();
   if (!interrupted)
     coordinator_.flush(Slicing{steps_done, coordinator_.membership().cluster().workers, true});
 }

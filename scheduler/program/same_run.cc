@@ -27,10 +27,13 @@ void check_loads(const Path& folder, const StoreProgress& saved, std::span<const
                  std::span<const Entry> now) {
   const std::vector<const Entry*> earlier = calls_of_kind(then, Call::kLoad);
   for (const Entry* load : calls_of_kind(now, Call::kLoad)) {
-    if (load->source == saved.run || std::ranges::count(earlier, load->source, &Entry::source) > 0) continue;
-    throw UsageError("{} holds a run that did not start from what {} has loaded{}; name a new folder",
-                     folder.string(), load->named(),
-                     earlier.empty() ? "" : ", but from " + earlier.back()->words);
+    if (load->source.empty() || load->source == saved.run ||
+        std::ranges::count(earlier, load->source, &Entry::source) > 0)
+      continue;
+    throw UsageError(
+        "{} holds a run that did not start from the run that {} has now loaded{}; name a new folder",
+        folder.string(), load->named(),
+        earlier.empty() ? "" : ", but from the one that it had from " + earlier.back()->words);
   }
 }
 
@@ -69,6 +72,18 @@ void check_same_run(const Path& folder, const SavedStore& saved, const Declare& 
 // Formats 1 and 2 do not say. There it was 1, unless the program gave one itself.
 Index seed_to_resume_with(const SavedStore& saved, const Declare& declared) {
   return saved.has_seed || declared.follows_seed ? saved.progress.seed : declared.train.seed;
+}
+
+std::optional<std::string> changed_start(const StoreProgress& saved, const std::vector<Entry>& calls) {
+  const std::vector<const Entry*> earlier =
+      calls_of_kind(before_next_loop(saved.journal, calls), Call::kLoad);
+  const std::vector<const Entry*> later = calls_of_kind(calls, Call::kLoad);
+  if (earlier.empty() || later.empty() || earlier.back()->source != later.back()->source ||
+      earlier.back()->steps_done == later.back()->steps_done)
+    return std::nullopt;
+  return fmt::format(
+      "{} now gives step {}, but this run began from its step {}; to begin anew, name a new folder",
+      later.back()->named(), later.back()->steps_done, earlier.back()->steps_done);
 }
 
 std::optional<std::string> changed_rate(const StoreProgress& saved, const Declare& declared) {

@@ -10,7 +10,8 @@ namespace congru {
 void check_same_run(const Path& folder, const SavedStore& saved, const Declare& declared,
                     const std::vector<Entry>& calls);
 Index seed_to_resume_with(const SavedStore& saved, const Declare& declared);
-// For the user to hear.
+// These two are for the user to hear.
+std::optional<std::string> changed_start(const StoreProgress& saved, const std::vector<Entry>& calls);
 std::optional<std::string> changed_rate(const StoreProgress& saved, const Declare& declared);
 
 }  // namespace congru

@@ -35,6 +35,11 @@ StoreProgress Saves::progress() const {
                          .journal = journal_.entries()};
   // The loop that is under way.
   if (!coordinator_.steps().bound()) progress.journal.back().steps_done = progress.steps;
+  // A program may have had any number of barriers, and only those since its last loop can matter to a resume.
+  const auto gap = std::ranges::find_if(progress.journal.rbegin(), progress.journal.rend(), &Entry::is_loop);
+  const auto end = gap == progress.journal.rend() ? progress.journal.end() : gap.base();
+  progress.journal.erase(
+      std::ranges::remove(progress.journal.begin(), end, Call::kBarrier, &Entry::kind).begin(), end);
   if (count_loops(progress.journal) > 0) progress.option_rate = store_.declared.train.rate;
   return progress;
 }
@@ -56,6 +61,7 @@ void Saves::open(const Path& folder) {
     const StoreProgress& progress = saved->progress;
     next = {folder, std::move(next.lock), saved->number, progress.steps, saved->number + 1};
     const Index loops = count_loops(progress.journal);
+    // Then the store has come from this save, and the program may just go on.
     const bool is_own = progress.run == run_ || (has_loaded(folder, *saved) && steps_done() > progress.steps);
     const bool is_further = loops > journal_.loops() || progress.steps > steps_done();
     if (is_own && (progress.run != run_ || loops < journal_.loops() || !is_further)) {
@@ -78,7 +84,10 @@ void Saves::resume(const Path& folder, const SavedStore& saved) {
   Observer& observer = coordinator_.observer();
   observer.noted(fmt::format("resuming {} after step {}", folder.string(), progress.steps));
   observer.resumed(progress.steps);
-  if (const auto change = changed_rate(progress, store_.declared)) observer.noted(*change);
+  for (const auto& change :
+       {changed_rate(progress, store_.declared), changed_start(progress, journal_.entries())}) {
+    if (change) observer.noted(*change);
+  }
   const Index seed = seed_to_resume_with(saved, store_.declared);
   // What the program has assigned since it loaded this very save must last.
   const bool is_loaded = has_loaded(folder, saved) && steps_done() == progress.steps &&
@@ -98,8 +107,8 @@ void Saves::resume(const Path& folder, const SavedStore& saved) {
 void Saves::take_back_early_saves(const std::function<bool(const Path&, const std::string&)>& is_resumed) {
   std::erase_if(early_saves_, [&](const auto& early) {
     const auto& [folder, number] = early;
-    const std::optional<TrainedSave> trained = newest_trained_save(folder);
-    if (!trained || !is_resumed(folder, trained->run)) return false;
+    const std::optional<TrainedSave> trained = furthest_save(folder);
+    if (!trained || trained->number == number || !is_resumed(folder, trained->run)) return false;
     saves_in(folder).remove(number);
     return true;
   });
@@ -127,7 +136,7 @@ std::optional<Index> Saves::steps_saved() const {
              : std::nullopt;
 }
 
-void Saves::note_change() {
+void Saves::outdate_checkpoints() {
   if (open_) open_->oldest_usable = open_->newest + 1;
 }
 
@@ -139,7 +148,7 @@ SaveOrder Saves::next_checkpoint() {
 }
 
 void Saves::keep_once() {
-  if (has_checkpoint() && !journal_.last().changes_weights)
+  if (has_checkpoint() && !journal_.last().function_edits)
     write_once_beside(open_.value().folder, open_.value().newest, journal_.once_key(), journal_.last());
 }
 
@@ -169,7 +178,7 @@ bool Saves::begin_save(const Path& folder, const std::string& settings) {
   SaveOrder order = next_store_save(folder, store_.contents, now);
   writing_.number = order.checkpoint.step;
   early_saves_.erase(folder);
-  if (const auto trained = journal_.loops() == 0 ? newest_trained_save(folder) : std::nullopt) {
+  if (const auto trained = furthest_save(folder); trained && trained->loops > journal_.loops()) {
     order.older_kept = {trained->number};
     early_saves_[folder] = writing_.number;
   }
@@ -196,7 +205,7 @@ void Saves::load(const Path& folder, bool strict, Entry& entry) {
   store_.update_counts.skipped = progress.skipped;
   entry.steps_done = progress.steps;
   entry.value = progress.settings;
-  entry.source = progress.run;
+  entry.source = progress.run == run_ ? "" : progress.run;
   entry.misfits = saved.misfits;
   loaded_ = {.folder = folder, .number = saved.number, .last_change = journal_.size()};
   being_read_ = saved.hold;

@@ -20,7 +20,7 @@ class Saves {
   bool has_checkpoint() const { return open_ && open_->newest > 0; }
   SaveOrder next_checkpoint();
   // No checkpoint so far has the present weights, so no rollback may go there.
-  void note_change();
+  void outdate_checkpoints();
   // For the journal's last entry, which has just got its value.
   void keep_once();
   // To a checkpoint of at least that many steps. It returns false if there is none.
@@ -72,8 +72,8 @@ class Saves {
   Save writing_;
   Save written_;  // By Store::save, as are the next two.
   std::unique_ptr<HeldFile> save_lock_;
-  // Before its first loop, a program cannot know that it is going to resume. So such a save keeps the one of
-  // a later place in the program, and is taken back if that turns out to be this run's. These are their
+  // Before it names a folder, a program cannot know that it is going to resume. So a save keeps one from a
+  // later place in the program, and is taken back if that turns out to be this run's. These are their
   // numbers.
   std::map<Path, Index> early_saves_;
   Save loaded_;

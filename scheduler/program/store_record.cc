@@ -114,13 +114,15 @@ std::unique_ptr<HeldFile> lock_saves(const Path& folder) {
 
 Index newest_save_number(const Path& folder) { return saves_in(folder).newest_step().value_or(0); }
 
-std::optional<TrainedSave> newest_trained_save(const Path& folder) {
-  std::optional<TrainedSave> newest;
+std::optional<TrainedSave> furthest_save(const Path& folder) {
+  std::optional<TrainedSave> furthest;
   for (const auto& [number, job] : saves_in(folder).jobs()) {
     const auto record = Json::parse(job, nullptr, false);
-    if (record.contains("option_rate")) newest = {number, record.value("run", "")};
+    if (!record.contains("option_rate")) continue;
+    const Index loops = std::max<Index>(1, count_loops(entries_in(record.value("journal", Json::array()))));
+    if (!furthest || loops >= furthest->loops) furthest = {number, loops, record.value("run", "")};
   }
-  return newest;
+  return furthest;
 }
 
 SaveOrder next_store_save(const Path& folder, const StoreContents& contents, const StoreProgress& progress) {

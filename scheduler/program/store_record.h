@@ -42,6 +42,7 @@ struct SavedStore {
 // A save that was made in or after a loop.
 struct TrainedSave {
   Index number = 0;
+  Index loops = 0;
   std::string run;
 };
 
@@ -53,7 +54,8 @@ void prepare_for_saves(const Path& folder);
 std::unique_ptr<HeldFile> lock_saves(const Path& folder);
 // Of the newest save, unverified, or 0.
 Index newest_save_number(const Path& folder);
-std::optional<TrainedSave> newest_trained_save(const Path& folder);
+// The one after the most loops.
+std::optional<TrainedSave> furthest_save(const Path& folder);
 // For the folder's next save, which keeps no earlier one.
 SaveOrder next_store_save(const Path& folder, const StoreContents& contents, const StoreProgress& progress);
 

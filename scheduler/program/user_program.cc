@@ -54,6 +54,9 @@ void UserProgram::advance() {
   while (const std::optional<LostTask> lost_task = recovery_.take_due(coordinator_.now())) act_on(*lost_task);
   if (const std::string reason = calls_.reason_to_restart(); !reason.empty() && !ending_.failed())
     recovers() ? restart(reason) : fail(reason);
+  // A rank that had finished was killed, after a server that nobody needed any more.
+  if (agreed_ && !coordinator_.has_steps() && !declarations_.empty() && recovers())
+    restart("the servers hold nothing");
   if (!ending_.failed()) answer_declarations();
   const bool interrupted = coordinator_.signal() != 0;
   if (!ending_.failed() && calls_.advance_loop()) {

@@ -105,6 +105,29 @@ class Batches(unittest.TestCase):
         for other, words in (((range(99), 10), "examples is 100 .* but 99"), ((data, 20), "batch_size is 10")):
             self.assertRaisesRegex(congru.StoreError, words, epoch_of, new_optimizer(), *other, folder=folder)
 
+    def test_a_scheduler_resumes_after_epochs_that_were_cut_short(self):
+        def rate_after(epochs, folder):
+            optimizer = new_optimizer()
+            scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+            for epoch in range(epochs):
+                for count, _ in enumerate(optimizer.batches(range(9), 1, folder=folder, scheduler=scheduler)):
+                    optimizer.step()
+                    if count == 3 and epoch < 2:
+                        break
+            return optimizer.param_groups[0]["lr"]
+
+        rate_after(3, folder := self.enterContext(tempfile.TemporaryDirectory()))
+        self.assertEqual(rate_after(4, folder), rate_after(4, None))
+        self.assertAlmostEqual(rate_after(4, None), 0.1 * 0.9**26)
+
+    def test_other_tensors_are_refused_at_a_resume(self):
+        folder, data = self.enterContext(tempfile.TemporaryDirectory()), torch.arange(100)
+        self.assertEqual(list(epoch_of(new_optimizer(), data, 10, folder=folder, max_steps=3)), [0, 1, 2])
+        self.assertEqual(epoch_of(new_optimizer(), data.clone(), 10, folder=folder, max_steps=3), {})
+        self.assertRaisesRegex(
+            congru.StoreError, "sample of the values", epoch_of, new_optimizer(), data + 1, 10, folder=folder
+        )
+
     def test_workers_load_it(self):
         steps = epoch_of(
             new_optimizer(), range(40), 10, 2, num_workers=2, collate_fn=lambda _: torch.tensor([os.getpid()])

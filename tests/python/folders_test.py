@@ -5,6 +5,8 @@ import io
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -92,9 +94,7 @@ class InOneProcess(unittest.TestCase):
         train(new_store(), 3, "monday")
         train(new_store(), 4, "sunday")
         self.assertEqual([next_day("monday"), next_day("monday")], [8, 8])
-        self.assertRaisesRegex(
-            congru.StoreError, "did not start from .*sunday.*but from load.*monday", next_day, "sunday"
-        )
+        self.assertRaisesRegex(congru.StoreError, "did not start from .*sunday.*but from .*monday", next_day, "sunday")
 
     def test_a_script_may_load_its_own_folder_first(self):
         train(new_store(), 3, "run")
@@ -123,6 +123,26 @@ class InOneProcess(unittest.TestCase):
             return store.pull("w").item()
 
         self.assertEqual([run(2), run(3)], [5, 5])
+
+    def test_a_script_of_two_stages_keeps_its_best_save(self):
+        def run():
+            store = new_store()
+            store.save("start")
+            store.load("start")
+            for epoch, folder in enumerate(("warm", "tune", "tune"), 1):
+                train(store, 5 * epoch, folder)
+                if epoch < 3:
+                    store.save("best")
+            store.load("best")
+            return store.pull("w").item()
+
+        self.assertEqual([run(), run()], [10, 10])
+
+    def test_equal_values_of_once_are_the_same_in_any_process(self):
+        script = "import congru; s = congru.Store(); s.declare_dense('w', 1); s.once(lambda: {*'abcdefgh'})"
+        for seed in "12":
+            words = [sys.executable, "-c", f"{script}; list(s.steps(1, folder='run'))"]
+            subprocess.run(words, env=os.environ | {"PYTHONHASHSEED": seed}, check=True)
 
     def test_a_value_of_once_before_the_first_loop_must_come_again(self):
         def run(value):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import io
 import tempfile
 import unittest
 
@@ -83,6 +84,20 @@ class OnACluster(ScriptTest):
         )
         self.assertIn("has ended after step 5, but it has resumed", self.refusal(DIFFERS, "ends"))
 
+    def test_a_restarted_script_may_leave_out_a_save_and_add_a_load(self):
+        script = """
+            import congru.torch, torch
+            optimizer = congru.torch.Optimizer(torch.nn.Linear(1, 1), congru.SGD())
+            if os.path.exists("saves"): optimizer.load("saves")
+            for epoch in (1, 2):
+                for step, _ in optimizer.steps(5 * epoch, folder="saves"):
+                    if step == 7: kill_once("rank")
+                    optimizer.step()
+                if not optimizer.store.catching_up(): optimizer.save("best")
+            print(optimizer.store.steps_done())
+        """
+        self.assertEqual(self.results(script, "rank", on=cluster(1)), {"10"})
+
     def test_one_rank_cannot_stop_early_by_itself(self):
         script = """
             store = congru.Store(); store.declare_dense("w", 1)
@@ -161,7 +176,10 @@ class AfterAResume(unittest.TestCase):
             if not optimizer.store.catching_up():
                 reads(model, optimizer, scheduler, epoch)
 
-        for between in (evaluates, reads, guards):
+        def in_once(model, optimizer, scheduler, epoch):
+            optimizer.once(lambda: reads(model, optimizer, scheduler, epoch))
+
+        for between in (evaluates, reads, guards, in_once):
             with self.subTest(between.__name__):
                 self.assertLess(self.assert_same(between)[1], 0.2)
 
@@ -172,6 +190,25 @@ class AfterAResume(unittest.TestCase):
 
         self.assert_same(edits)
         self.assert_same(lambda model, optimizer, *_: optimizer.once(lambda: model[1].bias.data.add_(torch.rand(1))))
+
+    def test_once_after_an_edit_is_not_run_again(self):
+        ran = []
+
+        def between(model, optimizer, scheduler, epoch):
+            model[1].bias.data.mul_(0.5)
+            optimizer.once(lambda: ran.append(epoch))
+
+        self.resume(between)
+        self.assertEqual(ran, [1, 2, 3, 4, 5, 6])
+
+    def test_a_tensor_that_has_only_the_form_of_the_weights_may_be_used(self):
+        kept = []
+
+        def between(model, optimizer, scheduler, epoch):
+            kept.extend([torch.ones(1).to(model[1].bias), torch.zeros_like(model[1].bias)])
+            self.assertTrue(sum(kept) > 0)
+
+        self.assert_same(between)
 
     def test_the_best_weights_come_back_from_a_save(self):
         best = self.enterContext(tempfile.TemporaryDirectory())
@@ -191,6 +228,18 @@ class AfterAResume(unittest.TestCase):
     def test_later_weights_are_not_saved(self):
         file = self.enterContext(tempfile.TemporaryDirectory()) + "/best.pt"
         self.assert_refused(lambda: lambda model, *_: torch.save(model[0].state_dict(), file), "saves")
+
+    def test_later_weights_are_not_averaged(self):
+        def averaging():
+            averaged = torch.optim.swa_utils.AveragedModel(torch.nn.Linear(2, 1))
+            return lambda model, *_: averaged.update_parameters(model[1])
+
+        self.assert_refused(averaging, "keeps")
+
+    def test_a_script_that_reads_only_in_evaluate_hears_nothing_of_later_weights(self):
+        with contextlib.redirect_stderr(io.StringIO()) as said:
+            self.resume(lambda model, optimizer, *_: optimizer.evaluate([0], 1, lambda _: self.loss(model)))
+        self.assertEqual(said.getvalue(), "")
 
     def test_later_weights_are_not_put_back(self):
         def keeping():

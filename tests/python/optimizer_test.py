@@ -199,7 +199,7 @@ class Loops(Case):
     def test_seeds_follow_torch_and_a_resumed_run_keeps_its_own(self):
         unbroken = self.draws(10, 4)
         self.assertFalse({one for own in unbroken for one in own} & {one for own in self.draws(20, 4) for one in own})
-        self.assertEqual(self.draws(10, 2, self.folder) + self.draws(20, 4, self.folder), unbroken)
+        self.assertEqual(self.draws(10, 2, self.folder) + self.draws(1 << 60, 4, self.folder), unbroken)
 
     def test_buffers_are_exact(self):
         model = nn.Linear(1, 1)

@@ -103,6 +103,14 @@ class Files(unittest.TestCase):
         self.assertEqual([str(one.dtype) for one in batch.values()], "int64 int64 float32 bool int64 float32".split())
         self.assertRaisesRegex(DataError, 'a.parquet: the column "clicked" has nulls', lambda: Parquet("a.parquet")[0])
 
+    def test_ids_that_pandas_has_made_floats_stay_apart(self):
+        write("a.parquet", id=[123456789.0, None, 123456790.0], price=[1e30, math.nan, 0.1], word=["a", None, "b"])
+        options = {"hashed": ["word"], "fill": {"price": 2, "word": "a"}}
+        self.assertRaisesRegex(DataError, '"id" has whole numbers', lambda: Parquet("a.parquet", **options)[0])
+        batch = Parquet("a.parquet", dtypes={"id": "int64"}, **options)[:]
+        self.assertEqual(batch["id"].tolist(), [123456789, -1, 123456790])
+        self.assertEqual((batch["price"][1], batch["word"][1]), (2, hash_text("a")))
+
     def test_a_text_has_the_same_id_in_every_release(self):
         # XXH3's published value for no bytes is 2d06800538d394c2.
         self.assertEqual(hash_text(["", None]).tolist(), [0x2D06800538D394C2 >> 1, -1])
@@ -115,6 +123,7 @@ class Files(unittest.TestCase):
         for name in ("_SUCCESS", ".part-0.parquet.crc"):
             Path("day", name).touch()
         self.assertEqual(rows_of(Parquet("day")[:]), [(1, []), (2, [5])])
+        self.assertEqual(Parquet("day/*").files, Parquet("day/**/*.parquet").files)
 
     def test_an_error_names_the_file(self):
         write("a.parquet", id=range(9), word=["a"] * 9)

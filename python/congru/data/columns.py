@@ -8,9 +8,10 @@ import pyarrow
 import pyarrow.compute
 from pyarrow import types
 
-from congru.data.hashing import NULL_ID, hash_runs
+from congru.data.hashing import NULL_ID, hash_runs, hash_text
 
 Array = Any
+_DTYPES = numpy.int64, numpy.float32, numpy.bool_
 
 
 def plain_type(kind: pyarrow.DataType) -> pyarrow.DataType:
@@ -45,6 +46,7 @@ class Column:
     kind: pyarrow.DataType
     is_hashed: bool
     fill: Any
+    wanted_dtype: Any
 
     def __post_init__(self) -> None:
         self.is_list = types.is_list(self.kind)
@@ -55,7 +57,8 @@ class Column:
             raise ValueError(f'the column "{self.name}" is {self.kind}; {fix}, or leave it out of `columns`')
         self.dtype: Any
         if types.is_floating(item) or types.is_decimal(item):
-            self.dtype, usual = numpy.float32, numpy.nan
+            self.dtype = numpy.dtype(self.wanted_dtype or "float32").type
+            usual: Any = NULL_ID if self.dtype == numpy.int64 else numpy.nan
         elif types.is_boolean(item):
             self.dtype, usual = numpy.bool_, None
         elif self.is_hashed or types.is_integer(item) or types.is_temporal(item) or types.is_null(item):
@@ -64,6 +67,10 @@ class Column:
             raise ValueError(
                 f'the column "{self.name}" is {self.kind}, which no tensor holds; leave it out of `columns`'
             )
+        if numpy.dtype(self.wanted_dtype or self.dtype) != self.dtype or self.dtype not in _DTYPES:
+            raise ValueError(f'`dtypes` can only make a column of floats "int64" or "float32"; see "{self.name}"')
+        if self.is_hashed and isinstance(self.fill, str | bytes):
+            self.fill = hash_text(self.fill)
         if self.fill is not None and self.dtype != numpy.float32 and self.dtype(self.fill) != self.fill:
             raise ValueError(f'the column "{self.name}" cannot hold {self.fill!r}; give `fill` a value of its type')
         self.fill = usual if self.fill is None else self.fill
@@ -118,4 +125,28 @@ class Column:
         letter = "f" if types.is_floating(array.type) else "u" if types.is_unsigned_integer(array.type) else "i"
         size = array.type.bit_width // 8
         raw = numpy.frombuffer(array.buffers()[1], f"{letter}{size}", len(array), size * array.offset)
-        return raw.astype(self.dtype, copy=False)
+        return self._from_floats(raw, array) if letter == "f" else raw.astype(self.dtype, copy=False)
+
+    def _from_floats(self, raw: Array, array: pyarrow.Array) -> Array:
+        """pandas writes whole numbers as float64 if some are missing, and float32 would make two ids one."""
+        if raw.itemsize < 8 and numpy.isnan(self.fill):
+            return raw.astype(self.dtype, copy=False)
+        if array.null_count:
+            raw = array.to_numpy(zero_copy_only=False)
+        if not numpy.isnan(self.fill):
+            raw = numpy.where(numpy.isnan(raw), self.fill, raw)
+        with numpy.errstate(invalid="ignore", over="ignore"):
+            values = raw.astype(self.dtype, copy=False)
+        if self.dtype == numpy.int64 and not numpy.array_equal(values, raw):
+            raise ValueError(f'the column "{self.name}" has numbers that are not whole; take it out of `dtypes`')
+        is_large = not self.wanted_dtype and max(numpy.fmax.reduce(values), -numpy.fmin.reduce(values)) >= 1 << 24
+        if is_large and _are_equal(raw, raw.round()) and not _are_equal(raw, values):
+            raise ValueError(
+                f'the column "{self.name}" has whole numbers that float32 would round; give dtypes={{"{self.name}": '
+                '"int64"} if they are ids, or else "float32"'
+            )
+        return values
+
+
+def _are_equal(one: Array, other: Array) -> bool:
+    return numpy.array_equal(one, other, equal_nan=True)

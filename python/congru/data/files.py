@@ -27,8 +27,9 @@ def find_files(given: Iterable[Path]) -> list[str]:
         if os.path.isfile(one):
             paths = [one]
         else:
-            pattern = os.path.join(glob.escape(one), "**", "*") if os.path.isdir(one) else one
-            paths = sorted(path for path in glob.glob(pattern, recursive=True) if _holds_data(path, pattern))
+            pattern = glob.escape(one) if os.path.isdir(one) else one
+            matches = {*glob.glob(pattern, recursive=True), *glob.glob(os.path.join(pattern, "**"), recursive=True)}
+            paths = sorted(path for path in matches if _holds_data(path, one))
         if not paths:
             raise DataError(f"there is no Parquet file at {one}")
         for path in paths:
@@ -83,7 +84,11 @@ class File:
         if os.stat(self.path).st_mtime_ns != self._changed_at and _mark_of(self.path) != self.mark:
             raise DataError(f"{self.path} has changed since it was opened; restore it, and write new data to new files")
         return pyarrow.parquet.ParquetFile(
-            self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            self.path,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
         )
 
 

@@ -33,7 +33,11 @@ def _text_bytes(chunk: Any) -> int:
 
 
 def scan(
-    paths: Sequence[str], wanted: list[str] | None, hashed: list[str], fill: Mapping[str, float]
+    paths: Sequence[str],
+    wanted: list[str] | None,
+    hashed: list[str],
+    fill: Mapping[str, Any],
+    dtypes: Mapping[str, str],
 ) -> tuple[list[RowGroup], list[Column], list[str]]:
     """It also returns a few words on each file, which change if the file does."""
     kinds: dict[str, Any] = {}
@@ -42,7 +46,7 @@ def scan(
         with naming(path), (file := File(path)).open() as opened:
             schema, footer = opened.schema_arrow, opened.metadata
             own = [name for name in schema.names if not name.startswith("__index_level_")] if wanted is None else wanted
-            _require([*own, *kinds, *hashed, *fill], schema)
+            _require([*own, *kinds, *hashed, *fill, *dtypes], schema)
             if extra := [name for name in own if kinds and name not in kinds]:
                 raise ValueError(
                     f'the column "{extra[0]}" is not in {paths[0]}; name the `columns` that all files have'
@@ -64,9 +68,13 @@ def scan(
                 if group.num_rows:
                     groups.append(RowGroup(file, number, group.num_rows, _bytes_of(group, leaves, len(kinds))))
             marks.append(f"{footer.num_rows} rows with the checksum {file.mark}")
-    if unread := [name for name in (*hashed, *fill) if name not in kinds]:
-        raise DataError(f'"{unread[0]}" is in `hashed` or `fill`, but not in `columns`; add it there')
+    if unread := [name for name in (*hashed, *fill, *dtypes) if name not in kinds]:
+        raise DataError(f'"{unread[0]}" is in `hashed`, `fill` or `dtypes`, but not in `columns`; add it there')
     if not kinds:
         raise DataError("`columns` is empty; name some, or give None for all")
     with naming(paths[0]):
-        return groups, [Column(name, kind, name in hashed, fill.get(name)) for name, kind in kinds.items()], marks
+        return (
+            groups,
+            [Column(name, kind, name in hashed, fill.get(name), dtypes.get(name)) for name, kind in kinds.items()],
+            marks,
+        )

@@ -23,6 +23,7 @@ class Parquet:
     `hash_text` gives. A list column is `(values, offsets)`, as a bag takes it, unless its type fixes its length.
 
     A null is an empty list, NaN, or else -1, unless `fill` gives its column another value.
+    With `dtypes`, a column of floats may become "int64".
     """
 
     def __init__(
@@ -31,7 +32,8 @@ class Parquet:
         columns: Iterable[str] | None = None,
         *,
         hashed: Iterable[str] = (),
-        fill: Mapping[str, float] | None = None,
+        fill: Mapping[str, float | str] | None = None,
+        dtypes: Mapping[str, str] | None = None,
     ) -> None:
         try:
             from congru.data.files import find_files
@@ -42,7 +44,7 @@ class Parquet:
         if not self.files:
             raise DataError("no file is named")
         wanted = None if columns is None else _names(columns)
-        self._groups, self._columns, self._marks = scan(self.files, wanted, _names(hashed), fill or {})
+        self._groups, self._columns, self._marks = scan(self.files, wanted, _names(hashed), fill or {}, dtypes or {})
         self.columns = [column.name for column in self._columns]
         self._in_order: tuple[int, Epoch] | None = None  # With the process that has opened it.
         self._count = sum(group.rows for group in self._groups)

@@ -1,13 +1,14 @@
 """Loads the batches of `Optimizer.batches` and `Optimizer.evaluate`, from any place in an epoch."""
 
 import collections
+import hashlib
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
+from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate
 from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
 from congru import _core
@@ -27,7 +28,20 @@ def facts_of(data: Any, batch_size: int) -> dict[str, str]:
         raise ValueError(f"batch_size is {batch_size}, but must be 1 or more")
     if len(data) == 0:
         raise ValueError("the data is empty")
-    return (data.facts() if isinstance(data, Parquet) else {}) | {"the number of examples": str(len(data))}
+    facts = data.facts() if isinstance(data, Parquet) else {"the number of examples": str(len(data))}
+    mark = _mark_of(data, range(0, len(data), -(-len(data) // 64)))
+    return facts | ({"the sample of the values": mark} if mark else {})
+
+
+def _mark_of(data: Any, rows: Sequence[int]) -> str | None:
+    """Only of tensors. Any other dataset may be slow to read, or give something else each time."""
+    if type(data) is Subset:
+        return _mark_of(data.dataset, [int(data.indices[row]) for row in rows])
+    tensors = data.tensors if type(data) is TensorDataset else [data] if type(data) is torch.Tensor else []
+    parts = [
+        one.detach()[list(rows)].cpu().flatten().view(torch.uint8) for one in tensors if one.layout == torch.strided
+    ]
+    return hashlib.blake2b(torch.cat(parts).numpy().tobytes(), digest_size=8).hexdigest() if parts else None
 
 
 class Source(torch.utils.data.Dataset[Any]):
@@ -109,12 +123,14 @@ class Loader:
 class Slices:
     """Where each slice of an epoch's steps lies in the epoch's order."""
 
-    def __init__(self, examples: int, batch_size: int, drop_last: bool) -> None:
+    def __init__(self, examples: int, batch_size: int, drop_last: bool, max_steps: int | None = None) -> None:
         self._examples, self._batch_size = examples, batch_size
         self.steps = examples // batch_size if drop_last else -(-examples // batch_size)
         if self.steps == 0:
             raise ValueError(f"drop_last leaves none of the {examples} examples; lower batch_size")
-        self.count = 1
+        if max_steps is not None and max_steps < 1:
+            raise ValueError(f"max_steps is {max_steps}, but must be 1 or more")
+        self.steps, self.count = min(self.steps, max_steps or self.steps), 1
 
     def places(self, step: int, part: int) -> Places:
         """`step` counts from the epoch's first."""

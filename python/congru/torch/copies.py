@@ -1,6 +1,5 @@
 """A rank's copies of the store's parameters, and which of them the script has edited."""
 
-import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from torch._compile import _disable_dynamo
 
 from congru import _core
+from congru._values import Pickler
 from congru.store import Store
 
 
@@ -96,7 +96,7 @@ def _tensor_of(raw: Any, dtype: torch.dtype, shape: tuple[int, ...], device: str
     return values.reshape(shape).to(device)
 
 
-class TensorPickler(pickle.Pickler):
+class TensorPickler(Pickler):
     """PyTorch's own way takes all that a view is a part of, and gives other bytes each time."""
 
     def reducer_override(self, value: Any) -> Any:

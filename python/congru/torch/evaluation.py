@@ -46,12 +46,15 @@ def evaluate(
                 batch = loader.load(batches.places(at, 0), later.__iter__)
                 seed_generators(seed, "evaluate", replica.steps_done(), at)  # The call also shows that it is not stuck.
                 results.append(to_bytes(function(batch), TensorPickler))
-        return to_bytes(results)
+        return to_bytes((batches.places(0, 0), results))
 
     def reduce_parts(parts: list[bytes]) -> tuple[bytes, dict[str, float]]:
         results: list[Any] = []
         while parts:
-            results += map(from_bytes, from_bytes(parts.pop(0)))
+            first, own_results = from_bytes(parts.pop(0))
+            if first != batches.places(0, 0):
+                raise ValueError("the ranks have given evaluate different batch sizes; give all the same")
+            results += map(from_bytes, own_results)
         seed_generators(replica.core.seed(), "reduce", replica.steps_done())
         value = reduce(results)
         return to_bytes(value, TensorPickler), figures_in(value)

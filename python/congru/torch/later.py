@@ -25,6 +25,12 @@ def _refuse(use: str) -> NoReturn:
     )
 
 
+def _tensors_in(given: Any) -> list[torch.Tensor]:
+    if isinstance(given, tuple | list):
+        return [tensor for one in given for tensor in _tensors_in(one)]
+    return [given] if isinstance(given, torch.Tensor) else []
+
+
 class _LaterNumber(float):
     def _compare(self, _: object) -> NoReturn:
         _refuse("decides by")
@@ -77,16 +83,27 @@ class Later:
                 one.__class__ = self._subclass_of(type(one))
         return result
 
+    def _has_weights(self, given: Any) -> bool:
+        with torch._C.DisableTorchFunctionSubclass():
+            addresses = {tensor.data_ptr() for tensor, _ in self._marked}
+            return any(hasattr(one, "_is_later") and one.data_ptr() in addresses for one in _tensors_in(given))
+
     def _use(self, function: Any, args: Any, kwargs: Any) -> Any:
         name = function.__name__
         writes = name in _WRITE or (name.endswith("_") and not name.endswith("__") and reads_values(function))
         if name in _DECIDE:
             _refuse("decides by")
-        if not self.is_on and (name == "backward" or (writes and not hasattr(args[0], "_is_later"))):
+        leaks = writes and not all(hasattr(one, "_is_later") for one in _tensors_in(args[0]))
+        if not self.is_on and (name == "backward" or leaks):
             _refuse("goes on with")
+        # The target may be a view, whose owner would show no mark.
+        if leaks and self._has_weights(args[1:]):
+            _refuse("keeps")
         with torch._C.DisableTorchFunctionSubclass():
             result = function(*args, **kwargs)
-        if not reads_values(function):
+        takes_form = name.endswith("_like") or name.startswith("new_")
+        gives_form = (name == "to" or name.endswith("_as")) and not hasattr(args[0], "_is_later")
+        if not reads_values(function) or takes_form or gives_form:
             return result
         self._on_read()
         return _LaterNumber(result) if name == "item" and type(result) is float else self._spread(result)

@@ -29,7 +29,7 @@ class Schedule:
 
     def __init__(self, scheduler: Any, groups: list[dict[str, Any]], step: int, offset: int) -> None:
         """It is at `step`, and its steps are the store's plus `offset`."""
-        self._scheduler, self._groups, self._offset = scheduler, groups, offset
+        self.scheduler, self._groups, self._offset = scheduler, groups, offset
         self.step = self._first_step = step
         self._first_state, self._first_settings = copy.deepcopy(scheduler.state_dict()), settings_in(groups)
         self._epoch = getattr(scheduler, "last_epoch", None)
@@ -37,18 +37,18 @@ class Schedule:
     def move_to(self, step: int) -> None:
         """A rollback goes back to earlier steps, which a scheduler can reach only from its start."""
         step += self._offset
-        if self._epoch != getattr(self._scheduler, "last_epoch", None):
+        if self._epoch != getattr(self.scheduler, "last_epoch", None):
             raise RuntimeError("steps(scheduler=) steps the scheduler for you; remove your own scheduler.step()")
         if self.step > step:
             self.step = self._first_step
-            self._scheduler.load_state_dict(copy.deepcopy(self._first_state))
+            self.scheduler.load_state_dict(copy.deepcopy(self._first_state))
             for group, settings in zip(self._groups, self._first_settings, strict=True):
                 group.update(settings)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # That it steps before the optimizer has.
             for _ in range(self.step, step):
-                self._scheduler.step()
-        self.step, self._epoch = max(self.step, step), getattr(self._scheduler, "last_epoch", None)
+                self.scheduler.step()
+        self.step, self._epoch = max(self.step, step), getattr(self.scheduler, "last_epoch", None)
 
 
 class Loop:

@@ -5,7 +5,7 @@ import functools
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
@@ -20,7 +20,7 @@ from congru.torch.groups import Groups, first_match, settings_of
 from congru.torch.loop import USE_BATCHES, Loop, Schedule, refuse_reading_ahead
 from congru.torch.replica import Replica, plain_name
 from congru.torch.rnn import keep_out_of_autocast
-from congru.torch.settings import Settings
+from congru.torch.settings import Settings, WithSettings
 from congru.torch.state import StateOnServers, assign_state, pull_state
 from congru.torch.tables import table_modules
 from congru.torch.tables_only import hide_from_other_optimizers
@@ -70,6 +70,7 @@ class Optimizer(torch.optim.Optimizer):
         self._open(seed)
         self.rank, self.workers = self.store.rank, self.store.workers
         self._loop: Loop | None = None
+        self._schedule: Schedule | None = None
         self._is_made = self._keeps_zeros = self._may_have_read_ahead = False
         super().__init__(groups, settings_of(rule or tables))
         self._settings = Settings(self)
@@ -210,6 +211,7 @@ class Optimizer(torch.optim.Optimizer):
         checkpoint_steps: int | None = None,
         checkpoint_seconds: float = 300,
         scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+        max_steps: int | None = None,
         collate_fn: Callable[[Any], Any] | None = None,
         num_workers: int = 0,
         drop_last: bool = False,
@@ -219,11 +221,12 @@ class Optimizer(torch.optim.Optimizer):
         """One epoch of `data`, which has a length and an index. It is `steps`, with each pair's batch loaded.
 
         `batch_size` is the whole step's. This rank gets its slices of that, and the update is the mean over the step's
-        examples. The order depends on the seed and the step alone. The other arguments are a DataLoader's.
+        examples. The order depends on the seed and the step alone. `max_steps` ends the epoch early. The other
+        arguments are a DataLoader's.
         """
         facts = facts_of(data, batch_size) | {"batch_size": str(batch_size), "shuffle": str(bool(shuffle))}
         facts["drop_last"] = str(bool(drop_last))
-        layout = Slices(len(data), batch_size, drop_last)
+        layout = Slices(len(data), batch_size, drop_last, max_steps)
         make_loader = functools.partial(Loader, num_workers=num_workers, pin_memory=pin_memory, options=worker_options)
         keeps_slices = make_loader(Source(data, (0, 0), shuffle, collate_fn)).has_workers
         options = LoopOptions(slices, folder, checkpoint_steps, checkpoint_seconds, facts, keeps_slices)
@@ -271,28 +274,34 @@ class Optimizer(torch.optim.Optimizer):
     @contextlib.contextmanager
     def _open_loop(self, count: int, options: LoopOptions, scheduler: Any) -> Iterator[Loop]:
         self._check_loop(scheduler)
+        self._settle_schedule()
         store, settings = self.store, self._settings
         if scheduler:
             settings.steps.setdefault(scheduler, getattr(scheduler, "last_epoch", 0))
         store.send_edits()
-        store.core.set_settings(settings.text(), settings.have_changed() and not store.may_have_decided_otherwise)
-        schedule = None
+        store.core.set_settings(
+            settings.text(), settings.are_the_scripts_own() and not store.may_have_decided_otherwise
+        )
         try:
             with store.open_loop(count, options) as pairs, deterministic_on_gpus(self._model):
                 settings.begin_loop(store.core.settings())
                 if scheduler:
                     # An epoch begins wherever the run is, and so does its scheduler.
                     offset = settings.steps[scheduler] - store.first_step if options.epoch_of else 0
-                    schedule = Schedule(scheduler, self.param_groups, settings.steps[scheduler], offset)
-                self._loop = Loop(store, pairs, self.param_groups, schedule, bool(options.folder))
+                    self._schedule = Schedule(scheduler, self.param_groups, settings.steps[scheduler], offset)
+                self._loop = Loop(store, pairs, self.param_groups, self._schedule, bool(options.folder))
                 yield self._loop
             self._may_have_read_ahead = bool(self._loop.has_skipped_first)
-            if schedule:
-                schedule.move_to(store.steps_done())
         finally:
             self._loop = None
-            if schedule:
-                settings.steps[scheduler] = schedule.step
+        self._settle_schedule()
+
+    def _settle_schedule(self) -> None:
+        """Brings it to the end of its loop. After `break`, a rank knows that only once it has waited for the others."""
+        if self._schedule and not self._loop:
+            schedule, self._schedule = self._schedule, None
+            schedule.move_to(self.store.steps_done())
+            self._settings.steps[schedule.scheduler] = schedule.step
 
     def _check_loop(self, scheduler: object) -> None:
         self.store.require_open()
@@ -328,6 +337,7 @@ class Optimizer(torch.optim.Optimizer):
             source = Source(data, (self.store.core.seed(), self.store.steps_done()), False, collate_fn)
             return Loader(source, num_workers, pin_memory, worker_options)
 
+        self._settle_schedule()
         facts = facts_of(data, batch_size)
         with deterministic_on_gpus(self._model):
             batches = Slices(len(data), batch_size, False)
@@ -335,19 +345,34 @@ class Optimizer(torch.optim.Optimizer):
 
     def once(self, function: Callable[[], Value]) -> Value:
         """Every rank calls this, between loops. It runs on one, and all get its value, as does one that catches up."""
-        return self.store.once(function)
+        self._settle_schedule()
+
+        def noting_settings() -> Any:
+            before, value = self._settings.text(), function()
+            return value if (after := self._settings.text()) == before else WithSettings(value, after)
+
+        result = self.store.once(noting_settings)
+        if isinstance(result, WithSettings):
+            self._settings.restore(result.text)
+        return cast(Value, result.value if isinstance(result, WithSettings) else result)
 
     def save(self, folder: Path) -> None:
         """Saves all parameters, tables of any size, and the rules' settings and state. One rank's call is enough."""
+        self._settle_schedule()
         if not self._loop:
             self.store.core.set_settings(self._settings.text(), False)
         self.store.save(folder)
 
     def load(self, folder: Path, strict: bool = True) -> NotLoaded:
         """Every rank calls this. It also takes the folder of a loop. Unless `strict`, it loads what fits."""
+        self._settle_schedule()
         missing, unexpected = self.store.load(folder, strict)
         self._settings.load(self.store.core.settings())
         return NotLoaded(*([name for name in names if ":" not in name] for names in (missing, unexpected)))
+
+    def steps_done(self) -> int:
+        """At this place in the script. In a loop, those before the slice's."""
+        return self.store.steps_done()
 
     def close(self) -> None:
         """Waits until this rank's steps are applied. The end of the program does this too."""

@@ -2,7 +2,7 @@
 
 import json
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -39,6 +39,13 @@ def _update(values: dict[str, Any], saved: dict[str, Any]) -> None:
             values[key] = tuple(value) if isinstance(own, tuple) and isinstance(value, list) else value
 
 
+class WithSettings(NamedTuple):
+    """The value of a function that has changed them, as by stepping a scheduler."""
+
+    value: Any
+    text: str
+
+
 class Settings:
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self._optimizer = weakref.proxy(optimizer)
@@ -62,12 +69,20 @@ class Settings:
         }
         return json.dumps({"declared": self._declared, "groups": self._groups(), "schedulers": schedulers})
 
-    def have_changed(self) -> bool:
-        """Since the last loop began."""
-        return self.text() != self._at_last_loop
+    def are_the_scripts_own(self) -> bool:
+        """If they then differ from a resumed run's, the user has changed them.
+
+        A scheduler's state after the first loop does not count: it may follow scores that a restart has lost.
+        """
+        return self._at_last_loop is None or (not self._schedulers and self.text() != self._at_last_loop)
 
     def begin_loop(self, text: str) -> None:
         """So all ranks have the same, also one that has passed over the code that changed them."""
+        self.restore(text)
+        self._at_last_loop = self.text()
+        self._optimizer._opt_called = True  # Or a scheduler would warn after a loop that this rank has passed over.
+
+    def restore(self, text: str) -> None:
         if text and text != self.text():
             saved = json.loads(text)
             for group, settings in zip(self._optimizer.param_groups, saved["groups"], strict=False):
@@ -76,7 +91,6 @@ class Settings:
                 if (scheduler := self._schedulers.get(name)) is not None:
                     _update(vars(scheduler), one["state"])
                     self.steps.update({} if one["step"] is None else {scheduler: one["step"]})
-        self._at_last_loop = self.text()
 
     def load(self, text: str) -> None:
         """What the script now declares otherwise stays. So does a rate that a loop's scheduler computes anew."""

@@ -8,6 +8,7 @@ import torch
 from congru.torch.copies import uncompiled
 
 _READ_NO_VALUES = {"grad", "requires_grad", "requires_grad_", "shape", "dtype", "device", "size", "numel", "dim"}
+_READ_NO_VALUES |= {"element_size", "is_cpu", "is_cuda", "is_floating_point", "is_leaf", "layout", "ndim", "__len__"}
 
 
 def reads_values(function: Any) -> bool:
