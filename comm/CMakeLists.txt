@@ -3,8 +3,9 @@ pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq cppzmq)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_library(congru_comm STATIC
-  addresses.cc codec.cc endpoint.cc gate.cc gradient_sender.cc links.cc pushes.cc ranges.cc
-  remote_parameters.cc row_routing.cc secret.cc socket_tuning.cc sockets.cc tree_sum.cc wire.cc)
+  client/gradient_sender.cc client/pushes.cc client/remote_parameters.cc client/row_routing.cc
+  messages/codec.cc messages/ranges.cc messages/tree_sum.cc messages/wire.cc
+  net/addresses.cc net/endpoint.cc net/gate.cc net/links.cc net/secret.cc net/socket_tuning.cc net/sockets.cc)
 target_link_libraries(congru_comm PUBLIC congru_job PRIVATE cereal::cereal PkgConfig::sodium PkgConfig::zeromq)
 target_compile_definitions(congru_comm PRIVATE CEREAL_THREAD_SAFE=1)
 

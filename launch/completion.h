@@ -5,7 +5,7 @@
 #include <CLI/App.hpp>
 #include <string>
 
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

@@ -3,8 +3,8 @@
 #include "base/version.h"
 #include "launch/cluster/launchers.h"
 #include "launch/kubernetes/pods.h"
+#include "models/kind.h"
 #include "runtime/task_process.h"
-#include "worker/kind.h"
 
 namespace congru {
 namespace {

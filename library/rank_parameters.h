@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "comm/remote_parameters.h"
+#include "comm/client/remote_parameters.h"
 
 namespace congru {
 

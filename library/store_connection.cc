@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "comm/endpoint.h"
+#include "comm/net/endpoint.h"
 #include "job/this_host.h"
 #include "library/caught_signals.h"
 #include "runtime/in_process.h"

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <memory>
 
-#include "comm/links.h"
+#include "comm/net/links.h"
 
 namespace congru {
 

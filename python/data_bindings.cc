@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/checksum.h"
+#include "data/batches/shuffle.h"
 #include "ops/random.h"
 #include "python/arrays.h"
 #include "python/bindings.h"
-#include "worker/data/shuffle.h"
 
 namespace congru::python {
 namespace {

@@ -6,9 +6,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "library/congru/predictor.h"
+#include "models/reader/answers.h"
 #include "python/bindings.h"
 #include "runtime/prediction/trained_model.h"
-#include "worker/data/answers.h"
 
 namespace congru::python {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 #include "runtime/run_folder.h"
 
 // What an agent needs to find a scheduler and be let in, as the run folder and the environment hold it.

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/process.h"
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 
 namespace congru {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "comm/links.h"
+#include "comm/net/links.h"
 #include "runtime/task.h"
 #include "scheduler/coordinator.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 namespace {

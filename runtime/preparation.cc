@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "job/job_file.h"
+#include "models/kind.h"
 #include "runtime/plans.h"
 #include "runtime/starting_model.h"
 #include "scheduler/training/schedule.h"
-#include "worker/kind.h"
 
 namespace congru {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
-#include "comm/codec.h"
+#include "comm/messages/codec.h"
 
 namespace congru {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 
 // How a task's Assignment reaches the Store in a user's program, also through a script that starts that.
 

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "worker/data/table_header.h"
-#include "worker/kind.h"
+#include "data/tables/table_header.h"
+#include "models/kind.h"
 
 namespace congru {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "data/pretrained.h"
 #include "server/starting_weights.h"
-#include "worker/data/pretrained.h"
 
 namespace congru {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 #include "ops/collective.h"
 #include "ops/rendezvous.h"
 

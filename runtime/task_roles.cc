@@ -1,7 +1,7 @@
 #include "runtime/task_roles.h"
 
 #include "base/wording.h"
-#include "comm/remote_parameters.h"
+#include "comm/client/remote_parameters.h"
 #include "ops/known_answers.h"
 #include "server/local_parameters.h"
 #include "worker/traffic.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 #include "runtime/task_devices.h"
 #include "server/server.h"
 #include "worker/replicas/replicas.h"

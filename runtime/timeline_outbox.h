@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru {
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/background_work.h"
-#include "comm/role.h"
+#include "comm/messages/role.h"
 #include "scheduler/client.h"
 
 namespace congru {

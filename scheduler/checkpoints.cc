@@ -6,7 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 
 namespace congru {
 namespace {

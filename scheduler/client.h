@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/observer.h"
 

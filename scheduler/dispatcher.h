@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 #include "scheduler/worker_speeds.h"
 
 namespace congru {

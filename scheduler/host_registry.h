@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "comm/control.h"
-#include "comm/program_messages.h"
-#include "comm/timeline.h"
+#include "comm/messages/control.h"
+#include "comm/messages/program_messages.h"
+#include "comm/messages/timeline.h"
 #include "job/slice.h"
 
 namespace congru {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "comm/control.h"
+#include "comm/messages/control.h"
 #include "scheduler/placement/plan.h"
 
 namespace congru {

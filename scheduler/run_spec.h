@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "comm/timeline.h"
+#include "comm/messages/timeline.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/placement/plan.h"
 

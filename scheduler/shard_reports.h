@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 
 namespace congru {
 

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "base/error.h"
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 #include "ops/random.h"
 
 namespace congru {

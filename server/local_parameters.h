@@ -3,8 +3,8 @@
 #include <functional>
 #include <map>
 
-#include "comm/parameters.h"
-#include "comm/tree_sum.h"
+#include "comm/client/parameters.h"
+#include "comm/messages/tree_sum.h"
 #include "server/shard.h"
 
 namespace congru {

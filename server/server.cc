@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "comm/tree_sum.h"
+#include "comm/messages/tree_sum.h"
 #include "server/shard_files.h"
 #include "server/starting_weights.h"
 

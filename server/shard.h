@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 #include "job/layout.h"
 #include "job/saved_pieces.h"
 #include "ops/row_sparse.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/background_work.h"
-#include "comm/role.h"
+#include "comm/messages/role.h"
 #include "server/snapshot.h"
 
 namespace congru {

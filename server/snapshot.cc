@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 #include "server/shard_files.h"
 
 namespace congru {

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "comm/tree_sum.h"
+#include "comm/messages/tree_sum.h"
 #include "server/shard.h"
 
 namespace congru {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 #include "server/shard.h"
 
 namespace congru {
@@ -20,8 +20,8 @@ class Sums {
   // Call this before `add` and `end_slice`. It returns false for an attempt that a later one has replaced. A
   // new one removes from the sum what the earlier ones have pushed.
   virtual bool accept_attempt(Index slice, Index attempt) = 0;
-  // A part that fits the shard, for the open step of its slices, which are a node of comm/tree_sum.h. A
-  // repeat is dropped.
+  // A part that fits the shard, for the open step of its slices, which are a node of
+  // comm/messages/tree_sum.h. A repeat is dropped.
   virtual void add(PieceId stream, Range slices, Gradient part) = 0;
   // Ends the streams of the slice's open step that it has not pushed.
   virtual void end_slice(Index slice) = 0;

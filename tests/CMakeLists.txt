@@ -55,9 +55,9 @@ congru_test_program(congru_tests
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
-  worker/batches_test.cc worker/corpus_test.cc worker/decoding_test.cc worker/examples_test.cc
-  worker/replicas_test.cc worker/sessions_test.cc worker/subwords_test.cc worker/tables_test.cc
-  worker/tape_test.cc worker/times_test.cc)
+  data/batches_test.cc data/corpus_test.cc models/decoding_test.cc data/examples_test.cc
+  worker/replicas_test.cc data/sessions_test.cc data/subwords_test.cc data/tables_test.cc
+  models/tape_test.cc data/times_test.cc)
 target_link_libraries(congru_tests
   PRIVATE congru::congru nlohmann_json::nlohmann_json PkgConfig::zeromq ZLIB::ZLIB)
 add_dependencies(congru_tests congru congru-factorize congru_ranks congru_released_example congru_test_data)
@@ -74,15 +74,15 @@ target_compile_options(congru_ranks PRIVATE -O1)
 set(manual ${PROJECT_SOURCE_DIR}/docs/extending.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
 file(READ ${manual} page)
-string(REGEX MATCH "```cpp\n(// worker/models/tagger.cc[^`]*)```" found "${page}")
+string(REGEX MATCH "```cpp\n(// models/tagger/tagger.cc[^`]*)```" found "${page}")
 set(tagger "${CMAKE_MATCH_1}")
 file(CONFIGURE OUTPUT tagger.cc CONTENT "@tagger@" @ONLY)
 add_executable(congru_with_tagger ${PROJECT_SOURCE_DIR}/launch/main.cc ${CMAKE_CURRENT_BINARY_DIR}/tagger.cc)
-get_target_property(kinds congru_worker CONGRU_KINDS)
+get_target_property(kinds congru_models CONGRU_KINDS)
 congru_list_kinds(congru_with_tagger ${kinds} tagger)
 target_link_libraries(congru_with_tagger PRIVATE congru_launch)
 
-congru_test_program(congru_allocation_tests worker/allocation_test.cc)
+congru_test_program(congru_allocation_tests models/allocation_test.cc)
 
 find_library(SYSTEM_BLAS blas REQUIRED)
 # What can be checked of the CUDA back end without a GPU.
@@ -117,7 +117,7 @@ if(TARGET congru_cuda)
   congru_python_test(MachineCode gpu/machine_code_test.py)
 endif()
 congru_python_test(Folders folders_test.py)
-congru_python_test(Tagger worker/tagger_test.py)
+congru_python_test(Tagger models/tagger_test.py)
 congru_python_test(TensorBoard launch/tensorboard_test.py)
 # A user's project is not built with sanitizers, and cannot load a library that is.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)

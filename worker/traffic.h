@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <optional>
 
-#include "comm/role.h"
-#include "worker/model.h"
+#include "comm/messages/role.h"
+#include "models/model.h"
 
 namespace congru {
 

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "comm/wire.h"
+#include "comm/messages/wire.h"
 #include "job/layout.h"
 
 namespace congru {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru {
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/version.h"
 #include "base/wording.h"
-#include "comm/addresses.h"
+#include "comm/net/addresses.h"
 #include "job/this_host.h"
 #include "scheduler/program/user_program.h"
 #include "scheduler/training/training.h"

@@ -4,7 +4,7 @@
 
 #include "base/console.h"
 #include "base/temporary_folder.h"
-#include "comm/endpoint.h"
+#include "comm/net/endpoint.h"
 #include "launch/cluster/launches.h"
 #include "runtime/contact_files.h"
 #include "runtime/training_run.h"

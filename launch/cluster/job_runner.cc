@@ -4,8 +4,8 @@
 #include "job/this_host.h"
 #include "launch/cluster/allocation.h"
 #include "launch/cluster/join.h"
+#include "models/kind.h"
 #include "runtime/plans.h"
-#include "worker/kind.h"
 
 namespace congru {
 

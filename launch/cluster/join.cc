@@ -11,9 +11,9 @@
 
 #include "base/error.h"
 #include "base/version.h"
-#include "comm/addresses.h"
-#include "comm/codec.h"
-#include "comm/endpoint.h"
+#include "comm/messages/codec.h"
+#include "comm/net/addresses.h"
+#include "comm/net/endpoint.h"
 #include "launch/cluster/allocation.h"
 #include "launch/cluster/this_machine.h"
 #include "runtime/contact_files.h"

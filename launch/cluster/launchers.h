@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/process.h"
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 #include "job/job.h"
 
 // The commands that start a job's agents. The secret is in none of their arguments.

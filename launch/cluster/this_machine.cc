@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "base/signals.h"
-#include "comm/addresses.h"
-#include "comm/codec.h"
+#include "comm/messages/codec.h"
+#include "comm/net/addresses.h"
 #include "job/this_host.h"
 #include "launch/cluster/allocation.h"
 #include "runtime/contact_files.h"

@@ -5,7 +5,7 @@
 
 #include "base/process.h"
 #include "base/temporary_folder.h"
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 #include "launch/cluster/agent.h"
 #include "launch/cluster/followed_log.h"
 #include "launch/cluster/reserved_port.h"

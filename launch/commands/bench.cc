@@ -8,7 +8,7 @@
 #include "launch/bench/series.h"
 #include "launch/cluster/job_runner.h"
 #include "launch/commands/commands.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 namespace {

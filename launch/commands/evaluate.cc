@@ -2,13 +2,13 @@
 
 #include "base/error.h"
 #include "base/temporary_folder.h"
+#include "data/text_corpus.h"
 #include "job/keys.h"
 #include "launch/commands/commands.h"
 #include "launch/init/suggestion.h"
 #include "runtime/prediction/trained_model.h"
 #include "runtime/preparation.h"
 #include "runtime/reports/score_formatter.h"
-#include "worker/data/text_corpus.h"
 
 namespace congru {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "launch/commands/commands.h"
 #include "launch/init/suggestion.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

@@ -3,11 +3,11 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "base/temporary_folder.h"
+#include "data/tables/table_header.h"
 #include "job/values.h"
 #include "launch/commands/commands.h"
 #include "launch/init/suggestion.h"
 #include "runtime/starting_model.h"
-#include "worker/data/table_header.h"
 
 // What the commands make of their files.
 

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "launch/commands/commands.h"
 #include "launch/kubernetes/objects.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 namespace {

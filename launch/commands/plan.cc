@@ -4,7 +4,7 @@
 #include "launch/cluster/allocation.h"
 #include "launch/commands/commands.h"
 #include "launch/commands/plan_output.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "data/tables/table_header.h"
 #include "job/earlier_run.h"
-#include "worker/data/table_header.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/init/chooser.h"
+#include "models/init/chooser.h"
 
 namespace congru {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/line_predictor.h"
+#include "models/line_predictor.h"
 
 namespace congru {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/parameters.h"
+#include "comm/client/parameters.h"
 
 namespace congru {
 

@@ -7,11 +7,11 @@
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
+#include "data/tables/column_choice.h"
+#include "data/text_corpus.h"
+#include "models/kind.h"
 #include "runtime/prediction/answer_json.h"
 #include "runtime/prediction/table_sources.h"
-#include "worker/data/column_choice.h"
-#include "worker/data/text_corpus.h"
-#include "worker/kind.h"
 
 namespace congru {
 namespace {

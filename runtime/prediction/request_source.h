@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 
+#include "data/remarks.h"
+#include "data/text/lexicon.h"
 #include "job/job.h"
 #include "job/settings.h"
-#include "worker/data/lexicon.h"
-#include "worker/data/remarks.h"
-#include "worker/line_predictor.h"
+#include "models/line_predictor.h"
 
 namespace congru {
 

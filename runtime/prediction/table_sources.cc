@@ -5,10 +5,10 @@
 #include <set>
 
 #include "base/wording.h"
+#include "data/sessions.h"
+#include "data/tables/event_times.h"
 #include "runtime/prediction/answer_json.h"
 #include "runtime/prediction/table_writer.h"
-#include "worker/data/event_times.h"
-#include "worker/data/sessions.h"
 
 namespace congru {
 namespace {

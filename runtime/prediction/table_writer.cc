@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/wording.h"
+#include "data/tables/column_choice.h"
 #include "runtime/prediction/answer_json.h"
-#include "worker/data/column_choice.h"
 
 namespace congru {
 namespace {

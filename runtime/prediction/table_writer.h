@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/data/table_reader.h"
+#include "data/tables/table_reader.h"
 
 namespace congru {
 

@@ -7,12 +7,12 @@
 #include "base/error.h"
 #include "job/keys.h"
 #include "job/this_host.h"
+#include "models/kind.h"
 #include "ops/devices.h"
 #include "ops/known_answers.h"
 #include "runtime/plans.h"
 #include "scheduler/checkpoints.h"
 #include "scheduler/training/export.h"
-#include "worker/kind.h"
 
 namespace congru {
 namespace {

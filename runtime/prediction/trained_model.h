@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "job/settings.h"
+#include "models/kind.h"
 #include "runtime/prediction/fixed_parameters.h"
 #include "runtime/run_folder.h"
 #include "scheduler/placement/plan.h"
-#include "worker/kind.h"
 
 namespace congru {
 

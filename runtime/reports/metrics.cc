@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "comm/sockets.h"
+#include "comm/net/sockets.h"
 #include "job/this_host.h"
 
 namespace congru {

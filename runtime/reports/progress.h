@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/console.h"
-#include "comm/role.h"
+#include "comm/messages/role.h"
 #include "scheduler/observer.h"
 
 namespace congru {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

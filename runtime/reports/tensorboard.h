@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/kind.h"
+#include "models/kind.h"
 
 namespace congru {
 

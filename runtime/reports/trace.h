@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/console.h"
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru {
 

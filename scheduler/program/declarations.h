@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 
 namespace congru {
 

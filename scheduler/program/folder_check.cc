@@ -1,7 +1,7 @@
 #include "scheduler/program/folder_check.h"
 
 #include "base/error.h"
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 #include "scheduler/program/store_record.h"
 
 namespace congru {

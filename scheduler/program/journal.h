@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/program_messages.h"
+#include "comm/messages/program_messages.h"
 
 namespace congru {
 

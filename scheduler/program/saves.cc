@@ -1,7 +1,7 @@
 #include "scheduler/program/saves.h"
 
 #include "base/error.h"
-#include "comm/secret.h"
+#include "comm/net/secret.h"
 #include "scheduler/program/same_run.h"
 
 namespace congru {

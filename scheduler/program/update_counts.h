@@ -3,7 +3,7 @@
 #include <set>
 #include <span>
 
-#include "comm/messages.h"
+#include "comm/messages/messages.h"
 
 namespace congru {
 

@@ -1,7 +1,7 @@
 #include <benchmark/benchmark.h>
 
+#include "models/kind.h"
 #include "scheduler/placement/plan.h"
-#include "worker/kind.h"
 
 // 1,000 tasks on 256 hosts in 64 racks, under 100 rules.
 

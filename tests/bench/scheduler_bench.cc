@@ -4,8 +4,8 @@
 #include <deque>
 #include <random>
 
-#include "comm/codec.h"
-#include "comm/links.h"
+#include "comm/messages/codec.h"
+#include "comm/net/links.h"
 #include "scheduler/training/training.h"
 
 // The real scheduler's own time for a step, with its messages encoded and decoded, among simulated tasks.

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "comm/endpoint.h"
-#include "comm/frames.h"
+#include "comm/net/endpoint.h"
+#include "comm/net/frames.h"
 
 // Over TCP on loopback, with both ends in this process. So the processor time is that of both.
 

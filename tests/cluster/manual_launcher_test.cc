@@ -2,7 +2,7 @@
 #include <list>
 #include <set>
 
-#include "comm/endpoint.h"
+#include "comm/net/endpoint.h"
 #include "runtime/contact_files.h"
 #include "tests/support/program.h"
 

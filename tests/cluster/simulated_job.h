@@ -1,8 +1,8 @@
 #pragma once
 
+#include "models/kind.h"
 #include "tests/cluster/simulation.h"
 #include "tests/support/sandbox.h"
-#include "worker/kind.h"
 
 namespace congru::test {
 

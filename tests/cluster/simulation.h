@@ -5,8 +5,8 @@
 #include <map>
 #include <random>
 
-#include "comm/codec.h"
-#include "comm/links.h"
+#include "comm/messages/codec.h"
+#include "comm/net/links.h"
 #include "launch/cluster/agent.h"
 #include "runtime/task.h"
 #include "scheduler/program/user_program.h"

@@ -1,4 +1,4 @@
-#include "comm/codec.h"
+#include "comm/messages/codec.h"
 
 #include "base/error.h"
 #include "tests/support/mailbag.h"

@@ -1,4 +1,4 @@
-#include "comm/endpoint.h"
+#include "comm/net/endpoint.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -8,9 +8,9 @@
 #include <zmq.hpp>
 
 #include "base/error.h"
-#include "comm/addresses.h"
-#include "comm/codec.h"
-#include "comm/socket_tuning.h"
+#include "comm/messages/codec.h"
+#include "comm/net/addresses.h"
+#include "comm/net/socket_tuning.h"
 #include "tests/support/program.h"
 
 // Real sockets, on loopback or in a folder.

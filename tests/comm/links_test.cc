@@ -1,4 +1,4 @@
-#include "comm/links.h"
+#include "comm/net/links.h"
 
 #include "tests/support/sandbox.h"
 

@@ -1,4 +1,4 @@
-#include "comm/remote_parameters.h"
+#include "comm/client/remote_parameters.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "comm/wire.h"
+#include "comm/messages/wire.h"
 
 #include <cmath>
 
-#include "comm/tree_sum.h"
+#include "comm/messages/tree_sum.h"
 #include "tests/support/devices.h"
 #include "tests/support/grid.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "comm/codec.h"
+#include "comm/messages/codec.h"
 
 // Several messages in one input: each frame ends with a mark that says whether another of its message
 // follows.

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "worker/kind.h"
+#include "models/kind.h"
 
 // The input is a job file. One that is accepted must come back the same from the text that a run records.
 

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "comm/codec.h"
-#include "comm/remote_parameters.h"
+#include "comm/client/remote_parameters.h"
+#include "comm/messages/codec.h"
 #include "ops/devices.h"
 #include "scheduler/training/training.h"
 #include "server/server.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru::test {
 

@@ -5,13 +5,13 @@
 
 #include "job/keys.h"
 #include "job/this_host.h"
+#include "models/kind.h"
 #include "ops/devices.h"
 #include "runtime/plans.h"
 #include "tests/cluster/simulation.h"
 #include "tests/emulator/emulator.h"
 #include "tests/support/devices.h"
 #include "tests/support/kind_jobs.h"
-#include "worker/kind.h"
 
 namespace congru::test {
 

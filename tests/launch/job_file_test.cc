@@ -1,4 +1,4 @@
-#include "worker/kind.h"
+#include "models/kind.h"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "library/congru/predictor.h"
+#include "models/reader/answers.h"
 #include "tests/support/kind_jobs.h"
-#include "worker/data/answers.h"
 
 namespace congru::test {
 namespace {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "job/layout.h"
+#include "models/kind.h"
 #include "scheduler/placement/memory.h"
 #include "scheduler/placement/plan.h"
-#include "worker/kind.h"
 
 // The planner against a search that tries every host for every task, and reads each rule as the manual does.
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru::test {
 

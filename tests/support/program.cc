@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "comm/role.h"
+#include "comm/messages/role.h"
 
 namespace congru::test {
 namespace {

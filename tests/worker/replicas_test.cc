@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "comm/remote_parameters.h"
+#include "comm/client/remote_parameters.h"
 #include "ops/copying_collective.h"
 #include "ops/devices.h"
 #include "tests/support/mailbag.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "comm/parameters.h"
+#include "comm/client/parameters.h"
 #include "worker/replicas/link.h"
 
 namespace congru {

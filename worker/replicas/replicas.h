@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "worker/model.h"
+#include "models/model.h"
 #include "worker/replicas/mirrored_parameters.h"
 #include "worker/replicas/reduced_parameters.h"
 #include "worker/replicas/replica_threads.h"

@@ -1,0 +1,15 @@
+find_package(ICU REQUIRED COMPONENTS uc)
+find_library(CSV_LIBRARY csv REQUIRED)
+pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET sentencepiece)
+
+add_library(congru_data STATIC
+  corpus.cc example_corpus.cc example_reader.cc holdout.cc labels.cc pretrained.cc sessions.cc text_corpus.cc
+  text_rows.cc training_summary.cc
+  batches/array_file.cc batches/candidates.cc batches/example_batch.cc batches/examples.cc batches/negatives.cc
+  batches/shuffle.cc batches/windows.cc
+  tables/column_choice.cc tables/column_roles.cc tables/csv_parser.cc tables/event_times.cc tables/json_row.cc
+  tables/table_header.cc tables/table_reader.cc tables/time_column.cc tables/times.cc
+  text/detokenizer.cc text/lexicon.cc text/subwords.cc text/tokenizer.cc text/unicode.cc text/vocabulary.cc)
+target_link_libraries(congru_data
+  PUBLIC congru_job
+  PRIVATE ICU::uc nlohmann_json::nlohmann_json PkgConfig::sentencepiece ${CSV_LIBRARY})

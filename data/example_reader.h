@@ -1,0 +1,45 @@
+#pragma once
+
+#include "data/batches/examples.h"
+#include "data/batches/references.h"
+#include "data/corpus.h"
+#include "data/text_rows.h"
+
+namespace congru {
+
+// Attention takes memory by the product of two lengths, so a longer text is a UsageError.
+constexpr Index kLongestAttendedText = 16384;
+void check_length(Index tokens, std::string_view place);
+// The same for ids that end in <eos>.
+void check_sentence(Tokens ids, std::string_view source, Index line);
+
+// For learning subwords. See WordCounting.
+void count_training_words(const Job& job, TokenCounter& inputs, TokenCounter& targets);
+
+// Reads a job's files as examples, numbering tokens as they come. Broken input is a UsageError.
+class ExampleReader {
+ public:
+  // Of `lexicon`, it uses only the subwords.
+  ExampleReader(const Job& job, const Lexicon& lexicon, Remarks& remarks);
+
+  // `references` may be null.
+  void read(Split split, ExampleWriter& out, ReferenceWriter* references);
+  const Lexicon& seen() const { return seen_; }
+  // The most memory that it has held beside that.
+  Index bytes_held() const { return bytes_held_; }
+
+ private:
+  Tokens encode_labels(const PlacedText& cell, Index tokens);
+  void read_sessions(Split split, ExampleWriter& out);
+
+  const Job& job_;
+  TextRules input_rules_;
+  TextRules target_rules_;
+  Remarks& remarks_;
+  Lexicon seen_;
+  std::vector<TokenId> labels_;
+  DateOrder date_order_ = DateOrder::kAuto;
+  Index bytes_held_ = 0;
+};
+
+}  // namespace congru

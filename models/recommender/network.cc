@@ -1,0 +1,79 @@
+// An item table, a GRU over the session so far, and a softmax over the next item.
+
+#include <unordered_set>
+
+#include "models/recommender/data.h"
+
+namespace congru::recommender {
+namespace {
+
+class Recommender final : public ExampleNetwork {
+ public:
+  Recommender(ParameterList& list, const Job& job, Sizes sizes)
+      : cutoffs_(cutoffs_of(job)),
+        exclude_seen_(job.eval.exclude_seen),
+        embedding_(ClassOutput::embedding(list, sizes.inputs, job.model, usual_bound(job.model.embedding))),
+        gru_(list, "gru", {job.model.embedding, job.model.hidden, job.model.layers}, job.model),
+        output_(list, job, job.model.hidden, sizes.classes, usual_bound(job.model.hidden)) {}
+
+  Tensor features(Tape& tape, const ExampleBatch& batch) const override {
+    return unpad(states(tape, batch), batch.inputs);
+  }
+
+  const ClassOutput& output() const override { return output_; }
+
+  Stages evaluate(Evaluator& evaluator, const ExampleBatch& batch, Score& score) const override {
+    const ConstMatrix kept = evaluator.keep(features(evaluator.begin(), batch));
+    co_await evaluator.run();
+    TargetRanks ranks(evaluator, output_, cutoffs_);
+    co_await ranks.add_to(score, batch, kept, exclude_seen_);
+  }
+
+  std::vector<Answer> answer(Evaluator& evaluator, const ExampleBatch& batch,
+                             const LineOptions& options) const override {
+    const Ragged& sessions = batch.inputs;
+    std::vector<Index> last_rows(sessions.lanes());
+    for (Index lane = 0; lane < sessions.lanes(); ++lane)
+      last_rows[lane] = (sessions.lengths[lane] - 1) * sessions.lanes() + lane;
+    const Index top = options.top.value_or(kItemsShown);
+    std::vector<Answer> answers =
+        ranked_answers(evaluator, take_rows(states(evaluator.begin(), batch), last_rows),
+                       {top + (options.exclude_seen ? sessions.steps : 0), kFirstItem});
+    for (Index lane = 0; lane < sessions.lanes(); ++lane) {
+      const Tokens session = batch.examples[lane].input;
+      Answer& one = answers[lane];
+      if (std::ranges::max(session) < kFirstItem) one = most_popular(lexicon(), top);
+      if (options.exclude_seen) {
+        const std::unordered_set<TokenId> seen(session.begin(), session.end());
+        std::erase_if(one.ranked,
+                      [&](const auto& item) { return seen.contains(lexicon().inputs.find(item.first)); });
+        one.ranked.resize(std::min(std::ssize(one.ranked), top));
+      }
+      for (const auto& item : one.ranked) append_cell(one.text, item.first);
+    }
+    return answers;
+  }
+
+ private:
+  Tensor states(Tape& tape, const ExampleBatch& batch) const {
+    return dropout(gru_(dropout(pad(embedding_(tape, batch.input_ids), batch.inputs)), batch.inputs));
+  }
+
+  std::vector<Index> cutoffs_;
+  bool exclude_seen_;
+  Embedding embedding_;
+  GruLayers gru_;
+  ClassOutput output_;
+};
+
+class RecommenderKind final : public KindWithoutNetwork {
+  std::unique_ptr<ExampleNetwork> network(ParameterList& list, const Job& job, Sizes sizes) const override {
+    return std::make_unique<Recommender>(list, job, sizes);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Kind> make_kind() { return std::make_unique<RecommenderKind>(); }
+
+}  // namespace congru::recommender
