@@ -1,6 +1,7 @@
 // An embedding, a GRU over the whole text, each feature's maximum over time, and a softmax over the labels.
 
-#include "models/classifier/data.h"
+#include "models/classifier/network.h"
+#include "models/classifier/scores.h"
 
 namespace congru::classifier {
 namespace {
@@ -50,14 +51,10 @@ class Classifier final : public ExampleNetwork {
   ClassOutput output_;
 };
 
-class ClassifierKind final : public KindWithoutNetwork {
-  std::unique_ptr<ExampleNetwork> network(ParameterList& list, const Job& job, Sizes sizes) const override {
-    return std::make_unique<Classifier>(list, job, sizes);
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<Kind> make_kind() { return std::make_unique<ClassifierKind>(); }
+std::unique_ptr<ExampleNetwork> make_network(ParameterList& list, const Job& job, Sizes sizes) {
+  return std::make_unique<Classifier>(list, job, sizes);
+}
 
 }  // namespace congru::classifier

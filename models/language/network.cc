@@ -1,8 +1,9 @@
 // An embedding, a GRU, and a softmax over the next token.
 
+#include "models/language/network.h"
 #include "data/text/detokenizer.h"
 #include "models/decoding/token_sampler.h"
-#include "models/language/data.h"
+#include "models/language/batches.h"
 #include "ops/random.h"
 
 namespace congru::language {
@@ -149,34 +150,30 @@ class Continuation final : public LinePredictor {
   TokenSampler sampler_;
 };
 
-class LanguageKind final : public KindWithoutNetwork {
-  RecordSample make_layers(ParameterList& list, const Job& job, Sizes sizes) const override {
-    return [made = std::make_shared<LanguageModel>(list, job, sizes), samples = job.model.samples](
-               Tape& tape, Index lanes, Index length) {
-      const std::vector<Index> tokens(lanes * length);
-      Batch batch{{.lanes = {0, lanes}, .continues = true, .inputs = tokens, .targets = tokens}};
-      batch.index();
-      batch.candidates.make_up(std::ssize(tokens), samples);
-      made->train(tape, batch);
-    };
-  }
-
-  std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder, Portion portion) const override {
-    ParameterList list(parts.model_info);
-    const auto batches = std::make_shared<Batches>(parts.job, token_folder, portion);
-    return std::make_unique<NetworkModel<Batch>>(
-        parts, std::make_unique<LanguageModel>(list, parts.job, Sizes{}),
-        [batches](const Slice& slice, Batch& batch) { batches->prepare(slice, batch); });
-  }
-
-  std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
-                                           Parameters& parameters) const override {
-    return std::make_unique<Continuation>(ParameterList(parts.model_info), parts, lexicon, parameters);
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<Kind> make_kind() { return std::make_unique<LanguageKind>(); }
+RecordSample record_sample(ParameterList& list, const Job& job, Sizes sizes) {
+  return [made = std::make_shared<LanguageModel>(list, job, sizes), samples = job.model.samples](
+             Tape& tape, Index lanes, Index length) {
+    const std::vector<Index> tokens(lanes * length);
+    Batch batch{{.lanes = {0, lanes}, .continues = true, .inputs = tokens, .targets = tokens}};
+    batch.index();
+    batch.candidates.make_up(std::ssize(tokens), samples);
+    made->train(tape, batch);
+  };
+}
+
+std::unique_ptr<Model> make_model(const Parts& parts, const Path& token_folder, Portion portion) {
+  ParameterList list(parts.model_info);
+  const auto batches = std::make_shared<Batches>(parts.job, token_folder, portion);
+  return std::make_unique<NetworkModel<Batch>>(
+      parts, std::make_unique<LanguageModel>(list, parts.job, Sizes{}),
+      [batches](const Slice& slice, Batch& batch) { batches->prepare(slice, batch); });
+}
+
+std::unique_ptr<LinePredictor> make_predictor(const Parts& parts, const Lexicon& lexicon,
+                                              Parameters& parameters) {
+  return std::make_unique<Continuation>(ParameterList(parts.model_info), parts, lexicon, parameters);
+}
 
 }  // namespace congru::language

@@ -1,7 +1,16 @@
 // Marks the answer to a question in a passage: R-Net (Wang et al., 2017), with dot-product attention. Each
 // word is also told whether the other text has it too, which saves epochs.
 
-#include "models/reader/data.h"
+#include "models/reader/network.h"
+#include <cmath>
+
+#include "base/error.h"
+#include "base/line_reader.h"
+#include "data/example_reader.h"
+#include "data/text/unicode.h"
+#include "models/reader/answers.h"
+#include "models/reader/batch.h"
+#include "models/reader/scores.h"
 
 namespace congru::reader {
 namespace {
@@ -251,42 +260,38 @@ class ReaderPredictor final : public LinePredictor {
   Batch batch_;
 };
 
-class ReaderKind final : public KindWithoutNetwork {
-  // Questions count as a quarter of their passages' length, and half of the words as different ones.
-  RecordSample make_layers(ParameterList& list, const Job& job, Sizes sizes) const override {
-    return [made = std::make_shared<Reader>(list, job, sizes)](Tape& tape, Index lanes, Index length) {
-      std::vector<TokenId> numbers(lanes * length + kQuestion);
-      for (std::size_t at = 0; at < numbers.size(); ++at) numbers[at] = at / 2;
-      Batch batch;
-      for (Index lane = 0; lane < lanes; ++lane)
-        batch.examples.push_back({Tokens(numbers).subspan(lane * length, length),
-                                  Tokens(numbers).first(kQuestion + divide_up(length, 4))});
-      batch.arrange(std::vector<Spelling>(numbers.size(), {.letter_count = kMostLetters}));
-      made->train(tape, batch);
-    };
-  }
-
-  std::unique_ptr<Model> model(const Parts& parts, const Path& token_folder, Portion portion) const override {
-    ParameterList list(parts.model_info);
-    const auto chooser =
-        std::make_shared<ExampleChooser>(ExampleForm::kOwn, parts.job.train, token_folder, portion);
-    const auto spellings = std::make_shared<MappedArray<Spelling>>(spellings_file(token_folder));
-    const auto prepare = [chooser, spellings, &device = parts.device](const Slice& slice, Batch& batch) {
-      chooser->choose(slice, batch);
-      batch.arrange(spellings->values(), padding_for(device, slice));
-    };
-    return std::make_unique<NetworkModel<Batch>>(parts, std::make_unique<Reader>(list, parts.job, Sizes{}),
-                                                 prepare);
-  }
-
-  std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
-                                           Parameters& parameters) const override {
-    return std::make_unique<ReaderPredictor>(ParameterList(parts.model_info), parts, lexicon, parameters);
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<Kind> make_kind() { return std::make_unique<ReaderKind>(); }
+// Questions count as a quarter of their passages' length, and half of the words as different ones.
+RecordSample record_sample(ParameterList& list, const Job& job, Sizes sizes) {
+  return [made = std::make_shared<Reader>(list, job, sizes)](Tape& tape, Index lanes, Index length) {
+    std::vector<TokenId> numbers(lanes * length + kQuestion);
+    for (std::size_t at = 0; at < numbers.size(); ++at) numbers[at] = at / 2;
+    Batch batch;
+    for (Index lane = 0; lane < lanes; ++lane)
+      batch.examples.push_back({Tokens(numbers).subspan(lane * length, length),
+                                Tokens(numbers).first(kQuestion + divide_up(length, 4))});
+    batch.arrange(std::vector<Spelling>(numbers.size(), {.letter_count = kMostLetters}));
+    made->train(tape, batch);
+  };
+}
+
+std::unique_ptr<Model> make_model(const Parts& parts, const Path& token_folder, Portion portion) {
+  ParameterList list(parts.model_info);
+  const auto chooser =
+      std::make_shared<ExampleChooser>(ExampleForm::kOwn, parts.job.train, token_folder, portion);
+  const auto spellings = std::make_shared<MappedArray<Spelling>>(spellings_file(token_folder));
+  const auto prepare = [chooser, spellings, &device = parts.device](const Slice& slice, Batch& batch) {
+    chooser->choose(slice, batch);
+    batch.arrange(spellings->values(), padding_for(device, slice));
+  };
+  return std::make_unique<NetworkModel<Batch>>(parts, std::make_unique<Reader>(list, parts.job, Sizes{}),
+                                               prepare);
+}
+
+std::unique_ptr<LinePredictor> make_predictor(const Parts& parts, const Lexicon& lexicon,
+                                              Parameters& parameters) {
+  return std::make_unique<ReaderPredictor>(ParameterList(parts.model_info), parts, lexicon, parameters);
+}
 
 }  // namespace congru::reader

@@ -2,10 +2,27 @@
 
 #include <unordered_set>
 
-#include "models/recommender/data.h"
+#include "models/recommender/network.h"
+#include "models/recommender/scores.h"
 
 namespace congru::recommender {
 namespace {
+
+constexpr Index kItemsShown = 10;
+
+// A run folder of format 1 has no shares, but its items are numbered by falling count.
+Answer most_popular(const Lexicon& lexicon, Index top) {
+  const auto& popular = lexicon.popular;
+  Answer answer{.popular = true};
+  for (Index rank = 0;
+       rank < std::min(top, popular.empty() ? lexicon.inputs.size() - kFirstItem : std::ssize(popular));
+       ++rank) {
+    const auto [id, share] =
+        popular.empty() ? std::pair<TokenId, double>(kFirstItem + rank, 0) : popular[rank];
+    answer.ranked.emplace_back(lexicon.inputs.token(id), share);
+  }
+  return answer;
+}
 
 class Recommender final : public ExampleNetwork {
  public:
@@ -25,8 +42,7 @@ class Recommender final : public ExampleNetwork {
   Stages evaluate(Evaluator& evaluator, const ExampleBatch& batch, Score& score) const override {
     const ConstMatrix kept = evaluator.keep(features(evaluator.begin(), batch));
     co_await evaluator.run();
-    TargetRanks ranks(evaluator, output_, cutoffs_);
-    co_await ranks.add_to(score, batch, kept, exclude_seen_);
+    co_await score_ranks(evaluator, output_, cutoffs_, batch, kept, exclude_seen_, score);
   }
 
   std::vector<Answer> answer(Evaluator& evaluator, const ExampleBatch& batch,
@@ -66,14 +82,10 @@ class Recommender final : public ExampleNetwork {
   ClassOutput output_;
 };
 
-class RecommenderKind final : public KindWithoutNetwork {
-  std::unique_ptr<ExampleNetwork> network(ParameterList& list, const Job& job, Sizes sizes) const override {
-    return std::make_unique<Recommender>(list, job, sizes);
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<Kind> make_kind() { return std::make_unique<RecommenderKind>(); }
+std::unique_ptr<ExampleNetwork> make_network(ParameterList& list, const Job& job, Sizes sizes) {
+  return std::make_unique<Recommender>(list, job, sizes);
+}
 
 }  // namespace congru::recommender

@@ -14,11 +14,11 @@ constexpr Index kCellWeights = 4;
 constexpr Index kMostCells = 128;
 
 template <class T>
-using Cells = std::array<GruCell<T>, kMostCells>;
+using GruCells = std::array<GruCell<T>, kMostCells>;
 
 // `find` gives the memory of the input at a place.
 template <class T, class Find>
-std::span<const GruCell<T>> fill_cells(Cells<T>& cells, const GruShape& shape, const Find& find) {
+std::span<const GruCell<T>> fill_cells(GruCells<T>& cells, const GruShape& shape, const Find& find) {
   for (Index cell = 0; cell < shape.cells(); ++cell) {
     const Index first = kFirstWeight + cell * kCellWeights;
     cells.at(cell) = {find(first), find(first + 1), find(first + 2), find(first + 3)};
@@ -36,7 +36,7 @@ struct GruRun {
   bool training;
   const RowIndex* input_ids;
 
-  GruForward pass(const NodeCall& call, Cells<const float>& cells) const {
+  GruForward pass(const NodeCall& call, GruCells<const float>& cells) const {
     return {fill_cells(cells, shape, [&](Index place) { return call.in(place).data; }),
             lanes,
             lengths,
@@ -49,13 +49,13 @@ struct GruRun {
   }
 
   void forward(const NodeCall& call) const {
-    Cells<const float> weights;
+    GruCells<const float> weights;
     call.runner().gru(first_weight, number, shape).forward(pass(call, weights));
   }
 
   void backward(const NodeCall& call) const {
-    Cells<const float> weights;
-    Cells<float> gradients;
+    GruCells<const float> weights;
+    GruCells<float> gradients;
     const GruBackward results{
         .output_gradient = call.out_gradient(0),
         .final_gradient = call.out_gradient(1),

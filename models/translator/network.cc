@@ -1,9 +1,11 @@
 // An encoder, a decoder and attention. Attention reads the decoder's output and is not fed back, so in
 // training the decoder is one GRU over the whole target.
 
+#include "models/translator/network.h"
 #include "data/text/detokenizer.h"
 #include "models/decoding/beams.h"
-#include "models/translator/data.h"
+#include "models/decoding/bleu_tokens.h"
+#include "models/translator/scores.h"
 
 namespace congru::translator {
 namespace {
@@ -152,14 +154,10 @@ class Translator final : public ExampleNetwork {
   ClassOutput output_;
 };
 
-class TranslatorKind final : public KindWithoutNetwork {
-  std::unique_ptr<ExampleNetwork> network(ParameterList& list, const Job& job, Sizes sizes) const override {
-    return std::make_unique<Translator>(list, job, sizes);
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<Kind> make_kind() { return std::make_unique<TranslatorKind>(); }
+std::unique_ptr<ExampleNetwork> make_network(ParameterList& list, const Job& job, Sizes sizes) {
+  return std::make_unique<Translator>(list, job, sizes);
+}
 
 }  // namespace congru::translator

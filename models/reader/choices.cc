@@ -1,0 +1,58 @@
+#include "models/reader/choices.h"
+
+#include <algorithm>
+
+#include "base/wording.h"
+#include "models/init/example_choices.h"
+#include "models/reader/answers.h"
+#include "models/reader/scan.h"
+
+namespace congru::reader {
+namespace {
+
+// As they do in a script without spaces.
+bool most_answers_lie_inside_words(std::span<const Passage> passages, TokenKind tokens) {
+  Index lead = 0;
+  for (const Passage& passage : passages.first(std::min<std::size_t>(passages.size(), 1000))) {
+    const std::vector<Range> words = words_in(passage.text, tokens);
+    for (const Question& question : passage.questions) {
+      if (const auto found = find_answer(passage.text, words, question)) lead += found->is_whole ? -1 : 1;
+    }
+  }
+  return lead > 0;
+}
+
+}  // namespace
+
+std::string choose_keys(const Chooser& choose) {
+  Remarks made_again_later;
+  const std::vector<Passage> passages = passages_of(choose.job().data, Split::kTrain, made_again_later);
+  if (most_answers_lie_inside_words(passages, choose.job().data.tokens))
+    choose("data.tokens", "char", "most answers begin or end inside a word");
+  const Job given = choose.job();
+  ExampleCensus census;
+  std::vector<Index> lengths;
+  for (const Passage& passage : passages) {
+    census.examples += std::ssize(passage.questions);
+    lengths.push_back(std::ssize(words_in(passage.text, given.data.tokens)));
+  }
+  // Whole passages are held out, and of fewer the share could round down to none.
+  census.spare = lengths.size() >= 100 ? census.examples : 0;
+  std::ranges::sort(lengths);
+  choose("data.min_count", 2, "a word that occurs once becomes <unk>");
+  choose.vocabulary_with_vectors(given, count_written_words(passages, given.data.tokens).seen.size(),
+                                 100'000);
+  if (census.spare > 0 || !given.data.valid.empty()) choose_validation(choose, given, census, 2'000);
+  choose("model.dropout", census.examples < 20'000 ? 0.3 : 0.15, "raise it if the valid loss rises");
+  if (!given.model.vectors.empty())
+    choose("model.frozen", "embedding.weight", "so that words of the vectors alone stay comparable");
+  const Index batch = std::clamp<Index>(census.examples / 40, 4, 32);
+  choose.batch(given, batch);
+  choose("train.length", std::clamp<Index>(round_up(lengths[lengths.size() * 199 / 200], 100), 100, 1000));
+  choose.schedule(given, epochs_for(1000, batch, census, 3, 20), 0.002);
+  choose("train.clip", 5.0);
+  return fmt::format("A reader for {} about {}.", counted(census.examples, "question"),
+                     counted(std::ssize(passages), "passage"));
+}
+
+}  // namespace congru::reader
