@@ -3,8 +3,8 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(congru_base STATIC
-  checksum.cc console.cc file.cc host_limits.cc line_reader.cc peak_memory.cc process.cc signals.cc temporary_files.cc
-  temporary_folder.cc text_reader.cc version.cc wording.cc)
+  checksum.cc console.cc file.cc file_bytes.cc host_limits.cc line_reader.cc peak_memory.cc process.cc scan_progress.cc
+  signals.cc temporary_files.cc temporary_folder.cc text_reader.cc version.cc wording.cc)
 # Where the library has it, this one chooses the processor's widest vectors.
 include(CheckLibraryExists)
 check_library_exists("${xxhash_LINK_LIBRARIES}" XXH3_64bits_update_dispatch "" CONGRU_XXHASH_DISPATCHES)

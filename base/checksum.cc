@@ -34,4 +34,9 @@ std::string Checksum::digest() const { return fmt::format("{:016x}", XXH3_64bits
 
 std::uint64_t hash_of(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
+std::array<std::uint64_t, 2> wide_hash_of(std::string_view text) {
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return {hash.high64, hash.low64};
+}
+
 }  // namespace congru

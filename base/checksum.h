@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -28,5 +29,7 @@ class Checksum {
 
 // The same of one run of bytes, as a number.
 std::uint64_t hash_of(std::span<const std::byte> bytes);
+// Wide enough to stand for one name among billions.
+std::array<std::uint64_t, 2> wide_hash_of(std::string_view text);
 
 }  // namespace congru

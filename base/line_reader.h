@@ -13,7 +13,8 @@ class LineReader {
   static constexpr std::size_t kLongestLine = 1 << 20;
 
   explicit LineReader(TextReader reader) : reader_(std::move(reader)) {}
-  LineReader(const Path& path, const std::string& encoding) : LineReader(TextReader::open(path, encoding)) {}
+  LineReader(const Path& path, const std::string& encoding, ScanProgress* progress = nullptr)
+      : LineReader(TextReader::open(path, encoding, progress)) {}
 
   // False at the end.
   bool next();

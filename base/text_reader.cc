@@ -3,7 +3,6 @@
 #include <unicode/ucnv.h>
 #include <unicode/ustring.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +10,8 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/file_bytes.h"
+#include "base/scan_progress.h"
 
 namespace congru {
 namespace {
@@ -35,17 +36,14 @@ void refuse_other_table_formats(const std::string& name, std::string_view start)
     std::string_view conversion;
   };
   constexpr std::array<Format, 4> kFormats{
-      {{"PAR1", "a Parquet file",
-        R"(convert it, as in pandas.read_parquet(FILE).to_csv("data.csv", index=False))"},
-       {"ARROW1", "an Arrow file",
-        R"(convert it, as in pandas.read_feather(FILE).to_csv("data.csv", index=False))"},
+      {{"PAR1", "a Parquet file", "name it as a table, and neither pipe it in nor compress it"},
+       {"ARROW1", "an Arrow file", "name it as a table, and neither pipe it in nor compress it"},
        {"PK\x03\x04", "an Excel workbook, or another zip archive",
         R"(save the sheet as "CSV UTF-8", or unzip the archive)"},
        {"\xD0\xCF\x11\xE0", "an Excel workbook", R"(save the sheet as "CSV UTF-8")"}}};
   for (const Format& format : kFormats) {
     if (start.starts_with(format.magic) && start.find('\0') != std::string_view::npos) {
-      throw UsageError("{} is {}, and Congru reads text, CSV, TSV and JSON Lines; {}", name, format.what,
-                       format.conversion);
+      throw UsageError("{} is {}, and not text; {}", name, format.what, format.conversion);
     }
   }
 }
@@ -69,6 +67,19 @@ bool is_utf8(std::string_view text) {
   UErrorCode status = U_ZERO_ERROR;
   u_strFromUTF8(nullptr, 0, nullptr, text.data(), static_cast<std::int32_t>(text.size()), &status);
   return status != U_INVALID_CHAR_FOUND;
+}
+
+std::string encoding_of(const Path& path, const std::string& earlier) {
+  if (earlier == "utf-8" || !std::filesystem::is_regular_file(path)) return earlier;
+  try {
+    bool is_ascii = true;
+    TextReader reader = TextReader::open(path, "utf-8");
+    for (std::string_view text; !(text = reader.next()).empty();)
+      is_ascii = is_ascii && std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+    return is_ascii && !reader.has_byte_order_mark() && !earlier.starts_with("utf") ? earlier : "utf-8";
+  } catch (const UsageError&) {
+    return earlier;
+  }
 }
 
 class TextReader::Decoder {
@@ -117,21 +128,13 @@ TextReader::TextReader(std::string name, const std::string& encoding, Source sou
       raw_(kChunkBytes) {}
 
 TextReader::TextReader(TextReader&&) noexcept = default;
+TextReader& TextReader::operator=(TextReader&&) noexcept = default;
 TextReader::~TextReader() = default;
 
-TextReader TextReader::open(const Path& path, const std::string& encoding) {
-  gzFile opened = gzopen(path.c_str(), "rbe");
-  if (opened == nullptr) throw UsageError("cannot open {}: {}", path.string(), system_reason());
-  const std::shared_ptr<gzFile_s> file(opened, gzclose);
-  return {path.string(), encoding, [file, path](std::span<char> raw) {
-            const int count = gzread(file.get(), raw.data(), static_cast<unsigned>(raw.size()));
-            int status = Z_OK;
-            gzerror(file.get(), &status);
-            if (status == Z_ERRNO) throw UsageError("cannot read {}: {}", path.string(), system_reason());
-            if (status != Z_OK) {
-              throw UsageError("{} is a damaged or unfinished gzip file; copy or compress it again",
-                               path.string());
-            }
+TextReader TextReader::open(const Path& path, const std::string& encoding, ScanProgress* progress) {
+  return {path.string(), encoding, [=, file = std::make_shared<FileBytes>(path)](std::span<char> raw) {
+            const Index count = file->read(raw);
+            if (progress != nullptr) progress->reading(path, file->share_read());
             return count;
           }};
 }

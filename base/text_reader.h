@@ -12,8 +12,13 @@
 
 namespace congru {
 
+class ScanProgress;
+
 bool is_known_encoding(const std::string& encoding);
 bool is_utf8(std::string_view text);
+// Of a new file for a model whose training files had the `earlier` one. Encodings of one byte a letter take
+// any bytes, and so would garble UTF-8 without an error.
+std::string encoding_of(const Path& path, const std::string& earlier);
 
 // Streams a text as UTF-8, without a byte order mark and with every line ending as "\n". Anything that is not
 // text in the stated encoding is a UsageError with its line, after all the text before it has been handed on.
@@ -22,11 +27,12 @@ bool is_utf8(std::string_view text);
 class TextReader {
  public:
   // A plain or gzipped file.
-  static TextReader open(const Path& path, const std::string& encoding);
+  static TextReader open(const Path& path, const std::string& encoding, ScanProgress* progress = nullptr);
   // Hands on what has arrived without waiting for more, so that a line can be answered at once.
   static TextReader standard_input(const std::string& encoding);
 
   TextReader(TextReader&&) noexcept;
+  TextReader& operator=(TextReader&&) noexcept;
   ~TextReader();
 
   const std::string& name() const { return name_; }

@@ -71,9 +71,23 @@ install_build_packages() {
 
 has_python_for_package() { python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; }
 
+# Only its C++ libraries are used, so the version of Python that it is for does not matter.
+install_arrow() {
+  local requirement
+  requirement=$(grep -o -m1 'pyarrow==[0-9.*]*' "$root/pyproject.toml")
+  [[ $(cat "$build/arrow/complete" 2>/dev/null) == "$requirement" ]] && return
+  say "Installing Apache Arrow from PyPI, into $build/arrow"
+  rm -rf "$build/arrow" "$build/build.ninja"
+  python3 -m venv "$build/arrow/installer"
+  "$build/arrow/installer/bin/pip" install --quiet --no-deps --no-compile --only-binary :all: --python-version 3.12 \
+    --target "$build/arrow" "$requirement" >&2
+  echo "$requirement" >"$build/arrow/complete"
+}
+
 # Builds these CMake targets. It says nothing if they are up to date.
 build_targets() {
   install_build_packages
+  install_arrow
   local python=OFF
   if has_python_for_package; then
     install_python_tools nanobind wheel nanobind==2.9.2 wheel

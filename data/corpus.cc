@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
-#include "data/tables/table_header.h"
+#include "data/tables/formats.h"
 
 namespace congru {
 namespace {
@@ -22,7 +22,8 @@ Lexicon lexicon_of_subwords(const Job& job, const WordCounting& count_words) {
   const auto subwords_for = [&](const TokenCounter& words, const Path& saved) {
     if (!job.data.subword_folder.empty() && std::filesystem::exists(saved)) return Subwords::load(saved);
     if (!std::exchange(counted, true)) count_words(inputs, targets);
-    if (words.counts.empty()) refuse_lack_of_text(job.data);
+    if (std::ranges::all_of(words.counts, [](Index count) { return count == 0; }))
+      refuse_lack_of_text(job.data);
     return Subwords::learn(words.seen, words.counts,
                            job.data.max_vocabulary.value_or(Subwords::kUsualPieces));
   };
@@ -41,13 +42,17 @@ Lexicon lexicon_of_subwords(const Job& job, const WordCounting& count_words) {
 
 }  // namespace
 
-void Corpus::check_unknown(Split split, Index unknown, Index tokens) {
-  if (const Index percent = 100 * unknown / std::max<Index>(1, tokens); percent >= kWorryingUnknownPercent) {
-    remarks.warnings.push_back(fmt::format(
-        "{}% of the {} tokens are <unk>, unknown to the model, so the scores are unreliable; if you do not "
-        "expect so many new tokens, check data.encoding, data.min_count, data.tokens and data.normalize",
-        percent, name_of(split)));
-  }
+void Corpus::check_unknown(const DataSpec& data, Split split, Index unknown, Index tokens) {
+  constexpr Index kFewestToDoubt = 100;
+  const Index percent = 100 * unknown / std::max<Index>(1, tokens);
+  if (percent < kWorryingUnknownPercent) return;
+  const std::string finding =
+      fmt::format("{}% of the {} tokens are <unk>, unknown to the model", percent, name_of(split));
+  constexpr const char* kFix = "check data.encoding, data.min_count, data.tokens and data.normalize";
+  if (data.form.is(ExampleForm::kRunningText) && split != Split::kTrain && tokens >= kFewestToDoubt)
+    data.accepted.raise(Doubt::kUnknown,
+                        fmt::format("{}, so the perplexity would be too good; {}", finding, kFix));
+  remarks.warnings.push_back(fmt::format("{}; if you do not expect so many, {}", finding, kFix));
 }
 
 void Corpus::seal(const Path& token_folder, const std::array<std::string, 4>& checksums) {
@@ -64,17 +69,6 @@ void Corpus::seal(const Path& token_folder, const std::array<std::string, 4>& ch
   if (lexicon.own_classes) add(*lexicon.own_classes);
   if (lexicon.characters) add(*lexicon.characters);
   fingerprint = all.digest();
-}
-
-Index held_out(const DataSpec& data, Index total, std::string_view unit) {
-  if (!data.valid.empty() || data.holdout == 0) return 0;
-  const auto held = static_cast<Index>(static_cast<double>(total) * data.holdout);
-  if (held == 0) {
-    throw UsageError(
-        "{}: data.holdout = {} of {} is less than one {}; raise it, set it to 0, or name a data.valid",
-        data.train.front(), data.holdout, counted(total, unit), unit);
-  }
-  return held;
 }
 
 Lexicon starting_lexicon(const Job& job, const WordCounting& count_words) {

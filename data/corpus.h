@@ -19,6 +19,7 @@ struct Corpus {
     Index evaluation_slices = 0;
     Index evaluation_tokens = 0;  // The most in one of those, with padding.
     Index longest = 0;            // Of its examples, as a model meets them.
+    Index windows = 0;            // The examples that long sessions add in training, beyond one each.
   };
 
   Lexicon lexicon;
@@ -35,16 +36,14 @@ struct Corpus {
   const Part& operator[](Split split) const { return parts.at(static_cast<std::size_t>(split)); }
   Part& operator[](Split split) { return parts.at(static_cast<std::size_t>(split)); }
 
-  // A text that is mostly unknown to a model scores well, for the wrong reason.
-  void check_unknown(Split split, Index unknown, Index tokens);
+  // A language model scores well on text that it does not know, since <unk> is easy to predict.
+  void check_unknown(const DataSpec& data, Split split, Index unknown, Index tokens);
   // Writes the counts, and takes the fingerprint. `checksums` are those of the other files.
   void seal(const Path& token_folder, const std::array<std::string, 4>& checksums);
 };
 
-// How many of the last `total` lines or examples data.holdout sets aside.
-Index held_out(const DataSpec& data, Index total, std::string_view unit);
-
-// Reads the training text into the two counters, in whole words. The second is for the targets of pairs.
+// Reads the training text, without what is held out, into the two counters, in whole words. The second is for
+// the targets of pairs.
 using WordCounting = std::function<void(TokenCounter& inputs, TokenCounter& targets)>;
 // What a scan adds its tokens to: the lexicon of model.from, the job's subwords, or nothing yet.
 Lexicon starting_lexicon(const Job& job, const WordCounting& count_words);

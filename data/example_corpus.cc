@@ -78,6 +78,8 @@ class SecondPass {
     std::vector<TokenId> input;
     std::vector<TokenId> target;
     std::map<TokenId, Index> unseen_labels;
+    const bool in_windows =
+        split == Split::kTrain && form_ == ExampleForm::kSession && job_.data.history == History::kAll;
     Index tokens = 0;
     Index unknown = 0;
     from.each(held, [&](Index number, Example example) {
@@ -91,13 +93,19 @@ class SecondPass {
       tokens += std::ssize(input) - (form_ == ExampleForm::kSession ? 0 : 1);
       unknown += std::ranges::count_if(input, [&](TokenId id) { return lexicon_.is_unknown_input(id); });
       out.add({input, target});
+      // `posed` takes a session's end. What lies before that becomes examples of its own.
+      for (Index end = std::ssize(input) - job_.train.length; in_windows && end > 1;
+           end -= job_.train.length) {
+        out.add({Tokens(input).first(end).last(std::min(end, job_.train.length + 1))});
+        ++corpus_[split].windows;
+      }
       if (references) references->add(from.reference(number));
     });
     if (split == Split::kTrain && job_.data.replay > 0) replay(out);
     if (references) references->finish();
     std::string checksum = out.finish();
-    corpus_[split].size = out.size();
-    corpus_.check_unknown(split, unknown, tokens);
+    corpus_[split].size = out.size() - corpus_[split].windows;
+    corpus_.check_unknown(job_.data, split, unknown, tokens);
     report(unseen_labels, split);
     if (split != Split::kTrain)
       corpus_[split] = measure_evaluation(form_, examples_stem(token_folder_, split));
@@ -140,9 +148,9 @@ class SecondPass {
     if (texts == corpus_[split].size) {
       throw UsageError(
           "no label of the {0} data occurs in training: the training data has labels such as {1}, but the "
-          "{0} data has {2}. Check the label's column, and that both spell the labels alike. If the rows are "
-          "sorted by label and some are held out for validation, shuffle the rows or set data.holdout_rows = "
-          "\"spread\"",
+          "{0} data has {2}. Check the label's column, and that both spell the labels alike. If the last "
+          "rows are "
+          "held out, set data.holdout_rows = \"spread\"",
           name_of(split), excerpt(lexicon_.classes().token(0)), listed(names));
     }
     corpus_.remarks.warnings.push_back(fmt::format(
@@ -160,32 +168,58 @@ class SecondPass {
   std::vector<TokenId> targets_;
 };
 
-// Returns whether any is held out.
-bool hold_out(const Job& job, FirstPass& train) {
-  const ExampleForm form = job.data.form.examples;
+std::vector<bool> choose_holdout(const Job& job, const FirstPass& train) {
   const Index wanted = held_out(job.data, train.examples().size(), job.data.form.unit);
-  std::vector<bool> held = choose_held_out(form, train.examples(), wanted, job.data.holdout_rows);
+  std::vector<bool> held = choose_held_out(job.data, train.examples(), wanted);
   if (wanted > 0 && std::ranges::count(held, true) == 0) {
     throw UsageError(
-        "{0}: no {1} can be held out for validation, since each has a label or an item that no other has; "
-        "set data.holdout = 0",
+        "{0}: no {1} can be held out for validation, since each has too many repeats, or a label or an item "
+        "that no other has; set data.holdout = 0",
         job.data.train.front(), job.data.form.unit);
   }
-  train.hold_out(std::move(held));
-  return wanted > 0;
+  return held;
 }
 
-void warn_of_items_only_held_out(const Lexicon& seen, const FirstPass& train, std::span<const Index> counts,
-                                 Remarks& remarks) {
+// Returns what is held out.
+std::vector<bool> count_training_words(const Job& job, const Path& token_folder, TokenCounter& inputs,
+                                       TokenCounter& targets) {
+  Remarks made_again_later;
+  ExampleReader reader(job, Lexicon::empty(job.data.form), token_folder, made_again_later);
+  FirstPass train(job.data.form.examples, reader, Split::kTrain, false, token_folder);
+  std::vector<bool> held = choose_holdout(job, train);
+  train.hold_out(held);
+  inputs.seen = reader.seen().inputs;
+  targets.seen = reader.seen().classes();
+  for (TokenCounter* side : {&inputs, &targets}) side->counts.resize(side->seen.size());
+  train.each(false, [&](Index /*number*/, Example example) {
+    for (const TokenId id : example.input) ++inputs.counts[id];
+    for (const TokenId id : example.target) ++targets.counts[id];
+  });
+  inputs.counts[kEndOfLine] = 0;
+  if (job.data.form.is(ExampleForm::kPair)) targets.counts[kEndOfLine] = 0;
+  return held;
+}
+
+// That two people have the same short session is no leak.
+void check_overlaps(const DataSpec& data, const FirstPass& train, const FirstPass& valid,
+                    const FirstPass& test, Remarks& remarks) {
+  if (data.form.is(ExampleForm::kSession) || (data.valid.empty() && data.test.empty())) return;
+  const std::vector<HoldoutKey> trained = keys_of_inputs(data, train.examples());
+  check_overlap(data, trained, keys_of_inputs(data, valid.examples()), Split::kValid, data.form.unit,
+                remarks);
+  check_overlap(data, trained, keys_of_inputs(data, test.examples()), Split::kTest, data.form.unit, remarks);
+}
+
+void note_items_only_held_out(const Lexicon& seen, const FirstPass& train, std::span<const Index> counts,
+                              Remarks& remarks) {
   std::vector<bool> lost(seen.inputs.size());
   train.each(true, [&](Index /*number*/, Example session) {
     for (const TokenId id : session.input) lost[id] = counts[id] == 0;
   });
   if (const Index items = std::ranges::count(lost, true); items > 0) {
-    remarks.warnings.push_back(
-        fmt::format("the held-out sessions have every event of {}, which the model will not learn; set "
-                    "data.holdout_rows = \"spread\" to keep them",
-                    counted(items, "item")));
+    remarks.notes.push_back(fmt::format(
+        "the held-out sessions have every event of {}, which the model will not learn (data.holdout_rows)",
+        counted(items, "item")));
   }
 }
 
@@ -204,7 +238,7 @@ std::string rank_tokens(const Job& job, const Lexicon& seen, const FirstPass& tr
   if (form == ExampleForm::kPair)
     add_training_tokens(lexicon.own_classes.value(), seen.classes(), targets, job.data);
   if (form == ExampleForm::kLabelledText) lexicon.own_classes.value().add_by_count(seen.classes(), targets);
-  if (form == ExampleForm::kSession) warn_of_items_only_held_out(seen, train, inputs, corpus.remarks);
+  if (form == ExampleForm::kSession) note_items_only_held_out(seen, train, inputs, corpus.remarks);
   std::string vectors = add_pretrained_vectors(job, seen.inputs, inputs, token_folder, corpus);
   const std::vector<Index>& counts = seen.own_classes ? targets : inputs;
   corpus.counts.resize(lexicon.classes().size());
@@ -227,13 +261,19 @@ bool can_replay(const RunFiles& folder) {
 
 Corpus scan_examples(const Job& job, const Path& token_folder) {
   const ExampleForm form = job.data.form.examples;
-  Corpus corpus{starting_lexicon(
-      job, [&](TokenCounter& inputs, TokenCounter& targets) { count_training_words(job, inputs, targets); })};
-  ExampleReader reader(job, corpus.lexicon, corpus.remarks);
+  // Subwords are learnt from whole words, so a pass in whole words decides what is held out.
+  std::optional<std::vector<bool>> held;
+  Corpus corpus{starting_lexicon(job, [&](TokenCounter& inputs, TokenCounter& targets) {
+    held = count_training_words(job, token_folder, inputs, targets);
+  })};
+  ExampleReader reader(job, corpus.lexicon, token_folder, corpus.remarks);
   FirstPass train(form, reader, Split::kTrain, job.data.holdout > 0, token_folder);
   const FirstPass valid(form, reader, Split::kValid, true, token_folder);
   const FirstPass test(form, reader, Split::kTest, true, token_folder);
-  const bool holds_out = hold_out(job, train);
+  reader.report();
+  train.hold_out(held ? *held : choose_holdout(job, train));
+  const bool holds_out = job.data.holdout > 0 && job.data.valid.empty();
+  check_overlaps(job.data, train, valid, test, corpus.remarks);
   const Lexicon& seen = reader.seen();
   const std::string vectors = rank_tokens(job, seen, train, token_folder, corpus);
 
@@ -243,16 +283,17 @@ Corpus scan_examples(const Job& job, const Path& token_folder) {
   summarize_training(job, token_folder, corpus);
   corpus.seal(token_folder, {trained_on, pass.write(holds_out ? train : valid, holds_out, Split::kValid),
                              pass.write(test, false, Split::kTest), vectors});
-  // Both lexicons with their growth, the counts, the ranking, and the renumberings.
+  // Both lexicons with their growth, the counts, the ranking, the renumberings, and the search for repeats.
   corpus.scan_bytes += reader.bytes_held() + 3 * (seen.inputs.bytes_held() + seen.classes().bytes_held()) +
-                       56 * (seen.inputs.size() + seen.classes().size());
+                       56 * (seen.inputs.size() + seen.classes().size()) + 32 * train.examples().size();
   return corpus;
 }
 
 Corpus encode_examples(const Job& job, const Lexicon& lexicon, const Path& token_folder) {
   Corpus corpus;
-  ExampleReader reader(job, lexicon, corpus.remarks);
+  ExampleReader reader(job, lexicon, token_folder, corpus.remarks);
   const FirstPass test(job.data.form.examples, reader, Split::kTest, true, token_folder);
+  reader.report();
   SecondPass(job, reader.seen(), lexicon, token_folder, corpus).write(test, false, Split::kTest);
   return corpus;
 }

@@ -43,11 +43,12 @@ class Side {
     return ids_;
   }
 
-  void report(std::string_view role, Remarks& remarks) const {
+  void report(std::string_view role, std::string_view fate, Remarks& remarks) const {
     if (empty_ == 0) return;
-    remarks.warnings.push_back(fmt::format("{}: the {} is empty ({} like this in all); such rows are kept",
-                                           first_empty_, role, counted(empty_, "row")));
+    remarks.notes.push_back(fmt::format("{}: the {} is empty ({} like this in all); such rows are {}",
+                                        first_empty_, role, counted(empty_, "row"), fate));
   }
+  Index empty() const { return empty_; }
 
  private:
   ColumnSplitter splitter_;
@@ -75,33 +76,23 @@ void check_sentence(Tokens ids, std::string_view source, Index line) {
     check_length(std::ssize(ids) - 1, fmt::format("{}:{}", source, line));
 }
 
-void count_training_words(const Job& job, TokenCounter& inputs, TokenCounter& targets) {
-  TextRules words = TextRules::of(job.data);
-  words.tokens = TokenKind::kSubword;
-  ColumnSplitter input_splitter(words);
-  ColumnSplitter target_splitter(words);
-  Remarks made_again_later;
-  read_text_rows(job.data, Split::kTrain, made_again_later,
-                 [&](const PlacedText& input, const PlacedText& target) {
-                   if (job.input_is_subwords())
-                     input_splitter.split(input, [&](std::string_view word) { inputs.token(word); });
-                   if (job.target_is_subwords())
-                     target_splitter.split(target, [&](std::string_view word) { targets.token(word); });
-                 });
-}
-
-ExampleReader::ExampleReader(const Job& job, const Lexicon& lexicon, Remarks& remarks)
+ExampleReader::ExampleReader(const Job& job, const Lexicon& lexicon, Path scratch, Remarks& remarks)
     : job_(job),
+      scratch_(std::move(scratch)),
       input_rules_(lexicon.input_rules(job)),
       target_rules_(lexicon.target_rules(job)),
       remarks_(remarks),
-      seen_(Lexicon::empty(job.data.form)) {}
+      seen_(Lexicon::empty(job.data.form)),
+      label_numbers_(job.data,
+                     job.data.form.is(ExampleForm::kLabelledText) ? lexicon.classes() : Vocabulary::bare()) {}
 
 void ExampleReader::read(Split split, ExampleWriter& out, ReferenceWriter* references) {
   const DataSpec& data = job_.data;
   if (files_of(data, split).empty()) return;
   if (data.form.is(ExampleForm::kSession)) return read_sessions(split, out);
   const bool labelled = data.form.is(ExampleForm::kLabelledText);
+  // Half a pair would teach the model to say nothing, or to make things up.
+  const bool keeps_empty = labelled || data.accepted.has(Doubt::kEmpty);
   Side inputs(input_rules_, seen_.inputs);
   Side targets(target_rules_, seen_.own_classes.value());
   read_text_rows(data, split, remarks_, [&](const PlacedText& input, const PlacedText& target) {
@@ -109,30 +100,40 @@ void ExampleReader::read(Split split, ExampleWriter& out, ReferenceWriter* refer
       const Tokens text = inputs.encode(input);
       return out.add({text, encode_labels(target, std::ssize(text) - 1)});
     }
-    out.add({inputs.encode_sentence(input), targets.encode_sentence(target)});
+    const Example pair{inputs.encode_sentence(input), targets.encode_sentence(target)};
+    if (!keeps_empty && (pair.input.size() == 1 || pair.target.size() == 1)) return;
+    out.add(pair);
     if (references == nullptr) return;
     references->add(data.lowercase ? target_rules_.prepared(target.text) : composed(target.text, data));
   });
-  inputs.report(labelled ? "text" : "source", remarks_);
-  targets.report("target", remarks_);
+  if (labelled) seen_.own_classes = label_numbers_.labels();
+  if (labelled ? 2 * inputs.empty() > out.size() : out.size() == 0) {
+    data.accepted.raise(
+        Doubt::kEmpty,
+        fmt::format("{}: {} empty; check which columns are read, and choose them with data.columns",
+                    files_of(data, split).front(), labelled ? "most texts are" : "one side of each pair is"));
+  }
+  inputs.report(labelled ? "text" : "source", keeps_empty ? "kept" : "dropped", remarks_);
+  targets.report("target", keeps_empty ? "kept" : "dropped", remarks_);
 }
 
 Tokens ExampleReader::encode_labels(const PlacedText& cell, Index tokens) {
   const DataSpec& data = job_.data;
-  labels_.clear();
+  std::vector<std::string_view> labels{cell.text};
   try {
-    for (const std::string_view label :
-         data.form.labels_in == nullptr ? std::vector{cell.text} : data.form.labels_in(cell.text, tokens))
-      labels_.push_back(seen_.own_classes.value().find_or_add(composed(label, data)));
+    if (data.form.labels_in != nullptr) labels = data.form.labels_in(cell.text, tokens);
   } catch (const UsageError& error) {
     throw UsageError("{}:{}: {}", cell.file, cell.line, error.what());
   }
+  labels_.clear();
+  for (const std::string_view label : labels)
+    labels_.push_back(label_numbers_.id_of(composed(label, data), cell));
   expect(!labels_.empty(), "a label for each text");
   return labels_;
 }
 
 void ExampleReader::read_sessions(Split split, ExampleWriter& out) {
-  Sessions sessions(job_.data, seen_.inputs, date_order_, remarks_);
+  Sessions sessions(job_.data, seen_.inputs, date_order_, remarks_, scratch_);
   for (const std::string& file : files_of(job_.data, split)) sessions.read(file);
   bytes_held_ = std::max(bytes_held_, sessions.bytes_held());
   sessions.write(name_of(split), out);

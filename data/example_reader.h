@@ -3,7 +3,7 @@
 #include "data/batches/examples.h"
 #include "data/batches/references.h"
 #include "data/corpus.h"
-#include "data/text_rows.h"
+#include "data/labels.h"
 
 namespace congru {
 
@@ -13,19 +13,18 @@ void check_length(Index tokens, std::string_view place);
 // The same for ids that end in <eos>.
 void check_sentence(Tokens ids, std::string_view source, Index line);
 
-// For learning subwords. See WordCounting.
-void count_training_words(const Job& job, TokenCounter& inputs, TokenCounter& targets);
-
 // Reads a job's files as examples, numbering tokens as they come. Broken input is a UsageError.
 class ExampleReader {
  public:
-  // Of `lexicon`, it uses only the subwords.
-  ExampleReader(const Job& job, const Lexicon& lexicon, Remarks& remarks);
+  // Of `lexicon`, it uses only the subwords and the labels' spellings. It may sort in the folder `scratch`.
+  ExampleReader(const Job& job, const Lexicon& lexicon, Path scratch, Remarks& remarks);
 
   // `references` may be null.
   void read(Split split, ExampleWriter& out, ReferenceWriter* references);
   const Lexicon& seen() const { return seen_; }
-  // The most memory that it has held beside that.
+  // After the last split.
+  void report() const { label_numbers_.report(remarks_); }
+  // The most memory that it has held beside the tokens.
   Index bytes_held() const { return bytes_held_; }
 
  private:
@@ -33,10 +32,12 @@ class ExampleReader {
   void read_sessions(Split split, ExampleWriter& out);
 
   const Job& job_;
+  Path scratch_;
   TextRules input_rules_;
   TextRules target_rules_;
   Remarks& remarks_;
   Lexicon seen_;
+  LabelNumbers label_numbers_;
   std::vector<TokenId> labels_;
   DateOrder date_order_ = DateOrder::kAuto;
   Index bytes_held_ = 0;

@@ -1,12 +1,10 @@
 #include "data/labels.h"
 
 #include <charconv>
-#include <map>
 
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
-#include "data/tables/table_header.h"
 #include "data/text/unicode.h"
 
 namespace congru {
@@ -25,58 +23,94 @@ std::string meaning_of(std::string_view label) {
   const bool negative = small.starts_with('-') || small.ends_with('-');
   std::erase_if(
       small, [](char letter) { return std::string_view(" _-'\"").find(letter) != std::string_view::npos; });
-  return negative ? small + '-' : small;
+  return small.empty() ? std::string(label) : negative ? small + '-' : small;
 }
 
-void warn_of_labels_spelt_twice(const Vocabulary& labels, Remarks& remarks) {
-  std::map<std::string, Index> by_meaning;
-  std::vector<std::string> pairs;
-  for (Index id = 0; id < labels.size(); ++id) {
-    if (const auto [other, added] = by_meaning.emplace(meaning_of(labels.token(id)), id); !added)
-      pairs.push_back(
-          fmt::format("{} and {}", excerpt(labels.token(other->second)), excerpt(labels.token(id))));
-  }
-  if (pairs.empty()) return;
-  remarks.warnings.push_back(fmt::format(
-      "{} are treated as two labels{}; if they mean the same, spell them the same way", pairs.front(),
-      pairs.size() > 1 ? fmt::format(", as are {}{}", pairs[1], pairs.size() > 2 ? " and more" : "") : ""));
-}
-
-void warn_of_what_is_no_label(const Vocabulary& labels, Index texts, Remarks& remarks) {
-  constexpr Index kFewestTexts = 20;
-  if (texts >= kFewestTexts && 2 * labels.size() > texts) {
-    remarks.warnings.push_back(fmt::format(
-        "{} have {}, such as {}, so most occur once; check the label's column, which data.columns.label "
-        "chooses",
-        counted(texts, "text"), counted(labels.size(), "label"), excerpt(labels.token(labels.size() - 1))));
-  }
-  for (const std::string_view missing : kMissingValues) {
-    if (labels.find(missing, kUnseen) != kUnseen)
-      remarks.warnings.push_back(fmt::format(
-          "\"{}\" is learnt as a label; if it marks rows that have no label, delete those rows", missing));
-  }
+// Single letters that differ in case may well be two classes, and 1.10 may be a version.
+bool are_plainly_one(std::string_view one, std::string_view other) {
+  const auto plain = [](std::string_view label) {
+    const std::size_t point = label.find_first_not_of("-0123456789");
+    const bool is_whole = point > 0 && point != std::string_view::npos &&
+                          (label.substr(point) == ".0" || label.substr(point) == ",0");
+    std::size_t first_letter = 0;
+    next_character(label, first_letter);
+    return is_whole                      ? std::string(label.substr(0, point))
+           : first_letter < label.size() ? folded(label)
+                                         : std::string(label);
+  };
+  return plain(one) == plain(other);
 }
 
 }  // namespace
 
-void check_labels(const Job& job, Corpus& corpus) {
-  const Vocabulary& labels = corpus.lexicon.classes();
-  if (labels.size() == 1) {
-    throw UsageError(
-        "{}: every text to train on has the label {}; check the label's column, which --set "
-        "data.columns.label=NAME chooses",
-        job.data.train.front(), excerpt(labels.token(0)));
+LabelNumbers::LabelNumbers(const DataSpec& data, const Vocabulary& known) : accepted_(data.accepted) {
+  for (Index id = 0; id < known.size(); ++id)
+    add(known.token(id), labels_++, std::numeric_limits<Index>::max() / 2);
+}
+
+void LabelNumbers::add(std::string_view spelling, TokenId label, Index count) {
+  first_of_meaning_.emplace(meaning_of(spelling), spellings_.find_or_add(spelling));
+  uses_.push_back({label, count});
+}
+
+TokenId LabelNumbers::id_of(std::string_view label, const PlacedText& place) {
+  if (const TokenId spelling = spellings_.find(label, kUnseen); spelling != kUnseen) {
+    ++uses_[spelling].count;
+    return uses_[spelling].label;
   }
-  warn_of_labels_spelt_twice(labels, corpus.remarks);
-  if (job.model.from.empty()) warn_of_what_is_no_label(labels, corpus[Split::kTrain].size, corpus.remarks);
+  const auto alike = first_of_meaning_.find(meaning_of(label));
+  const bool is_new = alike == first_of_meaning_.end() || accepted_.has(Doubt::kSpellings);
+  if (!is_new && !are_plainly_one(label, spellings_.token(alike->second))) {
+    accepted_.raise(Doubt::kSpellings,
+                    fmt::format("{}:{}: {} and {} would be two labels; spell them the same way", place.file,
+                                place.line, excerpt(label), excerpt(spellings_.token(alike->second))));
+  }
+  add(label, is_new ? labels_++ : uses_[alike->second].label, 1);
+  return uses_.back().label;
+}
+
+Vocabulary LabelNumbers::labels() const {
+  std::vector<Index> commonest(labels_, -1);
+  for (Index id = 0; id < spellings_.size(); ++id) {
+    Index& best = commonest[uses_[id].label];
+    if (best < 0 || uses_[id].count > uses_[best].count) best = id;
+  }
+  Vocabulary all = Vocabulary::bare();
+  for (const Index id : commonest) all.find_or_add(spellings_.token(id));
+  return all;
+}
+
+void LabelNumbers::report(Remarks& remarks) const {
+  const Vocabulary kept = labels();
+  std::vector<std::string> read;
+  for (Index id = 0; id < spellings_.size(); ++id) {
+    if (const std::string_view label = kept.token(uses_[id].label); label != spellings_.token(id))
+      read.push_back(fmt::format("{} as {}", excerpt(spellings_.token(id)), excerpt(label)));
+  }
+  if (!read.empty()) remarks.notes.push_back("read the label " + listed(read));
+}
+
+void check_labels(const Job& job, Corpus& corpus) {
+  constexpr Index kFewestTexts = 20;
+  constexpr const char* kFix = "check the label's column, which --set data.columns.label=NAME chooses";
+  const Vocabulary& labels = corpus.lexicon.classes();
+  const Index texts = corpus[Split::kTrain].size;
+  if (labels.size() == 1)
+    throw UsageError("{}: every text to train on has the label {}; {}", job.data.train.front(),
+                     excerpt(labels.token(0)), kFix);
+  if (job.model.from.empty() && texts >= kFewestTexts && 2 * labels.size() > texts) {
+    job.data.accepted.raise(Doubt::kLabels, fmt::format("{}: {} have {}, such as {}, so most occur once; {}",
+                                                        job.data.train.front(), counted(texts, "text"),
+                                                        counted(labels.size(), "label"),
+                                                        excerpt(labels.token(labels.size() - 1)), kFix));
+  }
   std::vector<std::string> absent;
   for (Index id = 0; id < labels.size(); ++id) {
     if (corpus.counts[id] == 0) absent.push_back(excerpt(labels.token(id)));
   }
   if (absent.empty()) return;
-  corpus.remarks.warnings.push_back(
-      fmt::format("no text to train on has the earlier label{} {}, so the model may forget {}; add texts for "
-                  "every label, or set data.replay",
+  corpus.remarks.notes.push_back(
+      fmt::format("train: no text has the earlier label{} {}, so the model will forget {} (data.replay)",
                   absent.size() > 1 ? "s" : "", listed(absent), absent.size() > 1 ? "them" : "it"));
 }
 

@@ -1,53 +1,68 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
+#include "base/temporary_folder.h"
+#include "data/batches/disk_sorter.h"
 #include "data/batches/examples.h"
-#include "data/remarks.h"
-#include "data/tables/table_header.h"
-#include "data/tables/times.h"
+#include "data/events.h"
 
 namespace congru {
 
-// Gathers one split's events, whatever their order, into sessions. It holds them all in memory.
+// Gathers one split's events, whatever their order, into sessions. It sorts them on disk, and holds only the
+// items' names and one session.
 class Sessions {
  public:
-  // `date_order` carries what one file's dates showed to the next.
-  Sessions(const DataSpec& data, Vocabulary& items, DateOrder& date_order, Remarks& remarks)
-      : data_(data), items_(items), date_order_(date_order), remarks_(remarks) {}
+  enum class Names : bool { kForgotten, kKept };
 
-  enum class Rows : bool { kAtLeastOne, kAny };
-  void read(const std::string& file, Rows rows = Rows::kAtLeastOne);
-  // As the first file has it.
-  const TableHeader& header() const { return header_; }
-  // Each in time order, and ordered by their first events, ties as in the files.
-  void each(const std::function<void(std::string_view name, Tokens items)>& visit);
-  // Likewise, but those of one item are dropped.
+  // `date_order` is as for `read_events`. Its files are in a new folder inside `scratch`.
+  Sessions(const DataSpec& data, Vocabulary& items, DateOrder& date_order, Remarks& remarks,
+           const Path& scratch, Names names = Names::kForgotten);
+
+  void read(const std::string& file, EventRows rows = EventRows::kAtLeastOne);
+  const TableHeader& header() const { return files_.front().header; }
+
+  // After the last file. It doubts what only whole sessions show.
+  void sort();
+  Index size() const { return count_; }
+  // Each is in time order. They are ordered by their first events, ties as in the files.
+  struct Session {
+    std::string_view name;
+    Tokens items;
+  };
+  Session at(Index number) const;
+
+  // Sorts, and writes all but those of one item.
   void write(std::string_view split, ExampleWriter& out);
-  // At most, while it writes.
-  Index bytes_held() const;
+  Index bytes_held() const { return 2 * events_.bytes_held(); }
 
  private:
-  struct Event {
-    TokenId session;
-    TokenId item;
+  struct Place {
+    Time time;
+    Index first_event;
+    Range items;
+
+    bool operator<(const Place& other) const {
+      return std::tie(time, first_event) < std::tie(other.time, other.first_event);
+    }
   };
 
-  void warn_of_ties(std::span<const Index> order) const;
+  void order_ties(std::span<Event> session);
+  void doubt_items() const;
 
   const DataSpec& data_;
   Vocabulary& items_;
   DateOrder& date_order_;
   Remarks& remarks_;
-  Vocabulary names_ = Vocabulary::bare();
-  std::vector<Event> events_;
-  std::vector<Time> times_;  // By event, unless there is no time column.
-  std::string first_file_;
-  TableHeader header_;
-  std::optional<TimeForm> form_;
-  bool whole_days_ = false;  // A file has dates without any time of day.
+  TemporaryFolder folder_;
+  DiskSorter<Event> events_;
+  std::optional<ArrayWriter<char>> name_writer_;  // An event's place is where its session's name is.
+  Index next_place_ = 0;
+  std::vector<EventFile> files_;
+  std::vector<Index> file_ends_;  // As places.
+  Index count_ = 0;
+  Index ties_ = 0;
+  std::optional<MappedArray<char>> names_;
+  std::optional<MappedArray<TokenId>> sorted_items_;
+  std::optional<MappedArray<Place>> places_;
 };
 
 }  // namespace congru

@@ -7,8 +7,13 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/temporary_folder.h"
+#include "base/text_reader.h"
 #include "data/batches/windows.h"
+#include "data/holdout.h"
 #include "data/pretrained.h"
+#include "data/tables/column_roles.h"
+#include "data/tables/formats.h"
 #include "data/tables/table_reader.h"
 
 namespace congru {
@@ -51,9 +56,10 @@ class IdSink final : public TokenSink {
   }
 
   // Returns the number of lines.
-  Index read(const std::vector<std::string>& files, const Job& job, Corpus& corpus) {
+  Index read(const std::vector<std::string>& files, const Job& job, const Lexicon& lexicon,
+             Remarks& remarks) {
     for (const std::string& file : files)
-      read_tokens(file, job.data, corpus.lexicon.input_rules(job), *this, corpus.remarks);
+      read_tokens(file, job.data, lexicon.input_rules(job), *this, remarks);
     return lines_;
   }
 
@@ -81,83 +87,157 @@ class IdSink final : public TokenSink {
 
 // Calls `visit` with consecutive blocks of these tokens of the first pass, which it may change.
 template <class Visit>
-void in_blocks(const MappedArray<TokenId>& ids, Range tokens, const Visit& visit) {
+void in_blocks(const MappedArray<TokenId>& ids, std::span<const Range> stretches, const Visit& visit) {
   constexpr Index kBlockTokens = 1 << 16;
   std::vector<TokenId> block;
-  for (Index done = 0; done < tokens.count; done += kBlockTokens) {
-    block.resize(chunk(tokens.count, done, kBlockTokens).count);
-    std::ranges::replace_copy(ids.values().subspan(tokens.first + done, block.size()), block.begin(),
-                              kLineEnd, kEndOfLine);
-    visit(block);
-    if (done % kTokensHeld == 0) ids.drop_pages();
+  Index held = 0;
+  for (const Range tokens : stretches) {
+    for (Index done = 0; done < tokens.count; done += kBlockTokens) {
+      block.resize(chunk(tokens.count, done, kBlockTokens).count);
+      std::ranges::replace_copy(ids.values().subspan(tokens.first + done, block.size()), block.begin(),
+                                kLineEnd, kEndOfLine);
+      visit(block);
+      held += std::ssize(block);
+      if (held < kTokensHeld) continue;
+      ids.drop_pages();
+      held = 0;
+    }
   }
 }
 
-Index tokens_before_last_lines(const MappedArray<TokenId>& ids, Index lines) {
-  const std::span<const TokenId> all = ids.values();
-  Index tokens = std::ssize(all);
-  for (; tokens > 0 && (all[tokens - 1] != kLineEnd || lines-- > 0); --tokens) {
-    if (tokens % kTokensHeld == 0) ids.drop_pages();
+// Calls `visit` with each line's tokens and its end.
+template <class Visit>
+void each_line(const MappedArray<TokenId>& ids, const Visit& visit) {
+  const Tokens all = ids.values();
+  for (Index first = 0, dropped = 0; first < std::ssize(all);) {
+    const Range line{first, std::ranges::find(all.subspan(first), kLineEnd) - all.begin() + 1 - first};
+    visit(line);
+    first = line.end();
+    if (first - dropped < kTokensHeld) continue;
+    ids.drop_pages();
+    dropped = first;
   }
-  return tokens;
 }
+
+// Ids by rank are known only after the last token, so a first pass numbers tokens as they come.
+class FirstText {
+ public:
+  FirstText(const Job& job, const Lexicon& lexicon, const Path& token_folder, Remarks& remarks)
+      : file_(token_folder / "unranked.ids") {
+    ArrayWriter<TokenId> writer(file_);
+    lines_ = IdSink(writer, kLineEnd, seen, [&](std::string_view text) {
+               return seen.find_or_add(text);
+             }).read(job.data.train, job, lexicon, remarks);
+    writer.finish();
+    ids_.emplace(file_);
+  }
+  FirstText(const FirstText&) = delete;
+  ~FirstText() {
+    std::error_code ignored;
+    std::filesystem::remove(file_, ignored);
+  }
+
+  // By line, or empty if none is. Short lines, such as a speaker's name, repeat in any text.
+  std::vector<bool> choose_holdout(const DataSpec& data) const {
+    const Index wanted = held_out(data, lines_, "line");
+    if (wanted == 0) return {};
+    const Index shortest = data.tokens == TokenKind::kChar ? 40 : 8;
+    const TemporaryFolder folder(file_.parent_path());
+    ArrayWriter<HoldoutKey> keys(folder.path() / "keys");
+    each_line(ids(), [&](Range line) {
+      const auto bytes = std::as_bytes(ids().values().subspan(line.first, line.count));
+      keys.push_back(line.count > shortest ? holdout_key(data, keys.size(), bytes) : keys.size());
+    });
+    keys.finish();
+    return choose_held_out(MappedArray<HoldoutKey>(folder.path() / "keys").values(), wanted,
+                           HoldoutRows::kLast);
+  }
+
+  // The tokens of the lines that are held out, or of the others.
+  std::vector<Range> stretches(const std::vector<bool>& held_lines, bool held) const {
+    if (held_lines.empty()) return {{0, held ? 0 : size()}};
+    std::vector<Range> all;
+    Index number = 0;
+    each_line(ids(), [&](Range line) {
+      if (held_lines[number++] != held) return;
+      if (all.empty() || all.back().end() != line.first) all.push_back({line.first, 0});
+      all.back().count += line.count;
+    });
+    return all;
+  }
+
+  std::vector<Index> count(std::span<const Range> stretches) const {
+    std::vector<Index> counts(seen.size());
+    in_blocks(ids(), stretches, [&](const std::vector<TokenId>& block) {
+      for (const TokenId id : block) ++counts[id];
+    });
+    return counts;
+  }
+
+  const MappedArray<TokenId>& ids() const { return ids_.value(); }
+  Index size() const { return std::ssize(ids().values()); }
+
+  Vocabulary seen;
+
+ private:
+  Path file_;
+  Index lines_ = 0;
+  std::optional<MappedArray<TokenId>> ids_;
+};
 
 void encode(const std::vector<std::string>& files, const Job& job, Corpus& corpus,
             ArrayWriter<TokenId>& ids) {
   const Vocabulary& vocabulary = corpus.lexicon.inputs;
   IdSink(ids, kEndOfLine, vocabulary, [&](std::string_view text) {
     return vocabulary.find(text);
-  }).read(files, job, corpus);
+  }).read(files, job, corpus.lexicon, corpus.remarks);
 }
 
-// Ids by rank are known only after the last token, so a first pass numbers tokens as they come. It returns
-// the checksum of any pretrained vectors.
-std::string scan_training_text(const Job& job, const Path& token_folder, Corpus& corpus,
-                               ArrayWriter<TokenId>& train, ArrayWriter<TokenId>& valid) {
+// It returns the checksum of any pretrained vectors.
+std::string scan_training_text(const Job& job, std::optional<std::vector<bool>> held,
+                               const Path& token_folder, Corpus& corpus, ArrayWriter<TokenId>& train,
+                               ArrayWriter<TokenId>& valid) {
   const DataSpec& data = job.data;
-  const Path first_pass = token_folder / "unranked.ids";
-  Vocabulary seen;
-  ArrayWriter<TokenId> writer(first_pass);
-  const Index lines = IdSink(writer, kLineEnd, seen, [&](std::string_view text) {
-                        return seen.find_or_add(text);
-                      }).read(data.train, job, corpus);
-  writer.finish();
-  const MappedArray<TokenId> unranked(first_pass);
-  const Range training{0, tokens_before_last_lines(unranked, held_out(data, lines, "line"))};
-
-  std::vector<Index> counts(seen.size());
-  in_blocks(unranked, training, [&](const std::vector<TokenId>& block) {
-    for (const TokenId id : block) ++counts[id];
-  });
+  const FirstText text(job, corpus.lexicon, token_folder, corpus.remarks);
+  if (!held) held = text.choose_holdout(data);
+  if (!held->empty() && std::ranges::count(*held, true) == 0) {
+    constexpr const char* kFinding = "no line can be held out for validation, since each comes too often";
+    if (job.train.keep == Keep::kBest || job.train.patience)
+      throw UsageError("{}: {}; name a data.valid, or leave out train.keep and train.patience",
+                       data.train.front(), kFinding);
+    corpus.remarks.notes.emplace_back(kFinding);
+  }
+  const Vocabulary& seen = text.seen;
+  const std::vector<Range> training = text.stretches(*held, false);
+  const std::vector<Index> counts = text.count(training);
   Vocabulary& vocabulary = corpus.lexicon.inputs;
   add_training_tokens(vocabulary, seen, counts, data);
   std::string vectors = add_pretrained_vectors(job, seen, counts, token_folder, corpus);
   const std::vector<TokenId> ranked = vocabulary.find_all(seen);
   corpus.counts.resize(vocabulary.size());
   for (Index id = 0; id < seen.size(); ++id) corpus.counts[ranked[id]] += counts[id];
-  const auto write = [&](Range tokens, ArrayWriter<TokenId>& out) {
-    in_blocks(unranked, tokens, [&](std::vector<TokenId>& block) {
+  const auto write = [&](const std::vector<Range>& tokens, ArrayWriter<TokenId>& out) {
+    in_blocks(text.ids(), tokens, [&](std::vector<TokenId>& block) {
       for (TokenId& id : block) id = ranked[id];
       out.append(block);
     });
   };
   write(training, train);
-  write({training.end(), writer.size() - training.end()}, valid);
+  write(text.stretches(*held, true), valid);
   // Two vocabularies with their growth, the counts, the ranking, and the part of the first pass that is
   // mapped.
-  corpus.scan_bytes += 3 * seen.bytes_held() + 56 * seen.size() + 4 * std::min(kTokensHeld, writer.size());
-  std::filesystem::remove(first_pass);
+  corpus.scan_bytes += 3 * seen.bytes_held() + 56 * seen.size() + 4 * std::min(kTokensHeld, text.size());
   return vectors;
 }
 
-void measure(const Path& token_folder, Split split, Corpus& corpus) {
+void measure(const DataSpec& data, const Path& token_folder, Split split, Corpus& corpus) {
   const MappedArray<TokenId> file(ids_file(token_folder, split));
   const Index tokens = std::ssize(file.values());
   corpus[split] = {tokens, evaluation_slices(tokens), largest_evaluation_window(tokens)};
   // The first million are enough to tell.
   const auto first = file.values().first(std::min<Index>(tokens, 1'000'000));
   const auto is_unknown = [&](TokenId id) { return corpus.lexicon.is_unknown_input(id); };
-  corpus.check_unknown(split, std::ranges::count_if(first, is_unknown), std::ssize(first));
+  corpus.check_unknown(data, split, std::ranges::count_if(first, is_unknown), std::ssize(first));
 }
 
 }  // namespace
@@ -167,7 +247,7 @@ Path ids_file(const Path& token_folder, Split split) {
 }
 
 bool holds_texts_in_rows(const Path& path, const DataSpec& data) {
-  if (data.columns.empty()) return is_named_as_json_lines(path);
+  if (data.columns.empty()) return is_named_as_json_lines(path) || is_arrow(path);
   return data.columns.begin()->second != std::vector<Column>{"none"};
 }
 
@@ -183,7 +263,7 @@ void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules,
     }
     table.report(remarks);
   } else {
-    TextReader reader = TextReader::open(path, data.encoding);
+    TextReader reader = TextReader::open(path, data.encoding, data.progress);
     for (std::string_view text = reader.next(); !text.empty(); text = reader.next()) tokenizer.feed(text);
     tokenizer.finish();
   }
@@ -191,19 +271,24 @@ void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules,
 }
 
 Corpus scan_text(const Job& job, const Path& token_folder) {
+  // Subwords are learnt from whole words, so a pass in whole words decides what is held out.
+  std::optional<std::vector<bool>> held;
   Corpus corpus{starting_lexicon(job, [&](TokenCounter& words, TokenCounter& /*targets*/) {
     Remarks made_again_later;
-    for (const std::string& file : job.data.train)
-      read_tokens(file, job.data, TextRules::of(job.data), words, made_again_later);
+    FirstText text(job, {}, token_folder, made_again_later);
+    words.counts = text.count(text.stretches(held.emplace(text.choose_holdout(job.data)), false));
+    words.counts[kEndOfLine] = 0;
+    words.seen = std::move(text.seen);
   })};
   ArrayWriter<TokenId> train(ids_file(token_folder, Split::kTrain));
   ArrayWriter<TokenId> valid(ids_file(token_folder, Split::kValid));
   ArrayWriter<TokenId> test(ids_file(token_folder, Split::kTest));
-  const std::string vectors = scan_training_text(job, token_folder, corpus, train, valid);
+  const std::string vectors = scan_training_text(job, held, token_folder, corpus, train, valid);
   encode(job.data.valid, job, corpus, valid);
   encode(job.data.test, job, corpus, test);
   corpus.seal(token_folder, {train.finish(), valid.finish(), test.finish(), vectors});
-  for (const Split split : {Split::kTrain, Split::kValid, Split::kTest}) measure(token_folder, split, corpus);
+  for (const Split split : {Split::kTrain, Split::kValid, Split::kTest})
+    measure(job.data, token_folder, split, corpus);
   return corpus;
 }
 
@@ -212,7 +297,7 @@ Corpus encode_text(const Job& job, const Lexicon& lexicon, const Path& token_fol
   ArrayWriter<TokenId> ids(ids_file(token_folder, Split::kTest));
   encode(job.data.test, job, corpus, ids);
   ids.finish();
-  measure(token_folder, Split::kTest, corpus);
+  measure(job.data, token_folder, Split::kTest, corpus);
   return corpus;
 }
 

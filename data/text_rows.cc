@@ -4,7 +4,9 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/line_reader.h"
 #include "base/wording.h"
+#include "data/tables/formats.h"
 #include "data/tables/table_reader.h"
 
 namespace congru {
@@ -14,7 +16,7 @@ TableReader open_table(const DataSpec& data, const std::string& file) {
   try {
     return {file, data, data.form.columns};
   } catch (const UsageError& error) {
-    if (!data.form.is(ExampleForm::kPair) || is_named_as_table(file)) throw;
+    if (!data.form.is(ExampleForm::kPair) || is_table(file)) throw;
     throw UsageError("{}. If this is no table, give two files: the source and the target", error.what());
   }
 }
@@ -23,19 +25,19 @@ TableReader open_table(const DataSpec& data, const std::string& file) {
 // that.
 class MovedLabels {
  public:
-  void add(const TableReader& table, Index column) {
-    const std::span<const std::string> cells = table.cells();
-    const Index seen = ++counts_[cells[column]];
-    if (seen == 1 && column + 1 < std::ssize(cells) && counts_.contains(cells[column + 1]) &&
-        cells[column + 1] != cells[column])
-      suspects_.push_back({table.line(), cells[column], cells[column + 1]});
+  void add(TableReader& table, std::string_view label, Index column) {
+    const Index seen = ++counts_[std::string(label)];
+    const std::string next(seen == 1 ? table.rows().quick_text(column + 1).value_or("") : "");
+    if (next != label && counts_.contains(next))
+      suspects_.push_back({table.line(), std::string(label), next});
   }
 
-  void report(const std::string& file, Remarks& remarks) const {
+  void check(const std::string& file, const Accepted& accepted) const {
     const auto found =
         std::ranges::find_if(suspects_, [&](const Suspect& row) { return counts_.at(row.label) == 1; });
     if (found == suspects_.end()) return;
-    remarks.warnings.push_back(
+    accepted.raise(
+        Doubt::kWidths,
         fmt::format("{}:{}: no other row has the label {}, and the next cell is the label {}; if the text "
                     "holds the separator, put it in quotes",
                     file, found->line, excerpt(found->label), excerpt(found->next_cell)));
@@ -55,16 +57,17 @@ class MovedLabels {
 void read_table(const DataSpec& data, const std::string& file, Remarks& remarks, const VisitRow& visit) {
   enum { kInput, kTarget };
   TableReader table = open_table(data, file);
+  const bool labelled = data.form.is(ExampleForm::kLabelledText);
+  const TableForm form = table.header().form;
   MovedLabels moved_labels;
   while (table.next()) {
-    const std::string_view target =
-        data.form.is(ExampleForm::kLabelledText) ? table.filled_cell(kTarget) : table.cell(kTarget);
+    const std::string_view target = labelled ? table.filled_cell(kTarget) : table.cell(kTarget);
     visit({table.cell(kInput), file, table.line()}, {target, file, table.line()});
-    if (data.form.is(ExampleForm::kLabelledText) && table.header().form != TableForm::kJsonLines)
-      moved_labels.add(table, table.header().columns[kTarget].front());
+    if (labelled && (form == TableForm::kWithHeader || form == TableForm::kWithoutHeader))
+      moved_labels.add(table, target, table.first_column(kTarget));
   }
+  moved_labels.check(file, data.accepted);
   table.report(remarks);
-  moved_labels.report(file, remarks);
 }
 
 // The number of the last line that holds text, from the present one on; or `last`, if none does.
@@ -77,7 +80,7 @@ Index last_filled_line(LineReader& lines, bool has_line, Index last) {
 
 void read_parallel_files(const DataSpec& data, const std::string& source, const std::string& target,
                          Remarks& remarks, const VisitRow& visit) {
-  LineReader left(source, data.encoding);
+  LineReader left(source, data.encoding, data.progress);
   LineReader right(target, data.encoding);
   Index pairs = 0;
   Index last = 0;

@@ -59,7 +59,7 @@ void summarize_training(const Job& job, const Path& token_folder, Corpus& corpus
   });
   corpus[Split::kTrain].longest = std::min(longest, length);
   const bool session = form == ExampleForm::kSession;
-  if (cut > 0) {
+  if (cut > 0 && !(session && job.data.history == History::kAll)) {
     corpus.remarks.notes.push_back(fmt::format(
         "train: cut {} short, to the {} {} (train.length)", counted(cut, corpus.unit),
         session ? "last" : "first", session ? counted(length + 1, "item") : counted(length, "token")));

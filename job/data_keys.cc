@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/text_reader.h"
@@ -149,6 +150,24 @@ Key encoding(std::string_view name, std::string& value) {
           [&] { return toml_string(value); }};
 }
 
+// A list, or names with commas between them, which need no quotes in a shell.
+Key accept(std::string_view name, Accepted& accepted) {
+  return {std::string(name),
+          [&](const Setting& setting) {
+            accepted = {};
+            if (is_none(setting)) return;
+            for (Setting item : items_of(setting)) {
+              std::istringstream names(replaced(read_text(item), ',', " "));
+              for (std::string one; names >> one;) {
+                item.value.content = one;
+                one == "all" ? accepted.add_all()
+                             : accepted.add(static_cast<Doubt>(read_choice(item, kDoubtNames)));
+              }
+            }
+          },
+          [&] { return accepted.spell(); }, OnResume::kMayChange};
+}
+
 }  // namespace
 
 std::vector<Key> data_keys(DataSpec& data, Files files) {
@@ -157,16 +176,21 @@ std::vector<Key> data_keys(DataSpec& data, Files files) {
           split("data.test", data.test, data.test_targets, files),
           key::number("data.holdout", data.holdout, key::kShare),
           key::choice("data.holdout_rows", data.holdout_rows, {"last", "spread"}),
+          key::choice("data.history", data.history, {"all", "last"}),
           key::integer("data.replay", data.replay, 0, key::kMostSteps),
           tokens("data.tokens", data),
           lowercase("data.lowercase", data),
           key::choice("data.normalize", data.normalize, {"none", "nfc", "nfkc"}),
+          key::choice("data.spaces", data.spaces, {"keep", "collapse"}),
           encoding("data.encoding", data.encoding),
           key::integer("data.min_count", data.min_count, 1, key::kMostSteps),
           key::integer("data.max_vocabulary", data.max_vocabulary, 3, 2'147'483'647),
           key::flag("data.header", data.header),
           columns("data.columns", data),
           key::choice("data.date_order", data.date_order, {"auto", "dmy", "mdy", "ymd"}),
+          key::text("data.time_format", data.time_format),
+          key::choice("data.ties", data.ties, {"auto", "rows", "reversed"}),
+          accept("data.accept", data.accepted),
           key::choice("data.bleu", data.bleu, {kBleuNames.begin(), kBleuNames.end()})};
 }
 

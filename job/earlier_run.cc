@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text_reader.h"
 #include "job/job_file.h"
 #include "job/keys.h"
 #include "job/run_files.h"
@@ -10,12 +11,13 @@
 namespace congru {
 namespace {
 
-constexpr std::array<std::string_view, 9> kFixed{"model.kind",   "model.embedding",     "model.hidden",
-                                                 "model.layers", "model.bidirectional", "model.tied",
-                                                 "data.tokens",  "data.lowercase",      "data.normalize"};
+constexpr std::array<std::string_view, 10> kFixed{
+    "model.kind", "model.embedding", "model.hidden",   "model.layers",   "model.bidirectional",
+    "model.tied", "data.tokens",     "data.lowercase", "data.normalize", "data.spaces"};
 // New files may be saved otherwise than the old ones were.
-constexpr std::array<std::string_view, 5> kOpen{"data.encoding", "data.header", "data.columns",
-                                                "data.date_order", "data.bleu"};
+constexpr std::array<std::string_view, 8> kOpen{"data.encoding",   "data.header",      "data.columns",
+                                                "data.date_order", "data.time_format", "data.ties",
+                                                "data.accept",     "data.bleu"};
 
 // A kind's own keys shape its model.
 bool is_fixed(const Key& key, const Job& job) {
@@ -47,6 +49,9 @@ Settings with_inherited(Kinds kinds, const Settings& settings) {
         R"({}: model.kind is "{}", but the model in {} has "{}"; leave model.kind out, or train without model.from)",
         kind->origin, kind_in(settings, kinds).name, folder, earlier.model.kind);
   }
+  if (const Setting* train = settings.find("data.train");
+      train != nullptr && !std::holds_alternative<std::vector<Setting>>(train->value.content))
+    earlier.data.encoding = encoding_of(read_paths(*train, Files::kMustExist).front(), earlier.data.encoding);
   Settings inherited;
   for (const Key& key : keys_of(earlier)) {
     if (is_fixed(key, earlier) || std::ranges::count(kOpen, key.name) > 0)

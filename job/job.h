@@ -8,20 +8,26 @@
 #include <vector>
 
 #include "job/data_form.h"
+#include "job/doubts.h"
 #include "job/hosts.h"
 #include "job/listen.h"
 #include "ops/optimizer.h"
 
-// A resolved job. docs/jobs.md explains each key. The values here are the defaults, which must never change.
-// A kind of model may have others, in its KindRules.
+// A resolved job. docs/jobs.md explains each key. A kind of model chooses many of them to suit the data, and
+// the values here are the defaults of the rest.
 
 namespace congru {
+
+class ScanProgress;
 
 enum class TokenKind : std::uint8_t { kWord, kChar, kPunctuation, kSubword };
 enum class Normalization : std::uint8_t { kNone, kNfc, kNfkc };
 enum class BleuTokens : std::uint8_t { kAuto, kNone, k13a, kZh, kChar };  // sacreBLEU's tokenizers.
 enum class HoldoutRows : std::uint8_t { kLast, kSpread };
 enum class DateOrder : std::uint8_t { kAuto, kDayFirst, kMonthFirst, kYearFirst };
+enum class Ties : std::uint8_t { kAuto, kRows, kReversed };
+enum class History : std::uint8_t { kAll, kLast };
+enum class Spaces : std::uint8_t { kKeep, kCollapse };
 enum class Keep : std::uint8_t { kLast, kBest };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
 enum class Wire : std::uint8_t { kFp32, kBf16, kInt8 };
@@ -32,7 +38,7 @@ constexpr Index kFewestSubwords = 260;
 
 // A name in a table's header, or a number from 1.
 using Column = std::variant<std::string, Index>;
-// By what they hold, such as "label". Only a text may have several.
+// By what they hold, such as "label". Some may have several.
 using Columns = std::map<std::string, std::vector<Column>, std::less<>>;
 
 struct DataSpec {
@@ -57,10 +63,16 @@ struct DataSpec {
   Columns columns;
   bool header = true;
   DateOrder date_order = DateOrder::kAuto;
-  HoldoutRows holdout_rows = HoldoutRows::kLast;
+  std::string time_format;
+  Ties ties = Ties::kAuto;
+  History history = History::kAll;
+  Spaces spaces = Spaces::kKeep;
+  HoldoutRows holdout_rows = HoldoutRows::kSpread;
+  Accepted accepted;
   Index replay = 0;
   std::string subword_folder;  // No key: the folder of a run that resumes, with the subwords that it learnt.
   DataForm form;               // No key: the kind's.
+  ScanProgress* progress = nullptr;  // No key: where readers say how far they are.
 
   TokenKind target_tokens() const { return own_target_tokens.value_or(tokens); }
   std::vector<std::string> all_files() const {
@@ -111,7 +123,7 @@ struct TrainSpec {
   Optimizer optimizer;
   double rate = 0.001;
   double decay = 1;
-  Index decay_after = 1;
+  Index decay_after = 1;  // If it is negative, it counts from the last epoch.
   Index warmup = 0;
   double clip = 0;
   Index seed = 1;
@@ -159,6 +171,7 @@ struct ClusterSpec {
 struct EvalSpec {
   std::vector<Index> at;  // More cutoffs for scores of a ranking.
   bool exclude_seen = false;
+  bool last = false;            // Only the last item of each session is scored.
   std::optional<Index> length;  // The most tokens of a translation.
 };
 

@@ -1,6 +1,7 @@
 #include "job/job_file.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "job/cluster_tables.h"
@@ -59,11 +60,6 @@ void check_together(const Job& job, const Settings& settings, Kinds kinds) {
         origin(key), key);
   }
   if (job.train.slices > job.train.batch) {
-    if (origin("train.slices").starts_with(kRecordedJob) && settings.has("train.batch")) {
-      refuse(*settings.find("train.batch"),
-             "the value that the run began with; set that value to resume, or start a new run with another "
-             "--out");
-    }
     refuse(*settings.find("train.slices"), fmt::format("at most train.batch, which is {}", job.train.batch));
   }
 }
@@ -76,6 +72,28 @@ void take_width_of_vectors(Job& job, Settings& settings) {
     refuse(*given, fmt::format("{}, the width of the vectors in {}", width, job.model.vectors));
   job.model.embedding = width;
   settings.add_override(fmt::format("model.embedding={}", width), job.model.vectors);
+}
+
+// A pattern for the training data may well match the files that are scored.
+void leave_out_scored_files(DataSpec& data, const Settings& settings) {
+  if (data.accepted.has(Doubt::kOverlap) || data.train.empty()) return;
+  std::set<Path> scored;
+  for (const auto* files : {&data.valid, &data.test}) {
+    for (const std::string& file : *files) scored.insert(std::filesystem::weakly_canonical(file));
+  }
+  const std::string first = data.train.front();
+  for (Index at = std::ssize(data.train) - 1; at >= 0 && !scored.empty(); --at) {
+    if (!scored.contains(std::filesystem::weakly_canonical(data.train[at]))) continue;
+    data.train.erase(data.train.begin() + at);
+    if (!data.train_targets.empty()) data.train_targets.erase(data.train_targets.begin() + at);
+  }
+  if (!data.train.empty()) return;
+  data.accepted.raise(
+      Doubt::kOverlap,
+      fmt::format(
+          "{}: {} would be both trained on and scored; name other files as data.valid and data.test, or "
+          "leave them out",
+          settings.find("data.train")->origin, first));
 }
 
 }  // namespace
@@ -102,6 +120,7 @@ Job resolve_job(Kinds kinds, const Settings& given, Files files, const std::vect
   if (job.hosts.empty()) job.hosts = allocation;
   if (reads_files && !job.model.from.empty()) check_inherited(kinds, job, settings);
   if (reads_files && !job.model.vectors.empty()) take_width_of_vectors(job, settings);
+  if (reads_files) leave_out_scored_files(job.data, settings);
   fill_tied_widths(job, settings, kind);
   fill_defaults(job, settings);
   check_together(job, settings, kinds);
@@ -122,47 +141,10 @@ std::string job_text(Job job, const Annotate& annotate) {
       text += fmt::format("{}[{}]\n", text.empty() ? "" : "\n", table);
     const std::string line = fmt::format("{} = {}", key.name.substr(table.size() + 1), key.spell());
     // A key that has no value is shown, but left unset for every other reader of TOML.
-    if (!annotate && (line.ends_with(R"(= "none")") || line.ends_with(R"(= "all")"))) text += "# ";
+    if (!annotate && (line.ends_with(R"(= "none")") || line == R"(gpus = "all")")) text += "# ";
     text += comment->empty() ? line + "\n" : fmt::format("{:<20}  # {}\n", line, *comment);
   }
   return text + cluster_tables_text(job);
-}
-
-Settings saved_model_settings(const Path& job_file) {
-  Settings saved;
-  saved.add_file(job_file);
-  Settings settings;
-  for (const Setting& setting : saved.all()) {
-    const bool placed =
-        setting.key.starts_with("cluster.") || setting.key == "hosts" || setting.key == "rules";
-    if (!placed && setting.key != "train.precision") settings.add(setting);
-  }
-  return settings;
-}
-
-// A key that the run's version did not have yet is settled too, at its default.
-Settings settled_by(Kinds kinds, const Settings& earlier) {
-  Settings settled;
-  Job job = resolve_job(kinds, earlier, Files::kMayBeGone);
-  for (const Key& key : keys_of(job)) {
-    if (key.on_resume == OnResume::kRefused || key.on_resume == OnResume::kMayChange)
-      settled.add_override(fmt::format("{}={}", key.name, key.spell()), kRecordedJob);
-  }
-  return settled;
-}
-
-void check_resumable(Job earlier, Job job, const Settings& settings, const Path& folder) {
-  const std::vector<Key> earlier_keys = keys_of(earlier);
-  const std::vector<Key> keys = keys_of(job);
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    if (keys[i].on_resume != OnResume::kRefused || keys[i].spell() == earlier_keys[i].spell()) continue;
-    const Setting* setting = settings.find(keys[i].name);
-    throw UsageError(
-        "{0}: {1} is {2}, but the run in {3} began with {4}; set {1} = {4} to resume it; or start over, by "
-        "deleting that folder or with another --out",
-        setting != nullptr ? setting->origin : settings.name(), keys[i].name, keys[i].spell(),
-        folder.string(), earlier_keys[i].spell());
-  }
 }
 
 }  // namespace congru

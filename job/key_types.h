@@ -49,12 +49,23 @@ Key choice(std::string_view name, Enum& value, const std::vector<std::string_vie
           [=, &value] { return toml_string(names[static_cast<std::size_t>(value)]); }};
 }
 
+inline Key text(std::string_view name, std::string& value) {
+  return {std::string(name),
+          [&](const Setting& setting) { value = is_none(setting) ? "" : read_text(setting); },
+          [&] { return value.empty() ? kNone : toml_string(value); }};
+}
+
 // "none", one text, or a list.
 inline std::string spell_texts(const std::vector<std::string>& texts) {
   std::vector<std::string> spelt;
   for (const std::string& text : texts) spelt.push_back(toml_string(text));
   if (spelt.size() > 1) return fmt::format("[\n  {},\n]", fmt::join(spelt, ",\n  "));
   return spelt.empty() ? kNone : spelt.front();
+}
+
+inline Key changeable(Key key) {
+  key.on_resume = OnResume::kMayChange;
+  return key;
 }
 
 inline Key resumable(Key key) {

@@ -14,7 +14,7 @@
 namespace congru {
 namespace {
 
-using key::choice, key::flag, key::integer, key::number, key::resumable;
+using key::changeable, key::choice, key::flag, key::integer, key::number, key::resumable;
 using key::kMostSteps, key::kNone, key::kShare;
 
 constexpr Index kWidest = 65536;
@@ -55,13 +55,6 @@ Key ordinals(std::string_view name, std::vector<Index>& value) {
             value = text != nullptr && *text == "all" ? std::vector<Index>{} : read_ordinals(setting);
           },
           [&] { return value.empty() ? R"("all")" : fmt::format("[{}]", fmt::join(value, ", ")); }};
-}
-
-// Of another host, so it is neither looked for nor made absolute.
-Key remote_path(std::string_view name, std::string& value) {
-  return {std::string(name),
-          [&](const Setting& setting) { value = is_none(setting) ? "" : read_text(setting); },
-          [&] { return value.empty() ? kNone : toml_string(value); }};
 }
 
 std::string text_or_number(const Setting& setting) {
@@ -129,14 +122,14 @@ std::vector<Key> model_keys(ModelSpec& model, Files files) {
 std::vector<Key> train_keys(TrainSpec& train) {
   return {integer("train.batch", train.batch, 1, 1 << 20),
           integer("train.length", train.length, 1, 65535),
-          resumable(integer("train.epochs", train.epochs, 1, 1'000'000)),
+          changeable(integer("train.epochs", train.epochs, 1, 1'000'000)),
           resumable(integer("train.steps", train.steps, 0, kMostSteps)),
           choice("train.optimizer", train.optimizer.kind, {"sgd", "adam", "adagrad", "adadelta"}),
           number("train.rate", train.rate, kNotNegative),
           number("train.momentum", train.optimizer.momentum, kShare),
           number("train.weight_decay", train.optimizer.weight_decay, kNotNegative),
           number("train.decay", train.decay, {0, 1}),
-          integer("train.decay_after", train.decay_after, 0, 1'000'000),
+          changeable(integer("train.decay_after", train.decay_after, -1'000'000, 1'000'000)),
           integer("train.warmup", train.warmup, 0, kMostSteps),
           choice("train.keep", train.keep, {"last", "best"}),
           resumable(integer("train.patience", train.patience, 1, 1'000'000)),
@@ -155,20 +148,17 @@ std::vector<Key> cluster_keys(ClusterSpec& cluster, Files files) {
       integer("cluster.workers", cluster.workers, 1, kMostTasks),
       integer("cluster.servers", cluster.servers, 0, kMostTasks),
       choice("cluster.device", cluster.device, {"auto", "cpu", "cuda"}),
-      ordinals("cluster.gpus", cluster.gpus),
-      integer("cluster.replicas", cluster.replicas, 1, 64),
-      flag("cluster.nvlink", cluster.nvlink),
-      flag("cluster.cuda_graphs", cluster.cuda_graphs),
+      ordinals("cluster.gpus", cluster.gpus), integer("cluster.replicas", cluster.replicas, 1, 64),
+      flag("cluster.nvlink", cluster.nvlink), flag("cluster.cuda_graphs", cluster.cuda_graphs),
       flag("cluster.persistent_gru", cluster.persistent_gru),
       integer("cluster.threads", cluster.threads, 1, 1024),
       choice("cluster.wire", cluster.wire, {"fp32", "bf16", "int8"}),
       choice("cluster.weights_wire", cluster.weights_wire, {"fp32", "bf16"}),
       choice("cluster.launcher", cluster.launcher, {"local", "ssh", "slurm", "mpi", "manual", "kubernetes"}),
       path("cluster.hostfile", cluster.hostfile, files),
-      remote_path("cluster.program", cluster.program),
-      ports("cluster.ports", cluster.ports),
-      listen("cluster.listen", cluster.listen),
-      flag("cluster.encrypt", cluster.encrypt),
+      // Of another host, so it is neither looked for nor made absolute.
+      key::text("cluster.program", cluster.program), ports("cluster.ports", cluster.ports),
+      listen("cluster.listen", cluster.listen), flag("cluster.encrypt", cluster.encrypt),
       number("cluster.timeout_seconds", cluster.timeout_seconds, {1, 86400}),
       number("cluster.stall_seconds", cluster.stall_seconds, {1, 1e7}),
       number("cluster.start_seconds", cluster.start_seconds, {1, 1e7})};

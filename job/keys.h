@@ -21,7 +21,7 @@ inline std::string_view name_of(TokenKind kind) { return kTokenNames.at(static_c
 enum class OnResume {
   kRefused,
   kAllowed,
-  kMayChange,  // It stays unless it is given, and the run's fingerprint covers what it changes.
+  kMayChange,  // It stays unless it is given. The run's fingerprint covers what it does to the data.
   kByContent,  // A path: the file may move, but the run's fingerprint covers what it holds.
 };
 

@@ -60,12 +60,10 @@ void check_tokens(const Job& job, const Settings& settings) {
 }
 
 void check_fixed_keys(Job& job, const Settings& settings, const KindRules& kind) {
-  Job untouched = default_job(kind);
   const std::vector<Key> keys = keys_of(job);
-  const std::vector<Key> defaults = keys_of(untouched);
-  for (const auto& [name, wanted] : kind.fixed_keys) {
-    const auto at = std::ranges::find(keys, name, &Key::name) - keys.begin();
-    if (keys.at(at).spell() != defaults.at(at).spell()) refuse(*settings.find(name), wanted);
+  for (const auto& [name, value, reason] : kind.fixed_keys) {
+    if (std::ranges::find(keys, name, &Key::name)->spell() != value)
+      refuse(*settings.find(name), fmt::format("{} for a {} model, {}", value, kind.name, reason));
   }
 }
 
@@ -93,11 +91,11 @@ void set_kind(Job& job, const KindRules& kind) {
 Job default_job(const KindRules& kind) {
   Job job;
   set_kind(job, kind);
-  Settings defaults;
-  for (const std::string_view assignment : kind.defaults)
-    defaults.add_override(std::string(assignment), "the kind's defaults");
+  Settings fixed;
+  for (const KindRules::FixedKey& key : kind.fixed_keys)
+    fixed.add_override(fmt::format("{}={}", key.name, key.value), "the kind of model");
   const std::vector<Key> keys = keys_of(job);
-  for (const Setting& setting : defaults.all()) key_for(setting, keys).read(setting);
+  for (const Setting& setting : fixed.all()) key_for(setting, keys).read(setting);
   return job;
 }
 

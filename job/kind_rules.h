@@ -9,15 +9,17 @@ namespace congru {
 
 // What a kind of model says about the job's keys.
 struct KindRules {
-  // A key that must keep its default, with the end of the sentence "it must be ...".
+  // A key that has one value for this kind.
   struct FixedKey {
     std::string_view name;
-    std::string_view wanted;
+    std::string_view value;   // As TOML spells it.
+    std::string_view reason;  // It follows "it must be VALUE for a KIND model, ".
   };
 
   std::string_view name;
   DataForm data;
-  std::vector<std::string_view> defaults;  // Such as "model.hidden=128".
+  // The keys that it always chooses to suit the data. A job that sets them all is taken as it is.
+  std::vector<std::string_view> chosen_keys;
   std::vector<OwnKey> own_keys;
   std::vector<FixedKey> fixed_keys;
   bool output_reads_gru = true;  // Then model.tied needs model.embedding and model.hidden to be equal.

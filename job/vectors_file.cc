@@ -58,11 +58,11 @@ bool VectorsFile::next_filled_line() {
     return false;
   } catch (const UsageError& error) {
     const std::string_view cause = error.what();
-    throw UsageError(
-        "{}; model.vectors takes text in UTF-8, so unzip an archive, take fastText's .vec file and not its "
-        ".bin, "
-        "or save word2vec's vectors with binary=False",
-        cause.substr(0, cause.rfind("; ")));
+    throw UsageError("{}; model.vectors takes text in UTF-8. {}", cause.substr(0, cause.rfind("; ")),
+                     count_ > 0 ? "The vectors before it are text, so correct the line, or drop all bad "
+                                  "bytes with: iconv -c -f utf-8 -t utf-8 FILE"
+                                : "Unzip an archive, take fastText's .vec file and not its .bin, or save "
+                                  "word2vec's vectors with binary=False");
   }
 }
 

@@ -81,9 +81,10 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   if (command == "join") return join_command(options.join, signals);
   if (command == "init") return init_command(options.files, overrides);
   if (command == "eval")
-    return eval_command(options.run, options.files, overrides,
-                        {options.cutoffs, options.exclude_seen, predict_options_in(options).length},
-                        options.json);
+    return eval_command(
+        options.run, options.files, overrides,
+        {options.cutoffs, options.exclude_seen, options.last, predict_options_in(options).length},
+        options.json);
   if (command == "manifest")
     return manifest_command(options.files, overrides, options.program, options.deployment);
   return plan_command(options.files, overrides,

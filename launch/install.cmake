@@ -20,6 +20,12 @@ if(TARGET congru_cuda)
   set_target_properties(congru_cuda PROPERTIES INSTALL_RPATH $ORIGIN/congru INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS congru_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
+if(TARGET congru_arrow)
+  set_target_properties(congru_arrow PROPERTIES INSTALL_RPATH $ORIGIN/congru INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS congru_arrow LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(FILES $<TARGET_GENEX_EVAL:congru_arrow,$<TARGET_PROPERTY:congru_arrow,CONGRU_WHEEL_LIBRARIES>>
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/congru)
+endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/congru)
 install(EXPORT congru NAMESPACE congru:: FILE congru-config.cmake DESTINATION ${package_folder})

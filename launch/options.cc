@@ -214,14 +214,15 @@ void add_eval(CLI::App& app, Options& options) {
                   "The test data; for a translator, a table, or a source file and a target file")
       ->required();
   eval.add_flag("--json", options.json, "Print one line of JSON");
-  eval.add_option(
-          "--at", options.cutoffs,
-          "Recommender: report recall and mean reciprocal rank for the top K items, as well as the top 20")
+  eval.add_option("--at", options.cutoffs,
+                  "Recommender: report recall, MRR and NDCG for the top K items, as well as the top 20")
       ->type_name("K,K,...")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::Range(1, 10'000).description(""));
   add_exclude_seen(eval, options);
+  eval.add_flag("--last", options.last,
+                "Recommender: score only the last item of each session, as papers do");
   add_text_option(eval, "--length", options.predicting, "--length", "N",
                   "Translator: the maximum length of a translation, in tokens");
   add_device_flags(eval, options);
@@ -235,7 +236,7 @@ void add_predict(CLI::App& app, Options& options) {
       ->required();
   predict.add_option(
       "FILE", options.file,
-      "A table (CSV, TSV or JSON Lines), or a file with one input on each line (default: standard input)");
+      "A table (CSV, TSV, JSON or Parquet), or a file with one input on each line (default: standard input)");
   predict.add_flag("--lines", options.lines,
                    "Treat each line of FILE as one input, even if FILE looks like a table");
   predict.add_flag("--json", options.json, "Print one JSON object for each input, with scores");

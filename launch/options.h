@@ -20,6 +20,7 @@ struct Options {
   bool dot = false;
   bool lines = false;
   bool exclude_seen = false;
+  bool last = false;
   Index neighbours = 10;
   std::vector<Index> cutoffs;
   Arguments assignments;

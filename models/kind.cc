@@ -32,7 +32,7 @@ ModelInfo Kind::model_info(const Job& job, const Corpus& corpus) const {
 void Kind::fit(const Job& job, const Corpus& corpus, const RecordSample& sample,
                ModelInfo& model_info) const {
   const Corpus::Part& train = corpus[Split::kTrain];
-  model_info.steps_per_epoch = divide_up(train.size, job.train.batch);
+  model_info.steps_per_epoch = divide_up(train.size + train.windows, job.train.batch);
   Workload& work = model_info.workload;
   work.longest = train.longest;
   // The shuffle's pool, and the mapped ids, as far as the kernel is likely to keep them.

@@ -56,7 +56,7 @@ class Kind {
   virtual ~Kind() = default;
 
   const KindRules& rules() const { return rules_; }
-  // For `congru init`: reads the training data, chooses keys for it, and returns a line that describes it.
+  // Reads the training data, chooses the keys that the job leaves open, and returns a line that describes it.
   virtual std::string suggest(const Chooser& choose) const = 0;
 
   // Reads the job's files into the token folder.
@@ -84,7 +84,7 @@ class Kind {
   virtual std::unique_ptr<LinePredictor> predictor(const Parts& parts, const Lexicon& lexicon,
                                                    Parameters& parameters) const = 0;
   // The flags that mean something to it. Those of `congru predict` are "temperature", "top", "beam", "length"
-  // and "exclude-seen", and those of `congru eval` are "at", "length" and "exclude-seen".
+  // and "exclude-seen", and those of `congru eval` are "at", "last", "length" and "exclude-seen".
   virtual std::vector<std::string_view> options() const { return {}; }
   virtual std::vector<std::string_view> evaluation_options() const { return {}; }
 

@@ -130,7 +130,11 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path))
   const std::string text = read_header(file_);
   const Index data_start = kLengthBytes + std::ssize(text);
   try {
-    const auto header = nlohmann::json::parse(text);
+    const auto header = nlohmann::json::parse(text, [&](int depth, auto /*event*/, const auto& /*parsed*/) {
+      constexpr int kDeepest = 8;
+      if (depth > kDeepest) malformed(path, "its header is nested more than 8 deep");
+      return true;
+    });
     if (!header.is_object()) malformed(path, "its header is not a JSON object");
     if (const auto found = header.find("__metadata__"); found != header.end() && !found->is_null())
       found->get_to(metadata_);

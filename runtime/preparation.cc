@@ -1,6 +1,7 @@
 #include "runtime/preparation.h"
 
 #include "base/error.h"
+#include "data/scan_record.h"
 #include "job/job_file.h"
 #include "models/kind.h"
 #include "runtime/plans.h"
@@ -102,15 +103,24 @@ void pass_on(const Remarks& remarks, Console& console) {
 }
 
 PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
-                        FolderLock& folder_lock, Console& console) {
+                        FolderLock& folder_lock, std::unique_ptr<ScanProgress> progress, Console& console) {
   const std::optional<RunRecord> earlier = folder.read_record();  // Again, now that the folder is locked.
   earlier ? check_resumable(resolve_job(earlier->settings(), Files::kMayBeGone), job, settings, folder.root())
           : folder.check_vacant();
 
-  console.show_status("reading the data");
   const std::shared_ptr<const Kind> kind = kind_of(job);
-  if (earlier) job.data.subword_folder = folder.root();
-  const Corpus corpus = kind->scan(job, folder_lock.new_tokens());
+  const std::string stamp = stamp_of_files(job);
+  std::optional<Corpus> recorded = earlier ? recorded_scan(job, stamp, folder) : std::nullopt;
+  if (recorded) folder_lock.keep_tokens();
+  const Corpus corpus = recorded ? std::move(*recorded) : [&] {
+    Job scanned = job;
+    scanned.data.progress = progress.get();
+    if (earlier) scanned.data.subword_folder = folder.root();
+    Corpus found = kind->scan(scanned, folder_lock.new_tokens());
+    record_scan(found, stamp, folder_lock.new_tokens());
+    return found;
+  }();
+  progress.reset();
   const ModelInfo model_info = kind->model_info(job, corpus);
   const StartingModel start(job, corpus, model_info);
   const std::string fingerprint = fingerprint_of(corpus, start.source());

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/console.h"
+#include "base/scan_progress.h"
 #include "job/settings.h"
 #include "runtime/reports/score_formatter.h"
 #include "runtime/run_folder.h"
@@ -21,8 +22,8 @@ struct PreparedRun {
 using Placer = std::function<Plan(Job& job, const ModelInfo& model_info)>;
 
 // Reads the data, and checks everything that can be checked before a task starts. Only then does it change
-// the folder. `job` is resolved from `settings`.
+// the folder. `job` is resolved from `settings`. `progress` ends with the reading.
 PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
-                        FolderLock& folder_lock, Console& console);
+                        FolderLock& folder_lock, std::unique_ptr<ScanProgress> progress, Console& console);
 
 }  // namespace congru

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "data/tables/table_header.h"
+#include "data/tables/formats.h"
 #include "models/kind.h"
 
 namespace congru {
@@ -17,6 +17,7 @@ namespace fs = std::filesystem;
 Settings RunRecord::settings() const {
   Settings settings;
   settings.add_text(job, kRecordedJob, "/");
+  settings = with_absent_keys(std::move(settings));
   if (format > 1) return settings;
   // Format 1 had no JSON Lines, so a language model read them as plain text.
   const Job began_with = resolve_job(settings, Files::kMayBeGone);
@@ -110,6 +111,7 @@ FolderLock::~FolderLock() {
 
 void FolderLock::commit() {
   for (TemporaryPath& path : made_) path.keep();
+  if (keeps_tokens_) return new_tokens_.reset();
   remove_folder(folder_.tokens());
   rename_path(new_tokens(), folder_.tokens());
 }

@@ -11,7 +11,7 @@
 
 namespace congru {
 
-constexpr int kRunFormat = 2;
+constexpr int kRunFormat = 3;
 
 // What a run began with, kept in run.json. Unlike job.toml, users have no reason to edit it.
 struct RunRecord {
@@ -60,7 +60,9 @@ class FolderLock {
 
   // False where the file system has no locks.
   bool locked() const { return locked_; }
-  Path new_tokens() const { return draft_of(folder_.tokens()); }
+  Path new_tokens() const { return keeps_tokens_ ? folder_.tokens() : draft_of(folder_.tokens()); }
+  // For a run that goes on with the token ids that it has.
+  void keep_tokens() { keeps_tokens_ = true; }
   void commit();
 
  private:
@@ -71,6 +73,7 @@ class FolderLock {
   std::optional<TemporaryPath> new_tokens_;
   std::optional<File> lock_;
   bool locked_ = false;
+  bool keeps_tokens_ = false;
 };
 
 }  // namespace congru

@@ -12,7 +12,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 16;
+constexpr std::uint32_t kProtocolVersion = 17;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }

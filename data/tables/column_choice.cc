@@ -91,10 +91,9 @@ class ColumnChooser {
       const auto* name = std::get_if<std::string>(&column);
       if (!role.required && name != nullptr && plain_name(*name) == "none") return {};
       const std::string spelt = name != nullptr ? excerpt(*name) : std::to_string(std::get<Index>(column));
-      if (name == nullptr && header_.form == TableForm::kJsonLines)
-        refuse(role,
-               fmt::format("the fields of JSON Lines are chosen by name, so the number {} cannot select one",
-                           spelt));
+      if (name == nullptr && header_.form == TableForm::kJson)
+        refuse(role, fmt::format("the fields of JSON are chosen by name, so the number {} cannot select one",
+                                 spelt));
       // The shell takes the quotes off a list that is not inside other quotes.
       const bool meant_a_list = name != nullptr && name->find(',') != std::string::npos;
       columns.push_back(only_one(
@@ -131,13 +130,13 @@ class ColumnChooser {
 
   std::string setting_for(const ColumnRole& role) const {
     return fmt::format("--set data.columns.{}={}", role.key,
-                       header_.form == TableForm::kWithHeader  ? "NAME, or its number"
-                       : header_.form == TableForm::kJsonLines ? "NAME"
-                                                               : "NUMBER");
+                       header_.form == TableForm::kWithoutHeader ? "NUMBER"
+                       : header_.form == TableForm::kJson        ? "NAME"
+                                                                 : "NAME, or its number");
   }
 
   [[noreturn]] void refuse(const ColumnRole& role, const std::string& fault) const {
-    throw UsageError(
+    throw MissingColumn(
         "{}: {}; the columns are {}. Choose the {}'s column with {}{}", where_, fault,
         list_of(shown_, columns_where(shown_, [](const std::string& name) { return !name.empty(); })),
         role.key, setting_for(role),
@@ -159,7 +158,15 @@ std::string plain_name(std::string_view name) {
   return letters;
 }
 
-bool has_columns(const Names& names, const ColumnRoles& roles, const Columns& given) {
+bool is_usual_name(std::string_view name, const ColumnRole& role) {
+  constexpr std::size_t kLongestName = 20;
+  // Ids are not worth folding.
+  if (name.size() > kLongestName || name.find_first_of("0123456789") != std::string_view::npos) return false;
+  const std::string plain = plain_name(name);
+  return std::ranges::count(role.usual_names, plain) + std::ranges::count(role.other_names, plain) > 0;
+}
+
+bool names_columns(const Names& names, const ColumnRoles& roles, const Columns& given) {
   return std::ranges::all_of(roles, [&](const ColumnRole& role) {
     if (!role.required) return true;
     const auto own = given.find(role.key);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/tables/table_header.h"
+#include "data/tables/rows.h"
 
 // Which of a table's columns each role reads, by data.columns or else by the usual names.
 
@@ -9,8 +9,9 @@ namespace congru {
 // Equal for names that differ only in case, spaces, underscores, hyphens and dots.
 std::string plain_name(std::string_view name);
 
+bool is_usual_name(std::string_view name, const ColumnRole& role);
 // Whether each required role finds a column, or several that would do.
-bool has_columns(const std::vector<std::string>& names, const ColumnRoles& roles, const Columns& given);
+bool names_columns(const std::vector<std::string>& names, const ColumnRoles& roles, const Columns& given);
 // Whether each required role is given by number.
 bool all_numbered(const ColumnRoles& roles, const Columns& given);
 bool any_numbered(const Columns& given);

@@ -19,7 +19,8 @@ void destroy(csv_parser* parser) {
 
 }  // namespace
 
-CsvParser::CsvParser(char separator, bool quoting) : parser_(new csv_parser{}, destroy) {
+CsvParser::CsvParser(char separator, bool quoting, Blanks blanks)
+    : parser_(new csv_parser{}, destroy), blanks_(blanks) {
   constexpr std::size_t kGrowthBytes = 1 << 14;
   csv_init(parser_.get(), kStrict);
   csv_set_blk_size(parser_.get(), kGrowthBytes);
@@ -28,6 +29,7 @@ CsvParser::CsvParser(char separator, bool quoting) : parser_(new csv_parser{}, d
   csv_set_term_func(parser_.get(), [](unsigned char byte) { return byte == '\n' ? 1 : 0; });
   csv_set_space_func(parser_.get(),
                      [](unsigned char byte) { return byte == ' ' || byte == '\t' || byte == '\r' ? 1 : 0; });
+  if (blanks == Blanks::kKeep) csv_set_space_func(parser_.get(), [](unsigned char /*byte*/) { return 0; });
   // No text holds a zero byte.
   if (!quoting) csv_set_quote(parser_.get(), 0);
 }
@@ -36,7 +38,8 @@ std::size_t CsvParser::parse(std::string_view text) {
   const auto on_cell = [](void* bytes, std::size_t size, void* context) {
     auto& self = *static_cast<CsvParser*>(context);
     if (self.count_ == self.cells_.size()) self.cells_.emplace_back();
-    self.cells_[self.count_++] = stripped({static_cast<const char*>(bytes), size});
+    const std::string_view cell(static_cast<const char*>(bytes), size);
+    self.cells_[self.count_++] = self.blanks_ == Blanks::kKeep ? cell : stripped(cell);
   };
   const auto on_row = [](int /*ending*/, void* context) {
     static_cast<CsvParser*>(context)->row_ended_ = true;

@@ -19,11 +19,12 @@ class CsvParser {
     kBroken,  // Text follows a cell's closing quote. The parser is of no more use.
   };
 
+  enum class Blanks : bool { kStrip, kKeep };  // At the ends of cells.
+
   // Without `quoting`, every quote is text.
-  CsvParser(char separator, bool quoting);
+  CsvParser(char separator, bool quoting, Blanks blanks = Blanks::kStrip);
 
   State feed(std::string_view line);
-  // Stripped of blanks at their ends.
   std::span<const std::string> cells() const { return std::span(cells_).first(count_); }
   bool saw_bare_quote() const { return saw_bare_quote_; }
 
@@ -31,6 +32,7 @@ class CsvParser {
   std::size_t parse(std::string_view text);
 
   std::unique_ptr<csv_parser, void (*)(csv_parser*)> parser_;
+  Blanks blanks_;
   std::vector<std::string> cells_;
   std::size_t count_ = 0;
   bool row_ended_ = false;

@@ -1,10 +1,7 @@
 #include "data/tables/event_times.h"
 
-#include <algorithm>
-#include <cctype>
+#include <regex>
 
-#include "base/error.h"
-#include "data/tables/times.h"
 #include "job/values.h"
 
 namespace congru {
@@ -12,131 +9,90 @@ namespace {
 
 constexpr Time kFirstUnixTime = 1e8;
 
-// With one of these as a word of its own, as in "click_time" and "clickTime" but not in "sentiment".
-bool is_named_like_a_time(std::string_view name) {
-  std::string words = " ";
-  for (std::size_t at = 0; at < name.size(); ++at) {
-    const auto letter = static_cast<unsigned char>(name[at]);
-    if (at > 0 && std::isupper(letter) != 0 && std::islower(static_cast<unsigned char>(name[at - 1])) != 0)
-      words += ' ';
-    words += std::isalpha(letter) != 0 ? static_cast<char>(std::tolower(letter)) : ' ';
-  }
-  words += ' ';
-  return words.ends_with(" at ") ||
-         std::ranges::any_of(std::array{" time ", " date ", " datetime ", "timestamp ", " hour ", " ts "},
-                             [&](const char* word) { return words.find(word) != std::string::npos; });
+bool has_match(const std::string& text, const char* pattern) {
+  constexpr std::size_t kLongest = 64;
+  return text.size() <= kLongest && std::regex_search(text, std::regex(pattern));
 }
 
-// Whatever the column is called: a year with other numbers beside it, or the seconds, milliseconds and so on
-// since 1970.
-bool is_shaped_like_a_time(std::string_view cell) {
-  constexpr std::size_t kLongest = 48;
-  constexpr std::string_view kDigits = "0123456789";
-  if (cell.size() > kLongest) return false;
-  if (cell.find_first_not_of(kDigits) == std::string_view::npos)
-    return cell.size() >= 10 && cell.size() % 3 == 1 && cell.starts_with('1');
-  Index years = 0;
-  Index small_numbers = 0;
-  for (std::size_t at = 0; (at = cell.find_first_of(kDigits, at)) != std::string_view::npos;) {
-    const std::string_view number = cell.substr(at, cell.find_first_not_of(kDigits, at) - at);
-    years += number.size() == 4 && (number.starts_with("19") || number.starts_with("20")) ? 1 : 0;
-    small_numbers += number.size() <= 2 ? 1 : 0;
-    at += number.size();
-  }
-  return years == 1 && small_numbers > 0;
+// With such a word of its own, as in "click_time", "clickTime" and "cart_order", but not in "sentiment".
+bool is_named_like_an_order(const std::string& name) {
+  const std::string words =
+      ascii_lowercase(std::regex_replace(name.substr(0, 100), std::regex("([a-z])([A-Z])"), "$1 $2"));
+  return has_match(words,
+                   "timestamp|(^|[^a-z])((time|date|datetime|hour|ts)([^a-z]|$)|"
+                   "(at|order|position|pos|rank|seq|sequence|step)$)");
 }
 
-// 23.50 or 23.50.10
-bool is_dotted_clock(std::string_view cell) {
-  const std::optional<SpeltTime> joined = parse_time(fmt::format("2000-01-01 {}", cell));
-  return joined && joined->has_time_of_day;
+// Whatever its language: a year with other numbers beside it, or the seconds, milliseconds and so on since
+// 1970.
+bool is_shaped_like_a_time(const std::string& cell) {
+  return has_match(cell, R"(^1\d{9}(\d{3})*$|(^|\D)((19|20)\d\d\D+\d\d?|\d\d?\D+(19|20)\d\d)(\D|$))");
 }
 
-// To pass over a column with the times could train a session backwards. `dated` says that a date is read, so
-// that only a finer time matters.
-void check_unused_columns(const TableReader& table, bool dated, Remarks& remarks) {
-  for (const auto& [column, cell] : table.unused_cells()) {
-    const std::optional<SpeltTime> time = parse_time(cell);
-    const bool number = time && time->form == TimeForm::kNumber;
-    const bool named_so = is_named_like_a_time(table.header().names[column]);
-    const bool unknown_form = (!time || number) && is_shaped_like_a_time(cell);
-    const bool finer = (time && time->has_time_of_day) || (named_so && unknown_form);
-    const std::string doubt = fmt::format("{}:{}: {} may hold the events' times", table.name(), table.line(),
-                                          table.header().heading(column));
-    if (finer || (!dated && time && (named_so || !number))) {
-      throw UsageError(
-          "{}; if it does, choose it with --set data.columns.time=NAME. Otherwise set data.columns.time to "
-          "{}",
-          doubt, dated ? "the date's column to go by the date alone" : "\"none\" for the order of the rows");
-    }
-    if (unknown_form || (named_so && (!time || number)))
-      remarks.warnings.push_back(
-          doubt + ", but is not read; data.columns.time names the column that orders the events");
-  }
-}
-
-// A time that is read may still lack a part that another column has.
-void check_for_other_parts(const TableReader& table, bool lacks_date, Remarks& remarks) {
-  for (const auto& [column, cell] : table.unused_cells()) {
-    const std::string small = ascii_lowercase(cell);
-    const std::optional<SpeltTime> time = parse_time(cell);
-    const bool offset = small.size() == 6 && (small[0] == '+' || small[0] == '-') && small[3] == ':';
-    const bool date = lacks_date && time && time->form == TimeForm::kDate;
-    if (small != "am" && small != "pm" && !offset && !date) continue;
-    remarks.warnings.push_back(
-        fmt::format("{}:{}: {} may hold a part of the events' times, but is not read; if so, {}",
-                    table.name(), table.line(), table.header().heading(column),
-                    date ? "name it with data.columns.date, and the time's column with data.columns.time"
-                         : "join it to the time's column"));
-  }
-}
-
-// The table has both. A time that has no date of its own goes together with the date.
-void choose_between_time_and_date(TableReader& table, const Columns& given, Remarks& remarks) {
-  const std::string_view cell = table.cell(kTimeRole);
-  const std::optional<SpeltTime> time = parse_time(cell);
-  if (!time || time->form == TimeForm::kClock) {
-    if (!time && !is_dotted_clock(cell)) table.ignore(kDateRole);
-    return;
-  }
-  if (time->form == TimeForm::kDate || time->readings[0] >= kFirstUnixTime) return table.ignore(kDateRole);
-  // A small number may be a time of day, or a count of its own.
-  if (!given.contains("time")) {
+// A time that has no date of its own goes together with the date.
+void choose_between_time_and_date(TableReader& table, const DataSpec& data) {
+  const std::optional<SpeltTime> alone = parse_time(table.cell(kTimeRole), data.time_format);
+  const bool is_whole = alone && (alone->form == TimeForm::kDate || alone->readings[0] >= kFirstUnixTime);
+  if (!is_whole && (data.columns.contains("date") || parse_time(time_text(table), data.time_format))) return;
+  if (alone && !is_whole && !data.columns.contains("time")) {
     throw UsageError(
-        "{}:{}: the order of events could be in {} or in {}; choose one with --set data.columns.time=NAME, "
-        "or "
-        "name data.columns.date too if the first is a time of day",
-        table.name(), table.line(), table.heading(kTimeRole), table.heading(kDateRole));
+        "{}: the order of events could be in {} or in {}; choose one with --set data.columns.time=NAME, or "
+        "name "
+        "data.columns.date too if the first is a time of day",
+        table.where(), table.heading(kTimeRole), table.heading(kDateRole));
   }
-  if (given.contains("date") || is_dotted_clock(cell)) return;
-  remarks.warnings.push_back(
-      fmt::format("{}: {} alone orders the events. If it is a time of day, write it like 14:05, so that {} "
-                  "is used too; if not, set data.columns.date = \"none\"",
-                  table.name(), table.heading(kTimeRole), table.heading(kDateRole)));
   table.ignore(kDateRole);
 }
 
 }  // namespace
 
-void choose_time_columns(TableReader& table, const Columns& given, Remarks& remarks) {
-  const bool had_date = table.has(kDateRole) || given.contains("date");
-  if (table.has(kTimeRole) && table.has(kDateRole)) choose_between_time_and_date(table, given, remarks);
-  const bool chosen = given.contains("time");
-  if (chosen && !table.has(kTimeRole) && !given.contains("date")) table.ignore(kDateRole);
-  if (!table.has(kTimeRole) && !table.has(kDateRole))
-    return chosen ? void() : check_unused_columns(table, false, remarks);
+std::string time_text(TableReader& table) {
+  std::string text(table.has(kDateRole) ? table.filled_cell(kDateRole) : "");
+  if (table.has(kTimeRole)) (text += text.empty() ? "" : " ") += table.filled_cell(kTimeRole);
+  return text;
+}
 
-  const std::string_view cell = table.cell(table.has(kTimeRole) ? kTimeRole : kDateRole);
-  const std::optional<SpeltTime> time = parse_time(cell);
-  if (!time) return;
-  const bool number = time->form == TimeForm::kNumber;
-  if (!chosen && !time->has_time_of_day && !(number && table.has(kTimeRole)))
-    check_unused_columns(table, true, remarks);
-  check_for_other_parts(table, !had_date && number && time->readings[0] < kFirstUnixTime, remarks);
-  if (number && !table.has(kTimeRole) && cell.size() <= 5 && cell.find('.') != std::string_view::npos) {
-    remarks.warnings.push_back(
-        fmt::format("{}:{}: the date {} is read as a number; if it is a day and a month, add the year",
-                    table.name(), table.line(), excerpt(cell)));
+void choose_time_columns(TableReader& table, const DataSpec& data) {
+  constexpr std::size_t kMostLookedAt = 1000;
+  const bool chosen = data.columns.contains("time");
+  const bool had_date = table.has(kDateRole) || data.columns.contains("date");
+  if (table.has(kTimeRole) && table.has(kDateRole)) choose_between_time_and_date(table, data);
+  if (chosen && !table.has(kTimeRole) && !data.columns.contains("date")) return table.ignore(kDateRole);
+  const std::string text = time_text(table);
+  const std::optional<SpeltTime> own = parse_time(text, data.time_format);
+  if (!text.empty() && !own) return;  // Reading it says why.
+  const auto doubt = [&](std::string_view fault) {
+    data.accepted.raise(Doubt::kTimes, fmt::format("{}: {}", table.where(), fault));
+  };
+  const bool is_number = own && own->form == TimeForm::kNumber;
+  if (is_number && !table.has(kTimeRole) && has_match(text, R"(^\d\d?\.\d\d?$)"))
+    doubt(fmt::format("the date {} has no year; add it, or add --set data.time_format=%d.%m", text));
+  if (own && own->form == TimeForm::kClock)
+    doubt(
+        "the times have no date, so a session that passes midnight is out of order; add --set "
+        "data.columns.date=NAME");
+
+  const bool is_coarse = own && !own->has_time_of_day && !(is_number && table.has(kTimeRole));
+  const bool lacks_date = !had_date && is_number && own->readings[0] < kFirstUnixTime;
+  const auto unused = table.unused_cells();
+  for (const auto& [column, cell] : std::span(unused).first(std::min(unused.size(), kMostLookedAt))) {
+    const std::optional<SpeltTime> time = parse_time(cell);
+    const bool is_named = is_named_like_an_order(table.header().names[column]);
+    const bool is_shaped = is_shaped_like_a_time(cell);
+    const bool is_time = time && time->form != TimeForm::kNumber;
+    if (!chosen && (own ? is_coarse && (is_time ? time->has_time_of_day : is_named && is_shaped)
+                        : is_time || is_named || is_shaped)) {
+      doubt(fmt::format(
+          "{} may hold the events' times or their order; if it does, choose it with --set "
+          "data.columns.time=NAME, and otherwise set data.columns.time to {}",
+          table.heading_of(column), own ? "the date's column" : "\"none\" for the order of the rows"));
+    }
+    if (own &&
+        (has_match(ascii_lowercase(cell), R"(^([ap]\.?m\.?|[-+]\d\d:\d\d)$)") || (lacks_date && is_time))) {
+      doubt(fmt::format("{} may hold a part of the events' times; name {}", table.heading_of(column),
+                        is_time ? "it with --set data.columns.date=NAME"
+                                : R"(both parts, as in --set 'data.columns.time=["NAME", "NAME"]')"));
+    }
   }
 }
 

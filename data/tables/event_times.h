@@ -8,7 +8,10 @@ namespace congru {
 enum EventRole : std::size_t { kSessionRole, kItemRole, kTimeRole, kDateRole };
 
 // Decides, by the table's present row, which of its time and date columns order the events, and makes it
-// ignore the other. If a column that would be left out may hold the times, that is a UsageError.
-void choose_time_columns(TableReader& table, const Columns& given, Remarks& remarks);
+// ignore the other. It doubts a column that would be left out and may hold the order.
+void choose_time_columns(TableReader& table, const DataSpec& data);
+
+// The present row's date and time, as one text.
+std::string time_text(TableReader& table);
 
 }  // namespace congru

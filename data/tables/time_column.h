@@ -1,8 +1,8 @@
 #pragma once
 
 #include <bitset>
+#include <functional>
 #include <string>
-#include <vector>
 
 #include "data/tables/times.h"
 #include "job/job.h"
@@ -12,44 +12,52 @@ namespace congru {
 // Reads one file's times. Only all of them together tell whether 01/02/2024 is in January.
 class TimeColumn {
  public:
-  // `given` is the user's word. `earlier` is what other files of the job turned out to have.
-  TimeColumn(std::string file, DateOrder given, DateOrder earlier)
-      : file_(std::move(file)), given_(given), order_(earlier) {}
+  // Goes through the whole file's times, with their lines.
+  using Survey = std::function<void(const std::function<void(std::string_view, Index)>&)>;
 
-  void add(std::string_view text, Index line);
-  // In the order added. What stays ambiguous is a UsageError.
-  std::vector<Time> finish();
+  // `earlier` is what other files of the job turned out to have. `survey` is called once, if a time is
+  // ambiguous.
+  TimeColumn(std::string file, const DataSpec& data, DateOrder earlier, Survey survey)
+      : file_(std::move(file)), data_(data), order_(earlier), survey_(std::move(survey)) {}
+
+  // What stays ambiguous is a UsageError.
+  Time read(std::string_view text, Index line);
+  // For one whose format has given it a type.
+  Time take(const SpeltTime& time);
+  // Refuses what only all times together show.
+  void finish();
   DateOrder order() const { return order_; }
   TimeForm form() const { return form_; }
-  bool has_whole_days() const { return form_ == TimeForm::kDate && !has_time_of_day_; }
 
  private:
   struct Witness {
     Index line = 0;
     std::string text;
   };
-  struct Doubt {
-    std::size_t at;
-    std::array<Time, kReadings> readings;
-  };
 
-  Time span_of(std::size_t reading) const;
+  // Rules out the readings that do not fit it. It returns nothing if the others disagree.
+  std::optional<Time> narrow(std::string_view text, Index line);
   std::size_t choose_reading();
 
   std::string file_;
-  DateOrder given_;
+  const DataSpec& data_;
   DateOrder order_;
+  Survey survey_;
   TimeForm form_ = TimeForm::kNumber;
   std::bitset<kReadings> possible_ = ~0U;
-  bool all_end_in_years_ = true;
-  std::vector<Time> times_;
-  std::vector<Doubt> doubts_;
+  Index count_ = 0;
   Witness narrowed_by_;  // The first time, or the last that ruled a reading out.
+  // Of the times whose readings disagree.
+  Index doubts_ = 0;
+  Index doubts_with_point_ = 0;
+  bool day_is_in_doubt_ = false;
   Witness first_doubt_;
+  std::array<std::pair<Time, Time>, kReadings> spans_{};
+  // Of numbers.
+  Index rounded_ = 0;
   Witness first_rounded_;
-  std::size_t rounded_ = 0;
   bool has_whole_scientific_ = false;  // Such as 1.713270001e+09.
-  bool has_time_of_day_ = false;
+  bool all_end_in_years_ = true;
 };
 
 }  // namespace congru

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <ctime>
 #include <functional>
 #include <span>
 #include <string>
@@ -211,6 +212,22 @@ Readings read_date(const WrittenParts& parts) {
 
 bool any(const Readings& readings) { return std::ranges::any_of(readings, &std::optional<Time>::has_value); }
 
+std::optional<SpeltTime> parse_in_format(const std::string& text, const std::string& format) {
+  // In a leap year, so that any day will do where the format has no year.
+  std::tm fields{.tm_mday = 1, .tm_year = 100};
+  const std::size_t split = std::min(format.find("%f"), format.size());
+  const char* rest = ::strptime(text.c_str(), format.substr(0, split).c_str(), &fields);
+  std::string fraction = "0.0";
+  if (rest != nullptr && split < format.size()) {
+    for (fraction = "0."; is_digit(*rest); ++rest) fraction += *rest;
+    rest = ::strptime(rest, format.c_str() + split + 2, &fields);
+  }
+  if (rest == nullptr || *rest != '\0') return std::nullopt;
+  const Time offset = fields.tm_gmtoff;
+  return SpeltTime{TimeForm::kDate, alike(::timegm(&fields) - offset + whole_of<Time>(fraction).value_or(0)),
+                   format.find("%M") != std::string::npos};
+}
+
 }  // namespace
 
 bool could_be_date_with_year_last(std::string_view text) {
@@ -231,8 +248,9 @@ bool is_rounded_number(std::string_view text) {
          exponent >= kLeastExponent && std::ranges::count_if(digits, is_digit) <= exponent;
 }
 
-std::optional<SpeltTime> parse_time(std::string_view text) {
+std::optional<SpeltTime> parse_time(std::string_view text, const std::string& format) {
   constexpr std::size_t kLongest = 100;
+  if (!format.empty()) return parse_in_format(std::string(text), format);
   if (const auto count = whole_of<Index>(text)) return SpeltTime{TimeForm::kNumber, {count, count}};
   if (text.empty() || text.size() > kLongest) return std::nullopt;
   // JavaScript spells the zone out after its offset.

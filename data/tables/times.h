@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace congru {
@@ -30,7 +31,8 @@ bool could_be_date_with_year_last(std::string_view text);
 // numbers that way.
 bool is_rounded_number(std::string_view text);
 
-// Nothing if no reading gives a time, or if any part of the text is not understood.
-std::optional<SpeltTime> parse_time(std::string_view text);
+// Nothing if no reading gives a time, or if any part of the text is not understood. `format` is as for
+// strptime, with %f for a second's fraction. Without one, the usual spellings are understood.
+std::optional<SpeltTime> parse_time(std::string_view text, const std::string& format = {});
 
 }  // namespace congru

@@ -27,6 +27,9 @@ TextRules Lexicon::input_rules(const Job& job) const {
   TextRules rules = TextRules::of(job.data);
   rules.end_is_a_word = of_pairs;
   rules.subwords = input_subwords;
+  // It matters in what a model writes. In what it only reads, a stray blank should change nothing.
+  rules.is_exact = job.data.form.is(ExampleForm::kRunningText) && job.input_is_subwords() &&
+                   job.data.spaces == Spaces::kKeep;
   return rules;
 }
 
@@ -34,6 +37,7 @@ TextRules Lexicon::target_rules(const Job& job) const {
   TextRules rules = input_rules(job);
   rules.tokens = job.data.target_tokens();
   rules.subwords = target_subwords;
+  rules.is_exact = job.target_is_subwords() && job.data.spaces == Spaces::kKeep;
   return rules;
 }
 

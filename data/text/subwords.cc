@@ -67,7 +67,9 @@ class TrainingLines final : public sentencepiece::SentenceIterator {
         std::string& line = lines_.emplace_back();
         while (at < word.size() && line.size() < kLongestLine) {
           const char32_t character = next_character(word, at);
-          append_character(line, characters.contains(character) ? character : ' ');
+          append_character(line, characters.contains(character) && character != '\t' && character != U'\u2581'
+                                     ? character
+                                     : ' ');
         }
         line += fmt::format("\t{}", count);
       }
@@ -101,6 +103,7 @@ std::shared_ptr<const Subwords> Subwords::learn(const Vocabulary& words, std::sp
       {"byte_fallback", "true"},
       {"character_coverage", "1"},
       {"normalization_rule_name", "identity"},
+      {"remove_extra_whitespaces", "false"},
       {"split_by_number", "false"},
       {"unk_id", "0"},
       {"eos_id", "1"},
@@ -142,6 +145,26 @@ Vocabulary Subwords::vocabulary() const {
 std::vector<std::string> Subwords::split(std::string_view word) const {
   std::vector<std::string> pieces;
   expect(processor_->Encode({word.data(), word.size()}, &pieces).ok(), "SentencePiece to encode any text");
+  return pieces;
+}
+
+// No text holds a zero byte, so that can stand in for it.
+std::vector<std::string> Subwords::spell(std::string_view word) const {
+  if (word.find(kWordStart) == std::string_view::npos) return split(word);
+  std::string masked;
+  for (std::size_t at = 0; at < word.size();) {
+    const bool is_mark = word.substr(at).starts_with(kWordStart);
+    masked += is_mark ? '\0' : word[at];
+    at += is_mark ? kWordStart.size() : 1;
+  }
+  std::vector<std::string> pieces;
+  for (std::string& piece : split(masked)) {
+    if (piece == "<0x00>") {
+      pieces.insert(pieces.end(), {"<0xE2>", "<0x96>", "<0x81>"});
+    } else {
+      pieces.push_back(std::move(piece));
+    }
+  }
   return pieces;
 }
 

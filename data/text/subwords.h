@@ -37,6 +37,8 @@ class Subwords {
   const std::string& model() const { return model_; }
   Vocabulary vocabulary() const;
   std::vector<std::string> split(std::string_view word) const;
+  // The same, but a kWordStart in the word is spelt in bytes, and so does not come back as a space.
+  std::vector<std::string> spell(std::string_view word) const;
 
  private:
   std::string model_;

@@ -33,7 +33,8 @@ void Tokenizer::feed(std::string_view text) {
     const std::size_t start = at;
     if (text[at] == ' ') {
       ++at;
-    } else if (!is_space(next_character(text, at))) {
+    } else if (!is_space(next_character(text, at)) ||
+               (rules_.is_exact && text[start] != '\n' && text[start] != '\r')) {
       continue;
     }
     end_word(text.substr(word_start, start - word_start));
@@ -44,6 +45,8 @@ void Tokenizer::feed(std::string_view text) {
     } else if (characters_) {
       sink_.token(normalized(text.substr(start, at - start), rules_.normalize));
       line_has_tokens_ = true;
+    } else {
+      ++spaces_;
     }
   }
   started_word_ += text.substr(word_start);
@@ -53,11 +56,13 @@ void Tokenizer::feed(std::string_view text) {
 void Tokenizer::finish() {
   end_word({});
   if (line_has_tokens_) end_line();
+  spaces_ = 0;
 }
 
 void Tokenizer::end_line() {
   if (line_has_tokens_ || characters_) sink_.end_line();
   line_has_tokens_ = false;
+  spaces_ = 0;
 }
 
 void Tokenizer::end_word(std::string_view rest) {
@@ -68,6 +73,10 @@ void Tokenizer::end_word(std::string_view rest) {
         "{}:{}: a word is longer than {} bytes; put spaces between the words, or set data.tokens = \"char\"",
         source_, line_, kLongestWord);
   }
+  // A word's first piece has one space of its own.
+  for (Index space = line_has_tokens_ ? 1 : 0; rules_.is_exact && rules_.subwords && space < spaces_; ++space)
+    sink_.token(Subwords::kWordStart);
+  spaces_ = 0;
   line_has_tokens_ = true;
   saw_text_ = saw_text_ || word.find_first_not_of(' ') != std::string_view::npos;
   const auto may_change = [&](char byte) {
@@ -90,7 +99,9 @@ void Tokenizer::split_word(std::string_view word) {
   if (characters_) return split_characters(word);
   if (rules_.tokens == TokenKind::kPunctuation) return split_at_punctuation(word);
   if (!rules_.subwords) return sink_.token(rules_.end_is_a_word && word == "<eos>" ? kLiteralEnd : word);
-  for (const std::string& piece : rules_.subwords->split(word)) sink_.token(piece);
+  for (const std::string& piece :
+       rules_.is_exact ? rules_.subwords->spell(word) : rules_.subwords->split(word))
+    sink_.token(piece);
 }
 
 void Tokenizer::split_characters(std::string_view word) {

@@ -21,6 +21,7 @@ struct TextRules {
   bool turkish = false;
   bool end_is_a_word = false;                // "<eos>" becomes kLiteralEnd, and so ends nothing.
   std::shared_ptr<const Subwords> subwords;  // Until they are learnt, TokenKind::kSubword gives whole words.
+  bool is_exact = false;                     // Subwords spell every blank but a line's end.
 
   static TextRules of(const DataSpec& data) {
     return {data.tokens, data.normalize, data.lowercase, data.turkish};
@@ -70,6 +71,7 @@ class Tokenizer {
   TokenSink& sink_;
   std::string started_word_;
   std::string prepared_;
+  Index spaces_ = 0;  // Since the last word.
   Index line_ = 1;
   bool line_has_tokens_ = false;
   bool saw_text_ = false;

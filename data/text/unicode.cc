@@ -26,7 +26,17 @@ std::string normalized_by(const icu::Normalizer2* (*instance)(UErrorCode&), std:
   UErrorCode status = U_ZERO_ERROR;
   const icu::Normalizer2* normalizer = instance(status);
   expect(U_SUCCESS(status) != 0, "ICU to have its data");
-  normalizer->normalizeUTF8(0, piece_of(text), bytes, nullptr, status);
+  // Ordering a run of combining marks takes the square of its length, so one that no language has is cut.
+  constexpr std::size_t kPartBytes = 512;
+  while (!text.empty()) {
+    std::size_t end = 0;
+    for (std::size_t next = 0; end < text.size() && end < 2 * kPartBytes; end = next) {
+      const auto character = static_cast<UChar32>(next_character(text, next));
+      if (end >= kPartBytes && normalizer->hasBoundaryBefore(character) != 0) break;
+    }
+    normalizer->normalizeUTF8(0, piece_of(text.substr(0, end)), bytes, nullptr, status);
+    text.remove_prefix(std::min(end, text.size()));
+  }
   return result;
 }
 
@@ -103,7 +113,7 @@ std::string printable(std::string_view bytes) {
   for (std::int32_t at = 0, size = piece_of(bytes).length(); at < size;) {
     UChar32 character = 0;
     U8_NEXT(data, at, size, character);
-    if (character >= 0) append_character(text, character < ' ' ? ' ' : character);
+    if (character >= 0) append_character(text, character < ' ' && character != '\t' ? ' ' : character);
   }
   return text;
 }

@@ -30,7 +30,7 @@ std::string normalized(std::string_view text, Normalization form);
 std::string lowercased(std::string_view text, bool turkish = false);
 // Equal for texts that differ only in case, or in how Unicode spells their letters.
 std::string folded(std::string_view text);
-// Of any bytes. It drops those that make no character, and turns control characters into spaces.
+// Of any bytes. It drops those that make no character, and turns control characters but tabs into spaces.
 std::string printable(std::string_view bytes);
 
 }  // namespace congru

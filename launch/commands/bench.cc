@@ -25,8 +25,10 @@ ModelInfo model_of_one(const ParameterSpec& parameter, Index rows_each_slice) {
 // Without data, it is the built-in job, whose text is written into the folder.
 Settings job_to_measure(const Arguments& files, const Settings& overrides, const BenchOptions& options,
                         const Path& folder) {
-  Settings settings = files.empty() ? overrides : settings_from(files, overrides);
-  if (!settings.has("data.train")) {
+  Settings settings = with_data_files(files, settings_from(files, overrides));
+  if (settings.has("data.train")) {
+    settings = chosen_settings(files, overrides);
+  } else {
     const Settings own = std::exchange(settings, built_in_job(options.words, folder));
     settings.add(own);
   }

@@ -48,15 +48,16 @@ void check_cluster_of_program(const Job& job, const Settings& settings);
 // runs/NAME.
 Path default_folder(Path first_file);
 // Reads the data without keeping it.
-ModelInfo scanned_model_info(const Job& job);
+ModelInfo scanned_model_info(Job job);
 bool is_job_file(const Path& path);
 // The FILE of `command`, or an empty text for standard input. One that is not there is a UsageError.
 std::string input_file(const std::string& given, std::string_view command);
-// If the files look like one, and no kind is named.
-void warn_of_a_table(const Arguments& files, const Settings& settings);
-// What job files say, or what is suggested for text, with the overrides on top. A text that has a run already
-// keeps what that was `settled` with, whatever would be suggested now.
-Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled = {});
+// What the files say, if they are job files, with the overrides on top.
+Settings settings_from(const Arguments& files, const Settings& overrides);
+// With the files as data.train, if they are data.
+Settings with_data_files(const Arguments& files, Settings settings);
+// Both, and what suits the data for the keys that are left open.
+Settings chosen_settings(const Arguments& files, const Settings& overrides);
 // For a command without a model: only what the job files say of the cluster, over a stand-in for the rest.
 Settings cluster_settings_from(const Arguments& files, const Settings& overrides);
 

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/scan_progress.h"
 #include "base/temporary_folder.h"
+#include "base/text_reader.h"
 #include "data/text_corpus.h"
 #include "job/keys.h"
 #include "launch/commands/commands.h"
@@ -38,6 +40,7 @@ void check_flags(const EvalSpec& spec, const Kind& own) {
   };
   check(!spec.at.empty(), "at");
   check(spec.exclude_seen, "exclude-seen");
+  check(spec.last, "last");
   check(spec.length.has_value(), "length");
 }
 
@@ -51,7 +54,13 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
   check_flags(spec, trained.kind());
   job.eval = spec;
   const TemporaryFolder tokens;
-  const Corpus corpus = trained.kind().encode(job, trained.lexicon(), tokens.path());
+  if (!overrides.has("data.encoding"))
+    job.data.encoding = encoding_of(job.data.test.front(), job.data.encoding);
+  const Corpus corpus = [&, scanned = job]() mutable {
+    ScanProgress progress;
+    scanned.data.progress = &progress;
+    return trained.kind().encode(scanned, trained.lexicon(), tokens.path());
+  }();
   pass_on(corpus.remarks, console);
   const auto model = trained.kind().model({trained.device(), job, trained.model_info()}, tokens.path(), {});
 

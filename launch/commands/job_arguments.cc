@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "base/console.h"
 #include "base/error.h"
+#include "base/scan_progress.h"
 #include "base/temporary_folder.h"
-#include "data/tables/table_header.h"
+#include "job/earlier_run.h"
 #include "job/values.h"
 #include "launch/commands/commands.h"
 #include "launch/init/suggestion.h"
@@ -18,7 +18,9 @@ Path default_folder(Path first_file) {
   return "runs" / first_file.stem();
 }
 
-ModelInfo scanned_model_info(const Job& job) {
+ModelInfo scanned_model_info(Job job) {
+  ScanProgress progress;
+  job.data.progress = &progress;
   const std::unique_ptr<Kind> kind = kind_of(job);
   const Corpus corpus = kind->scan(job, TemporaryFolder().path());
   ModelInfo model_info = kind->model_info(job, corpus);
@@ -35,20 +37,8 @@ std::string input_file(const std::string& given, std::string_view command) {
 
 bool is_job_file(const Path& path) { return ascii_lowercase(path.extension().string()) == ".toml"; }
 
-void warn_of_a_table(const Arguments& files, const Settings& settings) {
-  const bool explained =
-      settings.has("model.kind") || settings.has("model.from") || settings.mentions("data.columns");
-  const bool has_fields = is_named_as_table(files.front()) || is_named_as_json(files.front());
-  if (explained || !has_fields || is_named_as_json_lines(files.front())) return;
-  Console().warn(fmt::format("{} is read as plain text, for a {} model; for a table, add --kind {}",
-                             files.front(), kind_named("")->rules().name, kind_names(1)));
-}
-
-Settings settings_from(const Arguments& files, const Settings& overrides, Settings settled) {
-  if (std::ranges::none_of(files, is_job_file)) {
-    settled.add(overrides);
-    return suggest_job(files, settled).settings;
-  }
+Settings settings_from(const Arguments& files, const Settings& overrides) {
+  if (std::ranges::none_of(files, is_job_file)) return overrides;
   if (const auto text = std::ranges::find_if_not(files, is_job_file); text != files.end()) {
     const bool assignment = text->find('=') != std::string::npos;
     throw UsageError(
@@ -59,6 +49,24 @@ Settings settings_from(const Arguments& files, const Settings& overrides, Settin
   for (const std::string& file : files) settings.add_file(file);
   settings.add(overrides);
   return settings;
+}
+
+Settings with_data_files(const Arguments& files, Settings settings) {
+  if (files.empty() || is_job_file(files.front())) return settings;
+  if (files.front().find(".toml.") != std::string::npos)
+    throw UsageError(
+        "{} would be read as text to train on; give a job file a name that ends in .toml, and data another",
+        files.front());
+  const std::vector<KindRules> kinds = rules_of_all_kinds();
+  Settings data;
+  data.add(files_setting("data.train", files, kind_in(with_inherited(kinds, settings), kinds).data));
+  settings.add_below(data);
+  return settings;
+}
+
+Settings chosen_settings(const Arguments& files, const Settings& overrides) {
+  ScanProgress progress;
+  return suggest_job(with_data_files(files, settings_from(files, overrides)), &progress).settings;
 }
 
 Settings cluster_settings_from(const Arguments& files, const Settings& overrides) {
@@ -78,7 +86,7 @@ Settings cluster_settings_from(const Arguments& files, const Settings& overrides
   settings.add_text(
       fmt::format("data.train = '/proc/self/exe'\ntrain = {{ optimizer = 'sgd', batch = {} }}", kMostTasks),
       "the defaults", "/");
-  const Settings given = files.empty() ? overrides : settings_from(files, overrides);
+  const Settings given = settings_from(files, overrides);
   for (const Setting& setting : given.all()) {
     if (!is_of_a_model(setting)) settings.add(setting);
   }

@@ -38,7 +38,7 @@ int manifest_command(const Arguments& files, const Settings& overrides, const Ar
   if (!program.empty() && deployment.run_folder.empty())
     throw UsageError("name a folder on the volume for this program's logs, as in --out runs/clicks");
   Settings settings =
-      program.empty() ? settings_from(files, overrides) : cluster_settings_from(files, overrides);
+      program.empty() ? chosen_settings(files, overrides) : cluster_settings_from(files, overrides);
   settings.add_override("cluster.launcher=local", "congru manifest");
   Job job = resolve_job(settings);
   // A new node may take long to come, and the job file of an earlier run has another launcher's default.

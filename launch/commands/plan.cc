@@ -9,7 +9,7 @@
 namespace congru {
 
 int plan_command(const Arguments& files, const Settings& overrides, PlanFormat format) {
-  const Settings settings = settings_from(files, overrides);
+  const Settings settings = chosen_settings(files, overrides);
   Job job = resolve_job(settings);
   if (job.hosts.empty() && job.cluster.launcher != Launcher::kLocal) {
     std::vector<Host> allocation =

@@ -1,5 +1,6 @@
 #include "base/console.h"
 #include "base/error.h"
+#include "base/temporary_folder.h"
 #include "launch/commands/commands.h"
 #include "runtime/prediction/shared_model.h"
 #include "runtime/preparation.h"
@@ -125,7 +126,9 @@ int predict_command(const Path& run, InputOptions input, const Settings& overrid
   model.answer({}, options);  // Refuses wrong options before any input.
   const bool ranks = std::ranges::count(kind_of(model.job())->options(), "top") > 0;
   input.labels = ranks ? std::min(options.top.value_or(1), model.lexicon().classes().size()) : 0;
-  const std::unique_ptr<RequestSource> source = open_requests(model.job(), model.lexicon(), overrides, input);
+  const TemporaryFolder scratch;
+  const std::unique_ptr<RequestSource> source =
+      open_requests(model.job(), model.lexicon(), overrides, input, scratch.path());
   BatchPrinter printer(model, *source, options);
   printer.print_all();
   Remarks remarks;

@@ -16,7 +16,7 @@ int similar_command(const Path& run, const InputOptions& input, Index top) {
   TrainedModel model(RunFolder(run), on_the_cpu, [&](const std::string& line) { console.say(line); });
   const Neighbours neighbours(model);
   LineReader lines(file.empty() ? TextReader::standard_input("utf-8")
-                                : TextReader::open(file, model.job().data.encoding));
+                                : TextReader::open(file, encoding_of(file, model.job().data.encoding)));
   while (lines.next()) {
     std::vector<std::string> cells;
     for (const auto& [name, cosine] : neighbours.of(lines.line(), top)) {

@@ -23,7 +23,7 @@ void refuse_overwriting_its_start(const Settings& settings, const RunFolder& fol
 void say_what_was_chosen(const Settings& settings, const RunFolder& folder, Console& console) {
   std::string choices;
   for (const Setting& setting : settings.all()) {
-    if (setting.origin == kSuggested && setting.key.starts_with("data."))
+    if (setting.origin == kSuggested && (setting.key.starts_with("data.") || setting.key == "model.kind"))
       choices += fmt::format("{}{} = {}", choices.empty() ? "" : ", ", setting.key, setting.value.spelling);
   }
   if (choices.empty()) return;
@@ -32,8 +32,8 @@ void say_what_was_chosen(const Settings& settings, const RunFolder& folder, Cons
                           folder.job().string()));
 }
 
-int schedule_training(const Job& job, const Settings& settings, const RunFolder& folder,
-                      const Arguments& files, const Path& trace, Signals& signals, Console& console) {
+int schedule_training(const Job& job, Settings settings, const RunFolder& folder, const Arguments& files,
+                      const Path& trace, Signals& signals, Console& console) {
   // The agents go before the folder is let go, which they may still write to.
   std::optional<FolderLock> folder_lock;
   JobRunner runner(job, folder, signals, console);
@@ -48,10 +48,14 @@ int schedule_training(const Job& job, const Settings& settings, const RunFolder&
       throw UsageError("--trace {} would overwrite a file of the run; name a new one, such as trace.json",
                        trace.string());
   }
+  console.show_status("reading the data");
+  auto progress = std::make_unique<ScanProgress>();
+  if (!folder.read_record()) settings = suggest_job(settings, progress.get()).settings;
   const auto place_job = [&](Job& placed, const ModelInfo& model_info) {
     return runner.place(placed, model_info, settings);
   };
-  PreparedRun prepared = prepare_run(job, settings, place_job, folder, *folder_lock, console);
+  PreparedRun prepared = prepare_run(job_in_allocation(settings), settings, place_job, folder, *folder_lock,
+                                     std::move(progress), console);
   if (!prepared.spec.resumed) say_what_was_chosen(settings, folder, console);
   if (!trace.empty()) prepared.spec.reporting = Reporting::kMemoryAndSpans;
 
@@ -74,20 +78,15 @@ int schedule_training(const Job& job, const Settings& settings, const RunFolder&
 int train_command(const Arguments& files, const Settings& overrides, const Path& out, const Path& trace,
                   Signals& signals) {
   Console console;
-  if (files.front().find(".toml.") != std::string::npos && !is_job_file(files.front())) {
-    console.warn(files.front() + " is read as text to train on; a job file's name must end in .toml");
-  }
   const RunFolder folder(out.empty() ? default_folder(files.front()) : out);
   const std::optional<RunRecord> earlier = folder.read_record();
   refuse_overwriting_its_start(overrides, folder);
-  const Settings settled = earlier ? settled_by(rules_of_all_kinds(), earlier->settings()) : Settings{};
-  if (!earlier) warn_of_a_table(files, overrides);
-  Settings settings = settings_from(files, overrides, settled);
-  for (const char* key : {"train.slices", "data.columns"}) {
-    if (const Setting* earlier_value = settled.find(key); earlier_value != nullptr && !settings.mentions(key))
-      settings.add(*earlier_value);
-  }
-  const Job job = job_in_allocation(settings);
+  Settings settings = settings_from(files, overrides);
+  if (earlier)
+    settings = resumed_settings(rules_of_all_kinds(), earlier->settings(), settings, folder.root());
+  settings = with_data_files(files, settings);
+  // What is wrong with the cluster or the folder shows before any data is read.
+  const Job job = job_in_allocation(before_choices(settings));
   refuse_overwriting_its_start(settings, folder);
   if (const std::optional<int> status = serve_unless_first(job, folder, signals, console)) return *status;
   try {

@@ -11,7 +11,7 @@ namespace congru {
 // unless they are tables.
 Setting files_setting(const std::string& key, const std::vector<std::string>& files, const DataForm& form);
 
-// Reads the data files, and chooses settings that suit their size.
-Suggestion suggest_job(const std::vector<std::string>& files, const Settings& overrides);
+// Chooses the keys that the user has left open, to suit the data, which it reads if there are any such.
+Suggestion suggest_job(const Settings& given, ScanProgress* progress);
 
 }  // namespace congru

@@ -23,7 +23,7 @@ Census choose_tokens(const Chooser& choose) {
   choose("data.tokens", "punctuation", "words, with punctuation split off");
   choose("data.lowercase", true);
   choose("data.normalize", "nfkc");
-  Census census = first_census(choose, choose.job());
+  Census census = take_example_census(choose.job());
   if (20 * census.inputs.with_dotless_i > census.inputs.tokens)
     choose("data.lowercase", "turkish", "the texts have the dotless i");
   const bool open = choose.is_open("data.tokens") && choose.job().model.vectors.empty();
@@ -43,9 +43,15 @@ Index choose_replay(const Chooser& choose, const Job& given, const Census& texts
   const Index each = choose.is_open("data.replay")
                          ? std::min(kEnoughTexts, divide_up(texts.examples, texts.targets.distinct))
                          : given.data.replay;
-  if (given.model.from.empty() || !can_replay(RunFiles(given.model.from)) ||
-      4 * std::ranges::min(texts.label_counts) > each)
-    return 0;
+  if (given.model.from.empty() || 4 * std::ranges::min(texts.label_counts) > each) return 0;
+  if (!can_replay(RunFiles(given.model.from))) {
+    if (!choose.is_open("data.replay") || std::ranges::min(texts.label_counts) > 0) return 0;
+    throw UsageError(
+        "{} lacks some labels of the model in {}, which would forget them; add texts for every label, "
+        "restore that "
+        "run's token-ids folder, or add --set data.replay=0 to let it forget",
+        given.data.train.front(), given.model.from);
+  }
   choose("data.replay", each, "texts of the earlier run, for labels that have fewer here");
   Index added = 0;
   for (const Index count : texts.label_counts) added += std::max<Index>(0, each - count);
@@ -63,12 +69,16 @@ std::string choose_keys(const Chooser& choose) {
   texts.examples += choose_replay(choose, given, texts);
   const bool many = texts.examples >= 50'000;
   choose("model.embedding", 128);
+  choose("model.bidirectional", true);
   // Each feature's maximum finds about one phrase, so many labels need many features.
   const Index labels = std::ssize(texts.label_counts);
   choose("model.hidden", many ? 128 : labels > 20 ? 256 : 64);
   if (labels > 20 && given.model.samples == 0) choose("train.smoothing", 0.1);
   // Pretrained vectors have little to spare for dropout.
   const bool has_vectors = !given.model.vectors.empty();
+  choose.optional_layer(given, "model.bag", "bag.weight",
+                        many || has_vectors || given.data.tokens == TokenKind::kChar ? 0 : 128,
+                        "a bag of words beside the GRU, since the texts are few");
   choose("model.dropout", many || has_vectors ? 0.25 : 0.5, "raise it if the valid loss rises");
   if (has_vectors && given.train.optimizer.kind == OptimizerKind::kAdam) choose("train.weight_decay", 0.1);
   const Index batch = std::clamp<Index>(texts.examples / 40, 4, many ? 64 : 32);

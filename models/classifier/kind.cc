@@ -17,11 +17,13 @@ KindRules kind_rules() {
                          .other_names = {"class", "category", "target", "sentiment", "intent", "topic", "tag",
                                          "labelname", "classname", "y"},
                          .recurs = true};
-  return {
-      .name = "classifier",
-      .data = {.examples = ExampleForm::kLabelledText, .unit = "text", .columns = {text_column(), label}},
-      .defaults = {"model.embedding=128", "model.hidden=128", "model.bidirectional=true", "train.length=256"},
-      .fixed_keys = {{"model.tied", "false for a classifier, whose labels are not tokens"}}};
+  return {.name = "classifier",
+          .data = {.examples = ExampleForm::kLabelledText, .unit = "text", .columns = {text_column(), label}},
+          .chosen_keys = usual_keys_and({"data.tokens", "data.lowercase", "data.normalize", "data.min_count",
+                                         "data.replay", "model.bidirectional", "model.bag", "train.smoothing",
+                                         "train.weight_decay", "train.keep"}),
+          .own_keys = {{"model.bag", 0, 0}},
+          .fixed_keys = {{"model.tied", "false", "whose labels are not tokens"}}};
 }
 
 class ClassifierKind final : public ExampleKind {
@@ -30,6 +32,10 @@ class ClassifierKind final : public ExampleKind {
 
   std::string suggest(const Chooser& choose) const override { return choose_keys(choose); }
   std::vector<std::string_view> options() const override { return {"top"}; }
+
+  const Vocabulary* rows_of(std::string_view parameter, const Lexicon& lexicon) const override {
+    return parameter == "bag.weight" ? &lexicon.inputs : Kind::rows_of(parameter, lexicon);
+  }
 
   std::vector<Figure> figures(const Job& /*job*/, const Score& score) const override {
     return {{"accuracy", score.tally(kRight) / score.tally(kTexts)}, {"macro_f1", macro_f1(score)}};

@@ -39,8 +39,9 @@ void append_cell(std::string& line, std::string_view cell) {
 }
 
 std::string ExampleKind::suggest(const Chooser& choose) const {
-  const ExampleCensus census = first_census(choose, choose.job());
+  const ExampleCensus census = take_example_census(choose.job());
   const Job given = choose.job();
+  choose.widths(given, 64, true);
   choose_validation(choose, given, census, 5'000);
   const Index batch = std::clamp<Index>(census.examples / 40, 4, 32);
   choose.batch(given, batch);

@@ -15,7 +15,7 @@ class ExampleNetwork : public Network<ExampleBatch> {
   virtual std::vector<Answer> answer(Evaluator& evaluator, const ExampleBatch& batch,
                                      const LineOptions& options) const = 0;
 
-  void train(Tape& tape, const ExampleBatch& batch) const final {
+  void train(Tape& tape, const ExampleBatch& batch) const override {
     output().loss(features(tape, batch), batch.targets.ids, batch.candidates);
   }
   // Before `answer`, and before `evaluate` of pairs.
@@ -40,7 +40,7 @@ class ExampleKind : public Kind {
  public:
   using Kind::Kind;
 
-  // It chooses only the validation, the length and the schedule.
+  // It chooses only the widths, the validation, the length and the schedule.
   std::string suggest(const Chooser& choose) const override;
   Corpus scan(const Job& job, const Path& token_folder) const override;
   Corpus encode(const Job& job, const Lexicon& lexicon, const Path& token_folder) const override;

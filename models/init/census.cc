@@ -35,6 +35,7 @@ ExampleCensus take_example_census(Job job) {
   data.valid = data.test = {};
   data.holdout = 0;
   data.replay = 0;
+  data.history = History::kLast;
   data.min_count = 1;
   job.model.vectors.clear();
   if (!job.input_is_subwords() && !job.target_is_subwords()) data.max_vocabulary.reset();
@@ -52,15 +53,14 @@ ExampleCensus take_example_census(Job job) {
   });
   const auto usual = lengths.begin() + examples.size() * 49 / 50;
   std::ranges::nth_element(lengths, usual);
-  const std::vector<bool> held =
-      choose_held_out(data.form.examples, examples, examples.size() / 20, HoldoutRows::kSpread);
+  const std::vector<bool> held = choose_held_out(data, examples, examples.size() / 20);
   return {.examples = examples.size(),
           .usual_length = *usual,
           .spare = std::ranges::count(held, true),
           .inputs = side_of(corpus.lexicon.inputs, counts, kEndOfLine + 1),
           .targets = side_of(corpus.lexicon.classes(), corpus.counts, labelled ? 0 : kEndOfLine + 1),
           .label_counts = labelled ? corpus.counts : std::vector<Index>{},
-          .header_is_data = corpus.remarks.header_is_data};
+          .lengths = std::move(lengths)};
 }
 
 }  // namespace congru

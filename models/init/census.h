@@ -6,7 +6,7 @@
 
 namespace congru {
 
-// What `congru init` needs to know of training data that is separate examples.
+// What choosing keys needs to know of training data that is separate examples.
 struct ExampleCensus {
   struct Side {
     Index tokens = 0;  // Without <eos>.
@@ -23,7 +23,7 @@ struct ExampleCensus {
   Side inputs;
   Side targets;
   std::vector<Index> label_counts;  // With those of model.from.
-  bool header_is_data = false;
+  std::vector<Index> lengths;       // Of each example.
 };
 
 ExampleCensus take_example_census(Job job);

@@ -14,6 +14,7 @@ struct Census {
   Index lines = 0;
   Index distinct = 0;
   Index seen_once = 0;
+  bool has_unknown = false;  // Its makers have replaced its rare words already.
 };
 
 // Subwords are not learnt yet, so whole words stand in for them.
@@ -25,7 +26,8 @@ Census take_census(const DataSpec& data) {
   Census census{.tokens = counter.lines,
                 .lines = counter.lines,
                 .distinct = counter.seen.size(),
-                .seen_once = std::ranges::count(counter.counts, 1)};
+                .seen_once = std::ranges::count(counter.counts, 1),
+                .has_unknown = !counter.counts.empty() && counter.counts[kUnknown] > 0};
   for (Index id = 0; id < std::ssize(counter.counts); ++id) {
     census.tokens += counter.counts[id];
     census.bytes += counter.counts[id] * std::ssize(counter.seen.token(id));
@@ -49,7 +51,7 @@ void choose_for_characters(const Chooser& choose, const Census& text) {
 }
 
 void choose_for_words(const Chooser& choose, const Census& text) {
-  if (text.seen_once > 0 && 10 * text.seen_once < text.tokens)
+  if (!text.has_unknown && text.seen_once > 0 && 10 * text.seen_once < text.tokens)
     choose("data.min_count", 2, "a word that occurs once becomes <unk>");
   choose("model.layers", 1);
   choose("model.dropout",
@@ -78,7 +80,11 @@ std::string choose_keys(const Chooser& choose) {
   const bool characters = data.tokens == TokenKind::kChar;
   choose("data.tokens", name_of(data.tokens), objection);
   choose.vocabulary_with_vectors(given, text.distinct, 0);
-  if (text.lines >= 100 && data.valid.empty()) {
+  // Held-out words that are mostly unknown would give a perplexity that means nothing.
+  const bool can_be_scored = given.input_is_subwords() || (6 * text.seen_once < text.tokens &&
+                                                           !data.max_vocabulary && data.min_count <= 2);
+  if (text.lines >= 100 && data.valid.empty() &&
+      (can_be_scored || given.train.keep == Keep::kBest || given.train.patience)) {
     choose("data.holdout", text.tokens < 5'000'000 ? 0.05 : 0.01, "the last lines, for validation");
   }
   (characters ? choose_for_characters : choose_for_words)(choose, text);

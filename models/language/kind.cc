@@ -16,9 +16,10 @@ KindRules kind_rules() {
   return {
       .name = "language",
       .data = {.columns = {text_column()}},
-      .fixed_keys = {{"data.holdout_rows", "\"last\" for a language model, whose lines follow each other"},
-                     {"model.bidirectional",
-                      "false for a language model, which would otherwise read what it is to predict"}}};
+      .chosen_keys = usual_keys_and(
+          {"data.tokens", "data.normalize", "data.min_count", "model.layers", "model.tied", "model.samples"}),
+      .fixed_keys = {{"data.holdout_rows", R"("last")", "whose lines follow each other"},
+                     {"model.bidirectional", "false", "which would otherwise read what it is to predict"}}};
 }
 
 class LanguageKind final : public Kind {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "base/line_reader.h"
 #include "data/text/unicode.h"
@@ -21,8 +22,17 @@ std::vector<std::string> plain_words(std::string_view answer) {
     if (word == "a" || word == "an" || word == "the") text.replace(run.first, run.count, run.count, ' ');
   }
   std::vector<std::string> words;
-  for (const Range word : words_in(text, TokenKind::kWord))
-    words.push_back(text.substr(word.first, word.count));
+  for (const Range run : words_in(text, TokenKind::kWord)) {
+    // In a script without spaces each character counts, as in the scores of MLQA and CMRC.
+    bool goes_on = false;
+    for (auto at = static_cast<std::size_t>(run.first); std::cmp_less(at, run.end());) {
+      const std::size_t start = at;
+      const bool stands_alone = script_of(next_character(text, at)) != Script::kOther;
+      if (stands_alone || !goes_on) words.emplace_back();
+      words.back() += text.substr(start, at - start);
+      goes_on = !stands_alone;
+    }
+  }
   return words;
 }
 

@@ -25,6 +25,8 @@ bool most_answers_lie_inside_words(std::span<const Passage> passages, TokenKind 
 }  // namespace
 
 std::string choose_keys(const Chooser& choose) {
+  choose("data.tokens", "punctuation");
+  choose("data.lowercase", true);
   Remarks made_again_later;
   const std::vector<Passage> passages = passages_of(choose.job().data, Split::kTrain, made_again_later);
   if (most_answers_lie_inside_words(passages, choose.job().data.tokens))
@@ -32,17 +34,33 @@ std::string choose_keys(const Chooser& choose) {
   const Job given = choose.job();
   ExampleCensus census;
   std::vector<Index> lengths;
+  std::vector<Index> answers{1};
   for (const Passage& passage : passages) {
     census.examples += std::ssize(passage.questions);
     lengths.push_back(std::ssize(words_in(passage.text, given.data.tokens)));
+    for (const Question& question : passage.questions) {
+      for (const std::string& answer : question.answers)
+        answers.push_back(std::ssize(words_in(answer, given.data.tokens)));
+    }
   }
   // Whole passages are held out, and of fewer the share could round down to none.
-  census.spare = lengths.size() >= 100 ? census.examples : 0;
+  const std::vector<bool> held = choose_held_out(keys_of_passages(given.data, passages),
+                                                 std::ssize(passages) / 20, given.data.holdout_rows);
+  census.spare =
+      lengths.size() >= 100 ? census.examples * std::ranges::count(held, true) / std::ssize(held) : 0;
+  std::ranges::sort(answers);
   std::ranges::sort(lengths);
   choose("data.min_count", 2, "a word that occurs once becomes <unk>");
   choose.vocabulary_with_vectors(given, count_written_words(passages, given.data.tokens).seen.size(),
                                  100'000);
   if (census.spare > 0 || !given.data.valid.empty()) choose_validation(choose, given, census, 2'000);
+  choose("model.embedding", 50);
+  choose("model.hidden", 75);
+  choose("model.layers", 3);
+  // A limit keeps out unlikely spans, but must leave room for the answers that the data has.
+  const Index long_answer = answers[answers.size() * 49 / 50];
+  choose("model.longest_answer",
+         long_answer <= 15 ? 15 : std::min<Index>(round_up(long_answer * 5 / 4, 5), 1000), "in tokens");
   choose("model.dropout", census.examples < 20'000 ? 0.3 : 0.15, "raise it if the valid loss rises");
   if (!given.model.vectors.empty())
     choose("model.frozen", "embedding.weight", "so that words of the vectors alone stay comparable");

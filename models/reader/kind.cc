@@ -1,7 +1,7 @@
 // A reader's keys, columns and figures.
 
 #include "base/wording.h"
-#include "data/tables/table_header.h"
+#include "data/tables/formats.h"
 #include "job/keys.h"
 #include "models/reader/choices.h"
 #include "models/reader/network.h"
@@ -23,15 +23,15 @@ KindRules kind_rules() {
                    .columns = question_columns(),
                    .input_count = 2,
                    .has_characters = true},
-          .defaults = {"data.tokens=punctuation", "data.lowercase=true", "model.embedding=50",
-                       "model.hidden=75", "model.layers=3", "model.bidirectional=true", "train.length=400"},
+          .chosen_keys = usual_keys_and({"data.tokens", "data.lowercase", "data.min_count", "model.layers",
+                                         "model.longest_answer", "train.keep"}),
           .own_keys = {{"model.character_embedding", 8},
                        {"model.character_hidden", 50},
                        {"model.longest_answer", 15}},
-          .fixed_keys = {{"model.bidirectional", "true for a reader"},
-                         {"model.tied", "false for a reader, which points at words and has no output table"},
-                         {"model.samples", "0 for a reader, which points at words and has no classes"},
-                         {"train.smoothing", "0 for a reader"}},
+          .fixed_keys = {{"model.bidirectional", "true", "which reads the whole passage first"},
+                         {"model.tied", "false", "which points at words and has no output table"},
+                         {"model.samples", "0", "which points at words and has no classes"},
+                         {"train.smoothing", "0", "which points at words and has no classes"}},
           .check = check};
 }
 
@@ -50,10 +50,8 @@ class ReaderKind final : public Kind {
   }
 
   std::optional<std::vector<NamedRequest>> requests_in(const Path& file, const Job& job) const override {
-    if (!is_named_as_json(file)) return std::nullopt;
     std::vector<Passage> passages;
-    Remarks none;
-    read_passages(file, job.data, passages, none);
+    if (extension_of(file) != ".json" || !read_records(file, job.data, passages)) return std::nullopt;
     std::vector<NamedRequest> requests;
     for (const Passage& passage : passages) {
       for (const Question& question : passage.questions)

@@ -6,9 +6,13 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/line_reader.h"
 #include "base/wording.h"
+#include "data/tables/formats.h"
+#include "data/tables/json_records.h"
 #include "data/tables/table_reader.h"
 #include "job/values.h"
+#include "models/reader/answers.h"
 
 namespace congru {
 namespace {
@@ -25,8 +29,11 @@ Json answers_of(const Json& entry) {
   if (entry.contains("answer"))
     return Json::array({{{"text", entry["answer"]}, {"answer_start", entry.value("answer_start", Json())}}});
   Json given = entry.value("answers", Json::array());
-  if (!given.is_object()) return given;
   Json answers = Json::array();
+  if (!given.is_object()) {
+    for (const Json& answer : given) answers.push_back(answer.is_object() ? answer : Json{{"text", answer}});
+    return answers;
+  }
   for (const Json& text : given.at("text"))
     answers.push_back({{"text", text}, {"answer_start", given["answer_start"][answers.size()]}});
   return answers;
@@ -71,81 +78,8 @@ std::string_view reason(const Json::exception& error) {
   return message.substr(message.find("] ") + 2, 200);
 }
 
-std::string whole_text(const Path& file, const std::string& encoding) {
-  constexpr Index kMostBytes = Index{1} << 30;
-  TextReader reader = TextReader::open(file, encoding);
-  std::string text;
-  for (std::string_view part; !(part = reader.next()).empty();) {
-    if (std::ssize(text += part) > kMostBytes)
-      throw UsageError("{} has more than {} of JSON; split it, or save it as a .jsonl or .csv table",
-                       file.string(), in_units(kMostBytes));
-  }
-  return text;
-}
-
-void read_squad(const Path& file, const DataSpec& data, std::vector<Passage>& passages) {
-  constexpr const char* kForm =
-      R"(it must be like {"data": [{"paragraphs": [{"context": "...", "qas": [{"question": "...", "answers": [{"text": "..."}]}]}]}]}; a file with an object on each line must be named .jsonl)";
-  Index articles = 0;
-  Index questions = 0;
-  bool in_data = false;
-  bool is_list = false;
-  PassageIndex index(passages);
-  // Article by article: the whole document would take seven times the memory of its text.
-  const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth == 0 && event == Json::parse_event_t::array_start) is_list = true;
-    if (depth == 1 && event == Json::parse_event_t::object_end && is_list) {
-      index.add_record(parsed, file, ++questions);
-      return false;
-    }
-    if (depth == 1 && event == Json::parse_event_t::key) in_data = parsed == "data";
-    if (depth != 2 || event != Json::parse_event_t::object_end || !in_data) return true;
-    ++articles;
-    for (const Json& paragraph : parsed.at("paragraphs")) {
-      Passage& passage = passages.emplace_back(Passage{text_of(paragraph.at("context"))});
-      for (const Json& entry : paragraph.at("qas"))
-        passage.questions.push_back(question_of(entry, file.filename(), ++questions));
-    }
-    return false;
-  };
-  try {
-    const Json rest = Json::parse(whole_text(file, data.encoding), take);
-  } catch (const Json::parse_error& error) {
-    throw UsageError("{} is not JSON ({}); {}", file.string(), reason(error), kForm);
-  } catch (const Json::exception& error) {
-    throw UsageError("{}: {} {} is not in SQuAD's form ({}); {}", file.string(),
-                     is_list ? "record" : "article", is_list ? questions : articles, reason(error), kForm);
-  }
-  if (questions == 0) throw UsageError("{} has no questions; {}", file.string(), kForm);
-}
-
-// Whether its first line has answers in a list or an object, which no table's cell can hold.
-bool has_nested_answers(const Path& file, const DataSpec& data) {
-  if (!is_named_as_json_lines(file)) return false;
-  for (LineReader lines(file, data.encoding); lines.next();) {
-    if (stripped(lines.line()).empty()) continue;
-    const Json first = Json::parse(lines.line(), nullptr, false);
-    return first.contains("answers") && first["answers"].is_structured();
-  }
-  return false;
-}
-
-void read_records(const Path& file, const DataSpec& data, std::vector<Passage>& passages) {
-  PassageIndex index(passages);
-  for (LineReader lines(file, data.encoding); lines.next();) {
-    try {
-      if (!stripped(lines.line()).empty()) index.add_record(Json::parse(lines.line()), file, lines.number());
-    } catch (const Json::exception& error) {
-      throw UsageError(
-          R"({}:{}: {}; each line must be like {{"context": "...", "question": "...", "answers": {{"text": ["..."]}}}})",
-          file.string(), lines.number(), reason(error));
-    }
-  }
-}
-
 // Spreadsheets and pandas may have written it as 12.0.
-std::optional<Index> start_in(TableReader& table, std::size_t role) {
-  const std::string_view cell = table.has(role) ? table.cell(role) : "";
+std::optional<Index> start_in(const TableReader& table, std::string_view cell) {
   if (cell.empty()) return std::nullopt;
   Index start = 0;
   const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), start);
@@ -161,16 +95,29 @@ void read_table_of_questions(const Path& file, const DataSpec& data, std::vector
                              Remarks& remarks) {
   enum { kPassage, kQuestion, kAnswer, kStart };
   TableReader table(file, data, question_columns());
-  const auto text_in = [&](std::size_t role) { return replaced(std::string(table.cell(role)), '\0', " "); };
+  const auto cells_in = [&](std::size_t role) {
+    if (!table.has(role)) return std::vector<std::string>{};
+    const auto list = table.rows().list(table.first_column(role));
+    return list ? *list : std::vector{std::string(table.cell(role))};
+  };
   PassageIndex index(passages);
   while (table.next()) {
-    std::vector<Question>& questions = index.questions_about(text_in(kPassage));
-    if (std::string text = text_in(kQuestion); questions.empty() || questions.back().text != text) {
+    const std::string padded(table.padded_cell(kPassage));
+    const std::string_view passage = stripped(padded);
+    std::vector<Question>& questions = index.questions_about(std::string(passage));
+    if (const std::string_view text = table.cell(kQuestion);
+        questions.empty() || questions.back().text != text) {
+      const std::vector<std::string> starts = cells_in(kStart);
+      std::optional<Index> start = starts.empty() ? std::nullopt : start_in(table, starts.front());
+      if (start && !passage.empty())
+        *start = std::max<Index>(*start, 0) - characters_before(padded, passage.data() - padded.data());
       questions.push_back({.place = fmt::format("{}:{}", file.filename().string(), table.line()),
-                           .text = std::move(text),
-                           .start = start_in(table, kStart)});
+                           .text = std::string(text),
+                           .start = start});
     }
-    if (!table.cell(kAnswer).empty()) questions.back().answers.push_back(text_in(kAnswer));
+    for (const std::string& answer : cells_in(kAnswer)) {
+      if (!answer.empty()) questions.back().answers.push_back(answer);
+    }
   }
   table.report(remarks);
 }
@@ -188,19 +135,59 @@ ColumnRoles question_columns() {
            .other_names = {"query", "questiontext", "prompt"},
            .usual_number = 2},
           {.key = "answer",
-           .usual_names = {"answer", "answertext"},
+           .usual_names = {"answer", "answertext", "answerstext"},
            .other_names = {"answers", "span", "label"},
            .usual_number = 3},
           {.key = "start",
-           .usual_names = {"answerstart"},
+           .usual_names = {"answerstart", "answersanswerstart"},
            .other_names = {"start", "offset"},
            .required = false}};
 }
 
+bool read_records(const Path& file, const DataSpec& data, std::vector<Passage>& passages) {
+  constexpr const char* kForm =
+      R"(it must be like {"data": [{"paragraphs": [{"context": "...", "qas": [{"question": "...", "answers": [{"text": "..."}]}]}]}]}, or objects like {"context": "...", "question": "...", "answers": {"text": ["..."]}})";
+  Index articles = 0;
+  Index questions = 0;
+  bool in_data = false;
+  // Article by article: the whole document would take seven times the memory of its text.
+  const auto take = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth == 1 && event == Json::parse_event_t::key) in_data = parsed == "data";
+    if (depth != 2 || event != Json::parse_event_t::object_end || !in_data) return true;
+    ++articles;
+    for (const Json& paragraph : parsed.at("paragraphs")) {
+      Passage& passage = passages.emplace_back(Passage{text_of(paragraph.at("context"))});
+      for (const Json& entry : paragraph.at("qas"))
+        passage.questions.push_back(question_of(entry, file.filename(), ++questions));
+    }
+    return false;
+  };
+  PassageIndex index(passages);
+  for (JsonRecords records(file, data, Index{1} << 30); records.next();) {
+    try {
+      const Json record = Json::parse(records.text(), take);
+      if (record.value("data", Json()).is_array()) continue;
+      const bool is_plain = !is_named_as_json_lines(file) && data.columns.empty() &&
+                            record.contains("question") &&
+                            (record.contains("context") || record.contains("passage"));
+      if (questions == 0 && !is_plain && !record.value("answers", Json()).is_structured()) return false;
+      index.add_record(record, file, ++questions);
+    } catch (const Json::parse_error& error) {
+      throw UsageError("{}:{}: this is not JSON ({}); {}", file.string(), records.line(), reason(error),
+                       kForm);
+    } catch (const Json::exception& error) {
+      throw UsageError("{}:{}: {} is not in SQuAD's form ({}); {}", file.string(), records.line(),
+                       articles > 0 ? fmt::format("article {}", articles) : "the record", reason(error),
+                       kForm);
+    }
+  }
+  if (questions == 0) throw UsageError("{} has no questions; {}", file.string(), kForm);
+  return true;
+}
+
 void read_passages(const Path& file, const DataSpec& data, std::vector<Passage>& passages, Remarks& remarks) {
-  if (is_named_as_json(file)) return read_squad(file, data, passages);
-  has_nested_answers(file, data) ? read_records(file, data, passages)
-                                 : read_table_of_questions(file, data, passages, remarks);
+  if (!is_named_as_json(file) || !read_records(file, data, passages))
+    read_table_of_questions(file, data, passages, remarks);
 }
 
 }  // namespace congru

@@ -28,6 +28,9 @@ struct Passage {
 // A passage, a question, an answer and, if it is given, the answer's start.
 ColumnRoles question_columns();
 
+// Of SQuAD's JSON, or of objects that each have a question. It returns false if the file is rather a table.
+bool read_records(const Path& file, const DataSpec& data, std::vector<Passage>& passages);
+
 // Adds the file's passages. In a table, rows may share a passage, and neighbours that share their
 // question too are its different answers. Broken input is a UsageError.
 void read_passages(const Path& file, const DataSpec& data, std::vector<Passage>& passages, Remarks& remarks);

@@ -8,6 +8,7 @@
 #include "data/example_corpus.h"
 #include "data/example_reader.h"
 #include "data/pretrained.h"
+#include "job/values.h"
 #include "models/reader/answers.h"
 #include "models/reader/batch.h"
 
@@ -38,7 +39,7 @@ struct SplitFaults {
     if (answer && !answer->is_whole) inside_words.add(question);
     if (answer && answer->is_misplaced) misplaced.add(question);
     if (!answer || is_beyond) {
-      (answer ? beyond : not_found).add(question);
+      (answer ? beyond : question.answers.empty() ? unanswered : not_found).add(question);
       return false;
     }
     ++found;
@@ -65,11 +66,13 @@ struct SplitFaults {
           "with an answer that begins or ends inside a token, which the model cannot mark (for "
           "a script without spaces, set data.tokens = \"char\")",
           own.warnings);
+    unanswered.report(split, "counted as wrong, for having no answer, since the model always marks one",
+                      own.notes);
     beyond.report(split,
                   fmt::format("left out, since the answer lies beyond the first {} (train.length)",
                               counted(length, "token")),
                   own.notes);
-    if (found == 0 && incomplete.count() + not_found.count() + beyond.count() > 0) {
+    if (found == 0 && incomplete.count() + not_found.count() + unanswered.count() + beyond.count() > 0) {
       own.warnings.insert(own.warnings.end(), own.notes.begin(), own.notes.end());
       throw UsageError(
           "no question can be used. {}. Each answer must be a part of its passage; check the columns{}",
@@ -81,6 +84,7 @@ struct SplitFaults {
 
   Faults incomplete;
   Faults not_found;
+  Faults unanswered;
   Faults beyond;
   Faults inside_words;
   Faults misplaced;
@@ -108,7 +112,9 @@ std::string write_split(const Job& job, std::span<const Passage> passages, Split
       std::vector<TokenId> target(kQuestion, kUnseen);
       speller.append(question.text, words_in(question.text, job.data.tokens), target);
       check_length(std::max(std::ssize(input), std::ssize(target)), question.place);
-      if (input.empty() || target.size() == kQuestion || question.answers.empty()) {
+      // The model always marks an answer, so a question that has none is one that it gets wrong.
+      const bool needs_answer = training || job.data.accepted.has(Doubt::kEmpty);
+      if (input.empty() || target.size() == kQuestion || (needs_answer && question.answers.empty())) {
         faults.incomplete.add(question);
         continue;
       }
@@ -132,7 +138,7 @@ std::string write_split(const Job& job, std::span<const Passage> passages, Split
   std::string checksum = out.finish() + references.finish();
   corpus[split].size = out.size();
   if (!training) corpus[split] = measure_evaluation(ExampleForm::kOwn, stem);
-  corpus.check_unknown(split, unknown, tokens);
+  corpus.check_unknown(job.data, split, unknown, tokens);
   faults.report(split, job.train.length, corpus.remarks);
   return checksum;
 }
@@ -145,15 +151,14 @@ std::string write_spellings(const Speller& speller, const Path& token_folder) {
 
 // Whole passages, so that validation asks about none that training has read.
 void hold_out(const DataSpec& data, std::vector<Passage>& train, std::vector<Passage>& valid) {
-  const Index total = std::ssize(train);
-  const Index held = held_out(data, total, "passage");
+  const Index wanted = held_out(data, std::ssize(train), "passage");
+  const std::vector<bool> held = choose_held_out(keys_of_passages(data, train), wanted, data.holdout_rows);
+  if (wanted > 0 && std::ranges::count(held, true) == 0)
+    throw UsageError(
+        "{}: no passage can be held out for validation, since each comes too often; set data.holdout = 0",
+        data.train.front());
   std::vector<Passage> kept;
-  for (Index at = 0; at < total; ++at) {
-    const bool is_held = data.holdout_rows == HoldoutRows::kLast
-                             ? at >= total - held
-                             : (at + 1) * held / total > at * held / total;
-    (is_held ? valid : kept).push_back(std::move(train[at]));
-  }
+  for (std::size_t at = 0; at < train.size(); ++at) (held[at] ? valid : kept).push_back(std::move(train[at]));
   train = std::move(kept);
 }
 
@@ -186,6 +191,17 @@ std::vector<Passage> passages_of(const DataSpec& data, Split split, Remarks& rem
   return passages;
 }
 
+// Whatever its blanks and its letter case.
+std::vector<HoldoutKey> keys_of_passages(const DataSpec& data, std::span<const Passage> passages) {
+  std::vector<HoldoutKey> keys;
+  for (const Passage& passage : passages) {
+    std::string letters = ascii_lowercase(passage.text);
+    std::erase_if(letters, [](unsigned char byte) { return byte <= ' '; });
+    keys.push_back(holdout_key(data, std::ssize(keys), std::as_bytes(std::span(letters))));
+  }
+  return keys;
+}
+
 TokenCounter count_written_words(std::span<const Passage> passages, TokenKind tokens) {
   TokenCounter written;
   const auto count = [&](std::string_view text) {
@@ -203,6 +219,9 @@ Corpus scan_questions(const Job& job, const Path& token_folder) {
   std::vector<Passage> train = passages_of(job.data, Split::kTrain, corpus.remarks);
   std::vector<Passage> valid = passages_of(job.data, Split::kValid, corpus.remarks);
   const std::vector<Passage> test = passages_of(job.data, Split::kTest, corpus.remarks);
+  const std::vector<HoldoutKey> keys = keys_of_passages(job.data, train);
+  check_overlap(job.data, keys, keys_of_passages(job.data, valid), Split::kValid, "passage", corpus.remarks);
+  check_overlap(job.data, keys, keys_of_passages(job.data, test), Split::kTest, "passage", corpus.remarks);
   hold_out(job.data, train, valid);
   for (const Passage& passage : train)
     corpus.scan_bytes += 4 * std::ssize(passage.text) + 1000 * std::ssize(passage.questions);

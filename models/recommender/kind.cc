@@ -12,7 +12,8 @@ KindRules kind_rules() {
       {.key = "session",
        .usual_names = {"sessionid", "session", "sessionkey", "usersession", "sid", "visitid", "visit"},
        .other_names = {"userid", "user", "uid", "visitorid", "customerid", "customer", "basketid", "orderid"},
-       .recurs = true},
+       .recurs = true,
+       .joins = true},
       {.key = "item",
        .usual_names = {"itemid", "item", "itemkey", "iid"},
        .other_names = {"productid", "product", "sku", "asin", "aid", "articleid", "movieid", "trackid",
@@ -21,7 +22,8 @@ KindRules kind_rules() {
       {.key = "time",
        .usual_names = {"timestamp", "datetime", "eventtime", "eventtimestamp", "unixtime", "createdat"},
        .other_names = {"time", "ts", "timeframe"},
-       .required = false},
+       .required = false,
+       .joins = true},
       {.key = "date", .usual_names = {"date"}, .other_names = {"eventdate"}, .required = false}};
   return {
       .name = "recommender",
@@ -29,9 +31,10 @@ KindRules kind_rules() {
                .unit = "session",
                .columns = columns,
                .input_count = std::ssize(columns)},
-      .defaults = {"model.embedding=128", "model.hidden=128", "train.batch=128", "train.length=50"},
-      .fixed_keys = {{"model.bidirectional",
-                      "false for a recommender model, which would otherwise read what it is to predict"}}};
+      .chosen_keys = usual_keys_and(
+          {"model.tied", "model.residual", "model.samples", "train.weight_decay", "train.keep"}),
+      .own_keys = {{"model.residual", 0, 0}},
+      .fixed_keys = {{"model.bidirectional", "false", "which would otherwise read what it is to predict"}}};
 }
 
 class RecommenderKind final : public ExampleKind {
@@ -40,7 +43,7 @@ class RecommenderKind final : public ExampleKind {
 
   std::string suggest(const Chooser& choose) const override { return choose_keys(choose); }
   std::vector<std::string_view> options() const override { return {"top", "exclude-seen"}; }
-  std::vector<std::string_view> evaluation_options() const override { return {"at", "exclude-seen"}; }
+  std::vector<std::string_view> evaluation_options() const override { return {"at", "last", "exclude-seen"}; }
 
   std::vector<Figure> figures(const Job& job, const Score& score) const override {
     const std::vector<Index> cutoffs = cutoffs_of(job);
@@ -51,6 +54,8 @@ class RecommenderKind final : public ExampleKind {
           {fmt::format("recall_at_{}", cutoffs[at]), score.tally(at * kTallies + kHits) / predictions});
       all.push_back({fmt::format("mrr_at_{}", cutoffs[at]),
                      score.tally(at * kTallies + kReciprocalRanks) / predictions});
+      all.push_back(
+          {fmt::format("ndcg_at_{}", cutoffs[at]), score.tally(at * kTallies + kGains) / predictions});
     }
     return all;
   }

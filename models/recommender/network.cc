@@ -24,13 +24,36 @@ Answer most_popular(const Lexicon& lexicon, Index top) {
   return answer;
 }
 
+// Adds the last item's own vector to the GRU's state, so that items like it rank high before the GRU has
+// learnt anything of them. Then it adds what a gated layer makes of the sum.
+class Residual {
+ public:
+  Residual(ParameterList& list, const ModelSpec& spec)
+      : up_(list, "residual.up", spec.hidden, spec.own("model.residual")),
+        gate_(list, "residual.gate", spec.hidden, spec.own("model.residual")),
+        down_(list, "residual.down", spec.own("model.residual"), spec.hidden) {}
+
+  Tensor operator()(Tensor states, Tensor items) const {
+    const Tensor sum = items.cols() == states.cols() ? add(states, scale(items, 2)) : states;
+    const Tensor values = up_(sum);
+    return add(sum, down_(dropout(gated(values, gate_(sum)))));
+  }
+
+ private:
+  LinearLayer up_;
+  LinearLayer gate_;
+  LinearLayer down_;
+};
+
 class Recommender final : public ExampleNetwork {
  public:
   Recommender(ParameterList& list, const Job& job, Sizes sizes)
       : cutoffs_(cutoffs_of(job)),
-        exclude_seen_(job.eval.exclude_seen),
+        eval_(job.eval),
         embedding_(ClassOutput::embedding(list, sizes.inputs, job.model, usual_bound(job.model.embedding))),
         gru_(list, "gru", {job.model.embedding, job.model.hidden, job.model.layers}, job.model),
+        residual_(job.model.own("model.residual") > 0 ? std::optional(Residual(list, job.model))
+                                                      : std::nullopt),
         output_(list, job, job.model.hidden, sizes.classes, usual_bound(job.model.hidden)) {}
 
   Tensor features(Tape& tape, const ExampleBatch& batch) const override {
@@ -42,7 +65,7 @@ class Recommender final : public ExampleNetwork {
   Stages evaluate(Evaluator& evaluator, const ExampleBatch& batch, Score& score) const override {
     const ConstMatrix kept = evaluator.keep(features(evaluator.begin(), batch));
     co_await evaluator.run();
-    co_await score_ranks(evaluator, output_, cutoffs_, batch, kept, exclude_seen_, score);
+    co_await score_ranks(evaluator, output_, cutoffs_, batch, kept, eval_, score);
   }
 
   std::vector<Answer> answer(Evaluator& evaluator, const ExampleBatch& batch,
@@ -72,13 +95,16 @@ class Recommender final : public ExampleNetwork {
 
  private:
   Tensor states(Tape& tape, const ExampleBatch& batch) const {
-    return dropout(gru_(dropout(pad(embedding_(tape, batch.input_ids), batch.inputs)), batch.inputs));
+    const Tensor items = dropout(pad(embedding_(tape, batch.input_ids), batch.inputs));
+    const Tensor read = gru_(items, batch.inputs);
+    return dropout(residual_ ? (*residual_)(read, items) : read);
   }
 
   std::vector<Index> cutoffs_;
-  bool exclude_seen_;
+  EvalSpec eval_;
   Embedding embedding_;
   GruLayers gru_;
+  std::optional<Residual> residual_;
   ClassOutput output_;
 };
 

@@ -1,6 +1,7 @@
 #include "models/recommender/scores.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 namespace congru::recommender {
@@ -30,14 +31,17 @@ class TargetRanks {
         cutoffs_(std::move(cutoffs)),
         items_(evaluator.classes(output)) {}
 
-  Stages add_to(Score& score, const ExampleBatch& batch, ConstMatrix features, bool exclude_seen) {
-    score = {0, features.rows, std::vector<double>(kTallies * cutoffs_.size())};
+  Stages add_to(Score& score, const ExampleBatch& batch, ConstMatrix features, const EvalSpec& spec) {
     std::vector<Prediction> open;
+    Index first_row = 0;
     for (const Example& session : batch.examples) {
-      for (Index time = 0; time < std::ssize(session.input); ++time)
-        open.push_back({std::ssize(open), std::ssize(seen_), time});
-      seen_.emplace_back(exclude_seen ? session.input : Tokens{});
+      const Index steps = std::ssize(session.input);
+      for (Index time = spec.last ? steps - 1 : 0; time < steps; ++time)
+        open.push_back({first_row + time, std::ssize(seen_), time});
+      first_row += steps;
+      seen_.emplace_back(spec.exclude_seen ? session.input : Tokens{});
     }
+    score = {0, std::ssize(open), std::vector<double>(kTallies * cutoffs_.size())};
     // One more than the cutoff shows whether a tie reaches past it. Ranking takes time by the square of the
     // list's length, so only the predictions whose lists were used up by seen items get longer ones.
     const Index cutoff = std::ranges::max(cutoffs_);
@@ -95,6 +99,7 @@ class TargetRanks {
         if (rank == 0 || rank > cutoffs_[cutoff]) continue;
         ++score.tallies[cutoff * kTallies + kHits];
         score.tallies[cutoff * kTallies + kReciprocalRanks] += 1 / static_cast<double>(rank);
+        score.tallies[cutoff * kTallies + kGains] += 1 / std::log2(static_cast<double>(rank + 1));
       }
     }
   }
@@ -116,9 +121,9 @@ std::vector<Index> cutoffs_of(const Job& job) {
 }
 
 Stages score_ranks(Evaluator& evaluator, const ClassOutput& output, const std::vector<Index>& cutoffs,
-                   const ExampleBatch& batch, ConstMatrix features, bool exclude_seen, Score& score) {
+                   const ExampleBatch& batch, ConstMatrix features, const EvalSpec& spec, Score& score) {
   TargetRanks ranks(evaluator, output, cutoffs);
-  co_await ranks.add_to(score, batch, features, exclude_seen);
+  co_await ranks.add_to(score, batch, features, spec);
 }
 
 }  // namespace congru::recommender

@@ -5,7 +5,7 @@
 namespace congru::recommender {
 
 // An evaluation has these for each cutoff.
-enum Tally : Index { kHits, kReciprocalRanks, kTallies };
+enum Tally : Index { kHits, kReciprocalRanks, kGains, kTallies };
 
 constexpr Index kFirstItem = kEndOfLine + 1;
 
@@ -14,6 +14,6 @@ std::vector<Index> cutoffs_of(const Job& job);
 
 // Adds the loss and the ranks of a batch's targets. `features` must not be in the evaluator's slot 1.
 Stages score_ranks(Evaluator& evaluator, const ClassOutput& output, const std::vector<Index>& cutoffs,
-                   const ExampleBatch& batch, ConstMatrix features, bool exclude_seen, Score& score);
+                   const ExampleBatch& batch, ConstMatrix features, const EvalSpec& spec, Score& score);
 
 }  // namespace congru::recommender

@@ -129,11 +129,24 @@ Tensor attend(Tensor queries, Tensor keys, Tensor values, Ids lengths) {
   enum { kQueries, kKeys, kValues };
   expect(queries.cols() == keys.cols() && keys.rows() == values.rows(),
          "keys that fit the queries and the values");
-  const Shape2d weights{queries.rows(), steps_of(keys, std::ssize(lengths))};
+  // Only backward needs all the weights at once. They grow by the product of the two lengths.
+  constexpr Index kMostWeights = 1 << 22;
+  const Index lanes = std::ssize(lengths);
+  const Index steps = steps_of(keys, lanes);
+  const Index rows_at_once = lanes * divide_up(kMostWeights, std::max<Index>(1, keys.rows()));
+  const Shape2d weights{
+      queries.tape().is_training() ? queries.rows() : std::min(queries.rows(), rows_at_once), steps};
   const auto pass = [lengths](const NodeCall& call) {
     return Attention{lengths, call.in(kQueries), call.in(kKeys), call.in(kValues), call.out(0), call.out(1)};
   };
-  const auto forward = [pass](const NodeCall& call) { attention_forward(call.device(), pass(call)); };
+  const auto forward = [pass](const NodeCall& call) {
+    const Attention all = pass(call);
+    for (Index first = 0; first < all.queries.rows; first += all.weights.rows) {
+      const Range rows = chunk(all.queries.rows, first, all.weights.rows);
+      attention_forward(call.device(), {all.lengths, all.queries.row_range(rows), all.keys, all.values,
+                                        all.context.row_range(rows), all.weights.row_range({0, rows.count})});
+    }
+  };
   const auto backward = [pass, weights](const NodeCall& call) {
     attention_backward(
         call.device(), pass(call),

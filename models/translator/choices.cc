@@ -22,18 +22,22 @@ Census choose_tokens(const Chooser& choose) {
   // NFKC would change what the translator writes, such as Chinese punctuation.
   choose("data.normalize", "nfc");
   const bool has_vectors = !choose.job().model.vectors.empty();
-  choose("data.tokens", has_vectors ? R"({ source = "punctuation", target = "subword" })" : "subword",
-         "any text goes in, and plain text comes out");
+  if (choose.job().data.min_count > 1) {
+    choose("data.tokens", "word", "data.min_count means nothing to subwords");
+  } else {
+    choose("data.tokens", has_vectors ? R"({ source = "punctuation", target = "subword" })" : "subword",
+           "any text goes in, and plain text comes out");
+  }
   Job job = choose.job();
   const bool sized = job.input_is_subwords() && job.target_is_subwords() && job.model.from.empty() &&
                      choose.is_open("data.max_vocabulary");
   if (sized) {
     job.data.tokens = TokenKind::kPunctuation;
-    const Census words = first_census(choose, job);
+    const Census words = take_example_census(job);
     choose("data.max_vocabulary", std::max(subwords_for(words.inputs), subwords_for(words.targets)),
            "subwords for each side");
   }
-  Census census = first_census(choose, choose.job());
+  Census census = take_example_census(choose.job());
   choose_min_count(choose, choose.job(), census);
   return census;
 }
@@ -45,6 +49,7 @@ std::string choose_keys(const Chooser& choose) {
   const Job given = choose.job();
   choose_validation(choose, given, pairs, 1'000);
   const Index width = pairs.targets.tokens < 100'000 ? 128 : pairs.targets.tokens < 5'000'000 ? 256 : 512;
+  choose("model.bidirectional", given.model.hidden % 2 == 0);
   choose("model.tied", true, "one table for the target's input and output");
   choose("model.embedding", std::min<Index>(width, 256));
   choose("model.hidden", width);

@@ -1,16 +1,16 @@
 """Trains and scores the built-in models, as `congru train` and `congru eval` do."""
 
+import contextlib
 import dataclasses
 import json
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from congru import _program
+from congru import _frames, _program
 
-Data = Any  # A file, a list of files, or a pandas DataFrame.
+Data = Any  # A file, a list of files, or a DataFrame.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,11 +39,11 @@ def train(
     """Trains on data or on a job file. The same call again resumes.
 
     `settings` are job keys, such as {"train.epochs": 3}. The run folder is `out`, or else runs/NAME, after the first
-    file. A DataFrame, which "data.valid" and "data.test" may be too, is copied into that folder.
+    file. "data.valid" and "data.test" may be DataFrames too.
     """
-    if out is None and _is_frame(data):
+    if out is None and _frames.is_frame(data):
         raise ValueError("the run folder cannot be named after a DataFrame; pass a folder as `out`")
-    folder = Path(out) if out is not None else Path("runs", Path(_files(data, Path())[0].removesuffix(".gz")).stem)
+    folder = Path(out) if out is not None else Path("runs", Path(_paths(data)[0].removesuffix(".gz")).stem)
     keys = {
         "model.kind": kind,
         "model.from": start_from,
@@ -52,10 +52,11 @@ def train(
         "cluster.device": device,
     }
     given = {**{key: value for key, value in keys.items() if value is not None}, **_naming_columns(data, settings)}
-    for split in ("valid", "test"):
-        if _is_frame(given.get(f"data.{split}")):
-            given[f"data.{split}"] = _files(given[f"data.{split}"], folder, split)
-    _program.run(["train", *_files(data, folder), f"--out={folder}", *_flags(given)], quiet)
+    with contextlib.ExitStack() as frames:
+        for key in ("data.valid", "data.test"):
+            if _frames.is_frame(given.get(key)):
+                given[key] = _files(given[key], frames, f"{key.removeprefix('data.')} DataFrame")
+        _program.run(["train", *_files(data, frames), f"--out={folder}", *_flags(given)], quiet)
     return Run(folder, _final_scores(folder))
 
 
@@ -66,25 +67,24 @@ def evaluate(
     *,
     at: Sequence[int] | int = (),
     exclude_seen: bool = False,
+    last: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """The fields of `congru eval --json`. `at` and `exclude_seen` are for a recommender."""
+    """The fields of `congru eval --json`. `at`, `exclude_seen` and `last` are for a recommender."""
     flags = [f"--at={cutoff}" for cutoff in ([at] if isinstance(at, int) else at)]
-    flags += ["--exclude-seen"] * exclude_seen + _flags(_naming_columns(data, settings))
-    with tempfile.TemporaryDirectory() as scratch:
+    flags += ["--exclude-seen"] * exclude_seen + ["--last"] * last + _flags(_naming_columns(data, settings))
+    with contextlib.ExitStack() as frames:
         scores: dict[str, Any] = json.loads(
-            _program.run(["eval", os.path.abspath(run), *_files(data, Path(scratch)), "--json", *flags], quiet)
+            _program.run(["eval", os.path.abspath(run), *_files(data, frames), "--json", *flags], quiet)
         )
     return scores
 
 
-def _is_frame(data: Data) -> bool:
-    return hasattr(data, "to_json")
+def _files(data: Data, frames: contextlib.ExitStack, name: str = "DataFrame") -> list[str]:
+    return [frames.enter_context(_frames.as_file(data, name))] if _frames.is_frame(data) else _paths(data)
 
 
-def _files(data: Data, folder: Path, split: str = "train") -> list[str]:
-    if _is_frame(data):
-        return [os.path.abspath(_keep_frame(data, folder, split))]
+def _paths(data: Data) -> list[str]:
     files = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not files:
         raise _program.UsageError("the list of files is empty")
@@ -99,23 +99,9 @@ def _naming_columns(data: Data, settings: Mapping[str, Any] | None) -> dict[str,
             return {role: named(column) for role, column in value.items()}
         if isinstance(value, list | tuple):
             return [named(column) for column in value]
-        return str(value) if value in list(getattr(data, "columns", ())) else value
+        return str(value) if hasattr(data, "iloc") and value in list(getattr(data, "columns", ())) else value
 
     return {key: named(value) if key.startswith("data.columns") else value for key, value in (settings or {}).items()}
-
-
-def _keep_frame(frame: Data, folder: Path, split: str) -> Path:
-    """As JSON lines, which every kind reads as a table. Line N is the frame's Nth row."""
-    path = folder / f"congru-dataframe-{split}.jsonl"
-    table = frame if hasattr(frame, "columns") else frame.to_frame("text")
-    # Whole numbers stay so, even in a column that once had an empty cell.
-    options = {"date_format": "iso", "date_unit": "us", "double_precision": 15, "force_ascii": False}
-    text = table.convert_dtypes().to_json(orient="records", lines=True, **options).encode()
-    if (folder / "run.json").exists() and path.exists() and path.read_bytes() != text:
-        raise _program.UsageError(f"the run in {folder} began with another DataFrame; choose another `out`")
-    folder.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text)
-    return path
 
 
 def _flags(settings: Mapping[str, Any]) -> list[str]:

@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
 #include "data/tables/column_choice.h"
+#include "data/tables/csv_header.h"
+#include "data/tables/formats.h"
+#include "data/tables/json_rows.h"
 #include "data/text_corpus.h"
 #include "models/kind.h"
 #include "runtime/prediction/answer_json.h"
@@ -18,21 +22,22 @@ namespace {
 
 class LineSource final : public RequestSource {
  public:
-  LineSource(TextReader reader, const Job& job, const InputOptions& options)
-      : lines_(std::move(reader)), job_(job), options_(options) {}
+  // `has_line` says that `lines` is at a line that is yet to be answered.
+  LineSource(LineReader lines, bool has_line, const DataForm& form, InputOptions options)
+      : lines_(std::move(lines)), has_line_(has_line), form_(form), options_(std::move(options)) {}
 
   const std::string& name() const override { return lines_.name(); }
   bool has_more_at_hand() const override { return lines_.has_line_at_hand(); }
 
   std::optional<Request> next() override {
-    if (!lines_.next()) return std::nullopt;
-    if (lines_.number() == 1)
-      begins_with_header_ =
-          line_names_columns(lines_.line(), job_.data.columns, job_.data.form.input_columns());
-    if (const Index inputs = job_.data.form.input_count; inputs > 1 && first_with_more_tabs_ == 0 &&
-                                                         job_.data.form.is(ExampleForm::kOwn) &&
-                                                         std::ranges::count(lines_.line(), '\t') >= inputs)
-      first_with_more_tabs_ = lines_.number();
+    if (!std::exchange(has_line_, false) && !lines_.next()) return std::nullopt;
+    if (!options_.lines && form_.is(ExampleForm::kOwn) &&
+        std::ranges::count(lines_.line(), '\t') >= form_.input_count) {
+      throw UsageError(
+          "{}:{}: the line has too many tabs; remove the other columns or, if only the {} follows the last "
+          "tab, add --lines",
+          name(), lines_.number(), form_.input_columns().back().key);
+    }
     return Request{lines_.line(), lines_.number()};
   }
 
@@ -40,43 +45,13 @@ class LineSource final : public RequestSource {
     (out += options_.json ? answer_json("input", json_string(request.text), answer) : answer.text) += '\n';
   }
 
-  void report(Remarks& remarks) const override {
-    if (options_.lines || job_.data.form.is(ExampleForm::kRunningText)) return;
-    if (begins_with_header_) {
-      remarks.warnings.push_back(name() +
-                                 " begins like a table, but was read as lines; give a table as a FILE that "
-                                 "is named .csv, .tsv or .jsonl, or add --lines");
-    } else if (is_named_as_table(options_.file)) {
-      remarks.warnings.push_back(
-          fmt::format("{} was read as lines, since no header has {}; choose the {}'s column with --set "
-                      "data.columns.{}=NAME, or add --lines",
-                      name(), wanted_columns(), role(), role()));
-    } else if (first_with_more_tabs_ > 0) {
-      remarks.warnings.push_back(
-          fmt::format("{}:{}: the line has too many tabs, so what follows the last one was read as the {}; "
-                      "remove the other columns",
-                      name(), first_with_more_tabs_, job_.data.form.input_columns().back().key));
-    }
-  }
+  void report(Remarks& /*remarks*/) const override {}
 
  private:
-  std::string_view role() const { return job_.data.form.columns.front().key; }
-
-  std::string wanted_columns() const {
-    std::vector<std::string> names;
-    if (const auto own = job_.data.columns.find(role()); own != job_.data.columns.end()) {
-      for (const Column& column : own->second) {
-        if (const auto* header = std::get_if<std::string>(&column)) names.push_back(excerpt(*header));
-      }
-    }
-    return names.empty() ? fmt::format("a column named like \"{}\"", role()) : listed(names);
-  }
-
   LineReader lines_;
-  const Job& job_;
+  bool has_line_;
+  const DataForm& form_;
   InputOptions options_;
-  bool begins_with_header_ = false;
-  Index first_with_more_tabs_ = 0;  // Than lie between a model's inputs. A line's number.
 };
 
 // From a file in a kind's own format. Each answer is a line, or an object with the request's name as its
@@ -115,18 +90,16 @@ Columns only_inputs(Columns columns, const ColumnRoles& roles) {
   return columns;
 }
 
-// For a model whose columns go by number. Numbers fit any file, so names count first, and numbers only in a
-// file that is named as a table.
-std::optional<DataSpec> as_table_by_number(const DataSpec& data, const Lexicon& lexicon,
-                                           const ColumnRoles& roles, const Path& file) {
+// For a model whose columns go by number. Numbers fit any file, so names count first.
+DataSpec with_columns_by_name(const DataSpec& data, const Lexicon& lexicon, const ColumnRoles& roles,
+                              const Path& file) {
   DataSpec named = data;
   named.header = true;
   named.columns = only_inputs(lexicon.column_names, roles);
-  if (!named.columns.empty() && names_columns(file, named, roles)) return named;
+  if (!named.columns.empty() && has_columns(file, named, roles)) return named;
   named.columns = data.columns;
   std::erase_if(named.columns, [](const auto& entry) { return any_numbered({entry}); });
-  if (!is_named_as_json_lines(file) && !names_columns(file, named, roles))
-    return is_named_as_table(file) ? std::optional(data) : std::nullopt;
+  if (!is_named_as_json(file) && !has_columns(file, named, roles)) return data;
 
   // The file has a header with usual names.
   const bool joins_columns =
@@ -138,38 +111,59 @@ std::optional<DataSpec> as_table_by_number(const DataSpec& data, const Lexicon& 
       file.string(), roles.front().key, data.header ? "" : ", and --set data.header=true");
 }
 
-// How to read the file as a table, or nothing if it is none.
-std::optional<DataSpec> as_table(const Job& job, const Lexicon& lexicon, const Settings& overrides,
-                                 const Path& file) {
-  const ColumnRoles roles = job.data.form.input_columns();
-  DataSpec data = job.data;
-  data.columns = only_inputs(data.columns, roles);
-  if (job.data.form.is(ExampleForm::kRunningText) && !holds_texts_in_rows(file, data)) return std::nullopt;
-  if (overrides.mentions("data.columns") || overrides.has("data.header")) return data;
-  if (!data.header || any_numbered(data.columns)) return as_table_by_number(data, lexicon, roles, file);
-  return is_named_as_json_lines(file) || names_columns(file, data, roles) ? std::optional(data)
-                                                                          : std::nullopt;
+// Finding a header reads the input twice, which a pipe does not allow.
+Path copy_of(LineReader& lines, const Path& folder) {
+  const Path path = folder / Path(lines.name()).filename();
+  std::ofstream out(path);
+  do {
+    out << lines.line() << '\n';
+  } while (lines.next());
+  out.close();
+  if (!out) throw Error("cannot write {}; make room there, or set TMPDIR", path.string());
+  return path;
 }
 
 }  // namespace
 
 std::unique_ptr<RequestSource> open_requests(const Job& job, const Lexicon& lexicon,
-                                             const Settings& overrides, const InputOptions& options) {
-  if (options.file.empty()) {
-    // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
-    return std::make_unique<LineSource>(
-        TextReader::standard_input(overrides.has("data.encoding") ? job.data.encoding : "utf-8"), job,
-        options);
+                                             const Settings& overrides, InputOptions options,
+                                             const Path& scratch) {
+  const ColumnRoles roles = job.data.form.input_columns();
+  DataSpec data = job.data;
+  data.columns = only_inputs(data.columns, roles);
+  // What is typed or piped in is in the terminal's encoding, whatever the training files were in.
+  if (!overrides.has("data.encoding"))
+    data.encoding = options.file.empty() ? "utf-8" : encoding_of(options.file, data.encoding);
+  const bool is_file = std::filesystem::is_regular_file(options.file);
+  const bool has_layout = overrides.mentions("data.columns") || overrides.has("data.header");
+  const bool may_be_table =
+      !options.lines && !(is_file && std::filesystem::is_empty(options.file)) &&
+      (!data.form.is(ExampleForm::kRunningText) || holds_texts_in_rows(options.file, data));
+  if (!may_be_table || !is_file || !is_table(options.file)) {
+    LineReader lines(options.file.empty() ? TextReader::standard_input(data.encoding)
+                                          : TextReader::open(options.file, data.encoding));
+    const bool has_line = may_be_table && lines.next();
+    const Columns names =
+        any_numbered(data.columns) ? only_inputs(lexicon.column_names, roles) : data.columns;
+    if (!has_line || !(has_layout || is_table(options.file) || is_json_object(lines.line()) ||
+                       is_csv_header(lines.line(), names, roles)))
+      return std::make_unique<LineSource>(std::move(lines), has_line, job.data.form, options);
+    if (!is_file) {
+      options.file = copy_of(lines, scratch);
+      data.encoding = "utf-8";
+    }
   }
-  // Finding a header reads the file twice, which a pipe does not allow.
-  if (!options.lines && std::filesystem::is_regular_file(options.file) &&
-      !std::filesystem::is_empty(options.file)) {
-    if (auto requests = kind_of(job)->requests_in(options.file, job))
-      return std::make_unique<NamedSource>(std::move(*requests), options);
-    if (const std::optional<DataSpec> data = as_table(job, lexicon, overrides, options.file))
-      return open_table(*data, options);
+  Job own = job;
+  own.data.encoding = data.encoding;
+  if (auto requests = kind_of(job)->requests_in(options.file, own))
+    return std::make_unique<NamedSource>(std::move(*requests), options);
+  if (!has_layout && (!data.header || any_numbered(data.columns)))
+    data = with_columns_by_name(data, lexicon, roles, options.file);
+  try {
+    return open_table(data, options, scratch);
+  } catch (const MissingColumn& error) {
+    throw UsageError("{}. To take each line as one input, add --lines", error.what());
   }
-  return std::make_unique<LineSource>(TextReader::open(options.file, job.data.encoding), job, options);
 }
 
 }  // namespace congru

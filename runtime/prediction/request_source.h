@@ -44,9 +44,10 @@ struct InputOptions {
   Index labels = 1;  // How many of a text's get columns of their own.
 };
 
-// A file whose header has the model's input columns is a table, and any other input is lines. `overrides` are
-// those that `job` was resolved with.
+// Input that is named as a table, or begins with a header of the model's columns, is a table. Any other is
+// lines. `overrides` are those that `job` was resolved with. `job` and the folder `scratch` must outlive it.
 std::unique_ptr<RequestSource> open_requests(const Job& job, const Lexicon& lexicon,
-                                             const Settings& overrides, const InputOptions& options);
+                                             const Settings& overrides, InputOptions options,
+                                             const Path& scratch);
 
 }  // namespace congru

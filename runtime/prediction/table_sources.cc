@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "base/line_reader.h"
+#include "base/scan_progress.h"
 #include "base/wording.h"
 #include "data/sessions.h"
 #include "data/tables/event_times.h"
@@ -35,12 +37,14 @@ class RowSource final : public RequestSource {
         inputs_(data.form.input_count),
         json_(options.json),
         labels_(data.form.is(ExampleForm::kLabelledText) ? options.labels : 0),
-        writer_(table_.header(), table_.has_quoting(), added_names(labels_)) {
+        writer_(table_.header(), added_names(labels_)) {
     table_.allow_no_rows();
     // Excel needs the mark to read UTF-8.
-    if (!json_ && table_.has_byte_order_mark()) header_ = "\uFEFF";
-    if (!json_ && table_.header().form == TableForm::kWithHeader)
-      writer_.write_header(full_row(table_), header_);
+    if (!json_ && table_.header().has_byte_order_mark) header_ = "\uFEFF";
+    if (!json_)
+      writer_.write_header(table_.header().form == TableForm::kArrow ? writer_.row_of(table_.header().names)
+                                                                     : table_.rows().spelling(),
+                           header_);
     std::set<std::string> names;
     for (const std::string& name : table_.header().names)
       json_keys_.push_back(json_string(
@@ -52,12 +56,16 @@ class RowSource final : public RequestSource {
 
   std::optional<Request> next() override {
     if (!table_.next()) return std::nullopt;
-    const bool as_object = json_ && table_.header().form != TableForm::kJsonLines;
+    const TableForm form = table_.header().form;
     // As in a line, tabs are between the inputs, and only the first may have tabs of its own.
-    std::string text(table_.cell(0));
+    // A place in the first counts its blanks too.
+    std::string text(inputs_ > 1 ? table_.padded_cell(0) : table_.cell(0));
     for (Index role = 1; role < inputs_; ++role)
       text += '\t' + replaced(std::string(table_.cell(role)), '\t', " ");
-    return Request{std::move(text), table_.line(), as_object ? row_as_json() : full_row(table_)};
+    return Request{std::move(text), table_.line(),
+                   json_ && form != TableForm::kJson ? row_as_json()
+                   : form == TableForm::kArrow       ? writer_.row_of(cells())
+                                                     : table_.rows().spelling()};
   }
 
   void write(const Request& request, const Answer& answer, std::string& out) override {
@@ -81,12 +89,21 @@ class RowSource final : public RequestSource {
   }
 
  private:
-  std::string row_as_json() const {
-    const std::span<const std::string> cells = table_.cells();
+  std::vector<std::string> cells() {
+    std::vector<std::string> all;
+    for (Index column = 0; column < std::ssize(json_keys_); ++column) {
+      const bool is_padded = inputs_ > 1 && column == table_.first_column(0);
+      all.emplace_back(
+          (is_padded ? table_.rows().text(column) : table_.rows().quick_text(column)).value_or(""));
+    }
+    return all;
+  }
+
+  std::string row_as_json() {
+    const std::vector<std::string> all = cells();
     std::string object;
     for (std::size_t column = 0; column < json_keys_.size(); ++column)
-      object += fmt::format("{}{}:{}", column == 0 ? "{" : ",", json_keys_[column],
-                            json_string(column < cells.size() ? cells[column] : ""));
+      object += fmt::format("{}{}:{}", column == 0 ? "{" : ",", json_keys_[column], json_string(all[column]));
     return object + "}";
   }
 
@@ -101,20 +118,21 @@ class RowSource final : public RequestSource {
 
 class SessionSource final : public RequestSource {
  public:
-  SessionSource(const DataSpec& data, const InputOptions& options)
-      : name_(options.file), json_(options.json) {
-    DateOrder date_order = DateOrder::kAuto;
-    Sessions sessions(data, items_, date_order, remarks_);
-    sessions.read(options.file, Sessions::Rows::kAny);
-    sessions.each([&](std::string_view session, Tokens items) {
-      names_.find_or_add(session);
-      events_.insert(events_.end(), items.begin(), items.end());
-      ends_.push_back(std::ssize(events_));
-    });
-    TableHeader header = sessions.header();
+  SessionSource(DataSpec data, const InputOptions& options, const Path& scratch)
+      : name_(options.file),
+        json_(options.json),
+        data_(std::move(data)),
+        sessions_(data_, items_, date_order_, remarks_, scratch, Sessions::Names::kKept) {
+    ScanProgress progress;
+    data_.progress = &progress;
+    sessions_.read(options.file, EventRows::kAny);
+    sessions_.sort();
+    data_.progress = nullptr;
+    TableHeader header = sessions_.header();
     session_column_ = header.names[header.columns[kSessionRole].front()];
     header.names = {session_column_};
-    writer_.emplace(header, true, std::vector<std::string>{"rank", "prediction", "probability"});
+    header.quoting = true;
+    writer_.emplace(header, std::vector<std::string>{"rank", "prediction", "probability"});
     writer_->write_header(writer_->row_of("", session_column_), header_);
   }
 
@@ -123,15 +141,15 @@ class SessionSource final : public RequestSource {
 
   // A line must stay within its limit, and items that far back no longer count.
   std::optional<Request> next() override {
-    if (next_ == names_.size()) return std::nullopt;
-    Index first = ends_[next_ + 1];
-    for (std::size_t bytes = 0; first > ends_[next_] && (bytes += items_.token(events_[first - 1]).size() +
-                                                                  1) <= LineReader::kLongestLine;)
-      --first;
-    Request request{.line = next_ + 1, .echo = std::string(names_.token(next_))};
-    for (Index event = first; event < ends_[next_ + 1]; ++event)
-      (request.text += items_.token(events_[event])) += '\t';
-    ++next_;
+    if (next_ == sessions_.size()) return std::nullopt;
+    const auto [name, items] = sessions_.at(next_++);
+    std::size_t count = 0;
+    for (std::size_t bytes = 0;
+         count < items.size() &&
+         (bytes += items_.token(items.last(count + 1)[0]).size() + 1) <= LineReader::kLongestLine;)
+      ++count;
+    Request request{.line = next_, .echo = std::string(name)};
+    for (const TokenId item : items.last(count)) (request.text += items_.token(item)) += '\t';
     return request;
   }
 
@@ -156,11 +174,11 @@ class SessionSource final : public RequestSource {
  private:
   std::string name_;
   bool json_;
+  DataSpec data_;
   Remarks remarks_;
   Vocabulary items_ = Vocabulary::bare();
-  Vocabulary names_ = Vocabulary::bare();  // Of the sessions, in the order of their first events.
-  std::vector<TokenId> events_;            // Session after session.
-  std::vector<Index> ends_{0};
+  DateOrder date_order_ = DateOrder::kAuto;
+  Sessions sessions_;
   Index next_ = 0;
   std::string session_column_;
   std::optional<TableWriter> writer_;
@@ -169,8 +187,9 @@ class SessionSource final : public RequestSource {
 
 }  // namespace
 
-std::unique_ptr<RequestSource> open_table(const DataSpec& data, const InputOptions& options) {
-  if (data.form.is(ExampleForm::kSession)) return std::make_unique<SessionSource>(data, options);
+std::unique_ptr<RequestSource> open_table(const DataSpec& data, const InputOptions& options,
+                                          const Path& scratch) {
+  if (data.form.is(ExampleForm::kSession)) return std::make_unique<SessionSource>(data, options, scratch);
   return std::make_unique<RowSource>(data, options);
 }
 

@@ -23,8 +23,11 @@ bool looks_like_a_formula(std::string_view cell) {
 
 }  // namespace
 
-TableWriter::TableWriter(const TableHeader& header, bool quoting, std::vector<std::string> added_names)
-    : form_(header.form), separator_(header.separator), quoting_(quoting), names_(std::move(added_names)) {
+TableWriter::TableWriter(const TableHeader& header, std::vector<std::string> added_names)
+    : form_(header.form == TableForm::kArrow ? TableForm::kWithHeader : header.form),
+      separator_(header.separator),
+      quoting_(header.quoting),
+      names_(std::move(added_names)) {
   std::set<std::string> taken;
   for (const std::string& name : header.names) taken.insert(plain_name(name.substr(0, name.find('.'))));
   while (std::ranges::any_of(names_,
@@ -36,7 +39,7 @@ TableWriter::TableWriter(const TableHeader& header, bool quoting, std::vector<st
 
 std::string TableWriter::spell(std::string_view cell) const {
   const std::string text(cell);
-  if (form_ == TableForm::kJsonLines) return json_string(text);
+  if (form_ == TableForm::kJson) return json_string(text);
   const bool splits = text.find_first_of(std::string{separator_, '\n', '\r'}) != std::string::npos;
   // Most readers of TSV know no quoting, so there it is used only where one that does would be misled.
   const bool has_quote = separator_ == '\t' ? text.starts_with('"') : text.find('"') != std::string::npos;
@@ -45,7 +48,19 @@ std::string TableWriter::spell(std::string_view cell) const {
 }
 
 std::string TableWriter::row_of(std::string_view name, std::string_view cell) const {
-  return form_ == TableForm::kJsonLines ? fmt::format("{{{}:{}}}", spell(name), spell(cell)) : spell(cell);
+  return form_ == TableForm::kJson ? fmt::format("{{{}:{}}}", spell(name), spell(cell)) : spell(cell);
+}
+
+std::string TableWriter::spell_as_text(const std::string& cell) {
+  if (!looks_like_a_formula(cell)) return spell(cell);
+  ++formulas_;
+  return spell("'" + cell);
+}
+
+std::string TableWriter::row_of(std::span<const std::string> cells) {
+  std::string row;
+  for (const std::string& cell : cells) (row += spell_as_text(cell)) += separator_;
+  return row.substr(0, row.size() - 1);
 }
 
 void TableWriter::write_header(std::string_view spelling, std::string& out) const {
@@ -56,17 +71,14 @@ void TableWriter::write_header(std::string_view spelling, std::string& out) cons
 }
 
 void TableWriter::write_row(std::string_view spelling, std::span<const Cell> added, std::string& out) {
-  const bool json = form_ == TableForm::kJsonLines;
+  const bool json = form_ == TableForm::kJson;
   out += json ? spelling.substr(0, spelling.rfind('}')) : spelling;
   for (std::size_t at = 0; at < added.size(); ++at) {
     const auto& [text, is_number] = added[at];
     if (json) {
       out += fmt::format(",\"{}\":{}", names_[at], !is_number ? spell(text) : text.empty() ? "null" : text);
-    } else if (looks_like_a_formula(text)) {
-      ++formulas_;
-      (out += separator_) += spell("'" + text);
     } else {
-      (out += separator_) += spell(text);
+      (out += separator_) += spell_as_text(text);
     }
   }
   out += json ? "}\n" : "\n";
@@ -80,19 +92,8 @@ void TableWriter::report(Remarks& remarks) const {
   if (formulas_ == 0) return;
   remarks.notes.push_back(
       fmt::format("added an apostrophe before {} that a spreadsheet would take for a formula; use --json to "
-                  "get the predictions unchanged",
-                  counted(formulas_, "prediction")));
-}
-
-std::string full_row(const TableReader& table) {
-  const TableHeader& header = table.header();
-  if (header.form == TableForm::kJsonLines) return std::string(stripped(table.spelling()));
-  std::string row = table.spelling();
-  row.erase(row.find_last_not_of('\r') + 1);
-  for (std::size_t cells = table.cells().size(); cells > header.names.size(); --cells)
-    row.erase(row.rfind(header.separator));
-  return row.append(header.names.size() - std::min(header.names.size(), table.cells().size()),
-                    header.separator);
+                  "get them unchanged",
+                  counted(formulas_, "cell")));
 }
 
 }  // namespace congru

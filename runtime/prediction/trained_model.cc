@@ -59,13 +59,14 @@ Job trained_job(const RunFolder& folder, const Settings& overrides) {
   }
   const std::optional<RunRecord> record = folder.read_record();  // Refuses a later format.
   Settings settings = saved_model_settings(folder.job());
-  if (record && record->format < kRunFormat && !settings.has("data.columns")) {
+  if (record && record->format == 1 && !settings.has("data.columns")) {
     const Settings migrated = record->settings();
     if (const Setting* columns = migrated.find("data.columns")) settings.add(*columns);
   }
-  const std::vector<std::string_view> open{"cluster.device",  "cluster.gpus", "cluster.threads",
-                                           "data.encoding",   "data.header",  "data.columns",
-                                           "data.date_order", "data.bleu"};
+  const std::vector<std::string_view> open{"cluster.device",  "cluster.gpus",     "cluster.threads",
+                                           "data.encoding",   "data.header",      "data.columns",
+                                           "data.date_order", "data.time_format", "data.ties",
+                                           "data.accept",     "data.bleu"};
   for (const Setting& setting : overrides.all()) {
     if (std::ranges::count(open, setting.key) == 0 && !setting.key.starts_with("data.columns.")) {
       throw UsageError("{}: a trained model takes only {}; leave {} out", setting.origin,

@@ -13,7 +13,10 @@ Schedule::Schedule(const TrainSpec& train, const ModelInfo& model_info)
       last_step_(train.steps.value_or(train.epochs * model_info.steps_per_epoch)) {}
 
 double Schedule::rate(Index step) const {
-  const Index decays = std::max<Index>(0, epoch(step) - train_.decay_after);
+  const Index full_epochs = train_.decay_after < 0
+                                ? std::max<Index>(1, epoch(last_step_) + train_.decay_after)
+                                : train_.decay_after;
+  const Index decays = std::max<Index>(0, epoch(step) - full_epochs);
   const double warmth =
       step < train_.warmup ? static_cast<double>(step) / static_cast<double>(train_.warmup) : 1;
   return train_.rate * std::pow(train_.decay, static_cast<double>(decays)) * warmth;

@@ -48,9 +48,27 @@ class NextToken(Model):
         return logits
 
 
+class Residual(nn.Module):
+    """Adds the last item's vector to the GRU's state, and then what a gated layer makes of the sum."""
+
+    def __init__(self, spec: dict[str, Any]) -> None:
+        super().__init__()
+        self.up = nn.Linear(spec["hidden"], spec["residual"])
+        self.gate = nn.Linear(spec["hidden"], spec["residual"])
+        self.down = nn.Linear(spec["residual"], spec["hidden"])
+        self.dropout = nn.Dropout(spec["dropout"])
+        self.adds_items = spec["embedding"] == spec["hidden"]
+
+    def forward(self, states: Tensor, items: Tensor) -> Tensor:
+        total = states + 2 * items if self.adds_items else states
+        result: Tensor = total + self.down(self.dropout(self.up(total) * self.gate(total).sigmoid()))
+        return result
+
+
 class Recommender(NextToken):
     def __init__(self, run: Path, spec: dict[str, Any]) -> None:
         super().__init__(run, spec)
+        self.residual = Residual(spec) if spec.get("residual") else None
         self._ids = {item: place for place, item in enumerate(self.vocabulary["tokens"])}
 
     def encode(self, text: str | Iterable[object]) -> Tensor:
@@ -58,15 +76,28 @@ class Recommender(NextToken):
         items = text.split() if isinstance(text, str) else text
         return self._tensor([self._ids.get(str(item), 0) for item in items])
 
+    def forward(self, ids: Tensor) -> Tensor:
+        """The logits of what follows each id, as [batch, time, classes]."""
+        items = self.dropout(self.embedding(ids))
+        states = self.gru(items)[0]
+        logits: Tensor = self.output(self.dropout(states if self.residual is None else self.residual(states, items)))
+        return logits
+
 
 class Classifier(Model):
     def __init__(self, run: Path, spec: dict[str, Any]) -> None:
-        super().__init__(run, spec, spec["hidden"] * (1 + spec["bidirectional"]), spec["bidirectional"])
+        bag = spec.get("bag", 0)
+        super().__init__(run, spec, spec["hidden"] * (1 + spec["bidirectional"]) + bag, spec["bidirectional"])
+        self.bag = nn.Embedding(self.embedding.num_embeddings, bag) if bag else None
 
     def forward(self, ids: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The logits of the labels, as [batch, labels]."""
         states = read_sequences(self.gru, self.dropout(self.embedding(ids)), lengths, -torch.inf)
-        logits: Tensor = self.output(self.dropout(states.amax(1)))
+        features = states.amax(1)
+        if self.bag is not None:
+            real = states[..., :1].isfinite().to(states.dtype)
+            features = torch.cat([0.4 * features, (self.dropout(self.bag(ids)) * real).sum(1) / real.sum(1)], 1)
+        logits: Tensor = self.output(self.dropout(features))
         return logits
 
 

@@ -1,0 +1,82 @@
+#include "data/tables/formats.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/wording.h"
+#include "data/arrow/module.h"
+#include "data/tables/column_choice.h"
+#include "data/tables/csv_rows.h"
+#include "data/tables/json_rows.h"
+#include "job/values.h"
+
+namespace congru {
+
+std::string extension_of(const Path& path) {
+  const Path name = ascii_lowercase(path.filename().string());
+  return (name.extension() == ".gz" ? name.stem() : name).extension();
+}
+
+bool is_arrow(const Path& path) {
+  std::string start(8, ' ');
+  if (std::filesystem::is_regular_file(path)) std::ifstream(path).read(start.data(), std::ssize(start));
+  // A column's name may begin alike, but goes on as text.
+  return (start.starts_with("PAR1") && start[4] == 0x15) || start == std::string_view("ARROW1\0\0", 8) ||
+         extension_of(path) == ".parquet";
+}
+
+bool is_named_as_json_lines(const Path& path) {
+  return extension_of(path) == ".jsonl" || extension_of(path) == ".ndjson";
+}
+
+bool is_named_as_json(const Path& path) {
+  return extension_of(path) == ".json" || is_named_as_json_lines(path);
+}
+
+bool is_table(const Path& path) {
+  return extension_of(path) == ".csv" || extension_of(path) == ".tsv" || is_named_as_json(path) ||
+         is_arrow(path);
+}
+
+std::unique_ptr<Rows> open_rows(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
+  constexpr Index kMostColumns = 100'000;
+  std::unique_ptr<Rows> rows = is_arrow(path) ? open_arrow_rows(path, data.progress)
+                               : is_named_as_json(path) || begins_as_json(path, data)
+                                   ? open_json_rows(path, data)
+                                   : open_csv_rows(path, data, roles);
+  TableHeader& header = rows->header;
+  if (std::ssize(header.names) > kMostColumns) {
+    throw UsageError("{}:{}: the table has {}, and Congru reads up to {}; keep only those that you need",
+                     path.string(), header.line, counted(std::ssize(header.names), "column"),
+                     with_separators(kMostColumns));
+  }
+  if (header.columns.empty())
+    header.columns = choose_columns(path, header, header.names, data.columns, roles);
+  return rows;
+}
+
+bool has_columns(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
+  try {
+    return open_rows(path, data, roles) != nullptr;
+  } catch (const MissingColumn&) {
+    return false;
+  }
+}
+
+Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
+  if (!data.header || !any_numbered(data.columns)) return {};
+  const std::vector<std::string> names = open_rows(path, data, roles)->header.names;
+  Columns named = data.columns;
+  for (auto& entry : named) {
+    for (Column& column : entry.second) {
+      const Index* number = std::get_if<Index>(&column);
+      if (number == nullptr) continue;
+      const std::string& name = names.at(*number - 1);
+      if (name.empty() || std::ranges::count(names, name) > 1) return {};
+      column = name;
+    }
+  }
+  return named;
+}
+
+}  // namespace congru
