@@ -17,6 +17,7 @@ add_custom_target(congru_test_data
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/pytorch test-data
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/formats/1 test-data/formats/1
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/formats/2 test-data/formats/2
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/formats/3 test-data/formats/3
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/docs test-data/docs
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 
@@ -48,14 +49,14 @@ congru_test_program(congru_tests
   comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
   comm/remote_parameters_test.cc comm/wire_test.cc cluster/traffic_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/manifest_test.cc
-  launch/plan_test.cc
+  launch/defaults_test.cc launch/plan_test.cc launch/predict_input_test.cc
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/reader_test.cc launch/scoring_test.cc launch/starting_test.cc
   ${kernel_tests}
   scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
-  data/batches_test.cc data/corpus_test.cc models/decoding_test.cc data/examples_test.cc
+  data/batches_test.cc data/corpus_test.cc models/decoding_test.cc data/examples_test.cc data/holdout_test.cc
   worker/replicas_test.cc data/sessions_test.cc data/subwords_test.cc data/tables_test.cc
   models/tape_test.cc data/times_test.cc)
 target_link_libraries(congru_tests
@@ -126,7 +127,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     # bazel-free-scripts/test installs this Python.
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
-    foreach(part batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
+    foreach(part arrow batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
         parity parquet porting progress tables tables_only weight)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})

@@ -50,7 +50,7 @@ std::string choose_keys(const Chooser& choose) {
       lengths.size() >= 100 ? census.examples * std::ranges::count(held, true) / std::ssize(held) : 0;
   std::ranges::sort(answers);
   std::ranges::sort(lengths);
-  choose("data.min_count", 2, "a word that occurs once becomes <unk>");
+  if (census.examples >= 100) choose("data.min_count", 2, "a word that occurs once becomes <unk>");
   choose.vocabulary_with_vectors(given, count_written_words(passages, given.data.tokens).seen.size(),
                                  100'000);
   if (census.spare > 0 || !given.data.valid.empty()) choose_validation(choose, given, census, 2'000);

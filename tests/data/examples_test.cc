@@ -10,37 +10,44 @@
 namespace congru::test {
 namespace {
 
-TEST_F(ExampleData, LabelsThatLookAlikeGetAWarning) {
-  for (const std::string other : {"cafe\u0301", "CAF\u00C9", "caf\u00E9.", "\uFF43af\u00E9"}) {
-    job.data = {.train = file("train", "text,label\na,caf\u00E9\nb," + other + "\n")};
-    scanned(ExampleForm::kLabelledText);
-    EXPECT_TRUE(mentions(remarks(), {"treated as two labels"})) << other;
+TEST_F(ExampleData, ALabelThatIsPlainlySpeltTwiceIsOne) {
+  for (const auto& [usual, other] : {std::pair<std::string, std::string>{"caf\u00E9", "cafe\u0301"},
+                                     {"caf\u00E9", "CAF\u00C9"},
+                                     {"1", "1.0"},
+                                     {"-2,0", "-2"},
+                                     {"True", "true"}}) {
+    job.data = {.train = file("train", fmt::format("text;label\na;{1}\nb;{0}\nc;{0}\nd;x\n", usual, other)),
+                .test = file("test", "text;label\ne;" + other + "\n")};
+    EXPECT_EQ(scanned(ExampleForm::kLabelledText).front(), "a <eos> | " + usual);
+    EXPECT_EQ(scanned(ExampleForm::kLabelledText, Split::kTest), Texts{"<unk> <eos> | " + usual});
+    job.data.accepted.add(Doubt::kSpellings);
+    EXPECT_EQ(scanned(ExampleForm::kLabelledText).front(), "a <eos> | " + other);
   }
 }
 
-TEST_F(ExampleData, LabelsThatAreOneNumberOrDifferInSpacesGetAWarning) {
-  const auto warned = [&](const std::string& one, const std::string& other) {
+TEST_F(ExampleData, LabelsThatMayBeOneOrTwoAreRefused) {
+  const auto is_refused = [&](const std::string& one, const std::string& other) {
     job.data = {.train = file("train", "text;label\na;" + one + "\nb;" + other + "\n")};
-    scanned(ExampleForm::kLabelledText);
-    return !corpus.remarks.warnings.empty();
+    return static_cast<bool>(
+        mentions(refusal(ExampleForm::kLabelledText), {"train:3:", "data.accept=spellings"}));
   };
-  for (const char* other : {"1.0", "01", "+1", "1,00", "1e0", "TRUE"})
-    EXPECT_TRUE(warned("1", other)) << other;
-  EXPECT_TRUE(warned("not spam", "not_spam"));
-  for (const char* other : {"-1", "1.5", "10", "1-"}) EXPECT_FALSE(warned("1", other)) << other;
-  EXPECT_FALSE(warned("A", "A-"));
+  for (const char* other : {"01", "+1", "1,00", "1e0", "TRUE"}) EXPECT_TRUE(is_refused("1", other)) << other;
+  EXPECT_TRUE(is_refused("not spam", "not_spam"));
+  EXPECT_TRUE(is_refused("A", "a"));
+  for (const char* other : {"-1", "1.5", "10", "1-"}) EXPECT_FALSE(is_refused("1", other)) << other;
+  EXPECT_FALSE(is_refused("A", "A-"));
+  EXPECT_FALSE(is_refused(".", "_"));
 }
 
-TEST_F(ExampleData, WhatIsProbablyNoLabelGetsAWarning) {
+TEST_F(ExampleData, WhatIsProbablyNoLabelOrNoTextIsRefused) {
   std::string ids = "text,label\n";
   for (int row = 0; row < 30; ++row) ids += "a," + std::to_string(row) + "\n";
-  for (const auto& [table, warning] :
+  for (const auto& [table, finding] :
        {std::pair<std::string, std::string>{ids, "30 texts have 30 labels"},
-        {"text,label\na,x\nb,NaN\n", "is learnt as a label"},
+        {"text,label\n,x\n,y\na,x\n", "most texts are empty"},
         {"text,label,notes\na,x,\nb,y,\nslow, but fine,x\n", "train:4: no other row has the label"}}) {
     job.data = {.train = file("train", table)};
-    scanned(ExampleForm::kLabelledText);
-    EXPECT_TRUE(mentions(remarks(), {warning}));
+    EXPECT_TRUE(mentions(refusal(ExampleForm::kLabelledText), {finding, "data.accept="}));
   }
 }
 
@@ -50,6 +57,7 @@ TEST_F(ExampleData, ASpreadHoldoutTakesFromEachLabelButNeverItsLastText) {
   job.data = {.train = file("train", table + "c,one\nc,two\nc,three\nc,four\n"),
               .holdout = 0.2,
               .holdout_rows = HoldoutRows::kSpread};
+  job.data.accepted.add(Doubt::kOverlap);
   const Texts valid = scanned(ExampleForm::kLabelledText, Split::kValid);
   EXPECT_EQ(std::ranges::count(valid, "a <eos> | x"), 5);
   EXPECT_EQ(std::ranges::count(valid, "b <eos> | y"), 2);
@@ -89,12 +97,13 @@ TEST_F(ExampleData, TextsAreCutForTrainingOnlyAndLabelsRankedByCount) {
               .test = file("test", "label\ttext\nnew\ta b c e\nz\tb\n"),
               .lowercase = true};
   job.train.length = 3;
+  job.data.accepted.add(Doubt::kSpellings);
   EXPECT_EQ(scanned(ExampleForm::kLabelledText),
             (Texts{"a b c | z", "a b <eos> | <unk>", "<eos> | z", "b <eos> | Z"}));
   EXPECT_EQ(scanned(ExampleForm::kLabelledText, Split::kTest),
             (Texts{"a b c <unk> <eos> | ?", "b <eos> | z"}));
   EXPECT_TRUE(mentions(remarks(), {"cut 1 text short, to the first 3 tokens", "train:5: the text is empty",
-                                   "never saw the label", "new", "treated as two labels"}));
+                                   "never saw the label", "new"}));
   const std::string json = corpus.lexicon.to_json();
   EXPECT_TRUE(mentions(json, {"\"labels\": [\n\"z\",\n\"<unk>\",\n\"Z\"\n]"}));
   EXPECT_EQ(
@@ -105,18 +114,21 @@ TEST_F(ExampleData, TextsAreCutForTrainingOnlyAndLabelsRankedByCount) {
 TEST_F(ExampleData, LabelsThatCannotBeLearntOrScoredAreRefused) {
   job.data = {.train = file("train", "text,label\na,x\nb,x\n")};
   EXPECT_TRUE(mentions(refusal(ExampleForm::kLabelledText), {"every text", "\"x\""}));
-  job.data = {.train = file("train", "text,label\na,x\nb,y\nc,z\nd,z\n"), .holdout = 0.5};
-  EXPECT_TRUE(mentions(refusal(ExampleForm::kLabelledText), {"no label of the valid data", "shuffle"}));
+  job.data = {.train = file("train", "text,label\na,x\nb,y\nc,z\nd,z\n"),
+              .holdout = 0.5,
+              .holdout_rows = HoldoutRows::kLast};
+  EXPECT_TRUE(mentions(refusal(ExampleForm::kLabelledText), {"no label of the valid data", "spread"}));
 }
 
 TEST_F(ExampleData, PairsComeFromTwoFilesOrOneTable) {
-  const Texts expected{"a b <eos> | x <eos>", "b <eos> | <eos>"};
+  const Texts expected{"a b <eos> | x <eos>"};
   job.data = {.train = file("en", "a b\r\n\r\nb\r\n\r\n\r\n"),
               .test = file("en2", "c"),
               .train_targets = file("de", "\uFEFFx\n \n\n"),
               .test_targets = file("de2", "y <unk> x")};
   EXPECT_EQ(scanned(ExampleForm::kPair), expected);
-  EXPECT_TRUE(mentions(remarks(), {"dropped 1 line on which both", "de:3: the target is empty"}));
+  EXPECT_TRUE(
+      mentions(remarks(), {"dropped 1 line on which both", "de:3: the target is empty", "are dropped"}));
   EXPECT_EQ(scanned(ExampleForm::kPair, Split::kTest), Texts{"<unk> <eos> | ? <unk> x <eos>"});
   job.data = {.train = file("table", "Title,Comment\na b,x\nb,\n")};
   EXPECT_EQ(scanned(ExampleForm::kPair), expected);

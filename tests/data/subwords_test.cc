@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include <random>
+
 #include "data/text/detokenizer.h"
 #include "data/text/tokenizer.h"
+#include "data/text/unicode.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {
@@ -35,6 +38,33 @@ TEST(Subwords, SpellAnyTextAndGiveItBack) {
     EXPECT_GT(std::ranges::min(ids), kEndOfLine);
     EXPECT_EQ(detokenize(ids, vocabulary, TokenKind::kSubword), text);
   }
+}
+
+TEST(Subwords, GiveBackEveryBlankAndTheirOwnMark) {
+  const TextRules rules{.tokens = TokenKind::kSubword,
+                        .subwords = learnt_from("a\u2581b\tc a b  c\u00A0!", 300),
+                        .is_exact = true};
+  Vocabulary vocabulary = rules.subwords->vocabulary();
+  const Index size = vocabulary.size();
+  std::mt19937 random(1);
+  for (int round = 0; round < 500; ++round) {
+    std::string text = "a";
+    for (std::size_t parts = random() % 12; parts > 0; --parts)
+      text += std::array{" ", " ", "\t", "\u00A0", "\u3000", "\u2581", "a", "b", "c!"}.at(random() % 9);
+    text += "b";
+    ASSERT_EQ(detokenize(ids_of(text, rules, vocabulary), vocabulary, TokenKind::kSubword), text);
+  }
+  EXPECT_EQ(vocabulary.size(), size);
+}
+
+TEST(Normalizing, GoesThroughALongTextInPartsThatChangeNothing) {
+  std::string spelt;
+  std::string composed;
+  for (int letter = 0; letter < 5000; ++letter) {
+    spelt += letter % 7 == 0 ? "x" : "e\u0323\u0302";
+    composed += letter % 7 == 0 ? "x" : "\u1EC7";
+  }
+  EXPECT_TRUE(normalized(spelt, Normalization::kNfc) == composed);
 }
 
 TEST(Subwords, BytesThatMakeNoTextAreLeftOut) {

@@ -8,11 +8,17 @@ namespace {
 using Texts = std::vector<std::string>;
 
 std::vector<Time> times_of(const Texts& texts, DateOrder given = DateOrder::kAuto,
-                           DateOrder earlier = DateOrder::kAuto) {
-  TimeColumn column("log.csv", given, earlier);
-  Index line = 1;
-  for (const std::string& text : texts) column.add(text, ++line);
-  return column.finish();
+                           DateOrder earlier = DateOrder::kAuto, const std::string& format = "") {
+  const DataSpec data{.date_order = given, .time_format = format};
+  const auto each = [&](const auto& visit) {
+    Index line = 1;
+    for (const std::string& text : texts) visit(text, ++line);
+  };
+  TimeColumn column("log.csv", data, earlier, each);
+  std::vector<Time> times;
+  each([&](std::string_view text, Index line) { times.push_back(column.read(text, line)); });
+  column.finish();
+  return times;
 }
 
 std::string refusal(const Texts& texts, DateOrder given = DateOrder::kAuto) {
@@ -55,6 +61,18 @@ TEST(Times, TheUsualSpellingsOfAMomentAgree) {
                            "Mon Mar 25 2024 15:05:00 GMT+0100 (Central European Standard Time)"})
     EXPECT_EQ(times_of({text}).at(0), kMarch25 + 14 * 3600 + 300) << text;
   EXPECT_EQ(times_of({"12:30 AM", "12:30:00.5 pm"}), (std::vector<Time>{1800, 45'000.5}));
+}
+
+TEST(Times, AFormatReadsWhatIsUnusual) {
+  const auto read = [](const std::string& text, const std::string& format) {
+    return times_of({text}, DateOrder::kAuto, DateOrder::kAuto, format).at(0);
+  };
+  EXPECT_EQ(read("25032024", "%d%m%Y"), kMarch25);
+  EXPECT_EQ(read("2024年3月25日15時05分00.25 +0100", "%Y年%m月%d日%H時%M分%S.%f %z"),
+            kMarch25 + 14 * 3600 + 300.25);
+  EXPECT_EQ(read("02.04", "%d.%m") - read("25.03", "%d.%m"), 8 * kDay);
+  EXPECT_TRUE(mentions(message_of<UsageError>([&] { read("25.03 PM", "%d.%m"); }),
+                       {"log.csv:2:", "data.time_format"}));
 }
 
 TEST(Times, NumbersKeepEveryDigit) {

@@ -62,7 +62,8 @@ TEST_F(Commands, PredictContinuesEachLineWithWhatWasLearnt) {
   std::string text;
   for (int line = 0; line < 200; ++line) text += line % 3 == 0 ? "one two three four\n" : "red green blue\n";
   sandbox.write("train.txt", text);
-  ASSERT_TRUE(succeeded(train({"--set", "train.epochs=6", "--set", "data.lowercase=true"})));
+  ASSERT_TRUE(succeeded(
+      train({"--set", "train.epochs=6", "--set", "data.lowercase=true", "--set", "data.accept=unknown"})));
   EXPECT_EQ(congru({"predict", run, "--temperature", "0"}, "One two\r\nred\nred green blue").out,
             "three four\ngreen blue\n\n");
   EXPECT_EQ(congru({"predict", run, sandbox.write("in", "one\n"), "--top", "1", "--length", "2"}).out,
@@ -122,7 +123,10 @@ TEST_F(Commands, BadInputIsOneMessageAndLeavesNoFolder) {
   };
   expect_refusal(with_text(""), 2, {"bad.txt is empty"});
   expect_refusal(with_text("ok\ncaf\xE9"), 2, {"bad.txt:2:", "data.encoding"});
-  expect_refusal(with_text("far too short"), 2, {"bad.txt is too short", "train.batch to 2"});
+  expect_refusal(with_text("far too few words"), 2, {"valid tokens are <unk>", "data.accept=unknown"});
+  expect_refusal(
+      train(set({"data.train=" + sandbox.write("bad.txt", "far too short"), "data.accept=unknown"})), 2,
+      {"bad.txt is too short", "train.batch to 2"});
   expect_refusal(train({"--set", "model.init=" + job}), 2, {"job.toml", "safetensors"});
   expect_refusal(train({"--threads", "many"}), 2, {"--threads many", "whole number"});
   expect_refusal(train(set({"data.min_count=9999"})), 2, {"train.txt", "lower data.min_count"});

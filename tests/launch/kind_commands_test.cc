@@ -85,12 +85,14 @@ TEST_F(KindCommands, TrainingDataTrainsTheJobThatInitPrints) {
   }
 }
 
-TEST_F(KindCommands, InitSpreadsTheHoldoutOverATableThatIsSortedByLabel) {
+TEST_F(KindCommands, TheHoldoutIsSpreadOverATableThatIsSortedByLabel) {
   std::string table = "text,label\n";
-  for (int row = 0; row < 600; ++row) table += row < 300 ? "a b,x\n" : "b c,y\n";
-  EXPECT_TRUE(mentions(congru({"init", sandbox.write("sorted.csv", table), "--kind", "classifier"}).out,
-                       {"holdout = 0.05 ", "holdout_rows = \"spread\""}));
-  EXPECT_TRUE(mentions(congru({"init", sandbox / "sorted.csv"}).err, {"read as plain text", "--kind"}));
+  for (int row = 0; row < 600; ++row) table += fmt::format("a {},{}\n", row, row < 300 ? "x" : "y");
+  const Ended ended = congru(Words{"train", sandbox.write("sorted.csv", table), "--out", sandbox / "sorted"} +
+                             set({"train.steps=0"}));
+  EXPECT_TRUE(mentions(read_file(sandbox / "sorted/metrics.jsonl"),
+                       {R"("texts":15},{"label":"y")", R"("texts":15}])"}))
+      << ended.err;
 }
 
 TEST_F(KindCommands, EvalPrintsTheLineThatTrainingWroteForTheBestWeights) {

@@ -15,8 +15,9 @@ class PlanCommand : public testing::Test {
   }
 
   Sandbox sandbox;
-  std::string job =
-      sandbox.write("job.toml", "data.train = '" + sandbox.write("text", sample_text(100)) + "'\n");
+  std::string job = sandbox.write(
+      "job.toml", "data.train = '" + sandbox.write("text", sample_text(100)) +
+                      "'\nmodel = { embedding = 256, hidden = 256, tied = false }\ntrain.batch = 32\n");
 };
 
 constexpr const char* kTwoHosts = R"(cluster = { workers = 2, servers = 2 }

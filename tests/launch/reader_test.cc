@@ -23,6 +23,7 @@ TEST(Answers, AreScoredAsSquadsScriptDoes) {
   // An article ends at any character that is not a letter or a digit, and only ASCII punctuation goes.
   EXPECT_EQ(scored("the–end", {"–end"}), std::pair(1.0, 1.0));
   EXPECT_EQ(scored("1–2", {"12"}), std::pair(0.0, 0.0));
+  EXPECT_EQ(scored("北京大市", {"北京大"}), std::pair(0.0, 6.0 / 7));
   EXPECT_EQ(scored("the", {"an"}), std::pair(1.0, 0.0));
 }
 
@@ -158,18 +159,60 @@ TEST_F(Reader, NoticesWrongStartsAndAScriptWithoutSpaces) {
       mentions(congru({"init", sandbox.write("squad.json", squad.dump())}).err, {"add --kind", "reader"}));
 }
 
+TEST_F(Reader, CountsAStartFromTheBlanksBeforeAPassage) {
+  const std::string passage = "        a cat or cat";
+  const Json record{{"context", passage}, {"question", "Who?"}, {"answer", "cat"}, {"answer_start", 10}};
+  ASSERT_TRUE(succeeded(train("json", sandbox.write("a.json", Json::array({record}).dump()))));
+  const std::string header = "context,question,answer,answer_start\n";
+  for (const std::string& data :
+       {sandbox.write("a.jsonl", record.dump()), sandbox.write("a.csv", header + passage + ",Who?,cat,10"),
+        sandbox.write("b.csv", header + '"' + passage + "\",Who?,cat,10")}) {
+    const std::string run = "run-" + Path(data).filename().string();
+    ASSERT_TRUE(succeeded(train(run, data)));
+    EXPECT_TRUE(read_file(sandbox / run / "model.safetensors") ==
+                read_file(sandbox / "json/model.safetensors"))
+        << data;
+    const Json answer = Json::parse(congru({"predict", sandbox / run, data, "--json"}).out);
+    EXPECT_EQ(answer["input"]["context"], passage);
+    EXPECT_TRUE(passage.substr(answer["start"]).starts_with(answer["prediction"].get<std::string>()))
+        << answer;
+  }
+}
+
+TEST_F(Reader, CountsAQuestionWithoutAnAnswerAsWrong) {
+  ASSERT_TRUE(succeeded(train("run", sandbox / "train.tsv")));
+  const Ended ended = congru({"eval", sandbox / "run",
+                              sandbox.write("a.csv", "passage,question,answer\ncat,Who?,cat\ndog,Why?,\n")});
+  EXPECT_TRUE(mentions(ended.out, {"exact_match 50.00, f1 50.00, over 2 questions"})) << ended.err;
+}
+
+TEST_F(Reader, HoldsOutAPassageWholeAndLeavesRoomForLongAnswers) {
+  Json paragraphs;
+  for (int at = 0; at < 300; ++at) {
+    const std::string answer = fmt::format("town{} a b c d e f g h i j k l m n o p q r s", at % 100);
+    paragraphs.push_back({{"context", answer + " end"},
+                          {"qas", {{{"question", fmt::format("q{}", at / 100)}, {"answers", {answer}}}}}});
+  }
+  const std::string data = sandbox.write("a.json", Json{{"data", {{{"paragraphs", paragraphs}}}}}.dump());
+  ASSERT_TRUE(succeeded(train("run", data, set({"train.length=30", "data.holdout=0.1"}))));
+  const auto tokens =
+      Json::parse(read_file(sandbox / "run/vocab.json"))["tokens"].get<std::vector<std::string>>();
+  EXPECT_EQ(std::ranges::count_if(tokens, [](const std::string& token) { return token.starts_with("town"); }),
+            90);
+  EXPECT_TRUE(mentions(read_file(sandbox / "run/job.toml"), {"longest_answer = 25"}));
+}
+
 TEST_F(Reader, RefusesBrokenFilesAndKeysThatItHasNoUseFor) {
   const auto refusal = [&](const std::string& data, const Words& more = {}) {
     const Ended ended = train("refused", data, more);
     EXPECT_EQ(ended.status, 2) << ended.err;
     return ended.err;
   };
-  EXPECT_TRUE(
-      mentions(refusal(sandbox.write("cut.json", "{\n\"data\": [")), {"cut.json is not JSON", "line 2"}));
+  EXPECT_TRUE(mentions(refusal(sandbox.write("cut.json", "{\n\"data\": [")), {"cut.json:1:", "not closed"}));
   EXPECT_TRUE(mentions(refusal(sandbox.write("other.json", R"({"context": "a"})")),
-                       {"has no questions", "paragraphs"}));
+                       {"other.json:1:", "data.columns.question"}));
   EXPECT_TRUE(
-      mentions(refusal(sandbox.write("list.json", R"([{"context": "a"}])")), {"record 1", "question"}));
+      mentions(refusal(sandbox.write("list.json", R"([{"context": "a"}])")), {"list.json:1:", "question"}));
   EXPECT_TRUE(
       mentions(refusal(sandbox.write("lines.jsonl", R"({"answers": []})")), {"lines.jsonl:1", "context"}));
   squad["data"][0]["paragraphs"][1].erase("context");

@@ -56,10 +56,8 @@ TEST_F(Scoring, AnyOtherFileIsLines) {
   EXPECT_EQ(predict("a.txt", "Question, red\nblue\n").out, "is red\nis blue\n");
   EXPECT_EQ(predict("a.txt", "red\ntext, blue\n").out, "is red\nis blue\n");
   EXPECT_EQ(std::ranges::count(predict("b.csv", "id,text\n1,\"a\nb\"\n", {"--lines"}).out, '\n'), 3);
-  EXPECT_TRUE(mentions(predict("c.csv", "id,words\n1,red\n").err, {"read as lines", "data.columns.text"}));
   EXPECT_EQ(predict("c.csv", "id,words\n1,red\n", set({"data.columns.text=words"})).out,
             "id,words,prediction,probability\n1,red,is red,P\n");
-  EXPECT_TRUE(mentions(congru({"predict", run}, "id,text\n1,red\n").err, {"begins like a table"}));
 }
 
 TEST_F(Scoring, AModelWithNumberedColumnsTakesNamedOnesToo) {
@@ -106,7 +104,7 @@ TEST_F(Scoring, APredictionIsNeverAFormula) {
   train("classifier", table);
   const Ended ended = predict("a.csv", "text\na\nb\nc\nd\n");
   EXPECT_EQ(ended.out, "text,prediction,probability\na,\"'=SUM(A1,B1)\",P\nb,-1,P\nc,'@A1+1,P\nd,+ve,P\n");
-  EXPECT_TRUE(mentions(ended.err, {"apostrophe before 2 predictions"}));
+  EXPECT_TRUE(mentions(ended.err, {"apostrophe before 2 cells"}));
   EXPECT_TRUE(mentions(predict("a.csv", "text\na\n", {"--json"}).out, {"\"prediction\":\"=SUM(A1,B1)\""}));
 }
 

@@ -10,8 +10,10 @@ namespace {
 class Starting : public testing::Test {
  protected:
   Ended train(const std::string& run, const std::string& table, const Words& more) const {
-    return congru(
-        Words{"train", sandbox.write(run + ".tsv", table), "--out", sandbox / run, "--device", "cpu"} + more);
+    const bool is_table = table.find('\t') != std::string::npos;
+    return congru(Words{"train", sandbox.write(run + (is_table ? ".tsv" : ".txt"), table), "--out",
+                        sandbox / run, "--device", "cpu"} +
+                  more);
   }
   Words list_of(const std::string& run, const std::string& key) const {
     return nlohmann::json::parse(read_file(sandbox / run / "vocab.json")).at(key);
@@ -108,7 +110,7 @@ TEST_F(Starting, FromARunOnOneNewLabelTheOldOnesAreStillKnown) {
   EXPECT_EQ(congru({"predict", sandbox / "new"}, "w1 pink\nw1 red\nw2 green\nblue\n").out,
             "is pink\nis red\nis green\nis blue\n");
   EXPECT_TRUE(mentions(train("bare", table, from + set({"data.replay=0", "train.steps=0"})).err,
-                       {"may forget", "\"is red\""}));
+                       {"will forget", "\"is red\""}));
 
   // Stopped on a cluster and resumed alone, it has the same bits.
   const Words flat = from + set({"train.decay=1", "train.decay_after=1", "train.steps=12"});

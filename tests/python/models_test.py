@@ -67,6 +67,11 @@ class Models(unittest.TestCase):
         words = [[passage[start:end] for start, end in model.spans(passage)] for passage, _ in pairs]
         targets = torch.tensor([own.index(row[2]) for own, row in zip(words, rows, strict=True)])
         self.assert_loss(run, data, [first, last], [targets, targets])
+        # Its attention to itself is too large to be computed at once.
+        long = (" ".join(sentences(700, 3)), "After red?")
+        ends = [scores[0].log_softmax(0) for scores in model(*model.encode_pairs([long]))]
+        best = (ends[0][:, None] + ends[1]).exp().triu().tril(14).max().item()
+        self.assertAlmostEqual(congru.Predictor(run).predict([long])[0].span.score / best, 1, delta=1e-3)
         for (passage, _), answer, own in zip(pairs, congru.Predictor(run).predict(pairs), first, strict=True):
             self.assertEqual(answer.text, passage[answer.span.start : answer.span.end])
             self.assertLessEqual(answer.span.score, own.softmax(0).max() + 1e-5)
@@ -78,6 +83,7 @@ class Models(unittest.TestCase):
         self.assertGreater(run.scores["valid"]["accuracy"], 0.9)
 
         model = congru.torch.load(run)
+        self.assertIsNotNone(model.bag)
         labels, ids = model.vocabulary["labels"], [model.encode(text) for text in test.text]
         logits = model(pad_sequence(ids, batch_first=True), torch.tensor([len(one) for one in ids]))
         self.assert_loss(run, test, [logits], [torch.tensor([labels.index(label) for label in test.label])])
@@ -127,6 +133,12 @@ class Models(unittest.TestCase):
         ids = [model.encode(session) for session in test]
         logits = [model(one[None, :-1])[0] for one in ids]
         self.assert_loss(run, events(test), logits, [one[1:] for one in ids])
+        self.assertIsNotNone(model.residual)
+        ranks = torch.tensor([(row[-1, 2:] >= row[-1, one[-1]]).sum() for row, one in zip(logits, ids, strict=True)])
+        scores = congru.evaluate(run, events(test), at=4, last=True, quiet=True)
+        self.assertEqual(scores["tokens"], len(test))
+        self.assertAlmostEqual(scores["recall_at_4"], (ranks <= 4).float().mean().item(), 5)
+        self.assertAlmostEqual(scores["ndcg_at_4"], ((ranks <= 4) / torch.log2(ranks + 1)).mean().item(), 5)
         predictor = congru.Predictor(run)
         self.assertEqual(predictor.predict([["red", "cat"]])[0], predictor.predict("red cat"))
         self.assertEqual(model.encode([]).dtype, torch.int64)

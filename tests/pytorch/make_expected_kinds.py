@@ -24,6 +24,8 @@ BASE = {
     "train": {"batch": 7, "length": 8, "steps": 10, "rate": 0.04, "clip": 0.5, "smoothing": 0, "seed": 3},
 }
 BASE["model"] |= {"tied": False, "sparse": True, "samples": 0, "init": "start.safetensors"}
+BASE["data"] |= {"lowercase": False, "history": "last"}
+BASE["train"] |= {"weight_decay": 0, "keep": "last"}
 
 JOBS = {
     "classifier": {"smoothing": 0.2},

@@ -89,7 +89,7 @@ TEST_F(UsersProgram, IsToldWhatIsKeptIfTheSaveOnASignalFails) {
 }
 
 // The example prints its loss after every hundred steps. KILLS sets how many runs get each kind of fault.
-class Example : public testing::Test {
+class FactorizeExample : public testing::Test {
  protected:
   static std::string last_loss(const std::string& output) {
     const std::size_t at = output.rfind("step 400: loss");
@@ -126,23 +126,23 @@ class Example : public testing::Test {
   std::mt19937 random;
 };
 
-TEST_F(Example, LearnsTheSameBitsAloneAndOnACluster) {
+TEST_F(FactorizeExample, LearnsTheSameBitsAloneAndOnACluster) {
   const std::string expected = loss_alone();
   EXPECT_LT(std::stod(expected.substr(expected.rfind(' '))), 0.1);
   EXPECT_EQ(last_loss(congru(command).out), expected);
   EXPECT_EQ(task_pids(sandbox / "out").size(), 6);
 }
 
-TEST_F(Example, KeepsItsBitsWhenARankIsKilled) {
+TEST_F(FactorizeExample, KeepsItsBitsWhenARankIsKilled) {
   expect_the_same_bits_through([&](auto& pids) { return pids.at(fmt::format("worker/{}", random() % 3)); });
 }
 
-TEST_F(Example, KeepsItsBitsWhenAServerIsKilled) {
+TEST_F(FactorizeExample, KeepsItsBitsWhenAServerIsKilled) {
   expect_the_same_bits_through([&](auto& pids) { return pids.at(fmt::format("server/{}", random() % 2)); });
 }
 
 // Every task of a host dies with its agent.
-TEST_F(Example, KeepsItsBitsWhenItsHostIsKilled) {
+TEST_F(FactorizeExample, KeepsItsBitsWhenItsHostIsKilled) {
   expect_the_same_bits_through([&](auto& pids) { return parent_of(pids.at("server/0")); });
 }
 

@@ -73,6 +73,8 @@ std::string write_kind_job(const Sandbox& sandbox, const std::string& kind) {
 train = "train.tsv"
 valid = "valid.tsv"
 test = "test.tsv"
+tokens = "{}"
+min_count = 1
 [model]
 kind = "{}"
 embedding = 18
@@ -85,11 +87,13 @@ length = 5
 epochs = 2
 rate = {}
 clip = 0.3
+keep = "last"
 slices = 3
 [cluster]
 device = "cpu"
 )",
-                                               kind, kind == "reader" ? 0.005 : 0.02));
+                                               kind == "reader" ? "punctuation" : "word", kind,
+                                               kind == "reader" ? 0.005 : 0.02));
 }
 
 }  // namespace congru::test

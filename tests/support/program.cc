@@ -114,6 +114,8 @@ std::string write_small_job(const Sandbox& sandbox) {
 train = "train.txt"
 valid = "valid.txt"
 test = "test.txt"
+tokens = "word"
+min_count = 1
 [model]
 embedding = 19
 hidden = 19
