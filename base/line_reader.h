@@ -20,6 +20,8 @@ class LineReader {
   bool next();
   // Whether `next` has a whole line without waiting for more input.
   bool has_line_at_hand() const { return rest_.find('\n') != std::string_view::npos; }
+  // What has arrived beyond the present line.
+  std::string_view at_hand() const { return rest_; }
 
   const std::string& line() const { return line_; }
   const std::string& name() const { return reader_.name(); }

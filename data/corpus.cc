@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/wording.h"
+#include "data/tables/column_choice.h"
 #include "data/tables/formats.h"
 
 namespace congru {
@@ -12,6 +13,23 @@ namespace {
 [[noreturn]] void refuse_lack_of_text(const DataSpec& data) {
   throw UsageError("{}: there is no text to train on; check that the right column is read",
                    data.train.front());
+}
+
+// See Lexicon::column_names. It is empty if no column goes by number, or the file has no names for them.
+Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
+  if (!data.header || !any_numbered(data.columns)) return {};
+  const std::vector<std::string> names = open_rows(path, data, roles)->header.names;
+  Columns named = data.columns;
+  for (auto& entry : named) {
+    for (Column& column : entry.second) {
+      const Index* number = std::get_if<Index>(&column);
+      if (number == nullptr) continue;
+      const std::string& name = names.at(*number - 1);
+      if (name.empty() || std::ranges::count(names, name) > 1) return {};
+      column = name;
+    }
+  }
+  return named;
 }
 
 // Empty but for those.

@@ -7,25 +7,19 @@
 #include "data/tables/column_choice.h"
 #include "data/tables/event_times.h"
 #include "data/tables/time_column.h"
+#include "data/text/ids.h"
 
 namespace congru {
 namespace {
 
-// Many different ids would have become one. R writes an exact 1e+09 too, but with a small e.
+// Many different ids would have become one.
 std::string_view checked_id(TableReader& table, EventRole role) {
   const std::string_view id = table.filled_cell(role);
   if (id.find('E') == std::string_view::npos || !is_rounded_number(id)) return id;
   throw UsageError(
       "{}: the id {} has lost its last digits; a spreadsheet has rounded it, or a column of floats. Use the "
-      "file "
-      "from before that, or import that column as text",
+      "file from before that, or import that column as text",
       table.where(), excerpt(id));
-}
-
-// A column of whole numbers gets such ends when pandas finds an empty cell in it.
-std::string_view without_decimals(std::string_view id) {
-  const bool is_whole = id.ends_with(".0") && id.find_first_not_of("-0123456789") == id.size() - 2;
-  return is_whole ? id.substr(0, id.size() - 2) : id;
 }
 
 std::optional<Index> user_column_of(TableReader& table) {
@@ -41,6 +35,19 @@ std::uint32_t user_in(TableReader& table, std::optional<Index> column) {
   return user.empty() || means_missing(user)
              ? 0
              : static_cast<std::uint32_t>(hash_of(std::as_bytes(std::span(user)))) | 1U;
+}
+
+// Seconds since midnight, 140530, a day's fraction and a counter all order a date's events as numbers do.
+Time part_of_a_day(TableReader& table) {
+  constexpr Time kMost = 1e8;
+  const std::optional<SpeltTime> count = parse_time(table.filled_cell(kTimeRole));
+  const Time number = count && count->form == TimeForm::kNumber
+                          ? count->readings[0].value_or(count->readings[1].value_or(-1))
+                          : -1;
+  if (number >= 0 && number < kMost) return number / kMost;
+  throw UsageError(
+      "{}: the time {} is not a number below 100,000,000, as in the first row; spell all times alike",
+      table.where(), excerpt(table.cell(kTimeRole)));
 }
 
 // How often the time rises and falls from one row to the next.
@@ -63,19 +70,22 @@ EventFile read_events(const std::string& file, EventRows rows, const DataSpec& d
   EventFile found{file, table.header()};
   if (rows == EventRows::kAny) table.allow_no_rows();
   if (!table.next()) return found;
-  choose_time_columns(table, data);
+  const bool counts = choose_time_columns(table, data);
+  const auto text_of = [&](TableReader& own) {
+    return counts ? std::string(own.filled_cell(kDateRole)) : time_text(own);
+  };
   TimeColumn times(file, data, date_order, [&](const auto& add) {
     TableReader again(file, data, data.form.columns);
     for (const EventRole role : {kTimeRole, kDateRole}) {
       if (!table.has(role)) again.ignore(role);
     }
-    while (again.next()) add(time_text(again), again.line());
+    while (again.next()) add(text_of(again), again.line());
   });
   std::vector<Index> time_columns;
   for (const EventRole role : {kTimeRole, kDateRole}) {
     if (table.has(role)) std::ranges::copy(table.header().columns[role], std::back_inserter(time_columns));
   }
-  const bool may_be_typed = time_columns.size() == 1 && data.time_format.empty();
+  const bool may_be_typed = time_columns.size() == 1;
   const std::optional<Index> user_column = user_column_of(table);
   const bool joins_spellings = !data.accepted.has(Doubt::kSpellings);
 
@@ -84,11 +94,13 @@ EventFile read_events(const std::string& file, EventRows rows, const DataSpec& d
   Event last;
   do {
     Event event{.item = items.find_or_add(checked_id(table, kItemRole)), .user = user_in(table, user_column)};
-    if (const std::optional<SpeltTime> typed =
-            may_be_typed ? table.rows().time(time_columns[0]) : std::nullopt) {
-      event.time = times.take(*typed);
+    const std::optional<SpeltTime> typed = may_be_typed ? table.rows().time(time_columns[0]) : std::nullopt;
+    if (typed && (typed->form == TimeForm::kDate || data.time_format.empty())) {
+      event.time = typed->readings[0].value();
+      found.form = typed->form;
     } else if (!time_columns.empty()) {
-      event.time = times.read(time_text(table), table.line());
+      event.time = times.read(text_of(table), table.line()) + (counts ? part_of_a_day(table) : 0);
+      found.form = times.form();
     }
     const std::string_view session = checked_id(table, kSessionRole);
     event.session = wide_hash_of(joins_spellings ? without_decimals(session) : session);
@@ -104,8 +116,10 @@ EventFile read_events(const std::string& file, EventRows rows, const DataSpec& d
   if (time_columns.empty()) remarks.notes.back() += "; with no time column, the rows' order is time order";
   date_order = times.order();
   const Direction& shown = in_sessions.rises + in_sessions.falls > 0 ? in_sessions : in_file;
-  found.runs_backwards = shown.falls > 3 * shown.rises;
-  if (!time_columns.empty()) found.form = times.form();
+  found.order = shown.falls > 3 * shown.rises   ? RowOrder::kBackwards
+                : 4 * shown.falls > shown.rises ? RowOrder::kMixed
+                : in_sessions.rises > 0         ? RowOrder::kForwards
+                                                : RowOrder::kNotShown;
   if (user_column) found.user_column = table.header().names[*user_column];
   return found;
 }

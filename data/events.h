@@ -20,6 +20,9 @@ struct Event {
   }
 };
 
+// How the rows run in time.
+enum class RowOrder : std::uint8_t { kForwards, kBackwards, kMixed, kNotShown };
+
 // What reading a table of events has shown of it.
 struct EventFile {
   std::string name;
@@ -27,7 +30,7 @@ struct EventFile {
   Index events = 0;
   std::optional<TimeForm> form;  // Nothing without times.
   std::pair<Time, Time> span;    // The earliest and the latest.
-  bool runs_backwards = false;
+  RowOrder order = RowOrder::kNotShown;
   std::string user_column;
 };
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
+#include "data/earlier_examples.h"
 #include "data/example_reader.h"
 #include "data/holdout.h"
 #include "data/labels.h"
@@ -148,10 +149,9 @@ class SecondPass {
     if (texts == corpus_[split].size) {
       throw UsageError(
           "no label of the {0} data occurs in training: the training data has labels such as {1}, but the "
-          "{0} data has {2}. Check the label's column, and that both spell the labels alike. If the last "
-          "rows are "
-          "held out, set data.holdout_rows = \"spread\"",
-          name_of(split), excerpt(lexicon_.classes().token(0)), listed(names));
+          "{0} data has {2}. Check the label's column, and that both spell the labels alike{3}",
+          name_of(split), excerpt(lexicon_.classes().token(0)), listed(names),
+          job_.data.holdout_rows == HoldoutRows::kLast ? R"(, or set data.holdout_rows = "spread")" : "");
     }
     corpus_.remarks.warnings.push_back(fmt::format(
         "{}: training never saw the label{} {}, so {} will count as wrong and stay out of the loss",
@@ -168,14 +168,17 @@ class SecondPass {
   std::vector<TokenId> targets_;
 };
 
-std::vector<bool> choose_holdout(const Job& job, const FirstPass& train) {
+std::vector<bool> choose_holdout(const Job& job, const FirstPass& train, const Vocabulary& tokens) {
   const Index wanted = held_out(job.data, train.examples().size(), job.data.form.unit);
-  std::vector<bool> held = choose_held_out(job.data, train.examples(), wanted);
+  std::vector<bool> held =
+      choose_held_out(job.data, train.examples(), wanted,
+                      wanted > 0 ? trained_on_earlier(job, train.examples(), tokens) : std::vector<bool>{});
   if (wanted > 0 && std::ranges::count(held, true) == 0) {
     throw UsageError(
         "{0}: no {1} can be held out for validation, since each has too many repeats, or a label or an item "
-        "that no other has; set data.holdout = 0",
-        job.data.train.front(), job.data.form.unit);
+        "that no other has{2}; set data.holdout = 0",
+        job.data.train.front(), job.data.form.unit,
+        job.model.from.empty() ? "" : ", or the earlier run has trained on it");
   }
   return held;
 }
@@ -186,7 +189,7 @@ std::vector<bool> count_training_words(const Job& job, const Path& token_folder,
   Remarks made_again_later;
   ExampleReader reader(job, Lexicon::empty(job.data.form), token_folder, made_again_later);
   FirstPass train(job.data.form.examples, reader, Split::kTrain, false, token_folder);
-  std::vector<bool> held = choose_holdout(job, train);
+  std::vector<bool> held = choose_holdout(job, train, reader.seen().inputs);
   train.hold_out(held);
   inputs.seen = reader.seen().inputs;
   targets.seen = reader.seen().classes();
@@ -270,8 +273,8 @@ Corpus scan_examples(const Job& job, const Path& token_folder) {
   FirstPass train(form, reader, Split::kTrain, job.data.holdout > 0, token_folder);
   const FirstPass valid(form, reader, Split::kValid, true, token_folder);
   const FirstPass test(form, reader, Split::kTest, true, token_folder);
-  reader.report();
-  train.hold_out(held ? *held : choose_holdout(job, train));
+  reader.finish(corpus.lexicon.inputs);
+  train.hold_out(held ? *held : choose_holdout(job, train, reader.seen().inputs));
   const bool holds_out = job.data.holdout > 0 && job.data.valid.empty();
   check_overlaps(job.data, train, valid, test, corpus.remarks);
   const Lexicon& seen = reader.seen();
@@ -293,7 +296,7 @@ Corpus encode_examples(const Job& job, const Lexicon& lexicon, const Path& token
   Corpus corpus;
   ExampleReader reader(job, lexicon, token_folder, corpus.remarks);
   const FirstPass test(job.data.form.examples, reader, Split::kTest, true, token_folder);
-  reader.report();
+  reader.finish(lexicon.inputs);
   SecondPass(job, reader.seen(), lexicon, token_folder, corpus).write(test, false, Split::kTest);
   return corpus;
 }

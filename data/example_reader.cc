@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/wording.h"
 #include "data/sessions.h"
+#include "data/text/ids.h"
 #include "data/text/unicode.h"
 #include "data/text_rows.h"
 
@@ -115,6 +116,19 @@ void ExampleReader::read(Split split, ExampleWriter& out, ReferenceWriter* refer
   }
   inputs.report(labelled ? "text" : "source", keeps_empty ? "kept" : "dropped", remarks_);
   targets.report("target", keeps_empty ? "kept" : "dropped", remarks_);
+}
+
+void ExampleReader::finish(const Vocabulary& known) {
+  label_numbers_.report(remarks_);
+  if (!job_.data.form.is(ExampleForm::kSession) || job_.data.accepted.has(Doubt::kSpellings) ||
+      known.size() <= kEndOfLine + 1)
+    return;
+  Vocabulary respelt;
+  for (Index id = respelt.size(); id < seen_.inputs.size(); ++id) {
+    const TokenId item = find_item(known, seen_.inputs.token(id));
+    respelt.find_or_add(item == kUnknown ? seen_.inputs.token(id) : known.token(item));
+  }
+  seen_.inputs = std::move(respelt);
 }
 
 Tokens ExampleReader::encode_labels(const PlacedText& cell, Index tokens) {

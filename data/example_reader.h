@@ -22,8 +22,8 @@ class ExampleReader {
   // `references` may be null.
   void read(Split split, ExampleWriter& out, ReferenceWriter* references);
   const Lexicon& seen() const { return seen_; }
-  // After the last split.
-  void report() const { label_numbers_.report(remarks_); }
+  // After the last split. Items that `known` has in another spelling get that spelling.
+  void finish(const Vocabulary& known);
   // The most memory that it has held beside the tokens.
   Index bytes_held() const { return bytes_held_; }
 

@@ -9,6 +9,8 @@
 namespace congru {
 namespace {
 
+constexpr HoldoutKey kNeverHeld = ~HoldoutKey{0};
+
 // What the model must still meet in training: a label, or a session's items.
 using ClassesOf = std::function<Tokens(Index number)>;
 
@@ -36,7 +38,7 @@ std::vector<bool> hold_last(HoldoutKeys keys, Index wanted) {
   }
   for (auto key = end.rbegin(); key != end.rend(); ++key) {
     Group& group = groups[*key];
-    if (group.is_held || group.size > wanted) continue;
+    if (group.is_held || group.size > wanted || *key == kNeverHeld) continue;
     group.is_held = true;
     wanted -= group.size;
   }
@@ -83,7 +85,9 @@ std::vector<bool> hold_spread(HoldoutKeys keys, Index wanted, const ClassesOf& c
   std::vector<Index> group;
   for (Index number = 0; number < total; ++number) {
     const TokenId label = by_label ? classes_of(number)[0] : 0;
-    owed[label] += is_due(by_label ? next_place[label]++ : number, wanted, total) ? 1 : 0;
+    const bool due = is_due(by_label ? next_place[label]++ : number, wanted, total);
+    if (keys[number] == kNeverHeld) continue;
+    owed[label] += due ? 1 : 0;
     if (owed[label] == 0 || repeats.comes_again[number]) continue;
     group.clear();
     for (Index one = number; one >= 0; one = repeats.earlier[one]) group.push_back(one);
@@ -91,7 +95,7 @@ std::vector<bool> hold_spread(HoldoutKeys keys, Index wanted, const ClassesOf& c
     for (const Index one : group) {
       for (const TokenId id : classes_of(one)) can_spare &= --left[id] > 0;
     }
-    if (can_spare) owed[label] -= std::ssize(group);
+    if (can_spare || (by_label && group.size() == 1)) owed[label] -= std::ssize(group);
     for (const Index one : group) {
       held[one] = can_spare;
       for (const TokenId id : can_spare ? Tokens{} : classes_of(one)) ++left[id];
@@ -132,9 +136,12 @@ std::vector<bool> choose_held_out(HoldoutKeys keys, Index wanted, HoldoutRows ro
                                           keys, wanted, [](Index /*number*/) { return Tokens{}; }, false);
 }
 
-std::vector<bool> choose_held_out(const DataSpec& data, const Examples& examples, Index wanted) {
+std::vector<bool> choose_held_out(const DataSpec& data, const Examples& examples, Index wanted,
+                                  const std::vector<bool>& never) {
   if (wanted == 0) return std::vector<bool>(examples.size());
-  const std::vector<HoldoutKey> keys = keys_of_inputs(data, examples);
+  std::vector<HoldoutKey> keys = keys_of_inputs(data, examples);
+  for (std::size_t number = 0; number < never.size(); ++number)
+    keys[number] = never[number] ? kNeverHeld : keys[number];
   const bool labelled = data.form.is(ExampleForm::kLabelledText);
   if (data.holdout_rows == HoldoutRows::kLast || data.form.is(ExampleForm::kPair))
     return choose_held_out(keys, wanted, data.holdout_rows);
@@ -146,7 +153,7 @@ std::vector<bool> choose_held_out(const DataSpec& data, const Examples& examples
 void check_overlap(const DataSpec& data, HoldoutKeys train, HoldoutKeys scored, Split split,
                    std::string_view unit, Remarks& remarks) {
   // Among fewer, short texts may well be the same by chance.
-  constexpr Index kFewestToDoubt = 100;
+  constexpr Index kFewestToDoubt = 20;
   if (data.accepted.has(Doubt::kOverlap) || scored.empty()) return;
   std::unordered_map<HoldoutKey, Index> unseen;
   for (const HoldoutKey key : scored) ++unseen[key];
@@ -159,10 +166,9 @@ void check_overlap(const DataSpec& data, HoldoutKeys train, HoldoutKeys scored, 
   const std::string finding = fmt::format("{}: the training data has {} of its {} too", name_of(split),
                                           with_separators(shared), counted(std::ssize(scored), unit));
   if (different >= kFewestToDoubt && 2 * std::ssize(unseen) < different) {
-    data.accepted.raise(Doubt::kOverlap,
-                        finding +
-                            ", so its score would say little of new data; take them out of one, "
-                            "or let data.holdout divide the data");
+    data.accepted.raise(Doubt::kOverlap, finding +
+                                             ", so its score would say little of new data; take them out of "
+                                             "one, or let data.holdout divide the data");
   }
   remarks.notes.push_back(finding);
 }

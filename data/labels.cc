@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/line_reader.h"
 #include "base/wording.h"
+#include "data/text/ids.h"
 #include "data/text/unicode.h"
 
 namespace congru {
@@ -26,19 +27,19 @@ std::string meaning_of(std::string_view label) {
   return small.empty() ? std::string(label) : negative ? small + '-' : small;
 }
 
-// Single letters that differ in case may well be two classes, and 1.10 may be a version.
+// Short names in capitals may well be two classes, as the ratings AAA and Aaa are, or the units MW and mW.
 bool are_plainly_one(std::string_view one, std::string_view other) {
-  const auto plain = [](std::string_view label) {
-    const std::size_t point = label.find_first_not_of("-0123456789");
-    const bool is_whole = point > 0 && point != std::string_view::npos &&
-                          (label.substr(point) == ".0" || label.substr(point) == ",0");
-    std::size_t first_letter = 0;
-    next_character(label, first_letter);
-    return is_whole                      ? std::string(label.substr(0, point))
-           : first_letter < label.size() ? folded(label)
-                                         : std::string(label);
+  const auto whole = [](std::string_view label) {
+    return std::string(without_decimals(replaced(std::string(label), ',', ".")));
   };
-  return plain(one) == plain(other);
+  const auto is_a_word = [](std::string_view label) {
+    constexpr std::size_t kLongestAbbreviation = 3;
+    std::size_t second = 0;
+    next_character(label, second);
+    return second < label.size() &&
+           (label.size() > kLongestAbbreviation || lowercased(label.substr(second)) == label.substr(second));
+  };
+  return whole(one) == whole(other) || (is_a_word(one) && is_a_word(other) && folded(one) == folded(other));
 }
 
 }  // namespace
@@ -87,7 +88,8 @@ void LabelNumbers::report(Remarks& remarks) const {
     if (const std::string_view label = kept.token(uses_[id].label); label != spellings_.token(id))
       read.push_back(fmt::format("{} as {}", excerpt(spellings_.token(id)), excerpt(label)));
   }
-  if (!read.empty()) remarks.notes.push_back("read the label " + listed(read));
+  if (!read.empty())
+    remarks.notes.push_back("read the label " + listed(read) + " (data.accept=spellings keeps them apart)");
 }
 
 void check_labels(const Job& job, Corpus& corpus) {

@@ -5,6 +5,7 @@
 #include "base/line_reader.h"
 #include "base/wording.h"
 #include "data/tables/event_times.h"
+#include "data/text/ids.h"
 
 namespace congru {
 
@@ -42,30 +43,30 @@ void Sessions::read(const std::string& file, EventRows rows) {
   const Time least = std::min(first.span.first, own.span.first);
   const Time most = std::max(first.span.second, own.span.second);
   if (own.form == TimeForm::kNumber && least >= 5e8 && most >= 500 * least) {
-    data_.accepted.raise(
-        Doubt::kTimes,
-        fmt::format("{}: the times run from {:.0f} to {:.0f}, as if some were seconds and others "
-                    "milliseconds or a finer unit; convert them all to the same unit",
-                    file, least, most));
+    data_.accepted.raise(Doubt::kTimes,
+                         fmt::format("{}: the times run from {:.0f} to {:.0f}, as if some were seconds and "
+                                     "others milliseconds or a finer unit; convert them all to the same unit",
+                                     file, least, most));
   }
 }
 
 // Equal times keep the rows' order. A file that runs newest first may have been reversed whole, or sorted by
 // time alone, and only its maker knows.
 void Sessions::order_ties(std::span<Event> session) {
-  for (auto first = session.begin(); files_.front().form && first != session.end();) {
+  for (auto first = session.begin(); first != session.end();) {
     const auto end =
         std::find_if(first, session.end(), [&](const Event& event) { return event.time != first->time; });
-    ties_ += end - first - 1;
     const EventFile& file = files_[std::ranges::upper_bound(file_ends_, first->place) - file_ends_.begin()];
-    if (end - first > 1 && file.runs_backwards && data_.ties == Ties::kAuto) {
+    if (file.form) ties_ += end - first - 1;
+    if (file.order == RowOrder::kMixed) mixed_ties_ += end - first - 1;
+    if (end - first > 1 && file.order == RowOrder::kBackwards && data_.ties == Ties::kAuto) {
       throw UsageError(
           "{}: the rows run newest first, and a session has events of equal time, such as {} and {}. If the "
-          "lower "
-          "of two such rows came first, add --set data.ties=reversed, and if the upper did, data.ties=rows",
+          "lower of two such rows came first, add --set data.ties=reversed, and if the upper did, "
+          "data.ties=rows",
           file.name, excerpt(items_.token(first[0].item)), excerpt(items_.token(first[1].item)));
     }
-    if (file.runs_backwards && data_.ties == Ties::kReversed) std::reverse(first, end);
+    if (file.order != RowOrder::kForwards && data_.ties == Ties::kReversed) std::reverse(first, end);
     first = end;
   }
 }
@@ -73,8 +74,8 @@ void Sessions::order_ties(std::span<Event> session) {
 void Sessions::doubt_items() const {
   for (Index id = 0; id < items_.size(); ++id) {
     const std::string_view own = items_.token(id);
-    const std::string_view whole = own.substr(0, own.size() - 2);
-    if (!own.ends_with(".0") || items_.find(whole, kUnseen) == kUnseen) continue;
+    const std::string_view whole = without_decimals(own);
+    if (whole == own || items_.find(whole, kUnseen) == kUnseen) continue;
     data_.accepted.raise(Doubt::kSpellings,
                          fmt::format("{}: {} and {} would be two items; spell them the same way",
                                      files_.back().name, excerpt(whole), excerpt(own)));
@@ -113,6 +114,13 @@ void Sessions::sort() {
             R"(--set 'data.columns.session=["USER", "SESSION"]', with the names {} and {})",
             file.name, counted(of_several_users, "event"), excerpt(file.user_column),
             excerpt(file.header.names[file.header.columns[kSessionRole].front()])));
+  }
+  if (data_.ties == Ties::kAuto && 3 * mixed_ties_ > 2 * (items.size() - count_)) {
+    throw UsageError(
+        "{}: most events have the same time as another of their session, and the rows are in no order of "
+        "time; give finer times with data.columns.time or, if the rows still show the order of such events, "
+        "add --set data.ties=rows",
+        files_.front().name);
   }
   if (ties_ > 0) {
     remarks_.notes.push_back(

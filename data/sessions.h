@@ -60,6 +60,7 @@ class Sessions {
   std::vector<Index> file_ends_;  // As places.
   Index count_ = 0;
   Index ties_ = 0;
+  Index mixed_ties_ = 0;  // In files whose rows are in no order.
   std::optional<MappedArray<char>> names_;
   std::optional<MappedArray<TokenId>> sorted_items_;
   std::optional<MappedArray<Place>> places_;

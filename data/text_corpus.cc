@@ -12,9 +12,10 @@
 #include "data/batches/windows.h"
 #include "data/holdout.h"
 #include "data/pretrained.h"
-#include "data/tables/column_roles.h"
+#include "data/tables/column_choice.h"
 #include "data/tables/formats.h"
 #include "data/tables/table_reader.h"
+#include "data/text_rows.h"
 
 namespace congru {
 namespace {
@@ -107,15 +108,57 @@ void in_blocks(const MappedArray<TokenId>& ids, std::span<const Range> stretches
 
 // Calls `visit` with each line's tokens and its end.
 template <class Visit>
-void each_line(const MappedArray<TokenId>& ids, const Visit& visit) {
+void each_line(const MappedArray<TokenId>& ids, TokenId line_end, const Visit& visit) {
   const Tokens all = ids.values();
   for (Index first = 0, dropped = 0; first < std::ssize(all);) {
-    const Range line{first, std::ranges::find(all.subspan(first), kLineEnd) - all.begin() + 1 - first};
+    const Range line{first, std::ranges::find(all.subspan(first), line_end) - all.begin() + 1 - first};
     visit(line);
     first = line.end();
     if (first - dropped < kTokensHeld) continue;
     ids.drop_pages();
     dropped = first;
+  }
+}
+
+// Short lines, such as a speaker's name, repeat in any text, and so count as different.
+class LineKeys {
+ public:
+  enum class Short : bool { kLeftOut, kKept };
+
+  LineKeys(const DataSpec& data, const MappedArray<TokenId>& ids, TokenId line_end, Short lines,
+           const Path& scratch)
+      : folder_(scratch) {
+    const Index shortest = data.tokens == TokenKind::kChar ? 40 : 8;
+    ArrayWriter<HoldoutKey> keys(folder_.path() / "keys");
+    each_line(ids, line_end, [&](Range line) {
+      if (line.count > shortest) {
+        keys.push_back(
+            holdout_key(data, keys.size(), std::as_bytes(ids.values().subspan(line.first, line.count))));
+      } else if (lines == Short::kKept) {
+        keys.push_back(keys.size());
+      }
+    });
+    keys.finish();
+    keys_.emplace(folder_.path() / "keys");
+  }
+
+  HoldoutKeys keys() const { return keys_.value().values(); }
+
+ private:
+  TemporaryFolder folder_;
+  std::optional<MappedArray<HoldoutKey>> keys_;
+};
+
+void check_overlaps_of_lines(const DataSpec& data, const Path& token_folder, Remarks& remarks) {
+  if (data.valid.empty() && data.test.empty()) return;
+  const auto lines_of = [&](Split split) {
+    return LineKeys(data, MappedArray<TokenId>(ids_file(token_folder, split)), kEndOfLine,
+                    LineKeys::Short::kLeftOut, token_folder);
+  };
+  const LineKeys trained = lines_of(Split::kTrain);
+  for (const Split split : {Split::kValid, Split::kTest}) {
+    if (!files_of(data, split).empty())
+      check_overlap(data, trained.keys(), lines_of(split).keys(), split, "long line", remarks);
   }
 }
 
@@ -137,20 +180,12 @@ class FirstText {
     std::filesystem::remove(file_, ignored);
   }
 
-  // By line, or empty if none is. Short lines, such as a speaker's name, repeat in any text.
+  // By line, or empty if none is.
   std::vector<bool> choose_holdout(const DataSpec& data) const {
     const Index wanted = held_out(data, lines_, "line");
     if (wanted == 0) return {};
-    const Index shortest = data.tokens == TokenKind::kChar ? 40 : 8;
-    const TemporaryFolder folder(file_.parent_path());
-    ArrayWriter<HoldoutKey> keys(folder.path() / "keys");
-    each_line(ids(), [&](Range line) {
-      const auto bytes = std::as_bytes(ids().values().subspan(line.first, line.count));
-      keys.push_back(line.count > shortest ? holdout_key(data, keys.size(), bytes) : keys.size());
-    });
-    keys.finish();
-    return choose_held_out(MappedArray<HoldoutKey>(folder.path() / "keys").values(), wanted,
-                           HoldoutRows::kLast);
+    const LineKeys lines(data, ids(), kLineEnd, LineKeys::Short::kKept, file_.parent_path());
+    return choose_held_out(lines.keys(), wanted, HoldoutRows::kLast);
   }
 
   // The tokens of the lines that are held out, or of the others.
@@ -158,7 +193,7 @@ class FirstText {
     if (held_lines.empty()) return {{0, held ? 0 : size()}};
     std::vector<Range> all;
     Index number = 0;
-    each_line(ids(), [&](Range line) {
+    each_line(ids(), kLineEnd, [&](Range line) {
       if (held_lines[number++] != held) return;
       if (all.empty() || all.back().end() != line.first) all.push_back({line.first, 0});
       all.back().count += line.count;
@@ -263,6 +298,11 @@ void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules,
     }
     table.report(remarks);
   } else {
+    if (data.columns.empty() && is_table(path)) {
+      data.accepted.raise(Doubt::kHeader, fmt::format("{} is a table, and would be read as plain text; name "
+                                                      "the text's column with --set data.columns.text=NAME",
+                                                      path.string()));
+    }
     TextReader reader = TextReader::open(path, data.encoding, data.progress);
     for (std::string_view text = reader.next(); !text.empty(); text = reader.next()) tokenizer.feed(text);
     tokenizer.finish();
@@ -273,13 +313,17 @@ void read_tokens(const Path& path, const DataSpec& data, const TextRules& rules,
 Corpus scan_text(const Job& job, const Path& token_folder) {
   // Subwords are learnt from whole words, so a pass in whole words decides what is held out.
   std::optional<std::vector<bool>> held;
-  Corpus corpus{starting_lexicon(job, [&](TokenCounter& words, TokenCounter& /*targets*/) {
+  const auto count_words = [&](TokenCounter& words, TokenCounter& /*targets*/) {
     Remarks made_again_later;
     FirstText text(job, {}, token_folder, made_again_later);
     words.counts = text.count(text.stretches(held.emplace(text.choose_holdout(job.data)), false));
     words.counts[kEndOfLine] = 0;
     words.seen = std::move(text.seen);
-  })};
+  };
+  Corpus corpus{starting_lexicon(job, count_words)};
+  // Also where they are learnt already, since a run that resumes must hold out the same lines.
+  if (TokenCounter unused; !held && job.input_is_subwords() && job.data.holdout > 0)
+    count_words(unused, unused);
   ArrayWriter<TokenId> train(ids_file(token_folder, Split::kTrain));
   ArrayWriter<TokenId> valid(ids_file(token_folder, Split::kValid));
   ArrayWriter<TokenId> test(ids_file(token_folder, Split::kTest));
@@ -287,6 +331,7 @@ Corpus scan_text(const Job& job, const Path& token_folder) {
   encode(job.data.valid, job, corpus, valid);
   encode(job.data.test, job, corpus, test);
   corpus.seal(token_folder, {train.finish(), valid.finish(), test.finish(), vectors});
+  check_overlaps_of_lines(job.data, token_folder, corpus.remarks);
   for (const Split split : {Split::kTrain, Split::kValid, Split::kTest})
     measure(job.data, token_folder, split, corpus);
   return corpus;

@@ -22,36 +22,50 @@ TableReader open_table(const DataSpec& data, const std::string& file) {
 }
 
 // A separator in a text moves the label one column on. If the row ends in an empty cell, its width hides
-// that.
-class MovedLabels {
+// that. And a total or a rule has a label of its own, in the last row or the first.
+class OddLabels {
  public:
   void add(TableReader& table, std::string_view label, Index column) {
     const Index seen = ++counts_[std::string(label)];
+    if (first_.line == 0) first_ = {table.line(), std::string(label)};
+    last_.line = table.line();
+    last_.label = label;
     const std::string next(seen == 1 ? table.rows().quick_text(column + 1).value_or("") : "");
     if (next != label && counts_.contains(next))
       suspects_.push_back({table.line(), std::string(label), next});
   }
 
   void check(const std::string& file, const Accepted& accepted) const {
+    constexpr Index kUsualRows = 20;
+    const Index rare =
+        std::ranges::count_if(counts_, [](const auto& entry) { return entry.second < kUsualRows; });
+    for (const Suspect& row : {first_, last_}) {
+      if (rare != 1 || counts_.size() < 3 || counts_.at(row.label) > 1 || !suspects_.empty()) continue;
+      accepted.raise(
+          Doubt::kLabels,
+          fmt::format("{}:{}: no other row has the label {}; if this row is a total or a rule, delete it",
+                      file, row.line, excerpt(row.label)));
+    }
     const auto found =
         std::ranges::find_if(suspects_, [&](const Suspect& row) { return counts_.at(row.label) == 1; });
     if (found == suspects_.end()) return;
-    accepted.raise(
-        Doubt::kWidths,
-        fmt::format("{}:{}: no other row has the label {}, and the next cell is the label {}; if the text "
-                    "holds the separator, put it in quotes",
-                    file, found->line, excerpt(found->label), excerpt(found->next_cell)));
+    accepted.raise(Doubt::kWidths,
+                   fmt::format("{}:{}: no other row has the label {}, and the next cell is the label {}; if "
+                               "the text holds the separator, put it in quotes",
+                               file, found->line, excerpt(found->label), excerpt(found->next_cell)));
   }
 
  private:
   struct Suspect {
-    Index line;
+    Index line = 0;
     std::string label;
     std::string next_cell;
   };
 
   std::unordered_map<std::string, Index> counts_;
   std::vector<Suspect> suspects_;
+  Suspect first_;
+  Suspect last_;
 };
 
 void read_table(const DataSpec& data, const std::string& file, Remarks& remarks, const VisitRow& visit) {
@@ -59,14 +73,14 @@ void read_table(const DataSpec& data, const std::string& file, Remarks& remarks,
   TableReader table = open_table(data, file);
   const bool labelled = data.form.is(ExampleForm::kLabelledText);
   const TableForm form = table.header().form;
-  MovedLabels moved_labels;
+  OddLabels odd_labels;
   while (table.next()) {
     const std::string_view target = labelled ? table.filled_cell(kTarget) : table.cell(kTarget);
     visit({table.cell(kInput), file, table.line()}, {target, file, table.line()});
     if (labelled && (form == TableForm::kWithHeader || form == TableForm::kWithoutHeader))
-      moved_labels.add(table, target, table.first_column(kTarget));
+      odd_labels.add(table, target, table.first_column(kTarget));
   }
-  moved_labels.check(file, data.accepted);
+  odd_labels.check(file, data.accepted);
   table.report(remarks);
 }
 

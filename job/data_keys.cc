@@ -150,6 +150,19 @@ Key encoding(std::string_view name, std::string& value) {
           [&] { return toml_string(value); }};
 }
 
+// strptime passes over a zone's name, and over AM and PM beside hours that are counted to 24.
+Key time_format(std::string_view name, std::string& format) {
+  Key key = key::text(name, format);
+  key.read = [&format, read = key.read](const Setting& setting) {
+    read(setting);
+    const auto has = [&](const char* part) { return format.find(part) != std::string::npos; };
+    if (has("%Z"))
+      refuse(setting, "without %Z; %z reads an offset, and zones' names are understood without a format");
+    if (has("%p") != (has("%I") || has("%l"))) refuse(setting, "with both %I and %p, or with neither");
+  };
+  return key;
+}
+
 // A list, or names with commas between them, which need no quotes in a shell.
 Key accept(std::string_view name, Accepted& accepted) {
   return {std::string(name),
@@ -188,7 +201,7 @@ std::vector<Key> data_keys(DataSpec& data, Files files) {
           key::flag("data.header", data.header),
           columns("data.columns", data),
           key::choice("data.date_order", data.date_order, {"auto", "dmy", "mdy", "ymd"}),
-          key::text("data.time_format", data.time_format),
+          time_format("data.time_format", data.time_format),
           key::choice("data.ties", data.ties, {"auto", "rows", "reversed"}),
           accept("data.accept", data.accepted),
           key::choice("data.bleu", data.bleu, {kBleuNames.begin(), kBleuNames.end()})};

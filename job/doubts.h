@@ -11,6 +11,7 @@ namespace congru {
 // What is most likely a mistake in a user's data, and would give a wrong model or a wrong score.
 // docs/tables.md explains each.
 enum class Doubt : std::uint8_t {
+  kAnswers,
   kEmpty,
   kHeader,
   kLabels,
@@ -23,8 +24,9 @@ enum class Doubt : std::uint8_t {
   kWidths
 };
 
-constexpr std::array<std::string_view, 10> kDoubtNames{
-    "empty", "header", "labels", "missing", "overlap", "sessions", "spellings", "times", "unknown", "widths"};
+constexpr std::array<std::string_view, 11> kDoubtNames{"answers", "empty",   "header",   "labels",
+                                                       "missing", "overlap", "sessions", "spellings",
+                                                       "times",   "unknown", "widths"};
 
 // data.accept: the doubts that the user has settled.
 class Accepted {

@@ -15,9 +15,8 @@ constexpr std::array<std::string_view, 10> kFixed{
     "model.kind", "model.embedding", "model.hidden",   "model.layers",   "model.bidirectional",
     "model.tied", "data.tokens",     "data.lowercase", "data.normalize", "data.spaces"};
 // New files may be saved otherwise than the old ones were.
-constexpr std::array<std::string_view, 8> kOpen{"data.encoding",   "data.header",      "data.columns",
-                                                "data.date_order", "data.time_format", "data.ties",
-                                                "data.accept",     "data.bleu"};
+constexpr std::array<std::string_view, 6> kOpen{"data.encoding",   "data.header",      "data.columns",
+                                                "data.date_order", "data.time_format", "data.bleu"};
 
 // A kind's own keys shape its model.
 bool is_fixed(const Key& key, const Job& job) {

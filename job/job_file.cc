@@ -1,5 +1,7 @@
 #include "job/job_file.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <set>
 
@@ -77,23 +79,25 @@ void take_width_of_vectors(Job& job, Settings& settings) {
 // A pattern for the training data may well match the files that are scored.
 void leave_out_scored_files(DataSpec& data, const Settings& settings) {
   if (data.accepted.has(Doubt::kOverlap) || data.train.empty()) return;
-  std::set<Path> scored;
+  const auto identity = [](const std::string& file) {
+    struct stat own {};
+    ::stat(file.c_str(), &own);
+    return std::pair(own.st_dev, own.st_ino);
+  };
+  std::set<std::pair<dev_t, ino_t>> scored;
   for (const auto* files : {&data.valid, &data.test}) {
-    for (const std::string& file : *files) scored.insert(std::filesystem::weakly_canonical(file));
+    for (const std::string& file : *files) scored.insert(identity(file));
   }
   const std::string first = data.train.front();
   for (Index at = std::ssize(data.train) - 1; at >= 0 && !scored.empty(); --at) {
-    if (!scored.contains(std::filesystem::weakly_canonical(data.train[at]))) continue;
+    if (!scored.contains(identity(data.train[at]))) continue;
     data.train.erase(data.train.begin() + at);
     if (!data.train_targets.empty()) data.train_targets.erase(data.train_targets.begin() + at);
   }
   if (!data.train.empty()) return;
-  data.accepted.raise(
-      Doubt::kOverlap,
-      fmt::format(
-          "{}: {} would be both trained on and scored; name other files as data.valid and data.test, or "
-          "leave them out",
-          settings.find("data.train")->origin, first));
+  data.accepted.raise(Doubt::kOverlap, fmt::format("{}: {} would be both trained on and scored; name other "
+                                                   "files as data.valid and data.test, or leave them out",
+                                                   settings.find("data.train")->origin, first));
 }
 
 }  // namespace

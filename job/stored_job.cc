@@ -1,9 +1,6 @@
 #include "job/stored_job.h"
 
-#include <cmath>
-
 #include "base/error.h"
-#include "base/wording.h"
 #include "job/job_file.h"
 #include "job/keys.h"
 
@@ -65,7 +62,7 @@ Settings resumed_settings(Kinds kinds, const Settings& earlier, Settings given, 
   // Formats 1 and 2 have the decay that was chosen for the last epochs by those epochs' numbers.
   TrainSpec& train = job.train;
   if (!given.has("train.decay") && given.has("train.epochs") && !train.steps && train.decay == 0.5 &&
-      train.decay_after == train.epochs - std::min<Index>(3, train.epochs / 2))
+      train.epochs > 2 && train.decay_after == train.epochs - std::min<Index>(3, train.epochs / 2))
     train.decay_after -= train.epochs;
   Settings settled;
   for (const Key& key : keys_of(job)) {
@@ -88,16 +85,6 @@ void check_resumable(Job earlier, Job job, const Settings& settings, const Path&
         setting != nullptr ? setting->origin : settings.name(), keys[i].name, keys[i].spell(),
         folder.string(), earlier_keys[i].spell());
   }
-  constexpr double kLeastShareOfRate = 1e-3;
-  const TrainSpec& train = job.train;
-  if (train.epochs <= earlier.train.epochs || train.steps || train.decay_after < 0 ||
-      train.decay_after != earlier.train.decay_after ||
-      std::pow(train.decay, train.epochs - train.decay_after) >= kLeastShareOfRate)
-    return;
-  throw UsageError(
-      "{}: the rate falls in each epoch after epoch {}, so the last of {} would learn nothing; add --set "
-      "train.decay_after=-3, which lowers it only in the last three",
-      settings.find("train.epochs")->origin, train.decay_after, counted(train.epochs, "epoch"));
 }
 
 }  // namespace congru

@@ -44,8 +44,10 @@ std::vector<Path> matches_of(const Path& folder, const Path& pattern) {
 
 std::string existing_file(const Setting& setting, const Path& path) {
   if (fs::is_directory(path)) {
-    throw UsageError("{}: {} is a folder; name its files, or a pattern such as {}", setting.origin,
-                     path.lexically_normal().string(), (path / "*.txt").lexically_normal().string());
+    throw UsageError(
+        "{}: {} is a folder; name its files, or a pattern such as {}", setting.origin,
+        path.lexically_normal().string(),
+        (path / (path.extension() == ".parquet" ? "*.parquet" : "*.txt")).lexically_normal().string());
   }
   if (!fs::is_regular_file(path)) {
     throw UsageError("{}: {} is not a regular file, and a run must be able to read it again; save it as one",

@@ -109,8 +109,7 @@ int split_off_program(int argc, const char* const* argv, Options& options) {
 int run_command_line(int argc, const char* const* argv) {
   CLI::App app(
       "Congru trains models with large embedding tables, on one machine or on a cluster: your own in PyTorch "
-      "or "
-      "C++, or one of five built-in GRU models.",
+      "or C++, or one of five built-in GRU models.",
       "congru");
   Options options;
   add_commands(app, options);

@@ -179,8 +179,7 @@ void add_run(CLI::App& app, Options& options) {
   run.add_option("FILE", options.files, "Job files (.toml) with the cluster's settings");
   run.add_option("--out", options.out,
                  "A folder for the logs and the metrics, which all machines must share (default: "
-                 "runs/PROGRAM; on one "
-                 "machine, temporary)")
+                 "runs/PROGRAM; on one machine, temporary)")
       ->type_name("DIR");
   add_trace(run, options);
   add_cluster_flags(run, options);
@@ -381,12 +380,10 @@ void add_commands(CLI::App& app, Options& options) {
   // The name is only for `ps`.
   app.add_subcommand(kTaskCommand)->group("")->add_option("NAME");
   app.footer(
-      "To get started, train a model on any text file, let it write, and score it on another text:\n"
-      "    congru train book.txt\n"
-      "    echo \"Once upon a\" | congru predict runs/book\n"
-      "    congru eval runs/book other-book.txt\n\n"
-      "A job is a model, its data and its training settings, which you can keep in a .toml file.\n"
-      "Run `congru COMMAND --help` for a command's flags and examples.");
+      "To get started, train a model on any text file, let it write, and score it on another text:\n    "
+      "congru train book.txt\n    echo \"Once upon a\" | congru predict runs/book\n    congru eval runs/book "
+      "other-book.txt\n\nA job is a model, its data and its training settings, which you can keep in a .toml "
+      "file.\nRun `congru COMMAND --help` for a command's flags and examples.");
 }
 
 }  // namespace congru

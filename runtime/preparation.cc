@@ -1,5 +1,7 @@
 #include "runtime/preparation.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "data/scan_record.h"
 #include "job/job_file.h"
@@ -23,6 +25,19 @@ std::string fingerprint_of(const Corpus& corpus, const Path& starting_weights) {
       "to start from that run's model{2}",
       folder.root().string(), folder.job().string(),
       earlier.format < kRunFormat ? ". If the files are the same, an earlier Congru has misread them" : "");
+}
+
+// As happens when train.epochs is raised in a job file that names the epoch from which the rate falls.
+void refuse_epochs_without_a_rate(const TrainSpec& train, const Settings& settings) {
+  constexpr double kLeastShare = 0.01;
+  const Index middle = train.epochs / 2;
+  if (train.steps || train.patience || train.decay_after < 0 ||
+      std::pow(train.decay, middle - train.decay_after) >= kLeastShare)
+    return;
+  throw UsageError(
+      "{}: the rate falls in each epoch after epoch {}, so most of the {} would learn nothing; add --set "
+      "train.decay_after=-3, which lowers it only in the last three",
+      settings.find("train.decay")->origin, train.decay_after, counted(train.epochs, "epoch"));
 }
 
 std::string hardware_of(const Job& job, const Plan& plan) {
@@ -105,8 +120,9 @@ void pass_on(const Remarks& remarks, Console& console) {
 PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_job, const RunFolder& folder,
                         FolderLock& folder_lock, std::unique_ptr<ScanProgress> progress, Console& console) {
   const std::optional<RunRecord> earlier = folder.read_record();  // Again, now that the folder is locked.
-  earlier ? check_resumable(resolve_job(earlier->settings(), Files::kMayBeGone), job, settings, folder.root())
-          : folder.check_vacant();
+  const Job began_with = earlier ? resolve_job(earlier->settings(), Files::kMayBeGone) : Job{};
+  earlier ? check_resumable(began_with, job, settings, folder.root()) : folder.check_vacant();
+  if (job.train.epochs > began_with.train.epochs) refuse_epochs_without_a_rate(job.train, settings);
 
   const std::shared_ptr<const Kind> kind = kind_of(job);
   const std::string stamp = stamp_of_files(job);

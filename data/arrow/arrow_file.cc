@@ -27,8 +27,7 @@ ArrowFile::ArrowFile(const Path& path)
 void ArrowFile::refuse(std::string_view fault) const {
   throw UsageError(
       "{} cannot be read ({}); if it is whole and not encrypted, write it again in pages of less than 1 GiB, "
-      "and "
-      "otherwise copy it again",
+      "and otherwise copy it again",
       path_.string(), fault.substr(0, std::min<std::size_t>(200, fault.find('\n'))));
 }
 
@@ -85,16 +84,24 @@ void ArrowFile::open_parquet(const std::shared_ptr<arrow::io::RandomAccessFile>&
 void ArrowFile::open_arrow(const std::shared_ptr<arrow::io::RandomAccessFile>& file) {
   arrow::ipc::IpcReadOptions options;
   options.use_threads = false;
-  const auto whole = checked(arrow::ipc::RecordBatchFileReader::Open(file, options));
-  add_leaves(*whole->schema());
-  rows_ = checked(whole->CountRows());
-  read_ = [this, file, options](int leaf) -> Batches {
-    arrow::ipc::IpcReadOptions one = options;
-    one.included_fields = {leaves_[leaf].field};
-    return [this, own = checked(arrow::ipc::RecordBatchFileReader::Open(file, one)), next = 0]() mutable {
-      if (next == own->num_record_batches()) return std::shared_ptr<arrow::Array>();
+  options.memory_pool = pool_.get();
+  // The columns that are read go through the batches together, and share the present one.
+  struct Reader {
+    std::shared_ptr<arrow::ipc::RecordBatchFileReader> file;
+    std::shared_ptr<arrow::RecordBatch> batch;
+    int number = -1;
+  };
+  const auto reader =
+      std::make_shared<Reader>(Reader{checked(arrow::ipc::RecordBatchFileReader::Open(file, options))});
+  add_leaves(*reader->file->schema());
+  rows_ = checked(reader->file->CountRows());
+  read_ = [this, reader](int leaf) -> Batches {
+    return [this, reader, leaf, next = 0]() mutable {
+      if (next == reader->file->num_record_batches()) return std::shared_ptr<arrow::Array>();
+      if (reader->number != next) reader->batch = checked(reader->file->ReadRecordBatch(next));
+      reader->number = next++;
       // Unlike Parquet's, these arrays are the file's own bytes.
-      auto array = checked(own->ReadRecordBatch(next++))->column(0);
+      auto array = reader->batch->column(leaves_[leaf].field);
       if (const arrow::Status status = array->ValidateFull(); !status.ok()) refuse(status.message());
       return array;
     };

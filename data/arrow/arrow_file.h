@@ -25,7 +25,7 @@ class ArrowFile {
 
   const std::vector<Leaf>& leaves() const { return leaves_; }
   Index rows() const { return rows_; }
-  // Each call gives the next batch of the leaf's field, or null at the end. No other column is read.
+  // Each call gives the next batch of the leaf's field, or null at the end.
   using Batches = std::function<std::shared_ptr<arrow::Array>()>;
   Batches read(int leaf) const { return read_(leaf); }
 

@@ -113,6 +113,14 @@ void append_text(ArrowValue value, std::string& text) {
     fmt::format_to(out, "{}", number);
   };
   if (as_number(value, spell)) return;
+  // It may be the time of day that goes with a date.
+  if (value.array->type_id() == Type::DURATION) {
+    const Time seconds = time_of(value).value().readings[0].value();
+    const auto minutes = static_cast<Index>(seconds / 60);
+    if (seconds < 0 || seconds >= 86400) return void(fmt::format_to(out, "{}", seconds));
+    return void(
+        fmt::format_to(out, "{:02}:{:02}:{:012.9f}", minutes / 60, minutes % 60, seconds - 60 * minutes));
+  }
   std::string spelt = value.array->GetScalar(value.at).ValueOrDie()->ToString();
   // pandas keeps dates as midnights, and a time of day may be in another column.
   if (value.array->type_id() == Type::TIMESTAMP &&
@@ -123,17 +131,25 @@ void append_text(ArrowValue value, std::string& text) {
 
 std::optional<SpeltTime> time_of(ArrowValue value) {
   const auto of = [](TimeForm form, Time time) { return SpeltTime{form, {time, time, time}}; };
+  constexpr std::array<Time, 4> kInASecond{1, 1e3, 1e6, 1e9};
   const arrow::DataType& type = *value.array->type();
   if (type.id() == Type::DATE32) return of(TimeForm::kDate, Time{86400} * raw<std::int32_t>(value));
   if (type.id() == Type::TIMESTAMP) {
-    constexpr std::array<Time, 4> kInASecond{1, 1e3, 1e6, 1e9};
     return of(TimeForm::kDate, raw<std::int64_t>(value) /
                                    kInASecond.at(static_cast<const arrow::TimestampType&>(type).unit()));
   }
-  if (type.id() == Type::DURATION) return of(TimeForm::kNumber, raw<std::int64_t>(value));
+  if (type.id() == Type::DURATION)
+    return of(TimeForm::kNumber,
+              raw<std::int64_t>(value) / kInASecond.at(static_cast<const arrow::DurationType&>(type).unit()));
   std::optional<SpeltTime> time;
   as_number(value, [&](auto number) {
-    if (std::isfinite(number)) time = of(TimeForm::kNumber, number);
+    // Others are read as text, since 28012024 may be a date, and a large float may have lost its last digits.
+    constexpr Time kNoDate = 1e8;
+    const Time own = number;
+    const bool is_exact =
+        sizeof number > sizeof(float) || std::is_integral_v<decltype(number)> || std::abs(own) < 0x1p24;
+    if (std::isfinite(own) && is_exact && (std::abs(own) >= kNoDate || std::trunc(own) != own))
+      time = of(TimeForm::kNumber, own);
   });
   return time;
 }

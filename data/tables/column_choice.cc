@@ -59,97 +59,51 @@ std::string list_of(const Names& names, const std::vector<Index>& columns) {
   return fmt::format("{}{}", fmt::join(entries, ", "), columns.size() > kMostListed ? ", ..." : "");
 }
 
-// Chooses each role's columns in a header, or refuses.
-class ColumnChooser {
- public:
-  ColumnChooser(const Path& path, const TableHeader& header, const Names& shown, const Columns& given)
-      : where_(fmt::format("{}:{}", path.string(), header.line)),
-        header_(header),
-        shown_(shown),
-        given_(given) {}
-
-  std::vector<std::vector<Index>> choose(const ColumnRoles& roles) const {
-    std::vector<std::vector<Index>> all;
-    std::map<Index, std::string_view> role_of_column;
-    for (const ColumnRole& role : roles) {
-      for (const Index column : all.emplace_back(columns_of(role))) {
-        if (const auto [other, added] = role_of_column.emplace(column, role.key); !added) {
-          throw UsageError("{}: the {} and the {} are both in {}; correct data.columns", where_,
-                           other->second, role.key, list_of(shown_, {column}));
-        }
-      }
-    }
-    return all;
-  }
-
- private:
-  std::vector<Index> columns_of(const ColumnRole& role) const {
-    const auto own = given_.find(role.key);
-    if (own == given_.end()) return usual_columns_of(role);
-    std::vector<Index> columns;
-    for (const Column& column : own->second) {
-      const auto* name = std::get_if<std::string>(&column);
-      if (!role.required && name != nullptr && plain_name(*name) == "none") return {};
-      const std::string spelt = name != nullptr ? excerpt(*name) : std::to_string(std::get<Index>(column));
-      if (name == nullptr && header_.form == TableForm::kJson)
-        refuse(role, fmt::format("the fields of JSON are chosen by name, so the number {} cannot select one",
-                                 spelt));
-      // The shell takes the quotes off a list that is not inside other quotes.
-      const bool meant_a_list = name != nullptr && name->find(',') != std::string::npos;
-      columns.push_back(only_one(
-          role, columns_given(header_.names, column),
-          fmt::format(
-              "there is no column {} for the {}{}", spelt, role.key,
-              meant_a_list
-                  ? fmt::format(" (for several, write --set 'data.columns.{}=[\"A\", \"B\"]')", role.key)
-                  : "")));
-    }
-    return columns;
-  }
-
-  std::vector<Index> usual_columns_of(const ColumnRole& role) const {
-    const bool by_number = header_.form == TableForm::kWithoutHeader;
-    std::vector<Index> found = columns_by_usual_names(header_.names, role, given_);
-    if (by_number && role.usual_number > 0) found = columns_given(header_.names, role.usual_number);
-    if (found.empty() && !role.required) return {};
-    return {only_one(role, found,
-                     by_number ? fmt::format("without a header, the {}'s column must be given", role.key)
-                               : fmt::format("no column is named like \"{}\"", role.usual_names.front()))};
-  }
-
-  Index only_one(const ColumnRole& role, const std::vector<Index>& found,
-                 const std::string& if_missing) const {
-    if (found.empty()) refuse(role, if_missing);
-    if (found.size() == 1) return found.front();
-    const bool joins = role.key == "text" || role.key == "source";
-    throw UsageError(
-        "{}: the {} could be in {}; choose one with {}{}", where_, role.key, list_of(shown_, found),
-        setting_for(role),
-        joins ? fmt::format(", or all with --set 'data.columns.{}=[\"NAME\", \"NAME\"]'", role.key) : "");
-  }
-
-  std::string setting_for(const ColumnRole& role) const {
-    return fmt::format("--set data.columns.{}={}", role.key,
-                       header_.form == TableForm::kWithoutHeader ? "NUMBER"
-                       : header_.form == TableForm::kJson        ? "NAME"
-                                                                 : "NAME, or its number");
-  }
-
-  [[noreturn]] void refuse(const ColumnRole& role, const std::string& fault) const {
-    throw MissingColumn(
-        "{}: {}; the columns are {}. Choose the {}'s column with {}{}", where_, fault,
-        list_of(shown_, columns_where(shown_, [](const std::string& name) { return !name.empty(); })),
-        role.key, setting_for(role),
-        header_.form == TableForm::kWithHeader ? "; if this line is data, add --set data.header=false" : "");
-  }
-
-  std::string where_;
-  const TableHeader& header_;
-  const Names& shown_;  // The names, or the first row's cells.
-  const Columns& given_;
-};
+// `given` is one of data.columns, or null for the role's usual names. An optional role may find none.
+std::optional<Index> one_column(const std::string& where, const TableHeader& header, const Names& shown,
+                                const ColumnRole& role, const Column* given, const Columns& all_given) {
+  const bool has_names = header.form != TableForm::kWithoutHeader;
+  const bool has_order = header.form != TableForm::kJson;
+  const auto* name = std::get_if<std::string>(given);
+  const std::vector<Index> found = given == nullptr
+                                       ? has_names || role.usual_number == 0
+                                             ? columns_by_usual_names(header.names, role, all_given)
+                                             : columns_given(header.names, role.usual_number)
+                                   : name != nullptr || has_order ? columns_given(header.names, *given)
+                                                                  : std::vector<Index>{};
+  if (!role.required && (name != nullptr ? plain_name(*name) == "none" : given == nullptr && found.empty()))
+    return std::nullopt;
+  if (found.size() == 1) return found.front();
+  const std::string setting = fmt::format(
+      "--set data.columns.{}={}{}", role.key, has_names ? "NAME" : "NUMBER",
+      role.joins ? fmt::format(R"(, or several with --set 'data.columns.{}=["A", "B"]')", role.key) : "");
+  if (!found.empty())
+    throw UsageError("{}: the {} could be in {}; choose one with {}", where, role.key, list_of(shown, found),
+                     setting);
+  throw MissingColumn(
+      "{}: {}; the columns are {}. Choose the {}'s column with {}{}", where,
+      given != nullptr
+          ? fmt::format("there is no column {} for the {}",
+                        name != nullptr ? excerpt(*name) : std::to_string(std::get<Index>(*given)), role.key)
+      : has_names ? fmt::format("no column is named like \"{}\"", role.usual_names.front())
+                  : "it has no header",
+      list_of(shown, columns_where(shown, [](const std::string& own) { return !own.empty(); })), role.key,
+      setting,
+      header.form == TableForm::kWithHeader ? "; if this line is data, add --set data.header=false"
+      : has_order                           ? ""
+                  : R"(; each row must be an object, as pandas writes with orient="records")");
+}
 
 }  // namespace
+
+ColumnRole text_column() {
+  return {.key = "text",
+          .usual_names = {"text", "texts"},
+          .other_names = {"sentence", "content", "body", "message", "review", "reviewtext", "comment",
+                          "commenttext", "question", "tweet", "document", "utterance", "query", "description",
+                          "title", "headline"},
+          .joins = true};
+}
 
 std::string plain_name(std::string_view name) {
   std::string letters = folded(name);
@@ -191,7 +145,23 @@ bool any_numbered(const Columns& given) {
 std::vector<std::vector<Index>> choose_columns(const Path& path, const TableHeader& header,
                                                const Names& shown, const Columns& given,
                                                const ColumnRoles& roles) {
-  return ColumnChooser(path, header, shown, given).choose(roles);
+  const std::string where = fmt::format("{}:{}", path.string(), header.line);
+  std::vector<std::vector<Index>> all(roles.size());
+  std::map<Index, std::string_view> role_of_column;
+  for (std::size_t role = 0; role < roles.size(); ++role) {
+    const auto own = given.find(roles[role].key);
+    for (std::size_t at = 0; at < (own == given.end() ? 1 : own->second.size()); ++at) {
+      const auto column = one_column(where, header, shown, roles[role],
+                                     own == given.end() ? nullptr : &own->second[at], given);
+      if (!column) continue;
+      if (const auto [other, added] = role_of_column.emplace(*column, roles[role].key); !added) {
+        throw UsageError("{}: the {} and the {} are both in {}; correct data.columns", where, other->second,
+                         roles[role].key, list_of(shown, {*column}));
+      }
+      all[role].push_back(*column);
+    }
+  }
+  return all;
 }
 
 }  // namespace congru

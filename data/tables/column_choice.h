@@ -6,6 +6,8 @@
 
 namespace congru {
 
+ColumnRole text_column();
+
 // Equal for names that differ only in case, spaces, underscores, hyphens and dots.
 std::string plain_name(std::string_view name);
 

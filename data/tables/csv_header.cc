@@ -17,15 +17,6 @@ using Names = std::vector<std::string>;
 // More full rows than these above a header are no title.
 constexpr std::size_t kMostTitleRows = 5;
 
-Names cells_of(std::string_view line, char separator) {
-  CsvParser parser(separator, true);
-  if (parser.feed(line) == CsvParser::State::kBroken) {
-    parser = CsvParser(separator, false);
-    parser.feed(line);
-  }
-  return {parser.cells().begin(), parser.cells().end()};
-}
-
 Index filled(const Names& cells) { return std::ssize(cells) - std::ranges::count(cells, ""); }
 
 // A file's first lines that are not blank, cut at one separator.
@@ -141,10 +132,9 @@ CsvHeader find_csv_header(const Path& path, const DataSpec& data, const ColumnRo
   const auto is_full = [&](const Names& cells) { return filled(cells) >= std::max<Index>(2, filled(shown)); };
   if (const std::size_t above = std::ranges::count_if(std::span(sample->rows).first(row), is_full);
       above > kMostTitleRows) {
-    data.accepted.raise(Doubt::kHeader,
-                        fmt::format("{}: this line is the header, so the {} rows above it would be "
-                                    "lost; move it to the top, or delete them",
-                                    where, above));
+    data.accepted.raise(Doubt::kHeader, fmt::format("{}: this line is the header, so the {} rows above it "
+                                                    "would be lost; move it to the top, or delete them",
+                                                    where, above));
   }
   if (!data.header && names_columns(shown, roles, {})) {
     data.accepted.raise(
@@ -172,14 +162,6 @@ bool has_csv_header(const Path& path, const DataSpec& data, const ColumnRoles& r
   throw UsageError(
       "{}:{}: {} may be a header or data; say which, with --set data.header=true or data.header=false",
       path.string(), header.line, excerpt(cell));
-}
-
-bool is_csv_header(const std::string& line, const Columns& given, const ColumnRoles& roles) {
-  return std::ranges::any_of(std::string_view("\t;,|"), [&](char separator) {
-    const Names cells = cells_of(line, separator);
-    return cells.size() > 1 && line.find(std::string{separator, ' '}) == std::string::npos &&
-           (names_columns(cells, roles, {}) || (!any_numbered(given) && names_columns(cells, roles, given)));
-  });
 }
 
 }  // namespace congru

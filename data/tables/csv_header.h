@@ -16,7 +16,4 @@ CsvHeader find_csv_header(const Path& path, const DataSpec& data, const ColumnRo
 // What data.header should be, for columns that are all given by number. A doubt is a UsageError.
 bool has_csv_header(const Path& path, const DataSpec& data, const ColumnRoles& roles);
 
-// Whether one line is a header with those roles' names, and not a sentence that begins with one of them.
-bool is_csv_header(const std::string& line, const Columns& given, const ColumnRoles& roles);
-
 }  // namespace congru

@@ -64,4 +64,13 @@ CsvParser::State CsvParser::feed(std::string_view line) {
   return row_ended_ ? State::kRow : State::kOpen;
 }
 
+std::vector<std::string> cells_of(std::string_view line, char separator) {
+  CsvParser parser(separator, true);
+  if (parser.feed(line) == CsvParser::State::kBroken) {
+    parser = CsvParser(separator, false);
+    parser.feed(line);
+  }
+  return {parser.cells().begin(), parser.cells().end()};
+}
+
 }  // namespace congru

@@ -39,4 +39,7 @@ class CsvParser {
   bool saw_bare_quote_ = false;
 };
 
+// Of one line, whatever its quotes.
+std::vector<std::string> cells_of(std::string_view line, char separator);
+
 }  // namespace congru

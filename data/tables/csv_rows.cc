@@ -1,4 +1,4 @@
-#include "data/tables/csv_rows.h"
+// A CSV or TSV file, as people save them. It passes over titles, empty rows and repeats of the header.
 
 #include <algorithm>
 #include <map>
@@ -8,6 +8,7 @@
 #include "data/tables/column_choice.h"
 #include "data/tables/csv_header.h"
 #include "data/tables/csv_parser.h"
+#include "data/tables/formats.h"
 
 namespace congru {
 namespace {
@@ -26,6 +27,8 @@ class CsvRows final : public Rows {
     header = static_cast<const TableHeader&>(found_);
     for (const std::vector<Index>& columns : header.columns)
       used_.insert(used_.end(), columns.begin(), columns.end());
+    named_ = used_;
+    if (used_.size() == 1) named_.push_back(used_[0] == 0 ? 1 : 0);
     header.quoting = header.separator != '\t' || uses_quoting(lines_from_header(path, data));
     parser_ = CsvParser(header.separator, header.quoting);
     if (header.form != TableForm::kWithHeader) return;
@@ -140,15 +143,13 @@ class CsvRows final : public Rows {
       if (state == State::kBroken) {
         throw UsageError(
             "{}: a cell begins with a quote, and text follows its closing one{}; put the whole cell in "
-            "quotes, "
-            "and double each quote inside it",
+            "quotes, and double each quote inside it",
             where(line), lines_.number() == line ? "" : fmt::format(" on line {}", lines_.number()));
       }
       if (spelling_.size() > LineReader::kLongestLine || !lines_.next()) {
         throw UsageError(
             "{}: a quote opens a cell, and none closes it within {} KiB; close it, and double each quote "
-            "inside "
-            "the cell",
+            "inside the cell",
             where(line), LineReader::kLongestLine >> 10U);
       }
       (spelling_ += '\n') += lines_.line();
@@ -156,37 +157,29 @@ class CsvRows final : public Rows {
     return true;
   }
 
-  // Most cells are too long to be a name, and need not be folded.
-  bool is_name(const std::string& cell, Index column) const {
-    return !cell.empty() && cell.size() <= 2 * header.names[column].size() + 2 &&
-           plain_name(cell) == plain_names_[column];
-  }
-
   // Files that were joined may spell their headers differently, as "review,sentiment" below "text,label". But
-  // a translator's pair may well be "question,answer". If they order the columns differently, the rows below
-  // would be misread.
+  // a translator's pair may well be "question,answer", and a label may be "y".
   bool repeats_header() const {
     const std::span<const std::string> row = parser_.cells();
-    if (plain_names_.size() < 2) return false;
-    bool has_usual_names = std::ranges::any_of(roles_, &ColumnRole::recurs);
-    for (std::size_t role = 0; has_usual_names && role < roles_.size() && roles_[role].required; ++role) {
-      const Index column = header.columns[role].front();
-      // A label may be a letter, so "y" is no evidence.
-      has_usual_names =
-          column < std::ssize(row) && row[column].size() > 1 && is_usual_name(row[column], roles_[role]);
-    }
-    const auto is_in_place = [&](Index column) {
-      return column < std::ssize(row) && is_name(row[column], column);
+    if (plain_names_.size() < 2 || std::ssize(row) <= std::ranges::max(used_)) return false;
+    const auto has_usual_name = [&](const ColumnRole& role) {
+      const std::vector<Index>& own = header.columns[&role - roles_.data()];
+      return !role.required || (row[own[0]].size() > 1 && is_usual_name(row[own[0]], role));
     };
-    const auto is_anywhere = [&](Index column) {
-      return std::ranges::any_of(row, [&](const std::string& cell) { return is_name(cell, column); });
+    if (std::ranges::any_of(roles_, &ColumnRole::recurs) && std::ranges::all_of(roles_, has_usual_name))
+      return true;
+    const auto has_name_of = [&](Index column, std::span<const std::string> cells) {
+      // Most cells are too long to be the name, and need not be folded.
+      return std::ranges::any_of(cells, [&](const std::string& cell) {
+        return !cell.empty() && cell.size() <= 2 * header.names[column].size() + 2 &&
+               plain_name(cell) == plain_names_[column];
+      });
     };
-    if (has_usual_names || !std::ranges::all_of(used_, is_anywhere))
-      return has_usual_names || std::ranges::equal(row, header.names);
-    // One name alone may be a text, so then a second must be there too.
-    if (used_.size() == 1) return is_in_place(used_[0]) && is_in_place(used_[0] == 0 ? 1 : 0);
-    if (const bool in_place = std::ranges::all_of(used_, is_in_place); in_place || found_.taken_by_position)
-      return in_place;
+    if (!std::ranges::all_of(named_, [&](Index column) { return has_name_of(column, row); }))
+      return std::ranges::equal(row, header.names);
+    const bool in_place =
+        std::ranges::all_of(used_, [&](Index column) { return has_name_of(column, row.subspan(column, 1)); });
+    if (in_place || found_.taken_by_position) return in_place;
     throw UsageError(
         "{}: the header comes again, with its columns in another order; give each part as a file of its own",
         where(line));
@@ -210,10 +203,9 @@ class CsvRows final : public Rows {
     for (std::size_t role = 0; found_.taken_by_position && role < roles_.size(); ++role) {
       const Index column = roles_[role].recurs ? header.columns[role].front() : std::ssize(row);
       if (column >= std::ssize(row) || row[column].empty() || row[column] != header.names[column]) continue;
-      accepted_.raise(Doubt::kHeader,
-                      fmt::format("{}: this line is taken for the header, but line {} has its {} too; "
-                                  "add --set data.header=false",
-                                  where(header.line), line, roles_[role].key));
+      accepted_.raise(Doubt::kHeader, fmt::format("{}: this line is taken for the header, but line {} has "
+                                                  "its {} too; add --set data.header=false",
+                                                  where(header.line), line, roles_[role].key));
     }
   }
 
@@ -223,11 +215,10 @@ class CsvRows final : public Rows {
         std::ranges::max_element(widths_, {}, [](const auto& entry) { return entry.second.rows; });
     for (const auto& [cells, width] : widths_) {
       if (cells <= usual->first || width.first_suspect == 0) continue;
-      accepted_.raise(
-          Doubt::kWidths,
-          fmt::format("{}: the row has {} cells, and most have {}, so some may be read from the wrong "
-                      "columns; put a cell that holds the separator in quotes",
-                      where(width.first_suspect), cells, usual->first));
+      accepted_.raise(Doubt::kWidths,
+                      fmt::format("{}: the row has {} cells, and most have {}, so some may be read from the "
+                                  "wrong columns; put a cell that holds the separator in quotes",
+                                  where(width.first_suspect), cells, usual->first));
     }
   }
 
@@ -238,6 +229,7 @@ class CsvRows final : public Rows {
   CsvParser parser_{',', true};
   std::optional<CsvParser> padded_;  // The present row once more, with its blanks.
   std::vector<Index> used_;
+  std::vector<Index> named_;  // Those that show a row to be a header. One name alone may be a text.
   std::vector<std::string> plain_names_;
   std::string spelling_;
   Index empty_rows_ = 0;

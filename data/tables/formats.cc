@@ -6,8 +6,6 @@
 #include "base/wording.h"
 #include "data/arrow/module.h"
 #include "data/tables/column_choice.h"
-#include "data/tables/csv_rows.h"
-#include "data/tables/json_rows.h"
 #include "job/values.h"
 
 namespace congru {
@@ -61,22 +59,6 @@ bool has_columns(const Path& path, const DataSpec& data, const ColumnRoles& role
   } catch (const MissingColumn&) {
     return false;
   }
-}
-
-Columns numbers_as_names(const Path& path, const DataSpec& data, const ColumnRoles& roles) {
-  if (!data.header || !any_numbered(data.columns)) return {};
-  const std::vector<std::string> names = open_rows(path, data, roles)->header.names;
-  Columns named = data.columns;
-  for (auto& entry : named) {
-    for (Column& column : entry.second) {
-      const Index* number = std::get_if<Index>(&column);
-      if (number == nullptr) continue;
-      const std::string& name = names.at(*number - 1);
-      if (name.empty() || std::ranges::count(names, name) > 1) return {};
-      column = name;
-    }
-  }
-  return named;
 }
 
 }  // namespace congru

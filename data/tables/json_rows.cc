@@ -1,10 +1,11 @@
-#include "data/tables/json_rows.h"
+// JSON objects as rows. The columns are the fields of the first 200.
 
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/line_reader.h"
 #include "base/wording.h"
+#include "data/tables/formats.h"
 #include "data/tables/json_records.h"
 
 namespace congru {
@@ -113,14 +114,15 @@ class JsonRows final : public Rows, private nlohmann::json_sax<Json> {
 }  // namespace
 
 bool is_json_object(std::string_view line) {
-  return stripped(line).starts_with("{\"") && stripped(line).ends_with('}');
+  return stripped(line).starts_with('{') && stripped(line).ends_with('}') &&
+         line.find("\":") != std::string_view::npos;
 }
 
 bool begins_as_json(const Path& path, const DataSpec& data) {
   LineReader lines(path, data.encoding);
   while (lines.next() && stripped(lines.line()).empty()) {
   }
-  return is_json_object(lines.line());
+  return is_json_object(lines.line()) || stripped(lines.line()) == "[" || lines.line().starts_with("[{\"");
 }
 
 std::unique_ptr<Rows> open_json_rows(const Path& path, const DataSpec& data) {

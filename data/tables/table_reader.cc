@@ -37,8 +37,8 @@ std::string_view TableReader::cell_in(Index column, std::size_t role) {
     throw UsageError(
         "{}: the {} is missing, since {}", where(), roles_[role].key,
         is_object ? fmt::format("the object has no field {}; add it, or delete the line", heading(role))
-                  : fmt::format("the row ends before column {}; complete or delete the row, or put a "
-                                "cell that goes over several lines in quotes",
+                  : fmt::format("the row ends before column {}; complete or delete the row, or put a cell "
+                                "that goes over several lines in quotes",
                                 column + 1));
   }
   if (text && text->starts_with('[') && rows_->list(column))
@@ -76,8 +76,9 @@ std::string_view TableReader::filled_cell(std::size_t role) {
 }
 
 std::vector<std::pair<Index, std::string>> TableReader::unused_cells() {
+  constexpr Index kMostLookedAt = 1000;
   std::vector<std::pair<Index, std::string>> unused;
-  for (Index column = 0; column < std::ssize(header().names); ++column) {
+  for (Index column = 0; column < std::min(kMostLookedAt, std::ssize(header().names)); ++column) {
     const auto reads_it = [&](const std::vector<Index>& own) { return std::ranges::count(own, column) > 0; };
     try {
       if (std::ranges::none_of(columns_, reads_it))

@@ -26,7 +26,8 @@ class TableReader {
   // A label, an id or a time, which must be there. Programs write words such as NULL where it is not.
   std::string_view filled_cell(std::size_t role);
 
-  // Of the present row, those that no role reads: each column's number from 0, and its cell.
+  // Of the present row, those of the first thousand that no role reads: each column's number from 0, and its
+  // cell.
   std::vector<std::pair<Index, std::string>> unused_cells();
   Rows& rows() { return *rows_; }
   const TableHeader& header() const { return rows_->header; }

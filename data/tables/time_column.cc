@@ -14,11 +14,6 @@ std::size_t reading_of(DateOrder order) { return static_cast<std::size_t>(order)
 
 }  // namespace
 
-Time TimeColumn::take(const SpeltTime& time) {
-  form_ = time.form;
-  return time.readings[0].value();
-}
-
 Time TimeColumn::read(std::string_view text, Index line) {
   if (const std::optional<Time> time = narrow(text, line)) return *time;
   TimeColumn all(file_, data_, order_, {});
@@ -30,34 +25,31 @@ Time TimeColumn::read(std::string_view text, Index line) {
 
 std::optional<Time> TimeColumn::narrow(std::string_view text, Index line) {
   const std::optional<SpeltTime> spelt = parse_time(text, data_.time_format);
-  if (!spelt) {
-    throw UsageError(
-        "{}:{}: {} is not a time{}. If this is the wrong column, name another with --set "
-        "data.columns.time=NAME, "
-        "or \"none\" for the order of the file",
-        file_, line, excerpt(text),
-        data_.time_format.empty()
-            ? "; write a number, or a date such as 2024-03-31 14:05:00, or set data.time_format"
-            : " as data.time_format spells it; correct one of them");
-  }
-  if (is_rounded_number(text)) {
-    if (rounded_++ == 0) first_rounded_ = {line, std::string(text)};
-  } else if (spelt->form == TimeForm::kNumber && text.find_first_of("eE") != std::string_view::npos) {
-    has_whole_scientific_ = true;
-  }
-  all_end_in_years_ =
-      all_end_in_years_ && spelt->form == TimeForm::kNumber && could_be_date_with_year_last(text);
   std::bitset<kReadings> valid;
-  for (std::size_t reading = 0; reading < kReadings; ++reading) {
+  for (std::size_t reading = 0; spelt && reading < kReadings; ++reading) {
     valid[reading] = spelt->readings.at(reading) &&
                      (spelt->form != TimeForm::kDate || data_.date_order == DateOrder::kAuto ||
                       reading == reading_of(data_.date_order));
   }
-  if (valid.none()) {
+  if (!spelt || valid.none()) {
     throw UsageError(
-        "{}:{}: {} is not a valid date in the order that data.date_order gives; correct one of them", file_,
-        line, excerpt(text));
+        "{}:{}: {} is not a time{}. For another column, add --set data.columns.time=NAME, or \"none\" for "
+        "the order of the rows",
+        file_, line, excerpt(text),
+        spelt ? " in the order that data.date_order gives; correct one of them"
+        : data_.time_format.empty()
+            ? "; write a number, or a date such as 2024-03-31 14:05:00, or set data.time_format"
+            : " as data.time_format spells it; correct that, or set it to \"none\"");
   }
+  if (is_rounded_number(text)) {
+    data_.accepted.raise(
+        Doubt::kTimes,
+        fmt::format("{}:{}: {} has lost its last digits, and with them the order of the events; a "
+                    "spreadsheet has rounded it, or a column of floats. Use the file from before that",
+                    file_, line, excerpt(text)));
+  }
+  all_end_in_years_ =
+      all_end_in_years_ && spelt->form == TimeForm::kNumber && could_be_date_with_year_last(text);
   if (count_ == 0) form_ = spelt->form;
   if (spelt->form != form_ || (possible_ & valid).none()) {
     throw UsageError(
@@ -112,22 +104,12 @@ std::size_t TimeColumn::choose_reading() {
 }
 
 void TimeColumn::finish() {
-  if (form_ == TimeForm::kDate && possible_.count() == 1 && count_ > 0 &&
-      (doubts_ == 0 || order_ == DateOrder::kAuto))
+  if (form_ == TimeForm::kDate && possible_.count() == 1)
     order_ = static_cast<DateOrder>(std::countr_zero(possible_.to_ulong()) + 1);
-  // Short times may be exact: R and Go leave out the zeros at the end, but write a small e.
-  const bool by_a_spreadsheet = rounded_ > 1 && first_rounded_.text.find('E') != std::string::npos;
-  if (!has_whole_scientific_ && (by_a_spreadsheet || 2 * rounded_ > count_)) {
-    throw UsageError(
-        "{}:{}: {} has lost its last digits, and with them the order of the events; a spreadsheet has "
-        "rounded "
-        "it. Use the file from before it was opened there, or import that column as text",
-        file_, first_rounded_.line, excerpt(first_rounded_.text));
-  }
   if (all_end_in_years_ && count_ > 0) {
     throw UsageError(
         "{}:{}: {} and all other times look like dates that end in the year; add --set "
-        "data.time_format=%d%m%Y, or %m%d%Y",
+        "data.time_format=%d%m%Y, or the like",
         file_, narrowed_by_.line, excerpt(narrowed_by_.text));
   }
 }

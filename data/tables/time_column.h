@@ -22,8 +22,6 @@ class TimeColumn {
 
   // What stays ambiguous is a UsageError.
   Time read(std::string_view text, Index line);
-  // For one whose format has given it a type.
-  Time take(const SpeltTime& time);
   // Refuses what only all times together show.
   void finish();
   DateOrder order() const { return order_; }
@@ -53,10 +51,6 @@ class TimeColumn {
   bool day_is_in_doubt_ = false;
   Witness first_doubt_;
   std::array<std::pair<Time, Time>, kReadings> spans_{};
-  // Of numbers.
-  Index rounded_ = 0;
-  Witness first_rounded_;
-  bool has_whole_scientific_ = false;  // Such as 1.713270001e+09.
   bool all_end_in_years_ = true;
 };
 

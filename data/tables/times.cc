@@ -152,20 +152,11 @@ class Clock {
   }
 
   int take_zone_minutes() {
-    constexpr std::array<std::pair<std::string_view, int>, 14> kZones{{{"z", 0},
-                                                                       {"utc", 0},
-                                                                       {"gmt", 0},
-                                                                       {"bst", 1},
-                                                                       {"cet", 1},
-                                                                       {"cest", 2},
-                                                                       {"est", -5},
-                                                                       {"edt", -4},
-                                                                       {"cst", -6},
-                                                                       {"cdt", -5},
-                                                                       {"mst", -7},
-                                                                       {"mdt", -6},
-                                                                       {"pst", -8},
-                                                                       {"pdt", -7}}};
+    using Zone = std::pair<std::string_view, int>;
+    constexpr std::array kZones{Zone{"z", 0},    Zone{"utc", 0},  Zone{"gmt", 0},  Zone{"bst", 1},
+                                Zone{"cet", 1},  Zone{"cest", 2}, Zone{"est", -5}, Zone{"edt", -4},
+                                Zone{"cst", -6}, Zone{"cdt", -5}, Zone{"mst", -7}, Zone{"mdt", -6},
+                                Zone{"pst", -8}, Zone{"pdt", -7}};
     const auto* zone = std::ranges::find_if(kZones, [&](const auto& entry) { return next_is(entry.first); });
     if (zone != kZones.end()) pop();
     if (!next_follows("+-") || parts_[at_].text.size() > 4)
@@ -212,17 +203,17 @@ Readings read_date(const WrittenParts& parts) {
 
 bool any(const Readings& readings) { return std::ranges::any_of(readings, &std::optional<Time>::has_value); }
 
-std::optional<SpeltTime> parse_in_format(const std::string& text, const std::string& format) {
+std::optional<SpeltTime> parse_in_format(std::string text, std::string format) {
   // In a leap year, so that any day will do where the format has no year.
   std::tm fields{.tm_mday = 1, .tm_year = 100};
-  const std::size_t split = std::min(format.find("%f"), format.size());
-  const char* rest = ::strptime(text.c_str(), format.substr(0, split).c_str(), &fields);
-  std::string fraction = "0.0";
-  if (rest != nullptr && split < format.size()) {
-    for (fraction = "0."; is_digit(*rest); ++rest) fraction += *rest;
-    rest = ::strptime(rest, format.c_str() + split + 2, &fields);
+  std::string fraction = "0.";
+  if (const std::size_t split = format.find("%f"); split != std::string::npos) {
+    const char* rest = ::strptime(text.c_str(), format.substr(0, split).c_str(), &fields);
+    for (; rest != nullptr && is_digit(*rest); text.erase(rest - text.c_str(), 1)) fraction += *rest;
+    format.erase(split, 2);
   }
-  if (rest == nullptr || *rest != '\0') return std::nullopt;
+  if (const char* rest = ::strptime(text.c_str(), format.c_str(), &fields); rest == nullptr || *rest != '\0')
+    return std::nullopt;
   const Time offset = fields.tm_gmtoff;
   return SpeltTime{TimeForm::kDate, alike(::timegm(&fields) - offset + whole_of<Time>(fraction).value_or(0)),
                    format.find("%M") != std::string::npos};
@@ -231,6 +222,7 @@ std::optional<SpeltTime> parse_in_format(const std::string& text, const std::str
 }  // namespace
 
 bool could_be_date_with_year_last(std::string_view text) {
+  if (text.size() == 12 || text.size() == 14) text = text.substr(0, 8);  // With a time of day.
   const std::optional<Time> number =
       text.size() == 7 || text.size() == 8 ? whole_of<Index>(text) : std::nullopt;
   const auto digits = static_cast<Index>(number.value_or(0));
@@ -238,14 +230,13 @@ bool could_be_date_with_year_last(std::string_view text) {
   return low >= 1 && low <= 12 && high <= 31 && digits % 10'000 >= 1970 && digits % 10'000 < 2070;
 }
 
+// R writes an exact 1e+09 with a small e, and C's %g rounds to six digits.
 bool is_rounded_number(std::string_view text) {
-  constexpr Index kLeastExponent = 8;
   const std::size_t mark = std::min(text.find("E+"), text.find("e+"));
-  if (mark == std::string_view::npos) return false;
-  const std::string_view digits = text.substr(0, mark);
+  if (mark == std::string_view::npos || text.find_first_not_of("0123456789.,") != mark) return false;
   const Time exponent = whole_of<Index>(text.substr(mark + 2)).value_or(0);
-  return !digits.empty() && digits.find_first_not_of("0123456789.,") == std::string_view::npos &&
-         exponent >= kLeastExponent && std::ranges::count_if(digits, is_digit) <= exponent;
+  const Index digits = std::ranges::count_if(text.substr(0, mark), is_digit);
+  return exponent >= 8 && (text[mark] == 'E' ? digits > 0 && digits + 1 < exponent : digits == 6);
 }
 
 std::optional<SpeltTime> parse_time(std::string_view text, const std::string& format) {

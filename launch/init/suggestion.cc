@@ -7,7 +7,6 @@
 #include "data/tables/column_choice.h"
 #include "data/tables/csv_header.h"
 #include "data/tables/formats.h"
-#include "data/tables/json_rows.h"
 #include "job/earlier_run.h"
 #include "models/kind.h"
 
@@ -69,8 +68,8 @@ Setting files_setting(const std::string& key, const std::vector<std::string>& fi
     return setting;
   if (files.size() > 2) {
     throw UsageError(
-        "this model takes two files, the source and then the target, or tables with both; for "
-        "more, quote two patterns such as '*.en' '*.de'");
+        "this model takes two files, the source and then the target, or tables with both; for more, quote "
+        "two patterns such as '*.en' '*.de'");
   }
   setting.value.content = std::vector<Setting>{{"source", paths[0]}, {"target", paths[1]}};
   return setting;
@@ -90,7 +89,8 @@ Suggestion suggest_job(const Settings& given, ScanProgress* progress) {
   }
   const std::unique_ptr<Kind> kind = kind_of(job);
   const std::vector<std::string_view>& keys = kind->rules().chosen_keys;
-  if (keys.empty() || std::ranges::any_of(keys, [&](std::string_view key) { return choose.is_open(key); }))
+  if (keys.empty() || (!job.model.vectors.empty() && choose.is_open("data.max_vocabulary")) ||
+      std::ranges::any_of(keys, [&](std::string_view key) { return choose.is_open(key); }))
     suggestion.summary = kind->suggest(choose);
   for (const std::string_view key : keys) suggestion.reasons.try_emplace(std::string(key));
   return suggestion;

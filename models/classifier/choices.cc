@@ -48,8 +48,7 @@ Index choose_replay(const Chooser& choose, const Job& given, const Census& texts
     if (!choose.is_open("data.replay") || std::ranges::min(texts.label_counts) > 0) return 0;
     throw UsageError(
         "{} lacks some labels of the model in {}, which would forget them; add texts for every label, "
-        "restore that "
-        "run's token-ids folder, or add --set data.replay=0 to let it forget",
+        "restore that run's token-ids folder, or add --set data.replay=0 to let it forget",
         given.data.train.front(), given.model.from);
   }
   choose("data.replay", each, "texts of the earlier run, for labels that have fewer here");
@@ -81,8 +80,7 @@ std::string choose_keys(const Chooser& choose) {
                         "a bag of words beside the GRU, since the texts are few");
   choose("model.dropout", many || has_vectors ? 0.25 : 0.5, "raise it if the valid loss rises");
   if (has_vectors && given.train.optimizer.kind == OptimizerKind::kAdam) choose("train.weight_decay", 0.1);
-  const Index batch = std::clamp<Index>(texts.examples / 40, 4, many ? 64 : 32);
-  choose.batch(given, batch);
+  const Index batch = choose.batch(given, std::clamp<Index>(texts.examples / 40, 4, many ? 64 : 32));
   choose("train.length", std::clamp<Index>(round_up(texts.usual_length, 32), 64, 1024));
   const Index steps = given.model.from.empty() ? 1000 + 30 * labels : 600;
   choose.schedule(given, epochs_for(steps, batch, texts, texts.examples < 500'000 ? 5 : 3, 30), 0.003);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "data/tables/column_roles.h"
+#include "data/tables/column_choice.h"
 #include "models/classifier/choices.h"
 #include "models/classifier/network.h"
 #include "models/classifier/scores.h"

@@ -43,8 +43,7 @@ std::string ExampleKind::suggest(const Chooser& choose) const {
   const Job given = choose.job();
   choose.widths(given, 64, true);
   choose_validation(choose, given, census, 5'000);
-  const Index batch = std::clamp<Index>(census.examples / 40, 4, 32);
-  choose.batch(given, batch);
+  const Index batch = choose.batch(given, std::clamp<Index>(census.examples / 40, 4, 32));
   choose("train.length", std::clamp<Index>(round_up(census.usual_length, 32), 64, 1024));
   choose.schedule(given, epochs_for(2000, batch, census, 4, 30), 0.003);
   choose("train.clip", 5.0);

@@ -4,6 +4,7 @@
 
 #include "base/line_reader.h"
 #include "data/example_reader.h"
+#include "data/text/ids.h"
 #include "data/text/tokenizer.h"
 
 namespace congru {
@@ -15,7 +16,7 @@ std::vector<TokenId> ExamplePredictor::items_in(std::string_view line) const {
   std::vector<TokenId> ids;
   while (!line.empty()) {
     const std::string_view cell = line.substr(0, line.find(separator));
-    if (!stripped(cell).empty()) ids.push_back(lexicon_.inputs.find(stripped(cell)));
+    if (!stripped(cell).empty()) ids.push_back(find_item(lexicon_.inputs, stripped(cell)));
     line.remove_prefix(std::min(line.size(), cell.size() + 1));
   }
   return ids;

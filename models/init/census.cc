@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "base/temporary_folder.h"
+#include "data/earlier_examples.h"
 #include "data/example_corpus.h"
 #include "data/holdout.h"
 #include "data/text/unicode.h"
@@ -53,10 +54,15 @@ ExampleCensus take_example_census(Job job) {
   });
   const auto usual = lengths.begin() + examples.size() * 49 / 50;
   std::ranges::nth_element(lengths, usual);
-  const std::vector<bool> held = choose_held_out(data, examples, examples.size() / 20);
+  // What an earlier run has trained on cannot be held out, so the share is one of the rest.
+  constexpr Index kFewestNew = 200;
+  const std::vector<bool> earlier = trained_on_earlier(job, examples, corpus.lexicon.inputs);
+  const Index new_ones = examples.size() - std::ranges::count(earlier, true);
+  const std::vector<bool> held = choose_held_out(data, examples, examples.size() / 20, earlier);
   return {.examples = examples.size(),
           .usual_length = *usual,
-          .spare = std::ranges::count(held, true),
+          .spare = std::ranges::count(held, true) * examples.size() /
+                   std::max(new_ones, std::min(kFewestNew, examples.size())),
           .inputs = side_of(corpus.lexicon.inputs, counts, kEndOfLine + 1),
           .targets = side_of(corpus.lexicon.classes(), corpus.counts, labelled ? 0 : kEndOfLine + 1),
           .label_counts = labelled ? corpus.counts : std::vector<Index>{},

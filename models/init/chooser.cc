@@ -35,7 +35,7 @@ void Chooser::schedule(const Job& given, Index enough_epochs, double rate) const
   // A full rate would undo much of what an earlier model has learnt.
   if (given.train.optimizer.kind == OptimizerKind::kAdam)
     (*this)("train.rate", given.model.from.empty() ? rate : rate / 2);
-  if (epochs <= 2 || given.train.steps || !is_open("train.decay")) return;
+  if (epochs <= 2 || given.train.steps || !is_open("train.decay") || !is_open("train.decay_after")) return;
   (*this)("train.decay", 0.5, "halve the rate in each of the last epochs");
   (*this)("train.decay_after", -std::min<Index>(3, epochs / 2), "counted from the end");
 }
@@ -60,8 +60,10 @@ void Chooser::optional_layer(const Job& given, const std::string& key, const std
           "as model.init has it");
 }
 
-void Chooser::batch(const Job& given, Index wanted) const {
+Index Chooser::batch(const Job& given, Index wanted) const {
+  if (!is_open("train.batch")) return given.train.batch;
   (*this)("train.batch", is_open("train.slices") ? wanted : std::max(wanted, given.train.slices));
+  return job().train.batch;
 }
 
 void Chooser::vocabulary_with_vectors(const Job& given, Index own_words, Index other_words) const {

@@ -43,7 +43,8 @@ class Chooser {
   // tensor.
   void optional_layer(const Job& given, const std::string& key, const std::string& tensor, Index width,
                       std::string_view reason) const;
-  void batch(const Job& given, Index wanted) const;
+  // Returns the batch that the job then has.
+  Index batch(const Job& given, Index wanted) const;
   // Vectors bring words that the data lacks. The rarest of those would cost more than they are worth.
   void vocabulary_with_vectors(const Job& given, Index own_words, Index other_words) const;
 

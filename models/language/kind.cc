@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "data/tables/column_roles.h"
+#include "data/tables/column_choice.h"
 #include "data/text_corpus.h"
 #include "models/language/batches.h"
 #include "models/language/choices.h"

@@ -64,8 +64,7 @@ std::string choose_keys(const Chooser& choose) {
   choose("model.dropout", census.examples < 20'000 ? 0.3 : 0.15, "raise it if the valid loss rises");
   if (!given.model.vectors.empty())
     choose("model.frozen", "embedding.weight", "so that words of the vectors alone stay comparable");
-  const Index batch = std::clamp<Index>(census.examples / 40, 4, 32);
-  choose.batch(given, batch);
+  const Index batch = choose.batch(given, std::clamp<Index>(census.examples / 40, 4, 32));
   choose("train.length", std::clamp<Index>(round_up(lengths[lengths.size() * 199 / 200], 100), 100, 1000));
   choose.schedule(given, epochs_for(1000, batch, census, 3, 20), 0.002);
   choose("train.clip", 5.0);

@@ -47,7 +47,7 @@ struct SplitFaults {
   }
 
   // If no question can be used, that is a UsageError.
-  void report(Split split, Index length, Remarks& remarks) const {
+  void report(Split split, Index length, const Accepted& accepted, Remarks& remarks) const {
     const bool training = split == Split::kTrain;
     Remarks own;
     incomplete.report(split, "left out, for an empty passage, question or answer", own.warnings);
@@ -61,11 +61,10 @@ struct SplitFaults {
         own.warnings);
     // Any large set has a few.
     if (20 * inside_words.count() > found)
-      inside_words.report(
-          split,
-          "with an answer that begins or ends inside a token, which the model cannot mark (for "
-          "a script without spaces, set data.tokens = \"char\")",
-          own.warnings);
+      inside_words.report(split,
+                          "with an answer that begins or ends inside a token, which the model cannot mark "
+                          "(for a script without spaces, set data.tokens = \"char\")",
+                          own.warnings);
     unanswered.report(split, "counted as wrong, for having no answer, since the model always marks one",
                       own.notes);
     beyond.report(split,
@@ -78,6 +77,11 @@ struct SplitFaults {
           "no question can be used. {}. Each answer must be a part of its passage; check the columns{}",
           fmt::join(own.warnings, ". "), training ? ", and train.length" : "");
     }
+    constexpr Index kFewestToDoubt = 10;
+    if (const Index unfit = not_found.count() + inside_words.count();
+        unfit >= kFewestToDoubt && 4 * unfit > found + not_found.count())
+      accepted.raise(Doubt::kAnswers, fmt::format("{}. Each answer must be whole tokens of its passage",
+                                                  fmt::join(own.warnings, ". ")));
     std::ranges::copy(own.warnings, std::back_inserter(remarks.warnings));
     std::ranges::copy(own.notes, std::back_inserter(remarks.notes));
   }
@@ -139,7 +143,7 @@ std::string write_split(const Job& job, std::span<const Passage> passages, Split
   corpus[split].size = out.size();
   if (!training) corpus[split] = measure_evaluation(ExampleForm::kOwn, stem);
   corpus.check_unknown(job.data, split, unknown, tokens);
-  faults.report(split, job.train.length, corpus.remarks);
+  faults.report(split, job.train.length, job.data.accepted, corpus.remarks);
   return checksum;
 }
 

@@ -51,9 +51,8 @@ std::string choose_keys(const Chooser& choose) {
   ExampleCensus windows;
   for (const Index own : sessions.lengths)
     windows.examples += given.data.history == History::kAll ? divide_up(own - 1, length) : 1;
-  const Index batch =
-      std::max<Index>(4, std::clamp<Index>(predictions / 200, 64, 2048) * windows.examples / predictions);
-  choose.batch(given, batch);
+  const Index batch = choose.batch(given, std::max<Index>(4, std::clamp<Index>(predictions / 200, 64, 2048) *
+                                                                 windows.examples / predictions));
   choose.schedule(given, epochs_for(3000, batch, windows, predictions < 5'000'000 ? 12 : 4, 20), 0.005);
   // Weights then forget in about two fifths of the run, however long that is.
   if (const TrainSpec train = choose.job().train;

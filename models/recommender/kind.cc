@@ -54,6 +54,8 @@ class RecommenderKind final : public ExampleKind {
           {fmt::format("recall_at_{}", cutoffs[at]), score.tally(at * kTallies + kHits) / predictions});
       all.push_back({fmt::format("mrr_at_{}", cutoffs[at]),
                      score.tally(at * kTallies + kReciprocalRanks) / predictions});
+      // The best score of a run of format 1 or 2 lacks it.
+      if (at * kTallies + kGains >= std::ssize(score.tallies)) continue;
       all.push_back(
           {fmt::format("ndcg_at_{}", cutoffs[at]), score.tally(at * kTallies + kGains) / predictions});
     }

@@ -60,8 +60,7 @@ std::string choose_keys(const Chooser& choose) {
                            : given.model.samples > 0;
   sampled ? choose("model.samples", 4096, "a sampled softmax, since the vocabulary is large")
           : choose("train.smoothing", 0.1);
-  const Index batch = std::clamp<Index>(pairs.examples / 200, 8, 64);
-  choose.batch(given, batch);
+  const Index batch = choose.batch(given, std::clamp<Index>(pairs.examples / 200, 8, 64));
   choose("train.length", std::clamp<Index>(round_up(pairs.usual_length, 32), 64, 1024));
   choose.schedule(given, epochs_for(3200, batch, pairs, pairs.examples < 200'000 ? 6 : 4, 30),
                   width == 512 ? 0.001 : 0.002);

@@ -25,13 +25,13 @@ KindRules kind_rules() {
       refuse(*settings.find("model.hidden"),
              "even, since each direction of a translator's encoder has half of it");
   };
-  return {
-      .name = "translator",
-      .data = {.examples = ExampleForm::kPair, .unit = "pair", .columns = columns},
-      .chosen_keys = usual_keys_and({"data.tokens", "data.normalize", "data.min_count", "model.bidirectional",
-                                     "model.tied", "model.samples", "train.smoothing", "train.keep"}),
-      .output_reads_gru = false,
-      .check = check};
+  return {.name = "translator",
+          .data = {.examples = ExampleForm::kPair, .unit = "pair", .columns = columns},
+          .chosen_keys = usual_keys_and({"data.tokens", "data.normalize", "data.min_count",
+                                         "data.max_vocabulary", "model.bidirectional", "model.tied",
+                                         "model.samples", "train.smoothing", "train.keep"}),
+          .output_reads_gru = false,
+          .check = check};
 }
 
 class TranslatorKind final : public ExampleKind {

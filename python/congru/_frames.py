@@ -48,6 +48,8 @@ def _from_pandas(frame: Any) -> Any:
 def _column(values: Any) -> Any:
     import pyarrow as pa
 
+    if hasattr(getattr(values.dtype, "categories", None), "left"):
+        values = values.map(str, na_action="ignore")  # The intervals that pandas.cut makes.
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):

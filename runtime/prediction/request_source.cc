@@ -9,12 +9,11 @@
 #include "base/line_reader.h"
 #include "base/wording.h"
 #include "data/tables/column_choice.h"
-#include "data/tables/csv_header.h"
 #include "data/tables/formats.h"
-#include "data/tables/json_rows.h"
 #include "data/text_corpus.h"
 #include "models/kind.h"
 #include "runtime/prediction/answer_json.h"
+#include "runtime/prediction/input_form.h"
 #include "runtime/prediction/table_sources.h"
 
 namespace congru {
@@ -145,8 +144,7 @@ std::unique_ptr<RequestSource> open_requests(const Job& job, const Lexicon& lexi
     const bool has_line = may_be_table && lines.next();
     const Columns names =
         any_numbered(data.columns) ? only_inputs(lexicon.column_names, roles) : data.columns;
-    if (!has_line || !(has_layout || is_table(options.file) || is_json_object(lines.line()) ||
-                       is_csv_header(lines.line(), names, roles)))
+    if (!has_line || !(has_layout || is_table(options.file) || begins_as_table(lines, data.form, names)))
       return std::make_unique<LineSource>(std::move(lines), has_line, job.data.form, options);
     if (!is_file) {
       options.file = copy_of(lines, scratch);

@@ -11,13 +11,14 @@ namespace congru::test {
 namespace {
 
 TEST_F(ExampleData, ALabelThatIsPlainlySpeltTwiceIsOne) {
-  for (const auto& [usual, other] : {std::pair<std::string, std::string>{"caf\u00E9", "cafe\u0301"},
+  for (const auto& [usual, other] : {std::pair<std::string, std::string>{"caf\u00E9", "Caf\u00E9"},
                                      {"caf\u00E9", "CAF\u00C9"},
                                      {"1", "1.0"},
                                      {"-2,0", "-2"},
                                      {"True", "true"}}) {
-    job.data = {.train = file("train", fmt::format("text;label\na;{1}\nb;{0}\nc;{0}\nd;x\n", usual, other)),
-                .test = file("test", "text;label\ne;" + other + "\n")};
+    job.data = {
+        .train = file("train", fmt::format("text;label\na;{1}\nb;{0}\nc;{0}\nc;{0}\nd;x\n", usual, other)),
+        .test = file("test", "text;label\ne;" + other + "\n")};
     EXPECT_EQ(scanned(ExampleForm::kLabelledText).front(), "a <eos> | " + usual);
     EXPECT_EQ(scanned(ExampleForm::kLabelledText, Split::kTest), Texts{"<unk> <eos> | " + usual});
     job.data.accepted.add(Doubt::kSpellings);
@@ -33,7 +34,7 @@ TEST_F(ExampleData, LabelsThatMayBeOneOrTwoAreRefused) {
   };
   for (const char* other : {"01", "+1", "1,00", "1e0", "TRUE"}) EXPECT_TRUE(is_refused("1", other)) << other;
   EXPECT_TRUE(is_refused("not spam", "not_spam"));
-  EXPECT_TRUE(is_refused("A", "a"));
+  EXPECT_TRUE(is_refused("A", "a") && is_refused("AAA", "Aaa") && is_refused("mW", "MW"));
   for (const char* other : {"-1", "1.5", "10", "1-"}) EXPECT_FALSE(is_refused("1", other)) << other;
   EXPECT_FALSE(is_refused("A", "A-"));
   EXPECT_FALSE(is_refused(".", "_"));
@@ -41,9 +42,12 @@ TEST_F(ExampleData, LabelsThatMayBeOneOrTwoAreRefused) {
 
 TEST_F(ExampleData, WhatIsProbablyNoLabelOrNoTextIsRefused) {
   std::string ids = "text,label\n";
+  std::string films = "text,label\n";
+  for (int row = 0; row < 30; ++row) films += "fine,good\ndull,bad\n";
   for (int row = 0; row < 30; ++row) ids += "a," + std::to_string(row) + "\n";
   for (const auto& [table, finding] :
        {std::pair<std::string, std::string>{ids, "30 texts have 30 labels"},
+        {films + "Total,60\n", "train:62: no other row has the label"},
         {"text,label\n,x\n,y\na,x\n", "most texts are empty"},
         {"text,label,notes\na,x,\nb,y,\nslow, but fine,x\n", "train:4: no other row has the label"}}) {
     job.data = {.train = file("train", table)};

@@ -57,7 +57,7 @@ TEST_F(ExampleData, SessionsThatMakeNoSenseAreRefused) {
   job.data.train.push_back(sandbox.write("timed", "session,item,time\na,1,1\n"));
   EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"cannot be compared"}));
   job.data.train = file("log", "session,item,date,timeframe\na,1,2024-01-02,1\na,2,2024-01-01,2\n");
-  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"log:2:", "data.columns.time"}));
+  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"2 | 1"});
   job.data.columns = {{"time", {"date"}}};
   EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"2 | 1"});
   job.data.columns = {{"time", {"none"}}};
@@ -91,8 +91,9 @@ TEST_F(ExampleData, AColumnThatMayHoldTheOrderOrAPartOfItIsNotPassedOver) {
   EXPECT_TRUE(mentions(refused("date;time;half", "2024-03-25;1:10;PM"), {"a part of the events' times"}));
   EXPECT_TRUE(
       mentions(refused("timestamp;zone", "2024-03-25 13:10;+02:00"), {"a part of the events' times"}));
+  EXPECT_TRUE(mentions(refused("date;hour", "2024-03-25;14"), {"or their order"}));
   EXPECT_TRUE(mentions(refused("date", "30.03"), {"has no year", "data.time_format"}));
-  EXPECT_TRUE(mentions(refused("time", "14:05"), {"have no date"}));
+  EXPECT_TRUE(mentions(refused("time", "14:05"), {"has no date"}));
   EXPECT_TRUE(
       mentions(refused("candidate_id;sentiment;year;order_no", "c12;1;2024;7"), {"nothing was thrown"}));
 }
@@ -138,14 +139,21 @@ TEST(DiskSorter, GivesWhatASortInMemoryGives) {
   }
 }
 
-TEST_F(ExampleData, ANamedDateIsNeverIgnoredForASmallNumber) {
-  job.data = {.train = file("log", "session;item;date;time\ns;b;25.03.2024;00.10\ns;a;24.03.2024;23.50\n"),
-              .columns = {{"time", {"time"}}, {"date", {"date"}}}};
-  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a | b"});
-  job.data.train = file("log", "session;item;date;time\ns;b;25.03.2024;10\ns;a;24.03.2024;2350\n");
-  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"log:2:", "is not a time"}));
-  job.data.columns.erase("date");
-  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"b | a"});
+TEST_F(ExampleData, ADateIsNeverIgnoredForATimeOfDayHoweverThatIsSpelt) {
+  for (const auto& [early, late, later] :
+       {std::array{"00.10", "23.50", "23.51"},
+        {"10", "2350", "86399"},
+        {"0,01", "0,5", "0,99999"},
+        {"1899-12-30 00:10:00", "1899-12-30 23:50:00", "1899-12-30 23:50:01"}}) {
+    for (const char* midnight : {"", " 00:00:00"}) {
+      job.data = {.train = file("log", fmt::format("session;item;date;time\ns;c;2024-03-25{0};{1}\ns;b;2024-"
+                                                   "03-24{0};{3}\ns;a;2024-03-24{0};{2}\n",
+                                                   midnight, early, late, later))};
+      EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a b | b c"}) << early << midnight;
+      job.data.columns = {{"time", {"time"}}};
+      EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a b | b c"}) << early << midnight;
+    }
+  }
 }
 
 TEST_F(ExampleData, TiesKeepTheRowsOrderUnlessTheRowsRunBackwards) {
@@ -165,6 +173,13 @@ TEST_F(ExampleData, TiesKeepTheRowsOrderUnlessTheRowsRunBackwards) {
   log("s,a,1\ns,b,1\ns,c,2\n");
   EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a b | b c"});
   EXPECT_TRUE(mentions(remarks(), {"1 event has the same time"}));
+}
+
+TEST_F(ExampleData, RowsInNoOrderThatMostlyTieAreRefused) {
+  job.data = {.train = file("log", "session,item,time\ns,a,2\nt,a,1\nu,a,3\nt,b,1\ns,b,2\nu,b,3\n")};
+  EXPECT_TRUE(mentions(refusal(ExampleForm::kSession), {"in no order of time", "data.ties=rows"}));
+  job.data = {.train = file("log", "session,item\ns,b\ns,a\n"), .ties = Ties::kReversed};
+  EXPECT_EQ(scanned(ExampleForm::kSession), Texts{"a | b"});
 }
 
 TEST_F(ExampleData, SecondsBesideMillisecondsAreRefused) {

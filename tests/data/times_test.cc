@@ -70,6 +70,7 @@ TEST(Times, AFormatReadsWhatIsUnusual) {
   EXPECT_EQ(read("25032024", "%d%m%Y"), kMarch25);
   EXPECT_EQ(read("2024年3月25日15時05分00.25 +0100", "%Y年%m月%d日%H時%M分%S.%f %z"),
             kMarch25 + 14 * 3600 + 300.25);
+  EXPECT_EQ(read("25-MAR-24 02.05.00.5 PM", "%d-%b-%y %I.%M.%S.%f %p"), kMarch25 + 14 * 3600 + 300.5);
   EXPECT_EQ(read("02.04", "%d.%m") - read("25.03", "%d.%m"), 8 * kDay);
   EXPECT_TRUE(mentions(message_of<UsageError>([&] { read("25.03 PM", "%d.%m"); }),
                        {"log.csv:2:", "data.time_format"}));
@@ -85,7 +86,7 @@ TEST(Times, NumbersKeepEveryDigit) {
 
 TEST(Times, ThoseThatASpreadsheetHasRoundedAreRefused) {
   for (const Texts& texts :
-       {Texts{"1.71327E+12", "1.71327E+12"}, Texts{"1,71E+09", "1,72E+09"}, Texts{"2e+09", "2e+09", "17"}})
+       {Texts{"1.71327E+12", "1.71327E+12"}, Texts{"1,71E+09", "1,72E+09"}, Texts{"1.71327e+09"}})
     EXPECT_TRUE(mentions(refusal(texts), {"log.csv:2:", "spreadsheet has rounded"})) << texts[0];
   EXPECT_EQ(times_of({"1.700000001e+09", "1.70000001e+09", "1.70000002e+09"}).at(2), 1'700'000'020);
   EXPECT_EQ(times_of({"1699999999", "1.7e+09", "1700000001"}).at(1), 1.7e9);
@@ -111,6 +112,7 @@ TEST(Times, WhatIsAmbiguousOrBrokenNamesItsLineAndTheFix) {
   EXPECT_TRUE(mentions(refusal({"17", "2024-03-25"}), {"log.csv:3:", "on line 2"}));
   EXPECT_TRUE(mentions(refusal({"999", "1.234"}), {"log.csv:3:", "thousands"}));
   EXPECT_TRUE(mentions(refusal({"25032024", "1042024"}), {"log.csv:2:", "end in the year"}));
+  EXPECT_TRUE(mentions(refusal({"25032024140500", "02042024033938"}), {"end in the year"}));
   EXPECT_EQ(times_of({"25032024", "25032124"}).at(0), 25'032'024);
   for (const char* text :
        {"NA", "nan", "inf", "2023-02-29", "2024-03-25 25:00", "2024-03-25 10:00 XYZ", "13:00 pm", "yesterday",

@@ -99,6 +99,68 @@ TEST_F(Defaults, AJobFileThatStartsFromARunKeepsItsLabels) {
   EXPECT_TRUE(mentions(train({job}, "other").err, {"would forget", "data.replay=0"}));
 }
 
+TEST_F(Defaults, WhatAnEarlierRunTrainedOnIsNotHeldOut) {
+  const auto rows = [](int count) {
+    std::string table = "text,label\n";
+    for (int row = 0; row < count; ++row)
+      table += fmt::format("{} w{} w{},{}\n", row < 400 ? "old" : "new", row % 20, row / 20,
+                           row < 400      ? "old"
+                           : row % 2 == 0 ? "even"
+                                          : "odd");
+    return table + "a,even\nb,odd\n";
+  };
+  const Words at_once = set({"train.steps=0"});
+  ASSERT_TRUE(succeeded(
+      train(Words{sandbox.write("old.csv", rows(400))} + at_once + set({"data.holdout=0"}), "old")));
+  ASSERT_TRUE(succeeded(
+      train(Words{sandbox.write("grown.csv", rows(800)), "--from", sandbox / "old"} + at_once, "new")));
+  const std::string scores = read_file(sandbox / "new/metrics.jsonl");
+  EXPECT_TRUE(std::regex_search(scores, std::regex(R"("label":"old"[^}]*"texts":0\},\{[^}]*"texts":10\})")))
+      << scores;
+}
+
+TEST_F(Defaults, ALanguageModelWithSubwordsResumesAfterItsTextIsMoved) {
+  std::string text;
+  for (int line = 0; line < 200; ++line)
+    text += line % 2 == 0 ? "incomprehensibly antidisestablishment extraordinarily\n"
+                          : fmt::format("w{}\n", line);
+  const Words subwords =
+      set({"data.tokens=subword", "data.max_vocabulary=290", "data.holdout=0.1", "data.accept=unknown"});
+  ASSERT_TRUE(
+      succeeded(train(Words{sandbox.write("a.txt", text)} + subwords + set({"train.steps=1"}), "run")));
+  EXPECT_TRUE(succeeded(train(Words{sandbox.write("b.txt", text)} + set({"train.steps=2"}), "run")));
+}
+
+TEST_F(Defaults, ALanguageModelIsScoredNeitherOnItsTrainingTextNorOnRawRows) {
+  std::string text;
+  for (int line = 0; line < 50; ++line) text += fmt::format("a b c d e f g w{} w{}\n", line % 7, line / 7);
+  const Words words = Words{sandbox.write("a.txt", text)} + set({"data.tokens=word"});
+  EXPECT_TRUE(mentions(train(words + set({"data.valid=" + sandbox.write("b.txt", text)}), "run").err,
+                       {"50 of its 50 long lines"}));
+  EXPECT_TRUE(
+      mentions(train(words + set({"data.valid=" + sandbox.write("b.csv", "id,text\n1,a b\n")}), "run").err,
+               {"b.csv is a table"}));
+}
+
+TEST_F(Defaults, AnItemIsKnownWithOrWithoutDecimals) {
+  const auto events = [&](const std::string& name, const char* decimals) {
+    std::string rows = "session,item\n";
+    for (int row = 0; row < 300; ++row) rows += fmt::format("s{},{}{}\n", row / 3, row % 7, decimals);
+    return sandbox.write(name, rows);
+  };
+  const std::string whole = events("a.csv", "");
+  const std::string floats = events("b.csv", ".0");
+  for (const std::string& data : {whole, floats}) {
+    const Path run = Path(data).stem();
+    ASSERT_TRUE(succeeded(train(Words{data} + set({"train.steps=5"}), run)));
+    EXPECT_EQ(congru({"eval", sandbox / run, floats}).out, congru({"eval", sandbox / run, whole}).out);
+    EXPECT_EQ(congru({"predict", sandbox / run}, "3 5\n").out,
+              congru({"predict", sandbox / run}, "3.0 5.0\n").out);
+  }
+  ASSERT_TRUE(succeeded(train(Words{floats, "--from", sandbox / "a"} + set({"train.steps=0"}), "next")));
+  EXPECT_EQ(read_file(sandbox / "next/vocab.json"), read_file(sandbox / "a/vocab.json"));
+}
+
 TEST_F(Defaults, AScoredFileIsNotTrainedOn) {
   sandbox.write("part.csv", "text,label\nfine,good\ndull,bad\n");
   sandbox.write("valid.csv", "text,label\nsecret,good\n");

@@ -23,7 +23,9 @@ class PredictInput : public testing::Test {
 
 TEST_F(PredictInput, ATableThatIsPipedInIsATable) {
   for (const std::string table :
-       {"id,text,note\n1,fine,dull dull dull\n", "text\tnote\nfine\tdull dull dull\n",
+       {"text\nfine\n", "My export\n\nid;text\n1;fine\n", "id, text\n1, fine\n",
+        "[\n {\n  \"text\": \"fine\"\n }\n]\n", "{ \"text\": \"fine\" }\n",
+        "id,text,note\n1,fine,dull dull dull\n", "text\tnote\nfine\tdull dull dull\n",
         "{\"text\": \"fine\", \"note\": \"dull dull dull\"}\n"}) {
     const Ended piped = congru({"predict", run}, table);
     EXPECT_TRUE(mentions(piped.out, {"prediction", "good"})) << piped.err;
@@ -38,8 +40,10 @@ TEST_F(PredictInput, ATableWithoutTheColumnIsRefusedAndLinesStayLines) {
   const Ended ended = predict("new.csv", "id,feedback\n1,fine\n");
   EXPECT_EQ(ended.status, 2);
   EXPECT_TRUE(mentions(ended.err, {"data.columns.text=NAME", "--lines"}));
+  EXPECT_TRUE(
+      mentions(congru({"predict", run}, "fine,x\ndull,y\nfine,z\n").err, {"looks like a table", "--lines"}));
   EXPECT_EQ(predict("new.csv", "fine\ndull\n", {"--lines"}).out, "good\nbad\n");
-  EXPECT_EQ(predict("new.txt", "Text, fine\nwell, dull\n").out, "good\nbad\n");
+  EXPECT_EQ(predict("new.txt", "Text, a fine film\nwell, dull\n").out, "good\nbad\n");
 }
 
 TEST_F(PredictInput, AFileMayBeInUtf8OrAsTheTrainingFilesWere) {

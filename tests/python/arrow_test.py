@@ -82,6 +82,7 @@ class Tables(unittest.TestCase):
             frame.assign(timestamp=times.astype(str)),
             frame.assign(date=times.dt.date, time=times.dt.time).drop(columns="timestamp"),
             frame.assign(date=times.dt.normalize(), time=times.dt.time.astype(str)).drop(columns="timestamp"),
+            frame.assign(date=times.dt.normalize(), time=times - times.dt.normalize()).drop(columns="timestamp"),
             frame.set_index("timestamp"),
             frame.set_index(["user_id", "timestamp"]),
             frame.sample(frac=1, random_state=1),
@@ -89,6 +90,9 @@ class Tables(unittest.TestCase):
             self.assertEqual(self.weights(changed, "recommender"), expected, changed.dtypes)
         with self.assertRaisesRegex(congru.UsageError, '"index" may hold the events\' times'):
             self.train(frame.set_index("timestamp").rename_axis(None), "recommender")
+        for column, message in ((times.dt.strftime("%d%m%Y").astype(int), "end in the year"), ((frame.index + 1.7e9).astype("float32"), "last digits")):
+            with self.assertRaisesRegex(congru.UsageError, message):
+                self.train(frame.assign(timestamp=column), "recommender")
         with self.assertRaisesRegex(congru.UsageError, "has lost its last digits"):
             self.train(frame.assign(user_id=frame.user_id + 1e18), "recommender")
 
