@@ -16,11 +16,12 @@ std::string extension_of(const Path& path) {
 }
 
 bool is_arrow(const Path& path) {
-  std::string start(8, ' ');
-  if (std::filesystem::is_regular_file(path)) std::ifstream(path).read(start.data(), std::ssize(start));
-  // A column's name may begin alike, but goes on as text.
-  return (start.starts_with("PAR1") && start[4] == 0x15) || start == std::string_view("ARROW1\0\0", 8) ||
-         extension_of(path) == ".parquet";
+  std::string ends(12, ' ');
+  if (std::filesystem::is_regular_file(path))
+    std::ifstream(path).read(ends.data(), 6).seekg(-6, std::ios::end).read(&ends[6], 6);
+  // PARE is encrypted Parquet.
+  const auto has = [&](std::string_view mark) { return ends.starts_with(mark) && ends.ends_with(mark); };
+  return has("PAR1") || has("PARE") || has("ARROW1") || extension_of(path) == ".parquet";
 }
 
 bool is_named_as_json_lines(const Path& path) {

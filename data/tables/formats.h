@@ -6,7 +6,7 @@
 
 namespace congru {
 
-// Parquet and Arrow go by a file's first bytes. The others go by its extension, before any ".gz".
+// Parquet and Arrow go by a file's first and last bytes. The others go by its extension, before any ".gz".
 bool is_arrow(const Path& path);
 bool is_named_as_json_lines(const Path& path);
 bool is_named_as_json(const Path& path);

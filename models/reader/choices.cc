@@ -58,7 +58,7 @@ std::string choose_keys(const Chooser& choose) {
   choose("model.hidden", 75);
   choose("model.layers", 3);
   // A limit keeps out unlikely spans, but must leave room for the answers that the data has.
-  const Index long_answer = answers[answers.size() * 49 / 50];
+  const Index long_answer = answers[answers.size() * 19 / 20] <= 15 ? 0 : answers[answers.size() * 99 / 100];
   choose("model.longest_answer",
          long_answer <= 15 ? 15 : std::min<Index>(round_up(long_answer * 5 / 4, 5), 1000), "in tokens");
   choose("model.dropout", census.examples < 20'000 ? 0.3 : 0.15, "raise it if the valid loss rises");

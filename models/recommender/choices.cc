@@ -18,7 +18,7 @@ void choose_model(const Chooser& choose, const Job& given, Index items, Index pr
                               given.model.embedding == given.model.hidden
                         : given.model.tied;
   choose("model.tied", tied, "one table for input and output");
-  const Index width = items > 500'000 || predictions < 20'000 ? 64 : predictions < 100 * items ? 128 : 192;
+  const Index width = items > 500'000 || predictions < 20'000 ? 64 : 128;
   choose.widths(given, width, tied);
   if (!tied) choose("model.embedding", choose.job().model.hidden);
   choose.optional_layer(given, "model.residual", "residual.down.weight", 2 * choose.job().model.hidden,
@@ -30,7 +30,7 @@ void choose_model(const Chooser& choose, const Job& given, Index items, Index pr
                                      : 0.2,
          "raise it if the valid loss rises");
   if (items > 2'000 && given.train.smoothing == 0)
-    choose("model.samples", items > 8'000 ? 2048 : 512, "a sampled softmax, since the items are many");
+    choose("model.samples", items > 8'000 ? 2048 : 1024, "a sampled softmax, since the items are many");
 }
 
 }  // namespace
@@ -53,12 +53,19 @@ std::string choose_keys(const Chooser& choose) {
     windows.examples += given.data.history == History::kAll ? divide_up(own - 1, length) : 1;
   const Index batch = choose.batch(given, std::max<Index>(4, std::clamp<Index>(predictions / 200, 64, 2048) *
                                                                  windows.examples / predictions));
-  choose.schedule(given, epochs_for(3000, batch, windows, predictions < 5'000'000 ? 12 : 4, 20), 0.005);
-  // Weights then forget in about two fifths of the run, however long that is.
+  const bool is_dense = predictions >= 100 * items;
+  choose.schedule(given,
+                  epochs_for(3000, batch, windows,
+                             predictions >= 5'000'000 ? 4
+                             : is_dense               ? 18
+                                                      : 12,
+                             20),
+                  0.005);
+  // Weights then forget in a fixed part of the run, however long that is.
   if (const TrainSpec train = choose.job().train;
       train.optimizer.kind == OptimizerKind::kAdam && given.model.from.empty()) {
     const auto steps = static_cast<double>(train.epochs * divide_up(windows.examples, train.batch));
-    choose("train.weight_decay", rounded(std::min(0.2, 2.5 / (train.rate * steps))));
+    choose("train.weight_decay", rounded(std::min(0.2, (is_dense ? 4.5 : 2.5) / (train.rate * steps))));
   }
   choose("train.clip", 5.0);
   return fmt::format("A recommender for {} over {}.", counted(sessions.examples, "session"),

@@ -53,7 +53,8 @@ class StoredRun : public testing::TestWithParam<std::string> {
 
 INSTANTIATE_TEST_SUITE_P(Formats, StoredRun,
                          testing::Values("1/language", "1/classifier", "1/recommender", "1/translator",
-                                         "2/classifier", "2/recommender", "2/translator"));
+                                         "2/classifier", "2/recommender", "2/translator", "3/classifier",
+                                         "3/recommender"));
 
 TEST_P(StoredRun, PredictsAsItDidFromItsModelAndFromItsCheckpoint) {
   expect_as_stored(predict().out);
@@ -79,6 +80,16 @@ TEST_P(StoredRun, ResumesFromItsDataFileWithWhatItBeganWith) {
   }
   const Ended ended = congru(Words{"train", data, "--out", run} + set({"train.steps=11"}));
   EXPECT_TRUE(succeeded(ended) && mentions(ended.err, {"after step 10"})) << ended.err;
+}
+
+TEST(StoredRecommender, ShowsNoScoreThatItsBestEvaluationLacks) {
+  const Sandbox sandbox;
+  std::filesystem::copy(beside_tests("test-data/formats/1/recommender"), sandbox.path(),
+                        std::filesystem::copy_options::recursive);
+  const Ended ended =
+      congru(Words{"train", sandbox / "job.toml", "--out", sandbox / "run"} + set({"train.steps=14"}));
+  EXPECT_TRUE(mentions(ended.out, {"mrr_at_20"}));
+  EXPECT_FALSE(mentions(ended.out, {"ndcg_at_20 0.0000"}));
 }
 
 TEST(StoredLanguageModel, OfFormat1StillReadsJsonLinesAsPlainText) {

@@ -12,10 +12,11 @@ import tempfile
 import unittest
 from pathlib import Path
 
-import congru
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+import congru
 
 BRIEFLY = {"train.steps": 3, "cluster.threads": 1}
 
@@ -26,7 +27,10 @@ def frame_of(kind):
     if kind == "recommender":
         start = pd.Timestamp("2024-03-01")
         times = [start + pd.Timedelta(milliseconds=step) for step in draw.sample(range(10**9), 900)]
-        return pd.DataFrame([(draw.randrange(90), draw.randrange(40), time) for time in times], columns=["user_id", "item_id", "timestamp"])
+        return pd.DataFrame(
+            [(draw.randrange(90), draw.randrange(40), time) for time in times],
+            columns=["user_id", "item_id", "timestamp"],
+        )
     passages = [words(9) for _ in range(240)]
     columns = {
         "language": {"text": passages},
@@ -64,7 +68,12 @@ class Tables(unittest.TestCase):
                 frame.to_csv(self.folder / "table.csv", index=False)
                 frame.to_feather(self.folder / "table.feather")
                 expected = self.weights(self.folder / "table.csv", kind)
-                for data in (self.parquet(frame, row_group_size=50), self.folder / "table.feather", frame, pa.table(frame)):
+                for data in (
+                    self.parquet(frame, row_group_size=50),
+                    self.folder / "table.feather",
+                    frame,
+                    pa.table(frame),
+                ):
                     self.assertEqual(self.weights(data, kind), expected)
 
     def test_the_types_of_ids_and_times_do_not_matter(self):
@@ -90,7 +99,10 @@ class Tables(unittest.TestCase):
             self.assertEqual(self.weights(changed, "recommender"), expected, changed.dtypes)
         with self.assertRaisesRegex(congru.UsageError, '"index" may hold the events\' times'):
             self.train(frame.set_index("timestamp").rename_axis(None), "recommender")
-        for column, message in ((times.dt.strftime("%d%m%Y").astype(int), "end in the year"), ((frame.index + 1.7e9).astype("float32"), "last digits")):
+        for column, message in (
+            (times.dt.strftime("%d%m%Y").astype(int), "end in the year"),
+            ((frame.index + 1.7e9).astype("float32"), "last digits"),
+        ):
             with self.assertRaisesRegex(congru.UsageError, message):
                 self.train(frame.assign(timestamp=column), "recommender")
         with self.assertRaisesRegex(congru.UsageError, "has lost its last digits"):
@@ -101,28 +113,44 @@ class Tables(unittest.TestCase):
         run = self.train(frame, "classifier")
         self.assertEqual([path for path in run.rglob("*") if path.is_file() and b"someone" in path.read_bytes()], [])
         congru.train(frame, "classifier", run, BRIEFLY | {"train.steps": 5}, quiet=True)
-        self.assertEqual((run / "model.safetensors").read_bytes(), self.weights(frame, "classifier", **{"train.steps": 5})[0])
+        self.assertEqual(
+            (run / "model.safetensors").read_bytes(), self.weights(frame, "classifier", **{"train.steps": 5})[0]
+        )
         with self.assertRaisesRegex(congru.UsageError, "differs"):
             congru.train(frame[1:], "classifier", run, BRIEFLY | {"train.steps": 6}, quiet=True)
 
     def test_questions_may_have_lists_of_answers(self):
         rows = frame_of("reader").to_dict("records")
-        nested = [{**row, "answers": {"text": [row.pop("answer")], "answer_start": [len(row["context"])]}} for row in rows]
+        nested = [
+            {**row, "answers": {"text": [row.pop("answer")], "answer_start": [len(row["context"])]}} for row in rows
+        ]
         for row in nested:
             del row["answer"]
         (self.folder / "table.jsonl").write_text("\n".join(map(json.dumps, nested)))
-        self.assertEqual(self.weights(self.parquet(pa.Table.from_pylist(nested)), "reader"), self.weights(self.folder / "table.jsonl", "reader"))
+        self.assertEqual(
+            self.weights(self.parquet(pa.Table.from_pylist(nested)), "reader"),
+            self.weights(self.folder / "table.jsonl", "reader"),
+        )
 
     def test_eval_and_predict_read_parquet(self):
         frame = frame_of("classifier")
         run = self.train(frame, "classifier")
         self.assertEqual(congru.evaluate(run, self.parquet(frame), quiet=True), congru.evaluate(run, frame, quiet=True))
         texts = ["wört1, wört2", "wört3"]
-        table = {"who": [{"name": "=A1"}, None], "text": texts, "tags": [[1, 2], []], "day": [datetime.date(2024, 3, 25), None], "key": [b"\xff\x00", b"a"]}
+        table = {
+            "who": [{"name": "=A1"}, None],
+            "text": texts,
+            "tags": [[1, 2], []],
+            "day": [datetime.date(2024, 3, 25), None],
+            "key": [b"\xff\x00", b"a"],
+        }
         rows = list(csv.reader(io.StringIO(self.program("predict", run, self.parquet(table)))))
         labels = [answer.text for answer in congru.Predictor(run).predict(texts)]
         self.assertEqual(rows[0], ["who.name", "text", "tags", "day", "key", "prediction", "probability"])
-        self.assertEqual([row[:6] for row in rows[1:]], [["'=A1", texts[0], "[1, 2]", "2024-03-25", "ff00", labels[0]], ["", texts[1], "[]", "", "a", labels[1]]])
+        self.assertEqual(
+            [row[:6] for row in rows[1:]],
+            [["'=A1", texts[0], "[1, 2]", "2024-03-25", "ff00", labels[0]], ["", texts[1], "[]", "", "a", labels[1]]],
+        )
 
     def test_what_is_wrong_names_the_file_and_the_row(self):
         for table, message in (
