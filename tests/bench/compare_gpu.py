@@ -116,7 +116,7 @@ class GpuTables:
     def race(self, peer, job, precision, planned):
         name = f"{job.stem} in {precision}"
         # Row-sparse gradients change their size from step to step, which a graph cannot.
-        has_graph = peer and not self.emulated and "samples" not in tomllib.loads(job.read_text())["model"]
+        has_graph = peer and not self.emulated and not tomllib.loads(job.read_text())["model"].get("samples")
         ours, eager, graphed = [], [], []
         for _ in range(self.options.pairs):
             ours.append(self.attempt(f"{name}, Congru", self.ours, job, f"train.precision={precision}"))

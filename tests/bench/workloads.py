@@ -56,7 +56,7 @@ def write_job(folder, name, tiny=False):
     folder.mkdir(parents=True, exist_ok=True)
     job, text = folder / f"{name}.toml", (JOBS / f"{name}.toml").read_text()
     for key, value in TINY.items() if tiny else ():
-        text = re.sub(f"(?m)^{key} = .*", f"{key} = {value}", text)
+        text = re.sub(f"(?m)^{key} = [1-9].*", f"{key} = {value}", text)
     job.write_text(text)
     data = folder / re.search('(?m)^train = "(.*)"', text)[1]
     if data.exists():

@@ -78,23 +78,24 @@ TEST_F(WarmStep, OfEachKindAsksForExactlyThis) {
       EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << kind;
     }
   }
-  EXPECT_EQ(all,
-            "language: 1 launches, with 46 in graphs, 1 up of 6528 bytes, 2 down of 220 bytes, 1 waits, 0 "
-            "collectives\n"
-            "language, sampled: 1 launches, with 58 in graphs, 1 up of 10224 bytes, 2 down of 364 bytes, 1 "
-            "waits, 0 collectives\n"
-            "classifier: 1 launches, with 56 in graphs, 1 up of 7296 bytes, 2 down of 156 bytes, 1 waits, 0 "
-            "collectives\n"
-            "recommender: 1 launches, with 46 in graphs, 1 up of 6384 bytes, 2 down of 176 bytes, 1 waits, 0 "
-            "collectives\n"
-            "recommender, sampled: 1 launches, with 58 in graphs, 1 up of 9872 bytes, 2 down of 320 bytes, 1 "
-            "waits, 0 collectives\n"
-            "translator: 1 launches, with 138 in graphs, 1 up of 18992 bytes, 2 down of 284 bytes, 1 waits, "
-            "0 collectives\n"
-            "translator, sampled: 1 launches, with 150 in graphs, 1 up of 22336 bytes, 2 down of 340 bytes, "
-            "1 waits, 0 collectives\n"
-            "reader: 1 launches, with 349 in graphs, 1 up of 43424 bytes, 3 down of 416 bytes, 1 waits, 0 "
-            "collectives\n");
+  EXPECT_EQ(
+      all,
+      "language: 1 launches, with 46 in graphs, 1 up of 6528 bytes, 2 down of 220 bytes, 1 waits, 0 "
+      "collectives\n"
+      "language, sampled: 1 launches, with 58 in graphs, 1 up of 10224 bytes, 2 down of 364 bytes, 1 "
+      "waits, 0 collectives\n"
+      "classifier: 1 launches, with 87 in graphs, 1 up of 12800 bytes, 3 down of 240 bytes, 1 waits, 0 "
+      "collectives\n"
+      "recommender: 1 launches, with 85 in graphs, 1 up of 11168 bytes, 2 down of 148 bytes, 1 waits, 0 "
+      "collectives\n"
+      "recommender, sampled: 1 launches, with 97 in graphs, 1 up of 14144 bytes, 2 down of 236 bytes, 1 "
+      "waits, 0 collectives\n"
+      "translator: 1 launches, with 138 in graphs, 1 up of 18992 bytes, 2 down of 284 bytes, 1 waits, "
+      "0 collectives\n"
+      "translator, sampled: 1 launches, with 150 in graphs, 1 up of 22336 bytes, 2 down of 340 bytes, "
+      "1 waits, 0 collectives\n"
+      "reader: 1 launches, with 349 in graphs, 1 up of 43424 bytes, 3 down of 416 bytes, 1 waits, 0 "
+      "collectives\n");
 }
 
 TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
@@ -276,12 +277,13 @@ TEST_F(WarmStep, PassesOverTheLogitsFourTimes) {
     for (std::size_t id = 0; id < kClasses; ++id)
       data += fmt::format(fmt::runtime(kind == "recommender" ? "{0}\t{0}\n{0}\t{0}\n" : "w{0}\tw{0}\n"), id);
     job.data = {.train = {sandbox.write("train", data)}};
-    set_kind(job, kind_named(kind)->rules());
+    job.data.accepted.add(Doubt::kLabels);
     for (const auto& [precision, samples] : {std::pair<Precision, Index>{Precision::kFp32, 0},
                                              {Precision::kBf16, 0},
                                              {Precision::kFp32, kClasses}}) {
       if (samples > 0 && kind == "classifier") continue;
       job.model = {.kind = kind, .embedding = 2, .hidden = 2, .samples = samples};
+      set_kind(job, kind_named(kind)->rules());
       job.train.precision = precision;
       job.train.smoothing = samples > 0 ? 0 : 0.1;
       const auto [passes, bytes] = logit_traffic(count(), kLanes * kClasses);

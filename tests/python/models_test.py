@@ -69,7 +69,7 @@ class Models(unittest.TestCase):
         self.assert_loss(run, data, [first, last], [targets, targets])
         # Its attention to itself is too large to be computed at once.
         long = (" ".join(sentences(700, 3)), "After red?")
-        ends = [scores[0].log_softmax(0) for scores in model(*model.encode_pairs([long]))]
+        ends = [scores[0].cpu().log_softmax(0) for scores in model(*model.encode_pairs([long]))]
         best = (ends[0][:, None] + ends[1]).exp().triu().tril(14).max().item()
         self.assertAlmostEqual(congru.Predictor(run).predict([long])[0].span.score / best, 1, delta=1e-3)
         for (passage, _), answer, own in zip(pairs, congru.Predictor(run).predict(pairs), first, strict=True):
@@ -103,7 +103,7 @@ class Models(unittest.TestCase):
         frame = reviews(100, 1).assign(label=lambda rows: (rows.label == "pet") * 1.0).reset_index()
         frame.columns = range(3)
         settings = SMALL | {"data.columns": {"text": 1, "label": 2}, "data.valid": frame[:20]}
-        run = congru.train(frame, "classifier", self.folder, settings, device="cpu", quiet=True)
+        run = congru.train(frame[20:], "classifier", self.folder, settings, device="cpu", quiet=True)
         self.assertEqual(sorted(congru.torch.load(run).vocabulary["labels"]), ["0", "1"])
         self.assertEqual(run.scores["valid"]["loss"], congru.evaluate(run, frame[:20], quiet=True)["loss"])
         self.assertEqual(own.read_text(), "mine\n")
@@ -134,7 +134,8 @@ class Models(unittest.TestCase):
         logits = [model(one[None, :-1])[0] for one in ids]
         self.assert_loss(run, events(test), logits, [one[1:] for one in ids])
         self.assertIsNotNone(model.residual)
-        ranks = torch.tensor([(row[-1, 2:] >= row[-1, one[-1]]).sum() for row, one in zip(logits, ids, strict=True)])
+        lasts = [(row[-1].cpu(), one.cpu()[-1]) for row, one in zip(logits, ids, strict=True)]
+        ranks = torch.stack([(row[2:] >= row[item]).sum() for row, item in lasts])
         scores = congru.evaluate(run, events(test), at=4, last=True, quiet=True)
         self.assertEqual(scores["tokens"], len(test))
         self.assertAlmostEqual(scores["recall_at_4"], (ranks <= 4).float().mean().item(), 5)
