@@ -62,7 +62,7 @@ class Nfs(network.Hosts):
             self.shared / "checkpoints/step-00000020/shard-0.safetensors",
             next((self.shared / "token-ids").iterdir()),
         ]
-        (self.job.parent / "train.txt").touch()  # So it is read again.
+        (self.folder / "train.txt").touch()  # So it is read again.
         with held[0].open(), held[1].open():
             self.expect_end(self.train("--set", "train.steps=80"), 0)
             self.assertEqual(len(list(self.out.rglob(".removed-*"))), 2)
@@ -73,7 +73,7 @@ class Nfs(network.Hosts):
     def test_an_error_that_only_close_reports_is_never_missed(self):
         self.expect_end(self.train("--set", "train.steps=20"), 0)
         model = (self.out / "model.safetensors").read_bytes()
-        (self.job.parent / "train.txt").touch()  # So it is read again.
+        (self.folder / "train.txt").touch()  # So it is read again.
         for pattern in (
             "*/token-ids.partial/*",
             "*/run.json*",
