@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <memory>
 #include <new>
 #include <stdexcept>
 #include <utility>
@@ -31,11 +32,12 @@ class PlacementError : public Error {
 // It has no advice, which depends on the kind of job.
 class OutOfMemory : public std::bad_alloc {
  public:
-  explicit OutOfMemory(const std::string& need) : message_("out of memory: " + need) {}
-  const char* what() const noexcept override { return message_.what(); }
+  explicit OutOfMemory(const std::string& need)
+      : message_(std::make_shared<std::string>("out of memory: " + need)) {}
+  const char* what() const noexcept override { return message_->c_str(); }
 
  private:
-  std::runtime_error message_;
+  std::shared_ptr<const std::string> message_;  // So that copying cannot throw.
 };
 
 // What to tell the user of a failed allocation.

@@ -61,6 +61,21 @@ struct Direction {
   Index falls = 0;
 };
 
+RowOrder order_shown(const Direction& in_sessions, const Direction& in_file) {
+  const Direction& shown = in_sessions.rises + in_sessions.falls > 0 ? in_sessions : in_file;
+  if (shown.falls > 3 * shown.rises) return RowOrder::kBackwards;
+  if (4 * shown.falls > shown.rises) return RowOrder::kMixed;
+  return in_sessions.rises > 0 ? RowOrder::kForwards : RowOrder::kNotShown;
+}
+
+std::vector<Index> time_columns_of(const TableReader& table) {
+  std::vector<Index> columns;
+  for (const EventRole role : {kTimeRole, kDateRole}) {
+    if (table.has(role)) std::ranges::copy(table.header().columns[role], std::back_inserter(columns));
+  }
+  return columns;
+}
+
 }  // namespace
 
 EventFile read_events(const std::string& file, EventRows rows, const DataSpec& data, Vocabulary& items,
@@ -81,10 +96,7 @@ EventFile read_events(const std::string& file, EventRows rows, const DataSpec& d
     }
     while (again.next()) add(text_of(again), again.line());
   });
-  std::vector<Index> time_columns;
-  for (const EventRole role : {kTimeRole, kDateRole}) {
-    if (table.has(role)) std::ranges::copy(table.header().columns[role], std::back_inserter(time_columns));
-  }
+  const std::vector<Index> time_columns = time_columns_of(table);
   const bool may_be_typed = time_columns.size() == 1;
   const std::optional<Index> user_column = user_column_of(table);
   const bool joins_spellings = !data.accepted.has(Doubt::kSpellings);
@@ -115,11 +127,7 @@ EventFile read_events(const std::string& file, EventRows rows, const DataSpec& d
   table.report(remarks);
   if (time_columns.empty()) remarks.notes.back() += "; with no time column, the rows' order is time order";
   date_order = times.order();
-  const Direction& shown = in_sessions.rises + in_sessions.falls > 0 ? in_sessions : in_file;
-  found.order = shown.falls > 3 * shown.rises   ? RowOrder::kBackwards
-                : 4 * shown.falls > shown.rises ? RowOrder::kMixed
-                : in_sessions.rises > 0         ? RowOrder::kForwards
-                                                : RowOrder::kNotShown;
+  found.order = order_shown(in_sessions, in_file);
   if (user_column) found.user_column = table.header().names[*user_column];
   return found;
 }

@@ -36,9 +36,9 @@ std::vector<bool> hold_last(HoldoutKeys keys, Index wanted) {
   for (const HoldoutKey key : keys) {
     if (const auto group = groups.find(key); group != groups.end()) ++group->second.size;
   }
-  for (auto key = end.rbegin(); key != end.rend(); ++key) {
-    Group& group = groups[*key];
-    if (group.is_held || group.size > wanted || *key == kNeverHeld) continue;
+  for (std::size_t place = end.size(); place-- > 0;) {
+    Group& group = groups[end[place]];
+    if (group.is_held || group.size > wanted || end[place] == kNeverHeld) continue;
     group.is_held = true;
     wanted -= group.size;
   }
@@ -66,15 +66,21 @@ struct Repeats {
   std::vector<bool> comes_again;
 };
 
-std::vector<bool> hold_spread(HoldoutKeys keys, Index wanted, const ClassesOf& classes_of, bool by_label) {
-  const Index total = std::ssize(keys);
-  std::vector<Index> left(1);  // By class, its occurrences in training.
-  for (Index number = 0; number < total; ++number) {
+// By class.
+std::vector<Index> occurrences(Index examples, const ClassesOf& classes_of) {
+  std::vector<Index> counts(1);
+  for (Index number = 0; number < examples; ++number) {
     for (const TokenId id : classes_of(number)) {
-      if (id >= left.size()) left.resize(id + 1);
-      ++left[id];
+      if (id >= counts.size()) counts.resize(id + 1);
+      ++counts[id];
     }
   }
+  return counts;
+}
+
+std::vector<bool> hold_spread(HoldoutKeys keys, Index wanted, const ClassesOf& classes_of, bool by_label) {
+  const Index total = std::ssize(keys);
+  std::vector<Index> left = occurrences(total, classes_of);  // In training.
   // Texts take their places as if they were sorted by label.
   std::vector<Index> next_place(left.size());
   std::exclusive_scan(left.begin(), left.end(), next_place.begin(), Index{0});
@@ -87,7 +93,7 @@ std::vector<bool> hold_spread(HoldoutKeys keys, Index wanted, const ClassesOf& c
     const TokenId label = by_label ? classes_of(number)[0] : 0;
     const bool due = is_due(by_label ? next_place[label]++ : number, wanted, total);
     if (keys[number] == kNeverHeld) continue;
-    owed[label] += due ? 1 : 0;
+    owed[label] += static_cast<Index>(due);
     if (owed[label] == 0 || repeats.comes_again[number]) continue;
     group.clear();
     for (Index one = number; one >= 0; one = repeats.earlier[one]) group.push_back(one);

@@ -6,6 +6,14 @@
 #include "base/wording.h"
 
 namespace congru {
+namespace {
+
+int change_of_depth(char letter) {
+  if (letter == '{' || letter == '[') return 1;
+  return letter == '}' || letter == ']' ? -1 : 0;
+}
+
+}  // namespace
 
 void JsonRecords::refuse(std::string_view fault) const {
   throw UsageError("{}:{}: each record must be one whole JSON object, but {}; correct it", reader_.name(),
@@ -56,7 +64,7 @@ bool JsonRecords::next() {
       in_word = true;
     } else {
       in_text = letter == '"';
-      depth += letter == '{' || letter == '[' ? 1 : letter == '}' || letter == ']' ? -1 : 0;
+      depth += change_of_depth(letter);
       if (depth > kDeepest) refuse("this one is nested more than 64 deep");
     }
     if (!in_word) text_ += letter == '\n' ? ' ' : letter;

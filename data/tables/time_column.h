@@ -18,7 +18,7 @@ class TimeColumn {
   // `earlier` is what other files of the job turned out to have. `survey` is called once, if a time is
   // ambiguous.
   TimeColumn(std::string file, const DataSpec& data, DateOrder earlier, Survey survey)
-      : file_(std::move(file)), data_(data), order_(earlier), survey_(std::move(survey)) {}
+      : file_(std::move(file)), data_(data), survey_(std::move(survey)), order_(earlier) {}
 
   // What stays ambiguous is a UsageError.
   Time read(std::string_view text, Index line);
@@ -39,8 +39,8 @@ class TimeColumn {
 
   std::string file_;
   const DataSpec& data_;
-  DateOrder order_;
   Survey survey_;
+  DateOrder order_;
   TimeForm form_ = TimeForm::kNumber;
   std::bitset<kReadings> possible_ = ~0U;
   Index count_ = 0;
@@ -48,9 +48,9 @@ class TimeColumn {
   // Of the times whose readings disagree.
   Index doubts_ = 0;
   Index doubts_with_point_ = 0;
-  bool day_is_in_doubt_ = false;
   Witness first_doubt_;
   std::array<std::pair<Time, Time>, kReadings> spans_{};
+  bool day_is_in_doubt_ = false;
   bool all_end_in_years_ = true;
 };
 

@@ -61,8 +61,8 @@ struct StoreOptions {
 
 // The line of a call, for the messages about it. It fills itself in.
 struct Place {
-  Place(std::string_view file = __builtin_FILE(),
-        int line = __builtin_LINE())  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Place(std::string_view file = __builtin_FILE(), int line = __builtin_LINE())
       : words(std::filesystem::path(file).filename().string() + ":" + std::to_string(line)) {}
 
   std::string words;

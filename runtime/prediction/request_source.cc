@@ -112,7 +112,7 @@ DataSpec with_columns_by_name(const DataSpec& data, const Lexicon& lexicon, cons
 
 // Finding a header reads the input twice, which a pipe does not allow.
 Path copy_of(LineReader& lines, const Path& folder) {
-  const Path path = folder / Path(lines.name()).filename();
+  Path path = folder / Path(lines.name()).filename();
   std::ofstream out(path);
   do {
     out << lines.line() << '\n';

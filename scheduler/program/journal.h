@@ -81,7 +81,7 @@ class Journal {
  private:
   using Ahead = std::deque<Entry>::iterator;
 
-  void pass(Ahead end) { ahead_.erase(ahead_.begin(), end); }
+  void pass(const Ahead& end) { ahead_.erase(ahead_.begin(), end); }
   [[noreturn]] void refuse(const Entry& saved) const;
   void compare_data(const Entry& saved) const;
   std::string adopt_settings(const Call& call, const Entry& saved);

@@ -38,8 +38,8 @@ StoreProgress Saves::progress() const {
   // A program may have had any number of barriers, and only those since its last loop can matter to a resume.
   const auto gap = std::ranges::find_if(progress.journal.rbegin(), progress.journal.rend(), &Entry::is_loop);
   const auto end = gap == progress.journal.rend() ? progress.journal.end() : gap.base();
-  progress.journal.erase(
-      std::ranges::remove(progress.journal.begin(), end, Call::kBarrier, &Entry::kind).begin(), end);
+  const auto is_barrier = [](const Entry& entry) { return entry.kind == Call::kBarrier; };
+  progress.journal.erase(std::remove_if(progress.journal.begin(), end, is_barrier), end);
   if (count_loops(progress.journal) > 0) progress.option_rate = store_.declared.train.rate;
   return progress;
 }

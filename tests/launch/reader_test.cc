@@ -165,8 +165,9 @@ TEST_F(Reader, CountsAStartFromTheBlanksBeforeAPassage) {
   ASSERT_TRUE(succeeded(train("json", sandbox.write("a.json", Json::array({record}).dump()))));
   const std::string header = "context,question,answer,answer_start\n";
   for (const std::string& data :
-       {sandbox.write("a.jsonl", record.dump()), sandbox.write("a.csv", header + passage + ",Who?,cat,10"),
-        sandbox.write("b.csv", header + '"' + passage + "\",Who?,cat,10")}) {
+       {sandbox.write("a.jsonl", record.dump()),
+        sandbox.write("a.csv", fmt::format("{}{},Who?,cat,10", header, passage)),
+        sandbox.write("b.csv", fmt::format("{}\"{}\",Who?,cat,10", header, passage))}) {
     const std::string run = "run-" + Path(data).filename().string();
     ASSERT_TRUE(succeeded(train(run, data)));
     EXPECT_TRUE(read_file(sandbox / run / "model.safetensors") ==
