@@ -45,6 +45,7 @@ target_compile_definitions(congru_options INTERFACE
 add_subdirectory(base)
 add_subdirectory(ops)
 add_subdirectory(job)
+add_subdirectory(saves)
 add_subdirectory(comm)
 add_subdirectory(data)
 add_subdirectory(models)

@@ -115,6 +115,12 @@ void File::sync() {
   if (::fsync(descriptor_) != 0) fail("write");
 }
 
+void File::flush_in_background() const {
+  if (::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) != 0 &&
+      (errno == EIO || errno == ENOSPC || errno == EDQUOT))
+    fail("write");
+}
+
 void File::close() {
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) fail("write");
 }

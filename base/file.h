@@ -36,6 +36,9 @@ class File {
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   void sync();
+  // Has the disk begin on what is written, and waits for what it had begun before. So little is left for
+  // `sync`, during which a file system may hold up everyone's writes.
+  void flush_in_background() const;
   // NFS may report a full disk or a quota only now, so whoever needs what was written must call this.
   void close();
   // For as long as the file is open. It waits a moment, since a process that was just killed may still hold

@@ -21,7 +21,8 @@ Index any_id_pieces(Index max_rows) {
   return fitting < kTablePieceUnit ? fitting : fitting - fitting % kTablePieceUnit;
 }
 
-// Loading from another number of pieces is slow, so that changes only where the shards would be uneven.
+// From another number of pieces, each shard must read the whole table. So that changes only where the shards
+// would be uneven.
 Index table_pieces(const ParameterSpec& table, Index shards) {
   constexpr Index kEnoughEach = 10;
   const auto even = [&](Index pieces) {
@@ -29,7 +30,8 @@ Index table_pieces(const ParameterSpec& table, Index shards) {
   };
   if (table.any_id)
     return table.any_id->max_rows > 0 ? any_id_pieces(table.any_id->max_rows) : even(any_id_pieces(0));
-  const Index wanted = round_up(divide_up(table.size(), kTablePieceFloats), kTablePieceUnit);
+  const Index fewest = divide_up(table.size(), kTablePieceFloats);
+  const Index wanted = round_up(fewest, fewest > kTablePieceUnit ? 5 * kTablePieceUnit : kTablePieceUnit);
   return std::min(even(std::min(wanted, kMostTablePieces)), table.rows());
 }
 
@@ -95,7 +97,7 @@ Layout::Layout(const ModelInfo& model_info, Index shards) : model_info_(&model_i
       pieces_.push_back({id, part, 0, rows, spec.cols(), dealt++ % shards});
     }
     ranges_.push_back({first, piece_count() - first});
-    cuts_.push_back({first, Divisor(std::max<Index>(1, ranges_.back().count)), spec.any_id.has_value()});
+    cuts_.emplace_back(spec.by_rows() ? spec.rows() : 0, std::max<Index>(1, ranges_.back().count));
   }
 }
 
@@ -114,11 +116,6 @@ std::vector<PieceId> Layout::every_piece() const {
   std::vector<PieceId> ids(pieces_.size());
   std::iota(ids.begin(), ids.end(), 0);
   return ids;
-}
-
-Index Layout::first_element(const Piece& piece, Index row) const {
-  if (!parameter(piece).by_rows()) return piece.first;
-  return (row * ranges_[piece.parameter].count + piece.part) * piece.cols;
 }
 
 }  // namespace congru

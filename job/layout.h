@@ -2,17 +2,16 @@
 
 #include <vector>
 
-#include "base/divisor.h"
 #include "job/model_info.h"
+#include "job/table_cut.h"
 
 namespace congru {
 
 // A place in Layout::pieces.
 using PieceId = Index;
 
-// A part of a parameter. Of a dense one it is the elements from `first` on, as one row. Of a table it is the
-// rows whose id leaves the remainder `part` when divided by the number of the table's pieces. Of a
-// table for any id it is those whose hash does, and it has no fixed rows.
+// A part of a parameter. Of a dense one it is the elements from `first` on, as one row. For a table, see
+// TableCut.
 struct Piece {
   ParameterId parameter = 0;
   Index part = 0;
@@ -22,26 +21,6 @@ struct Piece {
   Index shard = 0;
 
   Index size() const { return rows * cols; }
-};
-
-// SplitMix64's mixing. No two ids have the same hash.
-constexpr std::uint64_t hash_of_id(Index id) {
-  auto bits = static_cast<std::uint64_t>(id);
-  bits = (bits ^ bits >> 30U) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ bits >> 27U) * 0x94D049BB133111EBU;
-  return bits ^ bits >> 31U;
-}
-
-// Where a table has each row.
-struct TableCut {
-  PieceId first_piece = 0;
-  Divisor pieces;
-  bool any_id = false;
-
-  PieceId piece_of(Index row) const {
-    return first_piece + static_cast<Index>(pieces.divide(any_id ? hash_of_id(row) : row).remainder);
-  }
-  Index place_in_piece(Index row) const { return static_cast<Index>(pieces.divide(row).quotient); }
 };
 
 // The cut of the parameters into pieces, which gives each shard an equal share of the dense weights and of
@@ -71,10 +50,9 @@ class Layout {
   Range pieces_of(ParameterId id) const { return ranges_.at(id); }
 
   const TableCut& cut_of(ParameterId table) const { return cuts_[table]; }
-  PieceId piece_of_row(ParameterId table, Index row) const { return cuts_[table].piece_of(row); }
-  Index place_in_piece(ParameterId table, Index row) const { return cuts_[table].place_in_piece(row); }
-  // Where a row of the piece begins among the elements of its parameter.
-  Index first_element(const Piece& piece, Index row) const;
+  Index shard_of_row(ParameterId table, Index row) const {
+    return pieces_[ranges_[table].first + cuts_[table].part_of(row)].shard;
+  }
 
  private:
   const ModelInfo* model_info_;
@@ -83,5 +61,8 @@ class Layout {
   std::vector<Range> ranges_;
   std::vector<TableCut> cuts_;  // By parameter.
 };
+
+// Rows travel, and are read and written, in parts of so many.
+constexpr Index rows_each_part(Index cols) { return divide_up(Layout::kDensePieceFloats, cols); }
 
 }  // namespace congru

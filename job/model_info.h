@@ -46,6 +46,16 @@ struct Distribution {
   double highest = std::numeric_limits<double>::infinity();
 };
 
+// A parameter as its program knows it. The store keeps each as a matrix of float32.
+struct TensorForm {
+  Shape shape;
+  std::string type = "float32";
+};
+
+// A parameter's weights are slot 0, and the optimizer's moments follow.
+constexpr int kWeightSlot = 0;
+constexpr int kMostSlots = 3;
+
 struct ParameterSpec {
   std::string name;
   Shape shape;
@@ -60,11 +70,14 @@ struct ParameterSpec {
   std::optional<Distribution> distribution;  // In place of `bound`.
   bool has_fixed_shape = false;              // See Store::Initial.
   std::optional<Index> padding_row;          // It starts as zeros.
+  std::optional<TensorForm> form;
 
   Index rows() const { return shape.front(); }
   Index cols() const { return shape.size() > 1 ? shape[1] : 1; }
   Index size() const { return rows() * cols(); }
   Index moment_cols() const { return rule ? rule->optimizer.moment_cols(cols()) : cols(); }
+  Index slot_cols(int slot) const { return slot == kWeightSlot ? cols() : moment_cols(); }
+  OwnRule rule_or(const Optimizer& usual) const { return rule.value_or(OwnRule{usual}); }
   bool is_plain_sum() const { return rule && rule->optimizer.is_plain_sum(); }
   bool by_rows() const { return storage != Storage::kDense; }
   bool exported() const { return storage != Storage::kCarried; }

@@ -23,25 +23,16 @@ RankParameters::RankParameters(Start start, Outbox& outbox, Index rank)
 
 void RankParameters::assign(ParameterId parameter, const std::shared_ptr<const std::vector<float>>& values,
                             const Assign& like) {
+  if (const ParameterSpec& spec = layout_.parameter(parameter); spec.by_rows()) {
+    every_row_.resize(spec.rows());
+    std::iota(every_row_.begin(), every_row_.end(), 0);
+    return assign_rows(parameter, every_row_, values->data(), like);
+  }
   const Range pieces = layout_.pieces_of(parameter);
   for (PieceId id = pieces.first; id < pieces.end(); ++id) {
     const Piece& piece = layout_.piece(id);
-    const Index each = rows_each_part(piece.cols);
-    for (Index first = 0; first < piece.rows; first += each) {
-      const Range rows = chunk(piece.rows, first, each);
-      const auto row = [&](Index place) {
-        return std::span(*values).subspan(layout_.first_element(piece, place), piece.cols);
-      };
-      Payload payload{values, std::as_bytes(row(first))};
-      if (rows.count > 1) {
-        const auto gathered = std::make_shared<std::vector<float>>(rows.count * piece.cols);
-        for (Index at = 0; at < rows.count; ++at)
-          std::ranges::copy(row(first + at), &(*gathered)[at * piece.cols]);
-        payload = {gathered, std::as_bytes(std::span(*gathered))};
-      }
-      outbox_.send(server_id(piece.shard),
-                   Assign{id, first * piece.cols, payload, {}, true, like.slot, like.edit});
-    }
+    const Payload payload{values, std::as_bytes(std::span(*values).subspan(piece.first, piece.cols))};
+    outbox_.send(server_id(piece.shard), Assign{id, 0, payload, {}, true, like.slot, like.edit});
   }
 }
 
@@ -64,7 +55,7 @@ void RankParameters::assign_rows(ParameterId table, Ids ids, const float* values
     outbox_.send(server_id(server), std::exchange(part, {next}).message);
   };
   for (const Index id : ids) {
-    const Index server = layout_.piece(layout_.piece_of_row(table, id)).shard;
+    const Index server = layout_.shard_of_row(table, id);
     Part& part = parts.at(server);
     part.message.ids.push_back(id);
     part.values->insert(part.values->end(), values, values + cols);

@@ -6,16 +6,18 @@
 
 namespace congru {
 
-Dense::Dense(Device& device, Index rows, Index cols) : device_(&device) { resize(rows, cols); }
+Dense::Dense(Device& device, Index rows, Index cols) : Dense(device, device) { resize(rows, cols); }
 
 Dense::Dense(Dense&& other) noexcept
     : device_(other.device_),
+      allocator_(other.allocator_),
       memory_(std::move(other.memory_)),
       view_(std::exchange(other.view_, {})),
       capacity_(std::exchange(other.capacity_, 0)) {}
 
 Dense& Dense::operator=(Dense&& other) noexcept {
   std::swap(device_, other.device_);
+  std::swap(allocator_, other.allocator_);
   std::swap(memory_, other.memory_);
   std::swap(view_, other.view_);
   std::swap(capacity_, other.capacity_);
@@ -23,7 +25,7 @@ Dense& Dense::operator=(Dense&& other) noexcept {
 }
 
 void Dense::move_to_new_memory(Index count) {
-  const Memory old = std::exchange(memory_, device_->allocate(count));
+  const Memory old = std::exchange(memory_, allocator_->allocate(count));
   view_.data = memory_.get();
   capacity_ = count;
   device_->copy({old.get(), view_.rows, view_.cols}, view_, Write::kAssign);
@@ -41,7 +43,7 @@ void Dense::unshare() {
 
 void Dense::abandon_if_shared() {
   if (!shared()) return;
-  memory_ = device_->allocate(capacity_);
+  memory_ = allocator_->allocate(capacity_);
   view_.data = memory_.get();
 }
 
@@ -54,6 +56,13 @@ Matrix Dense::resize(Index rows, Index cols) {
 void Dense::upload(std::span<const float> values) {
   expect(std::ssize(values) == view_.size(), "as many values as the matrix holds");
   device_->upload(std::as_bytes(values), view_.data);
+}
+
+ConstMatrix Dense::on_device(ConstMatrix values) {
+  if (device_->on_host()) return values;
+  room_for(values.rows, values.cols);
+  upload(std::span(values.data, values.size()));
+  return view_;
 }
 
 std::span<std::byte> Dense::sized_like_this(std::vector<float>& values) const {

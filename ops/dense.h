@@ -19,6 +19,8 @@ bool is_sole_owner(const std::shared_ptr<T>& pointer) {
 class Dense {
  public:
   explicit Dense(Device& device, Index rows = 0, Index cols = 0);
+  // With other memory that the device can work on.
+  Dense(Device& device, Allocator& allocator) : device_(&device), allocator_(&allocator) {}
   Dense(Dense&& other) noexcept;
   Dense& operator=(Dense&& other) noexcept;
 
@@ -49,6 +51,8 @@ class Dense {
   void abandon_if_shared();
 
   void upload(std::span<const float> values);
+  // Contiguous values on the host: themselves if the device can work on them, or else a copy in this.
+  ConstMatrix on_device(ConstMatrix values);
   // `values` is complete after the device's next `wait`.
   void download(std::vector<float>& values) const;
   // `values` is complete after the device's `finish_download` of the number returned.
@@ -61,6 +65,7 @@ class Dense {
   std::span<std::byte> sized_like_this(std::vector<float>& values) const;
 
   Device* device_;
+  Allocator* allocator_;
   Memory memory_;
   Matrix view_;
   Index capacity_ = 0;

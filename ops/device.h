@@ -20,6 +20,13 @@ struct Int8Rounding;
 // Its last owner gives it back.
 using Memory = std::shared_ptr<float>;
 
+class Allocator {
+ public:
+  virtual ~Allocator() = default;
+  // Filled with zeros.
+  virtual Memory allocate(Index count) = 0;
+};
+
 // out = left * right + bias, or out += left * right. A transposed factor is given as it is stored.
 struct Product {
   ConstMatrix left;
@@ -100,12 +107,8 @@ struct TrainingPass {
 // One processor and its memory, used from one thread at a time. Work is done in the order of the calls, but
 // perhaps later: only `wait` lets the host see results. Ids and uploaded bytes are read before a call
 // returns. Empty matrices are allowed everywhere, and the same call always gives the same bits.
-class Device {
+class Device : public Allocator {
  public:
-  virtual ~Device() = default;
-
-  // Filled with zeros.
-  virtual Memory allocate(Index count) = 0;
   // If so, work is done before a call returns, host memory may stand in for the device's, and the device's
   // may be read by any thread and outlive it.
   virtual bool on_host() const { return false; }

@@ -16,6 +16,8 @@ enum class OptimizerKind : std::uint8_t { kSgd, kAdam, kAdagrad, kAdadelta, kAdd
 struct Smoothing {
   float keep = 0;
   float take = 1;
+
+  bool operator==(const Smoothing&) const = default;
 };
 
 // The scalars of one update.
@@ -35,6 +37,8 @@ struct UpdateRule {
   float undamped = 1;  // The share of the gradient that goes into SGD's momentum.
   bool nesterov = false;
   bool decoupled = true;  // Adam's weight decay. Otherwise it is added to the gradient.
+
+  bool operator==(const UpdateRule&) const = default;
 };
 
 // The arguments and their defaults are torch.optim's.

@@ -39,13 +39,13 @@ class RowIndex {
   Ids starts() const { return ascend_ ? counting(1) : starts_; }
 
  private:
+  // Fills `order_`.
   void sort_by_id();
   Ids counting(std::size_t more) const { return Ids(counting_).first(ids_.size() + more); }
 
   // Ids that ascend already are common, and need only `ids_` and `counting_`.
   bool ascend_ = true;
   std::vector<Index> counting_{0};  // 0, 1, 2 and so on.
-  std::vector<std::pair<Index, Index>> sorted_;
   std::vector<Index> ids_;
   std::vector<Index> distinct_;
   std::vector<Index> places_;

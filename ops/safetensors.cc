@@ -20,10 +20,8 @@ constexpr Index kLengthBytes = 8;
 constexpr Index kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kFormatVersion = "1";
 
-// In the order of FloatType.
-constexpr std::array<std::string_view, 4> kTypeNames{"F32", "F64", "F16", "BF16"};
-
-Index bytes_of(FloatType type) { return std::array{4, 8, 2, 2}.at(static_cast<std::size_t>(type)); }
+// In the order of ElementType.
+constexpr std::array<std::string_view, 5> kTypeNames{"F32", "F64", "F16", "BF16", "I64"};
 
 float from_half(std::uint16_t bits) {
   const auto exponent = static_cast<int>(bits >> 10U & 31U);
@@ -60,16 +58,16 @@ std::string read_header(const File& file) {
 
 // `data` is the part of the file after the header.
 SafetensorsReader::Entry parse_entry(const Path& path, const std::string& name, const nlohmann::json& entry,
-                                     Range data) {
+                                     Range data, SafetensorsReader::Types types) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* known = std::ranges::find(kTypeNames, type_name);
-  if (known == kTypeNames.end()) {
+  if (known == kTypeNames.end() || (type_name == "I64" && types == SafetensorsReader::kFloats)) {
     throw UsageError(
         "{}: {} holds {} values, but Congru reads F32, F64, F16 and BF16; convert it with .float() before "
         "saving",
         path.string(), name, type_name);
   }
-  const auto type = static_cast<FloatType>(known - kTypeNames.begin());
+  const auto type = static_cast<ElementType>(known - kTypeNames.begin());
   auto shape = entry.at("shape").get<Shape>();
   const auto [first, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
   Index bytes = bytes_of(type);
@@ -89,46 +87,46 @@ Index element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{});
 }
 
-SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata)
-    : path_(path), draft_path_(draft_of(path)), draft_(File::create(draft_path_.path())) {
+Index bytes_of(ElementType type) { return std::array{4, 8, 2, 2, 8}.at(static_cast<std::size_t>(type)); }
+
+std::string safetensors_header(std::span<const NamedShape> tensors, Metadata metadata) {
   metadata["format"] = "pt";
   metadata["congru_format"] = kFormatVersion;
   nlohmann::json entries = {{"__metadata__", metadata}};
-  for (const auto& [name, shape] : tensors) {
-    const Index first = values_left_;
-    values_left_ += element_count(shape);
-    entries[name] = {{"dtype", "F32"},
-                     {"shape", shape},
-                     {"data_offsets", {first * kFloatBytes, values_left_ * kFloatBytes}}};
+  Index offset = 0;
+  for (const NamedShape& tensor : tensors) {
+    entries[tensor.name] = {{"dtype", kTypeNames.at(static_cast<std::size_t>(tensor.type))},
+                            {"shape", tensor.shape},
+                            {"data_offsets", {offset, offset + tensor.bytes()}}};
+    offset += tensor.bytes();
   }
   std::string header = entries.dump();
   const Index length = round_up(std::ssize(header), kLengthBytes);
   header.resize(length, ' ');
-  put(std::as_bytes(std::span(&length, 1)));
-  put(std::as_bytes(std::span(header)));
+  return header.insert(0, reinterpret_cast<const char*>(&length), kLengthBytes);
 }
 
-void SafetensorsWriter::put(std::span<const std::byte> bytes) {
-  draft_.write(bytes);
-  checksum_.add(bytes);
+SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata)
+    : path_(path), draft_path_(draft_of(path)), draft_(File::create(draft_path_.path())) {
+  for (const NamedShape& tensor : tensors) values_left_ += element_count(tensor.shape);
+  draft_.write(safetensors_header(tensors, std::move(metadata)));
 }
 
 void SafetensorsWriter::write(std::span<const float> values) {
   values_left_ -= std::ssize(values);
-  put(std::as_bytes(values));
+  draft_.write(std::as_bytes(values));
 }
 
-std::string SafetensorsWriter::finish() {
+void SafetensorsWriter::finish() {
   expect(values_left_ == 0, "as many values as the header announced");
   draft_.sync();
   draft_.close();
   publish(path_);
-  return checksum_.digest();
 }
 
-SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path)) {
+SafetensorsReader::SafetensorsReader(const Path& path, Types types) : file_(File::open(path)) {
   const std::string text = read_header(file_);
-  const Index data_start = kLengthBytes + std::ssize(text);
+  header_bytes_ = kLengthBytes + std::ssize(text);
   try {
     const auto header = nlohmann::json::parse(text, [&](int depth, auto /*event*/, const auto& /*parsed*/) {
       constexpr int kDeepest = 8;
@@ -145,7 +143,7 @@ SafetensorsReader::SafetensorsReader(const Path& path) : file_(File::open(path))
     }
     for (const auto& [name, entry] : header.items()) {
       if (name != "__metadata__")
-        tensors_[name] = parse_entry(path, name, entry, {data_start, file_.size() - data_start});
+        tensors_[name] = parse_entry(path, name, entry, {header_bytes_, file_.size() - header_bytes_}, types);
     }
   } catch (const nlohmann::json::exception&) {
     malformed(path, "its header does not describe tensors");
@@ -160,16 +158,18 @@ void SafetensorsReader::read(const std::string& name, Index first, std::span<flo
   }
   const Index offset = found->second.offset + first * bytes_of(found->second.type);
   switch (found->second.type) {
-    case FloatType::kF32:
+    case ElementType::kF32:
       return file_.read(offset, std::as_writable_bytes(values));
-    case FloatType::kF64:
+    case ElementType::kF64:
       return read_converted<double>(file_, offset, values,
                                     [](double value) { return static_cast<float>(value); });
-    case FloatType::kF16:
+    case ElementType::kF16:
       return read_converted<std::uint16_t>(file_, offset, values, from_half);
-    case FloatType::kBf16:
+    case ElementType::kBf16:
       return read_converted<std::uint16_t>(
           file_, offset, values, [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16U); });
+    case ElementType::kI64:
+      throw Error("{} has integers in {}", file_.path().string(), name);
   }
 }
 

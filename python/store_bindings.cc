@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "ops/finite.h"
 #include "python/arrays.h"
 #include "python/bindings.h"
 #include "python/lookup.h"
-#include "server/shard_files.h"
 
 namespace congru::python {
 namespace {

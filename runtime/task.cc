@@ -48,8 +48,13 @@ void Task::begin(Start start) {
       unanswered_.insert(server.peer.task);
     }
   }
-  UnsavedWeights unsaved = roles_ ? roles_->weights_missing_for(start) : UnsavedWeights{};
-  roles_.emplace(id_, outbox_, std::move(start)).build(std::move(unsaved));
+  try {
+    UnsavedWeights unsaved = roles_ ? roles_->weights_missing_for(start) : UnsavedWeights{};
+    roles_.emplace(id_, outbox_, std::move(start)).build(std::move(unsaved));
+  } catch (const DamagedSave& damage) {
+    roles_.reset();
+    return outbox_.send(kScheduler, Damaged{damage.what()});
+  }
   if (unanswered_.empty()) outbox_.send(kScheduler, Ready{roles_->notes()});
 }
 

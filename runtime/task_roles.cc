@@ -84,7 +84,7 @@ void TaskRoles::build(UnsavedWeights unsaved) {
   threads_->run([&](Index rank) { open_device(rank, *devices); });
   if (start_.replicas > 1) threads_->run([&](Index rank) { connect_device(rank, *devices); });
   threads_->run([&](Index rank) { fill_device(rank); });
-  unsaved_.clear();
+  unsaved_ = {};
 
   if (id_.role == RoleKind::kWorker) {
     std::vector<Replicas::Member> members;

@@ -1,7 +1,7 @@
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_library(congru_scheduler STATIC
-  checkpoint_writer.cc checkpoints.cc coordinator.cc dispatcher.cc host_registry.cc membership.cc replanner.cc
+  checkpoint_writer.cc coordinator.cc dispatcher.cc host_registry.cc membership.cc replanner.cc
   rank_setup.cc shard_reports.cc steps.cc worker_speeds.cc
   placement/bounds.cc placement/conflicts.cc placement/constraints.cc placement/gpus.cc placement/memory.cc
   placement/obstacles.cc placement/plan.cc placement/replan.cc placement/search.cc

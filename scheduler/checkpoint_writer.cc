@@ -6,13 +6,12 @@ namespace congru {
 
 CheckpointWriter::CheckpointWriter(SaveOrder order, Index steps_done, const ClusterSpec& cluster,
                                    Outbox& outbox)
-    : order_(std::move(order)),
-      steps_done_(steps_done),
-      own_thread_(outbox.allows_threads()),
-      drafts_(order_.folder.begin(order_.checkpoint.step, cluster.shards())) {
+    : order_(std::move(order)), steps_done_(steps_done), own_thread_(outbox.allows_threads()) {
+  order_.folder.begin(order_.checkpoint, cluster.shards());
+  const std::vector<std::string> files = order_.folder.files(order_.checkpoint);
   order_.older_kept.insert(order_.checkpoint.step);
   for (Index shard = 0; shard < cluster.shards(); ++shard)
-    outbox.send(holder_of_shard(cluster, shard), Save{steps_done, drafts_[shard]});
+    outbox.send(holder_of_shard(cluster, shard), Save{steps_done, files[shard]});
 }
 
 CheckpointWriter::~CheckpointWriter() {
@@ -24,11 +23,11 @@ void CheckpointWriter::record(Index shard, const Saved& saved) {
   if (saved.steps_done != steps_done_ || commit_) return;
   if (!saved.error.empty()) throw Error("{}", saved.error);
   checksums_[shard] = saved.checksum;
-  if (checksums_.size() < drafts_.size()) return;
+  if (checksums_.size() < order_.checkpoint.files.size()) return;
   for (const auto& entry : checksums_) order_.checkpoint.checksums.push_back(entry.second);
   commit_.emplace(
       [this] {
-        order_.folder.finish(order_.checkpoint, drafts_);
+        order_.folder.finish(order_.checkpoint);
         whole_ = true;
         order_.folder.keep_only(order_.older_kept);
         return false;
@@ -40,7 +39,7 @@ bool CheckpointWriter::poll() { return commit_ && commit_->poll(); }
 
 std::vector<Index> CheckpointWriter::shards_awaited() const {
   std::vector<Index> shards;
-  for (Index shard = 0; shard < std::ssize(drafts_); ++shard) {
+  for (Index shard = 0; shard < std::ssize(order_.checkpoint.files); ++shard) {
     if (!checksums_.contains(shard)) shards.push_back(shard);
   }
   return shards;

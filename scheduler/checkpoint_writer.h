@@ -30,8 +30,7 @@ class CheckpointWriter {
   SaveOrder order_;
   Index steps_done_;
   bool own_thread_;
-  std::vector<std::string> drafts_;  // By shard, as is the next.
-  std::map<Index, std::string> checksums_;
+  std::map<Index, std::string> checksums_;  // By shard.
   std::atomic<bool> whole_ = false;
   std::optional<BackgroundWork> commit_;
 };

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "comm/messages/messages.h"
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 #include "scheduler/observer.h"
 
 namespace congru {
@@ -69,6 +69,8 @@ class Client {
   virtual bool replaces(const LostTask& /*lost_task*/) { return true; }
   // The shards have lost their state, so the client must have the coordinator load another.
   virtual void roll_back() = 0;
+  // A shard has found the checkpoint that it was to load damaged. From now on, all are checked beforehand.
+  virtual void found_damage() { roll_back(); }
   // A user's program has had its number of ranks changed.
   virtual void ranks_changed() {}
   // Returns true if the client ends the run itself. Otherwise the coordinator throws the error at once.

@@ -78,8 +78,19 @@ void Coordinator::dispatch(TaskId from, Message message) {
                    if (writer_ && membership_.holds_shard(from))
                      explaining_save([&] { writer_->record(from.rank, saved); });
                  },
+                 [&](Damaged& damaged) {
+                   if (membership_.holds_shard(from)) on_damage(from, damaged.reason);
+                 },
                  [&](Timeline& timeline) { observer_.reported(from, timeline); }, [](auto& /*other*/) {}},
       message);
+}
+
+void Coordinator::on_damage(TaskId holder, const std::string& reason) {
+  if (check_before_load() == Check::kEverything)
+    throw Error("{} cannot load the checkpoint: {}; check that its host has the same folder", holder.name(),
+                reason);
+  has_met_damage_ = true;
+  client_->found_damage();
 }
 
 void Coordinator::tick(double now) {

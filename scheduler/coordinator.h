@@ -55,6 +55,9 @@ class Coordinator final : public Role {
 
   // Begins a generation, in which the shards start from these files or, with none, from the starting weights.
   void load(const Slicing& slicing, Index updates, std::vector<std::string> files, Loading loading = {});
+  Check check_before_load() const {
+    return has_met_damage_ ? Check::kEverything : congru::check_before_load(membership_.cluster());
+  }
   // Ends the generation, and begins none yet.
   void unload();
   // Waits for the shards to act on all that they were sent. With `next`, which gets an attempt here, they
@@ -100,6 +103,7 @@ class Coordinator final : public Role {
   void explaining_save(const Action& action);
   void dispatch(TaskId from, Message message);
   void advance();
+  void on_damage(TaskId holder, const std::string& reason);
   void recover();
   void finish_step(StepReport report);
   void hand_out();
@@ -132,6 +136,7 @@ class Coordinator final : public Role {
   std::optional<CheckpointWriter> writer_;
   bool saves_checkpoint_ = false;  // As opposed to another save.
   bool has_skipped_checkpoint_ = false;
+  bool has_met_damage_ = false;
 
   double now_ = 0;
   double stepped_at_ = 0;

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "comm/messages/timeline.h"
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 #include "scheduler/placement/plan.h"
 
 namespace congru {
@@ -26,5 +26,10 @@ struct RunSpec {
   // cluster, and a plan without pieces.
   std::optional<Path> program_folder;
 };
+
+// Several servers each check their own share as they load it, so that the whole is read only once.
+inline Check check_before_load(const ClusterSpec& cluster) {
+  return cluster.shards() > 1 ? Check::kHeaders : Check::kEverything;
+}
 
 }  // namespace congru

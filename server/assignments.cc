@@ -12,8 +12,7 @@ Edit edit_of(const Assign& assign) { return assign.edit.value_or(Edit{}); }
 }  // namespace
 
 bool Assignments::is_by_ids(const Assign& assign) const {
-  const ParameterSpec& spec = shard_.layout().parameter(shard_.layout().piece(assign.piece));
-  return spec.any_id || (spec.by_rows() && assign.edit);
+  return shard_.layout().parameter(shard_.layout().piece(assign.piece)).by_rows();
 }
 
 void Assignments::check(TaskId from, const Assign& assign) const {
@@ -27,7 +26,7 @@ void Assignments::check(TaskId from, const Assign& assign) const {
                    !shard_.missing_row(piece.parameter, assign.ids));
   const Index floats = std::ssize(assign.values.bytes) / kFloatBytes;
   require(assign.values.holds(floats) && assign.first >= 0 && assign.first <= piece.size() - floats &&
-          assign.slot < shard_.slots(assign.piece));
+          assign.slot < shard_.slots(piece.parameter));
 }
 
 void Assignments::receive(TaskId from, Assign assign) {
@@ -67,13 +66,13 @@ void Assignments::carry_out_lasting_edits() {
 void Assignments::carry_out(const Assign& assign) {
   if (!is_by_ids(assign))
     return shard_.device().upload(assign.values.bytes,
-                                  shard_.values(assign.piece, assign.slot).data + assign.first);
+                                  shard_.dense().values(assign.piece, assign.slot).data + assign.first);
   const Piece& piece = shard_.layout().piece(assign.piece);
   Dense rows(shard_.device(), std::ssize(assign.ids), piece.cols);
   shard_.device().upload(assign.values.bytes, rows.data());
   if (assign.edit) return shard_.scatter(piece.parameter, assign.ids, rows.view(), assign.slot);
-  shard_.id_table(piece.parameter)
-      ->replace_rows(assign.ids, rows.view(), shard_.steps_of(piece.parameter), assign.last);
+  shard_.rows(piece.parameter)
+      .replace(assign.ids, rows.view(), shard_.steps_of(piece.parameter), assign.last);
 }
 
 }  // namespace congru

@@ -164,6 +164,7 @@ void IdMap::remove(Place place, Index list) {
   }
   slots_[gap] = {};
   unlink(place, list);
+  header(place).previous = kRemoved;
   header(place).next = std::exchange(free_, place);
   --size_;
 }

@@ -1,19 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ops/matrix.h"
 
 namespace congru {
 
-// A hash map from ids to records of floats, on the host. A record keeps its place until it is removed, and
-// costs at most 35 bytes beyond its floats. Each is in one of several lists, which are in the order of last
-// use.
+// A hash map from ids to records of floats, on the host. A record keeps its place until it is removed. Each
+// is in one of several lists, which are in the order of last use.
 class IdMap {
  public:
   using Place = std::uint32_t;
   static constexpr Place kNowhere = ~Place{0};
+  static constexpr Index kHeaderFloats = 5;
+  static constexpr Index kMostBytesEach = 35;  // Beyond a record's floats.
+
+  struct Key {
+    Index id = 0;
+    std::uint32_t last_use = 0;
+  };
 
   IdMap(Index floats, Index lists);
   IdMap(const IdMap&) = delete;
@@ -22,6 +29,13 @@ class IdMap {
   Index size() const { return size_; }
   // A row for each place. It moves when a record is added.
   Matrix records() const { return {memory_ + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_}; }
+  // The same, with each record's header before it.
+  ConstMatrix with_headers() const { return {memory_, places_used_, stride_}; }
+  // Nothing, if its record was removed.
+  static std::optional<Key> key_in(const float* header) {
+    const auto& own = *reinterpret_cast<const Header*>(header);
+    return own.previous == kRemoved ? std::nullopt : std::optional(Key{own.id, own.last_use});
+  }
   Index id_at(Place place) const { return header(place).id; }
   std::uint32_t last_use(Place place) const { return header(place).last_use; }
 
@@ -31,6 +45,7 @@ class IdMap {
   void find_all(Ids ids, std::vector<Place>& places, Index floats_needed = 0) const;
   // The id must be new. Its record is zeros, and last in its list.
   Place add(Index id, Index list, std::uint32_t now);
+  Place next_place() const { return free_ != kNowhere ? free_ : static_cast<Place>(places_used_); }
   // Makes it the last in its list.
   void use(Place place, Index list, std::uint32_t now);
   // Likewise, but it leaves the order alone, which saves time where that is never asked for.
@@ -60,7 +75,8 @@ class IdMap {
     Place last = kNowhere;
     Index size = 0;
   };
-  static constexpr Index kHeaderFloats = sizeof(Header) / sizeof(float);
+  static_assert(sizeof(Header) == kHeaderFloats * sizeof(float));
+  static constexpr Place kRemoved = kNowhere - 1;  // As a record's `previous`.
 
   Header& header(Place place) const { return *reinterpret_cast<Header*>(memory_ + place * stride_); }
   std::size_t home_of(std::uint32_t tag) const { return std::uint64_t{tag} * slots_.size() >> 32U; }

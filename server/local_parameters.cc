@@ -30,7 +30,7 @@ void LocalParameters::pull(const Slice& slice, std::span<const Lookup> /*lookups
 
 ConstMatrix LocalParameters::dense(ParameterId parameter) {
   const ParameterSpec& spec = shard_.layout().parameter(parameter);
-  const ConstMatrix live{shard_.values(shard_.layout().pieces_of(parameter).first, kWeightSlot).data,
+  const ConstMatrix live{shard_.dense().values(shard_.layout().pieces_of(parameter).first, kWeightSlot).data,
                          spec.rows(), spec.cols()};
   Own& own = own_[parameter];
   if (own.weights_wire == Wire::kFp32) return live;
@@ -54,8 +54,8 @@ void LocalParameters::begin_sums_once() {
     Own& own = own_[id];
     if (own.row_sum) own.row_sum->begin(sum, &shard_.row_sum(id));
     if (own.dense_sum)
-      own.dense_sum->begin(sum,
-                           shard_.dense_sum().row(shard_.blocks(shard_.layout().pieces_of(id).first).first));
+      own.dense_sum->begin(
+          sum, shard_.dense().sum().row(shard_.dense().blocks(shard_.layout().pieces_of(id).first).first));
   }
 }
 

@@ -46,28 +46,12 @@ RowDraws::RowDraws(const ParameterSpec& table, Index seed)
       seed_(low_word(seed)),
       name_key_(key_of(table.name)) {}
 
-void RowDraws::draw(Index id, std::span<float> row) const {
-  distribution_ ? draw_by(*distribution_, id, row) : draw_within_bound(id, row);
-}
-
-void RowDraws::draw_within_bound(Index id, std::span<float> row) const {
-  if (bound_ == 0) return std::fill(row.begin(), row.end(), 0.0F);
-  // Most ids of a step may be new, so this takes only 16 random bits for each value.
-  constexpr Index kValuesEach = 8;
-  for (Index first = 0; first < std::ssize(row); first += kValuesEach) {
-    const RandomBits bits =
-        random_bits(seed_, RandomUse::kRowOfAnyId, 0,
-                    {{low_word(id), high_word(id), low_word(first / kValuesEach), name_key_}});
-    std::array<float, kValuesEach> values{};
-    for (std::size_t word = 0; word < 4; ++word) {
-      values[word] = bound_ * signed_fraction(bits[word] << 16U | 0x8000U);
-      values[4 + word] = bound_ * signed_fraction((bits[word] & 0xFFFF0000U) | 0x8000U);
-    }
-    if (first + kValuesEach <= std::ssize(row)) {
-      std::ranges::copy(values, &row[first]);
-    } else {
-      std::copy_n(values.begin(), std::ssize(row) - first, &row[first]);
-    }
+void RowDraws::draw(Ids ids, Ids rows, Matrix out) const {
+  if (!distribution_ && bound_ != 0)
+    return draw_uniform_({random_key(seed_, RandomUse::kRowOfAnyId, 0), name_key_, bound_, ids, rows, out});
+  for (std::size_t at = 0; at < ids.size(); ++at) {
+    const std::span row(out.row(rows[at]), out.cols);
+    distribution_ ? draw_by(*distribution_, ids[at], row) : std::fill(row.begin(), row.end(), 0.0F);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "job/model_info.h"
+#include "ops/cpu/kernels.h"
 
 namespace congru {
 
@@ -13,12 +14,13 @@ class RowDraws {
   RowDraws(const ParameterSpec& table, Index seed);
 
   void set_distribution(const Distribution& distribution) { distribution_ = distribution; }
-  void draw(Index id, std::span<float> row) const;
+  // Into those rows of `out`, on the host.
+  void draw(Ids ids, Ids rows, Matrix out) const;
 
  private:
-  void draw_within_bound(Index id, std::span<float> row) const;
   void draw_by(const Distribution& distribution, Index id, std::span<float> row) const;
 
+  void (*draw_uniform_)(const cpu::UniformRows&) = cpu::best_kernels().draw_rows;
   float bound_;
   std::optional<Distribution> distribution_;
   std::uint32_t seed_;

@@ -17,7 +17,7 @@ namespace {
 // A MiB for each thread. A worker's own shard has nobody to send to, and takes one call.
 Index blocks_each_stretch(const Start& start) {
   return start.job.cluster.servers == 0 ? std::numeric_limits<Index>::max()
-                                        : start.threads * (1 << 18) / Shard::kBlockFloats;
+                                        : start.threads * (1 << 18) / Layout::kBlockFloats;
 }
 
 std::string problem_with(const Path& file) {
@@ -29,9 +29,8 @@ std::string problem_with(const Path& file) {
 
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox,
                const UnsavedWeights& unsaved)
-    : shard_(
-          device, layout, layout.pieces_of_shard(rank), start.job.train.optimizer.moments(),
-          [&outbox] { outbox.progressed(); }, start.job.train.seed),
+    : shard_(device, layout, layout.pieces_of_shard(rank),
+             {start.job.train.optimizer, start.job.train.seed, [&outbox] { outbox.progressed(); }}),
       rank_(rank),
       job_(start.job),
       slicing_{start.steps_done, start.job.train.slices, start.bound_slices},
@@ -72,7 +71,7 @@ void Server::forget(TaskId worker) {
 
 bool Server::work() {
   const bool answered = answer_save_if_over();
-  if (shard_.update_left() == 0) return answered;
+  if (shard_.dense().update_left() == 0) return answered;
   continue_update();
   return true;
 }
@@ -124,17 +123,18 @@ Payload Server::for_the_wire(ParameterId parameter, Payload floats) const {
 }
 
 Payload Server::weights_of(PieceId piece) {
-  if (job_.cluster.weights_wire == Wire::kFp32) return shard_.lend(piece);
+  if (job_.cluster.weights_wire == Wire::kFp32) return shard_.dense().lend(piece);
   Payload& packed = packed_weights_[piece];
-  if (!packed.owner) packed = for_the_wire(shard_.layout().piece(piece).parameter, shard_.lend(piece));
+  if (!packed.owner)
+    packed = for_the_wire(shard_.layout().piece(piece).parameter, shard_.dense().lend(piece));
   return packed;
 }
 
 Payload Server::state_of(PieceId piece, int slot) {
   const Piece& cut = shard_.layout().piece(piece);
   Dense copy(shard_.device(), cut.rows, cut.cols);
-  if (slot < shard_.slots(piece))
-    shard_.device().copy(shard_.values(piece, slot), copy.view(), Write::kAssign);
+  if (slot < shard_.slots(cut.parameter))
+    shard_.device().copy(shard_.dense().values(piece, slot), copy.view(), Write::kAssign);
   return for_the_wire(cut.parameter, payload_in(copy, copy.view()));
 }
 
@@ -163,19 +163,19 @@ void Server::answer(TaskId to, const Pull& pull) {
     }
   }
   const Layout& layout = shard_.layout();
-  for (const PieceId piece : std::span(shard_.pieces()).first(pull.dense ? shard_.pieces().size() : 0)) {
-    if (layout.parameter(layout.piece(piece)).by_rows()) continue;
+  for (const PieceId piece : pull.dense ? std::span(shard_.dense().pieces()) : Ids{}) {
     begin_adding(layout.piece(piece).size());
-    while (!shard_.is_updated(piece)) continue_update();
+    while (!shard_.dense().is_updated(piece)) continue_update();
     part.pieces.push_back({piece, pull.slot == kWeightSlot ? weights_of(piece) : state_of(piece, pull.slot)});
   }
-  if (const IdTable* table = pull.listing ? shard_.id_table(pull.listing->table) : nullptr) {
-    part.listed_rows = table->size();
-    const std::vector<Index> ids = pull.listing->with_ids ? table->ids() : std::vector<Index>{};
-    for (Index first = 0; first < std::ssize(ids); first += Layout::kDensePieceFloats) {
-      const Range range = chunk(std::ssize(ids), first, Layout::kDensePieceFloats);
-      part.listed_ids.assign(ids.begin() + range.first, ids.begin() + range.end());
-      send(false);
+  if (pull.listing && shard_.holds_table(pull.listing->table)) {
+    const RowStore& rows = shard_.rows(pull.listing->table);
+    part.listed_rows = rows.size();
+    if (pull.listing->with_ids) {
+      rows.each_id([&](Ids ids) {
+        part.listed_ids.assign(ids.begin(), ids.end());
+        send(false);
+      });
     }
   }
   send(true);
@@ -224,6 +224,7 @@ void Server::on(TaskId from, Assign assign) {
   if (assign.edit && assign.edit->attempt.value_or(slicing_.attempt) < slicing_.attempt) return;
   packed_weights_.clear();
   finish_update();
+  if (!assign.edit) finish_save();
   assignments_.receive(from, std::move(assign));
 }
 

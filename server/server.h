@@ -48,7 +48,7 @@ class Server final : public Role {
   void finish_save();
   // Before edits may be carried out.
   void prepare_for_edits();
-  void finish_update() { sums_->continue_update(shard_.update_left()); }
+  void finish_update() { sums_->continue_update(shard_.dense().update_left()); }
   void answer(TaskId to, const Pull& pull);
   Payload for_the_wire(ParameterId parameter, Payload floats) const;
   Payload weights_of(PieceId piece);

@@ -1,65 +1,82 @@
 #include "server/shard_files.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
+#include "saves/old_formats.h"
 #include "server/starting_weights.h"
 
 namespace congru {
+namespace {
 
-bool all_finite(std::span<const float> values) {
-  // A count with no early exit becomes vector code.
-  unsigned bad = 0;
-  for (const float value : values) bad += std::isfinite(value) ? 0 : 1;
-  return bad == 0;
+int slots_to_load(const Shard& shard, ParameterId parameter, const Loading& loading) {
+  return std::ranges::count(loading.without_state, parameter) > 0 ? 1 : shard.slots(parameter);
 }
 
-UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& files, const Loading& loading) {
-  const SavedPieces saved(shard.layout(), files, loading.misfits);
-  UnsavedWeights unsaved;
-  for (const PieceId id : shard.pieces()) {
-    const Piece& piece = shard.layout().piece(id);
-    const Index first = saved.rows_of(id) * piece.cols;
-    if (first == piece.size()) continue;
-    shard.update_blocks(shard.update_left());
-    std::vector<float>& rest = unsaved[id] = std::vector<float>(piece.size() - first);
-    shard.device().download(shard.values(id, kWeightSlot).data + first,
-                            std::as_writable_bytes(std::span(rest)));
-    shard.device().wait();
+void load_dense(Shard& shard, PieceId id, const SavedPieces& saved, const UnsavedWeights& unsaved,
+                const Loading& loading) {
+  const Piece& piece = shard.layout().piece(id);
+  const auto put = [&](int slot, std::span<const float> values) {
+    shard.device().upload(std::as_bytes(values), shard.dense().values(id, slot).data);
     shard.note_progress();
+  };
+  if (loading.format < 3 && holds_low_bits(shard.layout().parameter(piece).name)) return;
+  if (unsaved.dense.contains(id)) return put(kWeightSlot, unsaved.dense.at(id));
+  std::vector<float> values(piece.size());
+  for (int slot = 0; slot < slots_to_load(shard, piece.parameter, loading); ++slot) {
+    saved.read(piece.parameter, slot, piece.first, values);
+    put(slot, values);
+  }
+}
+
+void load_table(Shard& shard, ParameterId table, const SavedPieces& saved, const UnsavedWeights& unsaved,
+                const Loading& loading) {
+  const ParameterSpec& spec = shard.layout().parameter(table);
+  const auto kept = unsaved.rows.find(table);
+  if (kept == unsaved.rows.end() && saved.rows_of(table) < spec.rows())
+    throw Error("the checkpoint belongs to a different model: its parameter {} has only {} rows", spec.name,
+                saved.rows_of(table));
+  if (std::ranges::count(loading.misfits, table) == 0)
+    shard.rows(table).load(saved, slots_to_load(shard, table, loading), [&] { shard.note_progress(); });
+  if (kept == unsaved.rows.end()) return;
+  Dense room(shard.device());
+  for (const SavedRows& rows : kept->second)
+    shard.scatter(table, rows.ids, room.on_device(rows.slot(kWeightSlot)), kWeightSlot);
+}
+
+}  // namespace
+
+UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& files, const Loading& loading) {
+  const Layout& layout = shard.layout();
+  const SavedPieces saved(layout, files, loading.misfits);
+  shard.finish_update();
+  UnsavedWeights unsaved;
+  Dense room(shard.device());
+  for (const PieceId id : shard.dense().pieces()) {
+    if (saved.rows_of(layout.piece(id).parameter) > 0) continue;
+    shard.device().copy(shard.dense().values(id, kWeightSlot), room.room_for(1, layout.piece(id).size()),
+                        Write::kAssign);
+    unsaved.dense[id] = room.to_host();
+  }
+  for (const ParameterId table : shard.tables()) {
+    const Index first = saved.rows_of(table);
+    if (first >= layout.parameter(table).rows()) continue;
+    std::vector<SavedRows>& parts = unsaved.rows[table];
+    shard.rows(table).each_id([&](Ids ids) {
+      SavedRows& rows = parts.emplace_back();
+      std::ranges::copy_if(ids, std::back_inserter(rows.ids), [&](Index id) { return id >= first; });
+      shard.gather(table, rows.ids, room.room_for(std::ssize(rows.ids), layout.parameter(table).cols()));
+      rows.slots = {room.to_host()};
+      shard.note_progress();
+    });
   }
   return unsaved;
 }
 
 void load_shard(Shard& shard, const std::vector<std::string>& files, const UnsavedWeights& unsaved,
                 const Loading& loading) {
-  const Layout& layout = shard.layout();
-  const SavedPieces saved(layout, files, loading.misfits);
-  const std::set without_state(loading.without_state.begin(), loading.without_state.end());
-  for (ParameterId table = 0; table < layout.parameter_count(); ++table) {
-    IdTable* const by_id = shard.id_table(table);
-    if (by_id != nullptr && std::ranges::count(loading.misfits, table) == 0)
-      by_id->load(saved, !without_state.contains(table), [&] { shard.note_progress(); });
-  }
-  for (const PieceId piece : shard.pieces()) {
-    const ParameterId parameter = layout.piece(piece).parameter;
-    if (loading.format < 3 && holds_low_bits(layout.parameter(parameter).name)) continue;
-    const auto kept = unsaved.find(piece);
-    const Index rows = kept == unsaved.end() ? layout.piece(piece).rows : saved.rows_of(piece);
-    const int slots = std::min(shard.slots(piece), without_state.contains(parameter) ? 1 : kMostSlots);
-    for (int slot = 0; slot < slots; ++slot) {
-      const Index in_files = rows * shard.values(piece, slot).cols;
-      fill_slot(shard, piece, slot, [&](Index first, std::span<float> values) {
-        const Index count = std::clamp<Index>(in_files - first, 0, std::ssize(values));
-        if (count > 0) saved.read(piece, slot, first, values.first(count));
-        const std::span<float> rest = values.subspan(count);
-        std::ranges::fill(rest, 0.0F);
-        if (slot == kWeightSlot && !rest.empty())
-          std::copy_n(kept->second.begin() + (first + count - in_files), rest.size(), rest.begin());
-      });
-    }
-  }
+  const SavedPieces saved(shard.layout(), files, loading.misfits);
+  for (const PieceId piece : shard.dense().pieces()) load_dense(shard, piece, saved, unsaved, loading);
+  for (const ParameterId table : shard.tables()) load_table(shard, table, saved, unsaved, loading);
   // Format 2 has random values there, which congru.torch hid.
   if (loading.format < 3) zero_padding_rows(shard);
 }

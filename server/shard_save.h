@@ -2,7 +2,7 @@
 
 #include "base/background_work.h"
 #include "comm/messages/role.h"
-#include "server/snapshot.h"
+#include "server/shard.h"
 
 namespace congru {
 
@@ -13,8 +13,8 @@ class ShardSave {
       : steps_done_(order.steps_done),
         path_(order.path),
         stall_seconds_(job.cluster.stall_seconds),
-        snapshot_(shard, order.path, most_bytes, !job.train.optimizer.is_plain_sum()),
-        writer_([this] { return snapshot_.write_next(); }, own_thread) {}
+        snapshot_(shard.snapshot(order.path, most_bytes)),
+        writer_([this] { return snapshot_->write_next(); }, own_thread) {}
 
   // The answer, once there is one. It gives it only once.
   std::optional<Saved> poll();
@@ -27,10 +27,10 @@ class ShardSave {
   std::string path_;
   double stall_seconds_;
   bool finished_ = false;
-  Index blocks_seen_ = 0;
+  Index tasks_seen_ = 0;
   Stopwatch since_poll_;
   double stalled_seconds_ = 0;
-  Snapshot snapshot_;
+  std::shared_ptr<Snapshot> snapshot_;
   BackgroundWork writer_;
 };
 

@@ -3,30 +3,48 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
+#include "ops/finite.h"
 #include "ops/random.h"
-#include "server/shard_files.h"
+#include "server/row_draws.h"
 
 namespace congru {
 namespace {
+
+// Calls fill(ids, rows) for all of a table's rows, in parts, with memory on the host.
+template <class Fill>
+void fill_table(Shard& shard, ParameterId table, const Fill& fill) {
+  const Index cols = shard.layout().parameter(table).cols();
+  std::vector<float> values;
+  Dense room(shard.device());
+  shard.rows(table).each_id([&](Ids ids) {
+    values.resize(ids.size() * cols);
+    const Matrix rows{values.data(), std::ssize(ids), cols};
+    fill(ids, rows);
+    shard.scatter(table, ids, room.on_device(rows), kWeightSlot);
+    shard.note_progress();
+  });
+}
 
 // Fills the trained weights through source(parameter, element, values), in runs of consecutive elements.
 template <class Source>
 void fill_weights(Shard& shard, const Source& source) {
   const Layout& layout = shard.layout();
-  for (const PieceId id : shard.pieces()) {
+  std::vector<float> values;
+  for (const PieceId id : shard.dense().pieces()) {
     const Piece& piece = layout.piece(id);
-    const ParameterSpec& spec = layout.parameter(piece);
-    if (!spec.exported() || spec.any_id || spec.distribution) continue;
-    fill_slot(shard, id, kWeightSlot, [&](Index first, std::span<float> values) {
-      while (!values.empty()) {
-        const Range run = chunk(piece.cols, first % piece.cols, std::ssize(values));
-        source(piece.parameter, layout.first_element(piece, first / piece.cols) + run.first,
-               values.first(run.count));
-        first += run.count;
-        values = values.subspan(run.count);
-      }
+    values.resize(piece.size());
+    source(piece.parameter, piece.first, std::span(values));
+    shard.device().upload(std::as_bytes(std::span(values)), shard.dense().values(id, kWeightSlot).data);
+    shard.note_progress();
+  }
+  for (const ParameterId table : shard.tables()) {
+    if (const ParameterSpec& spec = layout.parameter(table); !spec.exported() || spec.distribution) continue;
+    fill_table(shard, table, [&](Ids ids, Matrix rows) {
+      for (Index at = 0; at < rows.rows; ++at)
+        source(table, ids[at] * rows.cols, std::span(rows.row(at), rows.cols));
     });
   }
 }
@@ -94,31 +112,23 @@ void initialize_weights(Shard& shard, Index seed) {
 }
 
 void redraw_table(Shard& shard, const Redraw& order, Index seed) {
-  if (IdTable* const by_id = shard.id_table(order.table))
-    return by_id->redraw(order.distribution, order.new_rows_only);
-  if (!shard.holds_table(order.table) || order.new_rows_only) return;
-  expect(shard.device().on_host(), "a store's table to be on the CPU");
-  const Layout& layout = shard.layout();
-  RowDraws draws(layout.parameter(order.table), seed);
+  if (!shard.holds_table(order.table)) return;
+  shard.rows(order.table).set_distribution(order.distribution);
+  if (order.new_rows_only) return;
+  RowDraws draws(shard.layout().parameter(order.table), seed);
   draws.set_distribution(order.distribution);
-  for (const PieceId id : shard.pieces()) {
-    const Piece& piece = layout.piece(id);
-    if (piece.parameter != order.table) continue;
-    const Matrix rows = shard.values(id, kWeightSlot);
-    for (Index row = 0; row < rows.rows; ++row) {
-      draws.draw(layout.first_element(piece, row) / piece.cols, std::span(rows.row(row), rows.cols));
-      if (row % rows_each_part(rows.cols) == 0) shard.note_progress();
-    }
-  }
+  fill_table(shard, order.table, [&](Ids ids, Matrix rows) {
+    std::vector<Index> places(ids.size());
+    std::iota(places.begin(), places.end(), 0);
+    draws.draw(ids, places, rows);
+  });
 }
 
 void zero_padding_rows(Shard& shard) {
-  const Layout& layout = shard.layout();
-  for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
-    const std::optional<Index> row = layout.parameter(id).padding_row;
-    if (!row || !layout.parameter(id).by_rows() || !shard.holds(layout.piece_of_row(id, *row))) continue;
-    shard.device().zero(shard.values(layout.piece_of_row(id, *row), kWeightSlot)
-                            .row_range({layout.place_in_piece(id, *row), 1}));
+  for (const ParameterId table : shard.tables()) {
+    const ParameterSpec& spec = shard.layout().parameter(table);
+    if (!spec.padding_row || shard.missing_row(table, {&*spec.padding_row, 1})) continue;
+    shard.scatter(table, {&*spec.padding_row, 1}, Dense(shard.device(), 1, spec.cols()).view(), kWeightSlot);
   }
 }
 

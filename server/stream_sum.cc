@@ -24,7 +24,7 @@ StreamSum::StreamSum(Shard& shard, const Job& job, PieceId stream)
 
 void StreamSum::begin(const SumScope& sum) {
   if (rows_) rows_->begin(sum, &shard_.row_sum(piece_.parameter));
-  if (dense_) dense_->begin(sum, shard_.dense_sum().row(shard_.blocks(id_).first));
+  if (dense_) dense_->begin(sum, shard_.dense().sum().row(shard_.dense().blocks(id_).first));
 }
 
 void StreamSum::add(Range slices, const Term& term, Dense& scratch) {
@@ -65,7 +65,7 @@ void StreamSum::add_rows(Range slices, const Term& term) {
 bool StreamSum::finish() {
   if (!dense_) return false;
   const bool has_sum = dense_->nodes().front().has_values;
-  shard_.set_left_out(id_, !has_sum);
+  shard_.dense().set_left_out(id_, !has_sum);
   return has_sum;
 }
 

@@ -33,9 +33,9 @@ class ShardSums : public Sums {
   }
 
   void continue_update(Index blocks) override {
-    if (shard_.update_left() == 0) return;
+    if (shard_.dense().update_left() == 0) return;
     const Stopwatch watch;
-    shard_.update_blocks(blocks);
+    shard_.dense().update_blocks(blocks);
     update_seconds_ += watch.seconds();
   }
 
@@ -45,7 +45,6 @@ class ShardSums : public Sums {
         slices_(slicing.slices),
         attempts_(slicing.slices, slicing.attempt),
         scratch_(shard.device()),
-        optimizer_(job.train.optimizer),
         outbox_(outbox) {
     const Layout& layout = shard.layout();
     for (const PieceId piece : shard.pieces()) {
@@ -67,8 +66,9 @@ class ShardSums : public Sums {
 
   void apply_and_report(const ApplyWhenSummed& order, Clipping clipping) {
     const Stopwatch watch;
-    const UpdateRule rule = optimizer_.rule(order.step, order.rate, 1);
-    send_report({.step = order.step, .squares = shard_.finish_and_apply(rule, clipping)}, watch);
+    send_report(
+        {.step = order.step, .squares = shard_.finish_and_apply({order.step, order.rate, 1}, clipping)},
+        watch);
   }
 
   void send_report(Summed summed, const Stopwatch& watch) {
@@ -80,8 +80,7 @@ class ShardSums : public Sums {
 
   void update(const Apply& apply) {
     const Stopwatch watch;
-    shard_.prepare_own_rules(apply, optimizer_);
-    shard_.begin_update(optimizer_.rule(apply.update, apply.rate, apply.scale));
+    shard_.begin_update(apply);
     update_seconds_ += watch.seconds();
   }
 
@@ -93,7 +92,6 @@ class ShardSums : public Sums {
   double sum_seconds_ = 0;
 
  private:
-  Optimizer optimizer_;
   Outbox& outbox_;
   double update_seconds_ = 0;
 };

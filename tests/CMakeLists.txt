@@ -53,7 +53,7 @@ congru_test_program(congru_tests
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/reader_test.cc launch/scoring_test.cc launch/starting_test.cc
   ${kernel_tests}
-  scheduler/checkpoints_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
+  saves/checkpoints_test.cc saves/shard_file_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   data/batches_test.cc data/corpus_test.cc models/decoding_test.cc data/examples_test.cc data/holdout_test.cc

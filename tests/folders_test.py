@@ -9,6 +9,7 @@ LAYERS = [
     ["base"],
     ["ops"],
     ["job"],
+    ["saves"],
     ["comm", "data"],
     ["models"],
     ["scheduler", "server", "worker"],

@@ -67,7 +67,7 @@ class LinkTraffic final : public Model {
     const Index server = server_measured(slice.step, slice.index, layout_.shards());
     std::vector<Index> ids;
     for (Index row = 0; row < nothing_.rows(); ++row) {
-      if (layout_.piece(layout_.piece_of_row(0, row)).shard == server) ids.push_back(row);
+      if (layout_.shard_of_row(0, row) == server) ids.push_back(row);
     }
     index_.build(ids);
     const Lookup lookup{0, &index_};

@@ -22,10 +22,10 @@ void RowRouting::build(const Layout& layout, ParameterId table, Ids ids) {
   regrouped_ids_.resize(count);
   const TableCut cut = layout.cut_of(table);
   server_of_part_.clear();
-  for (PieceId piece = cut.first_piece; piece < layout.pieces_of(table).end(); ++piece)
+  for (PieceId piece = layout.pieces_of(table).first; piece < layout.pieces_of(table).end(); ++piece)
     server_of_part_.push_back(static_cast<int>(layout.piece(piece).shard));
   for (Index at = 0; at < count; ++at) {
-    server_of_id_[at] = server_of_part_[cut.piece_of(ids[at]) - cut.first_piece];
+    server_of_id_[at] = server_of_part_[cut.part_of(ids[at])];
     ++ranges_[server_of_id_[at]].count;
   }
   Index first = 0;

@@ -12,7 +12,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 17;
+constexpr std::uint32_t kProtocolVersion = 18;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -110,9 +110,10 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
           cluster.persistent_gru);
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
+void serialize(FrameArchive auto& archive, TensorForm& form) { archive(form.shape, form.type); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
   archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen,
-          spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row);
+          spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row, spec.form);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
   archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);
@@ -138,6 +139,7 @@ void serialize(FrameArchive auto& archive, Start& start) {
           start.loading);
 }
 void serialize(FrameArchive auto& archive, Ready& ready) { archive(ready.notes); }
+void serialize(FrameArchive auto& archive, Damaged& damaged) { archive(damaged.reason); }
 void serialize(FrameArchive auto& archive, Compute& compute) {
   archive(compute.slice, compute.attempt, compute.run.first, compute.run.count, compute.slices,
           compute.run_repeats);

@@ -12,10 +12,10 @@
 #include "comm/messages/timeline.h"
 #include "job/job.h"
 #include "job/layout.h"
-#include "job/loading.h"
 #include "job/model_info.h"
 #include "job/slice.h"
 #include "job/task_id.h"
+#include "saves/loading.h"
 
 // What tasks say to each other in training. A link keeps its order; nothing orders two links.
 
@@ -44,6 +44,11 @@ struct Start {
 };
 struct Ready {
   std::vector<std::string> notes;  // For the user, about the task's devices.
+};
+
+// In place of Ready: what the shard has read of the checkpoint does not match its checksums.
+struct Damaged {
+  std::string reason;
 };
 
 // Between the scheduler and a worker.
@@ -105,8 +110,6 @@ struct RowValues {
   bool last = true;
   std::vector<Index> counts;  // See RowSparse.
 };
-
-constexpr Index rows_each_part(Index cols) { return divide_up(Layout::kDensePieceFloats, cols); }
 
 // For a pull that takes the weights as they are.
 constexpr Index kAnyStep = 0;
@@ -222,7 +225,8 @@ using Message =
                  Dismiss, Assignment, Hello, Failed, Unreachable, Stop, Declare, Call, Probe,
                  // The rest hold for one generation only.
                  Start, Ready, Compute, Computed, Pull, Weights, Passed, Push, EndSlice, Summed, Apply,
-                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver, Redraw, CheckFolder>;
+                 ApplyWhenSummed, Save, Saved, Flush, Timeline, Assign, Reply, LoopOver, Redraw, CheckFolder,
+                 Damaged>;
 
 // Whether a rollback makes it void.
 inline bool is_of_one_generation(const Message& message) {

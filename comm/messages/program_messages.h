@@ -7,7 +7,6 @@
 #include "comm/messages/payload.h"
 #include "job/job.h"
 #include "job/layout.h"
-#include "job/saved_pieces.h"
 
 // What only the ranks of a user's own program send and get. Their slices travel as any worker's do.
 
@@ -37,8 +36,8 @@ struct Edit {
 // From a rank to a server: one slot of a piece, from one of its elements on. Unless it is an edit, it is from
 // rank 0, while no step is open.
 //
-// In a table for any id, and in an edit of any table, the piece only names the table, and the values are the
-// rows of `ids`. Those of several messages then replace all rows, unless it is an edit.
+// In a table, the piece only names the table, and the values are the rows of `ids`. Those of several messages
+// then replace all rows, unless it is an edit.
 struct Assign {
   PieceId piece = 0;
   Index first = 0;

@@ -122,39 +122,18 @@ void CpuDevice::sum_columns(ConstMatrix in, float* sums, Write write) {
 }
 
 void CpuDevice::square_rows(ConstMatrix in, float* squares) {
-  if (in.cols == 1) {
-    return share_rows(in, [in, squares](Range rows) {
-      for (Index row = rows.first; row < rows.end(); ++row) squares[row] = *in.row(row) * *in.row(row);
-    });
-  }
-  each_row(in, [&](Index row) {
-    const float* values = in.row(row);
-    squares[row] = in.cols < kNarrowRow ? std::inner_product(values, values + in.cols, values, 0.0F)
-                                        : kernels_.sum_of_squares(values, in.cols);
-  });
+  share_rows(in, [&](Range rows) { kernels_.square_rows(in, squares, rows); });
 }
 
 void CpuDevice::gather_rows(ConstMatrix table, Ids ids, Matrix out) {
-  if (out.cols < kNarrowRow) {
-    return share_rows(out, [&](Range rows) {
-      // So short a loop has many cache misses under way at once.
-      constexpr Index kRowsAtOnce = 64;
-      for (Index first = rows.first; first < rows.end(); first += kRowsAtOnce) {
-        const Index end = chunk(rows.end(), first, kRowsAtOnce).end();
-        for (Index col = 0; col < out.cols; ++col) {
-          for (Index row = first; row < end; ++row) out.row(row)[col] = table.row(ids[row])[col];
-        }
-      }
-    });
-  }
-  constexpr Index kRowsAhead = 8;
-  each_row(out, [&](Index row) {
-    if (row + kRowsAhead < out.rows) prefetch_row(table.row(ids[row + kRowsAhead]), out.cols);
-    std::copy_n(table.row(ids[row]), out.cols, out.row(row));
-  });
+  share_rows(out, [&](Range rows) { kernels_.copy_rows(table, ids, out, {}, rows); });
 }
 
 void CpuDevice::scatter_rows(ConstMatrix in, Ids ids, Matrix table, Write write) {
+  if (write == Write::kAssign)
+    return share_rows(in, [&](Range rows) {
+      kernels_.copy_rows(in, {}, table.col_range({0, in.cols}), ids, rows);
+    });
   each_row(in, [&](Index row) { write_row(in.row(row), table.row(ids[row]), in.cols, write); });
 }
 
@@ -168,13 +147,7 @@ void CpuDevice::merge_rows(ConstMatrix in, Ids order, Ids starts, Matrix out) {
 }
 
 void CpuDevice::add_rows(ChosenRows left, ChosenRows right, Matrix out) {
-  each_row(out, [&](Index row) {
-    const Index of_left = left.rows[row];
-    const Index of_right = right.rows[row];
-    write_row(of_left >= 0 ? left.values.row(of_left) : right.values.row(of_right), out.row(row), out.cols,
-              Write::kAssign);
-    if ((of_left | of_right) >= 0) write_row(right.values.row(of_right), out.row(row), out.cols, Write::kAdd);
-  });
+  share_rows(out, [&](Range rows) { kernels_.add_rows(left, right, out, rows); });
 }
 
 void CpuDevice::dropout(const Dropout& dropout, ConstMatrix in, Matrix out) {

@@ -6,9 +6,11 @@
 #include <array>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "ops/cpu/transpose.h"
 #include "ops/dropout_formula.h"
+#include "ops/finite.h"
 #include "ops/loss_formulas.h"
 #include "ops/top_formulas.h"
 
@@ -23,14 +25,17 @@ namespace congru::cpu::HWY_NAMESPACE {
 namespace {
 
 #include "ops/cpu/vectors-inl.h"
-// Needs the vectors.
+// Need the vectors.
+#include "ops/cpu/draws-inl.h"
 #include "ops/formulas-inl.h"
-// Need the formulas.
+// Need the draws or the formulas.
 #include "ops/cpu/dropout-inl.h"
 #include "ops/cpu/gates-inl.h"
 #include "ops/cpu/product-inl.h"
 #include "ops/cpu/rows-inl.h"
+#include "ops/cpu/scattered-inl.h"
 #include "ops/cpu/softmax-inl.h"
+#include "ops/cpu/update-inl.h"
 
 }  // namespace
 
@@ -42,7 +47,12 @@ Kernels kernels() {
           .gru_forward = gru_forward,
           .gru_backward = gru_backward,
           .add = add,
-          .sum_of_squares = sum_of_squares,
+          .all_finite = all_finite,
+          .square_rows = square_rows,
+          .copy_rows = copy_rows,
+          .add_rows = add_rows,
+          .sum_rows = sum_rows,
+          .draw_rows = draw_rows,
           .update = update,
           .elementwise = elementwise,
           .dropout = dropout,
@@ -65,4 +75,8 @@ HWY_EXPORT(kernels);
 Kernels best_kernels() { return HWY_DYNAMIC_DISPATCH(kernels)(); }
 
 }  // namespace congru::cpu
+
+bool congru::all_finite(std::span<const float> values) {
+  return cpu::best_kernels().all_finite(values.data(), std::ssize(values));
+}
 #endif

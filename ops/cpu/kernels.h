@@ -4,6 +4,8 @@
 
 #include "ops/device.h"
 #include "ops/prefetch.h"
+#include "ops/random.h"
+#include "ops/row_sums.h"
 
 namespace congru::cpu {
 
@@ -36,6 +38,16 @@ struct GruStep {
   ConstMatrix state;
 };
 
+// Row rows[i] of `out` gets the starting values of ids[i], which are uniform within `bound` of zero.
+struct UniformRows {
+  RandomKey key;
+  std::uint32_t table_key = 0;
+  float bound = 0;
+  Ids ids;
+  Ids rows;
+  Matrix out;
+};
+
 // The inner loops for one instruction set. They run on the calling thread, and no result depends on how the
 // rows or columns were divided among calls.
 struct Kernels {
@@ -52,7 +64,14 @@ struct Kernels {
   void (*gru_backward)(const GruStep& step, ConstMatrix output_gradient, Matrix carried);
 
   void (*add)(const float* term, float* sum, Index count);
-  float (*sum_of_squares)(const float* values, Index count);
+  bool (*all_finite)(const float* values, Index count);
+  void (*square_rows)(ConstMatrix in, float* squares, Range rows);
+  // out[out_rows[i]] = in[in_rows[i]], for each i of `entries`. An empty list stands for i itself.
+  void (*copy_rows)(ConstMatrix in, Ids in_rows, Matrix out, Ids out_rows, Range entries);
+  void (*add_rows)(ChosenRows left, ChosenRows right, Matrix out, Range rows);
+  // It returns whether all results are finite.
+  bool (*sum_rows)(const RowSums& task, Range sums);
+  void (*draw_rows)(const UniformRows& task);
   void (*update)(const Update& update, Range rows);
 
   void (*elementwise)(const Elementwise& task, Range rows);  // With all inputs.

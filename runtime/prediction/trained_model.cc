@@ -11,7 +11,7 @@
 #include "ops/devices.h"
 #include "ops/known_answers.h"
 #include "runtime/plans.h"
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 #include "scheduler/training/export.h"
 
 namespace congru {

@@ -16,8 +16,8 @@ constexpr Index kProcessBytes = 48 * kMebibyte;
 constexpr Index kCudaProcessBytes = 1024 * kMebibyte;
 constexpr Index kCudaHostBytesEach = 256 * kMebibyte;
 constexpr Index kCudaDeviceBytes = 1024 * kMebibyte;
-// The 35 bytes of a hash map's entry.
-constexpr Index kFloatsToFindAnId = 9;
+// The 35 bytes of a hash map's entry, and 4 with which a save sorts it.
+constexpr Index kFloatsToFindAnId = 10;
 
 // The most gradients that adding so many slices in a tree holds, beside the first.
 Index partial_sums(Index slices) {
@@ -31,7 +31,7 @@ MemoryModel::MemoryModel(const Job& job, const Layout& layout)
   for (PieceId id = 0; id < layout.piece_count(); ++id) {
     const Piece& piece = layout.piece(id);
     const ParameterSpec& spec = layout.parameter(piece);
-    const int moments = (spec.rule ? spec.rule->optimizer : job.train.optimizer).moments();
+    const int moments = spec.rule_or(job.train.optimizer).optimizer.moments();
     const Index state = moments * (spec.by_rows() ? spec.moment_cols() : piece.cols);
     for (Share* share : {&shares_[piece.shard], &all_}) {
       (spec.by_rows() ? share->tables : share->dense) += piece.size();

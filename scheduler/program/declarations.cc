@@ -2,18 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <array>
-#include <regex>
+#include "saves/old_formats.h"
 
 namespace congru {
 namespace {
-
-// With what decides which state it keeps.
-std::string name_of(const Optimizer& optimizer) {
-  constexpr std::array kRules{"sgd", "adam", "adagrad", "adadelta", "add", "assign", "row-wise adagrad"};
-  const bool with_momentum = optimizer.kind == OptimizerKind::kSgd && optimizer.moments() > 0;
-  return with_momentum ? "sgd with momentum" : kRules.at(static_cast<std::size_t>(optimizer.kind));
-}
 
 std::string settings_of(const OwnRule& rule) {
   const Optimizer& own = rule.optimizer;
@@ -24,44 +16,29 @@ std::string settings_of(const OwnRule& rule) {
       own.rule(1, 0, 0).epsilon, own.rate_decay, own.initial_accumulator, own.maximize, own.decoupled);
 }
 
-constexpr std::string_view kParameter = "the parameter ";
-
 std::string key_of(std::string_view kind, const std::string& name) {
   return fmt::format("{}\"{}\"", kind, without_compiler_prefix(name));
 }
 
-// Such as "3 x 4". It is empty for a table for any id.
-std::string_view sizes_in(std::string_view words) {
-  return words.ends_with(" wide") ? "" : words.substr(words.find(", ") + 1);
-}
-
-bool has_grown(const std::string& now, const std::string& saved) {
-  if (now == saved) return false;
-  const std::regex table(R"(a table, (\d{1,15}) x (\d+))");
-  std::smatch is;
-  std::smatch was;
-  return std::regex_match(now, is, table) && std::regex_match(saved, was, table) && is[2] == was[2] &&
-         std::stoll(is[1]) > std::stoll(was[1]);
-}
-
 }  // namespace
 
-Description describe_stored(const Declare& declare) {
-  Description description{{"the rule", name_of(declare.train.optimizer)}};
-  for (const ParameterSpec& spec : declare.model_info.parameters) {
-    description[key_of(kParameter, spec.name)] =
-        spec.any_id
-            ? fmt::format("a table for any id, {} wide", spec.cols())
-            : fmt::format("{}, {} x {}", spec.by_rows() && !spec.has_fixed_shape ? "a table" : "dense",
-                          spec.rows(), spec.cols());
-    if (spec.rule) description[key_of("the rule of ", spec.name)] = name_of(spec.rule->optimizer);
+Declare with_own_rules(Declare declare) {
+  for (ParameterSpec& spec : declare.model_info.parameters) spec.rule = spec.rule_or(declare.train.optimizer);
+  return declare;
+}
+
+Description describe(const Schema& schema) {
+  Description description;
+  for (const auto& [name, parameter] : schema) {
+    description[key_of("the parameter ", name)] = shape_in_words(parameter);
+    description[key_of("the rule of ", name)] = parameter.rule;
   }
   return description;
 }
 
 Description describe_all(const Declare& declare) {
   const TrainSpec& train = declare.train;
-  Description description = describe_stored(declare);
+  Description description = describe(schema_of(declare.model_info, train.optimizer));
   for (const auto& [name, value] : {std::pair{"rate", train.rate},
                                     {"momentum", train.optimizer.momentum},
                                     {"weight_decay", train.optimizer.weight_decay},
@@ -90,55 +67,6 @@ Description describe_rates(const Declare& declare) {
           fmt::format("{}", spec.rule->rate_factor * declare.train.rate);
   }
   return description;
-}
-
-Description in_todays_words(const Description& saved, int format, const Description& declared) {
-  Description today;
-  for (const auto& [key, words] : saved) today[without_compiler_prefix(key)] = words;
-  for (const auto& [key, words] : declared) {
-    const auto found = today.find(key);
-    if (found == today.end()) {
-      if (format < 3 && holds_low_bits(std::string_view(key).substr(0, key.size() - 1))) today[key] = words;
-    } else if (key.starts_with(kParameter) && !sizes_in(words).empty() &&
-               sizes_in(words) == sizes_in(found->second)) {
-      found->second = words;
-    }
-  }
-  return today;
-}
-
-Fit fit_of(const std::string& name, const Description& declared, const Description& saved) {
-  const auto now = declared.find(key_of(kParameter, name));
-  const auto then = saved.find(key_of(kParameter, name));
-  if (now == declared.end() || then == saved.end()) return Fit::kNone;
-  if (now->second != then->second && !has_grown(now->second, then->second)) return Fit::kNone;
-  const auto rule_in = [&](const Description& description) {
-    const auto own = description.find(key_of("the rule of ", name));
-    return own != description.end() ? own->second : description.at("the rule");
-  };
-  return rule_in(declared) == rule_in(saved) ? Fit::kWhole : Fit::kWithoutState;
-}
-
-std::vector<std::string> parameter_names(const Description& description) {
-  std::vector<std::string> names;
-  for (const auto& [key, words] : description) {
-    if (key.starts_with(kParameter) && key.size() >= kParameter.size() + 2)
-      names.push_back(key.substr(kParameter.size() + 1, key.size() - kParameter.size() - 2));
-  }
-  return names;
-}
-
-Description before_growth(Description declared, const Description& saved) {
-  for (const auto& [key, now] : Description(declared)) {
-    if (!key.starts_with(kParameter)) continue;
-    if (!saved.contains(key)) {
-      declared.erase(key);
-      declared.erase("the rule of " + key.substr(kParameter.size()));
-    } else if (has_grown(now, saved.at(key))) {
-      declared[key] = saved.at(key);
-    }
-  }
-  return declared;
 }
 
 std::optional<std::string> difference(const Description& one, std::string_view its_name,

@@ -21,6 +21,15 @@ Checkpoints::Warn Saves::warn() const {
   return [this](const std::string& warning) { coordinator_.observer().noted("warning: " + warning); };
 }
 
+// Damage that only the servers find has the program start again, which must not cost it any steps.
+Check Saves::check() const {
+  return steps_done() == 0 ? coordinator_.check_before_load() : Check::kEverything;
+}
+
+void Saves::set_damaged_aside() const {
+  if (open_ && open_->lock) saves_in(open_->folder).newest_to_resume(warn());
+}
+
 StoreProgress Saves::progress() const {
   StoreProgress progress{.steps = steps_done(),
                          .updates = coordinator_.steps().updates(),
@@ -57,7 +66,7 @@ void Saves::open(const Path& folder) {
   if (is_open && newest_save_number(folder) == open_->newest) return void(open_->lock = std::move(lock));
   take_back_early_saves([&](const Path& other, const std::string& /*run*/) { return other == folder; });
   OpenFolder next{folder, std::move(lock)};
-  if (const std::optional<SavedStore> saved = store_to_resume(folder, store_.contents, warn())) {
+  if (const std::optional<SavedStore> saved = store_to_resume(folder, store_.contents, warn(), check())) {
     const StoreProgress& progress = saved->progress;
     next = {folder, std::move(next.lock), saved->number, progress.steps, saved->number + 1};
     const Index loops = count_loops(progress.journal);
@@ -154,7 +163,8 @@ void Saves::keep_once() {
 
 bool Saves::roll_back(Index fewest_steps, std::optional<Index> slices) {
   if (!open_) return false;
-  const std::optional<SavedStore> saved = store_to_resume(open_->folder, store_.contents, warn());
+  const std::optional<SavedStore> saved =
+      store_to_resume(open_->folder, store_.contents, warn(), coordinator_.check_before_load());
   if (!saved || saved->number < open_->oldest_usable || saved->progress.steps < fewest_steps) return false;
   load_checkpoint(*saved, slices);
   coordinator_.observer().rolled_back(saved->progress.steps);
@@ -197,7 +207,7 @@ void Saves::saved(const Checkpoint& checkpoint, bool is_checkpoint) {
 }
 
 void Saves::load(const Path& folder, bool strict, Entry& entry) {
-  const SavedStore saved = required_saved_store(folder, store_.contents, warn(),
+  const SavedStore saved = required_saved_store(folder, store_.contents, warn(), check(),
                                                 strict ? StoreGrowth::kAllowed : StoreGrowth::kAnyChange);
   const StoreProgress& progress = saved.progress;
   store_.rate = progress.rate;

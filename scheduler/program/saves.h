@@ -15,6 +15,7 @@ class Saves {
   // Before a loop: locks the folder, and begins to resume from it if it is further on than the store.
   void open(const Path& folder);
   void unlock();
+  void set_damaged_aside() const;
   // Of the open folder's newest checkpoint, unless the weights have been replaced since.
   std::optional<Index> steps_saved() const;
   bool has_checkpoint() const { return open_ && open_->newest > 0; }
@@ -59,6 +60,7 @@ class Saves {
   Index steps_done() const;
   StoreProgress progress() const;
   Checkpoints::Warn warn() const;
+  Check check() const;
   bool has_loaded(const Path& folder, const SavedStore& saved) const;
   void resume(const Path& folder, const SavedStore& saved);
   void load_checkpoint(const SavedStore& saved, std::optional<Index> slices);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "saves/old_formats.h"
 #include "scheduler/program/journal_record.h"
 
 namespace congru {
@@ -20,38 +21,49 @@ std::string text_of(const Json& record) {
   return record.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-void check_fit(const Path& folder, const Description& declared, const Description& saved,
-               const Checkpoints::Warn& warn, StoreGrowth growth) {
+void check_fit(const Path& folder, const Schema& declared, const Schema& saved, const Checkpoints::Warn& warn,
+               StoreGrowth growth) {
   if (growth == StoreGrowth::kAnyChange) return;
-  if (const auto differs = difference(saved, folder.string(), before_growth(declared, saved), "this program"))
-    throw UsageError("{}; declare the parameters as they were saved, or `load` what fits with strict=False",
-                     *differs);
-  const auto grown = difference(saved, folder.string(), declared, "this program");
-  if (grown && growth == StoreGrowth::kRefused)
+  const auto in_words = [&](const std::string& name) {
+    const auto of = [&](const Schema& schema) {
+      return describe(schema.contains(name) ? Schema{{name, schema.at(name)}} : Schema{});
+    };
+    return difference(of(saved), folder.string(), of(declared), "this program").value();
+  };
+  for (const auto& [name, parameter] : saved) {
+    if (fit_of(name, declared, saved) != Fit::kWhole)
+      throw UsageError("{}; declare the parameters as they were saved, or `load` what fits with strict=False",
+                       in_words(name));
+  }
+  const auto grown = std::ranges::find_if(declared, [&](const auto& entry) {
+    return !saved.contains(entry.first) || saved.at(entry.first).rows < entry.second.rows;
+  });
+  if (grown == declared.end()) return;
+  if (growth == StoreGrowth::kRefused)
     throw UsageError(
         "{}; declare the parameters as they were saved, or `load` this folder and give steps() a new folder",
-        *grown);
-  if (grown) warn(*grown + "; the parameters and rows that are not in the save keep their current values");
+        in_words(grown->first));
+  warn(in_words(grown->first) +
+       "; the parameters and rows that are not in the save keep their current values");
 }
 
 // A parameter that gets no optimizer state has had no update.
-void sort_parameters(const StoreContents& contents, const Description& saved,
+void sort_parameters(const StoreContents& contents, const Schema& saved,
                      const nlohmann::json& skipped_by_name, SavedStore& store) {
   for (ParameterId id = 0; id < std::ssize(contents.names); ++id) {
-    const std::string& name = contents.names[id];
-    const auto counts = skipped_by_name.value(without_compiler_prefix(name), std::pair<Index, Index>{});
+    const std::string name = without_compiler_prefix(contents.names[id]);
+    const auto counts = skipped_by_name.value(name, std::pair<Index, Index>{});
     const Fit fit = fit_of(name, contents.declared, saved);
     store.progress.skipped.push_back(
         {fit == Fit::kWhole ? counts.first : store.progress.updates, counts.second});
     if (fit == Fit::kWithoutState) store.loading.without_state.push_back(id);
     if (fit != Fit::kNone) continue;
     store.loading.misfits.push_back(id);
-    store.misfits.missing.push_back(name);
+    store.misfits.missing.push_back(contents.names[id]);
   }
   store.loading.skipped = store.progress.skipped;
-  for (std::string& name : parameter_names(saved)) {
-    if (fit_of(name, contents.declared, saved) == Fit::kNone)
-      store.misfits.unexpected.push_back(std::move(name));
+  for (const auto& [name, parameter] : saved) {
+    if (fit_of(name, contents.declared, saved) == Fit::kNone) store.misfits.unexpected.push_back(name);
   }
 }
 
@@ -62,7 +74,8 @@ SavedStore read_store(const Path& folder, const Checkpoint& checkpoint, const St
   if (format > kStoreFormat)
     throw UsageError("the store in {} has format {}, but this Congru reads up to {}; use a newer one",
                      folder.string(), format, kStoreFormat);
-  const Description saved = in_todays_words(record.at("declared"), format, contents.declared);
+  const Schema saved =
+      checkpoint.schema ? *checkpoint.schema : schema_from_words(record.at("declared"), contents.declared);
   check_fit(folder, contents.declared, saved, warn, growth);
   StoreProgress progress{.steps = record.at("steps"),
                          .updates = record.at("updates"),
@@ -90,8 +103,8 @@ SavedStore read_store(const Path& folder, const Checkpoint& checkpoint, const St
 // Apart from `checkpoints/`, so that saving into a run folder harms nothing.
 Path saves_folder(const Path& folder) { return folder / "saves"; }
 
-Checkpoints saves_in(const Path& folder, std::string record) {
-  return {saves_folder(folder), std::move(record), "store"};
+Checkpoints saves_in(const Path& folder, std::string record, Schema schema) {
+  return {saves_folder(folder), std::move(record), "store", std::move(schema)};
 }
 
 void prepare_for_saves(const Path& folder) {
@@ -127,7 +140,6 @@ std::optional<TrainedSave> furthest_save(const Path& folder) {
 
 SaveOrder next_store_save(const Path& folder, const StoreContents& contents, const StoreProgress& progress) {
   nlohmann::json record{{"format", kStoreFormat},
-                        {"declared", contents.declared},
                         {"steps", progress.steps},
                         {"updates", progress.updates},
                         {"rate", progress.rate},
@@ -143,21 +155,21 @@ SaveOrder next_store_save(const Path& folder, const StoreContents& contents, con
   }
   if (progress.slices > 0) record["slices"] = progress.slices;
   if (progress.option_rate) record["option_rate"] = *progress.option_rate;
-  return {saves_in(folder, text_of(record)), {newest_save_number(folder) + 1}};
+  return {saves_in(folder, text_of(record), contents.declared), {newest_save_number(folder) + 1}};
 }
 
 std::optional<SavedStore> store_to_resume(const Path& folder, const StoreContents& contents,
-                                          const Checkpoints::Warn& warn) {
-  const std::optional<Checkpoint> newest = saves_in(folder).newest_to_resume(warn);
+                                          const Checkpoints::Warn& warn, Check check) {
+  const std::optional<Checkpoint> newest = saves_in(folder).newest_to_resume(warn, check);
   return newest ? std::optional(read_store(folder, *newest, contents, warn, StoreGrowth::kRefused))
                 : std::nullopt;
 }
 
 SavedStore required_saved_store(const Path& folder, const StoreContents& contents,
-                                const Checkpoints::Warn& warn, StoreGrowth growth) {
+                                const Checkpoints::Warn& warn, Check check, StoreGrowth growth) {
   std::vector<std::string> warnings;
   const std::optional<Checkpoint> newest =
-      saves_in(folder).newest([&](const std::string& warning) { warnings.push_back(warning); });
+      saves_in(folder).newest([&](const std::string& warning) { warnings.push_back(warning); }, check);
   if (!newest && warnings.empty())
     throw UsageError("{} holds no saved store; name a folder that `save` was given", folder.string());
   if (!newest)

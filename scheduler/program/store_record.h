@@ -25,7 +25,7 @@ struct StoreProgress {
 
 // What a store's saves are written for and compared with.
 struct StoreContents {
-  Description declared;
+  Schema declared;
   std::vector<std::string> names;  // By parameter.
 };
 
@@ -47,7 +47,7 @@ struct TrainedSave {
 };
 
 Path saves_folder(const Path& folder);
-Checkpoints saves_in(const Path& folder, std::string record = "");
+Checkpoints saves_in(const Path& folder, std::string record = "", Schema schema = {});
 // Makes the folder. One that cannot take a save is a UsageError.
 void prepare_for_saves(const Path& folder);
 // Keeps other programs from writing to a prepared folder. One that is in use is a UsageError.
@@ -66,10 +66,10 @@ enum class StoreGrowth { kRefused, kAllowed, kAnyChange };
 // The newest save that matches its checksums, in a folder that this run has locked. One of other parameters
 // is a UsageError.
 std::optional<SavedStore> store_to_resume(const Path& folder, const StoreContents& contents,
-                                          const Checkpoints::Warn& warn);
+                                          const Checkpoints::Warn& warn, Check check);
 // The same in any folder, but it is a UsageError too if there is none.
 SavedStore required_saved_store(const Path& folder, const StoreContents& contents,
-                                const Checkpoints::Warn& warn, StoreGrowth growth);
+                                const Checkpoints::Warn& warn, Check check, StoreGrowth growth);
 
 // The values of once() that came after the save of that number. They go when it does.
 void write_once_beside(const Path& folder, Index number, OnceKey key, const Entry& entry);

@@ -25,7 +25,7 @@ void UserProgram::receive(TaskId from, const Message& message) {
   coordinator_.note_movement();
   std::visit(
       Overloaded{[&](const Hello& /*hello*/) { ending_.tell_of_failure(from.rank); },
-                 [&](const Declare& declare) { declarations_[from.rank] = declare; },
+                 [&](const Declare& declare) { declarations_[from.rank] = with_own_rules(declare); },
                  [&](const Call& call) { on(from.rank, call); },
                  [&](const Computed& computed) { on(from.rank, computed); }, [](const auto& /*other*/) {}},
       message);
@@ -112,7 +112,7 @@ void UserProgram::agree_on_declarations() {
   agreed_ = description;
   recovery_.note_start();
   store_ = {.declared = first,
-            .contents = {describe_stored(first)},
+            .contents = {schema_of(first.model_info, first.train.optimizer)},
             .rate = first.train.rate,
             .update_counts = UpdateCounts(first.model_info.parameters.size())};
   for (const ParameterSpec& spec : first.model_info.parameters) store_.contents.names.push_back(spec.name);
@@ -133,7 +133,7 @@ void UserProgram::complete(Apply& apply, std::span<const Computed* const> slices
 }
 
 bool UserProgram::may_apply(Index step, const Score& /*score*/, double norm) {
-  if (std::isfinite(norm) || membership_.train().optimizer.is_plain_sum()) return true;
+  if (std::isfinite(norm)) return true;
   // A loop counts its steps from 0.
   fail(fmt::format(
       "the gradient of step {} is not finite, so it was not applied; lower the rate, or check what is pushed",
@@ -184,6 +184,11 @@ void UserProgram::roll_back() {
   if (std::ssize(calls_.finished()) == ranks() && !calls_.in_loop()) return coordinator_.unload();
   if (!calls_.roll_back())
     restart("there is no checkpoint from which the ranks can continue their current work");
+}
+
+void UserProgram::found_damage() {
+  calls_.saves().set_damaged_aside();
+  restart("a server has found its part of the save damaged");
 }
 
 void UserProgram::restart(const std::string& reason) {

@@ -32,6 +32,7 @@ class UserProgram final : public Client {
   bool recovers() const override { return recovery_.is_on() && !is_ending(); }
   bool replaces(const LostTask& lost_task) override;
   void roll_back() override;
+  void found_damage() override;
   void ranks_changed() override { restart("the ranks had to be placed anew"); }
   bool handle_failure(const std::string& reason) override;
   std::string awaited(std::string by_coordinator) const override;

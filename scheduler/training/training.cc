@@ -49,7 +49,8 @@ void Training::roll_back() {
   const bool was_loaded = loaded_ || testing_best_;
   const Index steps_done = step_;
   const auto warn = [&](const std::string& warning) { observer_.noted("warning: " + warning); };
-  resume_from(run_.keeps_results ? run_.checkpoints.newest_to_resume(warn) : std::nullopt);
+  resume_from(run_.keeps_results ? run_.checkpoints.newest_to_resume(warn, coordinator_.check_before_load())
+                                 : std::nullopt);
   if (coordinator_.signal() != 0 && steps_done > step_)
     warn("a server was lost before it had saved, so " + what_is_kept(steps_done, step_));
   if (was_loaded || step_ != steps_done) observer_.rolled_back(step_);

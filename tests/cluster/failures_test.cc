@@ -100,7 +100,9 @@ TEST_F(Failures, ARollbackPassesOverADamagedCheckpoint) {
   struck.push_back(pids.at("server/0"));
   await_recovery();
   EXPECT_TRUE(mentions(program->errors(), {damaged + " is damaged"}));
-  EXPECT_EQ(series(events(run, "rollback"), "step"), std::vector{std::stod(damaged.substr(5)) - 50});
+  // The servers find the damage as they load.
+  const double step = std::stod(damaged.substr(5));
+  EXPECT_EQ(series(events(run, "rollback"), "step"), (std::vector{step, step - 50}));
   expect_undisturbed_bits();
 }
 
@@ -189,7 +191,7 @@ TEST_F(Failures, DivergenceStopsTheRunAndKeepsTheLastGoodCheckpoint) {
   EXPECT_TRUE(mentions(ended.err, {"finite", "train.rate"}));
   EXPECT_FALSE(std::filesystem::exists(run / "model.safetensors"));
   ASSERT_TRUE(std::filesystem::exists(run / "checkpoints/step-00000001/manifest.json"));
-  for (const auto& [name, values] : read_tensors(run / "checkpoints/step-00000001/shard-0.safetensors")) {
+  for (const auto& [name, values] : read_tensors(shard_file(run / "checkpoints/step-00000001", 0))) {
     EXPECT_TRUE(std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) << name;
   }
 }

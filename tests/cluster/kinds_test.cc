@@ -63,7 +63,7 @@ TEST_P(EveryKind, KeepsFrozenParametersAsTheyStartOnAnyCluster) {
   const Words keys =
       set({R"(model.frozen=["*embedding.weight", "*gru.*_l0", "*.bias"])", "train.weight_decay=0.1"});
   const std::string expected = result_after("alone", keys);
-  const TensorValues saved = read_tensors(sandbox / "alone/checkpoints/step-00000018/shard-0.safetensors");
+  const TensorValues saved = read_tensors(shard_file(sandbox / "alone/checkpoints/step-00000018", 0));
   for (const auto& [name, values] : read_tensors(sandbox / "alone/model.safetensors")) {
     const bool frozen = name.ends_with("embedding.weight") ||
                         (name.find("gru.") != name.npos && name.ends_with("_l0")) || name.ends_with(".bias");

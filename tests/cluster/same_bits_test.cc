@@ -101,7 +101,7 @@ TEST_P(SameBits, InBfloat16OnTheProcessor) {
 
 TEST_P(SameBits, AfterADamagedCheckpoint) {
   model_after("damaged", set({"train.steps=10", "train.checkpoint_steps=6"}) + cluster(2, 2));
-  std::filesystem::resize_file(sandbox / "damaged/checkpoints/step-00000010/shard-1.safetensors", 100);
+  std::filesystem::resize_file(shard_file(sandbox / "damaged/checkpoints/step-00000010", 1), 100);
   const Ended resumed = congru(command("damaged", {}));
   EXPECT_TRUE(mentions(resumed.err, {"warning", "step-00000010 is damaged", "after step 6"}));
   EXPECT_TRUE(read_file(sandbox / "damaged/model.safetensors") == model_after("whole", {}));

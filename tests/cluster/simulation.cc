@@ -133,7 +133,9 @@ void Simulation::end_scheduler() {
 void Simulation::restart_scheduler() {
   end_scheduler();
   if (head_ != nullptr) head_->dead = true;
-  if (!rank_main_) run_.resumed = run_.checkpoints.newest_to_resume([](const std::string& /*warning*/) {});
+  if (!rank_main_)
+    run_.resumed = run_.checkpoints.newest_to_resume([](const std::string& /*warning*/) {},
+                                                     check_before_load(run_.job.cluster));
   head_ = &add_node(++run_id_, {kScheduler}, sites_.front().host.name);
   const ClusterSpec& cluster = run_.job.cluster;
   const Welcome welcome{.run = run_id_, .link_settings = {{cluster.timeout_seconds, cluster.stall_seconds}}};

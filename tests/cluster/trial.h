@@ -133,7 +133,7 @@ class Trial {
     return delivered;
   }
 
-  // Nothing can find damage that comes between the check of a checkpoint and its loading.
+  // Damage that comes between the whole check of a checkpoint and its loading ends the run.
   bool is_possible(Fault fault) {
     const Coordinator* coordinator = simulation_.coordinator();
     return fault != Fault::kDamageCheckpointAndKillServer ||

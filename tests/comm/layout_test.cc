@@ -21,7 +21,10 @@ TEST(Layout, PiecesCoverEveryElementOnce) {
         const Piece& piece = layout.piece(number);
         EXPECT_EQ(piece.first % Layout::kBlockFloats, 0);
         for (Index at = 0; at < piece.size(); ++at) {
-          ++covered.at(layout.first_element(piece, at / piece.cols) + at % piece.cols);
+          const bool by_rows = layout.parameter(id).by_rows();
+          const Index row = by_rows ? layout.cut_of(id).id_at(piece.part, at / piece.cols) : 0;
+          ++covered.at(piece.first + row * piece.cols + at % piece.cols);
+          ASSERT_TRUE(!by_rows || layout.cut_of(id).part_of(row) == piece.part);
         }
       }
       EXPECT_TRUE(covered == std::vector<int>(covered.size(), 1)) << id << " on " << shards;
@@ -43,8 +46,8 @@ TEST(Layout, EveryShardHasAnEqualShareOfTheDenseWeightsAndOfTheCommonestRows) {
       EXPECT_LT(100 * shards * std::ranges::max(floats), 105 * std::reduce(sizes.begin(), sizes.end()))
           << sizes[0] << " on " << shards;
       std::vector<Index> rows(shards);
-      for (Index row = 0; row < 3 * shards; ++row) ++rows[layout.piece(layout.piece_of_row(0, row)).shard];
-      EXPECT_EQ(rows, std::vector<Index>(shards, 3));
+      for (Index row = 0; row < 3 * layout.pieces_of(0).count; ++row) ++rows[layout.shard_of_row(0, row)];
+      EXPECT_EQ(rows, std::vector<Index>(shards, rows[0]));
     }
   }
 }
@@ -80,7 +83,7 @@ TEST(Divisor, AgreesWithDivisionOverAll64Bits) {
   }
 }
 
-// A table that was saved in another number of pieces loads row by row.
+// Of a table that was saved in another number of pieces, each server reads all.
 TEST(Layout, ATablesCutIsTheSameOnCommonClusters) {
   const ModelInfo model_info{{{"dense", {10000, 200}},
                               {"small", {10000, 200}, Storage::kRows},
@@ -90,11 +93,27 @@ TEST(Layout, ATablesCutIsTheSameOnCommonClusters) {
   const Layout layout(model_info);
   std::vector<Index> counts;
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) counts.push_back(layout.pieces_of(id).count);
-  EXPECT_EQ(counts, (std::vector<Index>{16, 12, 132, 960, 7}));
+  EXPECT_EQ(counts, (std::vector<Index>{16, 12, 180, 960, 7}));
   for (const Index shards : {2, 3, 4, 6}) EXPECT_EQ(Layout(model_info, shards).pieces_of(1).count, 12);
   EXPECT_EQ(Layout(model_info, 64).pieces_of(3).count, 960);
-  EXPECT_EQ(layout.piece_of_row(1, 25), 16 + 1);
-  EXPECT_EQ(layout.place_in_piece(1, 25), 2);
+}
+
+// Saves depend on it.
+TEST(Layout, ARowsPieceNeverChanges) {
+  const TableCut cut(100, 12);
+  std::vector<Index> parts;
+  for (const Index id : {5, 12, 25, 47, 97}) parts.push_back(cut.part_of(id));
+  EXPECT_EQ(parts, (std::vector<Index>{1, 11, 2, 0, 1}));
+}
+
+TEST(Layout, RowsAreSpreadEvenlyWhateverTheStepBetweenTheirIds) {
+  const ModelInfo model_info{{{"table", {Index{1} << 32, 1}, Storage::kRows}}};
+  const Layout layout(model_info, 4);
+  for (const Index step : {1, 2, 4, 12, 60, 960, 1000, 1 << 16, 960 * 1597}) {
+    std::vector<Index> rows(4);
+    for (Index at = 0; at < 2000; ++at) ++rows[layout.shard_of_row(0, at * step)];
+    EXPECT_LT(std::ranges::max(rows), 560) << step;
+  }
 }
 
 }  // namespace

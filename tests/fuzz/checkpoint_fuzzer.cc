@@ -3,22 +3,23 @@
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "ops/devices.h"
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 #include "scheduler/training/export.h"
 #include "server/shard_files.h"
 #include "tests/fuzz/framing.h"
 #include "tests/fuzz/small_store.h"
 
-// The input is a manifest and a shard's file. Their checksums are put right, as a forger would.
+// The input is a manifest and a shard's file. The manifest's checksums are put right, as a forger would.
 
 namespace congru::test {
 namespace {
 
-std::string with_checksums(const std::string& text, std::span<const std::byte> shard) {
+std::string with_checksums(const std::string& text, const Path& shard) {
   auto manifest = nlohmann::json::parse(text, nullptr, false);
   if (!manifest.is_object()) return text;
   if (manifest["shards"].is_array() && !manifest["shards"].empty())
-    manifest["shards"][0] = Checksum().add(shard).digest();
+    manifest["shards"][0] = ShardReader(shard).checksum();
+  manifest["files"] = {shard.filename().string()};
   manifest.erase("checksum");
   manifest["checksum"] = Checksum().add(manifest.dump()).digest();
   return manifest.dump();
@@ -30,8 +31,8 @@ void read_checkpoint(std::string_view input) {
   const TemporaryFolder folder;
   const Path step = folder.path() / "step-00000001";
   std::filesystem::create_directory(step);
-  File::create(step / "manifest.json").write(with_checksums(files.fields, shard_bytes));
-  File::create(step / "shard-0.safetensors").write(shard_bytes);
+  File::create(step / "shard").write(shard_bytes);
+  File::create(step / "manifest.json").write(with_checksums(files.fields, step / "shard"));
 
   const Checkpoints checkpoints(folder.path(), "job", "data");
   const std::optional<Checkpoint> found = checkpoints.newest([](const std::string& /*warning*/) {});
@@ -39,7 +40,7 @@ void read_checkpoint(std::string_view input) {
   const Start start = small_start();
   const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
-  Shard shard(*cpu, layout, layout.every_piece(), 1);
+  Shard shard(*cpu, layout, layout.every_piece(), {{OptimizerKind::kAdagrad}});
   load_shard(shard, checkpoints.files(*found));
   export_model(start.model_info, checkpoints.files(*found), {found->step}, folder.path() / "model");
 }

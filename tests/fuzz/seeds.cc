@@ -1,9 +1,9 @@
 #include "base/temporary_folder.h"
 #include "job/job_file.h"
 #include "ops/devices.h"
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 #include "scheduler/training/export.h"
-#include "server/snapshot.h"
+#include "server/shard.h"
 #include "tests/fuzz/framing.h"
 #include "tests/fuzz/small_store.h"
 #include "tests/support/mailbag.h"
@@ -46,15 +46,16 @@ void seed_files(const Path& corpus) {
   const Start start = small_start();
   const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
-  Shard shard(*cpu, layout, layout.every_piece(), 1);
+  Shard shard(*cpu, layout, layout.every_piece(), {{OptimizerKind::kAdagrad}});
   const Checkpoints checkpoints(folder.path(), "job", "data");
-  const std::vector<std::string> drafts = checkpoints.begin(1, 1);
-  Snapshot snapshot(shard, drafts[0], 0);
-  while (snapshot.write_next()) {
-  }
-  const Checkpoint checkpoint{1, {snapshot.checksum()}, {{Split::kValid, {1, 1}}}};
-  checkpoints.finish(checkpoint, drafts);
+  Checkpoint checkpoint{.step = 1, .evaluations = {{Split::kValid, {1, 1}}}};
+  checkpoints.begin(checkpoint, 1);
   const Path file = checkpoints.files(checkpoint)[0];
+  const std::shared_ptr<Snapshot> snapshot = shard.snapshot(file, 0);
+  while (snapshot->write_next()) {
+  }
+  checkpoint.checksums = {snapshot->checksum()};
+  checkpoints.finish(checkpoint);
   put(corpus / "checkpoint",
       read_file(file.parent_path() / "manifest.json").append(kMark).append("+") + read_file(file));
   export_model(start.model_info, {file}, {1}, folder.path() / "model");

@@ -200,7 +200,7 @@ Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   Device& device = link.device();
   const ModelInfo model_info{{{"table", {5, 1}, mix == kAllSparse ? Storage::kRows : Storage::kDense}}};
   const Layout layout(model_info);
-  Shard shard(device, layout, layout.every_piece(), 0);
+  Shard shard(device, layout, layout.every_piece(), {{OptimizerKind::kSgd}});
   LocalParameters local(shard, {}, [](const Slice& /*slice*/, Index /*tokens*/) {});
   ReducedParameters parameters(local, model_info, link, board);
   const std::vector<Index> ids = ids_of(link.rank());
@@ -218,7 +218,7 @@ Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   device.copy(put(device, Grid(5, 1, sparse ? 0 : 100)).view(), parameters.gradient(0), Write::kAssign);
   if (sparse) add(parameters.gradient(0), rows);
   parameters.push(0);
-  return get(device, {shard.dense_sum().data, 5, 1});
+  return get(device, {shard.dense().sum().data, 5, 1});
 }
 
 TEST_F(GpuTraining, DenseAndRowSparseGradientsSumCorrectlyInEveryMix) {

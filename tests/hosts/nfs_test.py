@@ -59,7 +59,7 @@ class Nfs(network.Hosts):
     def test_files_that_are_still_open_keep_no_folder_from_being_replaced(self):
         self.expect_end(self.train("--set", "train.steps=20"), 0)
         held = [
-            self.shared / "checkpoints/step-00000020/shard-0.safetensors",
+            next(self.shared.glob("checkpoints/step-00000020/shard-*")),
             next((self.shared / "token-ids").iterdir()),
         ]
         (self.folder / "train.txt").touch()  # So it is read again.
@@ -92,7 +92,7 @@ class Nfs(network.Hosts):
 
     def test_a_file_that_was_replaced_while_it_was_read_is_read_again(self):
         self.expect_end(self.train("--set", "train.steps=20"), 0)
-        for pattern in ("*/run.json", "*/manifest.json", "*/shard-0.safetensors"):
+        for pattern in ("*/run.json", "*/manifest.json", "*/shard-*"):
             (self.faults / "stale").write_text(pattern)
             self.expect_end(self.train("--set", "train.steps=20"), 0, "after step 20")
             self.assertFalse((self.faults / "stale").exists())

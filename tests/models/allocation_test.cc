@@ -52,7 +52,7 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
   const ModelInfo model_info = kind_of(job)->model_info(job, kind_of(job)->scan(job, sandbox.path()));
   const Layout layout(model_info);
   CountingCpu cpu(2, Duty::kSteady);
-  Shard shard(cpu, layout, layout.every_piece(), job.train.optimizer.moments());
+  Shard shard(cpu, layout, layout.every_piece(), {job.train.optimizer});
   initialize_weights(shard, 1);
   LocalParameters parameters(shard, job, [](const Slice& /*slice*/, Index /*tokens*/) {});
   const auto model = kind_of(job)->model({cpu, job, model_info}, sandbox.path(), {});
@@ -66,7 +66,8 @@ long allocations_in_steady_steps(const ModelSpec& spec) {
       model->advance(parameters);
     }
     shard.finish_sums();
-    shard.apply(job.train.optimizer.rule(step, 0.01, 0.01));
+    shard.begin_update({step, 0.01, 0.01});
+    shard.finish_update();
   }
   EXPECT_GT(before, 0);
   return allocations() - before;

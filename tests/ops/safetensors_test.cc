@@ -19,9 +19,8 @@ TEST(Safetensors, ReadsBackWhatWasStreamed) {
   writer.write(std::vector<float>{1, 2, 3});
   writer.write(std::vector<float>{4, 5});
   EXPECT_FALSE(std::filesystem::exists(sandbox / "file"));
-  const std::string checksum = writer.finish();
+  writer.finish();
 
-  EXPECT_EQ(checksum, Checksum().add(File::open(sandbox / "file")).digest());
   EXPECT_EQ(read_tensors(sandbox / "file"), (TensorValues{{"z", {1, 2, 3, 4}}, {"empty", {}}, {"a", {5}}}));
   EXPECT_EQ(SafetensorsReader(sandbox / "file").metadata().at("note"), "text");
 }

@@ -155,11 +155,11 @@ class InOneProcess(unittest.TestCase):
 
     def test_what_cannot_be_read_is_kept(self):
         train(new_store(), 2, "run", checkpoint_steps=1)
-        (Path("run/saves/step-00000002") / "shard-0.safetensors").write_bytes(b"damaged")
+        next(Path("run/saves/step-00000002").glob("shard-*")).write_bytes(b"damaged")
         later = Path(shutil.copytree("run/saves/step-00000001", "run/saves/step-00000000")) / "manifest.json"
         later.write_text(json.dumps(json.loads(later.read_text()) | {"format": 99}))
         self.assertEqual(train(new_store(), 9, "run", checkpoint_steps=1), 9)
-        self.assertEqual(Path("run/saves/damaged-step-00000002/shard-0.safetensors").read_bytes(), b"damaged")
+        self.assertEqual(next(Path("run/saves/damaged-step-00000002").glob("shard-*")).read_bytes(), b"damaged")
         self.assertTrue(later.exists())
 
     def test_no_save_goes_where_another_program_trains(self):

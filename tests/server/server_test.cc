@@ -129,7 +129,7 @@ TEST_F(OneServer, SendsItsWeightsWithoutACopyAndLeavesAnUnsentAnswerAsItWas) {
   pull(1);
   const Weights unsent = mail.take<Weights>().at(0).second;
   EXPECT_EQ(static_cast<const void*>(unsent.pieces.at(0).values.bytes.data()),
-            server.shard().values(0, kWeightSlot).data);
+            server.shard().dense().values(0, kWeightSlot).data);
   for (const Index slice : {0, 1, 2}) push(1, slice, 2, {1}, {4});
   server.receive(kScheduler, Apply{.step = 1, .rate = 0.5, .scale = 0.25});
   pull(2);
@@ -152,7 +152,7 @@ TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
                        {PieceValues{piece, payload_of(std::vector(Layout::kDensePieceFloats,
                                                                   static_cast<float>(number)))}}});
     own.receive(kScheduler, Apply{.step = number, .rate = 1, .scale = 1});
-    EXPECT_GT(own.shard().update_left(), 0);
+    EXPECT_GT(own.shard().dense().update_left(), 0);
   };
   step(1);
   step(2);
@@ -165,7 +165,7 @@ TEST_F(OneServer, NoAnswerOrSaveSeesALargeUpdateHalfDone) {
   step(3);
   const Sandbox sandbox;
   own.receive(kScheduler, Save{3, sandbox / "shard"});
-  EXPECT_EQ(own.shard().values(kPieces - 1, kWeightSlot).data[0], -6);
+  EXPECT_EQ(own.shard().dense().values(kPieces - 1, kWeightSlot).data[0], -6);
 }
 
 TEST_F(OneServer, DoesNotAnswerALostWorkersPullToItsSuccessor) {

@@ -35,9 +35,10 @@ std::string sample_text(Index lines, unsigned seed, Index words) {
 }
 
 TensorValues read_tensors(const Path& path) {
-  const SafetensorsReader file(path);
+  const SafetensorsReader file(path, SafetensorsReader::kFloatsAndIntegers);
   TensorValues tensors;
   for (const auto& [name, entry] : file.tensors()) {
+    if (entry.type == ElementType::kI64) continue;
     tensors[name].resize(element_count(entry.shape));
     file.read(name, 0, tensors[name]);
   }
@@ -61,6 +62,13 @@ testing::AssertionResult mentions(std::string_view text, const std::vector<std::
   return testing::AssertionSuccess();
 }
 
+Path shard_file(const Path& checkpoint, Index shard) {
+  for (const Path& path : std::filesystem::directory_iterator(checkpoint)) {
+    if (path.filename().string().starts_with(fmt::format("shard-{}-", shard))) return path;
+  }
+  throw Error("{} has no shard {}", checkpoint.string(), shard);
+}
+
 std::string damage_newest_checkpoint(const Path& folder) {
   Path newest;
   std::error_code ignored;
@@ -69,9 +77,10 @@ std::string damage_newest_checkpoint(const Path& folder) {
       newest = std::max(newest, entry.path());
   }
   if (newest.empty()) return "";
-  std::string bytes = read_file(newest / "shard-0.safetensors");
-  bytes.replace(bytes.size() - 16, 16, 16, '!');
-  File::create(newest / "shard-0.safetensors").write(bytes);
+  const Path file = shard_file(newest, 0);
+  std::string bytes = read_file(file);
+  bytes.replace(SafetensorsReader(file, SafetensorsReader::kFloatsAndIntegers).header_bytes(), 4, 4, '!');
+  File::create(file).write(bytes);
   return newest.filename();
 }
 

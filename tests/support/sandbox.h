@@ -33,6 +33,7 @@ TensorValues read_tensors(const Path& path);
 // Euclidean, over all tensors.
 double distance(const TensorValues& a, const TensorValues& b);
 
+Path shard_file(const Path& checkpoint, Index shard);
 // Changes the last 16 bytes of the first shard, in the newest whole checkpoint of that folder. It returns the
 // checkpoint's name, or an empty text if there is none.
 std::string damage_newest_checkpoint(const Path& folder);

@@ -1,28 +1,22 @@
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <random>
 
 #include "base/checksum.h"
 #include "base/error.h"
-#include "comm/net/secret.h"
+#include "saves/old_formats.h"
 
 namespace congru {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFormat = 1;
+constexpr int kFormat = 3;
 constexpr const char* kManifest = "manifest.json";
 constexpr std::string_view kFolderPrefix = "step-";
-
-class Damaged : public Error {
- public:
-  using Error::Error;
-};
-
-std::string shard_name(Index shard) { return fmt::format("shard-{}.safetensors", shard); }
 
 std::string checksum_of(nlohmann::json manifest) {
   manifest.erase("checksum");
@@ -30,12 +24,12 @@ std::string checksum_of(nlohmann::json manifest) {
 }
 
 nlohmann::json read_manifest(const Path& path) {
-  if (!has_appeared(path)) throw Damaged("it has no {}, so it was never finished", kManifest);
+  if (!has_appeared(path)) throw DamagedSave("it has no {}, so it was never finished", kManifest);
   // Copying and printing JSON recurse, so a deep one would overflow the stack.
   const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/,
                           const nlohmann::json& /*value*/) {
     constexpr int kDeepest = 16;
-    if (depth > kDeepest) throw Damaged("{} cannot be read", kManifest);
+    if (depth > kDeepest) throw DamagedSave("{} cannot be read", kManifest);
     return true;
   };
   auto manifest = nlohmann::json::parse(read_file(path), shallow);
@@ -43,7 +37,7 @@ nlohmann::json read_manifest(const Path& path) {
     throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", path.string(),
                      format, kFormat);
   }
-  if (manifest.at("checksum") != checksum_of(manifest)) throw Damaged("{} was altered", kManifest);
+  if (manifest.at("checksum") != checksum_of(manifest)) throw DamagedSave("{} was altered", kManifest);
   return manifest;
 }
 
@@ -59,8 +53,11 @@ Score score_in(const nlohmann::json& fields) {
 
 }  // namespace
 
-Checkpoints::Checkpoints(Path folder, std::string job, std::string fingerprint)
-    : folder_(std::move(folder)), job_(std::move(job)), fingerprint_(std::move(fingerprint)) {}
+Checkpoints::Checkpoints(Path folder, std::string job, std::string fingerprint, Schema schema)
+    : folder_(std::move(folder)),
+      job_(std::move(job)),
+      fingerprint_(std::move(fingerprint)),
+      schema_(std::move(schema)) {}
 
 Path Checkpoints::folder_of(Index step) const {
   return folder_ / fmt::format("{}{:08}", kFolderPrefix, step);
@@ -80,13 +77,14 @@ std::vector<Index> Checkpoints::steps_newest_first() const {
   return steps;
 }
 
-Checkpoint Checkpoints::read(Index step) const {
+Checkpoint Checkpoints::read(Index step, Check check) const {
   const nlohmann::json manifest = read_manifest(folder_of(step) / kManifest);
-  if (manifest.at("step") != step) throw Damaged("it is of step {}", manifest.at("step").dump());
-  if (manifest.at("fingerprint") != fingerprint_) throw Damaged("it was trained on other data");
-  Checkpoint checkpoint{step, manifest.at("shards")};
+  if (manifest.at("step") != step) throw DamagedSave("it is of step {}", manifest.at("step").dump());
+  if (manifest.at("fingerprint") != fingerprint_) throw DamagedSave("it was trained on other data");
+  Checkpoint checkpoint{.step = step, .checksums = manifest.at("shards")};
+  if (manifest.contains("parameters")) checkpoint.schema = manifest.at("parameters").get<Schema>();
   checkpoint.job = manifest.at("job");
-  if (checkpoint.checksums.empty()) throw Damaged("it lists no shard");
+  if (checkpoint.checksums.empty()) throw DamagedSave("it lists no shard");
   for (const Split split : {Split::kValid, Split::kTest}) {
     const nlohmann::json& made = manifest.at("evaluations");
     if (const auto found = made.find(name_of(split)); found != made.end() && found->at("loss").is_number()) {
@@ -96,31 +94,35 @@ Checkpoint Checkpoints::read(Index step) const {
   if (const auto best = manifest.find("best"); best != manifest.end())
     checkpoint.best_so_far = {best->at("step"), score_in(best->at("valid")), best->at("without_gain"),
                               best->at("kept")};
-  for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
-    const Path path = folder_of(step) / shard_name(shard);
-    if (!has_appeared(path)) throw Damaged("{} is missing", shard_name(shard));
-    if (Checksum().add(File::open(path)).digest() != checkpoint.checksums[shard]) {
-      throw Damaged("{} does not match its checksum", shard_name(shard));
-    }
+  for (std::size_t shard = 0; shard < checkpoint.checksums.size(); ++shard) {
+    const std::string name = manifest.contains("files") ? manifest.at("files").at(shard).get<std::string>()
+                                                        : old_shard_name(shard);
+    const Path path = folder_of(step) / name;
+    if (path.filename() != name || !has_appeared(path)) throw DamagedSave("{} is missing", name);
+    const ShardReader file(path);
+    if (file.checksum() != checkpoint.checksums[shard])
+      throw DamagedSave("{} does not match its checksum", name);
+    if (check == Check::kEverything) file.check_every_block();
+    checkpoint.files.push_back(name);
   }
   return checkpoint;
 }
 
-Checkpoint Checkpoints::verified(Index step) const {
+Checkpoint Checkpoints::verified(Index step, Check check) const {
   std::string fault;
   try {
-    return retrying_if_stale([&] { return read(step); });
-  } catch (const Damaged& damage) {
+    return retrying_if_stale([&] { return read(step, check); });
+  } catch (const DamagedSave& damage) {
     fault = damage.what();
   } catch (const nlohmann::json::exception&) {
     fault = fmt::format("{} cannot be read", kManifest);
   }
-  throw Damaged("the checkpoint {} is damaged: {}", folder_of(step).string(), fault);
+  throw DamagedSave("the checkpoint {} is damaged: {}", folder_of(step).string(), fault);
 }
 
 bool Checkpoints::is_finished(Index step) const { return has_appeared(folder_of(step) / kManifest); }
 
-std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
+std::optional<Checkpoint> Checkpoints::newest(const Warn& warn, Check check) const {
   const std::vector<Index> steps = steps_newest_first();
   for (const Index step : steps) {
     if (!is_finished(step)) continue;
@@ -128,31 +130,43 @@ std::optional<Checkpoint> Checkpoints::newest(const Warn& warn) const {
       File manifest = File::open(folder_of(step) / kManifest);
       if (manifest.lock_for_reading() == File::Lock::kHeldElsewhere) continue;
       auto hold = std::make_shared<HeldFile>(std::move(manifest));
-      Checkpoint checkpoint = verified(step);
+      Checkpoint checkpoint = verified(step, check);
       checkpoint.hold = std::move(hold);
       return checkpoint;
-    } catch (const Damaged& damage) {
+    } catch (const DamagedSave& damage) {
       if (is_finished(step)) warn(fmt::format("{}; going back to the one before it", damage.what()));
     } catch (const Error&) {
       if (is_finished(step)) throw;
     }
   }
   // A run may have replaced them all meanwhile.
-  return steps == steps_newest_first() ? std::nullopt : newest(warn);
+  return steps == steps_newest_first() ? std::nullopt : newest(warn, check);
 }
 
-std::optional<Checkpoint> Checkpoints::newest_to_resume(const Warn& warn) const {
+std::optional<Checkpoint> Checkpoints::newest_to_resume(const Warn& warn, Check check) const {
   for (const Index step : steps_newest_first()) {
-    // A crash has left only drafts.
-    if (!is_finished(step) && !has_appeared(folder_of(step) / shard_name(0))) continue;
+    // A crash has cut it short.
+    if (!is_finished(step) && !has_every_shard(step)) continue;
     try {
-      return verified(step);
-    } catch (const Damaged& damage) {
+      return verified(step, check);
+    } catch (const DamagedSave& damage) {
       warn(fmt::format("{}; going back to the one before it, or to the start", damage.what()));
       set_aside(step);
     }
   }
   return std::nullopt;
+}
+
+bool Checkpoints::has_every_shard(Index step) const try {
+  if (has_appeared(folder_of(step) / old_shard_name(0))) return true;
+  std::vector<std::string> names;
+  for (const Path& path : fs::directory_iterator(folder_of(step))) {
+    if (path.extension() == ".safetensors" && !ShardReader(path).is_of_old_format())
+      names.push_back(path.filename());
+  }
+  return !names.empty() && names[0].find(fmt::format("-of-{}-", names.size())) != std::string::npos;
+} catch (const DamagedSave&) {
+  return false;
 }
 
 void Checkpoints::set_aside(Index step) const {
@@ -177,7 +191,7 @@ std::optional<std::string> Checkpoints::damage_of(Index step) const {
   try {
     verified(step);
     return std::nullopt;
-  } catch (const Damaged& damage) {
+  } catch (const DamagedSave& damage) {
     return damage.what();
   }
 }
@@ -186,7 +200,7 @@ Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
   if (!last.best_so_far.kept || last.best_so_far.best_step == last.step) return last;
   try {
     return verified(last.best_so_far.best_step);
-  } catch (const Damaged& damage) {
+  } catch (const DamagedSave& damage) {
     throw UsageError(
         "{}, and train.keep needs it, since it has the best weights so far; restore it, or delete {} to "
         "train again from the start",
@@ -203,24 +217,20 @@ std::optional<Index> Checkpoints::newest_step() const {
 
 std::vector<std::string> Checkpoints::files(const Checkpoint& checkpoint) const {
   std::vector<std::string> paths;
-  for (Index shard = 0; shard < std::ssize(checkpoint.checksums); ++shard) {
-    paths.push_back(folder_of(checkpoint.step) / shard_name(shard));
-  }
+  for (const std::string& name : checkpoint.files) paths.push_back(folder_of(checkpoint.step) / name);
   return paths;
 }
 
-std::vector<std::string> Checkpoints::begin(Index step, Index shards) const {
-  remove(step);
-  fs::create_directories(folder_of(step));
-  std::vector<std::string> drafts = files({step, std::vector<std::string>(shards)});
-  const std::string attempt = fmt::format(".{:x}", random_id());
-  for (std::string& draft : drafts) draft += attempt;
-  return drafts;
+void Checkpoints::begin(Checkpoint& checkpoint, Index shards) const {
+  remove(checkpoint.step);
+  fs::create_directories(folder_of(checkpoint.step));
+  const unsigned attempt = std::random_device()();
+  checkpoint.files.clear();
+  for (Index shard = 0; shard < shards; ++shard)
+    checkpoint.files.push_back(fmt::format("shard-{}-of-{}-{:08x}.safetensors", shard, shards, attempt));
 }
 
-void Checkpoints::finish(const Checkpoint& checkpoint, const std::vector<std::string>& drafts) const {
-  const std::vector<std::string> names = files(checkpoint);
-  for (std::size_t shard = 0; shard < names.size(); ++shard) rename_path(drafts.at(shard), names[shard]);
+void Checkpoints::finish(const Checkpoint& checkpoint) const {
   for (const Path& folder : {folder_of(checkpoint.step), folder_}) sync_folder(folder);
   commit(checkpoint);
 }
@@ -238,6 +248,8 @@ void Checkpoints::commit(const Checkpoint& checkpoint) const {
                              {"step", checkpoint.step},
                              {"job", job_},
                              {"fingerprint", fingerprint_},
+                             {"parameters", schema_},
+                             {"files", checkpoint.files},
                              {"shards", checkpoint.checksums},
                              {"evaluations", nlohmann::json::object()}};
   for (const auto& [split, score] : checkpoint.evaluations) {

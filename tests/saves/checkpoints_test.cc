@@ -1,7 +1,6 @@
-#include "scheduler/checkpoints.h"
+#include "saves/checkpoints.h"
 
-#include "base/checksum.h"
-#include "base/error.h"
+#include "saves/shard_file.h"
 #include "tests/support/sandbox.h"
 
 namespace congru::test {
@@ -14,12 +13,13 @@ class TwoCheckpoints : public testing::Test {
   TwoCheckpoints() {
     for (const Index step : {5, 10}) {
       Checkpoint checkpoint{.step = step, .evaluations = {{Split::kValid, {0.1, 3}}}};
-      const std::vector<std::string> drafts = checkpoints.begin(step, 2);
-      for (const std::string& file : drafts) {
-        File::create(file).write(file);
-        checkpoint.checksums.push_back(Checksum().add(file).digest());
+      checkpoints.begin(checkpoint, 2);
+      for (const std::string& file : checkpoints.files(checkpoint)) {
+        ShardWriter writer(file, {{"w", {1}}});
+        writer.write(std::as_bytes(std::span("abc")));
+        checkpoint.checksums.push_back(writer.finish());
       }
-      checkpoints.finish(checkpoint, drafts);
+      checkpoints.finish(checkpoint);
     }
   }
 
@@ -49,13 +49,19 @@ TEST_F(TwoCheckpoints, TheNewestComesBackWithItsEvaluations) {
 }
 
 TEST_F(TwoCheckpoints, AChangedShardFallsBack) {
-  File::append(last / "shard-1.safetensors").write("x");
-  expect_fallback("shard-1.safetensors does not match");
+  damage_newest_checkpoint(sandbox.path());
+  EXPECT_EQ(checkpoints.newest({}, Check::kHeaders)->step, 10);
+  expect_fallback(shard_file(last, 0).filename().string() + " does not match");
+}
+
+TEST_F(TwoCheckpoints, AShardOfAnotherLengthFallsBack) {
+  File::append(shard_file(last, 1)).write("x");
+  expect_fallback("cut short or altered");
 }
 
 TEST_F(TwoCheckpoints, AMissingShardFallsBack) {
-  fs::remove(last / "shard-0.safetensors");
-  expect_fallback("shard-0.safetensors is missing");
+  fs::remove(shard_file(last, 0));
+  expect_fallback(".safetensors is missing");
 }
 
 TEST_F(TwoCheckpoints, AnUnfinishedOneFallsBack) {
@@ -64,7 +70,14 @@ TEST_F(TwoCheckpoints, AnUnfinishedOneFallsBack) {
   EXPECT_EQ(warnings, "") << "a reader cannot know whether it is being written";
   EXPECT_EQ(checkpoints.newest_to_resume([&](const std::string& warning) { warnings += warning; })->step, 5);
   EXPECT_TRUE(mentions(warnings, {last, "never finished"}));
-  EXPECT_TRUE(fs::exists(sandbox / "damaged-step-00000010/shard-0.safetensors"));
+  EXPECT_TRUE(fs::exists(shard_file(sandbox / "damaged-step-00000010", 0)));
+}
+
+TEST_F(TwoCheckpoints, OneThatACrashHasCutShortIsPassedOverInSilence) {
+  fs::remove(last / "manifest.json");
+  fs::remove(shard_file(last, 1));
+  EXPECT_EQ(checkpoints.newest_to_resume([&](const std::string& warning) { warnings += warning; })->step, 5);
+  EXPECT_EQ(warnings, "");
 }
 
 TEST_F(TwoCheckpoints, OneThatAReaderHoldsIsKept) {
@@ -92,8 +105,8 @@ TEST_F(TwoCheckpoints, AnAlteredManifestFallsBack) {
 }
 
 TEST_F(TwoCheckpoints, ALaterFormatIsRefusedAndNotSkipped) {
-  edit_manifest("\"format\": 1", "\"format\": 2");
-  EXPECT_TRUE(mentions(message_of<UsageError>([&] { newest_step(); }), {"format 2", "newer congru"}));
+  edit_manifest("\"format\": 3", "\"format\": 4");
+  EXPECT_TRUE(mentions(message_of<UsageError>([&] { newest_step(); }), {"format 4", "newer congru"}));
 }
 
 TEST_F(TwoCheckpoints, PruningLeavesWhatIsNotACheckpoint) {

@@ -1,0 +1,135 @@
+#include "saves/shard_file.h"
+
+#include <algorithm>
+
+namespace congru {
+namespace {
+
+constexpr Index kBlockBytes = 4096;
+constexpr Index kChecksumBytes = sizeof(std::uint64_t);
+constexpr const char* kChecksums = "checksums";
+
+SafetensorsReader open_shard(const Path& path) try {
+  return SafetensorsReader(path, SafetensorsReader::kFloatsAndIntegers);
+} catch (const UsageError&) {
+  throw DamagedSave("{} is cut short or altered", path.filename().string());
+}
+
+}  // namespace
+
+std::string tensor_name(std::string_view parameter, std::string_view field, Index piece) {
+  return fmt::format("{}/{}/{}", parameter, field, piece);
+}
+
+ShardWriter::ShardWriter(const Path& path, std::vector<NamedShape> tensors) : file_(File::create(path)) {
+  for (const NamedShape& tensor : tensors) bytes_left_ += tensor.bytes();
+  tensors.push_back({kChecksums, {divide_up(bytes_left_, kBlockBytes)}, ElementType::kI64});
+  const std::string header = safetensors_header(tensors, {});
+  file_.write(header);
+  checksum_.add(header);
+}
+
+ShardWriter::~ShardWriter() {
+  std::error_code ignored;
+  if (!is_finished_) std::filesystem::remove(file_.path(), ignored);
+}
+
+void ShardWriter::write(std::span<const std::byte> bytes) {
+  constexpr Index kFlushBytes = 8 << 20;
+  file_.write(bytes);
+  bytes_left_ -= std::ssize(bytes);
+  if ((bytes_not_flushed_ += std::ssize(bytes)) >= kFlushBytes) {
+    file_.flush_in_background();
+    bytes_not_flushed_ = 0;
+  }
+  while (!bytes.empty()) {
+    auto part = bytes.first(std::min(bytes.size(), kBlockBytes - open_block_.size()));
+    bytes = bytes.subspan(part.size());
+    if (std::ssize(part) < kBlockBytes) {
+      open_block_.insert(open_block_.end(), part.begin(), part.end());
+      part = open_block_;
+    }
+    if (std::ssize(part) < kBlockBytes) return;
+    block_checksums_.push_back(hash_of(part));
+    open_block_.clear();
+  }
+}
+
+std::string ShardWriter::finish() {
+  expect(bytes_left_ == 0, "as many values as the header announced");
+  if (!open_block_.empty()) block_checksums_.push_back(hash_of(open_block_));
+  const auto trailer = std::as_bytes(std::span(block_checksums_));
+  file_.write(trailer);
+  file_.sync();
+  file_.close();
+  is_finished_ = true;
+  return checksum_.add(trailer).digest();
+}
+
+ShardReader::ShardReader(const Path& path) : file_(open_shard(path)) {
+  const auto found = tensors().find(kChecksums);
+  if (found == tensors().end()) return;
+  checksums_ = &found->second;
+  const Index blocks = divide_up(checksums_->offset - file_.header_bytes(), kBlockBytes);
+  if (checksums_->offset + blocks * kChecksumBytes != file_.file().size())
+    throw DamagedSave("{} is cut short or altered", path.filename().string());
+}
+
+void ShardReader::read_checked(Index offset, std::span<std::byte> bytes) const {
+  const File& file = file_.file();
+  if (is_of_old_format() || bytes.empty()) return file.read(offset, bytes);
+  const auto refuse = [&] {
+    throw DamagedSave("{} does not match its checksum", file.path().filename().string());
+  };
+  const Index start = file_.header_bytes();
+  if (offset + std::ssize(bytes) > checksums_->offset) refuse();
+  const Index first = (offset - start) / kBlockBytes;
+  std::vector<std::uint64_t> expected(divide_up(offset - start + std::ssize(bytes), kBlockBytes) - first);
+  file.read(checksums_->offset + first * kChecksumBytes, std::as_writable_bytes(std::span(expected)));
+  const Range range =
+      chunk(checksums_->offset, start + first * kBlockBytes, std::ssize(expected) * kBlockBytes);
+  const auto blocks = std::make_unique_for_overwrite<std::byte[]>(range.count);
+  file.read(range.first, std::span(blocks.get(), range.count));
+  for (Index block = 0; block < std::ssize(expected); ++block) {
+    const Range own = chunk(range.count, block * kBlockBytes, kBlockBytes);
+    if (hash_of(std::span(&blocks[own.first], own.count)) != expected[block]) refuse();
+  }
+  std::copy_n(&blocks[offset - range.first], bytes.size(), bytes.begin());
+}
+
+void ShardReader::read(const SafetensorsReader::Entry& tensor, ElementType type, Index first,
+                       std::span<std::byte> bytes) const {
+  const Index each = bytes_of(type);
+  if (tensor.type != type || first < 0 || first + std::ssize(bytes) / each > element_count(tensor.shape))
+    throw DamagedSave("{} lacks values", file_.file().path().filename().string());
+  read_checked(tensor.offset + first * each, bytes);
+}
+
+void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std::span<float> values) const {
+  read(tensor, ElementType::kF32, first, std::as_writable_bytes(values));
+}
+
+void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std::span<Index> numbers) const {
+  read(tensor, ElementType::kI64, first, std::as_writable_bytes(numbers));
+}
+
+std::string ShardReader::checksum() const {
+  if (is_of_old_format()) return Checksum().add(file_.file()).digest();
+  Checksum checksum;
+  for (const Range range : {Range{0, file_.header_bytes()},
+                            Range{checksums_->offset, file_.file().size() - checksums_->offset}}) {
+    std::vector<std::byte> bytes(range.count);
+    file_.file().read(range.first, bytes);
+    checksum.add(bytes);
+  }
+  return checksum.digest();
+}
+
+void ShardReader::check_every_block() const {
+  std::vector<std::byte> part(128 * kBlockBytes);
+  const Index end = is_of_old_format() ? 0 : checksums_->offset;
+  for (Index offset = file_.header_bytes(); offset < end; offset += std::ssize(part))
+    read_checked(offset, std::span(part).first(chunk(end, offset, std::ssize(part)).count));
+}
+
+}  // namespace congru

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+
+#include "server/row_draws.h"
+#include "server/row_store.h"
+
+namespace congru {
+
+// The rows of a table for any id, on the CPU. They are made and dropped only when a step is applied, by rules
+// that depend on steps and ids alone. So the table is the same on any number of servers.
+class HashedRows final : public RowStore {
+ public:
+  HashedRows(TableShare share, Index seed);
+
+  Index size() const override { return rows_.map.size(); }
+  Index evictions() const override { return evictions_; }
+  void each_id(const std::function<void(Ids)>& visit) const override;
+  // An id without a row reads as its starting values if its first gradient would be applied to those.
+  void gather(Ids ids, int slot, bool known_only, Matrix out) override;
+  // `sum` has counts if `min_count` needs them.
+  Ids apply(const RowSparse& sum, const UpdateRule& rule, const float* scale, Index step) override;
+  void scatter(Ids ids, int slot, ConstMatrix values) override;
+  void replace(Ids ids, ConstMatrix values, Index step, bool last) override;
+  void set_distribution(const Distribution& distribution) override { draws_.set_distribution(distribution); }
+  void load(const SavedPieces& saved, int slots, const std::function<void()>& progressed) override;
+  void add_to(Snapshot& snapshot) override;
+  Index bytes_to_keep(Index rows) const override;
+
+ private:
+  // Its lists are the table's parts.
+  struct Records {
+    IdMap map;
+    std::weak_ptr<FrozenRows> frozen;
+
+    // Before they change.
+    void keep(Ids places) const;
+    IdMap::Place add(Index id, Index list, std::uint32_t now);
+  };
+
+  bool drops_rows() const { return limits_.max_rows > 0 || limits_.max_idle_steps > 0; }
+  Matrix slot_of_records(int slot) const;
+  IdMap::Place make_row(Index id, std::uint32_t now);
+  void count(Index id, Index slices, std::uint32_t now);
+  void train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now);
+  // It notes their ids.
+  void drop_oldest(Records& records, std::uint32_t now);
+  void load_records(IdMap& map, const std::function<void(const RowsVisitor&)>& read,
+                    const std::function<void()>& progressed) const;
+
+  TableShare share_;
+  const ParameterSpec& spec_;
+  const TableCut& cut_;
+  AnyId limits_;
+  RowDraws draws_;
+  Records rows_;     // The weights, and then each moment.
+  Records waiting_;  // The counts of the ids that have no row yet.
+  Index evictions_ = 0;
+  std::vector<IdMap::Place> places_;
+  std::vector<IdMap::Place> count_place_;
+  std::vector<Index> trained_entries_;
+  std::vector<Index> trained_places_;
+  std::vector<Index> new_ids_;
+  std::vector<Index> new_rows_;
+  std::vector<Index> changed_;
+  Dense trained_gradient_;
+  std::map<Index, Index> replaced_;  // By part, while `replace` goes on.
+};
+
+}  // namespace congru
