@@ -9,7 +9,8 @@ add_library(congru_base STATIC
 include(CheckLibraryExists)
 check_library_exists("${xxhash_LINK_LIBRARIES}" XXH3_64bits_update_dispatch "" CONGRU_XXHASH_DISPATCHES)
 if(CONGRU_XXHASH_DISPATCHES)
-  target_compile_definitions(congru_base PRIVATE XXH3_64bits_update=XXH3_64bits_update_dispatch)
+  target_compile_definitions(congru_base PRIVATE
+    XXH3_64bits=XXH3_64bits_dispatch XXH3_64bits_update=XXH3_64bits_update_dispatch)
 endif()
 target_link_libraries(congru_base PUBLIC congru_options PRIVATE ICU::uc PkgConfig::xxhash ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS "CONGRU_VERSION=\"${PROJECT_VERSION}\"")

@@ -1,6 +1,6 @@
 # Apart from the shared library, so that tests can reach what that does not export.
 add_library(congru_store_client STATIC
-  caught_signals.cc rank_parameters.cc store_arguments.cc store_client.cc store_connection.cc)
+  call_queue.cc caught_signals.cc rank_parameters.cc reading.cc store_arguments.cc store_client.cc store_connection.cc)
 target_link_libraries(congru_store_client PUBLIC congru_runtime)
 
 # What the installed headers declare. The Python module has it too.

@@ -25,6 +25,11 @@ std::string checked_size(std::string bytes, Index most, const char* what, const 
   return bytes;
 }
 
+StoreClient::Share checked_count(Index count) {
+  require(count >= 0 && count <= Index{1} << 48, "a step's count is {}, but must be from 0 to 2^48", count);
+  return {count};
+}
+
 }  // namespace
 
 Store::Store(const StoreOptions& options) {
@@ -73,6 +78,9 @@ void Store::declare_any_id_table(std::string_view name, std::int64_t columns, co
   state_->declare(name, {0, columns}, Storage::kRows, {options.bound}, checked_limits(name, options));
 }
 void Store::set_rule(std::string_view name, const ParameterRule& rule) { state_->set_rule(name, rule); }
+void Store::set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type) {
+  state_->set_form(name, {shape, std::string(type)});
+}
 void Store::draw_rows(std::string_view name, const RowDistribution& distribution) {
   state_->draw_rows(name, checked_distribution(name, distribution));
 }
@@ -114,13 +122,14 @@ void Store::set_updates(const std::vector<std::pair<std::string, std::int64_t>>&
 
 void Store::pull(std::string_view name, Buffer out) { pull_all({{name, std::nullopt, out}}); }
 void Store::pull(std::string_view name, Rows rows, Buffer out) { pull_all({{name, rows, out}}); }
-void Store::pull_all(const std::vector<Wanted>& wanted) { state_->wait(state_->pull(wanted)); }
+void Store::pull_all(const std::vector<Wanted>& wanted) { state_->wait(state_->pull(wanted, true)); }
 Store::Pending Store::pull_async(std::string_view name, Buffer out) {
-  return Pending(state_->pull({{name, std::nullopt, out}}));
+  return Pending(state_->pull({{name, std::nullopt, out}}, false));
 }
 Store::Pending Store::pull_async(std::string_view name, Rows rows, Buffer out) {
-  return Pending(state_->pull({{name, rows, out}}));
+  return Pending(state_->pull({{name, rows, out}}, false));
 }
+void Store::prefetch_all(const std::vector<Hint>& hints) { state_->prefetch(hints); }
 
 std::int64_t Store::row_count(std::string_view name) { return state_->list(name, false).first; }
 std::vector<std::int64_t> Store::ids(std::string_view name) { return state_->list(name, true).second; }
@@ -149,12 +158,17 @@ Store::Pending Store::push_all_async(std::string_view name, const std::vector<Gr
 
 bool Store::send_ahead(std::string_view name, Values whole) { return state_->send_ahead(name, whole); }
 
-void Store::step(std::int64_t count) { state_->wait(state_->step(count)); }
-Store::Pending Store::step_async(std::int64_t count) { return Pending(state_->step(count)); }
+void Store::step(std::int64_t count) { state_->step({}, checked_count(count)); }
+Store::Pending Store::step_async(std::int64_t count) {
+  return Pending(
+      state_->enqueue([share = checked_count(count)](StoreClient& client) { client.step(share); }));
+}
 
-void Store::step_weighted(double weight) {
+void Store::step_weighted(double weight) { push_and_step({}, weight); }
+
+void Store::push_and_step(const std::vector<NamedGradient>& gradients, double weight) {
   require(weight >= 0 && weight < 1e38, "a step's weight is {}, but must be finite and not negative", weight);
-  state_->run([weight](StoreClient& client) { client.step({.weight = weight}); });
+  state_->step(gradients, {.weight = weight});
 }
 
 void Store::set_rate(double rate) {
@@ -164,19 +178,18 @@ void Store::set_rate(double rate) {
 
 std::int64_t Store::steps_done() {
   std::int64_t steps = 0;
-  state_->run([&](StoreClient& client) { steps = client.steps_done(); });
+  state_->run_promptly([&](StoreClient& client) { steps = client.steps_done(); });
   return steps;
 }
 
 bool Store::catching_up() {
   bool behind = false;
-  state_->run([&](StoreClient& client) { behind = client.catching_up(); });
+  state_->run_promptly([&](StoreClient& client) { behind = client.catching_up(); });
   return behind;
 }
 
 void Store::log(Figures figures) {
-  // The step that follows reports any failure.
-  std::ignore = state_->enqueue([figures = std::move(figures)](StoreClient& client) { client.log(figures); });
+  state_->run_promptly([&](StoreClient& client) { client.log(std::move(figures)); });
 }
 
 void Store::set_settings(std::string_view text, bool is_own) {
@@ -284,7 +297,9 @@ void Store::Loop::leave_later() {
 
 std::optional<Store::Work> Store::Loop::next() {
   std::optional<Compute> work;
-  if (state_ != nullptr) state_->run([&](StoreClient& client) { work = client.next_slice(); });
+  if (state_ != nullptr)
+    state_->run_promptly([&](StoreClient& client) { work = client.next_slice(); },
+                         [](StoreClient& client) { return client.has_next_slice_within(kWaitPeriod); });
   if (!work) {
     state_ = nullptr;
     return std::nullopt;

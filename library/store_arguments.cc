@@ -154,7 +154,8 @@ void Declarations::add(ParameterSpec spec,
           name, spec.bound);
   require(!spec.padding_row || (spec.by_rows() && *spec.padding_row >= 0 && *spec.padding_row < spec.rows()),
           "the padding row of \"{}\" must be one of the rows of a table", name);
-  entries_.emplace(name, Entry{std::move(spec), values()});
+  Entry& entry = entries_.emplace(name, Entry{std::move(spec), values()}).first->second;
+  by_name_[entry.spec.name] = &entry;
 }
 
 void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
@@ -174,6 +175,16 @@ void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
           "parameter",
           name);
   entries_.find(name)->second.spec.rule = {optimizer, rule.rate / declare_.train.rate};
+}
+
+void Declarations::set_form(std::string_view name, TensorForm form) {
+  const ParameterSpec& spec = checked(name, Store::Rows{}, 0);
+  require(spec.any_id || element_count(form.shape) == spec.size(),
+          "\"{}\" has {} values, which its form must have too", name, spec.size());
+  require(is_utf8(form.type), "the type of \"{}\" must be UTF-8", name);
+  const std::lock_guard lock(mutex_);
+  require(!closed_, "\"{}\" is given a form after the store was first used", name);
+  by_name_.at(name)->spec.form = std::move(form);
 }
 
 bool Declarations::set_distribution(std::string_view name, const Distribution& distribution) {
@@ -227,29 +238,30 @@ void Declarations::close() {
 }
 
 const ParameterSpec& Declarations::checked(std::string_view name, const std::optional<Store::Rows>& rows,
-                                           std::size_t floats) {
+                                           std::optional<std::size_t> floats) {
   std::unique_lock lock(mutex_);
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) {
     std::vector<std::string> names;
     for (const auto& entry : entries_) names.push_back(fmt::format("\"{}\"", entry.first));
     require(false, "there is no parameter \"{}\"; {}", name,
             names.empty() ? "declare it first" : "those declared are " + listed(names));
   }
+  const ParameterSpec& spec = found->second->spec;
   lock.unlock();
-  const ParameterSpec& spec = found->second.spec;
   require(rows || !spec.any_id,
           "\"{}\" is a table for any id, so it cannot be read or written whole; pass the ids of the rows "
           "that you want",
           name);
   const Index count = rows ? std::ssize(*rows) : spec.rows();
-  require(static_cast<Index>(floats) == count * spec.cols(),
+  require(!floats || static_cast<Index>(*floats) == count * spec.cols(),
           "\"{}\" takes {} x {} = {} floats here, but {} were given", name, count, spec.cols(),
-          count * spec.cols(), floats);
+          count * spec.cols(), floats.value_or(0));
   const Store::Rows ids = spec.any_id ? Store::Rows{} : rows.value_or(Store::Rows{});
-  const auto outside = std::ranges::find_if(ids, [&](Index id) { return id < 0 || id >= spec.rows(); });
-  if (outside != ids.end())
-    require(false, "\"{}\" has no row {}; its rows are 0 to {}", name, *outside, spec.rows() - 1);
+  if (!all_below(ids, spec.rows()))
+    require(false, "\"{}\" has no row {}; its rows are 0 to {}", name,
+            *std::ranges::find_if(ids, [&](Index id) { return id < 0 || id >= spec.rows(); }),
+            spec.rows() - 1);
   return spec;
 }
 

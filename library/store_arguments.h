@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <mutex>
+#include <unordered_map>
 
 #include "library/congru/store.h"
 #include "library/store_client.h"
@@ -18,6 +19,7 @@ class Declarations {
   // Checks it first, and only then asks for its values, which may be null.
   void add(ParameterSpec spec, const std::function<std::shared_ptr<const std::vector<float>>()>& values);
   void set_rule(std::string_view name, const ParameterRule& rule);
+  void set_form(std::string_view name, TensorForm form);
   // Returns false if they are closed.
   bool set_distribution(std::string_view name, const Distribution& distribution);
   // After this, nothing more may be added.
@@ -26,7 +28,7 @@ class Declarations {
 
   // For a pull or a push of that many floats. It returns the parameter, which lives as long as this does.
   const ParameterSpec& checked(std::string_view name, const std::optional<Store::Rows>& rows,
-                               std::size_t floats);
+                               std::optional<std::size_t> floats);
 
   const Optimizer& rule_of(const ParameterSpec& spec) const {
     return spec.rule ? spec.rule->optimizer : declare_.train.optimizer;
@@ -34,7 +36,7 @@ class Declarations {
   void check_state(const ParameterSpec& spec, int state) const;
 
   // Once they are closed.
-  ParameterId id_of(const ParameterSpec& spec) const { return entries_.find(spec.name)->second.id; }
+  ParameterId id_of(const ParameterSpec& spec) const { return by_name_.at(spec.name)->id; }
   // These two close them.
   std::vector<ParameterId> ids_of(const std::vector<std::string>& names);
   ParameterGroup checked_group(const RuleGroup& group);
@@ -51,6 +53,7 @@ class Declarations {
   mutable std::mutex mutex_;
   // Numbered by name, so that ranks may declare in any order.
   std::map<std::string, Entry, std::less<>> entries_;
+  std::unordered_map<std::string_view, Entry*> by_name_;
   bool closed_ = false;
   Declare declare_;
   StoreClient::StartingValues values_;

@@ -1,26 +1,22 @@
 #include "library/store_client.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
 
 namespace congru {
-namespace {
-
-// So that a large pull takes little more memory than its result.
-Index most_rows_at_once(Index cols) { return 32 * rows_each_part(cols); }
-
-}  // namespace
 
 template <class Condition>
-void StoreClient::wait_until(const Condition& holds) {
-  while (!holds()) {
-    if (connection_.interrupted)
-      throw Error("this rank was interrupted while it waited, so it can no longer take part in the run");
-    if (std::optional<Incoming> incoming = next_message(connection_, kWaitPeriod))
-      handle(std::move(*incoming));
-  }
+void StoreClient::wait_until(const Condition& holds, std::optional<std::chrono::milliseconds> most) {
+  for (const Stopwatch watch;
+       !holds() && (!most || watch.seconds() < std::chrono::duration<double>(*most).count());)
+    take_next_message();
+}
+
+void StoreClient::take_next_message() {
+  if (connection_.interrupted)
+    throw Error("this rank was interrupted while it waited, so it can no longer take part in the run");
+  if (std::optional<Incoming> incoming = next_message(connection_, kWaitPeriod)) handle(std::move(*incoming));
 }
 
 StoreClient::StoreClient(StoreConnection& connection, const Declare& declare, const StartingValues& values)
@@ -32,7 +28,7 @@ StoreClient::StoreClient(StoreConnection& connection, const Declare& declare, co
   catching_up_ = reply.catching_up;
   wait_until([&] { return parameters_.has_value(); });
   for (const auto& [parameter, given] : catching_up_ ? StartingValues{} : values) {
-    parameters_->assign(parameter, given);
+    parameters_->assign(parameter, std::nullopt, given->data());
     note_edit(parameter);
   }
   barrier();
@@ -48,9 +44,10 @@ void StoreClient::handle(Incoming incoming) {
                         [&](Compute& compute) { next_slice_ = compute; },
                         [&](LoopOver& over) { loop_over_ = std::move(over); },
                         [&](auto& /*other*/) {
-                          if (parameters_) parameters_->remote().receive(incoming.from, incoming.message);
+                          if (parameters_) parameters_->pulls().receive(incoming.from, incoming.message);
                         }},
              incoming.message);
+  advance_pulls();
 }
 
 // After the first, the servers have loaded a save: one that was asked for, or in a rollback.
@@ -66,8 +63,8 @@ void StoreClient::on(Start start) {
   generation_ = start.generation;
   connection_.network().enter(generation_);
   for (const Contact& server : start.servers) connection_.network().connect(server);
+  for (Reading& reading : readings_) reading.ask_again();
   parameters_.emplace(std::move(start), connection_.network(), connection_.rank);
-  forget_pulls();
   attempt_ = 0;
   if (loop_over_) loop_over_->state.attempt = 0;
   if (reply_) reply_->attempt = 0;
@@ -82,85 +79,103 @@ Slice StoreClient::slice_to_pull() const {
   return {Split::kTrain, kAnyStep};
 }
 
-void StoreClient::request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing,
-                          int slot) {
-  const Stopwatch watch;
-  for (bool arrived = false; !arrived;) {
-    const Index generation = generation_;
-    parameters_->remote().request(slice_to_pull(), lookups, dense, listing, slot);
-    wait_until(
-        [&] { return generation_ != generation || parameters_->remote().state() != PullState::kWaiting; });
-    if (generation_ != generation) continue;
-    arrived = parameters_->remote().state() == PullState::kArrived;
-    if (arrived) continue;
-    // Other ranks have finished the step.
-    expect(phase_ == Phase::kComputing, "no step to pass a rank that takes part in it");
-    phase_ = Phase::kOutdated;
+void StoreClient::begin_pull(std::vector<Wanted> wanted, std::function<void()> on_done) {
+  close_abandoned_loop();
+  // The client has room for one slot of the dense weights.
+  const bool wants_state =
+      std::ranges::any_of(wanted, [](const Wanted& one) { return one.slot != kWeightSlot; });
+  if (wants_state) settle();
+  for (const Wanted& one : wanted) finish_pulls_into(one.out);
+  readings_.emplace_back(std::move(wanted), spare_rooms_, std::move(on_done));
+  advance_pulls();
+  if (wants_state) settle();
+}
+
+void StoreClient::advance_pulls() {
+  for (auto reading = readings_.begin(); reading != readings_.end();) {
+    const PullState state = reading->advance(*parameters_, slice_to_pull());
+    if (state != PullState::kPassed) {
+      reading = state == PullState::kArrived ? readings_.erase(reading) : std::next(reading);
+      continue;
+    }
+    note_passed();
+    for (Reading& one : readings_) one.ask_again();
+    reading = readings_.begin();
   }
-  step_is_open_ = true;
+}
+
+// Other ranks have finished the step.
+void StoreClient::note_passed() {
+  expect(phase_ == Phase::kComputing, "no step to pass a rank that takes part in it");
+  phase_ = Phase::kOutdated;
+}
+
+void StoreClient::await_pulls(std::chrono::milliseconds most) {
+  const Stopwatch watch;
+  wait_until([&] { return !has_pulls(); }, most);
   pull_seconds_ += watch.seconds();
 }
 
-void StoreClient::pull(std::span<const Wanted> wanted) {
-  close_abandoned_loop();
-  std::vector<Wanted> tables;
-  for (const Wanted& one : wanted) {
-    const ParameterSpec& spec = parameters_->layout().parameter(one.parameter);
-    if (!spec.by_rows() || one.slot != kWeightSlot || !one.rows ||
-        std::ssize(*one.rows) > most_rows_at_once(spec.cols())) {
-      pull_alone(one);
-      continue;
-    }
-    // A request has each table once.
-    if (std::ranges::count(tables, one.parameter, &Wanted::parameter) > 0)
-      pull_together(std::exchange(tables, {}));
-    if (!one.rows->empty()) tables.push_back(one);
-  }
-  if (!tables.empty()) pull_together(tables);
+void StoreClient::finish_pulls_into(std::span<const float> memory) {
+  wait_until([&] {
+    return std::ranges::none_of(readings_, [&](const Reading& one) { return one.writes_to(memory); });
+  });
 }
 
-void StoreClient::pull_together(std::span<const Wanted> tables) {
-  std::vector<Lookup> lookups;
-  indices_.resize(std::max(indices_.size(), tables.size()));
-  for (const Wanted& table : tables) {
-    RowIndex& index = indices_[lookups.size()];
-    index.build(table.rows.value());
-    lookups.push_back({table.parameter, &index, table.known_only, index.ids_ascend() ? table.out : nullptr});
+void StoreClient::finish_pulls() {
+  while (has_pulls()) await_pulls(kWaitPeriod);
+}
+
+void StoreClient::settle() {
+  finish_pulls();
+  close_abandoned_loop();
+}
+
+void StoreClient::pull(std::vector<Wanted> wanted) {
+  begin_pull(std::move(wanted), [] {});
+  settle();
+}
+
+void StoreClient::prefetch(std::span<const Wanted> wanted) {
+  const bool has_slices = phase_ == Phase::kComputing || phase_ == Phase::kBetweenSlices;
+  const Index step = has_slices                                    ? step_of_next_slice_
+                     : phase_ == Phase::kOwnSlice && !catching_up_ ? steps_done_ + 2
+                                                                   : 0;
+  if (step == 0) return;
+  hinted_.resize(std::max(hinted_.size(), wanted.size()));
+  std::vector<WantedRows> rows;
+  for (const Wanted& one : wanted) {
+    Ids ids = one.rows.value();
+    if (RowIndex& index = hinted_[rows.size()]; !ascend(ids)) {
+      index.build(ids);
+      ids = index.distinct();
+    }
+    rows.push_back({one.parameter, ids, one.known_only});
   }
-  request(lookups, false, {}, tables.front().slot);
-  for (std::size_t at = 0; at < tables.size(); ++at) {
-    if (lookups[at].out != nullptr) continue;
-    const Index cols = parameters_->layout().parameter(tables[at].parameter).cols();
-    parameters_->remote().gather(lookups[at], {tables[at].out, std::ssize(lookups[at].index->ids()), cols});
+  parameters_->pulls().prefetch(step, rows);
+}
+
+Fetch StoreClient::ask_everyone(std::optional<Listing> listing) {
+  const Stopwatch watch;
+  while (true) {
+    const Index generation = generation_;
+    Fetch fetch = parameters_->pulls().begin({.slice = slice_to_pull(), .listing = listing});
+    wait_until([&] { return generation_ != generation || fetch.state() != PullState::kWaiting; });
+    if (generation_ != generation) continue;
+    if (fetch.state() == PullState::kArrived) {
+      pull_seconds_ += watch.seconds();
+      return fetch;
+    }
+    note_passed();
   }
 }
 
 std::pair<Index, std::vector<Index>> StoreClient::list(ParameterId table, bool with_ids) {
-  close_abandoned_loop();
-  request({}, false, Listing{table, with_ids});
-  std::vector<Index> ids = parameters_->remote().take_listed_ids();
-  std::ranges::sort(ids);
-  return {parameters_->remote().listed_rows(), std::move(ids)};
-}
-
-void StoreClient::pull_alone(const Wanted& wanted) {
-  const auto& [parameter, rows, out, known_only, slot] = wanted;
-  const ParameterSpec& spec = parameters_->layout().parameter(parameter);
-  const Matrix target{out, rows ? std::ssize(*rows) : spec.rows(), spec.cols()};
-  if (!spec.by_rows()) {
-    if (dense_slot_ != slot) request({}, true, {}, slot);
-    dense_slot_ = slot;
-    return parameters_->read_dense(parameter, rows, target);
-  }
-  const Index each = most_rows_at_once(target.cols);
-  for (Index first = 0; first < target.rows; first += each) {
-    const Range part = chunk(target.rows, first, each);
-    every_row_.resize(rows ? 0 : part.count);
-    std::iota(every_row_.begin(), every_row_.end(), first);
-    const Wanted next{parameter, rows ? rows->subspan(first, part.count) : Ids(every_row_), target.row(first),
-                      known_only, slot};
-    pull_together({&next, 1});
-  }
+  settle();
+  Fetch fetch = ask_everyone(Listing{table, with_ids});
+  Exchange& answers = fetch.last_exchange();
+  std::ranges::sort(answers.listed_ids);
+  return {answers.listed_rows, std::move(answers.listed_ids)};
 }
 
 void StoreClient::require_slice(const char* call) const {
@@ -175,14 +190,16 @@ void StoreClient::require_slice(const char* call) const {
         call);
 }
 
-void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const float* values) {
+void StoreClient::add(ParameterId parameter, std::optional<Ids> rows, const float* values, bool last) {
   close_abandoned_loop();
   require_slice("push");
-  parameters_->add(parameter, rows, values);
+  const ParameterSpec& spec = parameters_->layout().parameter(parameter);
+  finish_pulls_into(std::span(values, (rows ? std::ssize(*rows) : spec.rows()) * spec.cols()));
+  parameters_->add(parameter, rows, values, last);
 }
 
 void StoreClient::edit(ParameterId parameter, std::optional<Ids> rows, const float* values, int slot) {
-  close_abandoned_loop();
+  settle();
   if (phase_ != Phase::kFindingValue) require_slice("edit");
   if (phase_ == Phase::kOutdated || catching_up()) return;
   const Slice slice = slice_to_pull();
@@ -190,13 +207,7 @@ void StoreClient::edit(ParameterId parameter, std::optional<Ids> rows, const flo
       .slot = slot,
       .edit = Edit{slice.step, slice.index, slice_ ? std::optional(slice_->attempt) : std::nullopt}};
   note_edit(parameter);
-  const ParameterSpec& spec = parameters_->layout().parameter(parameter);
-  if (!spec.by_rows())
-    return parameters_->assign(
-        parameter, std::make_shared<const std::vector<float>>(values, values + spec.size()), like);
-  every_row_.resize(rows ? 0 : spec.rows());
-  std::iota(every_row_.begin(), every_row_.end(), 0);
-  parameters_->assign_rows(parameter, rows.value_or(every_row_), values, like);
+  parameters_->assign(parameter, rows, values, like);
 }
 
 void StoreClient::note_edit(ParameterId parameter) {
@@ -208,37 +219,40 @@ void StoreClient::note_edit(ParameterId parameter) {
 void StoreClient::await_edits(Call& call) {
   edited_.clear();
   call.edited_in = std::exchange(edited_in_, std::nullopt);
-  if (call.edited_in) request({}, false);
+  if (call.edited_in) ask_everyone();
 }
 
 Reply StoreClient::count_updates() {
-  close_abandoned_loop();
+  settle();
   return call({Call::kCountUpdates});
 }
 
 void StoreClient::begin_own_slice() {
-  parameters_->remote().begin_pushes({{Split::kTrain, steps_done_ + 1, connection_.rank}, attempt_});
+  parameters_->sender().begin({{Split::kTrain, steps_done_ + 1, connection_.rank}, attempt_});
 }
 
 bool StoreClient::send_ahead(ParameterId parameter, const float* values) {
+  settle();
+  // Within a host, comparing it later would take as long as sending it then.
+  if (parameters_->pulls().are_near()) return false;
   if (phase_ == Phase::kOwnSlice) begin_own_slice();
   const bool counts = phase_ == Phase::kComputing || (phase_ == Phase::kOwnSlice && !catching_up());
-  return counts && parameters_->remote().sender().send_ahead(parameter, values);
+  return counts && parameters_->sender().send_ahead(parameter, values);
 }
 
 Index StoreClient::steps_done() {
-  close_abandoned_loop();
+  settle();
   return steps_done_;
 }
 
 bool StoreClient::catching_up() {
-  close_abandoned_loop();
+  settle();
   return catching_up_;
 }
 
 void StoreClient::await_own_steps() {
-  close_abandoned_loop();
-  if (!step_is_open_) request({}, false);
+  settle();
+  if (!parameters_->pulls().is_open(slice_to_pull())) ask_everyone();
 }
 
 Computed StoreClient::send_pushes(Share share) {
@@ -257,7 +271,7 @@ Computed StoreClient::send_pushes(Share share) {
 }
 
 void StoreClient::step(Share share) {
-  close_abandoned_loop();
+  settle();
   require_slice("step()");
   if (phase_ != Phase::kOwnSlice) return end_slice(share);
   const std::optional<double> new_rate = std::exchange(new_rate_, std::nullopt);
@@ -270,17 +284,20 @@ void StoreClient::step(Share share) {
   }
   await_own_steps();
   begin_own_slice();
+  parameters_->pulls().end_slice(true);
   Computed report = send_pushes(share);
   report.slice = {Split::kTrain, ++steps_done_, connection_.rank};
   report.attempt = attempt_;
   report.new_rate = new_rate;
   connection_.network().send(kScheduler, std::move(report));
   stepped_outside_loop_ = true;
-  forget_pulls();
 }
 
 void StoreClient::end_slice(Share share) {
   if (phase_ == Phase::kComputing) await_own_steps();
+  // Unless its run repeats, another slice of the step may come to this rank.
+  parameters_->pulls().end_slice(!slice_ ||
+                                 (slice_->run_repeats && step_of_next_slice_ > slice_->slice.step));
   Computed report = phase_ == Phase::kComputing ? send_pushes(share) : Computed{.score = {0, share.count}};
   parameters_->drop_pushes();
   // Even an outdated slice is reported, which says that the rank is free.
@@ -294,7 +311,6 @@ void StoreClient::end_slice(Share share) {
   new_rate_.reset();
   log_.clear();
   phase_ = Phase::kBetweenSlices;
-  forget_pulls();
 }
 
 Reply StoreClient::call(Call call) {
@@ -314,11 +330,12 @@ void StoreClient::adopt(const Reply& reply) {
   attempt_ = reply.attempt;
   catching_up_ = reply.catching_up;
   collective_calls_ = reply.collective_calls;
-  forget_pulls();
+  step_of_next_slice_ = 0;
+  parameters_->pulls().forget();
 }
 
 Reply StoreClient::collective_call(Call call) {
-  close_abandoned_loop();
+  settle();
   if (phase_ != Phase::kOwnSlice)
     throw UsageError("assign, barrier, evaluate, load, once and steps wait for every rank, so call them {}",
                      in_loop() ? "before or after a loop, not in it" : "outside once() and evaluate()");
@@ -335,7 +352,7 @@ Reply StoreClient::collective_call(Call call) {
 }
 
 void StoreClient::save(const std::string& folder) {
-  close_abandoned_loop();
+  settle();
   // So its edits are carried out, at a place that the journal has.
   if (phase_ == Phase::kOwnSlice && connection_.setup.workers == 1) barrier();
   if (!in_loop() && edited_in_)
@@ -355,10 +372,9 @@ Misfits StoreClient::load(const std::string& folder, bool strict) {
 void StoreClient::assign(ParameterId parameter, Ids ids, const float* values) {
   collective_call({Call::kAssign});
   if (connection_.rank == 0 && !catching_up_) {
-    const ParameterSpec& spec = parameters_->layout().parameter(parameter);
-    spec.any_id ? parameters_->assign_rows(parameter, ids, values)
-                : parameters_->assign(
-                      parameter, std::make_shared<const std::vector<float>>(values, values + spec.size()));
+    parameters_->assign(parameter,
+                        parameters_->layout().parameter(parameter).any_id ? std::optional(ids) : std::nullopt,
+                        values);
     note_edit(parameter);
   }
   barrier();
@@ -371,6 +387,7 @@ std::optional<std::string> StoreClient::ask_for_value(Call::Kind kind, Descripti
 }
 
 Reply StoreClient::give(Call call) {
+  settle();
   await_edits(call);
   call.number = collective_calls_;
   phase_ = Phase::kOwnSlice;
@@ -389,7 +406,7 @@ void StoreClient::give_up(std::string reason) {
 
 StoreClient::EnteredLoop StoreClient::enter_loop(const LoopSpec& spec, const std::string& folder,
                                                  Description data) {
-  close_abandoned_loop();
+  settle();
   if (phase_ == Phase::kOwnSlice && parameters_->has_pushes())
     throw UsageError(
         "the pushes made before this steps() loop belong to no step; call step() before the loop, or move "
@@ -411,7 +428,14 @@ StoreClient::EnteredLoop StoreClient::enter_loop(const LoopSpec& spec, const std
   return {reply.first_step, reply.slices};
 }
 
+bool StoreClient::has_next_slice_within(std::chrono::milliseconds most) {
+  if (phase_ != Phase::kBetweenSlices || has_pulls()) return false;
+  wait_until([&] { return next_slice_ || loop_over_; }, most);
+  return next_slice_ || loop_over_;
+}
+
 std::optional<Compute> StoreClient::next_slice() {
+  finish_pulls();
   if (phase_ == Phase::kInPastLoop) phase_ = Phase::kOwnSlice;
   if (!in_loop()) return std::nullopt;
   if (phase_ == Phase::kComputing && parameters_->has_pushes())
@@ -430,12 +454,13 @@ std::optional<Compute> StoreClient::next_slice() {
   phase_ = Phase::kComputing;
   since_slice_began_ = {};
   pull_seconds_ = 0;
-  parameters_->remote().begin_pushes(slice_.value());
-  forget_pulls();
+  parameters_->sender().begin(slice_.value());
+  step_of_next_slice_ = steps_done_ + (slice_.value().slice.index + 1 == slice_.value().run.end() ? 2 : 1);
   return slice_;
 }
 
 void StoreClient::abandon_loop(bool tell_now) {
+  finish_pulls();
   if (phase_ == Phase::kInPastLoop) phase_ = Phase::kOwnSlice;
   if (!in_loop() || phase_ == Phase::kLeaving) return;
   phase_ = tell_now ? Phase::kLeaving : Phase::kAbandoned;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 
-#include "library/rank_parameters.h"
+#include "library/reading.h"
 #include "library/store_connection.h"
 
 namespace congru {
@@ -17,13 +17,6 @@ class StoreClient {
   // Waits for all ranks, and for the starting values of rank 0.
   StoreClient(StoreConnection& connection, const Declare& declare, const StartingValues& values);
 
-  struct Wanted {
-    ParameterId parameter = 0;
-    std::optional<Ids> rows;
-    float* out = nullptr;
-    bool known_only = false;
-    int slot = kWeightSlot;
-  };
   // What a slice's sum is divided by: a count, or a weight that also multiplies its pushes.
   struct Share {
     Index count = 0;
@@ -44,9 +37,19 @@ class StoreClient {
   }
   const std::string& settings() const { return settings_; }
 
-  // Without rows, these take the whole parameter.
-  void pull(std::span<const Wanted> wanted);
-  void add(ParameterId parameter, std::optional<Ids> rows, const float* values);
+  // It does not wait. The pull goes on whenever the client takes messages, and any call that must come after
+  // it waits for it.
+  void begin_pull(std::vector<Wanted> wanted, std::function<void()> on_done);
+  bool has_pulls() const { return !readings_.empty(); }
+  // Takes messages until those are done, or for about this long.
+  void await_pulls(std::chrono::milliseconds most);
+  // The same for one message, or until StoreConnection::wake.
+  void take_next_message();
+  void pull(std::vector<Wanted> wanted);
+  // See Store::prefetch. They have no `out`.
+  void prefetch(std::span<const Wanted> wanted);
+  // See RankParameters::add.
+  void add(ParameterId parameter, std::optional<Ids> rows, const float* values, bool last = false);
   bool send_ahead(ParameterId parameter, const float* values);
   // Of a table for any id. Without `with_ids`, the list is empty.
   std::pair<Index, std::vector<Index>> list(ParameterId table, bool with_ids);
@@ -93,6 +96,12 @@ class StoreClient {
   // Waits for the end of such a loop.
   void close_abandoned_loop();
 
+  // Whether a call can begin without waiting; whether `step` can end so; and, after waiting about this long,
+  // whether `next_slice` can.
+  bool is_ready() const { return phase_ < Phase::kAbandoned && !has_pulls(); }
+  bool can_step() { return is_ready() && parameters_->pulls().is_open(slice_to_pull()); }
+  bool has_next_slice_within(std::chrono::milliseconds most);
+
   bool in_loop() const { return phase_ > Phase::kFindingValue; }
 
   // Between calls: takes the messages that have come.
@@ -113,7 +122,13 @@ class StoreClient {
   void handle(Incoming incoming);
   void on(Start start);
   template <class Condition>
-  void wait_until(const Condition& holds);
+  void wait_until(const Condition& holds, std::optional<std::chrono::milliseconds> most = {});
+  void advance_pulls();
+  void note_passed();
+  void finish_pulls();
+  void finish_pulls_into(std::span<const float> memory);
+  // Before a call that must come after all earlier ones.
+  void settle();
   Reply call(Call call);
   Reply give(Call call);
   void require_slice(const char* call) const;
@@ -121,8 +136,6 @@ class StoreClient {
   void adopt(const Reply& reply);
   void close_loop();
   void end_slice(Share share);
-  void pull_alone(const Wanted& wanted);
-  void pull_together(std::span<const Wanted> tables);
   void begin_own_slice();
   // Returns the slice's report, but for which slice it is.
   Computed send_pushes(Share share);
@@ -130,18 +143,15 @@ class StoreClient {
   // Before a call whose answer must come after them.
   void await_edits(Call& call);
   Slice slice_to_pull() const;
-  void request(std::span<const Lookup> lookups, bool dense, std::optional<Listing> listing = {},
-               int slot = kWeightSlot);
-  void forget_pulls() {
-    step_is_open_ = false;
-    dense_slot_.reset();
-  }
+  // Of every server, for no weights.
+  Fetch ask_everyone(std::optional<Listing> listing = {});
 
   StoreConnection& connection_;
   std::optional<RankParameters> parameters_;
   Index generation_ = 0;
-  std::deque<RowIndex> indices_{1};
-  std::vector<Index> every_row_;
+  Reading::SpareRooms spare_rooms_;
+  std::list<Reading> readings_;
+  std::vector<RowIndex> hinted_;
 
   // What has come from the scheduler, and is not yet used.
   std::optional<Reply> reply_;
@@ -150,6 +160,7 @@ class StoreClient {
 
   Phase phase_ = Phase::kOwnSlice;
   std::optional<Compute> slice_;  // In a loop. A rollback takes it away.
+  Index step_of_next_slice_ = 0;  // In a loop: probably, or 0.
   Index steps_done_ = 0;
   Index attempt_ = 0;  // Of its own slice.
   std::optional<double> new_rate_;
@@ -163,8 +174,6 @@ class StoreClient {
   NamedNumbers log_;
   Stopwatch since_slice_began_;
   double pull_seconds_ = 0;            // Since then.
-  bool step_is_open_ = false;          // A pull for this step has been answered.
-  std::optional<int> dense_slot_;      // That was pulled for this step.
   std::vector<ParameterId> edited_;    // Since its last step or call.
   std::optional<Index> edited_in_;     // See Call.
   bool stepped_outside_loop_ = false;  // Since the last collective call.

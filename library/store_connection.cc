@@ -40,6 +40,7 @@ class ToCluster final : public StoreConnection {
       std::this_thread::sleep_for(std::chrono::seconds(1));
     return incoming;
   }
+  void wake() override { network_.wake(); }
 
  private:
   Endpoint network_;

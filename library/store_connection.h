@@ -21,6 +21,8 @@ class StoreConnection {
   virtual Network& network() = 0;
   // Nothing, if no message came within the timeout.
   virtual std::optional<Incoming> receive(std::chrono::milliseconds timeout) = 0;
+  // From any thread: `receive` returns at once.
+  virtual void wake() {}
   // If not, every call ends by itself.
   virtual bool waits_for_others() const { return true; }
   // Whether the rank is in a loop that has a folder to save to.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 
 #include "base/error.h"
 #include "base/process.h"
@@ -11,14 +12,16 @@
 
 namespace congru {
 
-// Checks a Store's calls on the caller's thread, and runs them in order on a thread of its own.
+// Checks a Store's calls on the caller's thread, and runs them in order.
 class Store::State {
  public:
   explicit State(const StoreOptions& options)
       : on_wait_(options.on_wait),
         declarations_(options),
         connection_(open_connection()),
-        queue_([this] { attend(); }) {}
+        queue_({[this] { attend(); }, [this] { return !lost_ && client_ && client_->has_pulls(); },
+                [this] { keeping_loss([&] { client_->take_next_message(); }); },
+                [this] { connection_->wake(); }}) {}
   State(const State&) = delete;
   ~State() {
     if (closed_) return;
@@ -80,6 +83,11 @@ class Store::State {
   void run(Work work) {
     wait(enqueue(std::move(work)));
   }
+  // For work that does not wait if the client `is_prompt`, which spares it the way through the queue.
+  template <class Work, class IsPrompt = bool (StoreClient::*)() const>
+  void run_promptly(const Work& work, const IsPrompt& is_prompt = &StoreClient::is_ready) {
+    if (!try_here(work, is_prompt)) run(work);
+  }
   template <class Work>
   void run_at(const std::string& where, const Work& work) {
     run([&](StoreClient& client) {
@@ -97,6 +105,8 @@ class Store::State {
 
   void set_rule(std::string_view name, const ParameterRule& rule) { declarations_.set_rule(name, rule); }
 
+  void set_form(std::string_view name, TensorForm form) { declarations_.set_form(name, std::move(form)); }
+
   std::vector<ParameterId> ids_of(const std::vector<std::string>& names) {
     return declarations_.ids_of(names);
   }
@@ -112,7 +122,7 @@ class Store::State {
     std::vector<ParameterGroup> checked(groups.size());
     std::ranges::transform(groups, checked.begin(),
                            [&](const RuleGroup& group) { return declarations_.checked_group(group); });
-    run([&](StoreClient& client) { client.set_groups(std::move(checked)); });
+    run_promptly([&](StoreClient& client) { client.set_groups(std::move(checked)); });
   }
 
   void edit(std::string_view name, const std::optional<Rows>& rows, Values values, int state) {
@@ -159,29 +169,52 @@ class Store::State {
     queue_.add(std::packaged_task<void()>([=, this] { gpus_.set_stream(gpu, stream); }));
   }
 
-  std::future<void> pull(const std::vector<Wanted>& wanted) {
+  // If the caller `waits`, its own thread takes the answers.
+  std::future<void> pull(const std::vector<Wanted>& wanted, bool waits) {
     std::vector<const ParameterSpec*> specs;
+    specs.reserve(wanted.size());
+    bool is_plain = true;
     for (const Wanted& one : wanted) {
       check(one.out);
       specs.push_back(&declarations_.checked(one.name, one.rows, one.out.size));
       declarations_.check_state(*specs.back(), one.state);
+      is_plain &= !one.out.gpu && one.state == kWeightSlot;
     }
-    return enqueue([=, this](StoreClient& client) {
-      std::vector<StoreClient::Wanted> on_host;
-      for (std::size_t at = 0; at < wanted.size(); ++at) {
-        const Buffer out = wanted[at].out;
-        StoreClient::Wanted one{declarations_.id_of(*specs[at]), wanted[at].rows, out.data,
-                                wanted[at].known_only, wanted[at].state};
-        if (!out.gpu) {
-          on_host.push_back(one);
-          continue;
-        }
-        gpus_.write(out, room_, [&](float* values) {
-          one.out = values;
-          client.pull({&one, 1});
-        });
+    const auto promise = std::make_shared<std::promise<void>>();
+    const auto here = [&](StoreClient& client) {
+      pulls_.insert(promise);
+      begin_pull(client, wanted, specs, promise);
+      if (waits) client.await_pulls(kOwnWait);
+    };
+    if (is_plain && try_here(here, &StoreClient::is_ready)) return promise->get_future();
+    std::future<void> result = promise->get_future();
+    end_declarations();
+    queue_.add(std::packaged_task<void()>([=, this] {
+      was_used_ = true;
+      pulls_.insert(promise);
+      try {
+        translating_errors([&] { begin_pull(client(), wanted, specs, promise); });
+      } catch (...) {
+        if (pulls_.erase(promise) > 0) promise->set_exception(std::current_exception());
       }
-      client.pull(on_host);
+    }));
+    return result;
+  }
+
+  void prefetch(const std::vector<Hint>& hints) {
+    std::vector<const ParameterSpec*> specs;
+    for (const Hint& hint : hints) {
+      specs.push_back(&declarations_.checked(hint.name, hint.rows, std::nullopt));
+      require(specs.back()->by_rows(), "\"{}\" is dense, and only the rows of tables can be prefetched",
+              hint.name);
+    }
+    // Its own server has the rows at hand.
+    if (!connection_->waits_for_others()) return;
+    run_promptly([&](StoreClient& client) {
+      std::vector<congru::Wanted> wanted;
+      for (std::size_t at = 0; at < hints.size(); ++at)
+        wanted.push_back({declarations_.id_of(*specs[at]), hints[at].rows, {}, hints[at].known_only});
+      client.prefetch(wanted);
     });
   }
 
@@ -208,15 +241,7 @@ class Store::State {
 
   std::future<void> push(std::string_view name, const std::vector<Gradient>& gradients) {
     const ParameterSpec& spec = declarations_.checked(name, Rows{}, 0);
-    for (const auto& [values, rows] : gradients) {
-      check(values);
-      declarations_.checked(name, rows, values.size);
-      require(
-          !rows || rows->empty() || spec.by_rows() ||
-              declarations_.rule_of(spec).kind != OptimizerKind::kAssign,
-          "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
-          name);
-    }
+    for (const Gradient& gradient : gradients) checked_gradient(name, gradient);
     return enqueue([=, this, &spec](StoreClient& client) {
       for (const auto& [values, rows] : gradients)
         client.add(declarations_.id_of(spec), rows, gpus_.on_host(values, room_));
@@ -234,16 +259,28 @@ class Store::State {
     return sent;
   }
 
-  std::future<void> step(Index count) {
-    require(count >= 0 && count <= Index{1} << 48, "a step's count is {}, but must be from 0 to 2^48", count);
-    return enqueue([count](StoreClient& client) { client.step({count}); });
+  void step(const std::vector<NamedGradient>& gradients, StoreClient::Share share) {
+    std::vector<const ParameterSpec*> specs;
+    for (const auto& [name, gradient] : gradients) specs.push_back(&checked_gradient(name, gradient));
+    const auto work = [&](StoreClient& client) {
+      for (std::size_t at = 0; at < gradients.size(); ++at) {
+        const auto& [values, rows] = gradients[at].gradient;
+        client.add(declarations_.id_of(*specs[at]), rows, gpus_.on_host(values, room_), !values.gpu);
+      }
+      client.step(share);
+    };
+    const auto is_on_gpu = [](const NamedGradient& one) { return one.gradient.values.gpu.has_value(); };
+    std::ranges::any_of(gradients, is_on_gpu) ? run(work) : run_promptly(work, &StoreClient::can_step);
   }
 
-  // The declarations close here, so only a call that has passed all its checks closes them.
-  template <class Work>
-  std::future<void> enqueue(Work work) {
+  // Only for a call that has passed all its checks.
+  void end_declarations() {
     require(!closed_, "the Store is closed");
     declarations_.close();
+  }
+  template <class Work>
+  std::future<void> enqueue(Work work) {
+    end_declarations();
     return queue_.add(std::packaged_task<void()>([this, work] {
       was_used_ = true;
       translating_errors([&] { work(client()); });
@@ -265,6 +302,75 @@ class Store::State {
   }
 
  private:
+  using Promise = std::shared_ptr<std::promise<void>>;
+
+  // How long a caller's own thread takes messages. After that it leaves them to the queue's, and calls
+  // `on_wait`.
+  static constexpr std::chrono::milliseconds kOwnWait = kWaitPeriod;
+
+  template <class Work, class IsPrompt>
+  bool try_here(const Work& work, const IsPrompt& is_prompt) {
+    bool is_done = false;
+    return !closed_ && queue_.try_here([&] {
+      if (!client_) return;
+      was_used_ = true;
+      translating_errors([&] {
+        is_done = std::invoke(is_prompt, *client_);
+        if (is_done) work(*client_);
+      });
+    }) && is_done;
+  }
+
+  void begin_pull(StoreClient& client, const std::vector<Wanted>& wanted,
+                  const std::vector<const ParameterSpec*>& specs, const Promise& promise) {
+    std::vector<congru::Wanted> on_host;
+    on_host.reserve(wanted.size());
+    for (std::size_t at = 0; at < wanted.size(); ++at) {
+      const Buffer out = wanted[at].out;
+      congru::Wanted one{declarations_.id_of(*specs[at]),
+                         wanted[at].rows,
+                         {out.data, out.size},
+                         wanted[at].known_only,
+                         wanted[at].state};
+      if (!out.gpu) {
+        on_host.push_back(one);
+        continue;
+      }
+      gpus_.write(out, room_, [&](float* values) {
+        one.out = {values, out.size};
+        client.pull({one});
+      });
+    }
+    client.begin_pull(std::move(on_host), [this, promise] {
+      promise->set_value();
+      pulls_.erase(promise);
+    });
+  }
+
+  static std::string reason_of(const std::exception& error) {
+    const auto* const no_memory = dynamic_cast<const std::bad_alloc*>(&error);
+    return no_memory != nullptr ? explain(*no_memory, true) : error.what();
+  }
+
+  const ParameterSpec& checked_gradient(std::string_view name, const Gradient& gradient) {
+    const auto& [values, rows] = gradient;
+    check(values);
+    const ParameterSpec& spec = declarations_.checked(name, rows, values.size);
+    require(!rows || rows->empty() || spec.by_rows() ||
+                declarations_.rule_of(spec).kind != OptimizerKind::kAssign,
+            "\"{}\" is dense, so kAssign would zero its other rows; push it whole, or declare it as a table",
+            name);
+    return spec;
+  }
+
+  void note_loss(std::string reason) {
+    lost_ = std::move(reason);
+    connection_->set_saves_on_signal(false);
+    loss_thrown_ |= !pulls_.empty();
+    for (const Promise& pull : std::exchange(pulls_, {}))
+      pull->set_exception(std::make_exception_ptr(PeerLost(*lost_)));
+  }
+
   StoreClient& client() {
     has_declared_ = true;
     return client_ ? *client_
@@ -326,9 +432,8 @@ class Store::State {
       throw StoreError(error.what());
     } catch (const std::exception& error) {
       loss_thrown_ = true;
-      connection_->set_saves_on_signal(false);
-      const auto* const no_memory = dynamic_cast<const std::bad_alloc*>(&error);
-      throw PeerLost(lost_.emplace(no_memory != nullptr ? explain(*no_memory, true) : error.what()));
+      note_loss(reason_of(error));
+      throw PeerLost(lost_.value());
     }
   }
 
@@ -338,8 +443,7 @@ class Store::State {
     try {
       work();
     } catch (const std::exception& error) {
-      lost_ = error.what();
-      connection_->set_saves_on_signal(false);
+      note_loss(reason_of(error));
     }
   }
 
@@ -361,9 +465,10 @@ class Store::State {
   std::atomic<bool> closed_ = false;
   Declarations declarations_;
   GpuCopies gpus_;
-  // For the queue's thread only.
+  // For whichever thread has the queue's turn.
   std::unique_ptr<StoreConnection> connection_;
   std::optional<StoreClient> client_;
+  std::set<Promise> pulls_;  // Under way.
   std::optional<std::string> lost_;
   bool has_declared_ = false;  // If there is no client, that was refused.
   bool loss_thrown_ = false;

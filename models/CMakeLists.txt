@@ -6,7 +6,7 @@ add_library(congru_models STATIC
   examples/example_kind.cc examples/example_predictor.cc
   init/census.cc init/chooser.cc init/example_choices.cc
   layers/evaluator.cc layers/layers.cc
-  tape/arena.cc tape/arithmetic.cc tape/copies.cc tape/dry_run.cc tape/losses.cc tape/runner.cc tape/sequences.cc
+  tape/arena.cc tape/arithmetic.cc tape/copies.cc tape/dry_run.cc tape/losses.cc tape/runner.cc tape/table_lookups.cc tape/sequences.cc
   tape/tape.cc tape/tape_plan.cc)
 target_link_libraries(congru_models PUBLIC congru_comm congru_data PRIVATE ICU::uc nlohmann_json::nlohmann_json)
 

@@ -13,6 +13,8 @@ class Model {
 
   // Pulls what the first stage needs.
   virtual void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) = 0;
+  // After `begin`: hints at the rows of its `likely_next`.
+  virtual void prefetch(Parameters& /*parameters*/) {}
   // Whether all that the next stage needs has arrived.
   virtual bool can_advance(const Parameters& parameters) const {
     return parameters.state() == PullState::kArrived;

@@ -36,6 +36,7 @@ class NetworkModel final : public Model {
         is_stale_(parts.job.train.staleness > 0),
         network_(std::move(network)),
         runner_(parts.device, parts.model_info),
+        next_tape_(parts.model_info),
         prefetcher_(std::move(prepare)) {}
 
   void begin(Parameters& parameters, const Slice& slice, const Slice& likely_next) override {
@@ -56,6 +57,19 @@ class NetworkModel final : public Model {
     evaluation_.resume();
   }
 
+  void prefetch(Parameters& parameters) override {
+    const auto next = prefetcher_.peek();
+    if (!next) return;
+    next_tape_.begin_training(dropout_);
+    network_->train(next_tape_, *next->second);
+    // Every step replaces the rows of a carried table.
+    std::vector<Lookup> lookups;
+    std::ranges::copy_if(next_lookups_.find(next_tape_), std::back_inserter(lookups), [&](const Lookup& one) {
+      return next_tape_.model_info().parameters[one.table].exported();
+    });
+    parameters.prefetch(next->first, lookups);
+  }
+
   bool can_advance(const Parameters& parameters) const override {
     return training_ ? runner_.can_advance(parameters) : Model::can_advance(parameters);
   }
@@ -73,6 +87,8 @@ class NetworkModel final : public Model {
   std::optional<Index> last_step_trained_;
   std::unique_ptr<const Network<Batch>> network_;
   TapeRunner runner_;
+  Tape next_tape_;
+  TableLookups next_lookups_;
   Evaluator evaluator_{runner_};
   bool training_ = false;
   Score score_;

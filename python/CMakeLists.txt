@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind's own sources do not compile as one.
 set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
-  data_bindings.cc lookup.cc lookup_bindings.cc module.cc predictor_bindings.cc store_bindings.cc watched_arrays.cc)
+  data_bindings.cc lookup.cc lookup_bindings.cc module.cc predictor_bindings.cc store_bindings.cc tensors.cc
+  watched_arrays.cc)
 target_link_libraries(_core PRIVATE congru_interface)
 add_dependencies(_core congru)
 get_target_property(unity congru_interface UNITY_BUILD)

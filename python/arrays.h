@@ -20,9 +20,10 @@ using Array = nb::ndarray<nb::ro>;
 using WritableArray = nb::ndarray<>;
 
 template <class Element, class Given>
-void check_array(const Given& array, std::string_view what, bool may_be_on_gpu) {
+void check_array(const Given& array, std::string_view what, bool may_be_on_gpu, std::string_view name = "") {
   const auto refuse = [&](std::string_view fault) {
-    throw nb::type_error(fmt::format("{} must be {}", what, fault).c_str());
+    const std::string whose = name.empty() ? "" : fmt::format(" for \"{}\"", name);
+    throw nb::type_error(fmt::format("{}{} must be {}", what, whose, fault).c_str());
   };
   if (array.dtype() != nb::dtype<Element>()) refuse(std::is_same_v<Element, float> ? "float32" : "int64");
   const bool on_gpu = array.device_type() == nb::device::cuda::value;
@@ -34,18 +35,18 @@ void check_array(const Given& array, std::string_view what, bool may_be_on_gpu) 
 }
 
 template <class Element>
-std::span<const Element> on_host(const Array& array, std::string_view what) {
-  check_array<Element>(array, what, false);
+std::span<const Element> on_host(const Array& array, std::string_view what, std::string_view name = "") {
+  check_array<Element>(array, what, false, name);
   return {static_cast<const Element*>(array.data()), array.size()};
 }
 
 inline Store::Rows ids_in(const Array& array, std::string_view name) {
-  return on_host<std::int64_t>(array, fmt::format("the ids for \"{}\"", name));
+  return on_host<std::int64_t>(array, "the ids", name);
 }
 
 template <class Float, class Given>
 StoreMemory<Float> values_in(const Given& array, std::string_view name) {
-  check_array<float>(array, fmt::format("the values for \"{}\"", name), true);
+  check_array<float>(array, "the values", true, name);
   const bool on_gpu = array.device_type() == nb::device::cuda::value;
   return {static_cast<Float*>(array.data()), array.size(),
           on_gpu ? std::optional(array.device_id()) : std::nullopt};

@@ -1,31 +1,27 @@
 #include "python/lookup.h"
 
 #include <fmt/format.h>
+#include <nanobind/nanobind.h>
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 #include <stdexcept>
 
-#include "ops/prefetch.h"
+#include "ops/finite.h"
 
 namespace congru::python {
 namespace {
 
-void check(const Lookup::Arguments& given) {
+void check(const Table& table, const Bags::Given& given) {
   const auto refuse = [&](const std::string& fault) {
-    throw std::invalid_argument(fmt::format("\"{}\": {}", given.table, fault));
+    throw std::invalid_argument(fmt::format("\"{}\": {}", table.name, fault));
   };
-  const auto outside = std::ranges::find_if(given.ids, [&](Index id) { return id < 0 || id >= given.rows; });
-  if (given.rows > 0 && outside != given.ids.end())
-    throw std::out_of_range(
-        fmt::format("\"{}\" has no row {}; its ids are 0 to {}. For any id, make it with None rows",
-                    given.table, *outside, given.rows - 1));
-  if (given.weights && given.weights->size() != given.ids.size())
-    refuse(fmt::format("there are {} per_sample_weights for {} ids; give one for each", given.weights->size(),
-                       given.ids.size()));
-  if (!given.starts || given.starts->empty()) return;
-  const Ids starts = *given.starts;
+  if (table.rows > 0 && !all_below(given.ids, table.rows))
+    throw std::out_of_range(fmt::format(
+        "\"{}\" has no row {}; its ids are 0 to {}. For any id, make it with None rows", table.name,
+        *std::ranges::find_if(given.ids, [&](Index id) { return id < 0 || id >= table.rows; }),
+        table.rows - 1));
+  const Ids starts = given.starts;
+  if (starts.empty()) return;
   if (starts.front() != 0)
     refuse(fmt::format("the offsets begin with {}, but must begin with 0", starts.front()));
   if (const auto fall = std::ranges::is_sorted_until(starts); fall != starts.end())
@@ -34,121 +30,126 @@ void check(const Lookup::Arguments& given) {
     refuse(fmt::format("the offsets reach {}, but there are only {} ids", starts.back(), given.ids.size()));
 }
 
-constexpr std::array<float, 32> kZeros{};
-
-// So few columns stay in registers while all terms are added.
-template <Index kColumns>
-void sum_columns(std::span<const SumsOfRows::Term> terms, ConstMatrix in, Index first, float* out, bool add) {
-  std::array<float, kColumns> sums;
-  // Filling with zeros would compile to a slow string instruction.
-  const float* const start = add ? out + first : kZeros.data();
-  for (Index col = 0; col < kColumns; ++col) sums[col] = start[col];
-  for (const auto [row, factor] : terms) {
-    const float* const values = in.row(row) + first;
-    for (Index col = 0; col < kColumns; ++col) sums[col] += factor * values[col];
-  }
-  std::ranges::copy(sums, out + first);
-}
-
 }  // namespace
 
-void SumsOfRows::compute(ConstMatrix in, Matrix out, bool add_to_out) const {
-  constexpr Index kTermsAhead = 16;
-  Index fetched = 0;
-  for (Index sum = 0; sum < out.rows; ++sum) {
-    for (; fetched < std::min(starts[sum + 1] + kTermsAhead, std::ssize(terms)); ++fetched)
-      prefetch_row(in.row(terms[fetched].row), in.cols);
-    const auto own = std::span(terms).subspan(starts[sum], starts[sum + 1] - starts[sum]);
-    Index col = 0;
-    for (; col + 32 <= out.cols; col += 32) sum_columns<32>(own, in, col, out.row(sum), add_to_out);
-    for (; col + 16 <= out.cols; col += 16) sum_columns<16>(own, in, col, out.row(sum), add_to_out);
-    for (; col + 4 <= out.cols; col += 4) sum_columns<4>(own, in, col, out.row(sum), add_to_out);
-    for (; col < out.cols; ++col) sum_columns<1>(own, in, col, out.row(sum), add_to_out);
+Matrix AlignedRows::resize(Index rows, Index cols) {
+  if (rows * cols > capacity_) {
+    memory_.reset();
+    capacity_ = rows * cols * 5 / 4;
+    memory_.reset(static_cast<float*>(::operator new(capacity_* kFloatBytes, kLine)));
   }
+  return view_ = {memory_.get(), rows, cols};
 }
 
-Lookup::Lookup(const Arguments& arguments, std::shared_ptr<SpareMemory> spare)
-    : table_(arguments.table),
-      width_(arguments.width),
-      bags_(std::ssize(arguments.starts.value_or(arguments.ids))),
-      id_count_(std::ssize(arguments.ids)),
-      pooling_(arguments.pooling),
-      spare_(std::move(spare)),
-      memory_(spare_->take()),
-      read_padding_(arguments.starts || arguments.rows == 0 ? std::nullopt : arguments.padding) {
-  check(arguments);
-  const auto start_of = [&](Index bag) {
-    return bag == bags_ ? id_count_ : arguments.starts ? (*arguments.starts)[bag] : bag;
-  };
-  auto& [terms, starts] = memory_.by_bag;
-  for (auto* list : {&memory_.ids, &memory_.positions, &memory_.bags}) list->resize(id_count_);
-  terms.resize(id_count_);
-  starts.assign(bags_ + 1, 0);
-  Index count = 0;
-  for (Index bag = 0; bag < bags_; ++bag) {
-    for (Index at = start_of(bag), end = start_of(bag + 1); at < end; ++at) {
-      if (arguments.ids[at] == arguments.padding && !read_padding_) continue;
-      memory_.ids[count] = arguments.ids[at];
-      memory_.positions[count] = at;
-      memory_.bags[count] = bag;
-      terms[count++].factor = arguments.weights ? (*arguments.weights)[at] : 1;
+Lookup::Lookup(std::shared_ptr<Table> table, const Bags::Given& given, std::optional<Index> unlearnt)
+    : table_(std::move(table)), unlearnt_(unlearnt), has_weights_(given.weights != nullptr) {
+  check(*table_, given);
+  bags_ = table_->spare_bags.take();
+  bags_->assign(given);
+  auto& hints = table_->hints;
+  const auto hint = std::ranges::find_if(
+      hints, [&](const auto& one) { return std::ranges::equal(one->ids(), bags_->ids()); });
+  if (hint == hints.end()) return;
+  std::swap(bags_->index(), (*hint)->index());
+  is_sorted_ = true;
+  table_->spare_bags.give_back(*hint);
+  hints.erase(hint);
+}
+
+Lookup::~Lookup() {
+  table_->spare_bags.give_back(bags_);
+  table_->spare_rooms.give_back(rows_);
+  clear_gradient();
+}
+
+void Lookup::sort_ids() {
+  if (!std::exchange(is_sorted_, true)) bags_->index().build(bags_->ids());
+}
+
+void Lookup::leave_for_later() {
+  constexpr std::size_t kMost = 4;
+  auto& hints = table_->hints;
+  hints.push_back(std::exchange(bags_, nullptr));
+  if (hints.size() <= kMost) return;
+  table_->spare_bags.give_back(hints.front());
+  hints.pop_front();
+}
+
+Matrix Lookup::rows() {
+  if (!rows_) (rows_ = table_->spare_rooms.take())->resize(std::ssize(bags_->distinct()), table_->width);
+  return rows_->view();
+}
+
+void Lookup::drop_rows() {
+  if (!has_weights_) table_->spare_rooms.give_back(rows_);
+}
+
+std::pair<Matrix, Write> Lookup::room_for_gradient() {
+  if (gradient_) return {gradient_->view(), Write::kAdd};
+  gradient_ = table_->spare_rooms.take();
+  return {gradient_->resize(std::ssize(bags_->distinct()), table_->width), Write::kAssign};
+}
+
+void Lookup::gradient_written(bool is_finite) {
+  has_finite_gradient_ = is_finite;
+  if (!unlearnt_) return;
+  const Ids ids = bags_->distinct();
+  const Matrix rows = gradient_->view();
+  const auto [first, end] = std::equal_range(ids.begin(), ids.end(), *unlearnt_);
+  std::fill_n(rows.row(first - ids.begin()), (end - first) * rows.cols, 0.0F);
+  has_finite_gradient_ = is_finite || all_finite(std::span(rows.data, rows.size()));
+}
+
+void sort_ids(std::span<Lookup* const> lookups, Pooler& pooler, int threads) {
+  constexpr Index kFloatsEachId = 32;  // In the time that it takes.
+  Index ids = 0;
+  for (const Lookup* lookup : lookups) ids += lookup->is_sorted() ? 0 : std::ssize(lookup->bags().ids());
+  const nanobind::gil_scoped_release unlocked;
+  pooler.each(std::ssize(lookups), ids * kFloatsEachId, threads, [&](Index at) { lookups[at]->sort_ids(); });
+}
+
+void pool(std::span<Lookup* const> lookups, Matrix out, Pooler& pooler, int threads) {
+  std::vector<RowSums> tasks;
+  Range own;
+  for (Lookup* lookup : lookups) {
+    Bags& bags = lookup->bags();
+    own = {own.end(), bags.count()};
+    if (own.end() > out.rows || out.cols != lookup->table().width)
+      throw std::invalid_argument("the output must have a row for each bag");
+    if (bags.mode() == Bags::kMax) {
+      bags.pool_maxima(lookup->rows(), out.row_range(own));
+    } else {
+      tasks.push_back(bags.forward(lookup->rows(), out.row_range(own)));
     }
-    starts[bag + 1] = count;
-    for (Index at = starts[bag]; at < count && pooling_ == Pooling::kMean; ++at)
-      terms[at].factor = 1 / static_cast<float>(count - starts[bag]);
   }
-  terms.resize(count);
-  memory_.index.build(Ids(memory_.ids).first(count));
-  for (Index at = 0; at < count; ++at) terms[at].row = memory_.index.places()[at];
-  memory_.rows.resize(distinct().size() * width_);
+  {
+    const nanobind::gil_scoped_release unlocked;
+    pooler.sum(tasks, threads);
+  }
+  for (Lookup* lookup : lookups) lookup->drop_rows();
 }
 
-void Lookup::pool(Matrix out) {
-  pooling_ == Pooling::kMax ? pool_maxima(out) : memory_.by_bag.compute(by_id(memory_.rows), out, false);
-}
-
-void Lookup::pool_maxima(Matrix out) {
-  const std::vector<float>& rows = memory_.rows;
-  std::fill_n(out.data, out.size(), 0.0F);
-  winners_.assign(out.size(), -1);
-  for (std::size_t at = 0; at < memory_.by_bag.terms.size(); ++at) {
-    const Index bag = memory_.bags[at];
-    for (Index col = 0; col < width_; ++col) {
-      const Index place = memory_.by_bag.terms[at].row * width_ + col;
-      Index& winner = winners_[bag * width_ + col];
-      if (winner < 0 || rows[place] > rows[winner]) out.row(bag)[col] = rows[winner = place];
+void backward(std::span<Lookup* const> lookups, std::span<const ConstMatrix> out_gradients, Pooler& pooler,
+              int threads) {
+  std::vector<RowSums> tasks;
+  std::vector<Lookup*> summed;
+  for (std::size_t at = 0; at < lookups.size(); ++at) {
+    Lookup& lookup = *lookups[at];
+    const ConstMatrix of_bags = out_gradients[at];
+    if (of_bags.rows != lookup.bags().count() || of_bags.cols != lookup.table().width)
+      throw std::invalid_argument("the gradient must have a row for each bag");
+    const auto [gradient, write] = lookup.room_for_gradient();
+    if (lookup.bags().mode() == Bags::kMax) {
+      lookup.bags().backward_of_maxima(of_bags, gradient, write);
+      lookup.gradient_written(all_finite(std::span(gradient.data, gradient.size())));
+    } else {
+      tasks.push_back(lookup.bags().backward(of_bags, gradient, write));
+      summed.push_back(&lookup);
     }
   }
-}
-
-void Lookup::backward_of_maxima(ConstMatrix out_gradient) {
-  if (!std::exchange(has_gradient_, true)) std::ranges::fill(memory_.gradient, 0.0F);
-  for (Index at = 0; at < std::ssize(winners_); ++at) {
-    if (winners_[at] >= 0) memory_.gradient[winners_[at]] += out_gradient.row(at / width_)[at % width_];
-  }
-}
-
-void Lookup::backward(ConstMatrix out_gradient, std::span<float> weight_gradient) {
-  memory_.gradient.resize(memory_.rows.size());
-  if (pooling_ == Pooling::kMax) return backward_of_maxima(out_gradient);
-  const std::vector<SumsOfRows::Term>& forward = memory_.by_bag.terms;
-  auto& [terms, starts] = memory_.by_id;
-  terms.resize(forward.size());
-  std::ranges::transform(memory_.index.order(), terms.begin(), [&](Index at) {
-    return SumsOfRows::Term{memory_.bags[at], forward[at].factor};
-  });
-  starts.assign(memory_.index.starts().begin(), memory_.index.starts().end());
-  memory_.by_id.compute(out_gradient, by_id(memory_.gradient), std::exchange(has_gradient_, true));
-  if (read_padding_) {
-    const Ids ids = distinct();
-    const auto [first, end] = std::equal_range(ids.begin(), ids.end(), *read_padding_);
-    std::fill_n(by_id(memory_.gradient).row(first - ids.begin()), (end - first) * width_, 0.0F);
-  }
-  for (std::size_t at = 0; at < forward.size() && !weight_gradient.empty(); ++at) {
-    const float* const of_bag = out_gradient.row(memory_.bags[at]);
-    weight_gradient[memory_.positions[at]] =
-        std::inner_product(of_bag, of_bag + width_, &memory_.rows[forward[at].row * width_], 0.0F);
-  }
+  const nanobind::gil_scoped_release unlocked;
+  const std::vector<char> are_finite = pooler.sum(tasks, threads);
+  for (std::size_t at = 0; at < summed.size(); ++at) summed[at]->gradient_written(are_finite[at] != 0);
 }
 
 }  // namespace congru::python

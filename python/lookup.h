@@ -1,111 +1,110 @@
 #pragma once
 
+#include <deque>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <span>
+#include <new>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "ops/matrix.h"
-#include "ops/row_index.h"
+#include "ops/bags.h"
+#include "ops/pooler.h"
+
+// All here is used with Python's lock, except where a function is said to do without.
 
 namespace congru::python {
 
-enum class Pooling : std::uint8_t { kSum, kMean, kMax };
-
-// Sums of rows. Sum s has the terms from starts[s] to starts[s + 1], each a row times a factor.
-struct SumsOfRows {
-  struct Term {
-    Index row;
-    float factor;
-  };
-  std::vector<Term> terms;
-  std::vector<Index> starts;
-
-  void compute(ConstMatrix in, Matrix out, bool add_to_out) const;
-};
-
-struct LookupMemory {
-  std::vector<Index> ids;        // Without the padding.
-  std::vector<Index> positions;  // Of those, among all.
-  std::vector<Index> bags;       // Of those.
-  RowIndex index;
-  SumsOfRows by_bag;
-  SumsOfRows by_id;
-  std::vector<float> rows;
-  std::vector<float> gradient;
-};
-
-// One look-up's memory, kept for its table's next one. Fresh pages would cost more than the pooling.
-class SpareMemory {
+// Floats that begin at a cache line, and are not cleared.
+class AlignedRows {
  public:
-  LookupMemory take() {
-    const std::scoped_lock lock(mutex_);
-    return std::exchange(memory_, {});
+  Matrix resize(Index rows, Index cols);
+  Matrix view() const { return view_; }
+
+ private:
+  static constexpr std::align_val_t kLine{64};
+  struct Free {
+    void operator()(float* memory) const { ::operator delete(memory, kLine); }
+  };
+
+  std::unique_ptr<float, Free> memory_;
+  Index capacity_ = 0;
+  Matrix view_;
+};
+
+// The memory that earlier look-ups have left. Fresh pages would cost more than the pooling.
+template <class Memory>
+class Spares {
+ public:
+  std::unique_ptr<Memory> take() {
+    if (spares_.empty()) return std::make_unique<Memory>();
+    std::unique_ptr<Memory> memory = std::move(spares_.back());
+    spares_.pop_back();
+    return memory;
   }
-  void keep(LookupMemory memory) {
-    const std::scoped_lock lock(mutex_);
-    memory_ = std::move(memory);
+  void give_back(std::unique_ptr<Memory>& memory) {
+    constexpr std::size_t kMost = 8;
+    if (memory && spares_.size() < kMost) spares_.push_back(std::move(memory));
+    memory.reset();
   }
 
  private:
-  std::mutex mutex_;
-  LookupMemory memory_;
+  std::vector<std::unique_ptr<Memory>> spares_;
 };
 
-// One use of a table in a forward pass: it groups the ids, pools their rows into bags, and sums the bags'
-// gradients by id. So each row travels once in each direction. A wrong argument is a std::invalid_argument.
+struct Table {
+  std::string name;
+  Index rows = 0;  // 0 for any id.
+  Index width = 0;
+  Spares<Bags> spare_bags;
+  Spares<AlignedRows> spare_rooms;
+  std::deque<std::unique_ptr<Bags>> hints;  // Their ids are sorted already.
+};
+
+// One use of a table in a forward pass. A wrong argument is a std::invalid_argument, or a std::out_of_range.
 class Lookup {
  public:
-  struct Arguments {
-    std::string table;
-    Index rows = 0;  // 0 for any id.
-    Index width = 0;
-    Ids ids;
-    std::optional<Ids> starts;  // Of each bag among the ids. Without them, each id is a bag.
-    std::optional<std::span<const float>> weights;
-    Pooling pooling = Pooling::kSum;
-    std::optional<Index>
-        padding;  // It is left out; but a plain look-up in a fixed table reads it, without a gradient.
-  };
-
-  Lookup(const Arguments& arguments, std::shared_ptr<SpareMemory> spare);
+  // `unlearnt` is an id that is read, but gets no gradient.
+  Lookup(std::shared_ptr<Table> table, const Bags::Given& given, std::optional<Index> unlearnt);
   Lookup(const Lookup&) = delete;
-  ~Lookup() { spare_->keep(std::move(memory_)); }
+  ~Lookup();
 
-  const std::string& table() const { return table_; }
-  Index bags() const { return bags_; }
-  Index width() const { return width_; }
-  Index id_count() const { return id_count_; }
-  // Each once, ascending.
-  Ids distinct() const { return memory_.index.distinct(); }
-  // Room for their rows, which must be filled before `pool`.
-  std::span<float> rows() { return memory_.rows; }
+  const Table& table() const { return *table_; }
+  Bags& bags() const { return *bags_; }
+  // It needs no lock.
+  void sort_ids();
+  bool is_sorted() const { return is_sorted_; }
+  // For a hint: the look-up that it foretells need not sort its ids again. Nothing more may be done with it.
+  void leave_for_later();
 
-  void pool(Matrix out);
-  // Adds to `gradient`. `weight_gradient` has a place for each id, or is empty.
-  void backward(ConstMatrix out_gradient, std::span<float> weight_gradient);
-  // A row for each distinct id, after `backward`.
-  std::span<const float> gradient() const { return memory_.gradient; }
-  void clear_gradient() { has_gradient_ = false; }
+  // Once they are sorted, room for a row for each distinct id.
+  Matrix rows();
+  // Unless backward needs them.
+  void drop_rows();
+  // With how to write to it.
+  std::pair<Matrix, Write> room_for_gradient();
+  void gradient_written(bool is_finite);
+  bool has_finite_gradient() const { return has_finite_gradient_; }
+  ConstMatrix gradient() const { return gradient_ ? gradient_->view() : Matrix{}; }
+  void clear_gradient() { table_->spare_rooms.give_back(gradient_); }
+
+  bool known_only = false;  // See Store::Wanted.
 
  private:
-  Matrix by_id(std::vector<float>& values) const { return {values.data(), std::ssize(distinct()), width_}; }
-  void pool_maxima(Matrix out);
-  void backward_of_maxima(ConstMatrix out_gradient);
-
-  std::string table_;
-  Index width_;
-  Index bags_;
-  Index id_count_;
-  Pooling pooling_;
-  std::shared_ptr<SpareMemory> spare_;
-  LookupMemory memory_;
-  std::optional<Index> read_padding_;
-  bool has_gradient_ = false;
-  std::vector<Index> winners_;  // For each maximum, its place among the rows, or -1 in an empty bag.
+  std::shared_ptr<Table> table_;
+  std::unique_ptr<Bags> bags_;
+  std::optional<Index> unlearnt_;
+  bool has_weights_;
+  bool is_sorted_ = false;
+  bool has_finite_gradient_ = true;
+  std::unique_ptr<AlignedRows> rows_;
+  std::unique_ptr<AlignedRows> gradient_;
 };
+
+// These release the lock while they work.
+void sort_ids(std::span<Lookup* const> lookups, Pooler& pooler, int threads);
+// `out` has the bags of one look-up after the other.
+void pool(std::span<Lookup* const> lookups, Matrix out, Pooler& pooler, int threads);
+// It adds to their gradients.
+void backward(std::span<Lookup* const> lookups, std::span<const ConstMatrix> out_gradients, Pooler& pooler,
+              int threads);
 
 }  // namespace congru::python

@@ -122,8 +122,7 @@ std::optional<Store::Rows> rows_in(const std::optional<Array>& ids, const std::s
   return ids ? std::optional(ids_in(*ids, name)) : std::nullopt;
 }
 
-void check_finite(const std::string& name, Store::Values gradient) {
-  if (gradient.gpu || all_finite({gradient.data, gradient.size})) return;
+[[noreturn]] void refuse_gradient(const std::string& name) {
   throw StoreError(fmt::format(
       "the gradient of \"{}\" holds NaN or infinity; lower the rate, or check the loss and the data", name));
 }
@@ -217,29 +216,57 @@ void set_groups(OwnStore& store,
   store.get().set_groups(groups);
 }
 
-void fill_lookups(OwnStore& store, const std::vector<std::pair<Lookup*, bool>>& lookups) {
+void fill_lookups(OwnStore& store, const std::vector<Lookup*>& lookups) {
   std::vector<Store::Wanted> wanted;
-  for (const auto& [lookup, known_only] : lookups)
-    wanted.push_back({lookup->table(), lookup->distinct(), lookup->rows(), known_only});
+  wanted.reserve(lookups.size());
+  for (Lookup* lookup : lookups) {
+    const Matrix rows = lookup->rows();
+    wanted.push_back({lookup->table().name, lookup->bags().distinct(), std::span(rows.data, rows.size()),
+                      lookup->known_only});
+  }
+  const nb::gil_scoped_release unlocked;
   store.get().pull_all(wanted);
 }
 
-// All or none: a caller may go on without a gradient that is not finite.
-void push_gradients(OwnStore& store, const std::vector<Lookup*>& lookups,
-                    const std::vector<std::tuple<std::string, std::optional<Array>, Array>>& others) {
-  std::vector<std::pair<std::string, Store::Gradient>> gradients;
-  gradients.reserve(lookups.size() + others.size());
+void prefetch_lookups(OwnStore& store, const std::vector<Lookup*>& lookups) {
+  std::vector<Store::Hint> hints;
   for (const Lookup* lookup : lookups)
-    gradients.emplace_back(lookup->table(), Store::Gradient{lookup->gradient(), lookup->distinct()});
-  for (const auto& [name, ids, values] : others)
-    gradients.emplace_back(name, Store::Gradient{values_in<const float>(values, name), rows_in(ids, name)});
+    hints.push_back({lookup->table().name, lookup->bags().distinct(), lookup->known_only});
+  {
+    const nb::gil_scoped_release unlocked;
+    store.get().prefetch_all(hints);
+  }
+  for (Lookup* lookup : lookups) lookup->leave_for_later();
+}
+
+void prefetch(OwnStore& store, const std::vector<std::pair<std::string, Array>>& all, bool known_only) {
+  std::vector<Store::Hint> hints;
+  for (const auto& [name, ids] : all) hints.push_back({name, ids_in(ids, name), known_only});
   const nb::gil_scoped_release unlocked;
-  for (const auto& [name, gradient] : gradients) check_finite(name, gradient.values);
-  std::vector<Store::Pending> pushes;
-  pushes.reserve(gradients.size());
-  for (const auto& [name, gradient] : gradients)
-    pushes.push_back(store.get().push_all_async(name, {gradient}));
-  for (Store::Pending& pending : pushes) pending.wait();
+  store.get().prefetch_all(hints);
+}
+
+// All or none: a caller may go on without a gradient that is not finite. `before` is called once they have
+// passed.
+void push_and_step(OwnStore& store, const std::vector<Lookup*>& lookups,
+                   const std::vector<std::tuple<std::string, std::optional<Array>, Array>>& others,
+                   double weight, const nb::callable& before) {
+  std::vector<Store::NamedGradient> gradients;
+  gradients.reserve(lookups.size() + others.size());
+  for (const Lookup* lookup : lookups) {
+    if (!lookup->has_finite_gradient()) refuse_gradient(lookup->table().name);
+    const ConstMatrix rows = lookup->gradient();
+    gradients.push_back(
+        {lookup->table().name, {std::span(rows.data, rows.size()), lookup->bags().distinct()}});
+  }
+  for (const auto& [name, ids, array] : others) {
+    const Store::Values values = values_in<const float>(array, name);
+    if (!values.gpu && !all_finite({values.data, values.size})) refuse_gradient(name);
+    gradients.push_back({name, {values, rows_in(ids, name)}});
+  }
+  before();
+  const nb::gil_scoped_release unlocked;
+  store.get().push_and_step(gradients, weight);
 }
 
 void bind_rule(nb::module_& module) {
@@ -295,6 +322,7 @@ void bind_store(nb::module_& module) {
              store.get().declare_any_id_table(name, columns, {bound, min_count, max_rows, max_idle_steps});
            })
       .def("set_rule", forwarded(&Store::set_rule))
+      .def("set_form", forwarded(&Store::set_form))
       .def(
           "draw_rows",
           [](OwnStore& store, const std::string& name, bool normal, double mean, double spread, double lowest,
@@ -312,8 +340,10 @@ void bind_store(nb::module_& module) {
       .def("push", &push, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
       .def("send_ahead", &send_ahead)
       .def("assign", &assign, nb::arg("name"), nb::arg("ids").none(), nb::arg("values"))
-      .def("fill_lookups", &fill_lookups, Unlocked())
-      .def("push_gradients", &push_gradients)
+      .def("fill_lookups", &fill_lookups)
+      .def("prefetch_lookups", &prefetch_lookups)
+      .def("prefetch", &prefetch)
+      .def("push_and_step", &push_and_step)
       .def("row_count", forwarded(&Store::row_count))
       .def("ids", [](OwnStore& store,
                      const std::string& name) { return to_numpy(forwarded(&Store::ids)(store, name)); })

@@ -28,14 +28,12 @@ class WatchedArrays {
   }
 
  private:
-  std::string checksum_at(std::size_t at) const {
-    return Checksum()
-        .add(std::span(static_cast<const std::byte*>(arrays_[at].data()), arrays_[at].nbytes()))
-        .digest();
+  std::uint64_t checksum_at(std::size_t at) const {
+    return hash_of(std::span(static_cast<const std::byte*>(arrays_[at].data()), arrays_[at].nbytes()));
   }
 
   std::vector<Array> arrays_;
-  std::vector<std::string> marks_;
+  std::vector<std::uint64_t> marks_;
 };
 
 }  // namespace

@@ -40,6 +40,7 @@ class InProcessCluster {
     Sender(TaskId self, std::deque<Queued>& queue) : self_(self), queue_(queue) {}
     void send(TaskId to, Message message) override { queue_.push_back({to, {self_, std::move(message)}}); }
     bool allows_threads() const override { return true; }
+    bool is_near(TaskId /*task*/) override { return true; }
 
    private:
     TaskId self_;

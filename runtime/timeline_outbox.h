@@ -22,6 +22,8 @@ class TimelineOutbox final : public Outbox {
   void progressed() override { network_.progressed(); }
   Index bytes_moved() override { return network_.bytes_moved(); }
   bool allows_threads() const override { return network_.allows_threads(); }
+  bool is_near(TaskId task) override { return network_.is_near(task); }
+  Allocator& allocator_for(Device& device) override { return network_.allocator_for(device); }
 
  private:
   void report();

@@ -24,9 +24,7 @@ void Assignments::check(TaskId from, const Assign& assign) const {
   if (is_by_ids(assign))
     return require(assign.values.holds(std::ssize(assign.ids) * piece.cols) &&
                    !shard_.missing_row(piece.parameter, assign.ids));
-  const Index floats = std::ssize(assign.values.bytes) / kFloatBytes;
-  require(assign.values.holds(floats) && assign.first >= 0 && assign.first <= piece.size() - floats &&
-          assign.slot < shard_.slots(piece.parameter));
+  require(assign.values.holds(piece.size()) && assign.slot < shard_.slots(piece.parameter));
 }
 
 void Assignments::receive(TaskId from, Assign assign) {
@@ -65,8 +63,7 @@ void Assignments::carry_out_lasting_edits() {
 
 void Assignments::carry_out(const Assign& assign) {
   if (!is_by_ids(assign))
-    return shard_.device().upload(assign.values.bytes,
-                                  shard_.dense().values(assign.piece, assign.slot).data + assign.first);
+    return shard_.device().upload(assign.values.bytes, shard_.dense().values(assign.piece, assign.slot).data);
   const Piece& piece = shard_.layout().piece(assign.piece);
   Dense rows(shard_.device(), std::ssize(assign.ids), piece.cols);
   shard_.device().upload(assign.values.bytes, rows.data());

@@ -17,7 +17,7 @@ LocalParameters::LocalParameters(Shard& shard, const Job& job, SliceAdded slice_
     const Rounding rounding(job, layout.model_info(), id);
     if (!spec.frozen && spec.by_rows()) own.row_sum.emplace(shard.device(), rounding, spec);
     if (!spec.frozen && !spec.by_rows())
-      own.dense_sum.emplace(shard.device(), rounding, Range{0, spec.size()});
+      own.dense_sum.emplace(shard.device(), shard.device(), rounding, Range{0, spec.size()});
   }
 }
 
@@ -25,7 +25,6 @@ void LocalParameters::pull(const Slice& slice, std::span<const Lookup> /*lookups
   for (Own& own : own_) own.is_rounded &= slice == slice_;
   if (slice.index == 0 || stale_) sums_begun_ = false;
   slice_ = slice;
-  pushed_ = 0;
 }
 
 ConstMatrix LocalParameters::dense(ParameterId parameter) {
@@ -69,17 +68,11 @@ Matrix LocalParameters::gradient(ParameterId parameter) {
 
 void LocalParameters::push(ParameterId parameter) {
   if (auto& sum = own_[parameter].dense_sum) sum->add_from_room(slice_.index);
-  count_push();
 }
 
 void LocalParameters::push(ParameterId table, const RowSparse& rows) {
   begin_sums_once();
-  if (auto& sum = own_[table].row_sum) sum->add_slice(slice_.index, rows);
-  count_push();
-}
-
-void LocalParameters::count_push() {
-  if (++pushed_ == shard_.layout().parameter_count()) slice_added_(slice_, tokens_);
+  if (auto& sum = own_[table].row_sum) sum->add_slice(slice_.index, rows.ids(), rows.values());
 }
 
 }  // namespace congru

@@ -14,7 +14,7 @@ namespace congru {
 // rounded as the job's wire formats would round them.
 class LocalParameters final : public Parameters {
  public:
-  // Called when a slice has pushed every parameter.
+  // Called when a slice ends.
   using SliceAdded = std::function<void(const Slice&, Index tokens)>;
 
   // For training.
@@ -33,6 +33,7 @@ class LocalParameters final : public Parameters {
   Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;
+  void end_slice() override { slice_added_(slice_, tokens_); }
 
  private:
   struct Own {
@@ -44,7 +45,6 @@ class LocalParameters final : public Parameters {
   };
 
   void begin_sums_once();
-  void count_push();
 
   Shard& shard_;
   Index slices_;
@@ -52,7 +52,6 @@ class LocalParameters final : public Parameters {
   SliceAdded slice_added_;
   Slice slice_;
   Index tokens_ = 0;
-  Index pushed_ = 0;
   std::vector<Own> own_;  // By parameter.
   bool sums_begun_ = false;
   // A fused operation writes the gradients of all its parameters, frozen ones too.

@@ -30,7 +30,8 @@ std::string problem_with(const Path& file) {
 Server::Server(Device& device, const Layout& layout, const Start& start, Index rank, Outbox& outbox,
                const UnsavedWeights& unsaved)
     : shard_(device, layout, layout.pieces_of_shard(rank),
-             {start.job.train.optimizer, start.job.train.seed, [&outbox] { outbox.progressed(); }}),
+             {start.job.train.optimizer, start.job.train.seed, [&outbox] { outbox.progressed(); },
+              start.job.cluster.servers > 0 ? &outbox.allocator_for(device) : nullptr}),
       rank_(rank),
       job_(start.job),
       slicing_{start.steps_done, start.job.train.slices, start.bound_slices},
@@ -63,9 +64,8 @@ void Server::receive(TaskId from, Message message) {
       message);
 }
 
-// An answer would go to its next incarnation.
 void Server::forget(TaskId worker) {
-  waiting_.erase(worker);
+  pulls_.forget(worker);
   sent_ahead_.erase(worker);
 }
 
@@ -80,12 +80,8 @@ void Server::on(TaskId from, Pull pull) {
   // Such a slice is from before the last Flush.
   if (pull.slice >= slicing_.slices) return outbox_.send(from, Passed{pull.ticket});
   check_slice(from, pull.slice.value_or(0));
-  const Index open = sums_->open_step(pull.slice);
-  const Index step = pull.step == kAnyStep ? open : pull.step;
-  if (step < open) return outbox_.send(from, Passed{pull.ticket});
   for (const RowIds& rows : pull.tables) check_rows(from, rows);
-  if (step == open) return answer(from, pull);
-  waiting_.insert_or_assign(from, std::move(pull));
+  pulls_.add(from, std::move(pull));
 }
 
 void Server::check_slice(TaskId from, Index slice) const {
@@ -100,85 +96,6 @@ void Server::check_rows(TaskId from, const RowIds& rows) const {
     throw Error("{} named rows of parameter {}, which is dense", from.name(), rows.table);
   if (const std::optional<Index> row = shard_.missing_row(rows.table, rows.ids))
     throw Error("{} named row {} of parameter {}, which is not here", from.name(), *row, rows.table);
-}
-
-Dense& Server::room_for(const RowIds& rows) {
-  std::vector<Dense>& rooms = answer_rooms_[rows.table];
-  const auto free = std::ranges::find(rooms, false, &Dense::shared);
-  Dense& room = free != rooms.end() ? *free : rooms.emplace_back(shard_.device());
-  const Index cols = shard_.layout().parameter(rows.table).cols();
-  room.grow_for(std::ssize(rows.ids) * cols);
-  room.resize(std::ssize(rows.ids), cols);
-  return room;
-}
-
-Payload Server::for_the_wire(ParameterId parameter, Payload floats) const {
-  if (weights_wire(shard_.layout().parameter(parameter), job_) == Wire::kFp32) return floats;
-  shard_.device().wait();
-  const std::size_t size = floats.bytes.size() / 2;
-  std::shared_ptr<std::byte[]> halves = std::make_unique_for_overwrite<std::byte[]>(size);
-  const std::span bytes(halves.get(), size);
-  pack(Wire::kBf16, floats.bytes, 1, bytes);
-  return {std::move(halves), bytes};
-}
-
-Payload Server::weights_of(PieceId piece) {
-  if (job_.cluster.weights_wire == Wire::kFp32) return shard_.dense().lend(piece);
-  Payload& packed = packed_weights_[piece];
-  if (!packed.owner)
-    packed = for_the_wire(shard_.layout().piece(piece).parameter, shard_.dense().lend(piece));
-  return packed;
-}
-
-Payload Server::state_of(PieceId piece, int slot) {
-  const Piece& cut = shard_.layout().piece(piece);
-  Dense copy(shard_.device(), cut.rows, cut.cols);
-  if (slot < shard_.slots(cut.parameter))
-    shard_.device().copy(shard_.dense().values(piece, slot), copy.view(), Write::kAssign);
-  return for_the_wire(cut.parameter, payload_in(copy, copy.view()));
-}
-
-void Server::answer(TaskId to, const Pull& pull) {
-  Weights part{pull.ticket};
-  Index floats = 0;
-  const auto send = [&](bool last) {
-    shard_.device().wait();
-    part.last = last;
-    outbox_.send(to, std::exchange(part, {pull.ticket}));
-    floats = 0;
-  };
-  // A worker copies each part out of its cache while the next one arrives.
-  const auto begin_adding = [&](Index more_floats) {
-    if (floats >= Layout::kDensePieceFloats) send(false);
-    floats += more_floats;
-  };
-  for (const RowIds& rows : pull.tables) {
-    Dense& room = room_for(rows);
-    for (Index first = 0; first < room.rows(); first += rows_each_part(room.cols())) {
-      const Range range = chunk(room.rows(), first, rows_each_part(room.cols()));
-      begin_adding(range.count * room.cols());
-      shard_.gather(rows.table, Ids(rows.ids).subspan(range.first, range.count), room.view().row_range(range),
-                    rows.known_only, pull.slot);
-      part.tables.push_back(for_the_wire(rows.table, payload_in(room, room.view().row_range(range))));
-    }
-  }
-  const Layout& layout = shard_.layout();
-  for (const PieceId piece : pull.dense ? std::span(shard_.dense().pieces()) : Ids{}) {
-    begin_adding(layout.piece(piece).size());
-    while (!shard_.dense().is_updated(piece)) continue_update();
-    part.pieces.push_back({piece, pull.slot == kWeightSlot ? weights_of(piece) : state_of(piece, pull.slot)});
-  }
-  if (pull.listing && shard_.holds_table(pull.listing->table)) {
-    const RowStore& rows = shard_.rows(pull.listing->table);
-    part.listed_rows = rows.size();
-    if (pull.listing->with_ids) {
-      rows.each_id([&](Ids ids) {
-        part.listed_ids.assign(ids.begin(), ids.end());
-        send(false);
-      });
-    }
-  }
-  send(true);
 }
 
 PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {
@@ -222,15 +139,19 @@ void Server::on(TaskId from, const EndSlice& end) {
 
 void Server::on(TaskId from, Assign assign) {
   if (assign.edit && assign.edit->attempt.value_or(slicing_.attempt) < slicing_.attempt) return;
-  packed_weights_.clear();
+  answers_.weights_change();
   finish_update();
-  if (!assign.edit) finish_save();
+  if (!assign.edit) {
+    finish_save();
+    pulls_.all_rows_change();
+  }
   assignments_.receive(from, std::move(assign));
 }
 
 void Server::on(const Redraw& redraw) {
   finish_update();
   finish_save();
+  pulls_.all_rows_change();
   assignments_.carry_out_lasting_edits();
   redraw_table(shard_, redraw, job_.train.seed);
 }
@@ -244,7 +165,7 @@ void Server::finish_save() {
 
 void Server::prepare_for_edits() {
   finish_update();
-  packed_weights_.clear();
+  answers_.weights_change();
   if (assignments_.has_edits_of_tables()) finish_save();
 }
 
@@ -291,14 +212,7 @@ void Server::on(const Apply& apply) {
   assignments_.before_update(apply.step);
   sums_->apply(apply);
   continue_update();
-  // Each server begins with another worker.
-  std::vector<std::pair<TaskId, Pull>> pulls(std::move_iterator(waiting_.begin()),
-                                             std::move_iterator(waiting_.end()));
-  waiting_.clear();
-  for (std::size_t turn = 1; turn <= pulls.size(); ++turn) {
-    auto& [from, pull] = pulls[(rank_ + turn) % pulls.size()];
-    on(from, std::move(pull));
-  }
+  pulls_.step_opened();
 }
 
 void Server::on(const Save& save) {

@@ -7,6 +7,7 @@
 #include "server/shard_files.h"
 #include "server/shard_save.h"
 #include "server/sums.h"
+#include "server/waiting_pulls.h"
 
 namespace congru {
 
@@ -49,11 +50,6 @@ class Server final : public Role {
   // Before edits may be carried out.
   void prepare_for_edits();
   void finish_update() { sums_->continue_update(shard_.dense().update_left()); }
-  void answer(TaskId to, const Pull& pull);
-  Payload for_the_wire(ParameterId parameter, Payload floats) const;
-  Payload weights_of(PieceId piece);
-  Payload state_of(PieceId piece, int slot);
-  Dense& room_for(const RowIds& rows);
   PieceId checked_stream(TaskId from, const Gradient& gradient) const;
   void check_rows(TaskId from, const RowIds& rows) const;
   void check_slice(TaskId from, Index slice) const;
@@ -68,12 +64,10 @@ class Server final : public Role {
   Outbox& outbox_;
   std::unique_ptr<Sums> sums_;
   std::unique_ptr<ShardSave> save_;
-  std::map<TaskId, Pull>
-      waiting_;  // For a step that has not opened here yet. A worker has one pull at a time.
+  Answers answers_{shard_, job_, outbox_, [this] { continue_update(); }};
+  WaitingPulls pulls_{shard_, answers_, outbox_, rank_,
+                      [this](std::optional<Index> slice) { return sums_->open_step(slice); }};
   std::map<TaskId, std::map<PieceId, Payload>> sent_ahead_;
-  std::map<PieceId, Payload> packed_weights_;  // Until the next update, for all workers.
-  // By table: memory for answers, each part of which is free again once its message has left.
-  std::map<ParameterId, std::vector<Dense>> answer_rooms_;
 };
 
 }  // namespace congru

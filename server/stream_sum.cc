@@ -18,7 +18,7 @@ StreamSum::StreamSum(Shard& shard, const Job& job, PieceId stream)
     rows_.emplace(shard.device(), rounding, spec);
     unpacked_.emplace(shard.device(), spec.rows(), spec.cols());
   } else {
-    dense_.emplace(shard.device(), rounding, Range{piece_.first, piece_.cols});
+    dense_.emplace(shard.device(), shard.device(), rounding, Range{piece_.first, piece_.cols});
   }
 }
 
@@ -40,15 +40,32 @@ void StreamSum::add(Range slices, const Term& term, Dense& scratch) {
   dense_->add(slices, values);
 }
 
-void StreamSum::add_rows(Range slices, const Term& term) {
+// Parts from a worker on this host still lie one behind the other.
+std::optional<RowTreeSum::Rows> StreamSum::rows_in_place(const Term& term) {
   const auto& first = std::get<RowValues>(term.parts().begin()->second);
-  if (const float* values = floats_in_place(wire_, first.values, shard_.device());
-      values != nullptr && term.parts().size() == 1) {
-    return rows_.value().add(slices, {first.rows.ids,
-                                      {values, std::ssize(first.rows.ids), piece_.cols},
-                                      first.counts,
-                                      first.values.owner});
+  const float* const values = floats_in_place(wire_, first.values, shard_.device());
+  if (values == nullptr) return std::nullopt;
+  if (term.parts().size() == 1)
+    return {{first.rows.ids,
+             {values, std::ssize(first.rows.ids), piece_.cols},
+             first.counts,
+             first.values.owner}};
+  const auto owners = std::make_shared<std::vector<Payload>>();
+  joined_ids_.clear();
+  for (const auto& [number, part] : term.parts()) {
+    const auto& rows = std::get<RowValues>(part);
+    if (!rows.counts.empty() ||
+        floats_in_place(wire_, rows.values, shard_.device()) != values + joined_ids_.size() * piece_.cols)
+      return std::nullopt;
+    joined_ids_.insert(joined_ids_.end(), rows.rows.ids.begin(), rows.rows.ids.end());
+    owners->push_back(rows.values);
   }
+  return {{joined_ids_, {values, std::ssize(joined_ids_), piece_.cols}, {}, owners}};
+}
+
+void StreamSum::add_rows(Range slices, const Term& term) {
+  if (std::optional<RowTreeSum::Rows> rows = rows_in_place(term))
+    return rows_.value().add(slices, std::move(*rows));
   // A step of one slice needs no copy beside the shard's.
   RowSparse* const result = rows_.value().result_if_whole(slices);
   RowSparse& all = result != nullptr ? *result : unpacked_.value();

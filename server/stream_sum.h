@@ -35,6 +35,7 @@ class StreamSum {
   bool finish();
 
  private:
+  std::optional<RowTreeSum::Rows> rows_in_place(const Term& term);
   void add_rows(Range slices, const Term& term);
 
   Shard& shard_;
@@ -44,6 +45,7 @@ class StreamSum {
   std::optional<DenseTreeSum> dense_;
   std::optional<RowTreeSum> rows_;
   std::optional<RowSparse> unpacked_;
+  std::vector<Index> joined_ids_;
 };
 
 }  // namespace congru

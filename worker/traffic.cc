@@ -39,6 +39,7 @@ class Traffic final : public Model {
       if (!written_) device_.zero(gradient);
       specs_[id].by_rows() ? parameters.push(id, rows) : parameters.push(id);
     }
+    parameters.end_slice();
     written_ = true;
     return Score{0, 1};
   }
@@ -76,6 +77,7 @@ class LinkTraffic final : public Model {
 
   std::optional<Score> advance(Parameters& parameters) override {
     parameters.push(0, nothing_);
+    parameters.end_slice();
     return Score{0, 1};
   }
 

@@ -1,5 +1,7 @@
 #include "worker/worker.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace congru {
@@ -13,6 +15,8 @@ Worker::Worker(const Start& start, Index rank, Model& model, Parameters& paramet
       parameters_(parameters),
       outbox_(outbox),
       pulls_early_(start.job.cluster.servers > 0 && start.job.train.staleness == 0 && !start.measures_links),
+      has_tables_(std::ranges::count(start.model_info.parameters, Storage::kRows, &ParameterSpec::storage) >
+                  0),
       bytes_reported_(outbox.bytes_moved()) {}
 
 void Worker::receive(TaskId from, Message message) {
@@ -27,9 +31,14 @@ void Worker::receive(TaskId from, Message message) {
   slice_ = slice;
   compute_ = *compute;
   parameters_.begin_pushes(compute_);
-  if (std::exchange(begun_early_, std::nullopt) != slice)
-    model_.begin(parameters_, slice, likely_after(slice));
+  if (std::exchange(begun_early_, std::nullopt) != slice) begin(slice);
   seconds_ = since_begun_.seconds();
+}
+
+void Worker::begin(const Slice& slice) {
+  model_.begin(parameters_, slice, likely_after(slice));
+  if (pulls_early_ && compute_.run_repeats && has_tables_ && parameters_.takes_hints())
+    model_.prefetch(parameters_);
 }
 
 // Unless its run repeats, a worker can only guess. Slices go out in ascending order to workers in rank order,
@@ -49,8 +58,7 @@ Slice Worker::likely_after(const Slice& slice) const {
 // whichever worker is free, the guess would often be wrong, and the weights would travel twice.
 void Worker::pull_next_early() {
   if (!pulls_early_ || !compute_.run_repeats) return;
-  const Slice next = begun_early_.emplace(likely_after(compute_.slice));
-  model_.begin(parameters_, next, likely_after(next));
+  begin(begun_early_.emplace(likely_after(compute_.slice)));
 }
 
 bool Worker::work() {

@@ -18,6 +18,7 @@ class Worker final : public Role {
   bool work() override;
 
  private:
+  void begin(const Slice& slice);
   Slice likely_after(const Slice& slice) const;
   void pull_next_early();
 
@@ -31,6 +32,7 @@ class Worker final : public Role {
   std::optional<Slice> slice_;
   Compute compute_;  // The latest.
   bool pulls_early_;
+  bool has_tables_;
   std::optional<Slice> begun_early_;  // The model has begun it, but the scheduler has not asked for it.
   Stopwatch since_begun_;
   double seconds_ = 0;  // Of computing, since then.

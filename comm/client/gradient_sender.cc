@@ -6,28 +6,33 @@
 namespace congru {
 
 GradientSender::GradientSender(Device& device, const Layout& layout, const Job& job, Outbox& outbox,
-                               Index rank)
+                               Index rank, Routings& routings)
     : device_(device),
+      for_messages_(outbox.allocator_for(device)),
       layout_(layout),
       rank_(rank),
+      routings_(routings),
       dense_(layout.parameter_count()),
       tables_(layout.parameter_count()),
+      pushed_(layout.parameter_count()),
       pushes_(device, layout.shards(), first_server(), outbox) {
   for (ParameterId id = 0; id < layout.parameter_count(); ++id) {
     const ParameterSpec& spec = layout.parameter(id);
     const Rounding& rounding = roundings_.emplace_back(job, layout.model_info(), id);
     if (spec.by_rows()) {
       tables_[id] = std::make_unique<TableGradient>(TableGradient{{device, rounding, spec}});
+      for (Index server = 0; server < layout.shards(); ++server)
+        tables_[id]->has_part.push_back(layout.has_part_of(server, id));
     } else {
-      dense_[id] =
-          std::make_unique<DenseGradient>(DenseGradient{{device, rounding, {0, spec.size()}}, Dense(device)});
+      dense_[id] = std::make_unique<DenseGradient>(
+          DenseGradient{{device, for_messages_, rounding, {0, spec.size()}}, Dense(device)});
     }
   }
 }
 
 void GradientSender::begin(const Compute& compute) {
   compute_ = compute;
-  parameters_pushed_ = 0;
+  pushed_.assign(pushed_.size(), false);
   if (compute.slice.index != compute.run.first) return;
   const SumScope sum{compute.slice.step, {0, compute.slices}};
   for (ParameterId id = 0; id < layout_.parameter_count(); ++id)
@@ -67,13 +72,14 @@ bool GradientSender::send_ahead(ParameterId parameter, const float* values) {
 }
 
 void GradientSender::push(ParameterId parameter) {
-  if (layout_.parameter(parameter).frozen) return count_push();
+  if (layout_.parameter(parameter).frozen) return;
+  pushed_[parameter] = true;
   dense_[parameter]->sum.add_from_room(compute_.slice.index);
   end_dense(parameter);
 }
 
 void GradientSender::end_dense(ParameterId parameter) {
-  if (!ends_run()) return count_push();
+  if (!ends_run()) return;
   DenseGradient& own = *dense_[parameter];
   for (std::size_t place = 0; place < own.sum.nodes().size(); ++place) {
     const auto [slices, has_values] = own.sum.nodes()[place];
@@ -89,110 +95,62 @@ void GradientSender::end_dense(ParameterId parameter) {
                 matches ? PieceValues::kAsSentAhead : PieceValues::kFinal);
   }
   own.sum.begin({});
-  count_push();
 }
 
-RowRouting& GradientSender::routing_for_pull(ParameterId table) {
-  TableGradient& own = *tables_[table];
-  if (own.routing == own.pulled.get()) std::swap(own.pulled, own.other_routing);
-  return *own.pulled;
+void GradientSender::push(ParameterId table, Ids ids, ConstMatrix values) {
+  if (layout_.parameter(table).frozen) return;
+  pushed_[table] = true;
+  if (slice_is_alone()) return send_rows(own_slice(), table, {ids, values});
+  RowTreeSum& sum = tables_[table]->sum;
+  sum.add_slice(compute_.slice.index, ids, values);
+  for (std::size_t place = 0; ends_run() && place < sum.node_count(); ++place)
+    send_rows({compute_, sum.slices(place), place}, table, sum.rows(place));
 }
 
-void GradientSender::route(ParameterId table, Ids ids) {
+void GradientSender::send_rows(const Pushes::Node& node, ParameterId table, const RowTreeSum::Rows& rows) {
   TableGradient& own = *tables_[table];
-  const bool as_pulled = own.pulled->is_of(ids);
-  if (!as_pulled) own.other_routing->build(layout_, table, ids);
-  own.routing = (as_pulled ? own.pulled : own.other_routing).get();
-}
-
-Dense& GradientSender::regroup(ParameterId table, std::size_t place, Ids ids, ConstMatrix values) {
-  route(table, ids);
-  TableGradient& own = *tables_[table];
-  while (own.regrouped.size() <= place) own.regrouped.emplace_back(device_);
-  Dense& regrouped = own.regrouped[place];
+  const std::shared_ptr<const RowRouting> routing = routings_.of(table, rows.ids);
+  while (own.regrouped.size() <= node.place) own.regrouped.emplace_back(device_, for_messages_);
+  Dense& regrouped = own.regrouped[node.place];
+  regrouped.room_for(0, 0);
   regrouped.abandon_if_shared();
-  regrouped.grow_for(values.size());
-  device_.gather_rows(values, own.routing->order(),
-                      regrouped.resize(values.rows, layout_.parameter(table).cols()));
-  return regrouped;
-}
+  regrouped.grow_for(rows.values.size());
+  const Matrix values = regrouped.resize(rows.values.rows, layout_.parameter(table).cols());
+  routing->keeps_order() ? device_.copy(rows.values, values, Write::kAssign)
+                         : device_.gather_rows(rows.values, routing->order(), values);
+  // A run's sum has rounded its nodes.
+  if (slice_is_alone())
+    roundings_[table].round_rows(device_, compute_.slice.step, node.slices, routing->regrouped_ids(), values);
 
-Matrix GradientSender::keep_rows(ParameterId table, Ids ids, ConstMatrix values) {
-  return regroup(table, 0, ids, values).view();
-}
-
-void GradientSender::append_kept_rows(ParameterId table, RowSparse& rows) const {
-  const TableGradient& own = *tables_[table];
-  device_.copy(own.regrouped[0].view(), rows.append(own.routing->regrouped_ids()), Write::kAssign);
-}
-
-void GradientSender::push_kept_rows(ParameterId table) {
-  TableGradient& own = *tables_[table];
-  roundings_[table].round_rows(device_, compute_.slice.step, own_slice().slices, own.routing->regrouped_ids(),
-                               own.regrouped[0].view());
-  send_rows(own_slice(), table, own.regrouped[0]);
-  count_push();
-}
-
-void GradientSender::push(ParameterId table, const RowSparse& rows) {
-  if (layout_.parameter(table).frozen) return count_push();
-  if (!slice_is_alone()) {
-    tables_[table]->sum.add_slice(compute_.slice.index, rows);
-    return end_table(table);
-  }
-  if (layout_.shards() == 1 && roundings_[table].wire() == Wire::kFp32) {
-    route(table, rows.ids());
-    send_rows(own_slice(), table, rows.owner());
-    return count_push();
-  }
-  keep_rows(table, rows.ids(), rows.values());
-  push_kept_rows(table);
-}
-
-void GradientSender::end_table(ParameterId table) {
-  const RowTreeSum& sum = tables_[table]->sum;
-  for (std::size_t place = 0; ends_run() && place < sum.node_count(); ++place) {
-    const RowTreeSum::Rows& rows = sum.rows(place);
-    send_rows({compute_, sum.slices(place), place}, table, regroup(table, place, rows.ids, rows.values),
-              rows.counts);
-  }
-  count_push();
-}
-
-void GradientSender::send_rows(const Pushes::Node& node, ParameterId table, const Dense& regrouped,
-                               Ids counts) {
-  const RowRouting& routing = *std::exchange(tables_[table]->routing, nullptr);
-  const Index each = rows_each_part(regrouped.cols());
+  const Index each = rows_each_part(values.cols);
   for (Index turn = 0; turn < layout_.shards(); ++turn) {
     const Index server = (first_server() + turn) % layout_.shards();
-    const Range all = routing.range_of(server);
-    if (all.count == 0 && !layout_.has_part_of(server, table)) continue;
+    const Range all = routing->range_of(server);
     // No rows still make one part.
-    const Index parts = std::max<Index>(1, divide_up(all.count, each));
+    const Index parts = own.has_part[server] ? std::max<Index>(1, divide_up(all.count, each)) : 0;
     for (Index part = 0; part < parts; ++part) {
       const Range range = chunk(all.end(), all.first + part * each, each);
-      const Ids ids = routing.regrouped_ids().subspan(range.first, range.count);
-      RowValues rows{{table, {ids.begin(), ids.end()}}, {}, part, part + 1 == parts};
-      for (Index at = range.first; at < range.end() && !counts.empty(); ++at)
-        rows.counts.push_back(counts[routing.order()[at]]);
-      pushes_.add(node, server, std::move(rows), roundings_[table].wire(), regrouped,
-                  regrouped.view().row_range(range));
+      const Ids ids = routing->regrouped_ids().subspan(range.first, range.count);
+      RowValues message{{table, {ids.begin(), ids.end()}}, {}, part, part + 1 == parts};
+      for (Index at = range.first; at < range.end() && !rows.counts.empty(); ++at)
+        message.counts.push_back(rows.counts[routing->place_of(at)]);
+      pushes_.add(node, server, std::move(message), roundings_[table].wire(), regrouped,
+                  values.row_range(range));
     }
   }
 }
 
-void GradientSender::push_nothing(ParameterId parameter) {
-  if (dense_[parameter]) {
-    dense_[parameter]->sum.add(own_slice().slices, nullptr);
-    return end_dense(parameter);
+void GradientSender::end_slice() {
+  for (ParameterId id = 0; id < layout_.parameter_count(); ++id) {
+    if (pushed_[id] || layout_.parameter(id).frozen) continue;
+    if (tables_[id]) {
+      push(id, {}, {nullptr, 0, layout_.parameter(id).cols()});
+    } else {
+      dense_[id]->sum.add(own_slice().slices, nullptr);
+      end_dense(id);
+    }
   }
-  tables_[parameter]->sum.add(own_slice().slices, {});
-  end_table(parameter);
-}
-
-void GradientSender::count_push() {
-  if (++parameters_pushed_ < layout_.parameter_count()) return;
-  parameters_pushed_ = 0;
+  pushed_.assign(pushed_.size(), false);
   pushes_.finish();
 }
 

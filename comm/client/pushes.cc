@@ -7,12 +7,20 @@ namespace {
 
 // Sending this many takes some ten times as long as sending a message at all.
 constexpr Index kFullBundleFloats = 1 << 16;
+// Within a host, only the message costs time.
+constexpr Index kNearFactor = 16;
 
 Payload& payload_of(Gradient& part) {
   return std::visit([](auto& either) -> Payload& { return either.values; }, part);
 }
 
 }  // namespace
+
+Pushes::Pushes(Device& device, Index servers, Index first_server, Outbox& outbox)
+    : device_(device), outbox_(outbox), servers_(servers), first_server_(first_server) {
+  for (Index server = 0; server < servers; ++server)
+    is_near_.push_back(device.on_host() && outbox.is_near(server_id(server)));
+}
 
 std::shared_ptr<Pushes::Buffer> Pushes::next_buffer(std::size_t bytes) {
   if (buffers_used_ == buffers_.size()) buffers_.push_back(std::make_shared<Buffer>());
@@ -42,7 +50,7 @@ void Pushes::add(const Node& node, Index server, Gradient part, Wire wire, const
     bundle.packings.push_back({bundle.push.parts.size(), wire, values.rows, values.cols});
   bundle.push.parts.push_back(std::move(part));
   bundle.floats += values.size();
-  if (bundle.floats >= kFullBundleFloats) close(bundle);
+  if (bundle.floats >= kFullBundleFloats * (is_near_[server] ? kNearFactor : 1)) close(bundle);
 }
 
 void Pushes::close(Bundle& bundle) {

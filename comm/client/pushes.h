@@ -12,8 +12,7 @@ namespace congru {
 class Pushes {
  public:
   // The last messages go to `first_server` first, so that not all workers begin with the same.
-  Pushes(Device& device, Index servers, Index first_server, Outbox& outbox)
-      : device_(device), outbox_(outbox), servers_(servers), first_server_(first_server) {}
+  Pushes(Device& device, Index servers, Index first_server, Outbox& outbox);
 
   // A node of comm/messages/tree_sum.h, and its place among those that are sent together.
   struct Node {
@@ -52,6 +51,7 @@ class Pushes {
   Outbox& outbox_;
   Index servers_;
   Index first_server_;
+  std::vector<bool> is_near_;              // By server.
   std::vector<std::vector<Bundle>> open_;  // By the node's place, and then by server.
   std::vector<Bundle> landing_;
   // Every slice asks for much the same sizes in the same order.

@@ -1,33 +1,25 @@
 #include "comm/client/row_routing.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace congru {
 
-bool RowRouting::is_of(Ids ids) const { return !ranges_.empty() && std::ranges::equal(ids, ids_); }
+bool RowRouting::is_of(Ids ids) const { return std::ranges::equal(ids, ids_); }
 
 void RowRouting::build(const Layout& layout, ParameterId table, Ids ids) {
   const Index count = std::ssize(ids);
   ids_.assign(ids.begin(), ids.end());
-  const Index numbered = std::min(count, std::ssize(order_));
-  order_.resize(count);
-  if (layout.shards() == 1) {
-    ranges_.assign(1, {0, count});
-    return std::iota(order_.begin() + numbered, order_.end(), numbered);
-  }
-  ranges_.assign(layout.shards(), {});
+  ranges_.assign(layout.shards(), {0, layout.shards() == 1 ? count : 0});
+  if (keeps_order()) return;
   server_of_id_.resize(count);
   regrouped_ids_.resize(count);
-  const TableCut cut = layout.cut_of(table);
-  server_of_part_.clear();
-  for (PieceId piece = layout.pieces_of(table).first; piece < layout.pieces_of(table).end(); ++piece)
-    server_of_part_.push_back(static_cast<int>(layout.piece(piece).shard));
-  for (Index at = 0; at < count; ++at) {
-    server_of_id_[at] = server_of_part_[cut.part_of(ids[at])];
-    ++ranges_[server_of_id_[at]].count;
-  }
+  order_.resize(count);
+  const TableCut& cut = layout.cut_of(table);
+  const Piece* const pieces = &layout.piece(layout.pieces_of(table).first);
+  for (Index at = 0; at < count; ++at)
+    server_of_id_[at] = static_cast<int>(pieces[cut.part_of(ids[at])].shard);
+  for (const int server : server_of_id_) ++ranges_[server].count;
   Index first = 0;
   for (Range& range : ranges_) first += std::exchange(range, {first, 0}).count;
   for (Index at = 0; at < count; ++at) {
@@ -36,6 +28,19 @@ void RowRouting::build(const Layout& layout, ParameterId table, Ids ids) {
     order_[place] = at;
     regrouped_ids_[place] = ids[at];
   }
+}
+
+std::shared_ptr<const RowRouting> Routings::of(ParameterId table, Ids ids) {
+  std::vector<std::shared_ptr<RowRouting>>& recent = recent_[table];
+  for (const auto& routing : recent) {
+    if (routing->is_of(ids)) return routing;
+  }
+  const auto unused =
+      std::ranges::find_if(recent, [](const auto& routing) { return routing.use_count() == 1; });
+  const auto& routing =
+      unused != recent.end() ? *unused : recent.emplace_back(std::make_shared<RowRouting>());
+  routing->build(layout_, table, ids);
+  return routing;
 }
 
 }  // namespace congru

@@ -10,6 +10,23 @@ namespace {
 
 constexpr std::uint32_t kMagic = 0x55524743;  // "CGRU"
 
+// Such as the rows of several tables, which were gathered into one room.
+void join_neighbours(std::vector<Payload>& payloads) {
+  std::size_t kept = 0;
+  for (std::size_t at = 1; at < payloads.size(); ++at) {
+    Payload& last = payloads[kept];
+    const Payload& next = payloads[at];
+    if (next.owner == last.owner && last.bytes.data() + padded_size(last) == next.bytes.data()) {
+      last.bytes = {last.bytes.data(), padded_size(last) + next.bytes.size()};
+    } else {
+      payloads[++kept] = next;
+    }
+  }
+  payloads.resize(std::min(payloads.size(), kept + 1));
+}
+
+}  // namespace
+
 // ZeroMQ's thread goes round its connections, and writes one frame to each. If all workers had more frames
 // for one server than for the others, that server's link would first stand idle, and then hold everyone up.
 void join_if_small(std::vector<Payload>& payloads) {
@@ -27,12 +44,16 @@ void join_if_small(std::vector<Payload>& payloads) {
   payloads = {{std::move(joined), bytes}};
 }
 
-}  // namespace
-
-Frames encode(const Envelope& envelope) {
+Frames encode_apart(const Envelope& envelope) {
   Frames frames;
   FrameWriter writer(frames);
   writer(kMagic, kProtocolVersion, envelope);
+  join_neighbours(frames.payloads);
+  return frames;
+}
+
+Frames encode(const Envelope& envelope) {
+  Frames frames = encode_apart(envelope);
   join_if_small(frames.payloads);
   return frames;
 }

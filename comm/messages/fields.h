@@ -161,11 +161,15 @@ void serialize(FrameArchive auto& archive, RowValues& part) {
   archive(part.rows, part.values, part.part, part.last, Differences{part.counts});
 }
 void serialize(FrameArchive auto& archive, Pull& pull) {
-  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice, pull.listing, pull.slot);
+  archive(pull.step, pull.ticket, pull.dense, pull.tables, pull.slice, pull.listing, pull.slot,
+          pull.is_prefetch, pull.oldest_ticket);
+}
+void serialize(FrameArchive auto& archive, ChangedRows& rows) {
+  archive(rows.entry, Differences{rows.places}, rows.values);
 }
 void serialize(FrameArchive auto& archive, Weights& weights) {
   archive(weights.ticket, weights.pieces, weights.tables, weights.last, weights.listed_rows,
-          weights.listed_ids);
+          weights.listed_ids, weights.changed);
 }
 void serialize(FrameArchive auto& archive, Passed& passed) { archive(passed.ticket); }
 void serialize(FrameArchive auto& archive, Push& push) {
@@ -210,7 +214,7 @@ void serialize(FrameArchive auto& archive, Redraw& redraw) {
 }
 void serialize(FrameArchive auto& archive, Misfits& misfits) { archive(misfits.missing, misfits.unexpected); }
 void serialize(FrameArchive auto& archive, Assign& assign) {
-  archive(assign.piece, assign.first, assign.values, assign.ids, assign.last, assign.slot, assign.edit);
+  archive(assign.piece, assign.values, assign.ids, assign.last, assign.slot, assign.edit);
 }
 void serialize(FrameArchive auto& archive, EndSlice& end) { archive(end.step, end.slice, end.attempt); }
 void serialize(FrameArchive auto& archive, LoopSpec& loop) {

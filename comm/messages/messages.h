@@ -129,6 +129,14 @@ struct Pull {
   std::optional<Index> slice;  // With staleness, only this slice's step before need be applied.
   std::optional<Listing> listing;
   int slot = kWeightSlot;  // Another gives the rules' state, in the weights' shape.
+  // Its rows may come a step early. Those that then change come again.
+  bool is_prefetch = false;
+  Index oldest_ticket = 0;  // The worker no longer wants the answers to earlier pulls.
+};
+struct ChangedRows {
+  Index entry = 0;            // Of the pull's tables.
+  std::vector<Index> places;  // Among that one's ids.
+  Payload values;
 };
 // An answer comes in parts, in the order in which a forward pass needs them: the rows, and then ascending
 // pieces. So a worker can begin early, and a slow link is not taken for a silent one.
@@ -139,6 +147,7 @@ struct Weights {
   bool last = true;
   Index listed_rows = 0;  // For a Listing, as is the next. Both add up over the parts.
   std::vector<Index> listed_ids;
+  std::vector<ChangedRows> changed;  // For a prefetch, after all its rows.
 };
 // The step is already applied, so the slice is no longer needed.
 struct Passed {

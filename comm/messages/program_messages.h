@@ -33,14 +33,13 @@ struct Edit {
   std::optional<Index> attempt;  // In a loop. Outside one, a Flush carries it out too.
 };
 
-// From a rank to a server: one slot of a piece, from one of its elements on. Unless it is an edit, it is from
+// From a rank to a server: one slot of a piece. Unless it is an edit, it is from
 // rank 0, while no step is open.
 //
 // In a table, the piece only names the table, and the values are the rows of `ids`. Those of several messages
 // then replace all rows, unless it is an edit.
 struct Assign {
   PieceId piece = 0;
-  Index first = 0;
   Payload values;
   std::vector<Index> ids;
   bool last = true;

@@ -20,6 +20,10 @@ class Outbox {
   virtual Index bytes_moved() { return 0; }
   // Whether the loop that drives the role lets its BackgroundWork have a thread.
   virtual bool allows_threads() const { return false; }
+  // Whether the task is on this host, so that no wire lies between.
+  virtual bool is_near(TaskId /*task*/) { return false; }
+  // Of memory for that device whose contents reach such a task without a copy.
+  virtual Allocator& allocator_for(Device& device) { return device; }
 };
 
 // For the roles that also decide whom their process talks to. Inside one process there is nothing to decide.

@@ -18,7 +18,7 @@ void DenseTreeSum::begin(const SumScope& sum, float* result) {
 
 Matrix DenseTreeSum::level(std::size_t place) {
   if (place == 0 && result_ != nullptr) return {result_, 1, elements_.count};
-  while (levels_.size() <= place) levels_.emplace_back(*device_);
+  while (levels_.size() <= place) levels_.emplace_back(*device_, *allocator_);
   return levels_[place].resize(1, elements_.count);
 }
 
@@ -109,10 +109,10 @@ void RowTreeSum::merge(const Rows& left, const Rows& right, RowSparse& out) {
     out.counts().push_back(count_in(left, left_rows_[at]) + count_in(right, right_rows_[at]));
 }
 
-void RowTreeSum::add_slice(Index slice, const RowSparse& rows) {
-  if (rounding_.wire() == Wire::kFp32) return add({slice, 1}, rows_in(rows));
-  copy(rows_in(rows), other_spare_);
-  rounding_.round_rows(*device_, sum_.step, {slice, 1}, rows.ids(), other_spare_.values());
+void RowTreeSum::add_slice(Index slice, Ids ids, ConstMatrix values) {
+  if (rounding_.wire() == Wire::kFp32) return add({slice, 1}, {ids, values});
+  copy({ids, values}, other_spare_);
+  rounding_.round_rows(*device_, sum_.step, {slice, 1}, ids, other_spare_.values());
   add({slice, 1}, rows_in(other_spare_));
 }
 

@@ -46,8 +46,8 @@ class DenseTreeSum {
     bool has_values = false;
   };
 
-  DenseTreeSum(Device& device, Rounding rounding, Range elements)
-      : device_(&device), rounding_(rounding), elements_(elements) {}
+  DenseTreeSum(Device& device, Allocator& allocator, Rounding rounding, Range elements)
+      : device_(&device), allocator_(&allocator), rounding_(rounding), elements_(elements) {}
 
   // With a `result`, the first node is kept there.
   void begin(const SumScope& sum, float* result = nullptr);
@@ -67,6 +67,7 @@ class DenseTreeSum {
   Matrix fresh_level(std::size_t place);
 
   Device* device_;
+  Allocator* allocator_;
   Rounding rounding_;
   Range elements_;
   SumScope sum_;
@@ -90,7 +91,7 @@ class RowTreeSum {
   // With a `result`, the whole sum is put there.
   void begin(const SumScope& sum, RowSparse* result = nullptr);
   // For one slice, whose values are not yet rounded.
-  void add_slice(Index slice, const RowSparse& rows);
+  void add_slice(Index slice, Ids ids, ConstMatrix values);
   void add(Range slices, Rows rows);
 
   // If these are all slices, the caller may fill the empty result itself, in place of `add`. Otherwise null.

@@ -65,6 +65,16 @@ Index Endpoint::bytes_moved() {
   return sockets_.bytes_moved();
 }
 
+bool Endpoint::is_near(TaskId task) {
+  const std::lock_guard lock(mutex_);
+  return sockets_.is_near(task);
+}
+
+Allocator& Endpoint::allocator_for(Device& device) {
+  Allocator* const heap = sockets_.shared_heap();
+  return heap != nullptr && device.on_host() ? *heap : device;
+}
+
 void Endpoint::connect(const Contact& contact) {
   std::unique_lock lock(mutex_);
   if (links_.knows(contact.peer)) return;

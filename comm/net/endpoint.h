@@ -31,6 +31,8 @@ class Endpoint final : public Network {
   void progressed() override;
   Index bytes_moved() override;
   bool allows_threads() const override { return true; }
+  bool is_near(TaskId task) override;
+  Allocator& allocator_for(Device& device) override;
   void connect(const Contact& contact) override;
   void disconnect(Peer peer) override;
   void enter(Index generation) override;
@@ -38,6 +40,8 @@ class Endpoint final : public Network {
 
   // Nothing, if no message came within the timeout.
   std::optional<Incoming> receive(std::chrono::milliseconds timeout);
+  // From any thread: `receive` returns at once.
+  void wake() const { sockets_.wake(); }
 
  private:
   void keep_alive();

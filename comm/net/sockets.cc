@@ -1,8 +1,12 @@
 #include "comm/net/sockets.h"
 
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <list>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/wording.h"
@@ -11,6 +15,7 @@
 #include "comm/net/caller.h"
 #include "comm/net/frames.h"
 #include "comm/net/gate.h"
+#include "comm/net/loans.h"
 #include "comm/net/socket_tuning.h"
 
 namespace congru {
@@ -26,10 +31,15 @@ zmq::message_t lend(const Payload& payload) {
           [](void* /*data*/, void* share) { delete static_cast<Payload*>(share); }, new Payload(payload)};
 }
 
-MessageParts parts_of(const std::string& routing_id, const Frames& frames) {
+// No payload is empty, so an empty frame can announce the note of a loan.
+MessageParts parts_of(const std::string& routing_id, const Frames& frames, const std::string& note = "") {
   MessageParts parts;
   if (!routing_id.empty()) parts.emplace_back(routing_id);
   parts.emplace_back(frames.fields);
+  if (!note.empty()) {
+    parts.emplace_back();
+    parts.emplace_back(note);
+  }
   for (const Payload& payload : frames.payloads) parts.push_back(lend(payload));
   for (const zmq::message_t& part : parts) {
     if (const auto size = static_cast<Index>(part.size()); size > Sockets::kLargestFrame) {
@@ -42,14 +52,25 @@ MessageParts parts_of(const std::string& routing_id, const Frames& frames) {
   return parts;
 }
 
-Frames frames_of(std::span<zmq::message_t> parts) {
+Frames frames_of(std::span<zmq::message_t> parts, Borrower* borrower) {
   if (parts.empty()) return {};
   Frames frames{parts.front().to_string()};
-  for (zmq::message_t& part : parts.subspan(1)) {
+  parts = parts.subspan(1);
+  if (borrower != nullptr && parts.size() >= 2 && parts[0].empty()) {
+    frames.payloads = borrower->borrow({parts[1].data<std::byte>(), parts[1].size()});
+    parts = parts.subspan(2);
+  }
+  for (zmq::message_t& part : parts) {
     const auto owner = std::make_shared<zmq::message_t>(std::move(part));
     frames.payloads.push_back({owner, {owner->data<std::byte>(), owner->size()}});
   }
   return frames;
+}
+
+Index bytes_in(const Frames& frames) {
+  Index bytes = 0;
+  for (const Payload& payload : frames.payloads) bytes += std::ssize(payload.bytes);
+  return bytes;
 }
 
 // Between a worker and a server, a link's first messages come before any tensor.
@@ -77,6 +98,8 @@ class Sockets::Open {
 
   Open(const Secret& secret, RunId run, Index threads)
       : context(static_cast<int>(threads), 1 << 14), gate(context, secret, run) {}
+  Open(const Open&) = delete;
+  ~Open() { ::close(alarm); }
 
   zmq::socket_t make(zmq::socket_type type) {
     constexpr int kCurveOverhead = 64;
@@ -106,21 +129,47 @@ class Sockets::Open {
   }
 
   bool send(zmq::socket_t& socket, const std::string& routing_id, const Envelope& envelope) {
-    MessageParts parts = parts_of(routing_id, encode(envelope));
+    Frames frames = encode_apart(envelope);
+    std::string note;
+    if (heap && !frames.payloads.empty() && near.contains(envelope.to.task)) {
+      const Index bytes = bytes_in(frames);
+      note = lenders.try_emplace(envelope.to.task, heap).first->second.lend(frames.payloads);
+      bytes_moved += bytes - bytes_in(frames);
+    }
+    join_if_small(frames.payloads);
+    MessageParts parts = parts_of(routing_id, frames, note);
     count_bytes(parts);
     return send_parts(socket, parts);
+  }
+
+  Envelope decode_counting(std::span<zmq::message_t> parts, Borrower* borrower) {
+    bytes_moved += parts.empty() ? 0 : static_cast<Index>(parts.front().size());
+    const Frames frames = frames_of(parts, borrower);
+    bytes_moved += bytes_in(frames);
+    return decode(frames);
+  }
+
+  void reclaim_loans() {
+    for (auto& [peer, lender] : lenders) lender.reclaim();
+    closed_lenders.remove_if([](Lender& lender) { return lender.is_settled(); });
   }
 
   void read_listener(zmq::socket_t& listener, Links& links) {
     MessageParts parts;
     for (int count = 0; count < kMessagesEachTurn && !(parts = receive_parts(listener)).empty(); ++count) {
-      count_bytes(parts);
       std::string routing_id = parts.front().to_string();
+      const bool is_local = &listener == local_listener;
       try {
-        Envelope envelope = decode(frames_of(std::span(parts).subspan(1)));
+        Envelope envelope =
+            decode_counting(std::span(parts).subspan(1), is_local ? &borrowers[routing_id] : nullptr);
         tune_if_new(envelope, parts[1]);
         const TaskId from = envelope.from.task;
-        if (links.arrive(std::move(envelope))) routes[from] = {&listener, std::move(routing_id)};
+        if (!links.arrive(std::move(envelope))) {
+          borrowers.erase(routing_id);
+          continue;
+        }
+        routes[from] = {&listener, std::move(routing_id)};
+        if (is_local) near.insert(from);
       } catch (const Error& error) {
         refusal = error.what();
         MessageParts answer = parts_of(parts.front().to_string(), version_frames());
@@ -134,9 +183,8 @@ class Sockets::Open {
     for (int count = 0; count < kMessagesEachTurn && callers.contains(peer); ++count) {
       MessageParts parts = receive_parts(callers.at(peer).socket());
       if (parts.empty()) return;
-      count_bytes(parts);
       try {
-        Envelope envelope = decode(frames_of(parts));
+        Envelope envelope = decode_counting(parts, near.contains(peer) ? &borrowers[peer.name()] : nullptr);
         tune_if_new(envelope, parts.front());
         links.arrive(std::move(envelope));
       } catch (const Error& error) {
@@ -156,6 +204,15 @@ class Sockets::Open {
   std::vector<zmq::pollitem_t> polled;
   std::vector<TaskId> readable;
   Index bytes_moved = 0;
+  int alarm = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+  std::shared_ptr<SharedHeap> heap = SharedHeap::make();
+  zmq::socket_t* local_listener = nullptr;
+  std::set<TaskId> near;
+  std::map<TaskId, Lender> lenders;
+  std::list<Lender> closed_lenders;
+  std::map<std::string, Borrower>
+      borrowers;  // By a caller's name, or by a routing id, which begins with a zero.
 };
 
 Sockets::Sockets(const Secret& secret, RunId run, Index threads)
@@ -167,7 +224,8 @@ Sockets::~Sockets() {
 
 void Sockets::listen_locally(const std::string& path) {
   try {
-    open_->listeners.emplace_back(open_->make(zmq::socket_type::router)).bind(local_endpoint(path));
+    open_->local_listener = &open_->listeners.emplace_back(open_->make(zmq::socket_type::router));
+    open_->local_listener->bind(local_endpoint(path));
   } catch (const zmq::error_t& error) {
     throw Error("cannot listen at {}: {}", path, error.what());
   }
@@ -207,6 +265,8 @@ void Sockets::dial(TaskId peer, const std::string& endpoint, bool encrypt) {
     if (endpoint.starts_with("tcp:")) {
       socket.set(zmq::sockopt::ipv6, endpoint.find('[') != std::string::npos);
       open_->gate.vouch_for(socket, encrypt);
+    } else {
+      open_->near.insert(peer);
     }
     socket.connect(endpoint);
   } catch (const zmq::error_t& error) {
@@ -225,8 +285,16 @@ bool Sockets::transmit(const Envelope& envelope) {
 
 Index Sockets::bytes_moved() const { return open_->bytes_moved; }
 
+bool Sockets::is_near(TaskId peer) const { return open_->near.contains(peer); }
+Allocator* Sockets::shared_heap() const { return open_->heap.get(); }
+void Sockets::wake() const { ::eventfd_write(open_->alarm, 1); }
+
 void Sockets::hang_up(TaskId peer) {
-  open_->routes.erase(peer);
+  if (const auto route = open_->routes.extract(peer)) open_->borrowers.erase(route.mapped().routing_id);
+  open_->borrowers.erase(peer.name());
+  open_->near.erase(peer);
+  // The peer may not know yet, and go on reading what it has borrowed.
+  if (auto lender = open_->lenders.extract(peer)) open_->closed_lenders.push_back(std::move(lender.mapped()));
   if (auto caller = open_->callers.extract(peer)) caller.mapped().drop_unsent_messages();
 }
 
@@ -242,7 +310,9 @@ void Sockets::poll(std::chrono::milliseconds timeout, Links& links) {
     watch(open.gate.requests());
     watch(open.handshakes);
   }
-  if (uninterrupted([&] { return zmq::poll(open.polled, timeout); }) == 0) return;
+  open.polled.push_back({nullptr, open.alarm, ZMQ_POLLIN, 0});
+  if (uninterrupted([&] { return zmq::poll(open.polled, timeout); }) == 0) return open.reclaim_loans();
+  if (eventfd_t count = 0; open.polled.back().revents != 0) ::eventfd_read(open.alarm, &count);
 
   auto item = open.polled.begin();
   const auto next_is_readable = [&] { return (item++)->revents != 0; };
@@ -254,6 +324,8 @@ void Sockets::poll(std::chrono::milliseconds timeout, Links& links) {
   for (zmq::socket_t& listener : open.listeners) {
     if (next_is_readable()) open.read_listener(listener, links);
   }
+  // After the messages, since a peer returns a loan before it says what depends on that.
+  open.reclaim_loans();
   if (!open.handshakes) return;
   if (next_is_readable()) open.gate.answer();
   if (!next_is_readable()) return;

@@ -36,6 +36,11 @@ class Sockets final : public Transport {
   std::optional<std::string> take_refusal();
   // Of all frames, sent and received.
   Index bytes_moved() const;
+  bool is_near(TaskId peer) const;
+  // Any thread may call these two. The heap may be null.
+  Allocator* shared_heap() const;
+  // It ends a `poll` that waits, or the next one.
+  void wake() const;
 
  private:
   class Open;

@@ -46,6 +46,13 @@ class Prefetcher {
     return present_;
   }
 
+  // The likely one, once it is ready, and likewise valid. Nothing if preparing it has failed.
+  std::optional<std::pair<Slice, const Batch*>> peek() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return !busy_; });
+    return guess_ ? std::optional(std::pair<Slice, const Batch*>(*guess_, &next_)) : std::nullopt;
+  }
+
  private:
   void run() {
     std::unique_lock lock(mutex_);

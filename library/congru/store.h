@@ -169,7 +169,8 @@ struct StoreMemory {
 //
 // Any thread may make any call at any time, but for moving and destroying. Calls take effect one after the
 // other, in the order in which they are made. An `_async` one checks its arguments and returns; the memory
-// that they point to must stay as it is until the call is done. Failures are StoreError and PeerLost.
+// that they point to must stay as it is until the call is done. Any number of pulls may be on their way at
+// once, also during pushes. Failures are StoreError and PeerLost.
 class Store {
   class State;
 
@@ -182,6 +183,19 @@ class Store {
   struct Gradient {
     Values values;
     std::optional<Rows> rows = std::nullopt;  // Without them, it is of the whole parameter.
+  };
+
+  // One entry of `push_and_step`.
+  struct NamedGradient {
+    std::string_view name;
+    Gradient gradient;
+  };
+
+  // One entry of `prefetch_all`.
+  struct Hint {
+    std::string_view name;
+    Rows rows;
+    bool known_only = false;  // As the pull will have it.
   };
 
   // One entry of `pull_all`.
@@ -338,6 +352,9 @@ class Store {
   // follows `set_rate` in proportion. A plain sum is divided as the gradients are, but is not clipped or
   // counted in the norm.
   void set_rule(std::string_view name, const ParameterRule& rule);
+  // Part of the declarations too: the shape and the type that the program knows it by, which its saves
+  // record.
+  void set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type);
   // How a table's rows start, in place of its bound. Among the declarations, rank 0's counts. Later, every
   // rank calls this as it would `barrier`, and the rows that there are start anew, but keep their optimizer
   // state.
@@ -381,6 +398,11 @@ class Store {
   Pending pull_async(std::string_view name, Rows rows, Buffer out);
   // The rows of several tables come in one round trip. An id that is repeated travels once, as in any pull.
   void pull_all(const std::vector<Wanted>& wanted);
+  // Says that this rank's next slice will pull these rows of a table, or some of them. They travel while the
+  // present slice is computed, and then only those that its step has changed. So give it after the present
+  // slice's pulls. It changes no result: a wrong hint costs only time. With staleness it does nothing.
+  void prefetch(std::string_view name, Rows rows) { prefetch_all({{name, rows}}); }
+  void prefetch_all(const std::vector<Hint>& hints);
   // Of a table for any id, as a pull would see it. The ids ascend.
   std::int64_t row_count(std::string_view name);
   std::vector<std::int64_t> ids(std::string_view name);
@@ -413,6 +435,8 @@ class Store {
   Pending step_async(std::int64_t count = 0);
   // As `step`, but the update is from the weighted mean of the slices' pushes. A weight of 0 drops them.
   void step_weighted(double weight);
+  // As `push` for each and then `step_weighted`, with one copy less.
+  void push_and_step(const std::vector<NamedGradient>& gradients, double weight);
   // For this rank's next `step`. What is shown is the mean over the slices, weighted as their gradients are.
   void log(Figures figures);
   // For the whole store, from this rank's next `step` on. If several set it for one step, the lowest slice

@@ -7,7 +7,7 @@ namespace congru {
 TapeRunner::TapeRunner(Device& device, const ModelInfo& model_info)
     : device_(device), tape_(model_info), arena_(device), pushed_(model_info.parameters.size()) {
   for (const ParameterSpec& spec : model_info.parameters)
-    tables_.push_back({RowSparse(device, spec.rows(), spec.cols())});
+    rows_.emplace_back(device, spec.rows(), spec.cols());
 }
 
 Softmax& TapeRunner::softmax(Index loss) {
@@ -21,20 +21,6 @@ Gru& TapeRunner::gru(ParameterId first_weight, Index run, const GruShape& shape)
   return *gru;
 }
 
-void TapeRunner::index_lookups(ParameterId id, Index node) {
-  Table& table = tables_[id];
-  const Index first = tape_.buffers()[tape_.nodes()[node].outputs[0]].first_tensor;
-  table.index = tape_.parts()[first].ids;
-  if (tape_.parts()[first].next_in_buffer < 0) return;
-  table.joined_ids.clear();
-  for (Index tensor = first; tensor >= 0; tensor = tape_.parts()[tensor].next_in_buffer) {
-    const Ids ids = tape_.parts()[tensor].ids->ids();
-    table.joined_ids.insert(table.joined_ids.end(), ids.begin(), ids.end());
-  }
-  table.joined.build(table.joined_ids);
-  table.index = &table.joined;
-}
-
 std::span<const Lookup> TapeRunner::prepare(bool has_new_weights) {
   has_new_weights_ = has_new_weights;
   if (const Index floats = plan_.make(tape_, makes_a_graph() && tape_.is_ragged()); floats > arena_.cols()) {
@@ -43,15 +29,10 @@ std::span<const Lookup> TapeRunner::prepare(bool has_new_weights) {
     arena_.resize(1, with_spare_room(floats));
   }
   next_node_ = 0;
-  lookups_.clear();
-  for (ParameterId id = 0; id < std::ssize(tables_); ++id) {
-    if (tape_.usages()[id].lookup < 0) continue;
-    index_lookups(id, tape_.usages()[id].lookup);
-    if (tape_.model_info().parameters[id].by_rows()) lookups_.push_back({id, tables_[id].index});
+  if (tape_.is_training()) {
+    for (RowSparse& rows : rows_) rows.clear();
   }
-  if (!tape_.is_training()) return lookups_;
-  for (Table& table : tables_) table.rows.clear();
-  return lookups_;
+  return lookups_.find(tape_);
 }
 
 bool TapeRunner::can_advance(const Parameters& parameters) const {
@@ -93,6 +74,7 @@ void TapeRunner::backward() {
     if (!spec.by_rows() && !spec.frozen) device_.zero(parameters_->gradient(id));
     push(id);
   }
+  parameters_->end_slice();
 }
 
 void TapeRunner::backward_of(Index node) {
@@ -112,15 +94,14 @@ void TapeRunner::backward_of(Index node) {
       device_.copy(call.in_gradient(place - own.inputs.first).matrix, gradient(tensor), Write::kAdd);
     if (plan_.input(place).is_last_use) push(tape_.buffers()[tape_.parts()[tensor].buffer].parameter);
   }
-  for (ParameterId id = 0; id < std::ssize(tables_); ++id) {
+  for (ParameterId id = 0; id < std::ssize(rows_); ++id) {
     if (tape_.usages()[id].lookup == node && tape_.model_info().parameters[id].by_rows()) push(id);
   }
 }
 
 void TapeRunner::push(ParameterId id) {
   pushed_[id] = true;
-  tape_.model_info().parameters[id].by_rows() ? parameters_->push(id, tables_[id].rows)
-                                              : parameters_->push(id);
+  tape_.model_info().parameters[id].by_rows() ? parameters_->push(id, rows_[id]) : parameters_->push(id);
 }
 
 Score TapeRunner::score() {

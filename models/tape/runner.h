@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "comm/client/parameters.h"
+#include "models/tape/table_lookups.h"
 #include "models/tape/tape_plan.h"
 #include "ops/softmax.h"
 
@@ -34,22 +34,14 @@ class TapeRunner {
   Softmax& softmax(Index loss);
   Gru& gru(ParameterId first_weight, Index run, const GruShape& shape);
   // All ids that the pass looks up in that table, in order.
-  const RowIndex& index_of(ParameterId table) const { return *tables_[table].index; }
-  RowSparse& rows_of(ParameterId table) { return tables_[table].rows; }
+  const RowIndex& index_of(ParameterId table) const { return lookups_.of(table); }
+  RowSparse& rows_of(ParameterId table) { return rows_[table]; }
 
  private:
   friend class NodeCall;
 
-  struct Table {
-    RowSparse rows;  // Its gradient or, if it is carried, its new values.
-    const RowIndex* index = nullptr;
-    std::vector<Index> joined_ids;  // Of several lookups.
-    RowIndex joined;
-  };
-
   bool makes_a_graph() const { return tape_.is_training() && !device_.on_host(); }
   void begin_graph();
-  void index_lookups(ParameterId id, Index node);
   void backward();
   void backward_of(Index node);
   void push(ParameterId id);
@@ -66,9 +58,10 @@ class TapeRunner {
   Index next_node_ = 0;
   bool has_new_weights_ = true;
   std::vector<const float*> weights_;
-  std::vector<Table> tables_;  // By parameter, as is the next.
+  std::vector<RowSparse>
+      rows_;  // By parameter, as is the next: a table's gradient, or a carried one's new values.
   std::vector<bool> pushed_;
-  std::vector<Lookup> lookups_;
+  TableLookups lookups_;
   std::deque<Softmax> softmaxes_;
   std::map<std::pair<ParameterId, Index>, std::unique_ptr<Gru>> grus_;
 };

@@ -187,6 +187,16 @@ class Store:
         self.core.pull(wanted, known_only)
         return {name: self._hand_out(out) for name, _, out in wanted}
 
+    def prefetch(self, name: str, ids: Array, *, known_only: bool = False) -> None:
+        """A hint that this rank's next slice will pull these rows. Give it after this slice's pulls.
+
+        They travel meanwhile, and then only those that this step has changed. It changes no result.
+        """
+        self.prefetch_all({name: ids}, known_only=known_only)
+
+    def prefetch_all(self, ids_by_name: Mapping[str, Array], *, known_only: bool = False) -> None:
+        self.core.prefetch([(name, _as_ids(ids)) for name, ids in ids_by_name.items()], known_only)
+
     def _hand_out(self, values: Array) -> Array:
         self._may_be_behind = self._may_be_behind and self.core.catching_up()
         if not self._may_be_behind:

@@ -18,13 +18,12 @@ constexpr Index kStoreRows = 12;
 constexpr Index kSlices = 5;
 
 inline void pull(StoreClient& client, ParameterId parameter, std::optional<Ids> rows, std::span<float> out) {
-  const StoreClient::Wanted wanted{parameter, rows, out.data()};
-  client.pull({&wanted, 1});
+  client.pull({{parameter, rows, out}});
 }
 
 inline Floats pull_all(StoreClient& client) {
   Floats values(2 + kStoreRows * 2);
-  pull(client, kDense, {}, values);
+  pull(client, kDense, {}, std::span(values).first(2));
   pull(client, kTable, {}, std::span(values).subspan(2));
   return values;
 }

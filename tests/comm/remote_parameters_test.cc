@@ -14,14 +14,14 @@ constexpr Index kLarge = Layout::kDensePieceFloats;
 // Two small parameters, and a last one of two pieces, all on one server.
 class WorkerWithOneServer {
  protected:
-  void push_all(RemoteParameters& from, Device& device, float value) {
-    from.pull({}, {});
+  static void push_all(auto& from, Device& device, float value) {
     for (const ParameterId id : {2, 1, 0}) {
       const Matrix gradient = from.gradient(id);
       device.upload(std::as_bytes(std::span<const float>(std::vector(gradient.size(), value))),
                     gradient.data);
       from.push(id);
     }
+    from.end_slice();
   }
   static const Payload& first_values(const Push& push) {
     return std::get<PieceValues>(push.parts.at(0)).values;
@@ -50,12 +50,15 @@ TEST_F(OneWorker, PushesLargePiecesAtOnceAndSmallOnesTogether) {
     parameters.gradient(id);
     parameters.push(id);
   }
+  parameters.end_slice();
   const auto small = mail.take<Push>();
   ASSERT_EQ(small.size(), 1);
   EXPECT_EQ(small[0].second.parts.size(), 2);
 }
 
 TEST_F(OneWorker, SendsAGradientAheadUntilThatHasBeenInVainThreeTimes) {
+  Routings routings(layout);
+  GradientSender sender(*cpu, layout, start.job, mail, 0, routings);
   const std::vector<float> ones(2 * kLarge, 1);
   const auto floats_sent = [&] {
     Index floats = 0;
@@ -66,12 +69,12 @@ TEST_F(OneWorker, SendsAGradientAheadUntilThatHasBeenInVainThreeTimes) {
     return floats;
   };
   for (const float pushed : {1.0F, 2.0F, 1.0F, 2.0F, 2.0F, 2.0F}) {
-    parameters.sender().send_ahead(2, ones.data());
+    sender.send_ahead(2, ones.data());
     EXPECT_EQ(floats_sent(), 2 * kLarge);
-    push_all(parameters, *cpu, pushed);
+    push_all(sender, *cpu, pushed);
     EXPECT_EQ(floats_sent(), pushed == 1 ? 2 : 2 + 2 * kLarge);
   }
-  parameters.sender().send_ahead(2, ones.data());
+  sender.send_ahead(2, ones.data());
   EXPECT_EQ(floats_sent(), 0);
 }
 

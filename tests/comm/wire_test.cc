@@ -78,7 +78,7 @@ TEST_P(Wires, SlicesAreAddedInPairsAndCounted) {
   const Rounding rounding = rounding_for(Wire::kFp32, model_info);
   RowSparse rows_result(device(), 0, 1);
   RowTreeSum rows(device(), rounding, model_info.parameters[0]);
-  DenseTreeSum dense(device(), rounding, {0, 1});
+  DenseTreeSum dense(device(), device(), rounding, {0, 1});
   rows.begin({1, {0, 5}}, &rows_result);
   dense.begin({1, {0, 5}});
   // One after the other, these would add up to 7.

@@ -210,6 +210,7 @@ Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   rows.merge();
   if (mix == kAllSparse) {
     parameters.push(0, rows);
+    parameters.end_slice();
     Dense sum(device, 5, 1);
     add(sum.view(), shard.row_sum(0));
     return get(sum);
@@ -218,6 +219,7 @@ Grid reduced_sum(unsigned mix, Link& link, ReducedParameters::Board& board) {
   device.copy(put(device, Grid(5, 1, sparse ? 0 : 100)).view(), parameters.gradient(0), Write::kAssign);
   if (sparse) add(parameters.gradient(0), rows);
   parameters.push(0);
+  parameters.end_slice();
   return get(device, {shard.dense().sum().data, 5, 1});
 }
 

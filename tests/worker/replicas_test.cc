@@ -33,6 +33,7 @@ TEST(Replicas, ABucketLeavesForTheServersBeforeBackwardEnds) {
       if (rank == 0) early = mail.take<Push>();
       parameters.push(id);
     }
+    parameters.end_slice();
   });
   ASSERT_EQ(early.size(), 1);
   EXPECT_TRUE(floats_in(std::get<PieceValues>(early[0].second.parts.at(0)).values) ==

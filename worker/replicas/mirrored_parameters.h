@@ -34,6 +34,9 @@ class MirroredParameters final : public Parameters {
   void send_pushed() override {
     if (source_ != nullptr) source_->send_pushed();
   }
+  void end_slice() override {
+    if (source_ != nullptr) source_->end_slice();
+  }
 
  private:
   struct Copy {

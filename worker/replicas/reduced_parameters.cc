@@ -44,13 +44,11 @@ void ReducedParameters::push(ParameterId parameter) {
     bucket_floats_ += bucket_.back().size();
   }
   pushed_.push_back(parameter);
-  finish_if_last();
 }
 
 void ReducedParameters::push(ParameterId table, const RowSparse& rows) {
   board_[link_.rank()].rows[table] = &rows;
   pushed_.push_back(table);
-  finish_if_last();
 }
 
 void ReducedParameters::send_bucket() {
@@ -84,8 +82,7 @@ void ReducedParameters::add_broadcasts_of(ParameterId table) {
   }
 }
 
-void ReducedParameters::finish_if_last() {
-  if (pushed_.size() < model_info_.parameters.size()) return;
+void ReducedParameters::end_slice() {
   send_bucket();
   link_.meet();
   Index tokens = 0;
@@ -109,6 +106,7 @@ void ReducedParameters::finish_if_last() {
   }
   pushed_.clear();
   reducing_ = passed_on_ = 0;
+  inner_.end_slice();
 }
 
 }  // namespace congru

@@ -32,12 +32,12 @@ class ReducedParameters final : public Parameters {
   Matrix gradient(ParameterId parameter) override;
   void push(ParameterId parameter) override;
   void push(ParameterId table, const RowSparse& rows) override;
+  void end_slice() override;
 
  private:
   void send_bucket();
   void push_reduced();
   void add_broadcasts_of(ParameterId table);
-  void finish_if_last();
 
   Parameters& inner_;
   const ModelInfo& model_info_;

@@ -56,6 +56,11 @@ class Source(torch.utils.data.Dataset[Any]):
     def loads_ahead_itself(self) -> bool:
         return isinstance(self._data, Parquet) and self._collate is None
 
+    @property
+    def makes_new_batches(self) -> bool:
+        """A script's own collate_fn may fill the same tensors each time."""
+        return self._collate is None
+
     def __getitem__(self, places: Places | None) -> Any:
         if places is None:
             return None
@@ -95,6 +100,7 @@ class Loader:
         self._options = {"num_workers": num_workers, "pin_memory": self._pins, **options}
         self.has_workers = num_workers != 0 and not source.loads_ahead_itself
         self._batches: Iterator[Any] | None = None
+        self._ahead: tuple[Places, Any, Exception | None] | None = None
 
     def _next_places(self) -> Iterator[Places | None]:
         """It never ends, since a rollback may bring more."""
@@ -103,6 +109,24 @@ class Loader:
             yield self._under_way[-1]
 
     def load(self, places: Places, then: Callable[[], Iterable[Places]]) -> Any:
+        ahead, self._ahead = self._ahead, None
+        if ahead is None or ahead[0] != places:
+            return self._load(places, then)
+        if ahead[2] is not None:
+            raise ahead[2]
+        return ahead[1]
+
+    def peek(self, later: Callable[[], Iterable[Places]]) -> Any:
+        """The batch that is expected next, if it can be loaded now."""
+        places = next(iter(later()), None)
+        if places is not None and (self.has_workers or self._source.makes_new_batches):
+            try:
+                self._ahead = places, self._load(places, lambda: itertools.islice(later(), 1, None)), None
+            except Exception as error:
+                self._ahead = places, None, error
+        return self._ahead[1] if self._ahead else None
+
+    def _load(self, places: Places, then: Callable[[], Iterable[Places]]) -> Any:
         if not self.has_workers:
             return pinned(self._source[places]) if self._pins else self._source[places]  # type: ignore[no-untyped-call]
         if places not in self._under_way:
@@ -111,8 +135,11 @@ class Loader:
             options: Any = {"collate_fn": _as_it_is, "generator": torch.Generator(), **self._options}
             self._batches = iter(DataLoader(self._source, None, sampler=self._next_places(), **options))
         while True:
-            batch = next(self._batches)
-            if self._under_way.popleft() == places:
+            try:
+                batch = next(self._batches)
+            finally:
+                loaded = self._under_way.popleft()
+            if loaded == places:
                 return batch
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ import torch
 
 from congru.rules import Add
 from congru.store import Store
-from congru.torch.copies import on_host
+from congru.torch.copies import declare_form, on_host
 
 _AVERAGED = (torch.float32, torch.float16, torch.bfloat16)
 _LOW_BITS = ":low bits"  # After a buffer's name, for what float32 cannot hold of it.
@@ -36,6 +36,8 @@ class Buffers:
         }
         for part, values in self._rooms.items():
             store.declare_dense(part, values.numel(), values=values, rule=Add())
+        for name in self._places:
+            declare_form(store, name, self._buffer(name).shape, self._buffer(name).dtype)
         self._wanted = [(part, None, room.numpy()) for part, room in self._rooms.items()]
 
     def tensors(self) -> list[torch.Tensor]:

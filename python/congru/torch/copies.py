@@ -1,6 +1,6 @@
 """A rank's copies of the store's parameters, and which of them the script has edited."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -10,11 +10,21 @@ from torch._compile import _disable_dynamo
 from congru import _core
 from congru._values import Pickler
 from congru.store import Store
+from congru.torch.transfers import download, host_room, upload
 
 
 def gradient_on_host(gradient: torch.Tensor) -> Any:
     """Autograd may give a sparse one, or zeros without memory."""
-    return on_host(torch.zeros_like(gradient) if gradient._is_zerotensor() else gradient.to_dense()).numpy()
+    return gradients_on_host([gradient])[0]
+
+
+def gradients_on_host(gradients: Sequence[torch.Tensor]) -> list[Any]:
+    dense = [torch.zeros_like(one) if one._is_zerotensor() else one.to_dense().resolve_neg() for one in gradients]
+    return [one.numpy() for one in download(dense, torch.float32)]
+
+
+def declare_form(store: Store, name: str, shape: Sequence[int], dtype: torch.dtype) -> None:
+    store.core.set_form(name, list(shape), str(dtype).removeprefix("torch."))
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,18 +47,24 @@ class Copies:
 
     def _arrange(self) -> None:
         self._addresses = [value.data_ptr() for value in self.tensors.values()]
-        self._rooms: dict[str, torch.Tensor] = {}  # On the host. For a tensor there, its own memory.
-        self._elsewhere: dict[str, torch.Tensor] = {}  # The checksums of the others.
+        self._rooms: dict[str, torch.Tensor] = {}  # The own memory of those that the store can write to.
+        self._elsewhere: dict[torch.device, list[str]] = {}  # The others.
         for name, value in self.tensors.items():
             if value.is_cpu and value.dtype == torch.float32 and value.is_contiguous():
                 self._rooms[name] = value.detach()
             else:
-                self._rooms[name] = torch.empty(value.shape, dtype=torch.float32, device="cpu")
-                self._elsewhere[name] = _checksum(value)
+                self._elsewhere.setdefault(value.device, []).append(name)
         self._wanted = [(name, None, room.numpy()) for name, room in self._rooms.items()]
-        self._watched = [name for name in self._rooms if name not in self._elsewhere]
-        self._watch = _core.WatchedArrays([self._rooms[name].numpy() for name in self._watched])
+        self._watched = list(self._rooms)
+        self._watch = _core.WatchedArrays([room for _, _, room in self._wanted])
+        self._take_marks()
+
+    def _checksums(self) -> list[torch.Tensor]:
+        return [torch.stack([_checksum(self.tensors[name]) for name in names]) for names in self._elsewhere.values()]
+
+    def _take_marks(self) -> None:
         self._watch.mark()
+        self._marks = self._checksums() if self._elsewhere else []
 
     def _have_moved(self) -> bool:
         return self._addresses != [value.data_ptr() for value in self.tensors.values()]
@@ -58,20 +74,45 @@ class Copies:
             return
         if self._have_moved():
             self._arrange()
-        self._store.core.pull(self._wanted, False)
-        for name in self._elsewhere:
-            self._elsewhere[name] = _checksum(self.tensors[name].detach().copy_(self._rooms[name]))
-        self._watch.mark()
+        self._pull_elsewhere() if self._elsewhere else self._store.core.pull(self._wanted, False)
+        self._take_marks()
 
-    def edited(self) -> list[str]:
-        """Since the last pull, or the last `send`."""
+    def _pull_elsewhere(self) -> None:
+        wanted, rooms = list(self._wanted), []
+        for device, names in self._elsewhere.items():
+            sizes = [self.tensors[name].numel() for name in names]
+            rooms.append((host_room(sum(sizes), torch.float32, device), sizes))
+            wanted += [
+                (name, None, part.numpy())
+                for name, part in zip(names, rooms[-1][0].split_with_sizes(sizes), strict=True)
+            ]
+        self._store.core.pull(wanted, False)
+        for (device, names), (room, sizes) in zip(self._elsewhere.items(), rooms, strict=True):
+            for name, part in zip(names, upload(room, device).split_with_sizes(sizes), strict=True):
+                self.tensors[name].detach().copy_(part.view(self.tensors[name].shape))
+
+    def _differences(self) -> list[torch.Tensor]:
+        """For each other device, and on it: which of its tensors have changed."""
+        if self._have_moved():
+            now = [[_checksum(self.tensors[name]).cpu() for name in names] for names in self._elsewhere.values()]
+            return [(torch.stack(own) != marks.cpu()).any(1) for own, marks in zip(now, self._marks, strict=True)]
+        return [(now != marks).any(1) for now, marks in zip(self._checksums(), self._marks, strict=True)]
+
+    def _edited_on_host(self) -> list[str]:
         names = [self._watched[place] for place in self._watch.changed()]
         if self._have_moved():
             others = set(self._watched).difference(names)
             names += [name for name in others if not torch.equal(on_host(self.tensors[name]), self._rooms[name])]
-        for name, checksum in self._elsewhere.items():
-            if not torch.equal(_checksum(self.tensors[name]).cpu(), checksum.cpu()):
-                names.append(name)
+        return names
+
+    def edited(self, *others: "Copies") -> list[str]:
+        """Here and in the others, since the last pull or `send`."""
+        every = [copies for copies in (self, *others) if copies.tensors]
+        names = [name for copies in every for name in copies._edited_on_host()]
+        if elsewhere := [own for copies in every for own in copies._elsewhere.values()]:
+            changed = download([one for copies in every for one in copies._differences()], torch.bool)
+            for own, flags in zip(elsewhere, changed, strict=True):
+                names += [name for name, flag in zip(own, flags.tolist(), strict=True) if flag]
         return names
 
     def send(self, names: list[str]) -> None:

@@ -10,7 +10,7 @@ import torch
 from congru._core import PeerLost, StoreError
 from congru.rules import RowWiseAdagrad, Rule
 from congru.store import Store
-from congru.torch.copies import Copies, gradient_on_host, on_host
+from congru.torch.copies import Copies, declare_form, gradient_on_host, gradients_on_host, on_host
 
 # A smaller gradient travels in less time than it takes to hand it over by itself.
 _SENT_AHEAD_FROM_FLOATS = 1 << 15
@@ -76,6 +76,7 @@ class DenseParameters:
                 functools.partial(store.declare_table, has_fixed_shape=True) if as_table else store.declare_dense
             )
             declare(name, *shape_in_store(value), values=on_host(value), rule=rules[name])
+            declare_form(store, name, value.shape, value.dtype)
             if not as_table and store.workers > 1 and value.numel() >= _SENT_AHEAD_FROM_FLOATS:
                 self.hooks.append(Hook(functools.partial(self._send_ahead, name)))
                 value.register_post_accumulate_grad_hook(self.hooks[-1])  # type: ignore[no-untyped-call]
@@ -89,7 +90,8 @@ class DenseParameters:
     def _send_ahead(self, name: str) -> None:
         """While backward goes on. If the store has closed or failed, the step says so."""
         self._passes_to_skip[name] -= 1
-        if self._passes_to_skip[name] < 0 and (gradient := self.parameters[name].grad) is not None:
+        # From another device, all gradients come in one copy.
+        if self._passes_to_skip[name] < 0 and (gradient := self.parameters[name].grad) is not None and gradient.is_cpu:
             with contextlib.suppress(StoreError, PeerLost):
                 if not self._store.send_ahead(name, gradient_on_host(gradient)):
                     self._passes_to_skip[name] = 100
@@ -102,7 +104,7 @@ class DenseParameters:
             self._still.pull()
 
     def edited(self) -> list[str]:
-        return self._moving.edited() + (self._still.edited() if self._still.tensors else [])
+        return self._moving.edited(self._still)
 
     def send(self, edited: list[str]) -> None:
         """Also before a step without edits, which may be the first to train a parameter."""
@@ -125,12 +127,12 @@ class DenseParameters:
         return names
 
     def gradients(self, trained: set[str]) -> list[tuple[str, None, Any]]:
-        found = []
+        found = {}
         for name, value in self.parameters.items():
             if (gradient := value.grad) is not None and name in trained:
                 belongs_in_store(name, value)
-                found.append((name, None, gradient_on_host(gradient)))
-        return found
+                found[name] = gradient
+        return [(name, None, one) for name, one in zip(found, gradients_on_host(list(found.values())), strict=True)]
 
     def keep_zero_gradients(self) -> None:
         """As after torch's zero_grad(set_to_none=False): what has ever had a gradient has one."""

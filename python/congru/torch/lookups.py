@@ -1,6 +1,5 @@
-"""Fetches and pools rows of the store, and keeps their gradient for the step."""
+"""Fetches rows of the store, and pools them. Tables of one width are handled together."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,162 +7,119 @@ import torch
 
 from congru import _core
 from congru.torch.copies import on_host
-from congru.torch.gradients import RowGradient
-from congru.torch.rows import Rows
-
-_CPU = torch.device("cpu")
-
-
-@dataclasses.dataclass(slots=True)
-class Use:
-    """One look-up in one table."""
-
-    weight: Any
-    lookup: _core.Lookup
-    sample_weights: torch.Tensor | None
-    training: bool
+from congru.torch.device_pooling import pool_on_device
+from congru.torch.rows import TENSORS, Rows
+from congru.torch.uses import (
+    Use,
+    hand_on_gradient,
+    ids_on_host,
+    prepare_for_gradient,
+    refuse_second_derivative,
+    refuse_tracing,
+    use_of,
+)
 
 
 class _Pool(torch.autograd.Function):
-    """For several look-ups at once. Its tensors are their tables' weights, and then their sample weights."""
+    """On the host, for look-ups of one width. Its tensors are their tables' weights, and then any sample weights."""
 
     @staticmethod
     def forward(ctx: Any, uses: Sequence[Use], *tensors: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
         ctx.uses = uses
         ctx.set_materialize_grads(False)
-        outs = []
-        for use in uses:
-            rows: Rows = use.weight.rows
-            out = torch.empty(use.lookup.bags, rows.width, dtype=torch.float32, device="cpu")
-            use.lookup.pool(out.numpy())
-            outs.append(out if rows.dtype == torch.float32 and rows.device == _CPU else out.to(rows.device, rows.dtype))
-        if len(uses) > 1:
-            needs = ctx.needs_input_grad[1:]
+        rows: Rows = uses[0][0].rows
+        lookups = [use[1] for use in uses]
+        sizes = [lookup.bags for lookup in lookups]
+        out = torch.empty(sum(sizes), rows.width, dtype=torch.float32, device="cpu")
+        rows.pooler.pool(TENSORS, lookups, out, torch.get_num_threads())
+        if len(uses) == 1:
+            return (out,)
+        # Unlike views, these may be changed in place.
+        outs = out.unsafe_split_with_sizes(sizes)
+        if not all(needs := ctx.needs_input_grad[1:]):
             ctx.mark_non_differentiable(*(out for at, out in enumerate(outs) if not any(needs[at :: len(uses)])))
         return tuple(outs)
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        count, nodes, needs = len(ctx.uses), ctx.next_functions, ctx.needs_input_grad
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                f"a look-up in {ctx.uses[0].weight.rows.name} has no second derivative; with create_graph=True, "
-                "differentiate with respect to the rows that it returns"
-            )
-        results: list[torch.Tensor | None] = [None] * (1 + 2 * count)
-        for at, gradient in enumerate(gradients):
-            if gradient is not None:
-                of_both = _backward(ctx.uses[at], gradient, nodes[at][0], needs[1 + count + at])
-                results[1 + at], results[1 + count + at] = of_both
+        uses, needs = ctx.uses, ctx.needs_input_grad
+        refuse_second_derivative(uses)
+        nodes = ctx.next_functions
+        results: list[torch.Tensor | None] = [None] * len(needs)
+        places = [at for at, gradient in enumerate(gradients) if gradient is not None]
+        fates = [prepare_for_gradient(uses[at][0].rows, nodes[at][0]) for at in places]
+        lookups, given = [uses[at][1] for at in places], [gradients[at] for at in places]
+        uses[0][0].rows.pooler.backward(TENSORS, lookups, given, torch.get_num_threads())
+        for at, fate in zip(places, fates, strict=True):
+            weight, lookup, weights = uses[at]
+            results[1 + at] = hand_on_gradient(weight.rows, lookup, fate)
+            if weights is not None and needs[1 + len(uses) + at]:
+                results[1 + len(uses) + at] = _weight_gradient(lookup, gradients[at], weights)
         return tuple(results)
 
 
-def _backward(use: Use, gradient: torch.Tensor, node: Any, needs_sample_gradient: bool) -> tuple[Any, Any]:
-    """The gradients that autograd is to get: of the table, whose `node` it is, and of the sample weights."""
-    rows: Rows = use.weight.rows
-    accumulates, is_returned = _fate_of_gradient(node, rows)
-    if not accumulates and rows.gradient:
-        rows.gradient.merge()
-    if not gradient.is_cpu or gradient.dtype != torch.float32 or gradient.stride(1) != 1:
-        gradient = on_host(gradient)
-    weights = use.sample_weights if needs_sample_gradient else None
-    of_weights = None if weights is None else torch.zeros(weights.shape, dtype=torch.float32, device="cpu")
-    use.lookup.backward(gradient.numpy(), of_weights)
-    own = (accumulates and rows.gradient) or rows.new_gradient()
-    if use.lookup not in own.lookups:
-        own.lookups.append(use.lookup)
-    of_table = None
-    if accumulates:
-        rows.gradient = own
-    elif is_returned:
-        of_table = own.as_whole() if rows.has_hooks else RowGradient(own)
-    else:
-        own.drop_lookups()
-    return of_table, None if of_weights is None else of_weights.to(weights)
+def _weight_gradient(lookup: _core.Lookup, gradient: Any, weights: torch.Tensor) -> Any:
+    of_weights = torch.zeros(weights.shape, dtype=torch.float32, device="cpu")
+    lookup.write_weight_gradient(on_host(gradient).numpy(), of_weights.numpy())
+    return of_weights.to(weights)
 
 
-def _fate_of_gradient(node: Any, rows: Rows) -> tuple[bool, bool]:
-    """Whether it just goes into `.grad`, which spares autograd a tensor; and else whether autograd wants it."""
-    try:
-        is_wanted = node is not None and torch._C._will_engine_execute_node(node)
-    except RuntimeError:  # It is one of the inputs of autograd.grad.
-        return False, True
-    return is_wanted and not rows.has_hooks, is_wanted
+def _pool_on_host(uses: Sequence[Use]) -> Sequence[torch.Tensor]:
+    tensors = [use[0] for use in uses]
+    if any(use[2] is not None for use in uses):
+        tensors += [use[2] for use in uses]
+    outs: Sequence[torch.Tensor] = _Pool.apply(uses, *tensors)  # type: ignore[no-untyped-call]
+    return outs
 
 
-def whole_numbers(name: str, what: str, given: torch.Tensor) -> Any:
-    if not isinstance(given, torch.Tensor) or given.dtype not in (torch.int64, torch.int32):
-        found = given.dtype if isinstance(given, torch.Tensor) else type(given).__name__
-        raise TypeError(f'the {what} for "{name}" must be a tensor of int64 or int32, and not {found}')
-    if torch._C._functorch.is_batchedtensor(given):
-        raise RuntimeError(f'torch.vmap cannot map a look-up in "{name}"; give it all ids at once')
-    return (given.contiguous() if given.is_cpu and given.dtype == torch.int64 else on_host(given, torch.int64)).numpy()
-
-
-def refuse_tracing(name: str) -> None:
-    if torch._C._is_tracing() or torch.compiler.is_exporting():
-        raise RuntimeError(
-            f"{name} cannot be traced or exported, which would keep only the example's rows; "
-            "export congru.torch.to_torch(model)"
-        )
-
-
-def _use_of(weight: Any, ids: Any, starts: Any, weights: Any, mode: str, padding: int | None, training: bool) -> Use:
-    rows: Rows = weight.rows
-    host_weights = None if weights is None else on_host(weights).numpy()
-    lookup = _core.Lookup(rows.name, rows.count or 0, rows.width, ids, starts, host_weights, mode, padding, rows.spare)
-    return Use(weight, lookup, weights, training)
-
-
-def use_of_bags(
-    weight: Any,
-    ids: torch.Tensor,
-    offsets: torch.Tensor | None,
-    weights: torch.Tensor | None,
-    mode: str,
-    include_last_offset: bool,
-    padding: int | None,
-    training: bool = True,
-) -> Use:
-    name = weight.rows.name
-    refuse_tracing(name)
-    numbers = whole_numbers(name, "ids", ids)
-    if weights is not None and (mode != "sum" or weights.shape != ids.shape):
-        raise ValueError(f'"{name}" takes per_sample_weights only with mode="sum", and in the shape of the ids')
-    if numbers.ndim == 2 and offsets is None:
-        starts = (torch.arange(len(numbers), device="cpu") * numbers.shape[1]).numpy()
-        return _use_of(weight, numbers, starts, weights, mode, padding, training)
-    if numbers.ndim != 1 or offsets is None or offsets.dim() != 1:
-        raise ValueError(f'"{name}" takes ids of two dimensions, or ids and offsets of one each')
-    starts = whole_numbers(name, "offsets", offsets)
-    if include_last_offset:
-        if len(starts) == 0 or starts[-1] != len(numbers):
-            raise ValueError(f'"{name}" has include_last_offset, so its offsets must end with {len(numbers)}')
-        starts = starts[:-1]
-    return _use_of(weight, numbers, starts, weights, mode, padding, training)
-
-
-def look_up_rows(weight: Any, ids: torch.Tensor, padding: int | None = None, training: bool = True) -> torch.Tensor:
-    refuse_tracing(weight.rows.name)
-    use = _use_of(weight, whole_numbers(weight.rows.name, "ids", ids), None, None, "sum", padding, training)
-    return look_up([use])[0].reshape(*ids.shape, weight.rows.width)
+def _fetch(uses: Sequence[Use]) -> None:
+    """All rows of one store come in one round trip."""
+    by_store: dict[Any, list[Use]] = {}
+    for use in uses:
+        by_store.setdefault(use[0].rows.store, []).append(use)
+    for store, own in by_store.items():
+        store.catch_up()
+        wanted = []
+        for weight, lookup, _ in own:
+            rows: Rows = weight.rows
+            rows.is_as_started = False
+            if rows.held is None:
+                wanted.append(lookup)
+            else:
+                lookup.set_rows(on_host(rows.held[torch.from_numpy(lookup.distinct())]))
+        if wanted:
+            rows.pooler.sort_ids(wanted, torch.get_num_threads())
+            store.core.fill_lookups(wanted)
+        store.send_hints()
 
 
 def look_up(uses: Sequence[Use]) -> list[torch.Tensor]:
-    """All rows of one store come in one round trip."""
-    wanted: dict[Any, list[tuple[_core.Lookup, bool]]] = {}
-    for use in uses:
-        rows: Rows = use.weight.rows
-        rows.catch_up()
-        rows.is_as_started = False
-        if rows.held is not None:
-            use.lookup.set_rows(on_host(rows.held[torch.from_numpy(use.lookup.distinct())]))
-            continue
-        # In evaluation, an id without a row reads as zeros.
-        known_only = rows.count is None and not (use.training and torch.is_grad_enabled() and use.weight.requires_grad)
-        wanted.setdefault(rows.store, []).append((use.lookup, known_only))
-    for store, lookups in wanted.items():
-        store.core.fill_lookups(lookups)
-    pool: Any = _Pool.apply
-    outs = pool(uses, *[use.weight for use in uses], *[use.sample_weights for use in uses]) if uses else ()
-    return [use.weight.rows.hand_out(out) for use, out in zip(uses, outs, strict=True)]
+    _fetch(uses)
+    groups: dict[Any, list[int]] = {}
+    for at, (weight, lookup, _) in enumerate(uses):
+        rows: Rows = weight.rows
+        # A GPU has no deterministic backward pass for maxima.
+        groups.setdefault(rows.width if rows.is_on_cpu or lookup.mode == "max" else rows.device, []).append(at)
+    outs: list[Any] = [None] * len(uses)
+    for key, places in groups.items():
+        own = [uses[at] for at in places] if len(groups) > 1 else uses
+        for at, out in zip(places, _pool_on_host(own) if type(key) is int else pool_on_device(own, key), strict=True):
+            rows = uses[at][0].rows
+            if not rows.is_on_cpu or rows.dtype is not torch.float32:
+                out = out.to(rows.device, rows.dtype)
+            outs[at] = rows.hand_out(out)
+    return outs
+
+
+def look_up_bags(weight: Any, ids: Any, offsets: Any, *options: Any) -> torch.Tensor:
+    """The options are those of `use_of`."""
+    refuse_tracing(weight.rows.name)
+    if not weight.rows.is_on_cpu:
+        ids, offsets = ids_on_host([ids, offsets])
+    return look_up([use_of(weight, ids, offsets, *options)])[0]
+
+
+def look_up_rows(weight: Any, ids: torch.Tensor, padding: int | None = None, training: bool = True) -> torch.Tensor:
+    return look_up_bags(weight, ids, None, None, "rows", False, padding, training).reshape(
+        *ids.shape, weight.rows.width
+    )

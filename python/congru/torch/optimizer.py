@@ -17,6 +17,7 @@ from congru.torch.batches import Loader, Slices, Source, facts_of
 from congru.torch.dense import belongs_in_store
 from congru.torch.determinism import deterministic_on_gpus
 from congru.torch.groups import Groups, first_match, settings_of
+from congru.torch.hints import BatchHints
 from congru.torch.loop import USE_BATCHES, Loop, Schedule, refuse_reading_ahead
 from congru.torch.replica import Replica, plain_name
 from congru.torch.rnn import keep_out_of_autocast
@@ -194,8 +195,7 @@ class Optimizer(torch.optim.Optimizer):
         if self._keeps_zeros:
             self.store.dense.keep_zero_gradients()
         self._groups.tell_store(self.param_groups, self._parameters)
-        self.store.push_slice(self._groups.trained)
-        self.store.step(weight=weight, log=figures)
+        self.store.end_slice(self._groups.trained, weight, figures)
         self.store.drop_gradients()
         self._loop.after_step() if self._loop else self.store.follow()
         return loss
@@ -234,12 +234,19 @@ class Optimizer(torch.optim.Optimizer):
         def epoch() -> Iterator[Any]:
             with self._open_loop(layout.steps, options, scheduler) as loop:
                 first, layout.count, core = self.store.first_step, self.store.slices, self.store.core
-                with contextlib.closing(make_loader(Source(data, (core.seed(), first), shuffle, collate_fn))) as loader:
+                loader = make_loader(Source(data, (core.seed(), first), shuffle, collate_fn))
+                with contextlib.closing(loader), contextlib.closing(BatchHints(self.store)) as hints:
 
                     def load(step: int, part: int) -> tuple[Any, float]:
                         weight = layout.weight(places := layout.places(step - first, part))
                         later = functools.partial(layout.after, step - first, part, core.own_slices())
-                        return loader.load(places, later) if weight else None, weight
+                        if not weight:
+                            return None, 0
+                        batch = loader.load(places, later)
+                        hints.begin_slice(batch)
+                        if hints.has_any:
+                            hints.give(loader.peek(later))
+                        return batch, weight
 
                     yield from loop.run(load)
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import torch
 
+from congru import _core
 from congru._values import from_bytes, to_bytes
 from congru.rules import Rule
 from congru.store import Array, NotLoaded, Path, Store, Value
@@ -14,11 +15,12 @@ from congru.torch.buffers import Buffers
 from congru.torch.copies import TensorPickler, gradient_on_host, on_host
 from congru.torch.dense import DenseParameters, Hook, StateHook, refuse_shared_memory
 from congru.torch.generators import keeping_generators, seed_generators
+from congru.torch.hints import Hint, send_hints
 from congru.torch.later import Later
 from congru.torch.rows import SMALL_TABLE
 from congru.torch.tables import Table, rows_for, table_modules
 from congru.torch.traps import Traps
-from congru.torch.weight import TableWeight, become_table_weight, is_on_servers
+from congru.torch.weight import TableWeight, become_table_weight, is_on_servers, whole_gradients
 
 # At close(), a rank keeps this many values of tables, since the servers go.
 _KEPT_AT_CLOSE = 16 * SMALL_TABLE
@@ -43,6 +45,8 @@ class Replica(Store):
         )
         self._has_staleness = staleness > 0
         self.tables: dict[str, TableWeight] = {}
+        self.pooler = _core.Pooler()
+        self.hints: list[Hint] = []  # They wait until the present slice has its own rows.
         self.in_loop = self.is_closed = False
         self._traps = Traps()
         self.catch_up = self._traps.spring
@@ -84,7 +88,7 @@ class Replica(Store):
         for name, (ids, values) in listings.items():
             self.core.assign(name, on_host(ids, torch.int64).numpy(), on_host(values).numpy())
         for name, weight in self.tables.items():
-            weight.rows.attach(self, name)
+            weight.rows.attach(self, name, self.pooler)
             weight.rows.catch_up, weight.rows.together = self.catch_up, self.together
             weight.rows.hand_out = self._later.read
             if weight.rows.count is None and id(weight) in modules:
@@ -162,7 +166,8 @@ class Replica(Store):
         self._traps.remove()
 
     def edited_parameters(self) -> list[str]:
-        return self.dense.edited() + [name for name, weight in self.tables.items() if weight.rows.is_edited()]
+        held = [name for name, weight in self.tables.items() if weight.rows.held is not None]
+        return self.dense.edited() + [name for name in held if self.tables[name].rows.is_edited()]
 
     def _send_parameters(self, edited: list[str]) -> None:
         self.dense.send([name for name in edited if name not in self.tables])
@@ -188,8 +193,14 @@ class Replica(Store):
         if self.is_closed:
             raise RuntimeError("the Optimizer is closed; make a new one")
 
-    def push_slice(self, trained: set[str]) -> None:
-        """The edits, and the gradients of those parameters. One that is not finite stops all."""
+    def send_hints(self) -> None:
+        if self.hints:
+            hints, self.hints = self.hints, []
+            send_hints(self, hints)
+
+    def end_slice(self, trained: set[str], share: float, figures: dict[str, float]) -> None:
+        """Sends the edits, and the gradients of those parameters. One that is not finite stops all."""
+        self.send_hints()
         edited = self.edited_parameters()
         if edited and self._has_staleness and (self.workers > 1 or self.in_loop):
             raise RuntimeError(
@@ -199,35 +210,45 @@ class Replica(Store):
         buffer_changes, edited_buffers = self.buffers.changes()
         pushes: list[tuple[str, Any, Any]] = [*buffer_changes, *self.dense.gradients(trained)]
         lookups = []
-        for name, weight in self.tables.items():
+        for (name, weight), from_autograd in zip(
+            self.tables.items(), whole_gradients(self.tables.values()), strict=True
+        ):
             rows = weight.rows
             if rows.store is not self:
                 raise RuntimeError(f'a later Optimizer has taken "{name}"; use that one')
             if name not in trained:
                 continue
-            if weight.whole_gradient() is not None or not rows.options.is_lazy:
+            if from_autograd is not None or not rows.options.is_lazy:
                 if (whole := weight.gather_gradient()) is not None:
                     pushes.append((name, None, gradient_on_host(whole)))
+            elif rows.lookups:
+                lookups += rows.lookups
             elif rows.gradient:
                 lookups += rows.gradient.lookups
                 if merged := rows.gradient.merged_rows():
                     pushes.append((name, merged[0].numpy(), on_host(merged[1]).numpy()))
-        self.core.push_gradients(lookups, pushes)
-        self._send_parameters(edited)
-        self.buffers.send(edited_buffers)
-        self.buffers.mark([name for name, _, _ in buffer_changes])
+
+        def send_the_rest() -> None:
+            self._send_parameters(edited)
+            self.buffers.send(edited_buffers)
+            self.buffers.mark([name for name, _, _ in buffer_changes])
+            if figures:
+                self.core.log(figures)
+
+        self.core.push_and_step(lookups, pushes, share, send_the_rest)
 
     def drop_gradients(self) -> None:
         for value in self.dense.parameters.values():
             value.grad = None
-        for weight in self.tables.values():
+        for weight, from_autograd in zip(self.tables.values(), whole_gradients(self.tables.values()), strict=True):
             weight.rows.drop_gradient()
-            if weight.whole_gradient() is not None:
+            if from_autograd is not None:
                 weight.grad = None
 
     def has_gradients(self) -> bool:
         dense = any(value.grad is not None for value in self.dense.parameters.values())
-        return dense or any(one.rows.gradient or one.whole_gradient() is not None for one in self.tables.values())
+        whole = any(one is not None for one in whole_gradients(self.tables.values()))
+        return dense or whole or any(weight.rows.gradient for weight in self.tables.values())
 
     def barrier(self) -> None:
         with self.together():

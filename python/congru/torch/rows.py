@@ -14,7 +14,7 @@ import torch
 from congru import _core
 from congru.rules import Rule
 from congru.store import Store
-from congru.torch.copies import Copies, on_host
+from congru.torch.copies import Copies, declare_form, gradient_on_host, on_host
 from congru.torch.gradients import Gradient
 from congru.torch.starts import Start
 
@@ -26,6 +26,18 @@ def has_room_for(size: int) -> bool:
     """For that many values of a table, their gradient, and the copies in which those travel."""
     ranks = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return 6 * 4 * size * ranks <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def whole_numbers(name: str, what: str, given: torch.Tensor) -> Any:
+    if not isinstance(given, torch.Tensor) or given.dtype not in (torch.int64, torch.int32):
+        found = given.dtype if isinstance(given, torch.Tensor) else type(given).__name__
+        raise TypeError(f'the {what} for "{name}" must be a tensor of int64 or int32, and not {found}')
+    if torch._C._functorch.is_batchedtensor(given):
+        raise RuntimeError(f'torch.vmap cannot map a look-up in "{name}"; give it all ids at once')
+    return on_host(given, torch.int64).numpy()
+
+
+TENSORS = _core.Tensors(torch, whole_numbers, gradient_on_host)
 
 
 @dataclasses.dataclass
@@ -44,7 +56,7 @@ class Rows:
     def __init__(self, count: int | None, width: int, options: TableOptions, like: torch.Tensor) -> None:
         self.count, self.width, self.options = count, width, options
         self.shape = (count or options.max_rows or 1, width)
-        self.dtype, self.device = like.dtype, like.device
+        self._take_form_of(like)
         self.name = "the table"
         self.store: Store | None = None
         # The Optimizer's ways to bring the model up to date, and to make a call that waits for every rank.
@@ -53,13 +65,30 @@ class Rows:
         self.hand_out: Callable[[torch.Tensor], torch.Tensor] = lambda values: values  # See later.py.
         self.is_as_started = True  # Nobody has seen the rows, so the servers may draw them anew.
         self.has_hooks = self.is_shared = False
-        self.gradient: Gradient | None = None
-        self.spare = _core.SpareMemory()
+        self.on_lookup: Callable[..., None] | None = None  # See hints.py.
+        self.table: Any = None  # With the next, once there is a store.
+        self.pooler: Any = None
+        self.lookups: list[_core.Lookup] = []  # They have its gradient, until something asks for `gradient`.
+        self._gradient: Gradient | None = None
         self.held: torch.Tensor | None = None  # All rows, as the script has read or edited them.
         self._copies: Copies | None = None
         self._listing: tuple[torch.Tensor, torch.Tensor] | None = None
         self._is_replaced = False
         self.aliases: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def _take_form_of(self, like: torch.Tensor) -> None:
+        self.dtype, self.device, self.is_on_cpu = like.dtype, like.device, like.is_cpu
+
+    @property
+    def gradient(self) -> Gradient | None:
+        if self.lookups:
+            self._gradient = self.new_gradient()
+            self._gradient.lookups, self.lookups = self.lookups, []
+        return self._gradient
+
+    @gradient.setter
+    def gradient(self, gradient: Gradient | None) -> None:
+        self._gradient = gradient
 
     @property
     def size(self) -> int:
@@ -113,7 +142,7 @@ class Rows:
                 alias.rows = old
             self.aliases.clear()
         self.require_room()
-        self.dtype, self.device = values.dtype, values.device
+        self._take_form_of(values)
         self._hold(values.detach().contiguous(), pulls=False)
 
     def listing(self) -> tuple[torch.Tensor, torch.Tensor]:
@@ -159,7 +188,7 @@ class Rows:
             is_exact = torch.equal(moved.to(values), values)
             self.replace(moved)
             self._is_replaced = is_edited or not is_exact
-        self.dtype, self.device = like.dtype, like.device
+        self._take_form_of(like)
         if self.gradient:
             self.gradient.like = self.like()
 
@@ -200,11 +229,13 @@ class Rows:
             max_rows=options.max_rows,
             max_idle_steps=options.max_idle_steps,
         )
+        declare_form(store, name, (self.count or 0, self.width), self.dtype)
         if options.start.bound is None and values is None:
             store.core.draw_rows(name, *dataclasses.astuple(options.start))
 
-    def attach(self, store: Store, name: str) -> None:
-        self.store, self.name = store, name
+    def attach(self, store: Store, name: str, pooler: _core.Pooler) -> None:
+        self.store, self.name, self.pooler = store, name, pooler
+        self.table = _core.Table(name, self.count or 0, self.width, TENSORS)
         self.held = self._copies = self._listing = None
 
     def like(self) -> torch.Tensor:
@@ -213,10 +244,17 @@ class Rows:
     def new_gradient(self) -> Gradient:
         return Gradient(self.like(), self.zeros, self.is_shared)
 
+    def add_gradient(self, lookup: _core.Lookup) -> None:
+        lookups = self._gradient.lookups if self._gradient else self.lookups
+        if lookup not in lookups:
+            lookups.append(lookup)
+
     def drop_gradient(self) -> None:
-        if self.gradient:
-            self.gradient.drop_lookups()
-            self.gradient = None
+        while self.lookups:
+            self.lookups.pop().clear_gradient()
+        if self._gradient:
+            self._gradient.drop_lookups()
+            self._gradient = None
 
 
 def _nothing() -> None:

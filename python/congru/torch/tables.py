@@ -6,15 +6,15 @@ Without one, as in a copy, their weight is an ordinary tensor and they are torch
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import torch
 from torch import nn
 from torch.nn import functional
 
-from congru.torch import lookups
+from congru.torch import lookups, uses
 from congru.torch.copies import on_host, uncompiled
-from congru.torch.rows import Rows, TableOptions
+from congru.torch.rows import Rows, TableOptions, whole_numbers
 from congru.torch.starts import Start
 from congru.torch.weight import TableWeight, is_on_servers
 
@@ -110,6 +110,20 @@ class Table(nn.Module):
             self.weight = nn.Parameter(weight.to(own.device, own.dtype), own.requires_grad)
             self.register_buffer("ids", ids.to(own.device), persistent=False)
 
+    def prefetch(self, ids: torch.Tensor) -> None:
+        """A hint that this rank's next slice will look these up, so that their rows travel while this one is computed.
+
+        It changes no result.
+        """
+        weight: Any = self._parameters.get("weight")
+        if (
+            type(weight) is TableWeight
+            and (store := cast(Any, weight.rows.store)) is not None
+            and not store.has_own_servers
+        ):
+            is_plain = not isinstance(self, nn.EmbeddingBag)
+            store.hints.append((weight, ids, is_plain, self.padding_idx, self.training))
+
     def _options(self) -> TableOptions:
         return self.weight.rows.options if type(self.weight) is TableWeight else self.table_options
 
@@ -120,7 +134,7 @@ class Table(nn.Module):
         if is_on_servers(weight):
             return self.max_norm is None and not self.scale_grad_by_freq
         if torch.compiler.is_exporting():  # That puts a fake in the place of the weight.
-            lookups.refuse_tracing("the table")
+            uses.refuse_tracing("the table")
         if self.needs_optimizer and torch.is_grad_enabled() and weight.requires_grad:
             raise RuntimeError(
                 "DistributedDataParallel leaves Congru's tables out; "
@@ -130,8 +144,8 @@ class Table(nn.Module):
 
     def _rows_by_id(self, ids: torch.Tensor) -> torch.Tensor:
         """Away from the servers. An id without a row reads as zeros."""
-        lookups.whole_numbers("a table for any id", "ids", ids)
-        lookups.refuse_tracing("a table for any id")
+        whole_numbers("a table for any id", "ids", ids)
+        uses.refuse_tracing("a table for any id")
         known, like = self._listing()
         ids = ids.to(known)
         is_padding = (
@@ -287,15 +301,15 @@ class EmbeddingBag(Table, nn.EmbeddingBag):  # type: ignore[misc]
     def forward(
         self, input: torch.Tensor, offsets: torch.Tensor | None = None, per_sample_weights: torch.Tensor | None = None
     ) -> torch.Tensor:
-        pooled: list[torch.Tensor] = _pool([(self, input, offsets, per_sample_weights)])
+        pooled: list[torch.Tensor] = _pool([self], [(input, offsets, per_sample_weights)])
         return pooled[0]
 
     def _use_or_result(self, ids: Any, offsets: Any = None, weights: Any = None) -> Any:
-        weight, has_last = self.weight, self.include_last_offset
+        # Module.__getattr__ would take as long as all the rest.
+        weight: Any = own if (own := self._parameters.get("weight")) is not None else self.weight
+        has_last = self.include_last_offset
         if self._looks_up_on_servers(weight):
-            return lookups.use_of_bags(
-                weight, ids, offsets, weights, self.mode, has_last, self.padding_idx, self.training
-            )
+            return uses.use_of(weight, ids, offsets, weights, self.mode, has_last, self.padding_idx, self.training)
         ids, offsets, weights = (one if one is None else one.to(weight.device) for one in (ids, offsets, weights))
         if self.num_embeddings is not None:
             return nn.EmbeddingBag.forward(self, ids, offsets, weights)
@@ -309,10 +323,19 @@ class EmbeddingBag(Table, nn.EmbeddingBag):  # type: ignore[misc]
 
 
 @_eagerly
-def _pool(calls: Sequence[Sequence[Any]]) -> list[torch.Tensor]:
-    parts = [bag._use_or_result(*given) for bag, *given in calls]
-    fetched = iter(lookups.look_up([part for part in parts if type(part) is lookups.Use]))
-    return [next(fetched) if type(part) is lookups.Use else part for part in parts]
+def _pool(bags: Sequence[EmbeddingBag], arguments: Sequence[Sequence[Any]]) -> list[torch.Tensor]:
+    for bag in bags if uses.is_tracing() else ():
+        if is_on_servers(bag.weight):
+            uses.refuse_tracing(bag.weight.rows.name)
+    if bags and is_on_servers(first := bags[0]._parameters.get("weight")) and not cast(Any, first).rows.is_on_cpu:
+        numbers = iter(uses.ids_on_host([one for given in arguments for one in given[:2]]))
+        arguments = [(*(next(numbers) for _ in given[:2]), *given[2:]) for given in arguments]
+    parts = [bag._use_or_result(*given) for bag, given in zip(bags, arguments, strict=True)]
+    fetched = lookups.look_up([part for part in parts if type(part) is tuple])
+    if len(fetched) == len(parts):
+        return fetched
+    rest = iter(fetched)
+    return [next(rest) if type(part) is tuple else part for part in parts]
 
 
 class EmbeddingBagCollection(nn.ModuleDict):
@@ -325,12 +348,15 @@ class EmbeddingBagCollection(nn.ModuleDict):
 
     def forward(self, inputs: Mapping[str, Sequence[torch.Tensor] | torch.Tensor]) -> dict[str, torch.Tensor]:
         """Takes (ids, offsets) or (ids, offsets, weights) by name, and returns the pooled rows by name."""
-        calls = []
-        for name, given in inputs.items():
-            if name not in self._modules:
-                raise KeyError(f'there is no bag "{name}"; the collection has {", ".join(self)}')
-            calls.append((self._modules[name], *((given,) if isinstance(given, torch.Tensor) else given)))
-        return dict(zip(inputs, _pool(calls), strict=True))
+        try:
+            bags = [self._modules[name] for name in inputs]
+        except KeyError as error:
+            raise KeyError(f'there is no bag "{error.args[0]}"; the collection has {", ".join(self)}') from None
+        arguments = [
+            given if type(given) is tuple or not isinstance(given, torch.Tensor) else (given,)
+            for given in inputs.values()
+        ]
+        return dict(zip(inputs, _pool(bags, arguments), strict=True))
 
 
 def table_modules(model: nn.Module) -> dict[int, Any]:

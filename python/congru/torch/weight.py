@@ -6,7 +6,7 @@ hold them. What it writes to them goes to the store as an edit.
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from torch._guards import TracingContext
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
-from congru.torch import lookups
+from congru.torch import lookups, uses
 from congru.torch.copies import uncompiled
 from congru.torch.gradients import NEED_MEMORY, SET_DATA, RowGradient, without_memory
 from congru.torch.rows import SMALL_TABLE, Rows, has_room_for
@@ -78,7 +78,7 @@ class TableTensor(torch.Tensor):
             # The compiler then leaves this operation out of its graph.
             raise Unsupported(f"a compiled graph cannot fetch {self.rows.name}; use it under torch.compiler.disable")
         if self.rows.store:
-            lookups.refuse_tracing(self.rows.name)
+            uses.refuse_tracing(self.rows.name)
         return self.rows.whole()
 
     def _plain(self) -> torch.Tensor:
@@ -124,9 +124,7 @@ class TableWeight(TableTensor, torch.nn.Parameter):
 
     def whole_gradient(self) -> torch.Tensor | None:
         """What autograd has for it, from uses other than look-ups."""
-        with _plainly():
-            whole: torch.Tensor | None = _GRAD.__get__(self)
-        return whole
+        return whole_gradients([self])[0]
 
     def gather_gradient(self) -> torch.Tensor | None:
         """Of all uses, in one ordinary tensor."""
@@ -164,6 +162,11 @@ class TableWeight(TableTensor, torch.nn.Parameter):
             rows = self.rows
             return _any_id_weight, (rows.width, rows.options, rows.like().new_empty(0), self.requires_grad)
         return super().__reduce_ex__(protocol)
+
+
+def whole_gradients(weights: Iterable[TableWeight]) -> list[torch.Tensor | None]:
+    with _plainly():
+        return list(map(_GRAD.__get__, weights))
 
 
 def _any_id_weight(width: int, options: Any, like: torch.Tensor, requires_grad: bool) -> TableWeight:
@@ -224,8 +227,8 @@ def _embedding_bag(input: Any, weight: Any, **options: Any) -> Any:
         return NotImplemented
     given = (options[name] for name in ("offsets", "per_sample_weights", "mode", "include_last_offset"))
     offsets, weights, mode, has_last = given
-    use = lookups.use_of_bags(weight, input, offsets, weights, mode, has_last, _padding(weight, options["padding_idx"]))
-    return lookups.look_up([use])[0]
+    padding = _padding(weight, options["padding_idx"])
+    return lookups.look_up_bags(weight, input, offsets, weights, mode, has_last, padding, True)
 
 
 def _get_item(weight: Any, ids: Any) -> Any:
