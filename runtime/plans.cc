@@ -65,8 +65,10 @@ Plan plan_devices_here(Job job, Host here) {
 void check_open_files(const Job& job, const Host& host, Index checkpoint_files) {
   const ClusterSpec& cluster = job.cluster;
   const bool local = cluster.launcher == Launcher::kLocal;
-  const Index own = local ? 24 : 32 + std::ssize(job.hosts);
-  const Index for_links = cluster.workers + cluster.servers + std::max(3 * cluster.servers, checkpoint_files);
+  const Index own = local ? 28 : 36 + std::ssize(job.hosts);
+  // A peer on the same host takes one more, for its shared memory.
+  const Index for_links =
+      2 * (cluster.workers + cluster.servers) + std::max(3 * cluster.servers, checkpoint_files);
   const Index needed = local && cluster.servers == 0 ? 16 + checkpoint_files : own + for_links;
   if (host.open_files.value_or(needed) >= needed) return;
   throw PlacementError(

@@ -6,7 +6,7 @@ ArrayRows::ArrayRows(TableShare share)
     : share_(std::move(share)),
       spec_(share_.layout.parameter(share_.table)),
       cut_(share_.layout.cut_of(share_.table)),
-      rank_of_part_(cut_.pieces()) {
+      rank_of_part_(cut_.pieces(), -1) {
   for (Index rank = 0; rank < std::ssize(share_.parts); ++rank) rank_of_part_[share_.parts[rank]] = rank;
   const Index rows = is_whole() ? spec_.rows() : cut_.rows_in(0) * std::ssize(share_.parts);
   // With a row's state right behind it, an update misses the cache once for all.
@@ -45,7 +45,13 @@ Ids ArrayRows::rows_of(Ids ids) {
   if (is_whole()) return ids;
   if (rows_.size() < ids.size()) rows_.resize(2 * ids.size());
   Index* row = rows_.data();
-  for (const Index id : ids) *row++ = row_of(cut_.locate(id));
+  Index ranks = 0;
+  for (const Index id : ids) {
+    const TableCut::Place place = cut_.locate(id);
+    ranks |= rank_of_part_[place.part];
+    *row++ = row_of(place);
+  }
+  if (ranks < 0) share_.refuse_other_rows();
   return Ids(rows_).first(ids.size());
 }
 

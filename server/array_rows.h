@@ -39,7 +39,7 @@ class ArrayRows final : public RowStore {
   TableShare share_;
   const ParameterSpec& spec_;
   const TableCut& cut_;
-  std::vector<Index> rank_of_part_;
+  std::vector<Index> rank_of_part_;  // Or -1.
   std::vector<Dense> arrays_;
   std::vector<Slot> slots_;
   std::vector<std::weak_ptr<FrozenRows>> frozen_;  // By array.

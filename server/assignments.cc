@@ -23,7 +23,7 @@ void Assignments::check(TaskId from, const Assign& assign) const {
   const Piece& piece = shard_.layout().piece(assign.piece);
   if (is_by_ids(assign))
     return require(assign.values.holds(std::ssize(assign.ids) * piece.cols) &&
-                   !shard_.missing_row(piece.parameter, assign.ids));
+                   shard_.may_hold(piece.parameter, assign.ids));
   require(assign.values.holds(piece.size()) && assign.slot < shard_.slots(piece.parameter));
 }
 

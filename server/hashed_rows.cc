@@ -14,8 +14,7 @@ void HashedRows::Records::keep(Ids places) const {
 }
 
 IdMap::Place HashedRows::Records::add(Index id, Index list, std::uint32_t now) {
-  const Index place = map.next_place();
-  keep({&place, 1});
+  if (const Index place = map.next_place(); !frozen.expired()) keep({&place, 1});
   return map.add(id, list, now);
 }
 
@@ -29,6 +28,14 @@ HashedRows::HashedRows(TableShare share, Index seed)
       waiting_{{1, cut_.pieces()}},
       trained_gradient_(share_.device) {
   expect(share_.device.on_host(), "a table for any id to be on the CPU");
+  is_held_.resize(cut_.pieces());
+  for (const Index part : share_.parts) is_held_[part] = true;
+}
+
+Index HashedRows::own_part_of(Index id) const {
+  const Index part = cut_.part_of(id);
+  if (!is_held_[part]) share_.refuse_other_rows();
+  return part;
 }
 
 void HashedRows::each_id(const std::function<void(Ids)>& visit) const {
@@ -83,7 +90,7 @@ void HashedRows::scatter(Ids ids, int slot, ConstMatrix values) {
 // `train` draws its values.
 IdMap::Place HashedRows::make_row(Index id, std::uint32_t now) {
   new_ids_.push_back(id);
-  return new_rows_.emplace_back(rows_.add(id, cut_.part_of(id), now));
+  return new_rows_.emplace_back(rows_.add(id, own_part_of(id), now));
 }
 
 // The gradient that admits an id was computed from zeros, and not from its starting values, so it is dropped.
@@ -99,7 +106,7 @@ void HashedRows::count(Index id, Index slices, std::uint32_t now) {
     make_row(id, now);
     return;
   }
-  if (is_new) place = waiting_.add(id, cut_.part_of(id), now);
+  if (is_new) place = waiting_.add(id, own_part_of(id), now);
   counts.use(place, cut_.part_of(id), now);
   *counts.records().row(place) = static_cast<float>(total);
 }
@@ -178,7 +185,7 @@ void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
 void HashedRows::replace(Ids ids, ConstMatrix values, Index step, bool last) {
   IdMap& map = rows_.map;
   for (Index at = 0; at < values.rows; ++at) {
-    const Index part = cut_.part_of(ids[at]);
+    const Index part = own_part_of(ids[at]);
     map.find_all(ids.subspan(at, 1), places_);
     const bool is_new = places_.front() == IdMap::kNowhere;
     const IdMap::Place place = is_new ? map.add(ids[at], part, low_word(step)) : places_.front();
@@ -200,7 +207,7 @@ void HashedRows::load_records(IdMap& map, const std::function<void(const RowsVis
   read([&](const SavedRows& rows) {
     for (Index at = 0; at < std::ssize(rows.ids); ++at) {
       const std::uint32_t step = low_word(rows.last_steps[at]);
-      const IdMap::Place place = map.add(rows.ids[at], cut_.part_of(rows.ids[at]), step);
+      const IdMap::Place place = map.add(rows.ids[at], own_part_of(rows.ids[at]), step);
       float* next = map.records().row(place);
       for (std::size_t slot = 0; slot < rows.slots.size(); ++slot)
         next = std::copy_n(rows.slot(slot).row(at), rows.slot(slot).cols, next);

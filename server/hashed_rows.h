@@ -39,6 +39,7 @@ class HashedRows final : public RowStore {
   };
 
   bool drops_rows() const { return limits_.max_rows > 0 || limits_.max_idle_steps > 0; }
+  Index own_part_of(Index id) const;
   Matrix slot_of_records(int slot) const;
   IdMap::Place make_row(Index id, std::uint32_t now);
   void count(Index id, Index slices, std::uint32_t now);
@@ -52,6 +53,7 @@ class HashedRows final : public RowStore {
   const ParameterSpec& spec_;
   const TableCut& cut_;
   AnyId limits_;
+  std::vector<bool> is_held_;  // By part.
   RowDraws draws_;
   Records rows_;     // The weights, and then each moment.
   Records waiting_;  // The counts of the ids that have no row yet.

@@ -17,10 +17,15 @@ struct TableShare {
   ParameterId table = 0;
   std::vector<Index> parts;  // Of its pieces, ascending.
   int slots = 1;
+
+  [[noreturn]] void refuse_other_rows() const {
+    throw Error("a worker has sent this server rows of {} that belong to another",
+                layout.parameter(table).name);
+  }
 };
 
-// One shard's rows of a table, with their optimizer state. Matrices are on the shard's device, and all ids
-// belong to the share.
+// One shard's rows of a table, with their optimizer state. Matrices are on the shard's device. It keeps no
+// row of another share.
 class RowStore {
  public:
   virtual ~RowStore() = default;

@@ -94,8 +94,8 @@ void Server::check_rows(TaskId from, const RowIds& rows) const {
     throw Error("{} named parameter {}, which does not exist", from.name(), rows.table);
   if (!shard_.layout().parameter(rows.table).by_rows())
     throw Error("{} named rows of parameter {}, which is dense", from.name(), rows.table);
-  if (const std::optional<Index> row = shard_.missing_row(rows.table, rows.ids))
-    throw Error("{} named row {} of parameter {}, which is not here", from.name(), *row, rows.table);
+  if (!rows.ids.empty() && !shard_.may_hold(rows.table, rows.ids))
+    throw Error("{} named rows of parameter {} that are not here", from.name(), rows.table);
 }
 
 PieceId Server::checked_stream(TaskId from, const Gradient& gradient) const {

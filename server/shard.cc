@@ -79,17 +79,9 @@ std::vector<TableSize> Shard::table_sizes() const {
   return sizes;
 }
 
-std::optional<Index> Shard::missing_row(ParameterId table, Ids rows) const {
-  const auto count = static_cast<std::size_t>(layout_.parameter(table).rows());
-  if (std::ssize(pieces_) == layout_.piece_count() &&
-      (count == 0 || all_below(rows, static_cast<Index>(count))))
-    return std::nullopt;
-  const TableCut& cut = layout_.cut_of(table);
-  const PieceId first = layout_.pieces_of(table).first;
-  const auto found = std::ranges::find_if(rows, [&](Index row) {
-    return (count > 0 && static_cast<std::size_t>(row) >= count) || !is_held_[first + cut.part_of(row)];
-  });
-  return found == rows.end() ? std::nullopt : std::optional(*found);
+bool Shard::may_hold(ParameterId table, Ids ids) const {
+  return holds_table(table) &&
+         (layout_.parameter(table).any_id || all_below(ids, layout_.parameter(table).rows()));
 }
 
 void Shard::gather(ParameterId table, Ids ids, Matrix out, bool known_only, int slot) {

@@ -43,8 +43,8 @@ class Shard {
   // Those that it has pieces of, ascending.
   const std::vector<ParameterId>& tables() const { return held_tables_; }
   bool holds_table(ParameterId table) const;
-  // One of them that is not here, if there is any.
-  std::optional<Index> missing_row(ParameterId table, Ids rows) const;
+  // Whether it holds the table, and that has such ids. Its row store refuses those of other shards.
+  bool may_hold(ParameterId table, Ids ids) const;
   RowStore& rows(ParameterId table) { return *tables_[table]->rows; }
   // Emptied by an update.
   RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }

@@ -127,7 +127,10 @@ void redraw_table(Shard& shard, const Redraw& order, Index seed) {
 void zero_padding_rows(Shard& shard) {
   for (const ParameterId table : shard.tables()) {
     const ParameterSpec& spec = shard.layout().parameter(table);
-    if (!spec.padding_row || shard.missing_row(table, {&*spec.padding_row, 1})) continue;
+    if (!spec.padding_row) continue;
+    if (!shard.holds(shard.layout().pieces_of(table).first +
+                     shard.layout().cut_of(table).part_of(*spec.padding_row)))
+      continue;
     shard.scatter(table, {&*spec.padding_row, 1}, Dense(shard.device(), 1, spec.cols()).view(), kWeightSlot);
   }
 }

@@ -43,10 +43,10 @@ endif()
 
 congru_test_program(congru_tests
   cluster/devices_test.cc cluster/failures_test.cc cluster/faults_test.cc cluster/manual_launcher_test.cc
-  cluster/program_faults_test.cc cluster/script_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
+  cluster/prefetch_test.cc cluster/program_faults_test.cc cluster/script_faults_test.cc cluster/pytorch_test.cc cluster/same_bits_test.cc
   cluster/best_weights_test.cc cluster/kinds_test.cc cluster/simulation_test.cc gpu/agreement_test.cc
   gpu/full_size_test.cc
-  comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/nccl_test.cc comm/endpoint_test.cc
+  comm/codec_test.cc comm/layout_test.cc comm/links_test.cc comm/loans_test.cc comm/nccl_test.cc comm/endpoint_test.cc
   comm/remote_parameters_test.cc comm/wire_test.cc cluster/traffic_test.cc
   launch/commands_test.cc launch/job_file_test.cc launch/launchers_test.cc launch/manifest_test.cc
   launch/defaults_test.cc launch/plan_test.cc launch/predict_input_test.cc
@@ -128,7 +128,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
     foreach(part arrow batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
-        parity parquet porting progress tables tables_only weight)
+        parity parquet porting prefetch progress tables tables_only weight)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})
     endforeach()

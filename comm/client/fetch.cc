@@ -32,19 +32,31 @@ void Fetch::put(const Exchange::Table& table, const Exchange::Block& block, Matr
   device.scatter_rows(values, places, out, Write::kAssign);
 }
 
+void Fetch::put_at_once(Source& source) {
+  const Exchange::Table& table = source.exchange->tables[source.table];
+  Dense all(scratch_->device(), std::ssize(table.routing->ids()), table.cols);
+  for (const Exchange::Block& block : table.blocks) put(table, block, all.view());
+  ConstMatrix rows = all.view();
+  if (!source.subset.empty()) {
+    all.device().gather_rows(rows, source.subset, scratch_->room_for(source.out.rows, table.cols));
+    rows = scratch_->view();
+  }
+  device_->upload(std::as_bytes(std::span(rows.data, rows.size())), source.out.data);
+  source.blocks_taken = table.blocks.size();
+}
+
 void Fetch::deliver() {
   for (Source& source : sources_) {
-    Exchange::Table& table = source.exchange->tables[source.table];
-    if (source.subset.empty()) {
+    Exchange& exchange = *source.exchange;
+    Exchange::Table& table = exchange.tables[source.table];
+    if (source.subset.empty() && device_->on_host()) {
       for (; source.blocks_taken < table.blocks.size(); ++source.blocks_taken) {
         put(table, table.blocks[source.blocks_taken], source.out);
         if (!source.is_shared) table.blocks[source.blocks_taken] = {};
       }
-    } else if (source.exchange->state() == PullState::kArrived && source.blocks_taken == 0) {
-      Dense all(scratch_->device(), std::ssize(table.routing->ids()), table.cols);
-      for (const Exchange::Block& block : table.blocks) put(table, block, all.view());
-      all.device().gather_rows(all.view(), source.subset, source.out);
-      source.blocks_taken = table.blocks.size();
+    } else if (source.blocks_taken == 0 &&
+               (source.is_shared ? exchange.state() == PullState::kArrived : exchange.has_rows())) {
+      put_at_once(source);
     }
   }
 }

@@ -10,7 +10,8 @@ namespace congru {
 // One request of a worker's, which its own exchange or earlier ones answer.
 class Fetch {
  public:
-  explicit Fetch(Dense& scratch) : scratch_(&scratch) {}
+  // `scratch` is on the host, where the rows for another device are put together, to go up in one copy.
+  Fetch(Device& device, Dense& scratch) : device_(&device), scratch_(&scratch) {}
 
   // Only once it has arrived are the rows of a prefetch those of its step.
   void await(const std::shared_ptr<Exchange>& exchange, bool is_prefetch);
@@ -41,7 +42,9 @@ class Fetch {
   };
 
   void put(const Exchange::Table& table, const Exchange::Block& block, Matrix out);
+  void put_at_once(Source& source);
 
+  Device* device_;
   Dense* scratch_;
   std::vector<Awaited> awaited_;
   std::vector<Source> sources_;

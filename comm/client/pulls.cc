@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/devices.h"
 
 namespace congru {
 namespace {
@@ -30,7 +31,9 @@ Pulls::Pulls(Device& device, const Layout& layout, const Job& job, Outbox& outbo
       routings_(routings),
       has_pieces_(layout.shards()),
       has_dense_pieces_(layout.shards()),
-      scratch_(device),
+      device_(device),
+      host_(device.on_host() ? nullptr : open_cpu(1)),
+      scratch_(host_ ? *host_ : device),
       prefetched_(layout.parameter_count()),
       dense_(device, layout, job, defers_dense) {
   for (const PieceId id : layout.every_piece()) {
@@ -78,7 +81,7 @@ bool Pulls::take_prefetched(Index step, const WantedRows& rows, Fetch& fetch) {
 
 Fetch Pulls::begin(const Request& request) {
   const auto& [slice, rows, dense, listing, slot] = request;
-  Fetch fetch(scratch_);
+  Fetch fetch(device_, scratch_);
   std::vector<Exchange::Table> tables;
   std::vector<Matrix> outs;
   bool will_be_open = is_open(slice);

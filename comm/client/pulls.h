@@ -73,6 +73,8 @@ class Pulls {
   Routings& routings_;
   std::vector<bool> has_pieces_;  // By server, as is the next.
   std::vector<bool> has_dense_pieces_;
+  Device& device_;
+  std::unique_ptr<Device> host_;  // If that is not it.
   Dense scratch_;
 
   Index last_ticket_ = 0;

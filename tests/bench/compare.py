@@ -16,8 +16,10 @@ from pathlib import Path
 
 import compare_gpu
 from charts import bar_chart
-from compare_links import compare_links
+from click_shapes import SHAPES
+from compare_links import compare_links, compare_prefetching
 from markdown import spread, table
+from shaped_hosts import isolate
 from workloads import UNTIMED_STEPS, write_job
 
 HERE = Path(__file__).resolve().parent
@@ -150,42 +152,48 @@ class Comparison:
                 medians.append(statistics.median(seconds))
                 slowest.append(max(seconds) / medians[-1])
             rows.append([setup, f"{1e3 * statistics.median(medians):.0f}", spread(slowest, ".1f")])
+        os.environ.update(PYTHONPATH=str(self.options.build / "python"))
+        for kind, flags in (("fixed", []), ("for any id", ["--any-id"])):
+            runs = []
+            for _ in range(self.options.pairs):
+                with tempfile.TemporaryDirectory(dir=self.options.folder) as folder:
+                    script = [sys.executable, "-B", HERE / "saved_table.py", folder, *flags]
+                    runs.append(self.printed(self.congru, "run", "--servers=1", "--device=cpu", "--", *script)["seconds"])
+            slowest = spread([max(seconds) / statistics.median(seconds) for seconds in runs], ".1f")
+            rows.append([f"A program's table, {kind}", f"{1e3 * statistics.median(runs[0]):.0f}", slowest])
         table(["On", "The median step, ms", "The slowest step over the median"], rows)
 
     def clicks(self):
         os.environ.update(PYTHONPATH=str(self.options.build / "python"), GLOO_SOCKET_IFNAME="lo")
         # `congru run` gives these to its ranks, so the peers get them too.
         os.environ.update(MALLOC_MMAP_THRESHOLD_=str(32 << 20), MALLOC_TRIM_THRESHOLD_=str(256 << 20))
-        peer = HERE / "clicks_peer.py"
-        script = [sys.executable, "-B", peer]
+        isolate()  # torchrun listens on every interface.
+        script = [sys.executable, "-B", HERE / "clicks_peer.py"]
         cluster = [self.congru, "run", "--workers=2", "--servers=2", "--device=cpu", "--", *script, "congru"]
-        torchrun = [
-            sys.executable,
-            "-B",
-            "-m",
-            "torch.distributed.run",
-            "--nproc-per-node=2",
-            "--master-addr=127.0.0.1",
-        ]
-        races = {("One process", "PyTorch"): ([*script, "congru"], [*script, "torch"])}
+        torchrun = [sys.executable, "-B", "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+        races = {"One process, over PyTorch": ([*script, "congru"], [*script, "torch"])}
         if importlib.util.find_spec("torchrec"):
-            for name, flags in (("2 ranks, 2 servers", []), ("The same, for any id", ["--any-id"])):
-                races[name, "TorchRec, 2 ranks"] = ([*cluster, *flags], [*torchrun, peer, "torchrec"])
+            peer = [*torchrun, script[-1], "torchrec"]
+            races["2 ranks and 2 servers, over TorchRec"] = cluster, peer
+            races["The same, with tables for any id"] = [*cluster, "--any-id"], peer
         else:
             print("TorchRec is left out, since this Python lacks it.", file=sys.stderr)
 
-        def milliseconds(words):
-            return json.loads(re.search("{.*}", self.run(*words, cores=2))[0])["step_ms"]
+        def race(shape, commands):
+            pairs = self.pairs(*(functools.partial(self.printed, *words, f"--shape={shape}") for words in commands))
+            ratios = spread([theirs["step_ms"] / ours["step_ms"] for ours, theirs in pairs])
+            return f"{ratios}, {statistics.median(ours['step_ms'] for ours, _ in pairs):.1f} ms"
 
-        rows = []
-        for names, commands in races.items():
-            pairs = self.pairs(*(functools.partial(milliseconds, words) for words in commands))
-            medians = (f"{statistics.median(side):.1f}" for side in zip(*pairs, strict=True))
-            rows.append([*names, *medians, spread([theirs / ours for ours, theirs in pairs])])
-        table(["Congru", "Peer", "Congru's step, ms", "The peer's", "Ratio of speeds (lowest to highest)"], rows)
+        table(["Shape", *races], ([shape, *(race(shape, commands) for commands in races.values())] for shape in SHAPES))
+
+    def printed(self, *words):
+        return json.loads(re.search("{.*}", self.run(*words, cores=2))[0])
 
     def links(self):
         compare_links(self)
+
+    def prefetch(self):
+        compare_prefetching(self, HERE / "clicks_peer.py")
 
     def ids(self):
         print(self.run("env", f"PYTHONPATH={self.options.build}/python", sys.executable, "-B", HERE / "many_ids.py"))
@@ -209,12 +217,12 @@ class Comparison:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parts = ["cpu", "tables", "reading", "store", "saves", "clicks", "ids"]
+    parts = ["cpu", "tables", "reading", "store", "saves", "ids"]
     parser.add_argument(
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"any of {', '.join(parts)} (the default), bf16, links (as root), {', '.join(compare_gpu.PARTS)}",
+        help=f"any of {', '.join(parts)} (the default), and as root clicks, links, prefetch; bf16, {', '.join(compare_gpu.PARTS)}",
     )
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
@@ -223,7 +231,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=3600, help="the time that a part for GPUs may take")
     given = parser.parse_args()
     given.folder = given.folder or given.build / "bench"
-    if unknown := set(given.parts) - {*parts, "bf16", "links", *compare_gpu.PARTS}:
+    if unknown := set(given.parts) - {*parts, "bf16", "clicks", "links", "prefetch", *compare_gpu.PARTS}:
         parser.error(f"there is no part {unknown.pop()}")
     status = 0
     for part in given.parts or parts:

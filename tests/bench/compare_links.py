@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
 import statistics
+import sys
+import tempfile
 import tomllib
+from pathlib import Path
 
 from charts import line_chart
 from markdown import spread, table
@@ -106,3 +110,23 @@ def compare_links(comparison):
     (comparison.options.folder / "links.svg").write_text(
         line_chart(f"Seconds on links of {MEGABITS} Mb/s", "hosts", lines)
     )
+
+
+def compare_prefetching(comparison, script):
+    """Two hosts, each with a rank and a server."""
+    isolate()
+    os.environ.update(PYTHONPATH=str(comparison.options.build / "python"))
+    rows = []
+    for megabits in (1000, 2000, 4000):
+        with ShapedHosts(2, comparison.congru, megabits) as hosts:
+
+            def milliseconds(*flags):
+                with tempfile.TemporaryDirectory() as name:
+                    program = ["--", sys.executable, "-B", script, "congru", *flags]
+                    printed = hosts.run_congru(Path(name), ["run"], "cluster.workers=2", "cluster.servers=2", program=program)
+                return json.loads(re.search("{.*}", printed)[0])["step_ms"]
+
+            pairs = comparison.pairs(milliseconds, lambda: milliseconds("--no-hints"))
+        medians = (f"{statistics.median(side):.1f}" for side in zip(*pairs, strict=True))
+        rows.append([f"{megabits} Mb/s", *medians, spread([without / hinted for hinted, without in pairs])])
+    table(["Links", "A step with hints, ms", "Without", "Ratio of speeds"], rows)

@@ -42,11 +42,11 @@ def isolate():
 
 
 class ShapedHosts(contextlib.AbstractContextManager):
-    def __init__(self, count, congru):
+    def __init__(self, count, congru, megabits=MEGABITS):
         self.names, self.congru = [f"h{number}" for number in range(count)], congru
         for line in ("link add name hub type bridge", f"address add {HUB}/24 dev hub", "link set hub up"):
             run(f"ip {line}")
-        shaping = f"root tbf rate {MEGABITS}mbit burst 128k latency 400ms"
+        shaping = f"root tbf rate {megabits}mbit burst 128k latency 400ms"
         for number, name in enumerate(self.names, 1):
             run(f"ip netns add {name}")
             run(f"ip link add name to-{name} master hub up type veth peer name eth0 netns {name}")
@@ -72,14 +72,14 @@ class ShapedHosts(contextlib.AbstractContextManager):
         links = json.loads(run("ip -s -j link show master hub"))
         return [link["stats64"][way]["bytes"] for link in links for way in ("rx", "tx")]
 
-    def run_congru(self, folder, command, job, *keys):
+    def run_congru(self, folder, command, *keys, program=()):
         hosts = (f'[[hosts]]\nname = "{name}"\naddress = "10.78.0.{at}"\n' for at, name in enumerate(self.names, 1))
         (folder / "hosts.toml").write_text("".join(hosts))
         join = [self.congru, "join", folder / "run", "--wait=60", "--name"]
         agents = self.on_each(lambda rank: [*join, self.names[rank]], stderr=subprocess.DEVNULL)
         keys = ("cluster.encrypt=false", f"cluster.listen={HUB}", "cluster.timeout_seconds=60", *keys)
         flags = ["--launcher=manual", "--threads=1", "--device=cpu", f"--out={folder}/run"]
-        words = [self.congru, *command, job, folder / "hosts.toml", *flags, *(f"--set={key}" for key in keys)]
+        words = [self.congru, *command, folder / "hosts.toml", *flags, *(f"--set={key}" for key in keys), *program]
         ended = subprocess.run(words, capture_output=True, text=True)
         for agent in agents:
             agent.wait()
@@ -91,7 +91,7 @@ class ShapedHosts(contextlib.AbstractContextManager):
         """Its median step, the bytes of each link in each direction, and the model's floats."""
         before = self.link_bytes()
         with tempfile.TemporaryDirectory() as name:
-            self.run_congru(Path(name), ["train"], job, *keys)
+            self.run_congru(Path(name), ["train", job], *keys)
             events = map(json.loads, Path(name, "run/metrics.jsonl").read_text().splitlines())
             seconds = [event["seconds"] for event in events if event["event"] == "step"]
             return {

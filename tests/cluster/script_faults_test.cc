@@ -101,10 +101,14 @@ class ScriptFaults : public SimulatedProgram, public testing::WithParamInterface
     decisions["best"].insert(once(client, [&] { return everything(client); }));
   }
 
-  static void train_slice(StoreClient& client, const Slice& slice) {
-    const std::vector<Index> ids{(slice.step % 5) << 40, ((slice.step + slice.index) % 9) << 40};
+  void train_slice(StoreClient& client, const Slice& slice) {
+    const auto users_of = [](const Slice& own) {
+      return std::vector<Index>{(own.step % 5) << 40, ((own.step + own.index) % 9) << 40};
+    };
+    const std::vector<Index> ids = users_of(slice);
     Floats rows(4);
     pull(client, kAnyId, ids, rows);
+    hint(client, kAnyId, slice, users_of);
     for (float& value : rows) value = std::cos(value);
     client.add(kAnyId, ids, rows.data());
     compute(client, slice);
@@ -138,10 +142,12 @@ INSTANTIATE_TEST_SUITE_P(Seeded, ScriptFaults, testing::Range(0U, kSeedParts));
 TEST_P(ScriptFaults, LeaveTheScoresAndTheBitsOfTheUndisturbedRun) {
   std::vector<Decisions> undisturbed;
   std::set<std::size_t> lengths;
+  gives_hints = false;
   for (script = 0; script < kScripts; ++script) {
     Simulation(fresh(1, 1, 1), log, 0, main).run_to_the_end();
     lengths.insert(undisturbed.emplace_back(decisions).size());
   }
+  gives_hints = true;
   EXPECT_GT(lengths.size(), 1) << "some scripts should stop early, and some not";
   std::map<std::string, Index> counts;
   for (const unsigned seed : seeds_of_part(GetParam(), 1)) {

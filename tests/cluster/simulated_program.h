@@ -54,13 +54,29 @@ class SimulatedProgram : public testing::Test {
     client.barrier();
   }
 
-  static void compute(StoreClient& client, const Slice& slice) {
-    const std::vector<Index> ids{slice.index, (slice.step * 5 + slice.index) % kStoreRows,
-                                 slice.step % kStoreRows};
+  static std::vector<Index> ids_of(const Slice& slice) {
+    return {slice.index, (slice.step * 5 + slice.index) % kStoreRows, slice.step % kStoreRows};
+  }
+
+  // With `gives_hints`, for the slices that may come next. Many are wrong, or have more ids than are pulled.
+  void hint(StoreClient& client, ParameterId table, const Slice& slice, const auto& ids_of) {
+    for (const Slice next :
+         {Slice{Split::kTrain, slice.step + 1, static_cast<Index>(hints_random() % 2) * slice.index},
+          Slice{Split::kTrain, slice.step, slice.index + 1}}) {
+      std::vector<Index> ids = ids_of(next);
+      ids.resize(ids.size() + hints_random() % 3 - 1, 7);
+      const Wanted wanted{table, ids};
+      if (gives_hints && hints_random() % 5 > 0) client.prefetch({&wanted, 1});
+    }
+  }
+
+  void compute(StoreClient& client, const Slice& slice) {
+    const std::vector<Index> ids = ids_of(slice);
     Floats dense(2);
     Floats rows(ids.size() * 2);
     pull(client, kTable, ids, rows);
     pull(client, kDense, {}, dense);
+    hint(client, kTable, slice, ids_of);
     for (float& value : rows) value = std::sin(value * dense[0] + static_cast<float>(slice.index));
     dense = {std::reduce(rows.begin(), rows.end()), dense[0] - dense[1]};
     client.add(kTable, ids, rows.data());
@@ -80,6 +96,7 @@ class SimulatedProgram : public testing::Test {
   RunSpec spec(Index ranks, Index servers, Index hosts = 1) {
     std::filesystem::remove_all(folder());
     seen.clear();
+    hints_random.seed();
     const Job job{.cluster = {.workers = ranks,
                               .servers = servers,
                               .timeout_seconds = timeout_seconds,
@@ -92,7 +109,9 @@ class SimulatedProgram : public testing::Test {
 
   Floats undisturbed() {
     EventLog own;
+    gives_hints = false;
     Simulation(spec(1, 1), own, 0, model).run_to_the_end();
+    gives_hints = true;
     expected = seen;
     return *seen.at(7).begin();
   }
@@ -110,6 +129,8 @@ class SimulatedProgram : public testing::Test {
   std::map<Index, std::set<Floats>> expected;
   double timeout_seconds = 2;
   Index pushes = 0;
+  bool gives_hints = true;
+  std::minstd_rand hints_random;
   EventLog log;
 };
 

@@ -41,11 +41,12 @@ class Traffic : public SimulatedJob {
     return counts;
   }
 
-  // Runs to the end. Each slice needs one pull from the only server, and any more were for wrong guesses.
+  // Runs to the end. Each slice needs its rows once from the only server, and any more were wrong guesses.
   static Index pulls_for_nothing(Simulation& simulation) {
     Index count = 0;
     simulation.tap = [&](const Envelope& envelope) {
-      count += std::holds_alternative<Pull>(envelope.message) ? 1 : 0;
+      const auto* const pull = std::get_if<Pull>(&envelope.message);
+      count += pull != nullptr && !pull->tables.empty() ? 1 : 0;
       count -= std::holds_alternative<Compute>(envelope.message) ? 1 : 0;
       return true;
     };
@@ -111,7 +112,8 @@ TEST_F(Traffic, WorkersBeginWithDifferentServersAndAskForTheNextWeightsEarly) {
       repeating_slices += compute->run_repeats ? 1 : 0;
     }
     const auto* pull = std::get_if<Pull>(&envelope.message);
-    early_pulls += pull != nullptr && pull->step > step_given[envelope.from.task] ? 1 : 0;
+    early_pulls +=
+        pull != nullptr && !pull->is_prefetch && pull->step > step_given[envelope.from.task] ? 1 : 0;
     return true;
   };
   simulation.run_to_the_end();
@@ -140,7 +142,8 @@ TEST_F(Traffic, AMeasurementOfTrafficKeepsASlowWorkerAndPullsEarlyInEveryStep) {
       EXPECT_EQ(compute->slice.index, envelope.to.task.rank);
     }
     const auto* pull = std::get_if<Pull>(&envelope.message);
-    early_pulls += pull != nullptr && pull->step > step_given[envelope.from.task] ? 1 : 0;
+    early_pulls +=
+        pull != nullptr && !pull->is_prefetch && pull->step > step_given[envelope.from.task] ? 1 : 0;
     return true;
   };
   simulation.run_to_the_end();

@@ -85,10 +85,10 @@ TEST_F(Shell, AChildThatWasReapedElsewhereHasNotSucceeded) {
 TEST_F(Shell, TooFewOpenFilesAreRefusedWithANumberThatSuffices) {
   const Words cluster = train(Words{"--workers", "3", "--servers", "12"} + set({"train.checkpoint_steps=9"}));
   EXPECT_EQ(Process(after("ulimit -n 30", cluster)).wait(60), 3 << 8);
-  EXPECT_TRUE(mentions(output(), {"up to 75 open files", "is 30", "ulimit"}));
+  EXPECT_TRUE(mentions(output(), {"up to 94 open files", "is 30", "ulimit"}));
   EXPECT_FALSE(fs::exists(run));
   for (const char* steps : {"train.steps=5", "train.steps=12"})
-    EXPECT_EQ(Process(after("ulimit -n 75; ulimit -Sn 20", cluster + set({steps}))).wait(60), 0) << output();
+    EXPECT_EQ(Process(after("ulimit -n 94; ulimit -Sn 20", cluster + set({steps}))).wait(60), 0) << output();
   EXPECT_FALSE(mentions(output(), {"was lost"}));
   // In one process, it needs them for the twelve servers' checkpoint.
   EXPECT_EQ(Process(after("ulimit -n 16", train())).wait(60), 3 << 8);

@@ -20,7 +20,7 @@ child.wait()
 if "stays" in sys.argv: time.sleep(100)
 """
 UNDER_TORCHRUN = """
-import glob
+import glob, time
 def below(pid):
     children = [int(one) for task in glob.glob(f"/proc/{pid}/task/*/children") for one in open(task).read().split()]
     return children + [one for child in children for one in below(child)]
@@ -34,6 +34,7 @@ store.barrier()
 strike("start")
 for step, _ in store.steps(20, slices=2, folder="saves", checkpoint_steps=15):
     if step >= 10: strike("loop")
+    time.sleep(0.01 * store.rank)  # Or rank 1 might take every slice.
     store.push("w", -numpy.ones((1, 1), "f")); store.step()
 open(f"result{store.rank}", "w").write(str(store.pull("w").item()))
 """

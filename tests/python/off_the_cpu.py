@@ -16,6 +16,8 @@ import parity_test
 import tables_test
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import congru
 import congru.torch
@@ -119,6 +121,51 @@ class Tables(Case):
         (table.weight * 3).sum().backward()
         optimizer.step()
         self.assertEqual(table.weight.cpu().tolist(), [[-3], [-5]])
+
+
+class CountedCopies(TorchDispatchMode):
+    """Between the host and another device."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        result = operation(*arguments, **options or {})
+        tensors = [one for one in tree_leaves((arguments, result)) if isinstance(one, torch.Tensor)]
+        reads = operation == torch.ops.aten._local_scalar_dense.default and not arguments[0].is_cpu
+        self.count += reads or len({one.device.type for one in tensors}) > 1
+        return result
+
+
+class Pooling(Case):
+    def train(self, device, tables, steps=3):
+        """The weights, and the copies of the last step."""
+        torch.manual_seed(0)
+        modes = ["sum", "mean", "sum"]
+        bags = {
+            f"t{at}": congru.torch.EmbeddingBag(None if at == 4 else 9, 2 + at % 2, mode=modes[at % 3], padding_idx=1)
+            for at in range(tables)
+        }
+        layers = nn.Sequential(*(nn.Linear(2, 2) for _ in range(tables))).cpu()
+        layers[0].requires_grad_(False)
+        model = nn.ModuleList([congru.torch.EmbeddingBagCollection(bags), layers]).to(device)
+        optimizer = congru.torch.Optimizer(model, congru.AdamW(lr=0.1))
+        offsets = torch.tensor([0, 2, 2], device="cpu").to(device)
+        for _ in range(steps):
+            inputs = {name: (torch.randint(9, (6,), device="cpu").to(device), offsets) for name in bags}
+            weights = torch.rand(6, device="cpu").to(device)
+            with CountedCopies() as copies:
+                inputs["t0"] += (weights * layers[1].bias[0],)
+                pooled = model[0](inputs)
+                del pooled["t2"]  # It has no gradient, so it must not even decay.
+                sum(layers(one[:, :2]).sin().sum() for one in pooled.values()).backward()
+                optimizer.step()
+        return {name: one.cpu().clone() for name, one in model.state_dict().items()}, copies.count
+
+    def test_it_learns_what_the_cpu_does_in_six_copies_a_step_however_many_tables_there_are(self):
+        for tables in (3, 12):
+            weights, copies = self.train(self.device, tables)
+            torch.testing.assert_close(weights, self.train("cpu", tables)[0], atol=1e-4, rtol=1e-4)
+            self.assertEqual(copies, 6)
 
 
 class Recurrent(Case):

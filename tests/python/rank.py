@@ -82,7 +82,7 @@ for step, part in slices():
     users = ((200 + random.random()) ** torch.rand(8, 3)).long() * 0x5851F42D4C957F2D
     labels = (users[:, 0] > 0).float()
     nn.functional.binary_cross_entropy_with_logits(model(users, torch.randint(5000, (8, 4))), labels).backward()
-    assert sent_ahead.called == (optimizer.workers > 1)
+    assert sent_ahead.called == (optimizer.workers > 1 and users.is_cpu)
     optimizer.step(weight=(1 + part) / 20 if step > 14 else None)
 digest = hashlib.sha256(b"".join(values.cpu().numpy().tobytes() for values in model.state_dict().values())).hexdigest()
 (folder / f"{optimizer.rank}.result").write_text(f"{digest} {len(model.user)} {scheduler.get_last_lr()}")
