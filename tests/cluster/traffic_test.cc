@@ -41,12 +41,12 @@ class Traffic : public SimulatedJob {
     return counts;
   }
 
-  // Runs to the end. Each slice needs its rows once from the only server, and any more were wrong guesses.
+  // Runs to the end. Each slice needs its rows of the embedding once, and any more were wrong guesses.
   static Index pulls_for_nothing(Simulation& simulation) {
     Index count = 0;
     simulation.tap = [&](const Envelope& envelope) {
       const auto* const pull = std::get_if<Pull>(&envelope.message);
-      count += pull != nullptr && !pull->tables.empty() ? 1 : 0;
+      count += pull != nullptr && std::ranges::count(pull->tables, 0, &RowIds::table) > 0 ? 1 : 0;
       count -= std::holds_alternative<Compute>(envelope.message) ? 1 : 0;
       return true;
     };

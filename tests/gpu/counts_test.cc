@@ -108,11 +108,11 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
     EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << replicas << " GPUs, " << servers << " servers";
   }
   EXPECT_EQ(all,
-            "1 GPUs, 2 servers: 1 launches, with 49 in graphs, 17 up of 16116 bytes, 17 down of 7460 bytes, "
+            "1 GPUs, 2 servers: 1 launches, with 49 in graphs, 13 up of 16116 bytes, 17 down of 7460 bytes, "
             "2 waits, 0 collectives\n"
             "3 GPUs, 0 servers: 4 launches, with 62 in graphs, 4 up of 10992 bytes, 2 down of 300 bytes, 4 "
             "waits, 3 collectives\n"
-            "3 GPUs, 2 servers: 8 launches, with 53 in graphs, 21 up of 18084 bytes, 17 down of 7396 bytes, "
+            "3 GPUs, 2 servers: 8 launches, with 53 in graphs, 17 up of 18084 bytes, 17 down of 7396 bytes, "
             "7 waits, 4 collectives\n");
 }
 

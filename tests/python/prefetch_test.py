@@ -12,7 +12,7 @@ HINTED = """
 import congru.torch, torch, hashlib
 torch.manual_seed(0)
 model = torch.nn.ModuleDict({
-    "items": congru.torch.Embedding(50, 3, padding_idx=0),
+    "goods": congru.torch.Embedding(50, 3, padding_idx=0),
     "tags": congru.torch.EmbeddingBag(50, 3, padding_idx=1),
     "users": congru.torch.EmbeddingBag(None, 3, min_count=2, max_rows=20, max_idle_steps=4)})
 optimizer = congru.torch.Optimizer(model, congru.Adam(lr=0.1))
@@ -23,7 +23,7 @@ for step, part in optimizer.steps(30, slices=2, folder="saves", checkpoint_steps
     ids = ids_of(step, part)
     for table in model.values() if "hints" in sys.argv else ():
         table.prefetch(ids_of(step + 1, part) if step % 4 else ids_of(step, 5) + 20)
-    rows = model["items"](ids).sum(1) * model["items"](ids[:, 0]) + model["tags"](ids) * model["users"](ids)
+    rows = model["goods"](ids).sum(1) * model["goods"](ids[:, 0]) + model["tags"](ids) * model["users"](ids)
     rows.sin().sum().backward()
     optimizer.step()
 print(hashlib.sha1(b"".join(one.numpy().tobytes() for one in model.state_dict().values())).hexdigest())
