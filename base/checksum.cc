@@ -18,7 +18,7 @@ Checksum& Checksum::add(std::span<const std::byte> bytes) {
   return *this;
 }
 
-Checksum& Checksum::add(const File& file) {
+Checksum& Checksum::add(const InputFile& file) {
   constexpr Index kBlockBytes = 1 << 18;
   std::vector<std::byte> block;
   const Index size = file.size();

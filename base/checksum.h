@@ -20,7 +20,7 @@ class Checksum {
 
   Checksum& add(std::span<const std::byte> bytes);
   Checksum& add(std::string_view text) { return add(std::as_bytes(std::span(text))); }
-  Checksum& add(const File& file);
+  Checksum& add(const InputFile& file);
   std::string digest() const;
 
  private:

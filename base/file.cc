@@ -151,13 +151,29 @@ HeldFile::~HeldFile() {
   if (mapping_ != MAP_FAILED && ::getpid() == owner_) ::munmap(mapping_, 1);
 }
 
+MappedFile::MappedFile(const File& file) {
+  const Index size = file.size();
+  if (size == 0) return;
+  void* const memory = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (memory == MAP_FAILED)
+    throw Error("cannot map {}: {}", file.path().string(), std::generic_category().message(errno));
+  bytes_ = std::span(static_cast<std::byte*>(memory), size);
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+void MappedFile::drop_pages() const { ::madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED); }
+
+std::string read_file(const InputFile& file) {
+  std::string text(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
 std::string read_file(const Path& path) {
-  return retrying_if_stale([&] {
-    const File file = File::open(path);
-    std::string text(file.size(), '\0');
-    file.read(0, std::as_writable_bytes(std::span(text)));
-    return text;
-  });
+  return retrying_if_stale([&] { return read_file(File::open(path)); });
 }
 
 bool has_appeared(const Path& path) {

@@ -14,8 +14,19 @@ namespace congru {
 
 using Path = std::filesystem::path;
 
-// An open file. Every failure is an Error that names the file and the system's reason.
-class File {
+// A file to read, on any file system. Every failure is an Error that names the file and the system's reason.
+class InputFile {
+ public:
+  virtual ~InputFile() = default;
+
+  virtual const Path& path() const = 0;
+  virtual Index size() const = 0;
+  // Fills `bytes`, or throws.
+  virtual void read(Index offset, std::span<std::byte> bytes) const = 0;
+};
+
+// An open file of this host.
+class File final : public InputFile {
  public:
   static File open(const Path& path);
   static File create(const Path& path);
@@ -25,14 +36,13 @@ class File {
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
-  ~File();
+  ~File() override;
 
-  const Path& path() const { return path_; }
+  const Path& path() const override { return path_; }
   int descriptor() const { return descriptor_; }
-  Index size() const;
+  Index size() const override;
 
-  // Fills `bytes`, or throws.
-  void read(Index offset, std::span<std::byte> bytes) const;
+  void read(Index offset, std::span<std::byte> bytes) const override;
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   void sync();
@@ -72,6 +82,21 @@ class HeldFile {
   void* mapping_;
 };
 
+// All of a file, read in place. It outlasts the file's descriptor and name, and passes to a forked child.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  MappedFile(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+  // What was read no longer counts as this process's memory, until it is read again.
+  void drop_pages() const;
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
 // On NFS, another host has removed or replaced a file that this one had open.
 class StaleFile : public Error {
  public:
@@ -91,6 +116,7 @@ auto retrying_if_stale(const Read& read) {
   }
 }
 
+std::string read_file(const InputFile& file);
 std::string read_file(const Path& path);
 
 // Whether it exists. NFS remembers for a minute that a name was missing, so this asks again.

@@ -44,8 +44,8 @@ install_conda_packages() {
 }
 
 # The packages of the libraries that every system has, and of those that Ubuntu 22.04 lacks or has too old.
-library_packages=(libcli11-dev libcsv-dev libicu-dev libisal-dev libprotozero-dev librandom123-dev libsentencepiece-dev
-  libsodium-dev libxxhash-dev libzmq3-dev zlib1g-dev)
+library_packages=(libboost-dev libcli11-dev libcsv-dev libicu-dev libisal-dev libprotozero-dev librandom123-dev
+  libsentencepiece-dev libsodium-dev libxxhash-dev libzmq3-dev zlib1g-dev)
 newer_library_packages=(cppzmq-dev libcereal-dev libfmt-dev libhwy-dev libtomlplusplus-dev nlohmann-json3-dev)
 
 # CONGRU_LIBRARIES=conda-forge asks for those on any system.

@@ -14,7 +14,7 @@ add_library(congru_data STATIC
   text/detokenizer.cc text/lexicon.cc text/subwords.cc text/tokenizer.cc text/unicode.cc text/vocabulary.cc)
 target_link_libraries(congru_data
   PUBLIC congru_job
-  PRIVATE ICU::uc nlohmann_json::nlohmann_json PkgConfig::sentencepiece ${CSV_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE ICU::uc nlohmann_json::nlohmann_json PkgConfig::sentencepiece ${CSV_LIBRARY})
 
 add_subdirectory(arrow)
 if(TARGET congru_arrow)

@@ -50,6 +50,7 @@ struct Distribution {
 struct TensorForm {
   Shape shape;
   std::string type = "float32";
+  std::vector<std::string> aliases;  // Its other names, as of tied weights.
 };
 
 // A parameter's weights are slot 0, and the optimizer's moments follow.

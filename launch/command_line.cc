@@ -54,13 +54,19 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   if (command == "predict")
     return predict_command(options.run, input, overrides, predict_options_in(options));
   if (command == "similar") return similar_command(options.run, input, options.neighbours);
+  if (command == "inspect") return inspect_command(options.run, options.verify, options.json);
   if (command == "devices") return devices_command(options.json);
   if (command == "completion") {
     print_result(bash_completion(*parsed.get_parent()));
     return 0;
   }
   // All of these may make temporary files.
-  Signals signals(command == "train" || command == "bench" || command == "run" || command == "join");
+  Signals signals(command == "train" || command == "bench" || command == "run" || command == "join" || command == "serve");
+  if (command == "serve") return serve_command(options.run, overrides, predict_options_in(options), options.serve, signals);
+  if (command == "export") return export_command(options.run, options.out, options.dtype);
+  const bool is_program = command == "run" || command == "join" || (command == "manifest" && !options.program.empty());
+  if (!is_program && (is_url(options.out) || is_url(options.bench.out) || is_url(options.deployment.run_folder)))
+    throw UsageError("--out is a URL, which only a program of your own can have; name a local or mounted folder");
   if (command == "train" || command == "run") {
     const auto schedule = [&] {
       return command == "train" ? train_command(options.files, overrides, options.out, options.trace, signals)
@@ -77,7 +83,7 @@ int dispatch(const CLI::App& parsed, const Options& options) {
     return (parsed.got_subcommand("store") ? bench_store_command : bench_command)(options.files, overrides,
                                                                                   options.bench, signals);
   if (command == "join" && options.in_deployment != 0)
-    return join_in_pod(options.in_deployment, options.join, signals);
+    return join_in_pod(options.in_deployment, RunFolder(options.out), options.join, signals);
   if (command == "join") return join_command(options.join, signals);
   if (command == "init") return init_command(options.files, overrides);
   if (command == "eval")

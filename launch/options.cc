@@ -178,8 +178,7 @@ void add_run(CLI::App& app, Options& options) {
       "run", "Train with your own PyTorch or C++ program, using Congru's parameter servers");
   run.add_option("FILE", options.files, "Job files (.toml) with the cluster's settings");
   run.add_option("--out", options.out,
-                 "A folder for the logs and the metrics, which all machines must share (default: "
-                 "runs/PROGRAM; on one machine, temporary)")
+                 "A folder for the logs and the metrics, or a URL for the metrics (default: runs/PROGRAM; on one machine, temporary)")
       ->type_name("DIR");
   add_trace(run, options);
   add_cluster_flags(run, options);
@@ -228,20 +227,10 @@ void add_eval(CLI::App& app, Options& options) {
   add_examples(eval, {"congru eval runs/reviews test.csv"});
 }
 
-void add_predict(CLI::App& app, Options& options) {
-  CLI::App& predict = *app.add_subcommand(
-      "predict", "Use a trained model to continue text, classify, recommend, translate or answer questions");
-  predict.add_option("RUN", options.run, "The folder that `congru train` wrote, such as runs/book")
-      ->required();
-  predict.add_option(
-      "FILE", options.file,
-      "A table (CSV, TSV, JSON or Parquet), or a file with one input on each line (default: standard input)");
-  predict.add_flag("--lines", options.lines,
-                   "Treat each line of FILE as one input, even if FILE looks like a table");
-  predict.add_flag("--json", options.json, "Print one JSON object for each input, with scores");
-  add_exclude_seen(predict, options);
+void add_answer_flags(CLI::App& command, Options& options) {
+  add_exclude_seen(command, options);
   const auto add = [&](const std::string& flag, const std::string& type, const std::string& help) {
-    add_text_option(predict, flag, options.predicting, flag, type, help);
+    add_text_option(command, flag, options.predicting, flag, type, help);
   };
   add("--temperature", "T",
       "Language model: lower gives more predictable text, and 0 always takes the likeliest token (default: "
@@ -254,9 +243,55 @@ void add_predict(CLI::App& app, Options& options) {
       "The maximum number of tokens to write (default: 100 for a language model, or 500 if its tokens are "
       "characters; for a translator, based on its training data)");
   add("--seed", "N", "Language model: the random seed; change it to get different text (default: 1)");
-  add_device_flags(predict, options);
+  add_device_flags(command, options);
+}
+
+void add_predict(CLI::App& app, Options& options) {
+  CLI::App& predict = *app.add_subcommand(
+      "predict", "Use a trained model to continue text, classify, recommend, translate or answer questions");
+  predict.add_option("RUN", options.run, "The folder that `congru train` wrote, such as runs/book")
+      ->required();
+  predict.add_option(
+      "FILE", options.file,
+      "A table (CSV, TSV, JSON or Parquet), or a file with one input on each line (default: standard input)");
+  predict.add_flag("--lines", options.lines,
+                   "Treat each line of FILE as one input, even if FILE looks like a table");
+  predict.add_flag("--json", options.json, "Print one JSON object for each input, with scores");
+  add_answer_flags(predict, options);
   add_examples(predict,
                {"echo \"Once upon a\" | congru predict runs/book", "congru predict runs/reviews new.csv"});
+}
+
+void add_serve(CLI::App& app, Options& options) {
+  CLI::App& serve = *app.add_subcommand("serve", "Answer HTTP requests with a trained model, and follow its run");
+  ServeOptions& own = options.serve;
+  serve.add_option("RUN", options.run, "The folder that `congru train` wrote, such as runs/book")->required();
+  serve.add_option("--port", own.port, "The port to listen on; 0 takes a free one (default: 8501)")
+      ->type_name("N")->check(CLI::Range(0, 65535).description(""));
+  serve.add_option("--host", own.host, "The address to listen on (default: 127.0.0.1)")->type_name("ADDRESS");
+  serve.add_option("--name", own.name, "The model's name in URLs (default: the folder's)")->type_name("NAME");
+  add_count(serve, "--max-bytes", own.most_bytes, 1 << 30, "The largest body that a request may have");
+  add_count(serve, "--queue", own.most_waiting, 1 << 24, "The most instances that may wait, and so be in one request");
+  add_answer_flags(serve, options);
+  add_examples(serve, {"congru serve runs/reviews --port 8501",
+                       R"(curl localhost:8501/v1/models/reviews:predict -d '{"instances": ["a fine film"]}')"});
+}
+
+void add_saves_commands(CLI::App& app, Options& options) {
+  const auto add = [&](const char* name, const char* help) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, help);
+    command.add_option("FOLDER", options.run, "A run folder or a program's save, as a path or a URL")->required();
+    return command;
+  };
+  CLI::App& inspect = add("inspect", "List a folder's checkpoints, and the parameters of the newest");
+  inspect.add_flag("--json", options.json, "Print one line of JSON");
+  inspect.add_flag("--verify", options.verify, "Read every byte, and fail if any checkpoint is damaged");
+  add_examples(inspect, {"congru inspect runs/book", "congru inspect s3://shop/tuesday --verify"});
+  CLI::App& to_export = add("export", "Write the weights of a checkpoint as one safetensors file");
+  to_export.add_option("OUT", options.out, "The file to write")->required();
+  to_export.add_option("--dtype", options.dtype, "fp32, bf16, or int8 with a scale for each row (default: fp32)")
+      ->type_name("TYPE")->transform(CLI::IsMember({"fp32", "bf16", "int8"}, CLI::ignore_case).description(""));
+  add_examples(to_export, {"congru export s3://shop/tuesday model.safetensors --dtype bf16"});
 }
 
 void add_similar(CLI::App& app, Options& options) {
@@ -330,6 +365,10 @@ void add_manifest(CLI::App& app, Options& options) {
                   "The run folder, for the model, checkpoints and logs (default: runs/NAME, named after the "
                   "first file)")
       ->type_name("DIR");
+  manifest.add_option("--secret", deployment.secret,
+                  "A Secret whose keys become the pods' variables. If --out is a URL, there is no volume, and it must have "
+                  "CONGRU_SECRET (default then: congru)")
+      ->type_name("NAME");
   manifest
       .add_option("--name", deployment.name,
                   "The name of the Kubernetes objects (default: the run folder's name)")
@@ -363,7 +402,9 @@ void add_commands(CLI::App& app, Options& options) {
   add_init(app, options);
   add_eval(app, options);
   add_predict(app, options);
+  add_serve(app, options);
   add_similar(app, options);
+  add_saves_commands(app, options);
   CLI::App& devices =
       *app.add_subcommand("devices", "List this machine's CPUs and GPUs, or find out why no GPU can be used");
   devices.add_flag("--json", options.json, "Print one line of JSON");
@@ -373,6 +414,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_run(app, options);
   for (const char* command : {"train", "run", "join"})
     app.get_subcommand(command)->add_option(kDeploymentFlag, options.in_deployment)->group("");
+  app.get_subcommand("join")->add_option("--out", options.out)->group("");
   CLI::App& completion =
       *app.add_subcommand("completion", "Print a script that sets up tab completion in bash and zsh");
   add_examples(completion, {"source <(congru completion)"},

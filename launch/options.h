@@ -26,6 +26,9 @@ struct Options {
   Arguments assignments;
   std::map<std::string, std::string> shorthands;  // By key.
   std::map<std::string, std::string> predicting;  // By flag.
+  bool verify = false;
+  std::string dtype = "fp32";
+  ServeOptions serve;
   JoinOptions join;
   Deployment deployment;
   Index in_deployment = 0;  // Its number, in a pod.

@@ -4,7 +4,7 @@ add_library(congru_store_client STATIC
 target_link_libraries(congru_store_client PUBLIC congru_runtime)
 
 # What the installed headers declare. The Python module has it too.
-add_library(congru_interface OBJECT predictor.cc store.cc)
+add_library(congru_interface OBJECT predictor.cc saved_model.cc store.cc)
 target_link_libraries(congru_interface PUBLIC congru_store_client)
 
 # Shared, so that a user's program needs none of the libraries behind it to build.

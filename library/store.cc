@@ -5,6 +5,7 @@
 #include "base/wording.h"
 #include "library/store_state.h"
 #include "runtime/rank_process.h"
+#include "saves/file_system.h"
 
 namespace congru {
 namespace {
@@ -12,11 +13,11 @@ namespace {
 // As every host must name it.
 std::string absolute_folder(const std::filesystem::path& folder) {
   require(!folder.empty(), "the folder's name is empty");
-  const std::string& name = folder.native();
-  require(name.find("://") == std::string::npos,
-          "a folder must be a path, and this one is a URL ({}://); name a local or mounted folder",
-          name.substr(0, name.find("://")));
-  return (std::filesystem::absolute(folder) / "").lexically_normal().parent_path();
+  try {
+    return full_folder_name(folder);
+  } catch (const UsageError& error) {
+    throw StoreError(error.what());
+  }
 }
 
 std::string checked_size(std::string bytes, Index most, const char* what, const char* fix) {
@@ -78,8 +79,8 @@ void Store::declare_any_id_table(std::string_view name, std::int64_t columns, co
   state_->declare(name, {0, columns}, Storage::kRows, {options.bound}, checked_limits(name, options));
 }
 void Store::set_rule(std::string_view name, const ParameterRule& rule) { state_->set_rule(name, rule); }
-void Store::set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type) {
-  state_->set_form(name, {shape, std::string(type)});
+void Store::set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type, const std::vector<std::string>& aliases) {
+  state_->set_form(name, {shape, std::string(type), aliases});
 }
 void Store::draw_rows(std::string_view name, const RowDistribution& distribution) {
   state_->draw_rows(name, checked_distribution(name, distribution));

@@ -20,6 +20,8 @@ struct LineOptions {
   Index first_line = 1;  // Its number, for errors and for random draws.
   std::string source = "input";
   bool exclude_seen = false;
+
+  bool operator==(const LineOptions&) const = default;
 };
 
 struct Answer {

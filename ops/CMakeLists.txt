@@ -8,7 +8,8 @@ add_library(congru_ops STATIC
   attention.cc bags.cc capabilities.cc check_values.cc copying_collective.cc dense.cc devices.cc
   gru_check.cc known_answers.cc linear.cc optimizer.cc pooler.cc row_index.cc row_sparse.cc safetensors.cc
   softmax.cc tensor.cc
-  cpu/cpu_device.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc
+  cpu/cpu_device.cc cpu/fixed_weights.cc cpu/gru.cc cpu/kernels.cc cpu/multiplier.cc cpu/thread_pool.cc
+  cpu/token_products.cc
   cpu/bfloat16_product.cc cpu/bfloat16_${processor}.cc cpu/denormals_${processor}.cc)
 target_link_libraries(congru_ops
   PUBLIC congru_base

@@ -16,6 +16,9 @@
 namespace congru {
 
 struct Int8Rounding;
+namespace cpu {
+class FixedWeights;
+}  // namespace cpu
 
 // Its last owner gives it back.
 using Memory = std::shared_ptr<float>;
@@ -129,6 +132,9 @@ class Device : public Allocator {
   // is between them as one graph, which it replays when the shapes repeat.
   virtual void begin_training(const TrainingPass& /*pass*/) {}
   virtual void end_training() {}
+
+  // A promise that those never change. They must outlive its last use.
+  virtual void rely_on(cpu::FixedWeights& /*weights*/) {}
 
   virtual void zero(Matrix out) = 0;
   virtual void copy(ConstMatrix in, Matrix out, Write write) = 0;

@@ -54,6 +54,7 @@ struct GruForward {
   // Rows of the input with the same id here are equal. A device may then multiply each only once, and give
   // the gradient of them all to the first.
   const RowIndex* input_ids = nullptr;
+  bool has_tokens = false;  // The input's rows are tokens' vectors, so later passes will meet them again.
 
   constexpr Index steps() const { return input.rows / lanes; }
 };

@@ -21,7 +21,7 @@ constexpr Index kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kFormatVersion = "1";
 
 // In the order of ElementType.
-constexpr std::array<std::string_view, 5> kTypeNames{"F32", "F64", "F16", "BF16", "I64"};
+constexpr std::array<std::string_view, 10> kTypeNames{"F32", "F64", "F16", "BF16", "I64", "I32", "I16", "I8", "U8", "BOOL"};
 
 float from_half(std::uint16_t bits) {
   const auto exponent = static_cast<int>(bits >> 10U & 31U);
@@ -44,7 +44,7 @@ void read_converted(const File& file, Index offset, std::span<float> values, con
       path.string(), fault);
 }
 
-std::string read_header(const File& file) {
+std::string read_header(const InputFile& file) {
   Index length = 0;
   if (file.size() < kLengthBytes) malformed(file.path(), "it has no header");
   file.read(0, std::as_writable_bytes(std::span(&length, 1)));
@@ -58,16 +58,16 @@ std::string read_header(const File& file) {
 
 // `data` is the part of the file after the header.
 SafetensorsReader::Entry parse_entry(const Path& path, const std::string& name, const nlohmann::json& entry,
-                                     Range data, SafetensorsReader::Types types) {
+                                     Range data, SafetensorsHeader::Types types) {
   const auto type_name = entry.at("dtype").get<std::string>();
   const auto* known = std::ranges::find(kTypeNames, type_name);
-  if (known == kTypeNames.end() || (type_name == "I64" && types == SafetensorsReader::kFloats)) {
+  const auto type = static_cast<ElementType>(known - kTypeNames.begin());
+  if (known == kTypeNames.end() || (type >= ElementType::kI64 && types == SafetensorsHeader::kFloats)) {
     throw UsageError(
         "{}: {} holds {} values, but Congru reads F32, F64, F16 and BF16; convert it with .float() before "
         "saving",
         path.string(), name, type_name);
   }
-  const auto type = static_cast<ElementType>(known - kTypeNames.begin());
   auto shape = entry.at("shape").get<Shape>();
   const auto [first, end] = entry.at("data_offsets").get<std::pair<Index, Index>>();
   Index bytes = bytes_of(type);
@@ -87,7 +87,7 @@ Index element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{});
 }
 
-Index bytes_of(ElementType type) { return std::array{4, 8, 2, 2, 8}.at(static_cast<std::size_t>(type)); }
+Index bytes_of(ElementType type) { return std::array{4, 8, 2, 2, 8, 4, 2, 1, 1, 1}.at(static_cast<std::size_t>(type)); }
 
 std::string safetensors_header(std::span<const NamedShape> tensors, Metadata metadata) {
   metadata["format"] = "pt";
@@ -108,25 +108,27 @@ std::string safetensors_header(std::span<const NamedShape> tensors, Metadata met
 
 SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata)
     : path_(path), draft_path_(draft_of(path)), draft_(File::create(draft_path_.path())) {
-  for (const NamedShape& tensor : tensors) values_left_ += element_count(tensor.shape);
+  for (const NamedShape& tensor : tensors) bytes_left_ += tensor.bytes();
   draft_.write(safetensors_header(tensors, std::move(metadata)));
 }
 
-void SafetensorsWriter::write(std::span<const float> values) {
-  values_left_ -= std::ssize(values);
-  draft_.write(std::as_bytes(values));
+void SafetensorsWriter::write(std::span<const std::byte> bytes) {
+  bytes_left_ -= std::ssize(bytes);
+  draft_.write(bytes);
 }
 
 void SafetensorsWriter::finish() {
-  expect(values_left_ == 0, "as many values as the header announced");
+  expect(bytes_left_ == 0, "as many values as the header announced");
   draft_.sync();
   draft_.close();
   publish(path_);
 }
 
-SafetensorsReader::SafetensorsReader(const Path& path, Types types) : file_(File::open(path)) {
-  const std::string text = read_header(file_);
-  header_bytes_ = kLengthBytes + std::ssize(text);
+SafetensorsHeader::SafetensorsHeader(const InputFile& file, Types types) {
+  const Path& path = file.path();
+  const std::string text = read_header(file);
+  bytes = kLengthBytes + std::ssize(text);
+  const Index size = file.size();
   try {
     const auto header = nlohmann::json::parse(text, [&](int depth, auto /*event*/, const auto& /*parsed*/) {
       constexpr int kDeepest = 8;
@@ -135,15 +137,15 @@ SafetensorsReader::SafetensorsReader(const Path& path, Types types) : file_(File
     });
     if (!header.is_object()) malformed(path, "its header is not a JSON object");
     if (const auto found = header.find("__metadata__"); found != header.end() && !found->is_null())
-      found->get_to(metadata_);
-    if (const auto format = metadata_.find("congru_format");
-        format != metadata_.end() && format->second != kFormatVersion) {
+      found->get_to(metadata);
+    if (const auto format = metadata.find("congru_format");
+        format != metadata.end() && format->second != kFormatVersion) {
       throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", path.string(),
                        format->second, kFormatVersion);
     }
     for (const auto& [name, entry] : header.items()) {
       if (name != "__metadata__")
-        tensors_[name] = parse_entry(path, name, entry, {header_bytes_, file_.size() - header_bytes_}, types);
+        tensors[name] = parse_entry(path, name, entry, {bytes, size - bytes}, types);
     }
   } catch (const nlohmann::json::exception&) {
     malformed(path, "its header does not describe tensors");
@@ -151,8 +153,8 @@ SafetensorsReader::SafetensorsReader(const Path& path, Types types) : file_(File
 }
 
 void SafetensorsReader::read(const std::string& name, Index first, std::span<float> values) const {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end() || first < 0 ||
+  const auto found = tensors().find(name);
+  if (found == tensors().end() || first < 0 ||
       first + std::ssize(values) > element_count(found->second.shape)) {
     throw Error("{} lacks values of {}", file_.path().string(), name);
   }
@@ -168,7 +170,7 @@ void SafetensorsReader::read(const std::string& name, Index first, std::span<flo
     case ElementType::kBf16:
       return read_converted<std::uint16_t>(
           file_, offset, values, [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16U); });
-    case ElementType::kI64:
+    default:
       throw Error("{} has integers in {}", file_.path().string(), name);
   }
 }

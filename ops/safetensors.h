@@ -16,7 +16,7 @@ using Shape = std::vector<Index>;
 
 Index element_count(const Shape& shape);
 
-enum class ElementType : std::uint8_t { kF32, kF64, kF16, kBf16, kI64 };
+enum class ElementType : std::uint8_t { kF32, kF64, kF16, kBf16, kI64, kI32, kI16, kI8, kU8, kBool };
 Index bytes_of(ElementType type);
 
 struct NamedShape {
@@ -32,48 +32,55 @@ using Metadata = std::map<std::string, std::string>;
 // All of a file that comes before the tensors' values.
 std::string safetensors_header(std::span<const NamedShape> tensors, Metadata metadata);
 
-// Streams float32 tensors into a file, which appears under its name only when it is whole.
+// Streams tensors into a file, which appears under its name only when it is whole.
 class SafetensorsWriter {
  public:
   SafetensorsWriter(const Path& path, std::span<const NamedShape> tensors, Metadata metadata = {});
   SafetensorsWriter(const SafetensorsWriter&) = delete;
 
   // The next values, in the order of the tensors.
-  void write(std::span<const float> values);
+  void write(std::span<const std::byte> bytes);
+  void write(std::span<const float> values) { write(std::as_bytes(values)); }
   void finish();
 
  private:
   Path path_;
   TemporaryPath draft_path_;
   File draft_;
-  Index values_left_ = 0;
+  Index bytes_left_ = 0;
 };
 
-// Reads parts of floating-point tensors as float32. A malformed file, or one with other types, is a
-// UsageError.
-class SafetensorsReader {
- public:
+// What a file says of its tensors. A malformed one, or one with other types, is a UsageError.
+struct SafetensorsHeader {
   struct Entry {
     Shape shape;
     Index offset = 0;  // In bytes, from the start of the file.
     ElementType type = ElementType::kF32;
   };
+  enum Types : bool { kFloats, kAnyType };
 
-  enum Types : bool { kFloats, kFloatsAndIntegers };
+  SafetensorsHeader(const InputFile& file, Types types);
 
-  explicit SafetensorsReader(const Path& path, Types types = kFloats);
+  Index bytes = 0;
+  std::map<std::string, Entry> tensors;
+  Metadata metadata;
+};
 
-  const File& file() const { return file_; }
-  Index header_bytes() const { return header_bytes_; }
-  const std::map<std::string, Entry>& tensors() const { return tensors_; }
-  const Metadata& metadata() const { return metadata_; }
+// Reads parts of floating-point tensors as float32.
+class SafetensorsReader {
+ public:
+  using Entry = SafetensorsHeader::Entry;
+
+  explicit SafetensorsReader(const Path& path)
+      : file_(File::open(path)), header_(file_, SafetensorsHeader::kFloats) {}
+
+  const std::map<std::string, Entry>& tensors() const { return header_.tensors; }
+  const Metadata& metadata() const { return header_.metadata; }
   void read(const std::string& name, Index first, std::span<float> values) const;
 
  private:
   File file_;
-  Index header_bytes_ = 0;
-  std::map<std::string, Entry> tensors_;
-  Metadata metadata_;
+  SafetensorsHeader header_;
 };
 
 }  // namespace congru

@@ -6,8 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind's own sources do not compile as one.
 set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
-  data_bindings.cc lookup.cc lookup_bindings.cc module.cc predictor_bindings.cc store_bindings.cc tensors.cc
-  watched_arrays.cc)
+  data_bindings.cc lookup.cc lookup_bindings.cc module.cc predictor_bindings.cc saved_bindings.cc store_bindings.cc
+  tensors.cc watched_arrays.cc)
 target_link_libraries(_core PRIVATE congru_interface)
 add_dependencies(_core congru)
 get_target_property(unity congru_interface UNITY_BUILD)
@@ -46,6 +46,7 @@ if(TARGET congru_cuda)
 endif()
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/congru ${package}/congru SYMBOLIC)
-foreach(source __init__.py _frames.py _program.py _torchrun.py _values.py data predictor.py rules.py store.py torch training.py)
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/congru congru/*.py)
+foreach(source ${sources} data torch)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/congru/${source} ${package}/${source} SYMBOLIC)
 endforeach()

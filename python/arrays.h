@@ -52,10 +52,10 @@ StoreMemory<Float> values_in(const Given& array, std::string_view name) {
           on_gpu ? std::optional(array.device_id()) : std::nullopt};
 }
 
-inline nb::ndarray<nb::numpy, std::int64_t> to_numpy(std::vector<std::int64_t> ids) {
-  auto* const owned = new std::vector<std::int64_t>(std::move(ids));
-  const nb::capsule owner(
-      owned, [](void* vector) noexcept { delete static_cast<std::vector<std::int64_t>*>(vector); });
+template <class Element>
+nb::ndarray<nb::numpy, Element> to_numpy(std::vector<Element> elements) {
+  auto* const owned = new std::vector<Element>(std::move(elements));
+  const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<Element>*>(vector); });
   return {owned->data(), {owned->size()}, owner};
 }
 

@@ -12,4 +12,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro defines Python's global entry p
   congru::python::bind_watched_arrays(module);
   congru::python::bind_store(module);
   congru::python::bind_predictor(module);
+  congru::python::bind_saved(module);
 }

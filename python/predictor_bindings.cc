@@ -82,11 +82,7 @@ void bind_predictor(nb::module_& module) {
            [](Predictor* room, const Path& run, const std::string& device, int threads) {
              const nb::gil_scoped_release unlocked;
              new (room) Predictor(
-                 run, {.device = device, .threads = threads, .on_remark = [](const std::string& remark) {
-                         const nb::gil_scoped_acquire locked;
-                         if (PyErr_WarnEx(PyExc_UserWarning, remark.c_str(), 2) != 0)
-                           throw nb::python_error();
-                       }});
+                 run, {.device = device, .threads = threads, .on_remark = warn_in_python});
            })
       .def_prop_ro("kind", [](const Predictor& predictor) { return std::string(predictor.kind()); })
       .def("predict", &predict, nb::arg("lines"), nb::arg("temperature").none(), nb::arg("top").none(),

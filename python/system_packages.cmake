@@ -5,7 +5,7 @@ foreach(entry
     libhwy-dev:hwy/highway.h libicu-dev:unicode/ucnv.h libisal-dev:isa-l/crc.h libprotozero-dev:protozero/pbf_writer.hpp
     librandom123-dev:Random123/philox.h libsentencepiece-dev:sentencepiece_trainer.h libsodium-dev:sodium.h
     libtomlplusplus-dev:toml++/toml.h libxxhash-dev:xxhash.h libzmq3-dev:zmq.h nlohmann-json3-dev:nlohmann/json.hpp
-    zlib1g-dev:zlib.h)
+    libboost-dev:boost/beast.hpp zlib1g-dev:zlib.h)
   string(REPLACE ":" ";" entry ${entry})
   list(POP_FRONT entry package header)
   unset(folder)

@@ -151,14 +151,14 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
               std::move(plan),
               absolute(folder.tokens()),
               folder.model(),
-              {absolute(folder.checkpoints()), record.job, record.fingerprint,
-               schema_of(model_info, job.train.optimizer)}};
+              Checkpoints(absolute(folder.checkpoints()), record.job, record.fingerprint,
+               schema_of(model_info, job.train.optimizer))};
   run.quality = [kind, job](const Score& score) { return kind->quality(job, score); };
   run.resumed = run.checkpoints.newest_to_resume([&](const std::string& warning) { console.warn(warning); },
                                                  check_before_load(run.job.cluster));
   if (run.resumed) run.checkpoints.best_of(*run.resumed);  // Finds damage now, and not when the run ends.
   for (const Host& host : run.plan.hosts)
-    check_open_files(job, host, run.resumed ? std::ssize(run.resumed->checksums) : 0);
+    check_open_files(job, host, run.resumed ? std::ssize(run.resumed->shards) : 0);
   if (const Index last = Schedule(job.train, run.model_info).last_step();
       run.resumed && run.resumed->step > last) {
     throw UsageError(

@@ -8,6 +8,7 @@
 #include "base/temporary_files.h"
 #include "job/run_files.h"
 #include "job/settings.h"
+#include "saves/checkpoints.h"
 
 namespace congru {
 
@@ -30,7 +31,7 @@ class RunFolder : public RunFiles {
 
   Path metrics() const { return root() / "metrics.jsonl"; }
   Path tasks() const { return root() / "tasks.json"; }
-  Path checkpoints() const { return root() / "checkpoints"; }
+  Path checkpoints() const { return checkpoints_folder(root()); }
   Path logs() const { return root() / "logs"; }
   Path tensorboard() const { return root() / "tensorboard"; }
   Path secret() const { return root() / "secret"; }

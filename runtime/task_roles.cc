@@ -67,7 +67,7 @@ bool TaskRoles::work() {
 }
 
 UnsavedWeights TaskRoles::weights_missing_for(const Start& next) {
-  const std::vector<std::string>& files = next.checkpoint_files;
+  const SavedFiles& files = next.checkpoint_files;
   // Another number of shards has other pieces.
   if (files.empty() || next.job.cluster.shards() != layout_.shards() || replicas_.empty() ||
       !replicas_[0].server)

@@ -2,54 +2,16 @@
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <random>
 
-#include "base/checksum.h"
 #include "base/error.h"
+#include "base/version.h"
 #include "saves/old_formats.h"
 
 namespace congru {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr int kFormat = 3;
-constexpr const char* kManifest = "manifest.json";
 constexpr std::string_view kFolderPrefix = "step-";
-
-std::string checksum_of(nlohmann::json manifest) {
-  manifest.erase("checksum");
-  return Checksum().add(manifest.dump()).digest();
-}
-
-nlohmann::json read_manifest(const Path& path) {
-  if (!has_appeared(path)) throw DamagedSave("it has no {}, so it was never finished", kManifest);
-  // Copying and printing JSON recurse, so a deep one would overflow the stack.
-  const auto shallow = [](int depth, nlohmann::json::parse_event_t /*event*/,
-                          const nlohmann::json& /*value*/) {
-    constexpr int kDeepest = 16;
-    if (depth > kDeepest) throw DamagedSave("{} cannot be read", kManifest);
-    return true;
-  };
-  auto manifest = nlohmann::json::parse(read_file(path), shallow);
-  if (const int format = manifest.at("format"); format > kFormat) {
-    throw UsageError("{} has format {}, but this congru reads up to {}; use a newer congru", path.string(),
-                     format, kFormat);
-  }
-  if (manifest.at("checksum") != checksum_of(manifest)) throw DamagedSave("{} was altered", kManifest);
-  return manifest;
-}
-
-nlohmann::json json_of(const Score& score) {
-  nlohmann::json fields = {{"loss", score.loss}, {"tokens", score.tokens}};
-  if (!score.tallies.empty()) fields["tallies"] = score.tallies;
-  return fields;
-}
-
-Score score_in(const nlohmann::json& fields) {
-  return {fields.at("loss"), fields.at("tokens"), fields.value("tallies", std::vector<double>{})};
-}
 
 }  // namespace
 
@@ -65,73 +27,87 @@ Path Checkpoints::folder_of(Index step) const {
 
 std::vector<Index> Checkpoints::steps_newest_first() const {
   std::vector<Index> steps;
-  if (!has_appeared(folder_)) return steps;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-    const std::string name = entry.path().filename();
+  for (const std::string& name : files_->names_in(folder_)) {
     if (!name.starts_with(kFolderPrefix)) continue;
     Index step = 0;
     std::from_chars(name.data() + kFolderPrefix.size(), name.data() + name.size(), step);
-    if (step >= 0 && folder_of(step) == entry.path()) steps.push_back(step);
+    if (step >= 0 && folder_of(step).filename() == name) steps.push_back(step);
   }
   std::ranges::sort(steps, std::greater{});
   return steps;
 }
 
-Checkpoint Checkpoints::read(Index step, Check check) const {
-  const nlohmann::json manifest = read_manifest(folder_of(step) / kManifest);
-  if (manifest.at("step") != step) throw DamagedSave("it is of step {}", manifest.at("step").dump());
-  if (manifest.at("fingerprint") != fingerprint_) throw DamagedSave("it was trained on other data");
-  Checkpoint checkpoint{.step = step, .checksums = manifest.at("shards")};
-  if (manifest.contains("parameters")) checkpoint.schema = manifest.at("parameters").get<Schema>();
-  checkpoint.job = manifest.at("job");
-  if (checkpoint.checksums.empty()) throw DamagedSave("it lists no shard");
-  for (const Split split : {Split::kValid, Split::kTest}) {
-    const nlohmann::json& made = manifest.at("evaluations");
-    if (const auto found = made.find(name_of(split)); found != made.end() && found->at("loss").is_number()) {
-      checkpoint.evaluations[split] = score_in(*found);
-    }
-  }
-  if (const auto best = manifest.find("best"); best != manifest.end())
-    checkpoint.best_so_far = {best->at("step"), score_in(best->at("valid")), best->at("without_gain"),
-                              best->at("kept")};
-  for (std::size_t shard = 0; shard < checkpoint.checksums.size(); ++shard) {
-    const std::string name = manifest.contains("files") ? manifest.at("files").at(shard).get<std::string>()
-                                                        : old_shard_name(shard);
-    const Path path = folder_of(step) / name;
-    if (path.filename() != name || !has_appeared(path)) throw DamagedSave("{} is missing", name);
-    const ShardReader file(path);
-    if (file.checksum() != checkpoint.checksums[shard])
-      throw DamagedSave("{} does not match its checksum", name);
-    if (check == Check::kEverything) file.check_every_block();
-    checkpoint.files.push_back(name);
-  }
+Checkpoint Checkpoints::read_manifest(Index step) const {
+  if (!is_finished(step)) throw DamagedSave("it has no {}, so it was never finished", kManifest);
+  const Path path = folder_of(step) / kManifest;
+  Checkpoint checkpoint = parse_manifest(files_->read(path), path);
+  if (checkpoint.step != step) throw DamagedSave("it is of step {}", checkpoint.step);
+  if (!fingerprint_.empty() && checkpoint.fingerprint != fingerprint_)
+    throw DamagedSave("it was trained on other data");
   return checkpoint;
 }
 
-Checkpoint Checkpoints::verified(Index step, Check check) const {
-  std::string fault;
+std::optional<Checkpoint> Checkpoints::sound_manifest(Index step) const {
   try {
-    return retrying_if_stale([&] { return read(step, check); });
-  } catch (const DamagedSave& damage) {
-    fault = damage.what();
-  } catch (const nlohmann::json::exception&) {
-    fault = fmt::format("{} cannot be read", kManifest);
+    return read_manifest(step);
+  } catch (const DamagedSave&) {
+    return std::nullopt;
+  } catch (const UsageError&) {
+    return std::nullopt;
+  } catch (const Error&) {
+    if (is_finished(step)) throw;
+    return std::nullopt;
   }
-  throw DamagedSave("the checkpoint {} is damaged: {}", folder_of(step).string(), fault);
 }
 
-bool Checkpoints::is_finished(Index step) const { return has_appeared(folder_of(step) / kManifest); }
+void Checkpoints::check_file(const ShardFile& file, Check check) const {
+  const ShardReader reader(files_, path_of(file));
+  if (reader.checksum() != file.checksum) throw DamagedSave("{} does not match its checksum", file.name);
+  if (check == Check::kEverything) reader.check_every_block();
+}
 
-std::optional<Checkpoint> Checkpoints::newest(const Warn& warn, Check check) const {
+void Checkpoints::naming_damage(Index step, const std::function<void()>& action) const try {
+  retrying_if_stale(action);
+} catch (const DamagedSave& damage) {
+  throw DamagedSave("the checkpoint {} is damaged: {}", folder_of(step).string(), damage.what());
+}
+
+Checkpoint Checkpoints::verified(Index step, Check check, Faults& faults) const {
+  Checkpoint checkpoint;
+  naming_damage(step, [&] {
+    checkpoint = read_manifest(step);
+    if (check == Check::kManifestOnly) return;
+    for (const std::vector<ShardFile>& chain : checkpoint.shards) {
+      for (const ShardFile& file : chain) {
+        try {
+          if (!faults.contains(path_of(file))) check_file(file, check);
+        } catch (const DamagedSave& damage) {
+          faults[path_of(file)] = damage.what();
+        }
+        const std::optional<std::string>& fault = faults[path_of(file)];
+        if (fault && file.step == step) throw DamagedSave("{}", *fault);
+        if (fault)
+          throw DamagedSave("it is a delta, and needs {}, where {}", folder_of(file.step).filename().string(), *fault);
+      }
+    }
+  });
+  return checkpoint;
+}
+
+bool Checkpoints::is_finished(Index step) const { return files_->exists(folder_of(step) / kManifest); }
+
+std::optional<Checkpoint> Checkpoints::newest(const Warn& warn, Check check,
+                                              const std::function<void(const Checkpoint&)>& use) const {
   const std::vector<Index> steps = steps_newest_first();
+  Faults faults;
   for (const Index step : steps) {
     if (!is_finished(step)) continue;
     try {
-      File manifest = File::open(folder_of(step) / kManifest);
-      if (manifest.lock_for_reading() == File::Lock::kHeldElsewhere) continue;
-      auto hold = std::make_shared<HeldFile>(std::move(manifest));
-      Checkpoint checkpoint = verified(step, check);
+      std::shared_ptr<void> hold = files_->hold(folder_of(step) / kManifest);
+      if (!hold) continue;
+      Checkpoint checkpoint = verified(step, check, faults);
       checkpoint.hold = std::move(hold);
+      if (use) naming_damage(step, [&] { use(checkpoint); });
       return checkpoint;
     } catch (const DamagedSave& damage) {
       if (is_finished(step)) warn(fmt::format("{}; going back to the one before it", damage.what()));
@@ -140,15 +116,16 @@ std::optional<Checkpoint> Checkpoints::newest(const Warn& warn, Check check) con
     }
   }
   // A run may have replaced them all meanwhile.
-  return steps == steps_newest_first() ? std::nullopt : newest(warn, check);
+  return steps == steps_newest_first() ? std::nullopt : newest(warn, check, use);
 }
 
 std::optional<Checkpoint> Checkpoints::newest_to_resume(const Warn& warn, Check check) const {
+  Faults faults;
   for (const Index step : steps_newest_first()) {
     // A crash has cut it short.
     if (!is_finished(step) && !has_every_shard(step)) continue;
     try {
-      return verified(step, check);
+      return verified(step, check, faults);
     } catch (const DamagedSave& damage) {
       warn(fmt::format("{}; going back to the one before it, or to the start", damage.what()));
       set_aside(step);
@@ -158,11 +135,11 @@ std::optional<Checkpoint> Checkpoints::newest_to_resume(const Warn& warn, Check 
 }
 
 bool Checkpoints::has_every_shard(Index step) const try {
-  if (has_appeared(folder_of(step) / old_shard_name(0))) return true;
   std::vector<std::string> names;
-  for (const Path& path : fs::directory_iterator(folder_of(step))) {
-    if (path.extension() == ".safetensors" && !ShardReader(path).is_of_old_format())
-      names.push_back(path.filename());
+  for (const std::string& name : files_->names_in(folder_of(step))) {
+    if (name == old_shard_name(0)) return true;
+    if (name.ends_with(".safetensors") && !ShardReader(files_, folder_of(step) / name).is_of_old_format())
+      names.push_back(name);
   }
   return !names.empty() && names[0].find(fmt::format("-of-{}-", names.size())) != std::string::npos;
 } catch (const DamagedSave&) {
@@ -171,35 +148,49 @@ bool Checkpoints::has_every_shard(Index step) const try {
 
 void Checkpoints::set_aside(Index step) const {
   Path aside = folder_ / ("damaged-" + folder_of(step).filename().string());
-  while (has_appeared(aside)) aside += "+";
-  rename_path(folder_of(step), aside);
+  while (files_->exists(aside)) aside += "+";
+  files_->rename_folder(folder_of(step), aside);
 }
 
-std::map<Index, std::string> Checkpoints::jobs() const {
-  std::map<Index, std::string> found;
+std::map<Index, Checkpoint> Checkpoints::all() const {
+  std::map<Index, Checkpoint> found;
   for (const Index step : steps_newest_first()) {
-    try {
-      found[step] = read_manifest(folder_of(step) / kManifest).at("job");
-    } catch (const std::exception&) {
-      found.erase(step);
-    }
+    if (std::optional<Checkpoint> checkpoint = sound_manifest(step)) found[step] = std::move(*checkpoint);
   }
   return found;
 }
 
 std::optional<std::string> Checkpoints::damage_of(Index step) const {
   try {
-    verified(step);
+    Faults faults;
+    verified(step, Check::kEverything, faults);
     return std::nullopt;
   } catch (const DamagedSave& damage) {
     return damage.what();
   }
 }
 
-Checkpoint Checkpoints::best_of(const Checkpoint& last) const {
+std::map<Index, std::optional<std::string>> Checkpoints::damage_of_each(Check check) const {
+  std::map<Index, std::optional<std::string>> found;
+  Faults faults;
+  for (const Index step : steps_newest_first()) {
+    try {
+      verified(step, check, faults);
+      found[step];
+    } catch (const DamagedSave& damage) {
+      if (is_finished(step)) found[step] = damage.what();
+    } catch (const Error&) {
+      if (is_finished(step)) throw;
+    }
+  }
+  return found;
+}
+
+Checkpoint Checkpoints::best_of(const Checkpoint& last, Check check) const {
   if (!last.best_so_far.kept || last.best_so_far.best_step == last.step) return last;
   try {
-    return verified(last.best_so_far.best_step);
+    Faults faults;
+    return verified(last.best_so_far.best_step, check, faults);
   } catch (const DamagedSave& damage) {
     throw UsageError(
         "{}, and train.keep needs it, since it has the best weights so far; restore it, or delete {} to "
@@ -215,74 +206,97 @@ std::optional<Index> Checkpoints::newest_step() const {
   return std::nullopt;
 }
 
-std::vector<std::string> Checkpoints::files(const Checkpoint& checkpoint) const {
-  std::vector<std::string> paths;
-  for (const std::string& name : checkpoint.files) paths.push_back(folder_of(checkpoint.step) / name);
+SavedFiles Checkpoints::files(const Checkpoint& checkpoint) const {
+  SavedFiles paths;
+  for (const std::vector<ShardFile>& chain : checkpoint.shards) {
+    paths.emplace_back();
+    for (const ShardFile& file : chain) paths.back().push_back(path_of(file));
+  }
   return paths;
 }
 
-void Checkpoints::begin(Checkpoint& checkpoint, Index shards) const {
+// Each shard decides for itself when its chain is long enough. Once none of them reaches back to the base, all
+// begin anew, so that the checkpoints before can go.
+std::optional<Checkpoint> Checkpoints::parent_for(Index step, Index shards) const {
+  const std::optional<Index> newest = newest_step();
+  std::optional<Checkpoint> parent = newest && *newest < step ? sound_manifest(*newest) : std::nullopt;
+  if (!parent || !parent->schema || std::ssize(parent->shards) != shards) return std::nullopt;
+  const auto reaches_base = [&](const auto& chain) { return chain.front().step == parent->base(); };
+  if (std::ranges::none_of(parent->shards, reaches_base)) return std::nullopt;
+  std::map<Index, std::vector<std::string>> names;
+  for (const std::vector<ShardFile>& chain : parent->shards) {
+    for (const ShardFile& file : chain) {
+      if (!names.contains(file.step)) names[file.step] = files_->names_in(folder_of(file.step));
+      if (std::ranges::count(names[file.step], file.name) == 0) return std::nullopt;
+    }
+  }
+  return parent;
+}
+
+void Checkpoints::begin(Checkpoint& checkpoint, Index shards, bool may_be_delta) const {
   remove(checkpoint.step);
-  fs::create_directories(folder_of(checkpoint.step));
+  files_->make_folder(folder_of(checkpoint.step));
+  checkpoint.job = job_;
+  checkpoint.fingerprint = fingerprint_;
+  checkpoint.schema = schema_;
+  checkpoint.version = version();
+  checkpoint.shards.assign(shards, {});
+  if (const auto parent = may_be_delta ? parent_for(checkpoint.step, shards) : std::nullopt) {
+    checkpoint.shards = parent->shards;
+    checkpoint.parent = {parent->step, digest_of(parent->digests), parent->base()};
+  }
   const unsigned attempt = std::random_device()();
-  checkpoint.files.clear();
   for (Index shard = 0; shard < shards; ++shard)
-    checkpoint.files.push_back(fmt::format("shard-{}-of-{}-{:08x}.safetensors", shard, shards, attempt));
+    checkpoint.shards[shard].push_back(
+        {checkpoint.step, fmt::format("shard-{}-of-{}-{:08x}.safetensors", shard, shards, attempt)});
 }
 
 void Checkpoints::finish(const Checkpoint& checkpoint) const {
-  for (const Path& folder : {folder_of(checkpoint.step), folder_}) sync_folder(folder);
+  for (const Path& folder : {folder_of(checkpoint.step), folder_}) files_->sync_folder(folder);
   commit(checkpoint);
 }
 
 void Checkpoints::abandon(Index step) const noexcept {
   try {
-    remove_folder(folder_of(step));
+    files_->remove_folder(folder_of(step));
   } catch (const std::exception&) {
     // It has no manifest, so it is never loaded, and a later checkpoint removes it.
   }
 }
 
 void Checkpoints::commit(const Checkpoint& checkpoint) const {
-  nlohmann::json manifest = {{"format", kFormat},
-                             {"step", checkpoint.step},
-                             {"job", job_},
-                             {"fingerprint", fingerprint_},
-                             {"parameters", schema_},
-                             {"files", checkpoint.files},
-                             {"shards", checkpoint.checksums},
-                             {"evaluations", nlohmann::json::object()}};
-  for (const auto& [split, score] : checkpoint.evaluations) {
-    manifest["evaluations"][name_of(split)] = json_of(score);
-  }
-  if (const BestSoFar& best_so_far = checkpoint.best_so_far; best_so_far.best_step > 0) {
-    manifest["best"] = {{"step", best_so_far.best_step},
-                        {"valid", json_of(best_so_far.best)},
-                        {"without_gain", best_so_far.without_gain},
-                        {"kept", best_so_far.kept}};
-  }
-  manifest["checksum"] = checksum_of(manifest);
-  write_atomically(folder_of(checkpoint.step) / kManifest, manifest.dump(2) + "\n");
+  files_->write_atomically(folder_of(checkpoint.step) / kManifest, manifest_of(checkpoint));
 }
 
+// A delta is newer than all that it needs, so a crash on the way leaves none without its chain.
 void Checkpoints::keep_only(const std::set<Index>& steps) const {
-  const std::map<Index, std::string> readable = jobs();
-  for (const Index other : steps_newest_first()) {
-    if (steps.contains(other)) continue;
-    if (is_finished(other)) {
-      if (!readable.contains(other)) continue;
-      File manifest = File::update(folder_of(other) / kManifest);
-      if (manifest.lock(0) == File::Lock::kHeldElsewhere) continue;
-      fs::remove(manifest.path());
+  const std::vector<Index> present = steps_newest_first();
+  Index oldest_needed = std::numeric_limits<Index>::max();
+  std::set<Index> bases;
+  const auto count_kept = std::ranges::count_if(present, [&](Index step) { return steps.contains(step); });
+  for (const Index step : present) {
+    if (step >= oldest_needed) continue;
+    const std::optional<Checkpoint> checkpoint = sound_manifest(step);
+    if (!checkpoint && steps.contains(step) && is_finished(step)) return;
+    if (!checkpoint) {
+      if (!steps.contains(step) && !is_finished(step)) remove(step);
+      continue;
     }
-    remove(other);
+    const bool lacks_fallback = count_kept > 1 && bases.size() == 1 && *steps.begin() >= *bases.begin();
+    const bool is_wanted = steps.contains(step) || (lacks_fallback && !checkpoint->parent);
+    if (is_wanted) bases.insert(checkpoint->base());
+    if (is_wanted || !files_->remove_unless_held(folder_of(step) / kManifest)) {
+      oldest_needed = checkpoint->base();
+    } else {
+      files_->remove_folder(folder_of(step));
+    }
   }
 }
 
 void Checkpoints::remove(Index step) const {
-  if (!has_appeared(folder_of(step) / ".")) return;
-  fs::remove(folder_of(step) / kManifest);
-  remove_folder(folder_of(step));
+  if (!files_->exists(folder_of(step))) return;
+  files_->remove_file(folder_of(step) / kManifest);
+  files_->remove_folder(folder_of(step));
 }
 
 }  // namespace congru

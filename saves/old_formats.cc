@@ -58,7 +58,8 @@ Schema schema_from_words(const std::map<std::string, std::string>& words, const 
         shape[0],
         shape[1],
         own_rule != words.end() ? own_rule->second : words.at("the rule"),
-        {shape}};
+        {shape},
+ found[1] != "dense"};
   }
   for (const auto& [name, parameter] : declared) {
     if (holds_low_bits(name)) schema.try_emplace(name, parameter);

@@ -17,7 +17,8 @@ inline std::string old_shard_name(std::size_t shard) { return fmt::format("shard
 std::string without_compiler_prefix(std::string name);
 
 // congru.torch keeps what a float32 cannot hold of a buffer in such a parameter. It was zeros.
-inline bool holds_low_bits(std::string_view name) { return name.ends_with(":low bits"); }
+constexpr std::string_view kLowBits = ":low bits";
+inline bool holds_low_bits(std::string_view name) { return name.ends_with(kLowBits); }
 
 // They describe a store in words. It is taken to have the low bits of `declared`.
 Schema schema_from_words(const std::map<std::string, std::string>& words, const Schema& declared);

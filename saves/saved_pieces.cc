@@ -3,18 +3,41 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/row_index.h"
 #include "saves/old_formats.h"
 
 namespace congru {
+namespace {
 
-SavedPieces::SavedPieces(const Layout& layout, const std::vector<std::string>& files,
-                         std::span<const ParameterId> misfits)
+bool is_of_table(const ShardReader& file, const std::string& tensor) {
+  const std::string parameter = tensor.substr(0, tensor.rfind('/', tensor.rfind('/') - 1));
+  return file.find(tensor_name(parameter, kDigestField, 0)) != nullptr;
+}
+
+const SafetensorsReader::Entry& required(const ShardReader& file, const std::string& name, const Shape& shape) {
+  const SafetensorsReader::Entry* const entry = file.find(name);
+  if (entry == nullptr || entry->shape != shape)
+    throw Error("the checkpoint belongs to a different model: it has no tensor {} of shape {}", name,
+                fmt::join(shape, " x "));
+  return *entry;
+}
+
+}  // namespace
+
+SavedPieces::SavedPieces(const Layout& layout, const SavedFiles& files, std::span<const ParameterId> misfits)
     : layout_(layout) {
-  for (const std::string& path : files) {
-    // Another server may have found the checkpoint damaged, and so had it set aside.
-    if (!has_appeared(path)) throw DamagedSave("{} is missing", path);
-    for (const auto& [name, entry] : files_.emplace_back(path).tensors())
-      tensors_[without_compiler_prefix(name)] = {&files_.back(), &entry};
+  const auto file_system = file_system_of(files.empty() ? "" : files.front().at(0));
+  for (const std::vector<std::string>& paths : files) {
+    std::vector<ShardReader>& chain = chains_.emplace_back();
+    for (const std::string& path : paths) {
+      if (chain.size() > 1) chain.back().close();
+      chain.emplace_back(file_system, path);
+    }
+    for (const auto& [name, entry] : chain.front().tensors())
+      tensors_[without_compiler_prefix(name)] = {&chain.front(), &entry};
+    for (const auto& [name, entry] : chain.back().tensors()) {
+      if (chain.size() > 1 && !is_of_table(chain.back(), name)) tensors_[name] = {&chain.back(), &entry};
+    }
   }
   for (const ParameterSpec& spec : layout.model_info().parameters) cuts_.push_back(cut_of(spec));
   for (const ParameterId id : misfits) cuts_.at(id) = {};
@@ -43,7 +66,7 @@ TableCut SavedPieces::saved_cut(ParameterId table) const {
 }
 
 SavedPieces::Tensor SavedPieces::find(const ParameterSpec& spec, std::string_view field, Index piece) const {
-  const auto found = tensors_.find(without_compiler_prefix(tensor_name(spec.name, field, piece)));
+  const auto found = tensors_.find(tensor_name(spec.name, field, piece));
   return found == tensors_.end() ? Tensor{} : found->second;
 }
 
@@ -121,6 +144,8 @@ RowsVisitor SavedPieces::only_of(ParameterId table, Ids parts, const RowsVisitor
       for (std::size_t slot = 0; slot < own.slots.size(); ++slot)
         own.slots[slot].insert(own.slots[slot].end(), rows.slot(slot).row(at), rows.slot(slot).row(at + 1));
     }
+    std::ranges::copy_if(rows.dropped, std::back_inserter(own.dropped),
+                         [&](Index id) { return std::ranges::binary_search(parts, cut.part_of(id)); });
     visit(own);
   };
 }
@@ -142,11 +167,20 @@ void SavedPieces::read_piece(ParameterId table, Index part, int slots, const Row
   }
 }
 
-void SavedPieces::read_rows(ParameterId table, Ids parts, int slots, const RowsVisitor& visit) const {
-  const ParameterSpec& spec = layout_.parameter(table);
+std::vector<Index> SavedPieces::widths_of(ParameterId parameter, int slots) const {
   std::vector<Index> widths;
-  for (int slot = 0; slot < slots; ++slot) widths.push_back(spec.slot_cols(slot));
-  if (spec.any_id) return read_by_id(table, parts, kRowFields, widths, visit);
+  for (int slot = 0; slot < slots; ++slot) widths.push_back(layout_.parameter(parameter).slot_cols(slot));
+  return widths;
+}
+
+void SavedPieces::read_rows(ParameterId table, Ids parts, int slots, const RowsVisitor& visit) const {
+  if (!layout_.parameter(table).any_id) read_whole_rows(table, parts, slots, visit);
+  read_listed({table, parts, kRowFields, widths_of(table, slots)}, visit);
+}
+
+void SavedPieces::read_whole_rows(ParameterId table, Ids parts, int slots, const RowsVisitor& visit) const {
+  const ParameterSpec& spec = layout_.parameter(table);
+  const std::vector<Index> widths = widths_of(table, slots);
   check_shape(table);
   if (rows_of(table) == 0) return;
   if (cuts_[table].by_rows && saved_cut(table) == layout_.cut_of(table)) {
@@ -169,36 +203,84 @@ void SavedPieces::read_rows(ParameterId table, Ids parts, int slots, const RowsV
 }
 
 void SavedPieces::read_waiting(ParameterId table, Ids parts, const RowsVisitor& visit) const {
-  read_by_id(table, parts, kWaitingFields, {1}, visit);
+  read_listed({table, parts, kWaitingFields, {1}}, visit);
 }
 
-void SavedPieces::read_by_id(ParameterId table, Ids parts, const IdFields& fields,
-                             const std::vector<Index>& widths, const RowsVisitor& visit) const {
-  const ParameterSpec& spec = layout_.parameter(table);
-  const RowsVisitor visit_own = only_of(table, parts, visit);
-  for (const ShardReader& file : files_) {
-    if (file.is_of_old_format()) read_old_records(file, spec.name, fields, widths, visit_own);
-  }
-  const bool is_recut = cuts_[table].pieces != layout_.cut_of(table).pieces();
+void SavedPieces::read_deltas(ParameterId parameter, int slots, const RowsVisitor& visit) const {
+  read_listed({parameter, std::nullopt, kRowFields, widths_of(parameter, slots)}, visit);
+}
+
+void SavedPieces::read_listed(const Listed& listed, const ShardReader& file, Index part,
+                              const RowsVisitor& visit) const {
+  const ParameterSpec& spec = layout_.parameter(listed.table);
+  const auto name = [&](std::string_view field) { return tensor_name(spec.name, field, part); };
   SavedRows rows;
-  rows.slots.resize(widths.size());
-  for (Index part = 0; part < cuts_[table].pieces; ++part) {
-    const Tensor ids = find(spec, fields.ids, part);
-    if (ids.file == nullptr || (!is_recut && !std::ranges::binary_search(parts, part))) continue;
-    const Index count = element_count(ids.entry->shape);
-    for (Index first = 0; first < count; first += rows_each_part(widths[0])) {
-      rows.ids.resize(chunk(count, first, rows_each_part(widths[0])).count);
-      ids.read(first, rows.ids);
+  rows.slots.resize(listed.widths.size());
+  if (const auto* dropped = file.find(name(listed.fields.dropped))) {
+    rows.dropped.resize(element_count(dropped->shape));
+    file.read(*dropped, 0, rows.dropped);
+    visit(rows);
+    rows.dropped.clear();
+  }
+  const auto* const ids = file.find(name(listed.fields.ids));
+  const Index count = ids == nullptr ? 0 : element_count(ids->shape);
+  const Index each = rows_each_part(listed.widths[0]);
+  for (Index first = 0; first < count; first += each) {
+    rows.ids.resize(chunk(count, first, each).count);
+    file.read(*ids, first, rows.ids);
+    if (spec.any_id) {
       rows.last_steps.resize(rows.ids.size());
-      find(spec, fields.last_steps, part, {count}).read(first, rows.last_steps);
-      for (std::size_t slot = 0; slot < widths.size(); ++slot) {
-        rows.slots[slot].resize(rows.ids.size() * widths[slot]);
-        find(spec, fields.values[slot], part, {count, widths[slot]})
-            .read(first * widths[slot], rows.slots[slot]);
+      file.read(required(file, name(listed.fields.last_steps), {count}), first, rows.last_steps);
+    } else if (!all_below(rows.ids, spec.rows())) {
+      throw DamagedSave("{} has rows that {} lacks", file.path().filename().string(), spec.name);
+    }
+    for (std::size_t slot = 0; slot < listed.widths.size(); ++slot) {
+      const Index cols = listed.widths[slot];
+      rows.slots[slot].resize(rows.ids.size() * cols);
+      file.read(required(file, name(listed.fields.values[slot]), {count, cols}), first * cols, rows.slots[slot]);
+    }
+    visit(rows);
+  }
+}
+
+// A piece is in one chain, so the order of the chains does not matter.
+void SavedPieces::read_listed(const Listed& listed, const RowsVisitor& visit) const {
+  const ParameterSpec& spec = layout_.parameter(listed.table);
+  const RowsVisitor visit_own = listed.parts ? only_of(listed.table, *listed.parts, visit) : visit;
+  const Index pieces = cuts_[listed.table].pieces;
+  const bool is_cut_alike =
+      listed.parts && (spec.any_id ? pieces == layout_.cut_of(listed.table).pieces()
+                                   : pieces > 0 && saved_cut(listed.table) == layout_.cut_of(listed.table));
+  for (const std::vector<ShardReader>& chain : chains_) {
+    for (const ShardReader& file : chain) {
+      if (file.is_of_old_format() && spec.any_id)
+        read_old_records(file, spec.name, listed.fields, listed.widths, visit_own);
+      if (file.find(tensor_name(spec.name, kDigestField, 0)) == nullptr) continue;
+      for (Index part = 0; part < pieces; ++part) {
+        if (!is_cut_alike || std::ranges::binary_search(*listed.parts, part))
+          read_listed(listed, file, part, is_cut_alike ? visit : visit_own);
       }
-      (is_recut ? visit_own : visit)(rows);
+      if (&file != &chain.front()) file.close();
     }
   }
+}
+
+std::optional<SavedShard> SavedPieces::shard_with(const std::string& share) const {
+  for (const std::vector<ShardReader>& chain : chains_) {
+    const ShardReader& newest = chain.back();
+    if (!newest.metadata().contains(kShareKey) || newest.metadata().at(kShareKey) != share) continue;
+    SavedShard saved{newest.checksum(), std::ssize(chain) - 1};
+    for (const ShardReader& file : chain) saved.bytes += file.size();
+    for (const ParameterSpec& spec : layout_.model_info().parameters) {
+      const auto* const entry = newest.find(tensor_name(spec.name, kDigestField, 0));
+      if (entry == nullptr) continue;
+      std::array<Index, 2> digest{};
+      newest.read(*entry, 0, digest);
+      saved.digests[without_compiler_prefix(spec.name)] = {static_cast<std::uint64_t>(digest[0]), digest[1]};
+    }
+    return saved;
+  }
+  return std::nullopt;
 }
 
 }  // namespace congru

@@ -12,6 +12,7 @@ struct SavedRows {
   std::vector<Index> ids;
   std::vector<Index> last_steps;          // Of a table for any id.
   std::vector<std::vector<float>> slots;  // A row of each for every id.
+  std::vector<Index> dropped;  // Ids that lose the rows which earlier ones gave them, first of all.
 
   ConstMatrix slot(std::size_t number) const {
     return {slots[number].data(), std::ssize(ids),

@@ -18,11 +18,16 @@ struct SavedParameter {
   Index columns = 0;
   std::string rule;  // It decides which state there is.
   TensorForm form;
+  bool by_rows = false;   // It is saved as a table, which a kDense may be too.
+  bool is_weight = true;  // Otherwise it is what one step leaves for the next.
 };
 using Schema = std::map<std::string, SavedParameter>;  // By name.
 
 // `rule` is for the parameters that have none of their own.
 Schema schema_of(const ModelInfo& model_info, const Optimizer& rule);
+
+// Enough to read the weights.
+ModelInfo model_info_of(const Schema& schema);
 
 void to_json(nlohmann::json& json, const SavedParameter& parameter);
 void from_json(const nlohmann::json& json, SavedParameter& parameter);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "saves/old_formats.h"
+
 namespace congru {
 namespace {
 
@@ -9,39 +11,31 @@ constexpr Index kBlockBytes = 4096;
 constexpr Index kChecksumBytes = sizeof(std::uint64_t);
 constexpr const char* kChecksums = "checksums";
 
-SafetensorsReader open_shard(const Path& path) try {
-  return SafetensorsReader(path, SafetensorsReader::kFloatsAndIntegers);
+std::unique_ptr<SafetensorsHeader> header_of(const InputFile& file) try {
+  return std::make_unique<SafetensorsHeader>(file, SafetensorsHeader::kAnyType);
 } catch (const UsageError&) {
-  throw DamagedSave("{} is cut short or altered", path.filename().string());
+  throw DamagedSave("{} is cut short or altered", file.path().filename().string());
 }
 
 }  // namespace
 
 std::string tensor_name(std::string_view parameter, std::string_view field, Index piece) {
-  return fmt::format("{}/{}/{}", parameter, field, piece);
+  return fmt::format("{}/{}/{}", without_compiler_prefix(std::string(parameter)), field, piece);
 }
 
-ShardWriter::ShardWriter(const Path& path, std::vector<NamedShape> tensors) : file_(File::create(path)) {
+ShardWriter::ShardWriter(const Path& path, std::vector<NamedShape> tensors, Metadata metadata)
+    : file_(file_system_of(path)->create(path)) {
   for (const NamedShape& tensor : tensors) bytes_left_ += tensor.bytes();
   tensors.push_back({kChecksums, {divide_up(bytes_left_, kBlockBytes)}, ElementType::kI64});
-  const std::string header = safetensors_header(tensors, {});
-  file_.write(header);
+  const std::string header = safetensors_header(tensors, std::move(metadata));
+  size_ = std::ssize(header) + bytes_left_ + tensors.back().bytes();
+  file_->write(std::as_bytes(std::span(header)));
   checksum_.add(header);
 }
 
-ShardWriter::~ShardWriter() {
-  std::error_code ignored;
-  if (!is_finished_) std::filesystem::remove(file_.path(), ignored);
-}
-
 void ShardWriter::write(std::span<const std::byte> bytes) {
-  constexpr Index kFlushBytes = 8 << 20;
-  file_.write(bytes);
+  file_->write(bytes);
   bytes_left_ -= std::ssize(bytes);
-  if ((bytes_not_flushed_ += std::ssize(bytes)) >= kFlushBytes) {
-    file_.flush_in_background();
-    bytes_not_flushed_ = 0;
-  }
   while (!bytes.empty()) {
     auto part = bytes.first(std::min(bytes.size(), kBlockBytes - open_block_.size()));
     bytes = bytes.subspan(part.size());
@@ -59,37 +53,51 @@ std::string ShardWriter::finish() {
   expect(bytes_left_ == 0, "as many values as the header announced");
   if (!open_block_.empty()) block_checksums_.push_back(hash_of(open_block_));
   const auto trailer = std::as_bytes(std::span(block_checksums_));
-  file_.write(trailer);
-  file_.sync();
-  file_.close();
-  is_finished_ = true;
+  file_->write(trailer);
+  file_->finish();
   return checksum_.add(trailer).digest();
 }
 
-ShardReader::ShardReader(const Path& path) : file_(open_shard(path)) {
-  const auto found = tensors().find(kChecksums);
-  if (found == tensors().end()) return;
-  checksums_ = &found->second;
-  const Index blocks = divide_up(checksums_->offset - file_.header_bytes(), kBlockBytes);
-  if (checksums_->offset + blocks * kChecksumBytes != file_.file().size())
-    throw DamagedSave("{} is cut short or altered", path.filename().string());
+ShardReader::ShardReader(std::shared_ptr<const FileSystem> files, Path path)
+    : files_(std::move(files)),
+      path_(std::move(path)),
+      size_(file().size()),
+      header_(header_of(file())),
+      checksums_(find(kChecksums)) {
+  if (is_of_old_format()) return;
+  const Index blocks = divide_up(checksums_->offset - header_->bytes, kBlockBytes);
+  if (checksums_->offset + blocks * kChecksumBytes != size_)
+    throw DamagedSave("{} is cut short or altered", path_.filename().string());
+}
+
+const InputFile& ShardReader::file() const try {
+  if (!file_) file_ = files_->open(path_);
+  return *file_;
+} catch (const Error&) {
+  // As when another server has found the checkpoint damaged, and so had it set aside.
+  if (!files_->exists(path_)) throw DamagedSave("{} is missing", path_.filename().string());
+  throw;
+}
+
+const SafetensorsReader::Entry* ShardReader::find(const std::string& name) const {
+  const auto found = tensors().find(name);
+  return found == tensors().end() ? nullptr : &found->second;
 }
 
 void ShardReader::read_checked(Index offset, std::span<std::byte> bytes) const {
-  const File& file = file_.file();
-  if (is_of_old_format() || bytes.empty()) return file.read(offset, bytes);
+  if (is_of_old_format() || bytes.empty()) return file().read(offset, bytes);
   const auto refuse = [&] {
-    throw DamagedSave("{} does not match its checksum", file.path().filename().string());
+    throw DamagedSave("{} does not match its checksum", path_.filename().string());
   };
-  const Index start = file_.header_bytes();
+  const Index start = header_->bytes;
   if (offset + std::ssize(bytes) > checksums_->offset) refuse();
   const Index first = (offset - start) / kBlockBytes;
   std::vector<std::uint64_t> expected(divide_up(offset - start + std::ssize(bytes), kBlockBytes) - first);
-  file.read(checksums_->offset + first * kChecksumBytes, std::as_writable_bytes(std::span(expected)));
+  file().read(checksums_->offset + first * kChecksumBytes, std::as_writable_bytes(std::span(expected)));
   const Range range =
       chunk(checksums_->offset, start + first * kBlockBytes, std::ssize(expected) * kBlockBytes);
   const auto blocks = std::make_unique_for_overwrite<std::byte[]>(range.count);
-  file.read(range.first, std::span(blocks.get(), range.count));
+  file().read(range.first, std::span(blocks.get(), range.count));
   for (Index block = 0; block < std::ssize(expected); ++block) {
     const Range own = chunk(range.count, block * kBlockBytes, kBlockBytes);
     if (hash_of(std::span(&blocks[own.first], own.count)) != expected[block]) refuse();
@@ -101,7 +109,7 @@ void ShardReader::read(const SafetensorsReader::Entry& tensor, ElementType type,
                        std::span<std::byte> bytes) const {
   const Index each = bytes_of(type);
   if (tensor.type != type || first < 0 || first + std::ssize(bytes) / each > element_count(tensor.shape))
-    throw DamagedSave("{} lacks values", file_.file().path().filename().string());
+    throw DamagedSave("{} lacks values", path_.filename().string());
   read_checked(tensor.offset + first * each, bytes);
 }
 
@@ -114,12 +122,12 @@ void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std:
 }
 
 std::string ShardReader::checksum() const {
-  if (is_of_old_format()) return Checksum().add(file_.file()).digest();
+  if (is_of_old_format()) return Checksum().add(file()).digest();
   Checksum checksum;
-  for (const Range range : {Range{0, file_.header_bytes()},
-                            Range{checksums_->offset, file_.file().size() - checksums_->offset}}) {
+  for (const Range range : {Range{0, header_->bytes},
+                            Range{checksums_->offset, size_ - checksums_->offset}}) {
     std::vector<std::byte> bytes(range.count);
-    file_.file().read(range.first, bytes);
+    file().read(range.first, bytes);
     checksum.add(bytes);
   }
   return checksum.digest();
@@ -128,7 +136,7 @@ std::string ShardReader::checksum() const {
 void ShardReader::check_every_block() const {
   std::vector<std::byte> part(128 * kBlockBytes);
   const Index end = is_of_old_format() ? 0 : checksums_->offset;
-  for (Index offset = file_.header_bytes(); offset < end; offset += std::ssize(part))
+  for (Index offset = header_->bytes; offset < end; offset += std::ssize(part))
     read_checked(offset, std::span(part).first(chunk(end, offset, std::ssize(part)).count));
 }
 

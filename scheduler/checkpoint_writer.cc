@@ -1,5 +1,7 @@
 #include "scheduler/checkpoint_writer.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace congru {
@@ -7,26 +9,51 @@ namespace congru {
 CheckpointWriter::CheckpointWriter(SaveOrder order, Index steps_done, const ClusterSpec& cluster,
                                    Outbox& outbox)
     : order_(std::move(order)), steps_done_(steps_done), own_thread_(outbox.allows_threads()) {
-  order_.folder.begin(order_.checkpoint, cluster.shards());
-  const std::vector<std::string> files = order_.folder.files(order_.checkpoint);
+  check_lock();
+  order_.folder.begin(order_.checkpoint, cluster.shards(), order_.is_in_chain);
   order_.older_kept.insert(order_.checkpoint.step);
-  for (Index shard = 0; shard < cluster.shards(); ++shard)
-    outbox.send(holder_of_shard(cluster, shard), Save{steps_done, files[shard]});
+  for (Index shard = 0; shard < cluster.shards(); ++shard) {
+    const std::vector<ShardFile>& chain = order_.checkpoint.shards[shard];
+    const Lineage lineage{chain.size() > 1 ? chain[chain.size() - 2].checksum : "", order_.is_in_chain};
+    outbox.send(holder_of_shard(cluster, shard), Save{steps_done, order_.folder.path_of(chain.back()), lineage});
+  }
+}
+
+void CheckpointWriter::check_lock() const {
+  if (const auto lock = order_.lock.lock()) lock->check();
 }
 
 CheckpointWriter::~CheckpointWriter() {
   commit_.reset();
-  if (!whole_) order_.folder.abandon(order_.checkpoint.step);
+  try {
+    if (whole_) return;
+    // The folder may be another run's checkpoint by now.
+    check_lock();
+    order_.folder.abandon(order_.checkpoint.step);
+  } catch (const std::exception&) {
+    // A later checkpoint removes it.
+  }
 }
 
 void CheckpointWriter::record(Index shard, const Saved& saved) {
   if (saved.steps_done != steps_done_ || commit_) return;
   if (!saved.error.empty()) throw Error("{}", saved.error);
-  checksums_[shard] = saved.checksum;
-  if (checksums_.size() < order_.checkpoint.files.size()) return;
-  for (const auto& entry : checksums_) order_.checkpoint.checksums.push_back(entry.second);
+  Checkpoint& checkpoint = order_.checkpoint;
+  std::vector<ShardFile>& chain = checkpoint.shards.at(shard);
+  if (!chain.back().checksum.empty()) return;
+  if (saved.file.deltas == 0) chain.erase(chain.begin(), chain.end() - 1);
+  chain.back().checksum = saved.file.checksum;
+  chain.back().bytes = saved.file.bytes;
+  for (const ShardFile& earlier : std::span(chain).first(chain.size() - 1)) chain.back().bytes -= earlier.bytes;
+  for (const auto& [name, parameter] : checkpoint.schema.value()) {
+    if (parameter.is_weight && saved.file.digests.contains(name)) checkpoint.digests[name] += saved.file.digests.at(name);
+  }
+  checkpoint.hardware.insert(saved.hardware);
+  if (!shards_awaited().empty()) return;
+  if (std::ranges::all_of(checkpoint.shards, [](const auto& files) { return files.size() == 1; })) checkpoint.parent.reset();
   commit_.emplace(
       [this] {
+        check_lock();
         order_.folder.finish(order_.checkpoint);
         whole_ = true;
         order_.folder.keep_only(order_.older_kept);
@@ -39,8 +66,8 @@ bool CheckpointWriter::poll() { return commit_ && commit_->poll(); }
 
 std::vector<Index> CheckpointWriter::shards_awaited() const {
   std::vector<Index> shards;
-  for (Index shard = 0; shard < std::ssize(order_.checkpoint.files); ++shard) {
-    if (!checksums_.contains(shard)) shards.push_back(shard);
+  for (Index shard = 0; shard < std::ssize(order_.checkpoint.shards); ++shard) {
+    if (order_.checkpoint.shards[shard].back().checksum.empty()) shards.push_back(shard);
   }
   return shards;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 
 #include "base/background_work.h"
 #include "comm/messages/role.h"
@@ -27,10 +26,11 @@ class CheckpointWriter {
   std::vector<Index> shards_awaited() const;
 
  private:
+  void check_lock() const;
+
   SaveOrder order_;
   Index steps_done_;
   bool own_thread_;
-  std::map<Index, std::string> checksums_;  // By shard.
   std::atomic<bool> whole_ = false;
   std::optional<BackgroundWork> commit_;
 };

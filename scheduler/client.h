@@ -7,6 +7,7 @@
 
 #include "comm/messages/messages.h"
 #include "saves/checkpoints.h"
+#include "saves/saves_lock.h"
 #include "scheduler/observer.h"
 
 namespace congru {
@@ -31,6 +32,8 @@ struct SaveOrder {
   Checkpoints folder;
   Checkpoint checkpoint;       // Without its checksums.
   std::set<Index> older_kept;  // All others in the folder are removed once it is whole.
+  bool is_in_chain = true;     // It may be a delta, and the next one a delta from it.
+  std::weak_ptr<const SavesLock> lock;
 };
 
 // What the coordinator runs: built-in training, or a user's own program. The client says what comes next, and
@@ -60,8 +63,8 @@ class Client {
 
   // Where and how to save the steps that are done.
   virtual SaveOrder next_checkpoint() = 0;
-  // `is_checkpoint` is false for one that Coordinator::save began.
-  virtual void saved(const Checkpoint& checkpoint, bool is_checkpoint) = 0;
+  // It passes the report on, where `is_checkpoint` is false for one that Coordinator::save began.
+  virtual void saved(const Checkpoint& checkpoint, const SaveReport& report) = 0;
 
   // Whether tasks are started again, and moved when hosts come and go.
   virtual bool recovers() const { return true; }

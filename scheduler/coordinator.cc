@@ -150,6 +150,8 @@ void Coordinator::advance() {
   if (writer_) explaining_save([&] { whole = writer_->poll(); });
   if (whole) {
     const Checkpoint checkpoint = writer_->checkpoint();
+    const SaveReport report{writer_->steps_done(), "", saves_checkpoint_, digest_of(checkpoint.digests),
+                            checkpoint.parent.has_value(), checkpoint.bytes(), now_ - save_began_at_};
     if (saves_checkpoint_) {
       steps_saved_ = writer_->steps_done();
       saved_at_ = now_;
@@ -157,7 +159,7 @@ void Coordinator::advance() {
     writer_.reset();
     last_save_seconds_ = now_ - save_began_at_;
     note_movement();
-    client_->saved(checkpoint, saves_checkpoint_);
+    client_->saved(checkpoint, report);
   }
   if (ready() && !halted_) {
     steps_->decide(now_);
@@ -240,7 +242,7 @@ void Coordinator::unload() {
   membership_.end_generation();
 }
 
-void Coordinator::load(const Slicing& slicing, Index updates, std::vector<std::string> files,
+void Coordinator::load(const Slicing& slicing, Index updates, SavedFiles files,
                        Loading loading) {
   unload();
   loading_ = true;

@@ -54,7 +54,7 @@ class Coordinator final : public Role {
   void note_movement();
 
   // Begins a generation, in which the shards start from these files or, with none, from the starting weights.
-  void load(const Slicing& slicing, Index updates, std::vector<std::string> files, Loading loading = {});
+  void load(const Slicing& slicing, Index updates, SavedFiles files, Loading loading = {});
   Check check_before_load() const {
     return has_met_damage_ ? Check::kEverything : congru::check_before_load(membership_.cluster());
   }

@@ -41,7 +41,7 @@ void Membership::end_generation() {
   in_generation_ = loaded_ = false;
 }
 
-void Membership::begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files,
+void Membership::begin_generation(const Slicing& slicing, SavedFiles checkpoint_files,
                                   Loading loading) {
   start_.steps_done = slicing.steps_done;
   start_.job.train.slices = slicing.slices;

@@ -22,7 +22,7 @@ class Membership {
 
   void serve(Client& client) { client_ = &client; }
   // Every task is to start over from this state.
-  void begin_generation(const Slicing& slicing, std::vector<std::string> checkpoint_files, Loading loading);
+  void begin_generation(const Slicing& slicing, SavedFiles checkpoint_files, Loading loading);
   // From now on, nothing is heard of the tasks' work.
   void end_generation();
   void receive(TaskId from, const Message& message);

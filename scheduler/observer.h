@@ -41,6 +41,16 @@ struct StepReport {
   std::vector<TableSize> tables;      // Before the step.
 };
 
+struct SaveReport {
+  Index step = 0;
+  std::string folder;  // Of a user's program.
+  bool is_checkpoint = true;
+  std::string digest;
+  bool is_delta = false;
+  Index bytes = 0;
+  double seconds = 0;
+};
+
 struct RunningTask {
   TaskId id;
   std::string host;
@@ -64,13 +74,13 @@ class Observer {
   virtual void lost(TaskId /*task*/) {}
   virtual void rolled_back(Index /*step*/) {}
   virtual void printed(const Printed& /*printed*/) {}
-  // Of a user's program, as are the next five.
+  virtual void saved(const SaveReport& /*report*/) {}
+  // Of a user's program, as are the next four.
   virtual void declared(const ModelInfo& /*model_info*/) {}
   virtual void resumed(Index /*step*/) {}
   virtual void loop_began(Index /*last_step*/) {}
   virtual void loop_ended(Index /*step*/, const std::vector<TableSize>& /*tables*/) {}
   virtual void scored(Index /*step*/, const NamedNumbers& /*figures*/) {}
-  virtual void saved(Index /*step*/, const std::string& /*folder*/, bool /*is_checkpoint*/) {}
   // A line for a person.
   virtual void noted(const std::string& /*line*/) {}
 };

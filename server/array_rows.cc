@@ -1,5 +1,7 @@
 #include "server/array_rows.h"
 
+#include "ops/prefetch.h"
+
 namespace congru {
 
 ArrayRows::ArrayRows(TableShare share)
@@ -8,6 +10,7 @@ ArrayRows::ArrayRows(TableShare share)
       cut_(share_.layout.cut_of(share_.table)),
       rank_of_part_(cut_.pieces(), -1) {
   for (Index rank = 0; rank < std::ssize(share_.parts); ++rank) rank_of_part_[share_.parts[rank]] = rank;
+  for (const Index part : share_.parts) size_ += cut_.rows_in(part);
   const Index rows = is_whole() ? spec_.rows() : cut_.rows_in(0) * std::ssize(share_.parts);
   // With a row's state right behind it, an update misses the cache once for all.
   const bool is_joined = share_.device.on_host() && spec_.moment_cols() == spec_.cols();
@@ -16,12 +19,6 @@ ArrayRows::ArrayRows(TableShare share)
     if (!is_joined) arrays_.emplace_back(share_.device, rows, spec_.slot_cols(slot));
     slots_.push_back({arrays_.size() - 1, {is_joined ? slot * spec_.cols() : 0, spec_.slot_cols(slot)}});
   }
-}
-
-Index ArrayRows::size() const {
-  Index rows = 0;
-  for (const Index part : share_.parts) rows += cut_.rows_in(part);
-  return rows;
 }
 
 void ArrayRows::each_id(const std::function<void(Ids)>& visit) const {
@@ -60,11 +57,14 @@ void ArrayRows::gather(Ids ids, int slot, bool /*known_only*/, Matrix out) {
 }
 
 void ArrayRows::scatter(Ids ids, int slot, ConstMatrix values) {
-  share_.device.scatter_rows(values, rows_of(ids), this->values(slot), Write::kAssign);
+  const Ids rows = rows_of(ids);
+  note(ids, rows);
+  share_.device.scatter_rows(values, rows, this->values(slot), Write::kAssign);
 }
 
 Ids ArrayRows::apply(const RowSparse& sum, const UpdateRule& rule, const float* scale, Index /*step*/) {
   const Ids rows = rows_of(sum.ids());
+  note(sum.ids(), rows);
   for (const auto& array : frozen_) {
     if (const auto frozen = array.lock()) frozen->keep(rows);
   }
@@ -85,32 +85,62 @@ void ArrayRows::load(const SavedPieces& saved, int slots, const std::function<vo
   });
 }
 
-std::vector<Index> ArrayRows::rows_in_piece(Index part, Range places) const {
-  std::vector<Index> rows;
-  for (Index place = places.first; place < places.end(); ++place)
-    rows.push_back(is_whole() ? cut_.id_at(part, place) : row_of({part, place}));
-  return rows;
+// The digest needs each row's old weights, which a GPU would have to send.
+void ArrayRows::note_changes(bool from_now_on) {
+  const bool can = share_.device.on_host() && arrays_.front().rows() < IdMap::kNowhere;
+  changes_ = from_now_on && can ? std::make_shared<RowChanges>(cut_.pieces()) : nullptr;
 }
 
-void ArrayRows::add_to(Snapshot& snapshot) {
-  std::vector<FrozenRows*> arrays;
+void ArrayRows::note(Ids ids, Ids rows) {
+  if (!changes_) return;
+  constexpr std::size_t kRowsAhead = 16;
+  const ConstMatrix weights = values(kWeightSlot);
+  first_changes_.clear();
+  for (Index at = 0; at < std::ssize(rows); ++at) {
+    if (!changes_->has(rows[at])) first_changes_.push_back(at);
+  }
+  for (std::size_t next = 0; next < first_changes_.size(); ++next) {
+    if (next + kRowsAhead < first_changes_.size())
+      prefetch_row(weights.row(rows[first_changes_[next + kRowsAhead]]), weights.cols);
+    if (const Index at = first_changes_[next]; !changes_->has(rows[at]))
+      changes_->change(rows[at], cut_.part_of(ids[at]), ids[at], std::span(weights.row(rows[at]), weights.cols));
+  }
+}
+
+SaveBytes ArrayRows::save_bytes() const {
+  const Index each = share_.row_floats() * kFloatBytes;
+  return {size() * each, changes_ ? std::optional(changes_->rows() * (each + Index{sizeof(Index)})) : std::nullopt};
+}
+
+void ArrayRows::add_piece(Snapshot& snapshot, Index part, int slot, const FrozenRecords::Field& field) const {
+  snapshot.add_floats({tensor_name(spec_.name, kSlotFields[slot], part), {cut_.rows_in(part), field.cols.count}}, &spec_,
+                      [=, this, &digest = snapshot.digest_of(spec_)](Range places, float* out) {
+                        std::vector<Index> ids;
+                        std::vector<Index> rows;
+                        for (Index place = places.first; place < places.end(); ++place) {
+                          ids.push_back(cut_.id_at(part, place));
+                          rows.push_back(is_whole() ? ids.back() : row_of({part, place}));
+                        }
+                        field.matrix->read(rows, field.cols, out);
+                        if (field.ends_row) field.matrix->release(rows);
+                        if (slot == kWeightSlot) digest.add_rows(ids, {out, places.count, field.cols.count});
+                      });
+}
+
+void ArrayRows::add_to(Snapshot& snapshot, bool as_delta) {
   frozen_.clear();
-  for (const Dense& array : arrays_)
-    arrays.push_back(
-        frozen_.emplace_back(snapshot.freeze(share_.device, [&] { return array.view(); })).lock().get());
+  for (const Dense& array : arrays_) frozen_.emplace_back(snapshot.freeze(share_.device, [&] { return array.view(); }));
+  std::vector<FrozenRecords::Field> fields;
+  for (const auto& [array, cols] : slots_)
+    fields.push_back({frozen_[array].lock().get(), cols, cols.end() == arrays_[array].cols()});
+  if (as_delta) {
+    const auto each_key = [this](Ids rows, const FrozenRecords::KeyVisitor& visit) {
+      for (const Index row : rows) visit({id_of(row)}, row);
+    };
+    return add_sorted_records(snapshot, share_, {kRowFields, fields, each_key, {}, std::move(changes_)});
+  }
   for (const Index part : share_.parts) {
-    for (int slot = 0; slot < share_.slots; ++slot) {
-      FrozenRows* const array = arrays[slots_[slot].array];
-      const Range cols = slots_[slot].cols;
-      const bool ends_rows = cols.end() == arrays_[slots_[slot].array].cols();
-      snapshot.add_floats(
-          {tensor_name(spec_.name, kSlotFields[slot], part), {cut_.rows_in(part), cols.count}}, &spec_,
-          [=, this](Range places, float* out) {
-            const std::vector<Index> rows = rows_in_piece(part, places);
-            array->read(rows, cols, out);
-            if (ends_rows) array->release(rows);
-          });
-    }
+    for (int slot = 0; slot < share_.slots; ++slot) add_piece(snapshot, part, slot, fields[slot]);
   }
 }
 

@@ -5,17 +5,30 @@
 
 #include "base/error.h"
 #include "ops/random.h"
-#include "server/sorted_records.h"
 
 namespace congru {
 
 void HashedRows::Records::keep(Ids places) const {
   if (const auto rows = frozen.lock()) rows->keep(places);
+  if (!changes) return;
+  for (const Index place : places) {
+    if (place == IdMap::kNowhere || changes->has(place)) continue;
+    const Index id = map.id_at(place);
+    changes->change(place, cut.part_of(id), id, std::span(map.records().row(place), weights));
+  }
 }
 
 IdMap::Place HashedRows::Records::add(Index id, Index list, std::uint32_t now) {
-  if (const Index place = map.next_place(); !frozen.expired()) keep({&place, 1});
+  const Index place = map.next_place();
+  if (const auto rows = frozen.lock()) rows->keep({&place, 1});
+  if (changes) changes->add(place, list);
   return map.add(id, list, now);
+}
+
+void HashedRows::Records::remove(Index place, Index list) {
+  keep({&place, 1});
+  if (changes) changes->drop(place, list, map.id_at(place));
+  map.remove(place, list);
 }
 
 HashedRows::HashedRows(TableShare share, Index seed)
@@ -24,8 +37,8 @@ HashedRows::HashedRows(TableShare share, Index seed)
       cut_(share_.layout.cut_of(share_.table)),
       limits_(spec_.any_id.value()),
       draws_(spec_, seed),
-      rows_{{spec_.cols() + (share_.slots - 1) * spec_.moment_cols(), cut_.pieces()}},
-      waiting_{{1, cut_.pieces()}},
+      rows_{{share_.row_floats(), cut_.pieces()}, cut_, spec_.cols()},
+      waiting_{{1, cut_.pieces()}, cut_},
       trained_gradient_(share_.device) {
   expect(share_.device.on_host(), "a table for any id to be on the CPU");
   is_held_.resize(cut_.pieces());
@@ -82,6 +95,7 @@ void HashedRows::gather(Ids ids, int slot, bool known_only, Matrix out) {
 void HashedRows::scatter(Ids ids, int slot, ConstMatrix values) {
   const Matrix records = slot_of_records(slot);
   rows_.map.find_all(ids, places_);
+  rows_.keep(std::vector<Index>(places_.begin(), places_.end()));
   for (Index at = 0; at < values.rows; ++at) {
     if (places_[at] != IdMap::kNowhere) std::copy_n(values.row(at), records.cols, records.row(places_[at]));
   }
@@ -102,7 +116,7 @@ void HashedRows::count(Index id, Index slices, std::uint32_t now) {
   waiting_.keep({&place, 1});
   const Index total = slices + (is_new ? 0 : static_cast<Index>(*counts.records().row(place)));
   if (total >= limits_.min_count) {
-    if (!is_new) counts.remove(place, cut_.part_of(id));
+    if (!is_new) waiting_.remove(place, cut_.part_of(id));
     make_row(id, now);
     return;
   }
@@ -131,7 +145,7 @@ void HashedRows::train(const RowSparse& sum, Range part, const UpdateRule& rule,
   const Ids ids = sum.ids().subspan(part.first, part.count);
   IdMap& map = rows_.map;
   map.find_all(ids, places_, map.records().cols);
-  if (!rows_.frozen.expired()) rows_.keep(std::vector<Index>(places_.begin(), places_.end()));
+  if (rows_.is_watched()) rows_.keep(std::vector<Index>(places_.begin(), places_.end()));
   for (auto* list : {&trained_entries_, &trained_places_, &new_ids_, &new_rows_}) list->clear();
   for (Index at = 0; at < std::ssize(ids); ++at) {
     IdMap::Place place = places_[at];
@@ -175,14 +189,14 @@ void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
     while (map.list_size(part) > most || (map.list_size(part) > 0 && is_idle(map.first_of(part)))) {
       const Index oldest = map.first_of(part);
       changed_.push_back(map.id_at(oldest));
-      records.keep({&oldest, 1});
-      map.remove(oldest, part);
+      records.remove(oldest, part);
     }
   }
 }
 
 // Each row that is given moves to the end of its list, so the others are left at the front.
 void HashedRows::replace(Ids ids, ConstMatrix values, Index step, bool last) {
+  note_changes(false);
   IdMap& map = rows_.map;
   for (Index at = 0; at < values.rows; ++at) {
     const Index part = own_part_of(ids[at]);
@@ -203,18 +217,28 @@ void HashedRows::replace(Ids ids, ConstMatrix values, Index step, bool last) {
 
 void HashedRows::load_records(IdMap& map, const std::function<void(const RowsVisitor&)>& read,
                               const std::function<void()>& progressed) const {
-  std::vector<std::tuple<std::uint32_t, Index, IdMap::Place>> by_age;  // The last step, the id and the place.
+  std::vector<IdMap::Place> places;
   read([&](const SavedRows& rows) {
+    map.find_all(rows.dropped, places);
+    for (std::size_t at = 0; at < places.size(); ++at) {
+      if (places[at] != IdMap::kNowhere) map.remove(places[at], own_part_of(rows.dropped[at]));
+    }
+    map.find_all(rows.ids, places);
     for (Index at = 0; at < std::ssize(rows.ids); ++at) {
       const std::uint32_t step = low_word(rows.last_steps[at]);
-      const IdMap::Place place = map.add(rows.ids[at], own_part_of(rows.ids[at]), step);
+      const IdMap::Place place =
+          places[at] != IdMap::kNowhere ? places[at] : map.add(rows.ids[at], own_part_of(rows.ids[at]), step);
+      map.set_last_use(place, step);
       float* next = map.records().row(place);
       for (std::size_t slot = 0; slot < rows.slots.size(); ++slot)
         next = std::copy_n(rows.slot(slot).row(at), rows.slot(slot).cols, next);
-      if (drops_rows()) by_age.emplace_back(step, rows.ids[at], place);
     }
     progressed();
   });
+  std::vector<std::tuple<std::uint32_t, Index, IdMap::Place>> by_age;  // The last step, the id and the place.
+  for (Index place = 0; drops_rows() && place < map.with_headers().rows; ++place) {
+    if (const auto key = IdMap::key_in(map.with_headers().row(place))) by_age.emplace_back(key->last_use, key->id, place);
+  }
   std::ranges::sort(by_age);
   for (const auto& [step, id, place] : by_age) map.use(place, cut_.part_of(id), step);
 }
@@ -228,12 +252,48 @@ void HashedRows::load(const SavedPieces& saved, int slots, const std::function<v
       progressed);
 }
 
-void HashedRows::add_to(Snapshot& snapshot) {
+void HashedRows::note_changes(bool from_now_on) {
+  for (Records* records : {&rows_, &waiting_})
+    records->changes = from_now_on ? std::make_shared<RowChanges>(cut_.pieces()) : nullptr;
+}
+
+SaveBytes HashedRows::save_bytes() const {
+  constexpr Index kIdBytes = sizeof(Index);
+  SaveBytes bytes;
+  for (const Records* records : {&rows_, &waiting_}) {
+    const Index each = records->map.records().cols * kFloatBytes + 2 * kIdBytes;
+    bytes.whole += records->map.size() * each;
+    if (const auto& changes = records->changes)
+      bytes.delta = bytes.delta.value_or(0) + changes->rows() * each + changes->dropped() * kIdBytes;
+  }
+  return bytes;
+}
+
+void HashedRows::add_records(Snapshot& snapshot, Records& records, const IdFields& names,
+                             const std::vector<Index>& widths, bool as_delta) {
+  const IdMap& map = records.map;
+  records.frozen = snapshot.freeze(share_.device, [&map] { return map.with_headers(); });
+  FrozenRows* const matrix = records.frozen.lock().get();
+  FrozenRecords frozen{.names = names, .changes = as_delta ? std::move(records.changes) : nullptr};
+  Range cols{IdMap::kHeaderFloats, 0};
+  for (const Index width : widths) frozen.fields.push_back({matrix, cols = {cols.end(), width}});
+  frozen.fields.back().ends_row = true;
+  frozen.each_key = [matrix](Ids places, const FrozenRecords::KeyVisitor& visit) {
+    std::vector<float> headers(places.size() * IdMap::kHeaderFloats);
+    matrix->read(places, {0, IdMap::kHeaderFloats}, headers.data());
+    for (std::size_t at = 0; at < places.size(); ++at) {
+      if (const auto key = IdMap::key_in(&headers[at * IdMap::kHeaderFloats])) visit(*key, places[at]);
+    }
+  };
+  for (Index part = 0; part < cut_.pieces(); ++part) frozen.counts.push_back(map.list_size(part));
+  add_sorted_records(snapshot, share_, std::move(frozen));
+}
+
+void HashedRows::add_to(Snapshot& snapshot, bool as_delta) {
   std::vector<Index> widths;
   for (int slot = 0; slot < share_.slots; ++slot) widths.push_back(spec_.slot_cols(slot));
-  rows_.frozen = add_sorted_records(snapshot, share_, rows_.map, kRowFields, widths);
-  if (waiting_.map.size() > 0)
-    waiting_.frozen = add_sorted_records(snapshot, share_, waiting_.map, kWaitingFields, {1});
+  add_records(snapshot, rows_, kRowFields, widths, as_delta);
+  if (as_delta || waiting_.map.size() > 0) add_records(snapshot, waiting_, kWaitingFields, {1}, as_delta);
 }
 
 // Each row that is made may push another out.

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "server/row_draws.h"
-#include "server/row_store.h"
+#include "server/sorted_records.h"
 
 namespace congru {
 
@@ -24,18 +24,25 @@ class HashedRows final : public RowStore {
   void replace(Ids ids, ConstMatrix values, Index step, bool last) override;
   void set_distribution(const Distribution& distribution) override { draws_.set_distribution(distribution); }
   void load(const SavedPieces& saved, int slots, const std::function<void()>& progressed) override;
-  void add_to(Snapshot& snapshot) override;
+  void note_changes(bool from_now_on) override;
+  SaveBytes save_bytes() const override;
+  void add_to(Snapshot& snapshot, bool as_delta) override;
   Index bytes_to_keep(Index rows) const override;
 
  private:
   // Its lists are the table's parts.
   struct Records {
     IdMap map;
+    const TableCut& cut;
+    Index weights = 0;  // Of a record's floats.
     std::weak_ptr<FrozenRows> frozen;
+    std::shared_ptr<RowChanges> changes;
 
-    // Before they change.
+    bool is_watched() const { return changes || !frozen.expired(); }
+    // Before they change. Some may be kNowhere.
     void keep(Ids places) const;
     IdMap::Place add(Index id, Index list, std::uint32_t now);
+    void remove(Index place, Index list);
   };
 
   bool drops_rows() const { return limits_.max_rows > 0 || limits_.max_idle_steps > 0; }
@@ -46,6 +53,7 @@ class HashedRows final : public RowStore {
   void train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now);
   // It notes their ids.
   void drop_oldest(Records& records, std::uint32_t now);
+  void add_records(Snapshot& snapshot, Records& records, const IdFields& names, const std::vector<Index>& widths, bool as_delta);
   void load_records(IdMap& map, const std::function<void(const RowsVisitor&)>& read,
                     const std::function<void()>& progressed) const;
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ops/row_sparse.h"
@@ -18,10 +19,18 @@ struct TableShare {
   std::vector<Index> parts;  // Of its pieces, ascending.
   int slots = 1;
 
+  const ParameterSpec& spec() const { return layout.parameter(table); }
+  Index row_floats() const { return spec().cols() + (slots - 1) * spec().moment_cols(); }
   [[noreturn]] void refuse_other_rows() const {
     throw Error("a worker has sent this server rows of {} that belong to another",
                 layout.parameter(table).name);
   }
+};
+
+// About what a save would write.
+struct SaveBytes {
+  Index whole = 0;
+  std::optional<Index> delta;  // If the changes are known.
 };
 
 // One shard's rows of a table, with their optimizer state. Matrices are on the shard's device. It keeps no
@@ -53,8 +62,12 @@ class RowStore {
   // Into an empty store. The other slots stay zeros.
   virtual void load(const SavedPieces& saved, int slots, const std::function<void()>& progressed) = 0;
 
-  // While the snapshot lives, `apply` must be called with its lock.
-  virtual void add_to(Snapshot& snapshot) = 0;
+  // Begins anew to note which rows change, or ceases to.
+  virtual void note_changes(bool from_now_on) = 0;
+  virtual SaveBytes save_bytes() const = 0;
+  // While the snapshot lives, `apply` must be called with its lock. A delta gets the changes, so they must be
+  // noted anew.
+  virtual void add_to(Snapshot& snapshot, bool as_delta) = 0;
   // What an update of so many rows may copy for it.
   virtual Index bytes_to_keep(Index rows) const = 0;
 };

@@ -1,9 +1,8 @@
 #include "server/server.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <limits>
+#include <random>
 #include <thread>
 
 #include "base/error.h"
@@ -20,9 +19,15 @@ Index blocks_each_stretch(const Start& start) {
                                         : start.threads * (1 << 18) / Layout::kBlockFloats;
 }
 
-std::string problem_with(const Path& file) {
-  if (!has_appeared(file)) return "does not share that folder with the scheduler";
-  return ::access(file.parent_path().c_str(), W_OK) == 0 ? "" : "may not write there";
+std::string problem_with(const Path& file) try {
+  const auto files = file_system_of(file);
+  if (!files->exists(file)) return "does not share that folder with the scheduler";
+  const Path own = Path(file) += fmt::format("-{:x}", std::random_device()());
+  files->create(own)->finish();
+  files->remove_file(own);
+  return "";
+} catch (const Error& error) {
+  return fmt::format("may not write there ({})", error.what());
 }
 
 }  // namespace

@@ -45,7 +45,13 @@ Shard::Shard(Device& device, const Layout& layout, const std::vector<PieceId>& p
   for (const PieceId id : pieces) {
     is_held_[id] = true;
     const Piece& piece = layout.piece(id);
-    if (layout.parameter(piece).by_rows()) parts[piece.parameter].push_back(piece.part);
+    constexpr Index kHeaderBytesEachTensor = 128;
+    if (layout.parameter(piece).by_rows()) {
+      parts[piece.parameter].push_back(piece.part);
+      header_bytes_ += (slots_[piece.parameter] + 2) * kHeaderBytesEachTensor;
+    } else {
+      dense_bytes_ += slots_[piece.parameter] * (piece.size() * kFloatBytes + kHeaderBytesEachTensor);
+    }
   }
   for (auto& [id, own] : parts) {
     const ParameterSpec& spec = layout.parameter(id);
@@ -97,11 +103,51 @@ void Shard::scatter(ParameterId table, Ids ids, ConstMatrix values, int slot) {
   if (rows_changed_) rows_changed_(table, ids);
 }
 
-std::shared_ptr<Snapshot> Shard::snapshot(Path path, Index most_bytes) {
-  auto snapshot = std::make_shared<Snapshot>(std::move(path), most_bytes, options_.progressed);
+std::string Shard::share() const {
+  Checksum checksum;
+  for (const PieceId id : pieces_) {
+    const Piece& piece = layout_.piece(id);
+    const ParameterSpec& spec = layout_.parameter(piece);
+    if (!spec.by_rows()) continue;
+    checksum.add(fmt::format("{} of {}, {} x {}, rule {} with {}\n", tensor_name(spec.name, "", piece.part),
+                             layout_.pieces_of(piece.parameter).count, spec.rows(), spec.cols(),
+                             static_cast<int>(spec.rule_or(options_.rule).optimizer.kind), slots_[piece.parameter]));
+  }
+  return checksum.digest();
+}
+
+void Shard::set_parent(std::shared_ptr<const SavedShard> parent) {
+  parent_ = held_tables_.empty() ? nullptr : std::move(parent);
+  for (const ParameterId id : held_tables_) rows(id).note_changes(parent_ != nullptr);
+}
+
+// A delta that would be over half of the whole is none.
+SaveBytes Shard::save_bytes() const {
+  Index whole = dense_bytes_ + header_bytes_;
+  Index delta = whole;
+  bool is_known = parent_ != nullptr;
+  for (const ParameterId id : held_tables_) {
+    const SaveBytes bytes = tables_[id]->rows->save_bytes();
+    whole += bytes.whole;
+    delta += bytes.delta.value_or(0);
+    is_known &= bytes.delta.has_value();
+  }
+  return {whole, is_known && 2 * delta <= whole ? std::optional(delta) : std::nullopt};
+}
+
+std::shared_ptr<Snapshot> Shard::snapshot(Path path, Index most_bytes, const Lineage& lineage) {
+  const auto [whole, delta] = save_bytes();
+  const bool as_delta = delta && lineage.is_next_parent && !lineage.parent.empty() && lineage.parent == parent_->checksum &&
+                        parent_->deltas < kMostDeltas && parent_->bytes + *delta <= 2 * (whole - header_bytes_);
+  auto snapshot = std::make_shared<Snapshot>(std::move(path), share(), as_delta ? *parent_ : SavedShard{}, most_bytes,
+                                             options_.progressed);
   // They come first, since every update changes them.
   dense_.add_to(*snapshot);
-  for (const ParameterId id : held_tables_) rows(id).add_to(*snapshot);
+  for (const ParameterId id : held_tables_) {
+    rows(id).add_to(*snapshot, as_delta);
+    snapshot->add_digest(layout_.parameter(id));
+  }
+  if (lineage.is_next_parent) set_parent(snapshot->saved());
   if (!device_.on_host()) snapshot->detach();
   snapshot_ = snapshot;
   return snapshot;
@@ -203,6 +249,8 @@ void Shard::begin_update(const Apply& order, const float* scale) {
     if (rows_changed_) rows_changed_(id, changed);
     row_sum(id).clear();
   }
+  // Noting changes takes time and memory, which no delta would repay now.
+  if (parent_ && !save_bytes().delta) set_parent(nullptr);
 }
 
 }  // namespace congru

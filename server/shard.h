@@ -58,8 +58,13 @@ class Shard {
   using RowsChanged = std::function<void(ParameterId, Ids)>;
   void watch_rows(RowsChanged rows_changed) { rows_changed_ = std::move(rows_changed); }
 
-  // The shard must be between two updates, and outlive the result.
-  std::shared_ptr<Snapshot> snapshot(Path path, Index most_bytes);
+  // The shard must be between two updates, and outlive the result. It is a delta if the lineage allows that,
+  // it is at most half of a whole one, and its chain at most twice that. No other may be under way.
+  std::shared_ptr<Snapshot> snapshot(Path path, Index most_bytes, const Lineage& lineage = {});
+  // See kShareKey.
+  std::string share() const;
+  // It holds just what that file's chain has, so its next save may be a delta from there. Null for none.
+  void set_parent(std::shared_ptr<const SavedShard> parent);
   // Lets a snapshot and the lent pieces keep the dense values that they need.
   void prepare_for_dense_edits();
 
@@ -82,6 +87,7 @@ class Shard {
     Range squares;  // Its part of `squares_`.
   };
 
+  SaveBytes save_bytes() const;
   void choose_rules(const Apply& order);
   void square_sums();
   // Once the squares are on the host.
@@ -100,6 +106,9 @@ class Shard {
   DensePieces dense_;
   Index last_step_ = 0;
   std::weak_ptr<Snapshot> snapshot_;
+  std::shared_ptr<const SavedShard> parent_;
+  Index dense_bytes_ = 0;   // Of a save, as is the next.
+  Index header_bytes_ = 0;  // At most, for the tables.
   RowsChanged rows_changed_;
 
   Dense decided_scale_{device_};

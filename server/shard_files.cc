@@ -1,6 +1,7 @@
 #include "server/shard_files.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "saves/old_formats.h"
 #include "server/starting_weights.h"
@@ -28,6 +29,28 @@ void load_dense(Shard& shard, PieceId id, const SavedPieces& saved, const Unsave
   }
 }
 
+// For a parameter that was saved as a table.
+void load_deltas(Shard& shard, ParameterId parameter, const SavedPieces& saved, const Loading& loading) {
+  const Layout& layout = shard.layout();
+  const Range pieces = layout.pieces_of(parameter);
+  const Index cols = layout.parameter(parameter).cols();
+  const auto ids = std::views::iota(pieces.first, pieces.end());
+  saved.read_deltas(parameter, slots_to_load(shard, parameter, loading), [&](const SavedRows& rows) {
+    for (Index at = 0; at < std::ssize(rows.ids); ++at) {
+      const Range row{rows.ids[at] * cols, cols};
+      for (PieceId id = *std::ranges::partition_point(ids, [&](PieceId one) { return layout.piece(one).first + layout.piece(one).cols <= row.first; });
+           id < pieces.end() && layout.piece(id).first < row.end(); ++id) {
+        const Piece& piece = layout.piece(id);
+        const Index first = std::max(row.first, piece.first);
+        const Index count = std::min(row.end(), piece.first + piece.cols) - first;
+        for (int slot = 0; shard.holds(id) && slot < std::ssize(rows.slots); ++slot)
+          shard.device().upload(std::as_bytes(std::span(rows.slot(slot).row(at) + first - row.first, count)),
+                                shard.dense().values(id, slot).data + first - piece.first);
+      }
+    }
+  });
+}
+
 void load_table(Shard& shard, ParameterId table, const SavedPieces& saved, const UnsavedWeights& unsaved,
                 const Loading& loading) {
   const ParameterSpec& spec = shard.layout().parameter(table);
@@ -45,7 +68,7 @@ void load_table(Shard& shard, ParameterId table, const SavedPieces& saved, const
 
 }  // namespace
 
-UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& files, const Loading& loading) {
+UnsavedWeights unsaved_weights(Shard& shard, const SavedFiles& files, const Loading& loading) {
   const Layout& layout = shard.layout();
   const SavedPieces saved(layout, files, loading.misfits);
   shard.finish_update();
@@ -72,13 +95,18 @@ UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& fil
   return unsaved;
 }
 
-void load_shard(Shard& shard, const std::vector<std::string>& files, const UnsavedWeights& unsaved,
+void load_shard(Shard& shard, const SavedFiles& files, const UnsavedWeights& unsaved,
                 const Loading& loading) {
   const SavedPieces saved(shard.layout(), files, loading.misfits);
   for (const PieceId piece : shard.dense().pieces()) load_dense(shard, piece, saved, unsaved, loading);
+  for (ParameterId id = 0; id < shard.layout().parameter_count(); ++id) {
+    if (!shard.layout().parameter(id).by_rows()) load_deltas(shard, id, saved, loading);
+  }
   for (const ParameterId table : shard.tables()) load_table(shard, table, saved, unsaved, loading);
   // Format 2 has random values there, which congru.torch hid.
   if (loading.format < 3) zero_padding_rows(shard);
+  if (std::optional<SavedShard> own = saved.shard_with(shard.share()); own && loading.misfits.empty() && loading.without_state.empty())
+    shard.set_parent(std::make_shared<SavedShard>(std::move(*own)));
 }
 
 }  // namespace congru

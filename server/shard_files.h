@@ -14,12 +14,12 @@ struct UnsavedWeights {
   std::map<PieceId, std::vector<float>> dense;
   std::map<ParameterId, std::vector<SavedRows>> rows;
 };
-UnsavedWeights unsaved_weights(Shard& shard, const std::vector<std::string>& files,
+UnsavedWeights unsaved_weights(Shard& shard, const SavedFiles& files,
                                const Loading& loading = {});
 
 // From the files of a checkpoint that any number of shards wrote. The unsaved weights have no optimizer
 // state.
-void load_shard(Shard& shard, const std::vector<std::string>& files, const UnsavedWeights& unsaved = {},
+void load_shard(Shard& shard, const SavedFiles& files, const UnsavedWeights& unsaved = {},
                 const Loading& loading = {});
 
 }  // namespace congru

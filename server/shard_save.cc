@@ -12,7 +12,7 @@ std::optional<Saved> ShardSave::poll() {
   if (has_answered()) return std::nullopt;
   try {
     finished_ = writer_.poll();
-    if (finished_) return Saved{steps_done_, snapshot_->checksum()};
+    if (finished_) return Saved{steps_done_, *snapshot_->saved(), hardware_};
   } catch (const std::exception& error) {
     finished_ = true;
     return Saved{.steps_done = steps_done_, .error = error.what()};

@@ -2,6 +2,7 @@
 
 #include "base/background_work.h"
 #include "comm/messages/role.h"
+#include "ops/devices.h"
 #include "server/shard.h"
 
 namespace congru {
@@ -13,7 +14,8 @@ class ShardSave {
       : steps_done_(order.steps_done),
         path_(order.path),
         stall_seconds_(job.cluster.stall_seconds),
-        snapshot_(shard.snapshot(order.path, most_bytes)),
+        snapshot_(shard.snapshot(order.path, most_bytes, order.lineage)),
+ hardware_(shard.device().on_host() ? "a CPU with " + find_cpu().instruction_set : "a GPU"),
         writer_([this] { return snapshot_->write_next(); }, own_thread) {}
 
   // The answer, once there is one. It gives it only once.
@@ -31,6 +33,7 @@ class ShardSave {
   Stopwatch since_poll_;
   double stalled_seconds_ = 0;
   std::shared_ptr<Snapshot> snapshot_;
+  std::string hardware_;
   BackgroundWork writer_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "job/layout.h"
 #include "ops/finite.h"
+#include "saves/old_formats.h"
 
 namespace congru {
 
@@ -33,6 +34,16 @@ void Snapshot::add_numbers(std::string name, Index count, std::shared_ptr<const 
   tensors_.push_back({std::move(name), {count}, ElementType::kI64});
   if (count > 0)
     add_task([this, numbers = std::move(numbers)] { file().write(std::as_bytes(std::span(*numbers))); });
+}
+
+Digest& Snapshot::digest_of(const ParameterSpec& parameter) {
+  return saved_->digests[without_compiler_prefix(parameter.name)];
+}
+
+void Snapshot::add_digest(const ParameterSpec& table) {
+  const auto numbers = std::make_shared<std::vector<Index>>();
+  add_task([numbers, &digest = digest_of(table)] { *numbers = {static_cast<Index>(digest.sum), digest.rows}; });
+  add_numbers(tensor_name(table.name, kDigestField, 0), 2, numbers);
 }
 
 Index Snapshot::bytes() const {
@@ -71,7 +82,7 @@ void Snapshot::detach() {
   for (const auto& rows : frozen_) rows->keep_all();
 }
 
-ShardWriter& Snapshot::file() { return file_ ? *file_ : file_.emplace(path_, tensors_); }
+ShardWriter& Snapshot::file() { return file_ ? *file_ : file_.emplace(path_, tensors_, Metadata{{kShareKey, share_}}); }
 
 void Snapshot::do_task() noexcept {
   if (is_written()) return;
@@ -92,7 +103,8 @@ bool Snapshot::write_next() {
   do_task();
   if (error_) std::rethrow_exception(error_);
   if (!is_written()) return true;
-  checksum_ = file().finish();
+  saved_->bytes += file().size();
+  saved_->checksum = file().finish();
   return false;
 }
 

@@ -6,9 +6,10 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "saves/shard_file.h"
+#include "saves/saved_pieces.h"
 #include "server/frozen_rows.h"
 
 namespace congru {
@@ -17,8 +18,15 @@ namespace congru {
 // in order. An update waits while the copies that it needs would exceed `most_bytes`.
 class Snapshot {
  public:
-  Snapshot(Path path, Index most_bytes, std::function<void()> progressed)
-      : path_(std::move(path)), most_bytes_(most_bytes), progressed_(std::move(progressed)) {}
+  // A delta goes on from its `parent`.
+  Snapshot(Path path, std::string share, SavedShard parent, Index most_bytes, std::function<void()> progressed)
+      : path_(std::move(path)),
+        share_(std::move(share)),
+        saved_(std::make_shared<SavedShard>(std::move(parent))),
+        most_bytes_(most_bytes),
+        progressed_(std::move(progressed)) {
+    if (!std::exchange(saved_->checksum, "").empty()) ++saved_->deltas;
+  }
 
   // First, what it is to write.
 
@@ -29,6 +37,10 @@ class Snapshot {
                   const std::function<void(Range rows, float* out)>& read);
   // They must be there when the tasks before are done.
   void add_numbers(std::string name, Index count, std::shared_ptr<const std::vector<Index>> numbers);
+  // For tasks to add to.
+  Digest& digest_of(const ParameterSpec& parameter);
+  // After the rest of a table.
+  void add_digest(const ParameterSpec& table);
 
   // Then, for the thread that changes the matrices. It waits until `bytes_needed()` more fit, or all is
   // written, and returns the lock for FrozenRows::keep.
@@ -41,8 +53,8 @@ class Snapshot {
   // For one thread, which may be another. It returns false once the file is whole.
   bool write_next();
   Index tasks_done() const { return next_task_; }
-  // Once the file is whole.
-  const std::string& checksum() const { return checksum_; }
+  // It has a checksum once the file is whole, and may be read only then, or when the writer has ended.
+  std::shared_ptr<const SavedShard> saved() const { return saved_; }
 
  private:
   bool is_written() const { return next_task_ == std::ssize(tasks_); }
@@ -52,6 +64,8 @@ class Snapshot {
   ShardWriter& file();
 
   Path path_;
+  std::string share_;
+  std::shared_ptr<SavedShard> saved_;
   Index most_bytes_;
   std::function<void()> progressed_;
   std::vector<NamedShape> tensors_;
@@ -66,7 +80,6 @@ class Snapshot {
   std::optional<ShardWriter> file_;
   std::vector<float> values_;
   std::exception_ptr error_;
-  std::string checksum_;
 };
 
 }  // namespace congru

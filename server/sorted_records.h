@@ -1,12 +1,28 @@
 #pragma once
 
+#include "server/row_changes.h"
 #include "server/row_store.h"
 
 namespace congru {
 
-// Has the snapshot write a map's records, piece by piece and in the order of their ids. The map's lists are
-// the pieces, and `widths` divides a record among the fields. The sorting is done by the snapshot's tasks.
-std::shared_ptr<FrozenRows> add_sorted_records(Snapshot& snapshot, const TableShare& share, const IdMap& map,
-                                               const IdFields& fields, const std::vector<Index>& widths);
+// Rows in frozen matrices, which are to be saved with their ids.
+struct FrozenRecords {
+  struct Field {
+    FrozenRows* matrix = nullptr;
+    Range cols;
+    bool ends_row = false;  // Of its matrix.
+  };
+  using KeyVisitor = std::function<void(IdMap::Key key, Index place)>;
+
+  const IdFields& names;
+  std::vector<Field> fields;
+  // It leaves out the places that have no row.
+  std::function<void(Ids places, const KeyVisitor&)> each_key;
+  std::vector<Index> counts;                  // By part, if all are saved.
+  std::shared_ptr<const RowChanges> changes;  // Otherwise.
+};
+
+// Has the snapshot write them, piece by piece and in the order of their ids. Its tasks do the sorting.
+void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecords records);
 
 }  // namespace congru

@@ -53,7 +53,8 @@ congru_test_program(congru_tests
   launch/bench_test.cc launch/kind_commands_test.cc launch/predictor_test.cc launch/trace_test.cc
   launch/reader_test.cc launch/scoring_test.cc launch/starting_test.cc
   ${kernel_tests}
-  saves/checkpoints_test.cc saves/shard_file_test.cc scheduler/placement_property_test.cc scheduler/slices_test.cc
+  saves/checkpoints_test.cc saves/deltas_test.cc saves/lease_test.cc saves/shard_file_test.cc
+  scheduler/placement_property_test.cc scheduler/slices_test.cc
   formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   data/batches_test.cc data/corpus_test.cc models/decoding_test.cc data/examples_test.cc data/holdout_test.cc
@@ -110,7 +111,7 @@ function(congru_python_test name file)
 endfunction()
 
 # Each file makes hosts of its own, and is skipped where it cannot.
-foreach(system kubernetes mpich nfs open_mpi slurm ssh)
+foreach(system kubernetes mpich nfs open_mpi slurm ssh storage)
   congru_python_test(Hosts.${system} hosts/${system}_test.py)
   set_tests_properties(Hosts.${system} PROPERTIES COST 500 TIMEOUT 1500)
 endforeach()
@@ -128,7 +129,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
     foreach(part arrow batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
-        parity parquet porting prefetch progress tables tables_only weight)
+        parity parquet porting prefetch progress restore saved serve tables tables_only weight)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})
     endforeach()

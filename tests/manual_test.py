@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ["CONGRU"]).parent
-PATH_OF_A_NEWCOMER = ("training", "predicting", "pytorch", "gpus", "clusters", "troubleshooting")
+PATH_OF_A_NEWCOMER = ("training", "predicting", "pytorch", "serving", "gpus", "clusters", "troubleshooting")
 BLOCK = re.compile(r"^```(console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

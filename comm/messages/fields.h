@@ -12,7 +12,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 18;
+constexpr std::uint32_t kProtocolVersion = 19;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -49,7 +49,7 @@ void serialize(FrameArchive auto& archive, Printed& printed) {
 }
 void serialize(FrameArchive auto& archive, Signalled& signalled) { archive(signalled.signal); }
 void serialize(FrameArchive auto& archive, Welcome& welcome) {
-  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings);
+  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings, welcome.needs_folder, welcome.storage_variables);
 }
 void serialize(FrameArchive auto& archive, RankSetup& rank) {
   archive(rank.workers, rank.gpus, rank.threads, rank.working_folder, rank.visible_gpus, rank.local_rank,
@@ -110,7 +110,7 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
           cluster.persistent_gru);
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
-void serialize(FrameArchive auto& archive, TensorForm& form) { archive(form.shape, form.type); }
+void serialize(FrameArchive auto& archive, TensorForm& form) { archive(form.shape, form.type, form.aliases); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
   archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen,
           spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row, spec.form);
@@ -191,9 +191,10 @@ void serialize(FrameArchive auto& archive, Apply& apply) {
           apply.skipped);
 }
 void serialize(FrameArchive auto& archive, ApplyWhenSummed& order) { archive(order.step, order.rate); }
-void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path); }
+void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path, order.lineage.parent, order.lineage.is_next_parent); }
+void serialize(FrameArchive auto& archive, Digest& digest) { archive(digest.sum, digest.rows); }
 void serialize(FrameArchive auto& archive, Saved& saved) {
-  archive(saved.steps_done, saved.checksum, saved.error);
+  archive(saved.steps_done, saved.file.checksum, saved.file.deltas, saved.file.bytes, saved.file.digests, saved.hardware, saved.error);
 }
 void serialize(FrameArchive auto& archive, Slicing& slicing) {
   archive(slicing.steps_done, slicing.slices, slicing.bound, slicing.attempt);

@@ -27,7 +27,7 @@ struct Start {
   ModelInfo model_info;
   std::string token_folder;
   Index steps_done = 0;
-  std::vector<std::string> checkpoint_files;  // Empty at step 0.
+  SavedFiles checkpoint_files;  // Empty at step 0.
   std::vector<Contact> servers;
   std::vector<Index> gpus;  // The task's own. Empty means the CPU.
   Index replicas = 1;
@@ -209,10 +209,12 @@ struct ApplyWhenSummed {
 struct Save {
   Index steps_done = 0;
   std::string path;
+  Lineage lineage;
 };
 struct Saved {
   Index steps_done = 0;
-  std::string checksum;
+  SavedShard file;
+  std::string hardware;
   std::string error;  // If it failed.
 };
 

@@ -5,9 +5,6 @@
 
 #include "data/tables/rows.h"
 
-// Apache Arrow's libraries are large, and few jobs need them, so what uses them is a module that is loaded
-// when a Parquet or Arrow file is opened.
-
 namespace congru {
 
 // It is told the share of the rows that has been read.

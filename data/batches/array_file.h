@@ -57,16 +57,13 @@ class ArrayWriter {
 class MappedBytes {
  public:
   MappedBytes(const Path& path, std::size_t element_bytes);
-  MappedBytes(const MappedBytes&) = delete;
-  ~MappedBytes();
 
   // Without the header.
   std::span<const std::byte> bytes() const;
-  // Lets go of the pages read so far, for a pass that would otherwise count the whole file as its memory.
-  void drop_pages() const;
+  void drop_pages() const { mapping_.drop_pages(); }
 
  private:
-  std::span<std::byte> mapping_;
+  MappedFile mapping_;
 };
 
 template <class T>

@@ -43,6 +43,9 @@ std::string interface_of(const ClusterSpec& cluster) {
 Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId run) {
   // A job that only this machine can join opens no port to others.
   const std::string interface = interface_of(cluster);
+  const bool runs_program = !cluster.rank_command.empty();
+  // Other launchers pass the environment on, or leave it to the user.
+  const bool passes_variables = runs_program && (cluster.launcher == Launcher::kSsh || cluster.launcher == Launcher::kMpi);
   return {run,
           fs::absolute(folder.root()),
           cluster.device,
@@ -50,7 +53,8 @@ Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId ru
            .between_hosts = cluster.launcher != Launcher::kLocal,
            .encrypt = cluster.encrypt,
            .ports = cluster.ports,
-           .interface = is_loopback(interface) ? interface : ""}};
+           .interface = is_loopback(interface) ? interface : ""},
+ !runs_program, passes_variables ? storage_variables() : std::map<std::string, std::string>{}};
 }
 
 std::string joinable(const Address& address) {

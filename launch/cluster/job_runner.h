@@ -4,6 +4,7 @@
 
 #include "job/job_file.h"
 #include "launch/cluster/cluster.h"
+#include "launch/cluster/uploads.h"
 
 namespace congru {
 
@@ -15,18 +16,19 @@ std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, S
                                       Console& console);
 
 // For a command that keeps no run: `out` if it is given, a temporary folder on one machine, or else
-// runs/NAME.
+// runs/NAME. For a URL it is a temporary one, whose metrics are uploaded.
 class WorkFolder {
  public:
   // One that holds a run is a UsageError.
   WorkFolder(const Path& out, const Path& name, Launcher launcher);
 
   const RunFolder& get() const { return folder_; }
-  bool is_temporary() const { return temporary_ != nullptr; }
+  bool is_temporary() const { return temporary_ != nullptr && !uploads_; }
 
  private:
   std::unique_ptr<TemporaryFolder> temporary_;
   RunFolder folder_;
+  std::optional<Uploads> uploads_;
 };
 
 // Where jobs run: in this process, on this machine, or on a launcher's hosts. It starts agents when they are

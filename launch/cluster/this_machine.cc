@@ -19,12 +19,13 @@
 namespace congru {
 namespace {
 
-std::string folder_problem(const RunFolder& folder, RunId run) {
+std::string folder_problem(const Welcome& welcome) {
+  const RunFolder folder(welcome.run_folder);
   // A network file system may show a new file a moment late.
-  constexpr double kPatienceSeconds = 3;
-  for (const Stopwatch watch; read_contact(folder).run != run;
+  const double patience_seconds = welcome.needs_folder ? 3 : 0;
+  for (const Stopwatch watch; read_contact(folder).run != welcome.run;
        std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
-    if (watch.seconds() > kPatienceSeconds) {
+    if (watch.seconds() >= patience_seconds) {
       return fmt::format(
           "the run folder {} is not shared with it: {} there; choose an --out on a file system that every "
           "host has at one path",
@@ -59,7 +60,9 @@ Offer ThisMachine::inspect(const Welcome& welcome) {
   if (link_settings.between_hosts && link_settings.addresses.empty())
     link_settings.addresses = link_settings.interface.empty() ? own_addresses({name_, route_})
                                                               : std::vector{link_settings.interface};
-  Offer offer{this_host(welcome.device), folder_problem(RunFolder(welcome.run_folder), welcome.run)};
+  const std::string problem = folder_problem(welcome);
+  shares_folder_ = problem.empty();
+  Offer offer{this_host(welcome.device), welcome.needs_folder ? problem : ""};
   offer.found.cores =
       std::min(offer.found.cores.value(), allocated_cores().value_or(offer.found.cores.value()));
   if (rank_command_.empty()) return offer;
@@ -71,7 +74,7 @@ Offer ThisMachine::inspect(const Welcome& welcome) {
 }
 
 Path ThisMachine::log_of(TaskId task) const {
-  return RunFolder(welcome_.run_folder).logs() / (file_stem(task) + ".log");
+  return (shares_folder_ ? RunFolder(welcome_.run_folder).logs() : socket_folder_.path()) / (file_stem(task) + ".log");
 }
 
 void ThisMachine::start(const Spawn& spawn) {
@@ -82,18 +85,24 @@ void ThisMachine::start(const Spawn& spawn) {
   Command command{.arguments = {own_program(), kTaskCommand, task.name()},
                   .output = log_of(task),
                   .input = encode({.run = welcome_.run, .to = spawn.peer, .message = assignment_}).fields};
+  if (storage_variables().empty()) {
+    for (const auto& [name, value] : welcome_.storage_variables) {
+      if (name.starts_with("AWS_")) command.environment.push_back(fmt::format("{}={}", name, value));
+    }
+  }
+  std::vector<std::string> marks;
   if (spawn.rank) {
     command.arguments.emplace_back("--");
     command.arguments.insert(command.arguments.end(), rank_command_.begin(), rank_command_.end());
     command.output.replace_extension(".out");
-    command.environment = {new_mark()};
+    command.environment.push_back(marks.emplace_back(new_mark()));
     // Those of a rank that was only just replaced go on.
     if (std::ranges::count(streams_, task, &Stream::rank) == 0) {
       streams_.push_back({task, false, FollowedLog(command.output)});
       streams_.push_back({task, true, FollowedLog(command.errors)});
     }
   }
-  tasks_.try_emplace(task, spawn.peer.incarnation, std::move(command));
+  tasks_.try_emplace(task, spawn.peer.incarnation, std::move(marks), std::move(command));
 }
 
 void ThisMachine::signal(TaskId task, int number) {
@@ -128,7 +137,7 @@ std::vector<Exited> ThisMachine::reap() {
   for (auto& [task, running] : tasks_) {
     if (const std::optional<int> status = running.process.status()) {
       // The scheduler shows what a user's program prints.
-      const std::string log = rank_command_.empty() ? "; its log is " + log_of(task).string() : "";
+      const std::string log = rank_command_.empty() && shares_folder_ ? "; its log is " + log_of(task).string() : "";
       ended.push_back({{task, running.incarnation}, describe_end(*status) + log, kind_of_exit(*status)});
     }
   }

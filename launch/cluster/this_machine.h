@@ -33,8 +33,8 @@ class ThisMachine final : public Machine {
 
  private:
   struct Running {
-    Running(Index its_incarnation, Command command)
-        : incarnation(its_incarnation), marks(command.environment), process(std::move(command)) {}
+    Running(Index its_incarnation, std::vector<std::string> its_marks, Command command)
+        : incarnation(its_incarnation), marks(std::move(its_marks)), process(std::move(command)) {}
     ~Running() {
       for (const std::string& mark : marks) kill_marked(mark);
     }
@@ -60,6 +60,7 @@ class ThisMachine final : public Machine {
   std::optional<ReservedPort> meeting_port_;
   Assignment assignment_;
   Welcome welcome_;
+  bool shares_folder_ = false;  // Otherwise its tasks' logs last only as long as it does.
   std::map<TaskId, Running> tasks_;
   std::multimap<TaskId, Running> dying_;
 };

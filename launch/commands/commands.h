@@ -8,6 +8,7 @@
 #include "launch/bench/options.h"
 #include "launch/cluster/join.h"
 #include "launch/kubernetes/deployment.h"
+#include "launch/serve/options.h"
 #include "runtime/prediction/request_source.h"
 
 // One function a command. Each returns the exit status, or throws.
@@ -26,6 +27,9 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
                  bool json);
 int predict_command(const Path& run, InputOptions input, const Settings& overrides,
                     const LineOptions& options);
+int serve_command(const Path& run, const Settings& overrides, const LineOptions& defaults, ServeOptions options, Signals& signals);
+int inspect_command(const Path& folder, bool verify, bool json);
+int export_command(const Path& folder, const Path& out, const std::string& dtype);
 int similar_command(const Path& run, const InputOptions& input, Index top);
 // With no `files`, or none that names data, a built-in job.
 int bench_command(const Arguments& files, const Settings& overrides, const BenchOptions& options,

@@ -15,10 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Path normal(const Path& path) { return (fs::absolute(path) / "").lexically_normal().parent_path(); }
-
 bool is_under(const Path& path, const Path& folder) {
-  return *normal(path).lexically_relative(folder).begin() != "..";
+  return *full_folder_name(path).lexically_relative(folder).begin() != "..";
 }
 
 // A Service's name begins with a letter, and a pod's has 63 characters with all that is added to this. A text
@@ -88,7 +86,7 @@ void check_mount(const Deployment& deployment, const std::vector<std::string>& i
         "a volume at {} would hide the image's {}; mount it at a folder of its own, as in --mount /data",
         deployment.mount, folder);
   }
-  if (!is_under(deployment.run_folder, deployment.mount)) {
+  if (!is_url(deployment.run_folder) && !is_under(deployment.run_folder, deployment.mount)) {
     throw UsageError(
         "the run folder {} is not under --mount {}, so the pods would not share it; change --out or --mount",
         deployment.run_folder, deployment.mount);
@@ -103,15 +101,21 @@ void check_mount(const Deployment& deployment, const std::vector<std::string>& i
 }  // namespace
 
 Deployment completed(Deployment deployment, const std::vector<std::string>& inputs, Console& console) {
-  const Path run_folder = normal(deployment.run_folder);
+  const Path run_folder = full_folder_name(deployment.run_folder);
   deployment.run_folder = run_folder;
   deployment.name = deployment.name.empty() ? object_name(run_folder.filename(), run_folder)
                                             : object_name(deployment.name, deployment.name);
   if (deployment.image.empty()) deployment.image = "congru:" + version();
-  if (deployment.claim.empty()) deployment.claim = "congru";
-  deployment.mount =
-      deployment.mount.empty() ? default_mount(run_folder, inputs, console) : normal(deployment.mount);
-  check_mount(deployment, inputs, console);
+  if (is_url(run_folder)) {
+    deployment.secret = deployment.secret.empty() ? "congru" : deployment.secret;
+    if (deployment.claim.empty() != deployment.mount.empty())
+      throw UsageError("with a URL as --out the pods need no volume; for one, give both --claim and --mount");
+    if (!deployment.mount.empty()) check_mount(deployment, inputs, console);
+  } else {
+    if (deployment.claim.empty()) deployment.claim = "congru";
+    deployment.mount = deployment.mount.empty() ? default_mount(run_folder, inputs, console) : full_folder_name(deployment.mount);
+    check_mount(deployment, inputs, console);
+  }
   deployment.number = next_deployment(RunFolder(run_folder));
   return deployment;
 }

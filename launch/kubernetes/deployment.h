@@ -11,7 +11,8 @@ namespace congru {
 struct Deployment {
   std::string name;
   std::string image;
-  std::string claim;  // The volume that all pods share.
+  std::string claim;  // The volume that all pods share. If the run folder is a URL, there may be none.
+  std::string secret;
   std::string mount;
   std::string run_folder;
   std::string working_folder;  // Of a user's program.

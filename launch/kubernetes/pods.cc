@@ -19,8 +19,9 @@ struct DeploymentEnd {
 // Its `deployment` is 0 if none has ended.
 DeploymentEnd read_end(const RunFolder& folder) {
   try {
-    if (!has_appeared(folder.ended_deployment())) return {};
-    const auto document = nlohmann::json::parse(read_file(folder.ended_deployment()));
+    const auto files = file_system_of(folder.root());
+    if (!files->exists(folder.ended_deployment())) return {};
+    const auto document = nlohmann::json::parse(files->read(folder.ended_deployment()));
     return {document.at("deployment"), document.at("job_uid"), document.at("succeeded")};
   } catch (const std::exception&) {
     return {};
@@ -32,8 +33,9 @@ void write_end(const RunFolder& folder, const DeploymentEnd& end) {
   const nlohmann::json document = {
       {"format", 1}, {"deployment", end.deployment}, {"job_uid", end.job_uid}, {"succeeded", end.succeeded}};
   try {
-    std::filesystem::create_directories(folder.root());
-    write_atomically(folder.ended_deployment(), document.dump(2) + "\n");
+    const auto files = file_system_of(folder.root());
+    files->make_folder(folder.root());
+    files->write_atomically(folder.ended_deployment(), document.dump(2) + "\n");
   } catch (const std::exception& error) {
     Console().warn(fmt::format("the other pods will end only after cluster.start_seconds: {}", error.what()));
   }
@@ -92,13 +94,14 @@ int schedule_in_pod(Index deployment, const RunFolder& folder, const Signals& si
   return status_after(signals.received());
 }
 
-int join_in_pod(Index deployment, JoinOptions options, Signals& signals) {
+int join_in_pod(Index deployment, const RunFolder& folder, JoinOptions options, Signals& signals) {
   constexpr std::chrono::milliseconds kPause{250};
   // The same objects may have been applied again. Then their scheduler is about to take back the old end.
   constexpr double kDoubtSeconds = 60;
   Console console;
-  const RunFolder folder(Path(options.secret_file).parent_path());
   const double wait_seconds = std::exchange(options.wait_seconds, 0);
+  // As for the scheduler, the variable comes before the file.
+  if (secret_in_environment()) options.secret_file.clear();
   options.secret_readers = SecretReaders::kOwnerAndGroup;
   bool may_be_old = true;
   std::string cause;

@@ -7,7 +7,7 @@
 // What `congru` does inside the pods of `congru manifest`.
 //
 // Kubernetes cannot end one Job because another has ended. So an agent outlives each scheduler that it meets,
-// and the last scheduler writes into the run folder that the deployment has ended. A deployment is one set of
+// and the last scheduler writes into the run folder, or to its URL, that the deployment has ended. A deployment is one set of
 // objects. Those of a run folder are numbered, so that pods do not take an earlier one's end for their own.
 
 namespace congru {
@@ -24,6 +24,6 @@ Index next_deployment(const RunFolder& folder);
 // the exit status.
 int schedule_in_pod(Index deployment, const RunFolder& folder, const Signals& signals,
                     const std::function<int()>& command);
-int join_in_pod(Index deployment, JoinOptions options, Signals& signals);
+int join_in_pod(Index deployment, const RunFolder& folder, JoinOptions options, Signals& signals);
 
 }  // namespace congru

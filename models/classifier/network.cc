@@ -68,7 +68,7 @@ class Classifier final : public ExampleNetwork {
 
   Tensor phrases(Tape& tape, const ExampleBatch& batch) const {
     const Ragged& texts = batch.inputs;
-    const Tensor states = gru_(dropout(pad(embedding_(tape, batch.input_ids), texts)), texts);
+    const Tensor states = gru_.over_tokens(dropout(pad(embedding_(tape, batch.input_ids), texts)), texts);
     return dropout(pool(Pool::kMax, states, texts.lengths));
   }
 

@@ -69,6 +69,7 @@ GruOutput GruLayers::operator()(const GruInput& input) const {
   GruInput own = input;
   for (Index layer = 0; layer < shape_.layers; ++layer) {
     if (layer > 0) own.sequence = dropout(own.sequence);
+    own.has_tokens &= layer == 0;
     if (input.initial_state)
       own.initial_state = columns(input.initial_state, {layer * shape_.output(), shape_.output()});
     const GruOutput output = gru({shape_.input_of(layer), shape_.hidden, 1, shape_.bidirectional},

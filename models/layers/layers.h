@@ -73,6 +73,10 @@ class GruLayers {
   Tensor operator()(Tensor padded, const Ragged& sequences) const {
     return (*this)({padded, sequences.lanes(), sequences.lengths}).sequence;
   }
+  // The same, where each row is just a token's vector.
+  Tensor over_tokens(Tensor padded, const Ragged& sequences) const {
+    return (*this)({.sequence = padded, .lanes = sequences.lanes(), .lengths = sequences.lengths, .has_tokens = true}).sequence;
+  }
 
  private:
   GruShape shape_;

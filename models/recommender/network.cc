@@ -76,7 +76,7 @@ class Recommender final : public ExampleNetwork {
       last_rows[lane] = (sessions.lengths[lane] - 1) * sessions.lanes() + lane;
     const Index top = options.top.value_or(kItemsShown);
     std::vector<Answer> answers =
-        ranked_answers(evaluator, take_rows(states(evaluator.begin(), batch), last_rows),
+        ranked_answers(evaluator, states(evaluator.begin(), batch, last_rows),
                        {top + (options.exclude_seen ? sessions.steps : 0), kFirstItem});
     for (Index lane = 0; lane < sessions.lanes(); ++lane) {
       const Tokens session = batch.examples[lane].input;
@@ -94,10 +94,12 @@ class Recommender final : public ExampleNetwork {
   }
 
  private:
-  Tensor states(Tape& tape, const ExampleBatch& batch) const {
+  // Of those rows of the padded sequence, or else of all.
+  Tensor states(Tape& tape, const ExampleBatch& batch, Ids rows = {}) const {
+    const auto wanted = [&](Tensor all) { return rows.empty() ? all : take_rows(all, rows); };
     const Tensor items = dropout(pad(embedding_(tape, batch.input_ids), batch.inputs));
-    const Tensor read = gru_(items, batch.inputs);
-    return dropout(residual_ ? (*residual_)(read, items) : read);
+    const Tensor read = wanted(gru_.over_tokens(items, batch.inputs));
+    return dropout(residual_ ? (*residual_)(read, wanted(items)) : read);
   }
 
   std::vector<Index> cutoffs_;

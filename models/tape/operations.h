@@ -66,6 +66,7 @@ struct GruInput {
   Ids lengths;           // Empty if every lane is full.
   Tensor initial_state;  // [lanes, cells * hidden], or absent for zeros.
   bool wants_final_state = false;
+  bool has_tokens = false;  // See GruForward.
 };
 struct GruOutput {
   Tensor sequence;     // Zero at padding.

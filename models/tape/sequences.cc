@@ -35,6 +35,7 @@ struct GruRun {
   Ids lengths;
   bool training;
   const RowIndex* input_ids;
+  bool has_tokens;
 
   GruForward pass(const NodeCall& call, GruCells<const float>& cells) const {
     return {fill_cells(cells, shape, [&](Index place) { return call.in(place).data; }),
@@ -45,7 +46,7 @@ struct GruRun {
             call.out(0),
             call.out(1),
             training,
-            input_ids};
+            input_ids, has_tokens};
   }
 
   void forward(const NodeCall& call) const {
@@ -86,7 +87,7 @@ GruOutput gru(const GruShape& shape, ParameterId first_weight, const GruInput& i
                    input.lanes,
                    input.lengths,
                    tape.is_training(),
-                   tape.parts()[input.sequence.number()].ids};
+                   tape.parts()[input.sequence.number()].ids, input.has_tokens};
   const Index rows = input.sequence.rows();
   // A cell keeps both projections of its three gates, its states, and between layers an output and its
   // gradient.

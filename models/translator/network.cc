@@ -87,7 +87,7 @@ class Translator final : public ExampleNetwork {
   Source encode(Tape& tape, const ExampleBatch& batch) const {
     const Ragged& sentences = batch.inputs;
     const Tensor memory =
-        encoder_(dropout(pad(source_embedding_(tape, batch.input_ids), sentences)), sentences);
+        encoder_.over_tokens(dropout(pad(source_embedding_(tape, batch.input_ids), sentences)), sentences);
     std::array<Tensor, kMostLayers> start;
     start.fill(tanh(bridge_(pool(Pool::kMean, memory, sentences.lengths))));
     return {sentences.lengths, memory, key_(memory), join_columns(std::span(start).first(spec_.layers))};

@@ -236,7 +236,7 @@ void CpuDevice::update(const Update& update) {
 }
 
 std::unique_ptr<Gru> CpuDevice::make_gru(const GruShape& shape) {
-  return std::make_unique<CpuGru>(*this, kernels_, pool_, shape);
+  return std::make_unique<CpuGru>(*this, kernels_, pool_, multiplier_.fixed_weights(), shape);
 }
 
 }  // namespace congru::cpu

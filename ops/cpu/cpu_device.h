@@ -18,6 +18,7 @@ class CpuDevice : public Device {
   void upload(std::span<const std::byte> host, float* to) override;
   void download(const float* from, std::span<std::byte> host) override;
   void wait() override {}
+  void rely_on(FixedWeights& weights) override { multiplier_.rely_on(weights); }
 
   void zero(Matrix out) override;
   void copy(ConstMatrix in, Matrix out, Write write) override;

@@ -52,8 +52,8 @@ void copy_or_zero(Device& device, ConstMatrix from, Matrix to) {
 
 }  // namespace
 
-CpuGru::CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, const GruShape& shape)
-    : device_(device), kernels_(kernels), pool_(pool), shape_(shape), panels_(device), carried_(device) {
+CpuGru::CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, FixedWeights* fixed, const GruShape& shape)
+    : device_(device), kernels_(kernels), pool_(pool), fixed_(fixed), shape_(shape), panels_(device), carried_(device) {
   for (Index cell = 0; cell < shape.cells(); ++cell) {
     traces_.push_back({Dense(device), Dense(device), Dense(device)});
   }
@@ -78,7 +78,7 @@ void CpuGru::share_units(Index lanes, const Work& work) {
 
 void CpuGru::multiply_units(ConstMatrix left, const float* panels, Range units, Matrix out,
                             ConstMatrix addend) const {
-  const Index width = kernels_.converts_left ? units.count : kernels_.panel_width;
+  const Index width = kernels_.converts_left || left.rows <= kTileRows ? units.count : kernels_.panel_width;
   for (Index first = units.first; first < units.end(); first += width) {
     const Range cols = chunk(units.end(), first, width);
     kernels_.multiply({.left = left,
@@ -113,6 +113,9 @@ bool CpuGru::has_repeats(const GruForward& pass, Index cell) const {
 void CpuGru::project_input(const GruForward& pass, Index cell, ConstMatrix input, Matrix gates) {
   const Linear<const float> layer{{pass.weights[cell].input, gates.cols, input.cols},
                                   pass.weights[cell].input_bias};
+  const bool has_tokens = pass.has_tokens || pass.input_ids != nullptr;
+  if (has_tokens && cell < shape_.directions() && !pass.training && fixed_ != nullptr && fixed_->has(layer.weight.data))
+    return token_products_.try_emplace(layer.weight.data, device_).first->second.forward(layer, input, gates);
   if (pass.input_ids != nullptr && cell == 0) {
     // Room for a batch without repeats, so that no later one allocates.
     first_rows_.reserve(input.rows);
@@ -148,6 +151,19 @@ void CpuGru::backward_of_input(const GruForward& pass, Index cell, GruCell<float
   device_.scatter_rows(distinct_input_.view(), first_rows_, input_gradient, write);
 }
 
+std::array<const float*, kGates> CpuGru::recurrent_panels(const float* weights, Index lanes) {
+  const Index hidden = shape_.hidden;
+  const auto of_gate = [&](Index gate) { return ConstMatrix{weights + gate * hidden * hidden, hidden, hidden}; };
+  std::array<const float*, kGates> panels{};
+  for (Index gate = 0; gate < kGates && fixed_ != nullptr; ++gate) panels[gate] = fixed_->panels_of(of_gate(gate), 1, device_, kernels_);
+  if (std::ranges::count(panels, nullptr) == 0) return panels;
+  const Matrix room = panels_.resize(kGates, round_up(hidden, kernels_.panel_width) * hidden);
+  share_units(lanes, [&](Range units) {
+    for (Index gate = 0; gate < kGates; ++gate) kernels_.pack(of_gate(gate).row_range(units), true, room.row(gate) + units.first * hidden);
+  });
+  return {room.row(0), room.row(1), room.row(2)};
+}
+
 void CpuGru::forward_cell(const GruForward& pass, Index cell, ConstMatrix input, Matrix output) {
   const Index hidden = shape_.hidden;
   const GruCell<const float> weights = pass.weights[cell];
@@ -156,21 +172,14 @@ void CpuGru::forward_cell(const GruForward& pass, Index cell, ConstMatrix input,
   trace.states.resize(input.rows + pass.lanes, hidden);
   project_input(pass, cell, input, trace.gates.resize(input.rows, kGates * hidden));
 
-  const Matrix panels = panels_.resize(kGates, round_up(hidden, kernels_.panel_width) * hidden);
-  share_units(pass.lanes, [&](Range units) {
-    for (Index gate = 0; gate < kGates; ++gate) {
-      const ConstMatrix gate_weights{weights.recurrent + gate * hidden * hidden, hidden, hidden};
-      kernels_.pack(gate_weights.row_range(units), true, panels.row(gate) + units.first * hidden);
-    }
-  });
-
+  const std::array<const float*, kGates> panels = recurrent_panels(weights.recurrent, pass.lanes);
   const Walk walk(pass, shape_, cell, trace);
   const ConstMatrix bias{weights.recurrent_bias, pass.lanes, kGates * hidden, 0};
   copy_or_zero(device_, pass.initial_state.col_range(nth(cell, hidden)), walk.state_before(0));
   for (Index turn = 0; turn < pass.steps(); ++turn) {
     share_units(pass.lanes, [&](Range units) {
       for (Index gate = 0; gate < kGates; ++gate) {
-        multiply_units(walk.state_before(turn), panels.row(gate), units,
+        multiply_units(walk.state_before(turn), panels[gate], units,
                        walk.recurrent(turn).col_range(nth(gate, hidden)), bias.col_range(nth(gate, hidden)));
       }
       kernels_.gru_forward(walk.step(turn, units), walk.state_before(turn + 1).col_range(units),

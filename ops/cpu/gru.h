@@ -2,8 +2,9 @@
 
 #include <vector>
 
-#include "ops/cpu/kernels.h"
+#include "ops/cpu/fixed_weights.h"
 #include "ops/cpu/thread_pool.h"
+#include "ops/cpu/token_products.h"
 #include "ops/dense.h"
 
 namespace congru::cpu {
@@ -12,7 +13,8 @@ namespace congru::cpu {
 // each thread keeps to its own hidden units, so its part of the packed recurrent weights stays in its cache.
 class CpuGru final : public Gru {
  public:
-  CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, const GruShape& shape);
+  // `fixed` may be null.
+  CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, FixedWeights* fixed, const GruShape& shape);
 
   void forward(const GruForward& pass) override;
   void backward(const GruForward& pass, const GruBackward& gradients) override;
@@ -29,6 +31,7 @@ class CpuGru final : public Gru {
   void forward_cell(const GruForward& pass, Index cell, ConstMatrix input, Matrix output);
   void backward_cell(const GruForward& pass, const GruBackward& gradients, Index cell,
                      ConstMatrix output_gradient);
+  std::array<const float*, kGates> recurrent_panels(const float* weights, Index lanes);
   void project_input(const GruForward& pass, Index cell, ConstMatrix input, Matrix gates);
   void backward_of_input(const GruForward& pass, Index cell, GruCell<float> into, Matrix input_gradient,
                          Write write);
@@ -44,6 +47,8 @@ class CpuGru final : public Gru {
   Device& device_;
   const Kernels& kernels_;
   ThreadPool& pool_;
+  FixedWeights* fixed_;
+  std::map<const float*, TokenProducts> token_products_;  // By the weights.
   GruShape shape_;
   std::vector<Trace> traces_;
   std::vector<Dense> between_;            // The output of each layer but the last...

@@ -8,6 +8,7 @@ from congru._core import version as __version__
 from congru._program import RunError, UsageError
 from congru.predictor import Choice, Prediction, Predictor, Span
 from congru.rules import SGD, Adadelta, Adagrad, Adam, AdamW, Add, Assign, RowWiseAdagrad, Rule
+from congru.saved import SavedModel
 from congru.store import Store
 from congru.training import Run, evaluate, train
 
@@ -27,6 +28,7 @@ __all__ = [
     "Rule",
     "Run",
     "RunError",
+    "SavedModel",
     "Span",
     "Store",
     "StoreError",

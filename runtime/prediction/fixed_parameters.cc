@@ -2,7 +2,6 @@
 
 #include <stdexcept>
 
-#include "scheduler/training/export.h"
 #include "server/starting_weights.h"
 
 namespace congru {
@@ -10,7 +9,7 @@ namespace congru {
 FixedParameters::FixedParameters(Device& device, const ModelInfo& model_info)
     : device_(device), model_info_(model_info), filled_(model_info.parameters.size()) {
   for (const ParameterSpec& spec : model_info.parameters)
-    weights_.emplace_back(device, spec.exported() ? spec.rows() : 0, spec.cols());
+    fixed_.add(weights_.emplace_back(device, spec.exported() ? spec.rows() : 0, spec.cols()).view());
 }
 
 void FixedParameters::refuse() {
@@ -35,9 +34,14 @@ void FixedParameters::load_model(const Path& file) {
   }
 }
 
-void FixedParameters::load_checkpoint(const ModelInfo& model_info, const std::vector<std::string>& files) {
-  stream_weights(model_info, files,
-                 [this](ParameterId parameter, std::span<const float> values) { append(parameter, values); });
+void FixedParameters::load_checkpoint(const SavedStep& saved) {
+  for (ParameterId id = 0; id < std::ssize(weights_); ++id) {
+    const ParameterSpec& spec = model_info_.parameters[id];
+    if (!spec.exported()) continue;
+    if (saved.parameter(spec.name).form.shape != spec.shape)
+      throw UsageError("the checkpoint's {} does not have the shape that job.toml gives it; restore that file", spec.name);
+    saved.each_part(spec.name, [&](ConstMatrix part) { append(id, std::span(part.data, part.size())); });
+  }
 }
 
 }  // namespace congru

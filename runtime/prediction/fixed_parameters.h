@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "comm/client/parameters.h"
+#include "ops/cpu/fixed_weights.h"
+#include "saves/saved_step.h"
 
 namespace congru {
 
@@ -14,8 +16,10 @@ class FixedParameters final : public Parameters {
   FixedParameters(Device& device, const ModelInfo& model_info);
 
   void load_model(const Path& file);
-  // `layout` is that of the run which saved them.
-  void load_checkpoint(const ModelInfo& model_info, const std::vector<std::string>& files);
+  void load_checkpoint(const SavedStep& saved);
+
+  // Once they are loaded, for each device that computes with them.
+  void promise_to(Device& device) { device.rely_on(fixed_); }
 
   void pull(const Slice& /*slice*/, std::span<const Lookup> /*lookups*/) override {}
   void receive(TaskId /*from*/, const Message& /*message*/) override {}
@@ -35,6 +39,7 @@ class FixedParameters final : public Parameters {
   const ModelInfo& model_info_;
   std::vector<Dense> weights_;
   std::vector<Index> filled_;
+  cpu::FixedWeights fixed_;
 };
 
 }  // namespace congru

@@ -101,8 +101,10 @@ SharedModel::Workspace* SharedModel::take_workspace() {
 
 std::unique_ptr<LinePredictor> SharedModel::new_predictor(Workspace& workspace) {
   if (&workspace != workspaces_.data() && !workspace.device) workspace.device = open_cpu(model_->threads());
+  Device& device = workspace.device ? *workspace.device : model_->device();
+  model_->parameters().promise_to(device);
   return model_->kind().predictor(
-      {workspace.device ? *workspace.device : model_->device(), model_->job(), model_->model_info()},
+      {device, model_->job(), model_->model_info()},
       model_->lexicon(), model_->parameters());
 }
 

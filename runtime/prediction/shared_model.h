@@ -18,6 +18,9 @@ class SharedModel {
 
   const Job& job() const { return model_->job(); }
   const Lexicon& lexicon() const { return model_->lexicon(); }
+  Index step() const { return model_->step(); }
+  // As many as the cores, or the GPU, have room for.
+  Index calls_at_once() const { return std::max<Index>(1, std::ssize(workspaces_) / model_->threads()); }
   // A wrong option or line is a UsageError.
   std::vector<Answer> answer(std::span<const std::string> lines, const LineOptions& options);
 

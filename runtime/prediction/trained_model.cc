@@ -77,6 +77,14 @@ Job trained_job(const RunFolder& folder, const Settings& overrides) {
   return resolve_job(settings, Files::kMayBeGone);
 }
 
+SavedStep::Options options_for_saves(const Path& folder, bool drops_pages) {
+  const auto schema = [run = RunFolder(folder)](const Checkpoint& /*old*/) {
+    const Job job = trained_job(run, {});
+    return schema_of(kind_of(job)->shapes(job, Lexicon::load(run, job).sizes()), job.train.optimizer);
+  };
+  return {schema, drops_pages};
+}
+
 TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, const Remark& remark)
     : job_(trained_job(folder, overrides)),
       kind_(kind_of(job_)),
@@ -102,7 +110,7 @@ TrainedModel::TrainedModel(const RunFolder& folder, const Settings& overrides, c
       step_ = chosen.step;
       say(fmt::format("the run is not finished, so this uses its checkpoint of step {}", step_));
       const ModelInfo as_trained = kind_->shapes(job_, lexicon_.sizes());
-      parameters_.load_checkpoint(as_trained, checkpoints.files(chosen));
+      parameters_.load_checkpoint(weights_of(as_trained, checkpoints, chosen));
       return;
     }
   }

@@ -15,6 +15,9 @@ namespace congru {
 // read.
 Job trained_job(const RunFolder& folder, const Settings& overrides);
 
+// For reading the saves of any folder, a run folder of an old format among them.
+SavedStep::Options options_for_saves(const Path& folder, bool drops_pages = false);
+
 // The weights of a run folder, on a device of this process: the final ones or, while the run is unfinished,
 // those of the checkpoint that it would keep if it ended now.
 class TrainedModel {
@@ -32,7 +35,7 @@ class TrainedModel {
   Device& device() { return *device_; }
   bool on_gpu() const { return !placed_.gpus.empty(); }
   int threads() const { return static_cast<int>(placed_.threads.value()); }
-  Parameters& parameters() { return parameters_; }
+  FixedParameters& parameters() { return parameters_; }
   Index step() const { return step_; }
   // A UsageError unless it is among Kind::options.
   void check_option(std::string_view name) const;

@@ -99,9 +99,11 @@ void Metrics::table(Index step, const std::string& name, const TableSize& size) 
                        {"evictions", size.evictions}}));
 }
 
-void Metrics::save(Index step, const std::string& folder, bool is_checkpoint) {
-  file_.write(
-      line_of({{"event", is_checkpoint ? "checkpoint" : "save"}, {"step", step}, {"folder", folder}}));
+void Metrics::save(const SaveReport& report) {
+  Json fields{{"event", report.is_checkpoint ? "checkpoint" : "save"}, {"step", report.step}, {"digest", report.digest},
+              {"delta", report.is_delta}, {"bytes", report.bytes}, {"seconds", report.seconds}};
+  if (!report.folder.empty()) fields["folder"] = report.folder;
+  file_.write(line_of(std::move(fields)));
 }
 
 void Metrics::evaluation(const std::string& json) { file_.write(json + "\n"); }

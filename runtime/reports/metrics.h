@@ -21,11 +21,11 @@ class Metrics {
   void step(const StepReport& report);
   void evaluation(const std::string& json);
   void lost(TaskId task);
+  void save(const SaveReport& report);
   // Of a user's program.
   void program_step(const StepReport& report);
   void program_evaluation(Index step, const NamedNumbers& figures);
   void table(Index step, const std::string& name, const TableSize& size);
-  void save(Index step, const std::string& folder, bool is_checkpoint);
   void close() { file_.close(); }
 
  private:

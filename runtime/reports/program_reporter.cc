@@ -134,12 +134,11 @@ void ProgramReporter::scored(Index step, const NamedNumbers& figures) {
   if (shows_progress_) console_.say(fmt::format("step {}: evaluated, {}", step, listed(items)));
 }
 
-void ProgramReporter::saved(Index step, const std::string& folder, bool is_checkpoint) {
-  if (logs_) logs_->metrics.save(step, folder, is_checkpoint);
-  const bool is_news =
-      !is_checkpoint || is_due(since_checkpoint_, kCheckpointSeconds) || step == progress_.last_step();
+void ProgramReporter::saved(const SaveReport& report) {
+  if (logs_) logs_->metrics.save(report);
+  const bool is_news = !report.is_checkpoint || is_due(since_checkpoint_, kCheckpointSeconds) || report.step == progress_.last_step();
   if (shows_progress_ && is_news)
-    console_.say(fmt::format("step {}: {} {}", step, is_checkpoint ? "checkpoint in" : "saved to", folder));
+    console_.say(fmt::format("step {}: {} {}", report.step, report.is_checkpoint ? "checkpoint in" : "saved to", report.folder));
 }
 
 }  // namespace congru

@@ -32,7 +32,7 @@ class ProgramReporter final : public Observer {
   void loop_began(Index last_step) override { progress_.begin(last_step); }
   void loop_ended(Index step, const std::vector<TableSize>& tables) override;
   void scored(Index step, const NamedNumbers& figures) override;
-  void saved(Index step, const std::string& folder, bool is_checkpoint) override;
+  void saved(const SaveReport& report) override;
   void noted(const std::string& line) override { console_.say(line); }
 
  private:

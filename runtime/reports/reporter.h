@@ -28,6 +28,7 @@ class Reporter final : public Observer {
   void evaluated(Index step, Split split, const Score& score) override;
   void finished(Index step, const std::map<Split, Score>& scores) override;
   void lost(TaskId task) override { logs_.metrics.lost(task); }
+  void saved(const SaveReport& report) override { logs_.metrics.save(report); }
   void rolled_back(Index step) override;
   void noted(const std::string& line) override { console_.say(line); }
 

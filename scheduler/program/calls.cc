@@ -197,9 +197,9 @@ void Calls::begin_save(Index rank, const Call& call) {
   reply(rank, std::move(answer));
 }
 
-void Calls::saved(const Checkpoint& checkpoint, bool is_checkpoint) {
-  saves_.saved(checkpoint, is_checkpoint);
-  if (const auto rank = is_checkpoint ? std::nullopt : std::exchange(saver_, std::nullopt))
+void Calls::saved(const Checkpoint& checkpoint, const SaveReport& report) {
+  saves_.saved(checkpoint, report);
+  if (const auto rank = report.is_checkpoint ? std::nullopt : std::exchange(saver_, std::nullopt))
     reply(*rank, reply_at(*rank, places_[*rank]));
 }
 

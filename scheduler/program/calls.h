@@ -25,7 +25,7 @@ class Calls {
   // Once the ranks that were in the loop may hear of its end.
   void end_loop();
   void answer();
-  void saved(const Checkpoint& checkpoint, bool is_checkpoint);
+  void saved(const Checkpoint& checkpoint, const SaveReport& report);
 
   // The rank is lost, and its successor starts from the top.
   void forget(Index rank);

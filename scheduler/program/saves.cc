@@ -55,14 +55,14 @@ StoreProgress Saves::progress() const {
 
 bool Saves::has_loaded(const Path& folder, const SavedStore& saved) const {
   std::error_code ignored;
-  return loaded_.number == saved.number && std::filesystem::equivalent(loaded_.folder, folder, ignored);
+  return loaded_.number == saved.number && (loaded_.folder == folder || std::filesystem::equivalent(loaded_.folder, folder, ignored));
 }
 
 void Saves::open(const Path& folder) {
   const bool is_open = open_ && open_->folder == folder;
   if (is_open && open_->lock) return;
   prepare_for_saves(folder);
-  std::unique_ptr<HeldFile> lock = lock_saves(folder);
+  std::shared_ptr<SavesLock> lock = lock_saves(folder);
   if (is_open && newest_save_number(folder) == open_->newest) return void(open_->lock = std::move(lock));
   take_back_early_saves([&](const Path& other, const std::string& /*run*/) { return other == folder; });
   OpenFolder next{folder, std::move(lock)};
@@ -152,6 +152,7 @@ void Saves::outdate_checkpoints() {
 SaveOrder Saves::next_checkpoint() {
   SaveOrder order = next_store_save(open_.value().folder, store_.contents, progress());
   order.older_kept = {open_.value().newest};
+  order.lock = open_.value().lock;
   writing_ = {open_.value().folder, order.checkpoint.step, steps_done()};
   return order;
 }
@@ -186,24 +187,30 @@ bool Saves::begin_save(const Path& folder, const std::string& settings) {
   StoreProgress now = progress();
   now.settings = settings;
   SaveOrder order = next_store_save(folder, store_.contents, now);
+  order.lock = save_lock_ ? save_lock_ : open_.value().lock;
+  // The shards know their changes since one save only, and the loops' checkpoints need that more.
+  order.is_in_chain = !open_ || open_->folder == folder;
   writing_.number = order.checkpoint.step;
   early_saves_.erase(folder);
   if (const auto trained = furthest_save(folder); trained && trained->loops > journal_.loops()) {
     order.older_kept = {trained->number};
+    order.is_in_chain = false;
     early_saves_[folder] = writing_.number;
   }
   coordinator_.save(std::move(order));
   return true;
 }
 
-void Saves::saved(const Checkpoint& checkpoint, bool is_checkpoint) {
+void Saves::saved(const Checkpoint& checkpoint, SaveReport report) {
   save_lock_.reset();
-  if (!is_checkpoint) written_ = writing_;
+  if (!report.is_checkpoint) written_ = writing_;
   if (open_ && open_->folder == writing_.folder) {
     open_->newest = checkpoint.step;
     open_->steps = writing_.steps;
   }
-  coordinator_.observer().saved(writing_.steps, writing_.folder, is_checkpoint);
+  report.step = writing_.steps;
+  report.folder = writing_.folder;
+  coordinator_.observer().saved(report);
 }
 
 void Saves::load(const Path& folder, bool strict, Entry& entry) {

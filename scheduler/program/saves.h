@@ -29,7 +29,7 @@ class Saves {
 
   // Returns false if the folder has just this already.
   bool begin_save(const Path& folder, const std::string& settings);
-  void saved(const Checkpoint& checkpoint, bool is_checkpoint);
+  void saved(const Checkpoint& checkpoint, SaveReport report);
   // Fills the entry in.
   void load(const Path& folder, bool strict, Entry& entry);
   // Once the shards have read what they were told to.
@@ -41,7 +41,7 @@ class Saves {
  private:
   struct OpenFolder {
     Path folder;
-    std::unique_ptr<HeldFile> lock;
+    std::shared_ptr<SavesLock> lock;
     Index newest = 0;  // The number of its newest save, or 0, and that one's steps.
     Index steps = 0;
     Index oldest_usable = 0;
@@ -73,13 +73,13 @@ class Saves {
   std::optional<OpenFolder> open_;
   Save writing_;
   Save written_;  // By Store::save, as are the next two.
-  std::unique_ptr<HeldFile> save_lock_;
+  std::shared_ptr<SavesLock> save_lock_;
   // Before it names a folder, a program cannot know that it is going to resume. So a save keeps one from a
   // later place in the program, and is taken back if that turns out to be this run's. These are their
   // numbers.
   std::map<Path, Index> early_saves_;
   Save loaded_;
-  std::shared_ptr<HeldFile> being_read_;
+  std::shared_ptr<void> being_read_;
 };
 
 }  // namespace congru

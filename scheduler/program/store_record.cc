@@ -1,8 +1,5 @@
 #include "scheduler/program/store_record.h"
 
-#include <unistd.h>
-
-#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -82,7 +79,7 @@ SavedStore read_store(const Path& folder, const Checkpoint& checkpoint, const St
                          .rate = record.at("rate"),
                          .slices = record.value("slices", Index{0}),
                          .seed = record.value("seed", Index{1}),
-                         .run = record.value("run", checkpoint.checksums.front()),
+                         .run = record.value("run", checkpoint.shards.front().front().checksum),
                          .declared_seed = record.value("declared_seed", record.value("seed", Index{1})),
                          .rates = record.value("rates", Description{}),
                          .settings = record.value("settings", ""),
@@ -100,37 +97,34 @@ SavedStore read_store(const Path& folder, const Checkpoint& checkpoint, const St
 
 }  // namespace
 
-// Apart from `checkpoints/`, so that saving into a run folder harms nothing.
-Path saves_folder(const Path& folder) { return folder / "saves"; }
-
 Checkpoints saves_in(const Path& folder, std::string record, Schema schema) {
-  return {saves_folder(folder), std::move(record), "store", std::move(schema)};
+  return Checkpoints(saves_folder(folder), std::move(record), kStoreFingerprint, std::move(schema));
 }
 
 void prepare_for_saves(const Path& folder) {
   std::error_code error;
   if (std::filesystem::is_regular_file(folder, error))
     throw UsageError("cannot save to {}: it is a file; name a folder", folder.string());
-  std::filesystem::create_directories(saves_folder(folder), error);
-  if (!error && ::access(saves_folder(folder).c_str(), W_OK) != 0) error = {errno, std::generic_category()};
-  if (error) throw UsageError("cannot save to {}: {}; name another folder", folder.string(), error.message());
+  const auto files = file_system_of(folder);
+  try {
+    files->make_folder(saves_folder(folder));
+  } catch (const Error& failure) {
+    throw UsageError("cannot save to {}: {}; name another folder", folder.string(), failure.what());
+  }
 }
 
-std::unique_ptr<HeldFile> lock_saves(const Path& folder) {
-  File file = File::update(saves_folder(folder) / ".lock");
-  if (file.lock() == File::Lock::kHeldElsewhere)
-    throw UsageError(
-        "another program is training in {}, or saving to it; wait for it, stop it, or name another folder",
-        folder.string());
-  return std::make_unique<HeldFile>(std::move(file));
+std::shared_ptr<SavesLock> lock_saves(const Path& folder) {
+  if (std::shared_ptr<SavesLock> lock = lock_for_saves(saves_folder(folder))) return lock;
+  throw UsageError("another program is training in {}, or saving to it; wait for it, stop it, or name another folder",
+                   folder.string());
 }
 
 Index newest_save_number(const Path& folder) { return saves_in(folder).newest_step().value_or(0); }
 
 std::optional<TrainedSave> furthest_save(const Path& folder) {
   std::optional<TrainedSave> furthest;
-  for (const auto& [number, job] : saves_in(folder).jobs()) {
-    const auto record = Json::parse(job, nullptr, false);
+  for (const auto& [number, checkpoint] : saves_in(folder).all()) {
+    const auto record = Json::parse(checkpoint.job, nullptr, false);
     if (!record.contains("option_rate")) continue;
     const Index loops = std::max<Index>(1, count_loops(entries_in(record.value("journal", Json::array()))));
     if (!furthest || loops >= furthest->loops) furthest = {number, loops, record.value("run", "")};
@@ -179,17 +173,20 @@ SavedStore required_saved_store(const Path& folder, const StoreContents& content
 }
 
 void write_once_beside(const Path& folder, Index number, OnceKey key, const Entry& entry) {
-  write_atomically(
-      saves_in(folder).folder_of(number) / fmt::format("{}{}-{}.json", kOncePrefix, key.first, key.second),
+  const Checkpoints saves = saves_in(folder);
+  saves.file_system()->write_atomically(
+      saves.folder_of(number) / fmt::format("{}{}-{}.json", kOncePrefix, key.first, key.second),
       text_of({{"key", key}, {"journal", json_of({entry})}}) + "\n");
 }
 
 Onces onces_beside(const Path& folder, Index number) {
   Onces onces;
-  for (const Path& path : std::filesystem::directory_iterator(saves_in(folder).folder_of(number))) {
-    if (!path.filename().string().starts_with(kOncePrefix) || path.extension() != ".json") continue;
+  const Checkpoints saves = saves_in(folder);
+  for (const std::string& name : saves.file_system()->names_in(saves.folder_of(number))) {
+    if (!name.starts_with(kOncePrefix) || !name.ends_with(".json")) continue;
+    const Path path = saves.folder_of(number) / name;
     try {
-      const auto record = Json::parse(read_file(path));
+      const auto record = Json::parse(saves.file_system()->read(path));
       onces[record.at("key")] = entries_in(record.at("journal")).at(0);
     } catch (const Json::exception&) {
       throw UsageError("{} is damaged; restore it, or delete it to have that once() run again",

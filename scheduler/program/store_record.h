@@ -32,11 +32,11 @@ struct StoreContents {
 struct SavedStore {
   Index number = 0;
   StoreProgress progress;
-  std::vector<std::string> files;
+  SavedFiles files;
   Loading loading;
   Misfits misfits;
   bool has_seed = false;
-  std::shared_ptr<HeldFile> hold;  // See Checkpoint.
+  std::shared_ptr<void> hold;  // See Checkpoint.
 };
 
 // A save that was made in or after a loop.
@@ -46,12 +46,11 @@ struct TrainedSave {
   std::string run;
 };
 
-Path saves_folder(const Path& folder);
 Checkpoints saves_in(const Path& folder, std::string record = "", Schema schema = {});
 // Makes the folder. One that cannot take a save is a UsageError.
 void prepare_for_saves(const Path& folder);
 // Keeps other programs from writing to a prepared folder. One that is in use is a UsageError.
-std::unique_ptr<HeldFile> lock_saves(const Path& folder);
+std::shared_ptr<SavesLock> lock_saves(const Path& folder);
 // Of the newest save, unverified, or 0.
 Index newest_save_number(const Path& folder);
 // The one after the most loops.

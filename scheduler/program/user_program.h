@@ -26,8 +26,8 @@ class UserProgram final : public Client {
   }
   bool keeps_slices() const override { return calls_.in_loop() && calls_.loop()->keeps_slices(); }
   SaveOrder next_checkpoint() override { return calls_.saves().next_checkpoint(); }
-  void saved(const Checkpoint& checkpoint, bool is_checkpoint) override {
-    calls_.saved(checkpoint, is_checkpoint);
+  void saved(const Checkpoint& checkpoint, const SaveReport& report) override {
+    calls_.saved(checkpoint, report);
   }
   bool recovers() const override { return recovery_.is_on() && !is_ending(); }
   bool replaces(const LostTask& lost_task) override;

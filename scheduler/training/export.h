@@ -1,31 +1,14 @@
 #pragma once
 
-#include <functional>
-#include <span>
-#include <string>
-#include <vector>
-
-#include "job/layout.h"
+#include "saves/export.h"
 
 namespace congru {
 
-// Keys in an exported model's metadata: the step of its weights and, if later, that at which the run ended.
-constexpr const char* kStepMetadata = "step";
-constexpr const char* kLastStepMetadata = "last_step";
+// A checkpoint of a built-in model, for one pass over its weights.
+SavedStep weights_of(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint);
 
-struct ExportedSteps {
-  Index weights = 0;
-  Index last = weights;
-};
-
-using WeightSink = std::function<void(ParameterId, std::span<const float>)>;
-
-// Hands on a checkpoint's trained weights in order, a few MiB at a time.
-void stream_weights(const ModelInfo& model_info, const std::vector<std::string>& checkpoint_files,
-                    const WeightSink& sink);
-
-// Writes them under PyTorch's names and shapes.
-void export_model(const ModelInfo& model_info, const std::vector<std::string>& checkpoint_files,
-                  ExportedSteps steps, const Path& path);
+// Writes the run's model. It ended at `last_step`.
+void export_model(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint, Index last_step,
+                  const Path& path);
 
 }  // namespace congru

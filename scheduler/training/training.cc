@@ -136,7 +136,8 @@ SaveOrder Training::next_checkpoint() {
   return order;
 }
 
-void Training::saved(const Checkpoint& checkpoint, bool /*is_checkpoint*/) {
+void Training::saved(const Checkpoint& checkpoint, const SaveReport& report) {
+  observer_.saved(report);
   checkpoint_ = checkpoint;
   update_manifest();
 }
@@ -168,7 +169,7 @@ void Training::finish() {
   }
   // This comes last, so that a run which fails leaves any earlier model as it was.
   observer_.began(Activity::kExport, step);
-  export_model(run_.model_info, run_.checkpoints.files(chosen()), {step, step_}, run_.model_file);
+  export_model(run_.model_info, run_.checkpoints, chosen(), step_, run_.model_file);
   std::map<Split, Score> scores = evaluations_;
   if (earlier) scores[Split::kValid] = best_so_far_.best;
   observer_.finished(step, scores);

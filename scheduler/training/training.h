@@ -28,7 +28,7 @@ class Training final : public Client {
   }
   void stepped(const StepReport& report) override;
   SaveOrder next_checkpoint() override;
-  void saved(const Checkpoint& checkpoint, bool /*is_checkpoint*/) override;
+  void saved(const Checkpoint& checkpoint, const SaveReport& report) override;
   void roll_back() override;
   void stalled(const std::string& awaited, double seconds) override;
 

@@ -17,9 +17,8 @@ namespace {
 std::string with_checksums(const std::string& text, const Path& shard) {
   auto manifest = nlohmann::json::parse(text, nullptr, false);
   if (!manifest.is_object()) return text;
-  if (manifest["shards"].is_array() && !manifest["shards"].empty())
-    manifest["shards"][0] = ShardReader(shard).checksum();
-  manifest["files"] = {shard.filename().string()};
+  const nlohmann::json file{{"step", 1}, {"name", "shard"}, {"checksum", ShardReader(shard).checksum()}, {"bytes", 0}};
+  manifest["shards"] = nlohmann::json::array({nlohmann::json::array({file})});
   manifest.erase("checksum");
   manifest["checksum"] = Checksum().add(manifest.dump()).digest();
   return manifest.dump();
@@ -42,7 +41,7 @@ void read_checkpoint(std::string_view input) {
   const auto cpu = open_cpu(1);
   Shard shard(*cpu, layout, layout.every_piece(), {{OptimizerKind::kAdagrad}});
   load_shard(shard, checkpoints.files(*found));
-  export_model(start.model_info, checkpoints.files(*found), {found->step}, folder.path() / "model");
+  export_model(start.model_info, checkpoints, *found, found->step, folder.path() / "model");
 }
 
 }  // namespace

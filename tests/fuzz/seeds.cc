@@ -47,18 +47,19 @@ void seed_files(const Path& corpus) {
   const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
   Shard shard(*cpu, layout, layout.every_piece(), {{OptimizerKind::kAdagrad}});
-  const Checkpoints checkpoints(folder.path(), "job", "data");
+  const Checkpoints checkpoints(folder.path(), "job", "data", schema_of(start.model_info, {OptimizerKind::kAdagrad}));
   Checkpoint checkpoint{.step = 1, .evaluations = {{Split::kValid, {1, 1}}}};
   checkpoints.begin(checkpoint, 1);
-  const Path file = checkpoints.files(checkpoint)[0];
+  const Path file = checkpoints.files(checkpoint)[0][0];
   const std::shared_ptr<Snapshot> snapshot = shard.snapshot(file, 0);
   while (snapshot->write_next()) {
   }
-  checkpoint.checksums = {snapshot->checksum()};
+  checkpoint.shards[0][0].checksum = snapshot->saved()->checksum;
+  checkpoint.digests = snapshot->saved()->digests;
   checkpoints.finish(checkpoint);
   put(corpus / "checkpoint",
       read_file(file.parent_path() / "manifest.json").append(kMark).append("+") + read_file(file));
-  export_model(start.model_info, {file}, {1}, folder.path() / "model");
+  export_model(start.model_info, checkpoints, checkpoint, 1, folder.path() / "model");
   put(corpus / "safetensors", read_file(folder.path() / "model"));
 
   Job job{.data = {.train = {"a", "b"}},

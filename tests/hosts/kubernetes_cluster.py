@@ -3,6 +3,7 @@
 A pod is its command in namespaces of its own, with an address on the bridge of network.py. Its image is this machine.
 """
 
+import base64
 import http.server
 import itertools
 import json
@@ -92,13 +93,18 @@ class Pod:
         for line in ("link set lo up", f"address add {self.address}/24 dev eth0", "link set eth0 up"):
             ip(f"-n {self.link} {line}")
         (container,) = pod["spec"]["containers"]
-        volumes = {volume["name"]: cluster.folder_of(volume) for volume in pod["spec"]["volumes"]}
+        volumes = {volume["name"]: cluster.folder_of(volume) for volume in pod["spec"].get("volumes", [])}
         steps = [["hostname", self.name]]
-        steps += [["mount", "--bind", volumes[each["name"]], each["mountPath"]] for each in container["volumeMounts"]]
+        steps += [["mount", "--bind", volumes[each["name"]], each["mountPath"]] for each in container.get("volumeMounts", [])]
         steps += [["cd", container.get("workingDir", "/")]]
         steps += [["exec", *(word.replace("$$", "$") for word in container["command"] + container["args"])]]
         environment = {"PATH": f"{CONGRU.parent}:{os.environ['PATH']}", "PYTHONPATH": CONGRU.parent / "python"}
+        for source in container.get("envFrom", []):
+            environment |= cluster.secret(source["secretRef"]["name"])
         for variable in container.get("env", []):
+            if reference := variable["valueFrom"].get("secretKeyRef"):
+                environment[variable["name"]] = cluster.secret(reference["name"])[reference["key"]]
+                continue
             label = variable["valueFrom"]["fieldRef"]["fieldPath"].split("'")[1]
             environment[variable["name"]] = pod["metadata"]["labels"][label]
         isolated = ["ip", "netns", "exec", self.link, "unshare", "--uts", "--pid", "--fork", "--mount-proc"]
@@ -165,6 +171,10 @@ class Cluster:
         }
         labels = {"kubernetes.io/hostname": name}
         self.call("/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": status})
+
+    def secret(self, name):
+        data = self.call(f"/api/v1/namespaces/default/secrets/{name}")["data"]
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
     def folder_of(self, volume):
         if "persistentVolumeClaim" in volume:

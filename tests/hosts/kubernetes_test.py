@@ -10,6 +10,7 @@ from pathlib import Path
 import network
 from kubernetes_cluster import JOBS, PODS, PROGRAMS, Cluster
 from network import CONGRU, EXAMPLES, ROOT, eventually, run
+from seaweed import VARIABLES, WEED, Seaweed
 
 PYTHON_WITH_TORCH = ROOT / "build" / "torch" / "bin" / "python"
 EVICTIONS = 25
@@ -161,6 +162,22 @@ class Kubernetes(network.Hosts):
         run(*program, alone, env={**os.environ, "PYTHONPATH": CONGRU.parent / "python"})
         results = [file.read_text() for file in self.folder.glob("*.result")]
         self.assertEqual(results, [(alone / "0.result").read_text()] * 2)
+
+    def test_a_program_with_object_storage_needs_no_volume(self):
+        if not WEED.exists() or not PYTHON_WITH_TORCH.exists():
+            self.skipTest("it takes SeaweedFS and the Python package")
+        self.addCleanup(Seaweed(self.base / "seaweed").stop)
+        keys = {**VARIABLES, "CONGRU_SECRET": "a secret that is long enough to be one"}
+        run("kubectl", "create", "secret", "generic", "shop", *(f"--from-literal={key}={text}" for key, text in keys.items()))
+        self.out, job = "s3://shop/runs/daily", (PYTHON_WITH_TORCH, "-B", Path(__file__).with_name("daily_job.py"))
+        run(*job, "data")
+        objects = self.deploy(*SIZE, "--device=cpu", "--secret=shop", "--", *job, "train", "s3://shop/pods", "slowly")
+        self.assertNotRegex(objects, "persistentVolumeClaim|-of-the-test")
+        self.expect(lambda: "checkpoint in" in self.cluster.logs())
+        self.evict("scheduler")
+        self.expect_all_jobs("Complete")
+        run(*job, "train", self.folder)
+        self.assertEqual(*(run(*job, "serve", root, capture_output=True).stdout for root in (self.folder, "s3://shop/pods")))
 
     def test_a_program_that_cannot_recover_is_started_again_after_any_number_of_evictions(self):
         (self.folder / "slow").touch()

@@ -175,10 +175,10 @@ class InOneProcess(unittest.TestCase):
             new_store().load("run")
         self.assertEqual(said.getvalue(), "")
 
-    def test_a_url_is_refused(self):
+    def test_a_url_that_names_no_file_system_is_refused(self):
         store = new_store()
         for call in (store.save, store.load, lambda url: train(store, 1, url)):
-            self.assertRaisesRegex(congru.StoreError, "is a URL", call, "nosuchscheme://bucket/run")
+            self.assertRaisesRegex(congru.StoreError, "such as s3://", call, "nosuchscheme://bucket/run")
         self.assertEqual(os.listdir(), [])
 
     def test_a_load_restores_the_rate_unless_the_script_has_another(self):

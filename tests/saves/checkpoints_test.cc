@@ -14,10 +14,10 @@ class TwoCheckpoints : public testing::Test {
     for (const Index step : {5, 10}) {
       Checkpoint checkpoint{.step = step, .evaluations = {{Split::kValid, {0.1, 3}}}};
       checkpoints.begin(checkpoint, 2);
-      for (const std::string& file : checkpoints.files(checkpoint)) {
-        ShardWriter writer(file, {{"w", {1}}});
+      for (std::vector<ShardFile>& chain : checkpoint.shards) {
+        ShardWriter writer(checkpoints.path_of(chain.back()), {{"w", {1}}});
         writer.write(std::as_bytes(std::span("abc")));
-        checkpoint.checksums.push_back(writer.finish());
+        chain.back().checksum = writer.finish();
       }
       checkpoints.finish(checkpoint);
     }

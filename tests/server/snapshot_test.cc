@@ -37,7 +37,7 @@ class Snapshots : public testing::TestWithParam<Index> {
     const auto snapshot = own.snapshot(sandbox / name, 0);
     while (snapshot->write_next()) {
     }
-    return snapshot->checksum();
+    return snapshot->saved()->checksum;
   }
 
   Sandbox sandbox;
@@ -62,7 +62,7 @@ TEST_P(Snapshots, HoldOneStepWhileUpdatesGoOnAndKeepToTheirRoom) {
     const auto snapshot = shard.snapshot(sandbox / "later", GetParam());
     const Index before = updates;
     for (BackgroundWork writer([&] { return snapshot->write_next(); }, own_thread); !writer.poll();) update();
-    EXPECT_EQ(snapshot->checksum(), expected);
+    EXPECT_EQ(snapshot->saved()->checksum, expected);
     EXPECT_TRUE(read_file(sandbox / "later") == read_file(sandbox / "at once"));
     EXPECT_LE(snapshot->peak_bytes(), GetParam());
     if (own_thread) continue;
@@ -82,12 +82,12 @@ TEST_P(Snapshots, GoOnToTheSameBitsAfterPassingThroughAnotherCut) {
   while (updates < 6) update();
   checksum_now(shard, "first");
   const Layout other(model_info, GetParam() == 0 ? 7 : GetParam() == 1 << 20 ? 4 : 13);
-  std::vector<std::string> files;
+  SavedFiles files;
   for (Index number = 0; number < other.shards(); ++number) {
     Shard part(*cpu, other, other.pieces_of_shard(number), {});
-    load_shard(part, {sandbox / "first"});
+    load_shard(part, {{sandbox / "first"}});
     checksum_now(part, std::to_string(number));
-    files.push_back(sandbox / std::to_string(number));
+    files.push_back({sandbox / std::to_string(number)});
   }
   Shard again(*cpu, layout, layout.every_piece(), {});
   load_shard(again, files);

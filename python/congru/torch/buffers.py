@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from congru import _core
 from congru.rules import Add
 from congru.store import Store
 from congru.torch.copies import declare_form, on_host
@@ -16,21 +17,43 @@ _AVERAGED = (torch.float32, torch.float16, torch.bfloat16)
 _LOW_BITS = ":low bits"  # After a buffer's name, for what float32 cannot hold of it.
 
 
+def places_of_buffers(modules: dict[str, torch.nn.Module]) -> dict[str, tuple[torch.nn.Module, str]]:
+    """Of those that belong in the store, by their names there."""
+    places = {}
+    for prefix, module in modules.items():
+        for key, buffer in module._buffers.items():
+            if buffer is None or key in module._non_persistent_buffers_set or buffer.numel() == 0:
+                continue
+            name = f"{prefix}.{key}".lstrip(".")
+            if buffer.is_complex() or buffer.layout != torch.strided:
+                raise TypeError(f'the buffer "{name}" is complex or sparse; register it with persistent=False')
+            places[name] = module, key
+    return places
+
+
+def saved_tensor(step: _core.SavedStep, name: str, like: torch.Tensor) -> torch.Tensor:
+    """A buffer or a parameter, exactly as it was."""
+
+    def pull(part: str) -> torch.Tensor:
+        values = torch.empty(step.shape(part), dtype=torch.float32, device="cpu")
+        step.pull(part, None, values.numpy())
+        return values.flatten()
+
+    low_bits = pull(name + _LOW_BITS) if step.has(name + _LOW_BITS) else None
+    return _decode(pull(name), low_bits, _type_in_store(like)).reshape(like.shape)
+
+
+def _type_in_store(buffer: torch.Tensor) -> torch.dtype:
+    return torch.float32 if buffer.dtype in _AVERAGED else buffer.dtype
+
+
 class Buffers:
     def __init__(self, store: Store, modules: dict[str, torch.nn.Module]) -> None:
         self._store = store
-        self._places: dict[str, tuple[torch.nn.Module, str]] = {}
+        self._places = places_of_buffers(modules)
         self._pulled: dict[str, torch.Tensor] = {}  # On the host, flat, and in the type that it was declared with.
-        for prefix, module in modules.items():
-            for key, buffer in module._buffers.items():
-                if buffer is None or key in module._non_persistent_buffers_set or buffer.numel() == 0:
-                    continue
-                name = f"{prefix}.{key}".lstrip(".")
-                if buffer.is_complex() or buffer.layout != torch.strided:
-                    raise TypeError(f'the buffer "{name}" is complex or sparse; register it with persistent=False')
-                self._places[name] = module, key
-                dtype = torch.float32 if buffer.dtype in _AVERAGED else buffer.dtype
-                self._pulled[name] = on_host(buffer, dtype).flatten().clone()
+        for name, buffer in self.by_name().items():
+            self._pulled[name] = on_host(buffer, _type_in_store(buffer)).flatten().clone()
         self._rooms = {
             part: values.clone() for name, one in self._pulled.items() for part, values in _encode(name, one).items()
         }
@@ -39,6 +62,9 @@ class Buffers:
         for name in self._places:
             declare_form(store, name, self._buffer(name).shape, self._buffer(name).dtype)
         self._wanted = [(part, None, room.numpy()) for part, room in self._rooms.items()]
+
+    def by_name(self) -> dict[str, Any]:
+        return {name: module._buffers[key] for name, (module, key) in self._places.items()}
 
     def tensors(self) -> list[torch.Tensor]:
         return [one for module, key in self._places.values() if (one := module._buffers.get(key)) is not None]

@@ -8,6 +8,7 @@ from torch import nn
 
 from congru.torch import rnn
 from congru.torch.dense import Hook
+from congru.torch.passes import unguard
 from congru.torch.rows import Rows, TableOptions
 from congru.torch.starts import Start
 from congru.torch.tables import Embedding, EmbeddingBag, EmbeddingBagCollection
@@ -65,6 +66,7 @@ def _without_congru(module: Any, done: dict[nn.Module, nn.Module]) -> nn.Module:
     else:
         module.__class__ = {ours: plain for plain, ours in _OURS.items()}.get(type(module), type(module))
     done[module] = result
+    unguard(module)
     for name in ("table_options", "needs_optimizer", "_congru_hooks"):
         vars(module).pop(name, None)
     for hooks in (module._load_state_dict_pre_hooks, module._load_state_dict_post_hooks):

@@ -12,7 +12,7 @@ from congru._values import from_bytes, to_bytes
 from congru.rules import Rule
 from congru.store import Array, NotLoaded, Path, Store, Value
 from congru.torch.buffers import Buffers
-from congru.torch.copies import TensorPickler, gradient_on_host, on_host
+from congru.torch.copies import TensorPickler, declare_form, gradient_on_host, on_host
 from congru.torch.dense import DenseParameters, Hook, StateHook, refuse_shared_memory
 from congru.torch.generators import keeping_generators, seed_generators
 from congru.torch.hints import Hint, send_hints
@@ -84,6 +84,7 @@ class Replica(Store):
         self.dense = DenseParameters(self, dense, rules)
         named = {plain_name(name): module for name, module in model.named_modules()}
         self.buffers = Buffers(self, named if with_buffers else {})
+        self._declare_aliases(model, {**parameters, **self.buffers.by_name()})
         # Every rank must do this, though only rank 0 may have been given rows.
         for name, (ids, values) in listings.items():
             self.core.assign(name, on_host(ids, torch.int64).numpy(), on_host(values).numpy())
@@ -97,6 +98,16 @@ class Replica(Store):
         self.follow(everything=True)
         self._later.unmark()
         self._hook_into(model)
+
+    def _declare_aliases(self, model: torch.nn.Module, declared: Mapping[str, torch.Tensor]) -> None:
+        """So that an export has every name that state_dict() gives a tied weight."""
+        names: dict[int, list[str]] = {}
+        for name, value in (*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)):
+            if plain_name(name) not in declared:
+                names.setdefault(id(value), []).append(plain_name(name))
+        for name, value in declared.items():
+            if id(value) in names:
+                declare_form(self, name, value.shape, value.dtype, names[id(value)])
 
     def _hook_into(self, model: Any) -> None:
         hooks = list(self.dense.hooks)

@@ -59,13 +59,9 @@ class Rows:
         self._take_form_of(like)
         self.name = "the table"
         self.store: Store | None = None
-        # The Optimizer's ways to bring the model up to date, and to make a call that waits for every rank.
-        self.catch_up: Callable[[], None] = _nothing
-        self.together: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
-        self.hand_out: Callable[[torch.Tensor], torch.Tensor] = lambda values: values  # See later.py.
+        self.leave_optimizer()
         self.is_as_started = True  # Nobody has seen the rows, so the servers may draw them anew.
         self.has_hooks = self.is_shared = False
-        self.on_lookup: Callable[..., None] | None = None  # See hints.py.
         self.table: Any = None  # With the next, once there is a store.
         self.pooler: Any = None
         self.lookups: list[_core.Lookup] = []  # They have its gradient, until something asks for `gradient`.
@@ -75,6 +71,13 @@ class Rows:
         self._listing: tuple[torch.Tensor, torch.Tensor] | None = None
         self._is_replaced = False
         self.aliases: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def leave_optimizer(self) -> None:
+        # The Optimizer's ways to bring the model up to date, and to make a call that waits for every rank.
+        self.catch_up: Callable[[], None] = _nothing
+        self.together: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        self.hand_out: Callable[[torch.Tensor], torch.Tensor] = lambda values: values  # See later.py.
+        self.on_lookup: Callable[..., None] | None = None  # See hints.py.
 
     def _take_form_of(self, like: torch.Tensor) -> None:
         self.dtype, self.device, self.is_on_cpu = like.dtype, like.device, like.is_cpu
