@@ -61,12 +61,17 @@ int dispatch(const CLI::App& parsed, const Options& options) {
     return 0;
   }
   // All of these may make temporary files.
-  Signals signals(command == "train" || command == "bench" || command == "run" || command == "join" || command == "serve");
-  if (command == "serve") return serve_command(options.run, overrides, predict_options_in(options), options.serve, signals);
+  Signals signals(command == "train" || command == "bench" || command == "run" || command == "join" ||
+                  command == "serve");
+  if (command == "serve")
+    return serve_command(options.run, overrides, predict_options_in(options), options.serve, signals);
   if (command == "export") return export_command(options.run, options.out, options.dtype);
-  const bool is_program = command == "run" || command == "join" || (command == "manifest" && !options.program.empty());
-  if (!is_program && (is_url(options.out) || is_url(options.bench.out) || is_url(options.deployment.run_folder)))
-    throw UsageError("--out is a URL, which only a program of your own can have; name a local or mounted folder");
+  const bool is_program =
+      command == "run" || command == "join" || (command == "manifest" && !options.program.empty());
+  if (!is_program &&
+      (is_url(options.out) || is_url(options.bench.out) || is_url(options.deployment.run_folder)))
+    throw UsageError(
+        "--out is a URL, which only a program of your own can have; name a local or mounted folder");
   if (command == "train" || command == "run") {
     const auto schedule = [&] {
       return command == "train" ? train_command(options.files, overrides, options.out, options.trace, signals)

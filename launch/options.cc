@@ -178,7 +178,8 @@ void add_run(CLI::App& app, Options& options) {
       "run", "Train with your own PyTorch or C++ program, using Congru's parameter servers");
   run.add_option("FILE", options.files, "Job files (.toml) with the cluster's settings");
   run.add_option("--out", options.out,
-                 "A folder for the logs and the metrics, or a URL for the metrics (default: runs/PROGRAM; on one machine, temporary)")
+                 "A folder for the logs and the metrics, or a URL for the metrics (default: runs/PROGRAM; on "
+                 "one machine, temporary)")
       ->type_name("DIR");
   add_trace(run, options);
   add_cluster_flags(run, options);
@@ -263,24 +264,29 @@ void add_predict(CLI::App& app, Options& options) {
 }
 
 void add_serve(CLI::App& app, Options& options) {
-  CLI::App& serve = *app.add_subcommand("serve", "Answer HTTP requests with a trained model, and follow its run");
+  CLI::App& serve =
+      *app.add_subcommand("serve", "Answer HTTP requests with a trained model, and follow its run");
   ServeOptions& own = options.serve;
   serve.add_option("RUN", options.run, "The folder that `congru train` wrote, such as runs/book")->required();
   serve.add_option("--port", own.port, "The port to listen on; 0 takes a free one (default: 8501)")
-      ->type_name("N")->check(CLI::Range(0, 65535).description(""));
+      ->type_name("N")
+      ->check(CLI::Range(0, 65535).description(""));
   serve.add_option("--host", own.host, "The address to listen on (default: 127.0.0.1)")->type_name("ADDRESS");
   serve.add_option("--name", own.name, "The model's name in URLs (default: the folder's)")->type_name("NAME");
   add_count(serve, "--max-bytes", own.most_bytes, 1 << 30, "The largest body that a request may have");
-  add_count(serve, "--queue", own.most_waiting, 1 << 24, "The most instances that may wait, and so be in one request");
+  add_count(serve, "--queue", own.most_waiting, 1 << 24,
+            "The most instances that may wait, and so be in one request");
   add_answer_flags(serve, options);
-  add_examples(serve, {"congru serve runs/reviews --port 8501",
-                       R"(curl localhost:8501/v1/models/reviews:predict -d '{"instances": ["a fine film"]}')"});
+  add_examples(serve,
+               {"congru serve runs/reviews --port 8501",
+                R"(curl localhost:8501/v1/models/reviews:predict -d '{"instances": ["a fine film"]}')"});
 }
 
 void add_saves_commands(CLI::App& app, Options& options) {
   const auto add = [&](const char* name, const char* help) -> CLI::App& {
     CLI::App& command = *app.add_subcommand(name, help);
-    command.add_option("FOLDER", options.run, "A run folder or a program's save, as a path or a URL")->required();
+    command.add_option("FOLDER", options.run, "A run folder or a program's save, as a path or a URL")
+        ->required();
     return command;
   };
   CLI::App& inspect = add("inspect", "List a folder's checkpoints, and the parameters of the newest");
@@ -289,8 +295,10 @@ void add_saves_commands(CLI::App& app, Options& options) {
   add_examples(inspect, {"congru inspect runs/book", "congru inspect s3://shop/tuesday --verify"});
   CLI::App& to_export = add("export", "Write the weights of a checkpoint as one safetensors file");
   to_export.add_option("OUT", options.out, "The file to write")->required();
-  to_export.add_option("--dtype", options.dtype, "fp32, bf16, or int8 with a scale for each row (default: fp32)")
-      ->type_name("TYPE")->transform(CLI::IsMember({"fp32", "bf16", "int8"}, CLI::ignore_case).description(""));
+  to_export
+      .add_option("--dtype", options.dtype, "fp32, bf16, or int8 with a scale for each row (default: fp32)")
+      ->type_name("TYPE")
+      ->transform(CLI::IsMember({"fp32", "bf16", "int8"}, CLI::ignore_case).description(""));
   add_examples(to_export, {"congru export s3://shop/tuesday model.safetensors --dtype bf16"});
 }
 
@@ -365,8 +373,10 @@ void add_manifest(CLI::App& app, Options& options) {
                   "The run folder, for the model, checkpoints and logs (default: runs/NAME, named after the "
                   "first file)")
       ->type_name("DIR");
-  manifest.add_option("--secret", deployment.secret,
-                  "A Secret whose keys become the pods' variables. If --out is a URL, there is no volume, and it must have "
+  manifest
+      .add_option("--secret", deployment.secret,
+                  "A Secret whose keys become the pods' variables. If --out is a URL, there is no volume, "
+                  "and it must have "
                   "CONGRU_SECRET (default then: congru)")
       ->type_name("NAME");
   manifest

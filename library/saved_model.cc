@@ -15,7 +15,8 @@ struct SavedModel::State {
 };
 
 SavedModel::SavedModel(const std::filesystem::path& folder, std::function<void(const std::string&)> on_remark)
-    : SavedModel(std::make_unique<State>(State{std::make_unique<SavedFolder>(folder, options_for_saves(folder), std::move(on_remark))})) {}
+    : SavedModel(std::make_unique<State>(
+          State{std::make_unique<SavedFolder>(folder, options_for_saves(folder), std::move(on_remark))})) {}
 SavedModel::SavedModel(std::unique_ptr<State> state) : state_(std::move(state)) {}
 SavedModel::SavedModel(SavedModel&& other) noexcept = default;
 SavedModel& SavedModel::operator=(SavedModel&& other) noexcept = default;
@@ -23,7 +24,9 @@ SavedModel::~SavedModel() = default;
 
 bool SavedModel::refresh() { return state_->folder && state_->folder->move_to(state_->folder->newer()); }
 
-SavedModel SavedModel::snapshot() const { return SavedModel(std::make_unique<State>(State{nullptr, state_->now()})); }
+SavedModel SavedModel::snapshot() const {
+  return SavedModel(std::make_unique<State>(State{nullptr, state_->now()}));
+}
 
 std::int64_t SavedModel::step() const { return state_->now()->facts().step; }
 std::string SavedModel::digest() const { return digest_of(state_->now()->checkpoint().digests); }
@@ -54,7 +57,8 @@ void SavedModel::pull(std::string_view name, std::span<const std::int64_t> ids, 
   state_->now()->pull(name, ids, out);
 }
 
-SavedModel::Top SavedModel::top(std::string_view name, std::span<const float> queries, std::int64_t k, int threads) const {
+SavedModel::Top SavedModel::top(std::string_view name, std::span<const float> queries, std::int64_t k,
+                                int threads) const {
   TopRows top = top_rows(*state_->now(), name, queries, k, threads);
   return {top.count, std::move(top.ids), std::move(top.scores)};
 }

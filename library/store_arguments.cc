@@ -181,7 +181,9 @@ void Declarations::set_form(std::string_view name, TensorForm form) {
   const ParameterSpec& spec = checked(name, Store::Rows{}, 0);
   require(spec.any_id || element_count(form.shape) == spec.size(),
           "\"{}\" has {} values, which its form must have too", name, spec.size());
-  require(is_utf8(form.type) && std::ranges::all_of(form.aliases, [](const std::string& alias) { return is_utf8(alias); }), "the type and the other names of \"{}\" must be UTF-8", name);
+  require(is_utf8(form.type) &&
+              std::ranges::all_of(form.aliases, [](const std::string& alias) { return is_utf8(alias); }),
+          "the type and the other names of \"{}\" must be UTF-8", name);
   const std::lock_guard lock(mutex_);
   require(!closed_, "\"{}\" is given a form after the store was first used", name);
   by_name_.at(name)->spec.form = std::move(form);

@@ -21,7 +21,8 @@ constexpr Index kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr std::string_view kFormatVersion = "1";
 
 // In the order of ElementType.
-constexpr std::array<std::string_view, 10> kTypeNames{"F32", "F64", "F16", "BF16", "I64", "I32", "I16", "I8", "U8", "BOOL"};
+constexpr std::array<std::string_view, 10> kTypeNames{"F32", "F64", "F16", "BF16", "I64",
+                                                      "I32", "I16", "I8",  "U8",   "BOOL"};
 
 float from_half(std::uint16_t bits) {
   const auto exponent = static_cast<int>(bits >> 10U & 31U);
@@ -87,7 +88,9 @@ Index element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Index{1}, std::multiplies{});
 }
 
-Index bytes_of(ElementType type) { return std::array{4, 8, 2, 2, 8, 4, 2, 1, 1, 1}.at(static_cast<std::size_t>(type)); }
+Index bytes_of(ElementType type) {
+  return std::array{4, 8, 2, 2, 8, 4, 2, 1, 1, 1}.at(static_cast<std::size_t>(type));
+}
 
 std::string safetensors_header(std::span<const NamedShape> tensors, Metadata metadata) {
   metadata["format"] = "pt";

@@ -55,7 +55,8 @@ StoreMemory<Float> values_in(const Given& array, std::string_view name) {
 template <class Element>
 nb::ndarray<nb::numpy, Element> to_numpy(std::vector<Element> elements) {
   auto* const owned = new std::vector<Element>(std::move(elements));
-  const nb::capsule owner(owned, [](void* vector) noexcept { delete static_cast<std::vector<Element>*>(vector); });
+  const nb::capsule owner(owned,
+                          [](void* vector) noexcept { delete static_cast<std::vector<Element>*>(vector); });
   return {owned->data(), {owned->size()}, owner};
 }
 

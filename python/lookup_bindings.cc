@@ -165,7 +165,7 @@ void bind_lookup(nb::module_& module) {
       .def("distinct",
            [](Lookup& lookup) {
              const Ids ids = distinct_of(lookup);
-             return to_numpy({ids.begin(), ids.end()});
+             return to_numpy(std::vector(ids.begin(), ids.end()));
            })
       .def(
           "gradient",

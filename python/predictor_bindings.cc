@@ -81,8 +81,7 @@ void bind_predictor(nb::module_& module) {
       .def("__init__",
            [](Predictor* room, const Path& run, const std::string& device, int threads) {
              const nb::gil_scoped_release unlocked;
-             new (room) Predictor(
-                 run, {.device = device, .threads = threads, .on_remark = warn_in_python});
+             new (room) Predictor(run, {.device = device, .threads = threads, .on_remark = warn_in_python});
            })
       .def_prop_ro("kind", [](const Predictor& predictor) { return std::string(predictor.kind()); })
       .def("predict", &predict, nb::arg("lines"), nb::arg("temperature").none(), nb::arg("top").none(),

@@ -18,8 +18,10 @@ struct Step {
   std::shared_ptr<const SavedStep> saved;
 };
 
-void pull(const Step& step, std::string_view name, const std::optional<Array>& ids, const WritableArray& out) {
-  const std::optional<Ids> wanted = ids ? std::optional(on_host<std::int64_t>(*ids, "the ids", name)) : std::nullopt;
+void pull_saved(const Step& step, std::string_view name, const std::optional<Array>& ids,
+          const WritableArray& out) {
+  const std::optional<Ids> wanted =
+      ids ? std::optional(on_host<std::int64_t>(*ids, "the ids", name)) : std::nullopt;
   check_array<float>(out, "the room", false, name);
   const nb::gil_scoped_release unlocked;
   step.saved->pull(name, wanted, {static_cast<float*>(out.data()), out.size()});
@@ -30,7 +32,8 @@ void fill_saved_lookups(const Step& step, const std::vector<Lookup*>& lookups) {
   for (Lookup* lookup : lookups) rooms.push_back(lookup->rows());
   const nb::gil_scoped_release unlocked;
   for (std::size_t at = 0; at < lookups.size(); ++at)
-    step.saved->pull(lookups[at]->table().name, lookups[at]->bags().distinct(), std::span(rooms[at].data, rooms[at].size()));
+    step.saved->pull(lookups[at]->table().name, lookups[at]->bags().distinct(),
+                     std::span(rooms[at].data, rooms[at].size()));
 }
 
 nb::tuple top(const Step& step, std::string_view name, const Array& queries, Index k, Index threads) {
@@ -52,26 +55,40 @@ void bind_saved(nb::module_& module) {
       .def_prop_ro("digest", [](const Step& step) { return digest_of(step.saved->checkpoint().digests); })
       .def_prop_ro("is_of_old_format", [](const Step& step) { return step.saved->is_of_old_format(); })
       .def("names", [](const Step& step) { return step.saved->names(); })
-      .def("has", [](const Step& step, const std::string& name) { return step.saved->schema().contains(name); })
-      .def("columns", [](const Step& step, std::string_view name) { return step.saved->parameter(name).columns; })
-      .def("is_for_any_id", [](const Step& step, std::string_view name) { return step.saved->parameter(name).kind == SavedParameter::kAnyId; })
+      .def("has",
+           [](const Step& step, const std::string& name) { return step.saved->schema().contains(name); })
+      .def("columns",
+           [](const Step& step, std::string_view name) { return step.saved->parameter(name).columns; })
+      .def("is_for_any_id",
+           [](const Step& step, std::string_view name) {
+             return step.saved->parameter(name).kind == SavedParameter::kAnyId;
+           })
       .def("shape", [](const Step& step, std::string_view name) { return step.saved->shape(name); })
-      .def("ids", [](const Step& step, std::string_view name) {
-        return to_numpy([&] {
-          const nb::gil_scoped_release unlocked;
-          return step.saved->ids(name);
-        }());
-      })
-      .def("pull", &pull, nb::arg("name"), nb::arg("ids").none(), nb::arg("out"))
+      .def("ids",
+           [](const Step& step, std::string_view name) {
+             return to_numpy([&] {
+               const nb::gil_scoped_release unlocked;
+               return step.saved->ids(name);
+             }());
+           })
+      .def("pull", &pull_saved, nb::arg("name"), nb::arg("ids").none(), nb::arg("out"))
       .def("fill_lookups", &fill_saved_lookups)
       .def("top", &top);
   nb::class_<SavedFolder>(module, "SavedFolder")
-      .def("__init__", [](SavedFolder* room, const Path& folder) { new (room) SavedFolder(folder, options_for_saves(folder), warn_in_python); }, Unlocked())
+      .def(
+          "__init__",
+          [](SavedFolder* room, const Path& folder) {
+            new (room) SavedFolder(folder, options_for_saves(folder), warn_in_python);
+          },
+          Unlocked())
       .def("current", [](const SavedFolder& folder) { return Step{folder.current()}; })
-      .def("newer", [](const SavedFolder& folder) {
-        Step step{folder.newer()};
-        return step.saved ? std::optional(std::move(step)) : std::nullopt;
-      }, Unlocked())
+      .def(
+          "newer",
+          [](const SavedFolder& folder) {
+            Step step{folder.newer()};
+            return step.saved ? std::optional(std::move(step)) : std::nullopt;
+          },
+          Unlocked())
       .def("move_to", [](SavedFolder& folder, const Step& step) { return folder.move_to(step.saved); });
 }
 

@@ -152,7 +152,7 @@ PreparedRun prepare_run(Job job, const Settings& settings, const Placer& place_j
               absolute(folder.tokens()),
               folder.model(),
               Checkpoints(absolute(folder.checkpoints()), record.job, record.fingerprint,
-               schema_of(model_info, job.train.optimizer))};
+                          schema_of(model_info, job.train.optimizer))};
   run.quality = [kind, job](const Score& score) { return kind->quality(job, score); };
   run.resumed = run.checkpoints.newest_to_resume([&](const std::string& warning) { console.warn(warning); },
                                                  check_before_load(run.job.cluster));

@@ -87,7 +87,8 @@ Checkpoint Checkpoints::verified(Index step, Check check, Faults& faults) const 
         const std::optional<std::string>& fault = faults[path_of(file)];
         if (fault && file.step == step) throw DamagedSave("{}", *fault);
         if (fault)
-          throw DamagedSave("it is a delta, and needs {}, where {}", folder_of(file.step).filename().string(), *fault);
+          throw DamagedSave("it is a delta, and needs {}, where {}", folder_of(file.step).filename().string(),
+                            *fault);
       }
     }
   });
@@ -215,8 +216,8 @@ SavedFiles Checkpoints::files(const Checkpoint& checkpoint) const {
   return paths;
 }
 
-// Each shard decides for itself when its chain is long enough. Once none of them reaches back to the base, all
-// begin anew, so that the checkpoints before can go.
+// Each shard decides for itself when its chain is long enough. Once none of them reaches back to the base,
+// all begin anew, so that the checkpoints before can go.
 std::optional<Checkpoint> Checkpoints::parent_for(Index step, Index shards) const {
   const std::optional<Index> newest = newest_step();
   std::optional<Checkpoint> parent = newest && *newest < step ? sound_manifest(*newest) : std::nullopt;

@@ -8,8 +8,8 @@
 
 namespace congru {
 
-// Where a program's are, in the folder that it names. They lie apart from a built-in run's, so that saving into
-// a run folder harms nothing.
+// Where a program's are, in the folder that it names. They lie apart from a built-in run's, so that saving
+// into a run folder harms nothing.
 inline Path saves_folder(const Path& folder) { return folder / "saves"; }
 inline Path checkpoints_folder(const Path& run) { return run / "checkpoints"; }
 
@@ -49,8 +49,8 @@ class Checkpoints {
   SavedFiles files(const Checkpoint& checkpoint) const;
 
   // Makes an empty folder for the checkpoint, and names the file that each shard is to write. The names are
-  // new, so a server that was given up but still runs cannot write into a later attempt. If it may be a delta,
-  // they come after the newest checkpoint's files, which a shard that writes a whole one leaves out.
+  // new, so a server that was given up but still runs cannot write into a later attempt. If it may be a
+  // delta, they come after the newest checkpoint's files, which a shard that writes a whole one leaves out.
   void begin(Checkpoint& checkpoint, Index shards, bool may_be_delta = false) const;
   // Once they are written. It commits.
   void finish(const Checkpoint& checkpoint) const;

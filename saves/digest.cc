@@ -14,7 +14,9 @@ std::uint64_t term_of(Index id, std::span<const float> values) {
 
 }  // namespace
 
-void Digest::add_row(Index id, const float* row, Index cols) { *this += {term_of(id, std::span(row, cols)), 1}; }
+void Digest::add_row(Index id, const float* row, Index cols) {
+  *this += {term_of(id, std::span(row, cols)), 1};
+}
 
 void Digest::remove_row(Index id, const float* row, Index cols) {
   *this += {-term_of(id, std::span(row, cols)), -1};

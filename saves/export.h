@@ -13,7 +13,7 @@ enum class ExportType : std::uint8_t { kFp32, kBf16, kInt8 };
 
 // Writes those weights as safetensors, in their true shapes, a few MiB at a time. Buffers of whole numbers or
 // of float64 keep their type. A table for any id, NAME.weight, comes with NAME.ids, which ascend.
-void export_weights(const SavedStep& step, const std::vector<std::string>& names, ExportType type, Metadata metadata,
-                    const Path& path);
+void export_weights(const SavedStep& step, const std::vector<std::string>& names, ExportType type,
+                    Metadata metadata, const Path& path);
 
 }  // namespace congru

@@ -105,7 +105,8 @@ Path full_folder_name(const Path& folder) {
   const std::size_t at = rest.find('@');
   if (rest.find('?') != std::string::npos || (at != std::string::npos && rest.find(':') < at))
     throw UsageError(
-        "a {}:// address may have no password and no options, since it is shown and logged; set variables such "
+        "a {}:// address may have no password and no options, since it is shown and logged; set variables "
+        "such "
         "as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL",
         scheme);
   const Path below = (Path(rest) / "").lexically_normal().parent_path();
@@ -114,8 +115,9 @@ Path full_folder_name(const Path& folder) {
 
 std::map<std::string, std::string> storage_variables() {
   std::map<std::string, std::string> found;
-  for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3",
-                           "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "AWS_MAX_ATTEMPTS"}) {
+  for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+                           "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_DEFAULT_REGION",
+                           "AWS_EC2_METADATA_DISABLED", "AWS_MAX_ATTEMPTS"}) {
     if (std::string value = environment(name); !value.empty()) found[name] = std::move(value);
   }
   return found;

@@ -26,7 +26,8 @@ std::shared_ptr<Lease> Lease::take(std::shared_ptr<const FileSystem> files, cons
 Lease::Lease(std::shared_ptr<const FileSystem> files, const Path& folder, double seconds)
     : files_(std::move(files)),
       folder_(folder),
-      own_(folder / fmt::format("{}{:08x}{:08x}", kLeasePrefix, std::random_device()(), std::random_device()())),
+      own_(folder /
+           fmt::format("{}{:08x}{:08x}", kLeasePrefix, std::random_device()(), std::random_device()())),
       term_(seconds),
       owner_(::getpid()) {}
 
@@ -67,7 +68,8 @@ bool Lease::acquire() {
     for (const auto& [path, text] : now) {
       const bool is_unchanged = first.contains(path) && first.at(path) == text;
       if (!is_unchanged && (text != kWanted || path < own_)) return false;
-      if (watch.seconds() >= term_.count() * (text == kWanted && path < own_ ? 2 : 1)) files_->remove_file(path);
+      if (watch.seconds() >= term_.count() * (text == kWanted && path < own_ ? 2 : 1))
+        files_->remove_file(path);
     }
     std::this_thread::sleep_for(term_ / (4 * kRenewalsEachTerm));
   }
@@ -81,7 +83,8 @@ void Lease::renew(const std::stop_token& stop) {
   std::mutex mutex;
   std::condition_variable_any stopped;
   std::unique_lock lock(mutex);
-  for (Index count = 1; !stopped.wait_for(lock, stop, term_ / kRenewalsEachTerm, [&] { return stop.stop_requested(); });
+  for (Index count = 1;
+       !stopped.wait_for(lock, stop, term_ / kRenewalsEachTerm, [&] { return stop.stop_requested(); });
        ++count) {
     try {
       if (files_->exists(own_)) files_->write_atomically(own_, std::to_string(count));

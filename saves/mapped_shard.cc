@@ -21,9 +21,12 @@ bool is_for_readers(std::string_view tensor) {
 
 class MappedShard::Copy {
  public:
-  explicit Copy(MappedShard& shard) : shard_(shard), file_(File::update(TemporaryFolder().path() / "weights")) {}
+  explicit Copy(MappedShard& shard)
+      : shard_(shard), file_(File::update(TemporaryFolder().path() / "weights")) {}
 
-  void begin(const NamedShape& tensor) { shard_.tensors_[tensor.name] = {tensor.shape, file_.size(), tensor.type}; }
+  void begin(const NamedShape& tensor) {
+    shard_.tensors_[tensor.name] = {tensor.shape, file_.size(), tensor.type};
+  }
   void write(const auto& values) { file_.write(std::as_bytes(std::span(values))); }
   void finish() { shard_.mapping_ = std::make_unique<MappedFile>(file_); }
 
@@ -33,7 +36,8 @@ class MappedShard::Copy {
     std::vector<Index> parts(layout.pieces_of(table).count);
     std::iota(parts.begin(), parts.end(), 0);
     std::vector<Index> ids;
-    saved.read_rows(table, parts, 1, [&](const SavedRows& rows) { ids.insert(ids.end(), rows.ids.begin(), rows.ids.end()); });
+    saved.read_rows(table, parts, 1,
+                    [&](const SavedRows& rows) { ids.insert(ids.end(), rows.ids.begin(), rows.ids.end()); });
     std::ranges::sort(ids);
     begin({tensor_name(spec.name, kRowFields.ids, 0), {std::ssize(ids)}, ElementType::kI64});
     write(ids);
@@ -44,8 +48,10 @@ class MappedShard::Copy {
       std::vector<float> values(own.size() * spec.cols());
       saved.read_rows(table, parts, 1, [&](const SavedRows& rows) {
         for (Index at = 0; at < std::ssize(rows.ids); ++at) {
-          if (const auto found = std::ranges::lower_bound(own, rows.ids[at]); found != own.end() && *found == rows.ids[at])
-            std::copy_n(rows.slot(kWeightSlot).row(at), spec.cols(), &values[(found - own.begin()) * spec.cols()]);
+          if (const auto found = std::ranges::lower_bound(own, rows.ids[at]);
+              found != own.end() && *found == rows.ids[at])
+            std::copy_n(rows.slot(kWeightSlot).row(at), spec.cols(),
+                        &values[(found - own.begin()) * spec.cols()]);
         }
       });
       write(values);
@@ -76,7 +82,8 @@ MappedShard::MappedShard(const ShardReader& file) {
   for (const auto& [offset, tensor] : by_offset) {
     copy.begin(tensor);
     for (Index first = 0; first < element_count(tensor.shape); first += kFloatsCopiedAtOnce) {
-      bytes.resize(chunk(element_count(tensor.shape), first, kFloatsCopiedAtOnce).count * bytes_of(tensor.type));
+      bytes.resize(chunk(element_count(tensor.shape), first, kFloatsCopiedAtOnce).count *
+                   bytes_of(tensor.type));
       file.read(*file.find(tensor.name), tensor.type, first, bytes);
       copy.write(bytes);
     }
@@ -96,7 +103,8 @@ MappedShard::MappedShard(const Schema& schema, const SavedFiles& files) {
       copy.add_table_for_any_id(saved, layout, id);
       continue;
     }
-    copy.begin({tensor_name(spec.name, kSlotFields[kWeightSlot], 0), spec.by_rows() ? spec.shape : Shape{1, spec.size()}});
+    copy.begin({tensor_name(spec.name, kSlotFields[kWeightSlot], 0),
+                spec.by_rows() ? spec.shape : Shape{1, spec.size()}});
     for (Index first = 0; first < spec.size(); first += kFloatsCopiedAtOnce) {
       values.resize(chunk(spec.size(), first, kFloatsCopiedAtOnce).count);
       saved.read(id, kWeightSlot, first, values);
@@ -106,7 +114,8 @@ MappedShard::MappedShard(const Schema& schema, const SavedFiles& files) {
   copy.finish();
 }
 
-const SafetensorsReader::Entry* MappedShard::find(const std::string& name, ElementType type, std::size_t dimensions) const {
+const SafetensorsReader::Entry* MappedShard::find(const std::string& name, ElementType type,
+                                                  std::size_t dimensions) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) return nullptr;
   const SafetensorsReader::Entry& entry = found->second;
@@ -116,14 +125,17 @@ const SafetensorsReader::Entry* MappedShard::find(const std::string& name, Eleme
 }
 
 ConstMatrix MappedShard::weights(const std::string& parameter, Index piece) const {
-  const auto* const entry = find(tensor_name(parameter, kSlotFields[kWeightSlot], piece), ElementType::kF32, 2);
+  const auto* const entry =
+      find(tensor_name(parameter, kSlotFields[kWeightSlot], piece), ElementType::kF32, 2);
   if (entry == nullptr) return {};
-  return {reinterpret_cast<const float*>(mapping_->bytes().data() + entry->offset), entry->shape[0], entry->shape[1]};
+  return {reinterpret_cast<const float*>(mapping_->bytes().data() + entry->offset), entry->shape[0],
+          entry->shape[1]};
 }
 
 MappedIds MappedShard::ids(const std::string& parameter, std::string_view field, Index piece) const {
   const auto* const entry = find(tensor_name(parameter, field, piece), ElementType::kI64, 1);
-  return entry == nullptr ? MappedIds{} : MappedIds{mapping_->bytes().data() + entry->offset, entry->shape[0]};
+  return entry == nullptr ? MappedIds{}
+                          : MappedIds{mapping_->bytes().data() + entry->offset, entry->shape[0]};
 }
 
 }  // namespace congru

@@ -40,7 +40,8 @@ class MappedShard {
  private:
   class Copy;
 
-  const SafetensorsReader::Entry* find(const std::string& name, ElementType type, std::size_t dimensions) const;
+  const SafetensorsReader::Entry* find(const std::string& name, ElementType type,
+                                       std::size_t dimensions) const;
 
   std::map<std::string, SafetensorsReader::Entry> tensors_;
   std::unique_ptr<MappedFile> mapping_;

@@ -59,7 +59,7 @@ Schema schema_from_words(const std::map<std::string, std::string>& words, const 
         shape[1],
         own_rule != words.end() ? own_rule->second : words.at("the rule"),
         {shape},
- found[1] != "dense"};
+        found[1] != "dense"};
   }
   for (const auto& [name, parameter] : declared) {
     if (holds_low_bits(name)) schema.try_emplace(name, parameter);

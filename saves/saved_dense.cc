@@ -12,7 +12,8 @@ class SavedDense final : public SavedValues {
       : rows_(parameter.rows), cols_(parameter.columns) {
     for (Index first = 0; first < rows_ * cols_; first += std::ssize(pieces_.back().values)) {
       const Index part = std::ssize(pieces_);
-      const auto holder = std::ranges::find_if(chains, [&](const auto& chain) { return !chain.back()->weights(name, part).empty(); });
+      const auto holder = std::ranges::find_if(
+          chains, [&](const auto& chain) { return !chain.back()->weights(name, part).empty(); });
       if (holder == chains.end()) throw DamagedSave("it lacks values of {}", name);
       const ConstMatrix values = holder->back()->weights(name, part);
       pieces_.push_back({first, std::span(values.data, values.size()), holder->back()});
@@ -22,7 +23,9 @@ class SavedDense final : public SavedValues {
   void gather(Ids ids, Matrix out) const override {
     for (Index at = 0; at < out.rows; ++at) read(ids[at] * cols_, std::span(out.row(at), cols_));
   }
-  void each_id(Index each, const std::function<void(Ids)>& visit) const override { each_row_number(rows_, each, visit); }
+  void each_id(Index each, const std::function<void(Ids)>& visit) const override {
+    each_row_number(rows_, each, visit);
+  }
   Digest digest_in(const MappedShard& file, const OnRead& on_read) const override {
     Digest digest;
     for (const Piece& piece : pieces_) {
@@ -35,7 +38,8 @@ class SavedDense final : public SavedValues {
 
   std::vector<Block> blocks(Index most_rows) const override {
     std::vector<Block> found;
-    for (Index first = 0; first < rows_; first += most_rows) found.push_back({chunk(rows_, first, most_rows)});
+    for (Index first = 0; first < rows_; first += most_rows)
+      found.push_back({chunk(rows_, first, most_rows)});
     return found;
   }
   ConstMatrix values_of(const Block& block, std::vector<float>& room) const override {
@@ -53,7 +57,8 @@ class SavedDense final : public SavedValues {
   };
 
   void read(Index first, std::span<float> out) const {
-    for (auto piece = std::ranges::upper_bound(pieces_, first, {}, &Piece::first) - 1; !out.empty(); ++piece) {
+    for (auto piece = std::ranges::upper_bound(pieces_, first, {}, &Piece::first) - 1; !out.empty();
+         ++piece) {
       const Range run = chunk(std::ssize(piece->values), first - piece->first, std::ssize(out));
       std::copy_n(&piece->values[run.first], run.count, out.begin());
       out = out.subspan(run.count);
@@ -68,7 +73,8 @@ class SavedDense final : public SavedValues {
 
 }  // namespace
 
-std::unique_ptr<SavedValues> saved_dense(const std::string& name, const SavedParameter& parameter, const MappedChains& chains) {
+std::unique_ptr<SavedValues> saved_dense(const std::string& name, const SavedParameter& parameter,
+                                         const MappedChains& chains) {
   return std::make_unique<SavedDense>(name, parameter, chains);
 }
 

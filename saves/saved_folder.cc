@@ -8,7 +8,8 @@ namespace congru {
 namespace {
 
 bool follows(const Checkpoint& next, const SavedStep* current) {
-  return current == nullptr || next.step > current->checkpoint().step || facts_of(next).run != current->facts().run;
+  return current == nullptr || next.step > current->checkpoint().step ||
+         facts_of(next).run != current->facts().run;
 }
 
 }  // namespace
@@ -18,7 +19,9 @@ Checkpoints checkpoints_in(const Path& folder) {
   for (const Path& inner : {saves_folder(full), checkpoints_folder(full)}) {
     if (Checkpoints checkpoints(inner); checkpoints.newest_step()) return checkpoints;
   }
-  throw UsageError("{} holds no checkpoint; name a folder that a program has saved to, or that `congru train` wrote", full.string());
+  throw UsageError(
+      "{} holds no checkpoint; name a folder that a program has saved to, or that `congru train` wrote",
+      full.string());
 }
 
 SavedFolder::SavedFolder(const Path& folder, SavedStep::Options options, Checkpoints::Warn warn)
@@ -32,7 +35,8 @@ SavedFolder::SavedFolder(const Path& folder, SavedStep::Options options, Checkpo
   };
   if (move_to(newer())) return;
   const auto warnings = warnings_.load();
-  const std::string cause = warnings->empty() ? folder.string() + " holds no checkpoint" : *warnings->rbegin();
+  const std::string cause =
+      warnings->empty() ? folder.string() + " holds no checkpoint" : *warnings->rbegin();
   throw UsageError("{}; restore it from a copy", cause.substr(0, cause.rfind(';')));
 }
 
@@ -46,13 +50,15 @@ std::shared_ptr<const SavedStep> SavedFolder::newer() const {
     if (warn_) warn_(warning);
   };
   checkpoints_.newest(warn, Check::kManifestOnly, [&](const Checkpoint& checkpoint) {
-    if (follows(checkpoint, current.get())) found = std::make_shared<SavedStep>(checkpoints_, checkpoint, options_, current.get());
+    if (follows(checkpoint, current.get()))
+      found = std::make_shared<SavedStep>(checkpoints_, checkpoint, options_, current.get());
   });
   return found;
 }
 
 bool SavedFolder::move_to(const std::shared_ptr<const SavedStep>& step) {
-  for (std::shared_ptr<const SavedStep> current = current_.load(); step && follows(step->checkpoint(), current.get());) {
+  for (std::shared_ptr<const SavedStep> current = current_.load();
+       step && follows(step->checkpoint(), current.get());) {
     if (current_.compare_exchange_strong(current, step)) return true;
   }
   return false;

@@ -14,7 +14,8 @@ bool is_of_table(const ShardReader& file, const std::string& tensor) {
   return file.find(tensor_name(parameter, kDigestField, 0)) != nullptr;
 }
 
-const SafetensorsReader::Entry& required(const ShardReader& file, const std::string& name, const Shape& shape) {
+const SafetensorsReader::Entry& required(const ShardReader& file, const std::string& name,
+                                         const Shape& shape) {
   const SafetensorsReader::Entry* const entry = file.find(name);
   if (entry == nullptr || entry->shape != shape)
     throw Error("the checkpoint belongs to a different model: it has no tensor {} of shape {}", name,
@@ -237,7 +238,8 @@ void SavedPieces::read_listed(const Listed& listed, const ShardReader& file, Ind
     for (std::size_t slot = 0; slot < listed.widths.size(); ++slot) {
       const Index cols = listed.widths[slot];
       rows.slots[slot].resize(rows.ids.size() * cols);
-      file.read(required(file, name(listed.fields.values[slot]), {count, cols}), first * cols, rows.slots[slot]);
+      file.read(required(file, name(listed.fields.values[slot]), {count, cols}), first * cols,
+                rows.slots[slot]);
     }
     visit(rows);
   }

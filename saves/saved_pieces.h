@@ -15,8 +15,7 @@ namespace congru {
 // have been saved as a dense parameter, or the other way round.
 class SavedPieces {
  public:
-  SavedPieces(const Layout& layout, const SavedFiles& files,
-              std::span<const ParameterId> misfits = {});
+  SavedPieces(const Layout& layout, const SavedFiles& files, std::span<const ParameterId> misfits = {});
 
   // They are fewer than all if a table has grown since, and none if the parameter is new.
   Index rows_of(ParameterId parameter) const { return cuts_[parameter].rows; }
@@ -74,7 +73,7 @@ class SavedPieces {
   const Layout& layout_;
   std::vector<std::vector<ShardReader>> chains_;
   std::map<std::string, Tensor> tensors_;  // Of the whole files, and the newest of the dense parameters.
-  std::vector<Cut> cuts_;  // By parameter.
+  std::vector<Cut> cuts_;                  // By parameter.
 };
 
 }  // namespace congru

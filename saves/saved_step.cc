@@ -13,7 +13,8 @@ constexpr Index kFloatsEachPart = 1 << 20;
 
 }  // namespace
 
-SavedStep::SavedStep(const Checkpoints& folder, Checkpoint checkpoint, const Options& options, const SavedStep* earlier)
+SavedStep::SavedStep(const Checkpoints& folder, Checkpoint checkpoint, const Options& options,
+                     const SavedStep* earlier)
     : checkpoint_(std::move(checkpoint)),
       facts_(facts_of(checkpoint_)),
       is_of_old_format_(!checkpoint_.schema),
@@ -22,14 +23,16 @@ SavedStep::SavedStep(const Checkpoints& folder, Checkpoint checkpoint, const Opt
   std::erase_if(schema_, [](const auto& entry) { return !entry.second.is_weight; });
   const MappedChains chains = open_files(folder, earlier);
   for (const auto& [name, parameter] : schema_)
-    parameters_[name] = {&parameter, (parameter.by_rows ? saved_table : saved_dense)(name, parameter, chains)};
+    parameters_[name] = {&parameter,
+                         (parameter.by_rows ? saved_table : saved_dense)(name, parameter, chains)};
   const Digests digests = digests_of_values();
   if (is_of_old_format_) {
     checkpoint_.digests = digests;
     checkpoint_.schema = schema_;
   }
   for (const auto& [name, parameter] : schema_) {
-    if (digests.at(name) != checkpoint_.digests[name]) throw DamagedSave("the values of {} do not match their digest", name);
+    if (digests.at(name) != checkpoint_.digests[name])
+      throw DamagedSave("the values of {} do not match their digest", name);
     Parameter& own = parameters_.at(name);
     own.rows = parameter.kind == SavedParameter::kAnyId ? digests.at(name).rows : parameter.rows;
     for (const std::string& alias : parameter.form.aliases) parameters_.try_emplace(alias, own);
@@ -46,7 +49,8 @@ MappedChains SavedStep::open_files(const Checkpoints& folder, const SavedStep* e
         files_[key] = earlier->files_.at(key);
       } else {
         const ShardReader reader(folder.file_system(), folder.path_of(file));
-        if (reader.checksum() != file.checksum) throw DamagedSave("{} does not match its checksum", file.name);
+        if (reader.checksum() != file.checksum)
+          throw DamagedSave("{} does not match its checksum", file.name);
         if (is_of_old_format_) continue;
         files_[key].file = std::make_shared<MappedShard>(reader);
       }
@@ -69,7 +73,8 @@ Digests SavedStep::digests_of_values() {
   for (auto& [key, opened] : files_) {
     Digests& tables = opened.tables;
     for (const auto& [name, own] : parameters_) {
-      if (own.parameter->by_rows && !tables.contains(name)) tables[name] = own.values->digest_in(*opened.file, on_read);
+      if (own.parameter->by_rows && !tables.contains(name))
+        tables[name] = own.values->digest_in(*opened.file, on_read);
       digests[name] += own.parameter->by_rows ? tables[name] : own.values->digest_in(*opened.file, on_read);
     }
   }
@@ -91,7 +96,8 @@ std::vector<std::string> SavedStep::names() const {
 
 const SavedStep::Parameter& SavedStep::find(std::string_view name) const {
   const auto found = parameters_.find(name);
-  if (found == parameters_.end()) throw UsageError("the save has no parameter \"{}\"; it has {}", name, listed(names()));
+  if (found == parameters_.end())
+    throw UsageError("the save has no parameter \"{}\"; it has {}", name, listed(names()));
   return found->second;
 }
 
@@ -111,7 +117,8 @@ void SavedStep::pull(std::string_view name, std::optional<Ids> ids, std::span<fl
   const Parameter& own = find(name);
   const Matrix rows{out.data(), ids ? std::ssize(*ids) : own.rows, own.parameter->columns};
   if (rows.size() != std::ssize(out))
-    throw UsageError("{} rows of \"{}\" have {} values, but there is room for {}", rows.rows, name, rows.size(), out.size());
+    throw UsageError("{} rows of \"{}\" have {} values, but there is room for {}", rows.rows, name,
+                     rows.size(), out.size());
   if (!ids) {
     Index first = 0;
     return each_id(name, [&](Ids some) {

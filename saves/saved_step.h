@@ -5,8 +5,8 @@
 
 namespace congru {
 
-// The weights of one checkpoint, read in place from its files. It never changes, and any number of threads may
-// read it. Nothing that a run then does to the folder harms it.
+// The weights of one checkpoint, read in place from its files. It never changes, and any number of threads
+// may read it. Nothing that a run then does to the folder harms it.
 class SavedStep {
  public:
   struct Options {
@@ -18,7 +18,8 @@ class SavedStep {
 
   // Values that disagree with the checkpoint's digests are a DamagedSave. Those of the files that it shares
   // with `earlier` are not read again.
-  SavedStep(const Checkpoints& folder, Checkpoint checkpoint, const Options& options, const SavedStep* earlier = nullptr);
+  SavedStep(const Checkpoints& folder, Checkpoint checkpoint, const Options& options,
+            const SavedStep* earlier = nullptr);
 
   // With a schema and digests, in any format.
   const Checkpoint& checkpoint() const { return checkpoint_; }

@@ -73,12 +73,16 @@ class DeltaFilter {
 class SavedTable final : public SavedValues {
  public:
   SavedTable(const std::string& name, const SavedParameter& parameter, const MappedChains& chains)
-      : rows_(parameter.rows), cols_(parameter.columns), pieces_(pieces_of(name, chains)), cut_(rows_, std::ssize(pieces_)) {
+      : rows_(parameter.rows),
+        cols_(parameter.columns),
+        pieces_(pieces_of(name, chains)),
+        cut_(rows_, std::ssize(pieces_)) {
     Index changes = 0;
     for (Index part = 0; part < cut_.pieces(); ++part) {
       for (const Link& link : pieces_[part]) {
         const bool is_array = !is_for_any_id() && &link == pieces_[part].data();
-        if (link.values.rows != (is_array ? cut_.rows_in(part) : link.ids.count) || (link.values.rows > 0 && link.values.cols != cols_))
+        if (link.values.rows != (is_array ? cut_.rows_in(part) : link.ids.count) ||
+            (link.values.rows > 0 && link.values.cols != cols_))
           throw DamagedSave("it lacks rows of {}", name);
         if (&link != pieces_[part].data()) changes += link.ids.count + link.dropped.count;
       }
@@ -105,7 +109,8 @@ class SavedTable final : public SavedValues {
     for (Index part = 0; part < cut_.pieces(); ++part) {
       for (Index link = 0; link < std::ssize(pieces_[part]); ++link) {
         const Index rows = pieces_[part][link].values.rows;
-        for (Index first = 0; first < rows; first += most_rows) found.push_back({chunk(rows, first, most_rows), part, link});
+        for (Index first = 0; first < rows; first += most_rows)
+          found.push_back({chunk(rows, first, most_rows), part, link});
       }
     }
     return found;
@@ -118,7 +123,8 @@ class SavedTable final : public SavedValues {
     const Chain& chain = pieces_[block.part];
     const std::uint64_t links = filter_.links_of(id);
     for (Index link = block.link + 1; link < std::ssize(chain); ++link) {
-      if ((links >> link & 1U) != 0 && (contains(chain[link].ids, id) || contains(chain[link].dropped, id))) return std::nullopt;
+      if ((links >> link & 1U) != 0 && (contains(chain[link].ids, id) || contains(chain[link].dropped, id)))
+        return std::nullopt;
     }
     return id;
   }
@@ -139,7 +145,8 @@ class SavedTable final : public SavedValues {
   std::vector<Chain> pieces_of(const std::string& name, const MappedChains& chains) const;
   Index id_at(const Block& block, Index row) const {
     const Index place = block.rows.first + row;
-    return block.link == 0 && !is_for_any_id() ? cut_.id_at(block.part, place) : pieces_[block.part][block.link].ids[place];
+    return block.link == 0 && !is_for_any_id() ? cut_.id_at(block.part, place)
+                                               : pieces_[block.part][block.link].ids[place];
   }
   // Each id's row, or null, as of the first `links` of the chains.
   void find_together(Ids ids, Index links, std::span<const float*> rows) const;
@@ -159,15 +166,18 @@ class SavedTable final : public SavedValues {
   DeltaFilter filter_;
 };
 
-std::vector<SavedTable::Chain> SavedTable::pieces_of(const std::string& name, const MappedChains& chains) const {
+std::vector<SavedTable::Chain> SavedTable::pieces_of(const std::string& name,
+                                                     const MappedChains& chains) const {
   const std::string_view field = is_for_any_id() ? kRowFields.ids : kSlotFields[kWeightSlot];
   std::vector<Chain> pieces;
   for (Index part = 0;; ++part) {
-    const auto holder = std::ranges::find_if(chains, [&](const auto& chain) { return chain.front()->has(name, field, part); });
+    const auto holder = std::ranges::find_if(
+        chains, [&](const auto& chain) { return chain.front()->has(name, field, part); });
     if (holder == chains.end()) break;
     Chain& chain = pieces.emplace_back();
     for (const MappedShard* file : *holder)
-      chain.push_back({file, file->ids(name, kRowFields.ids, part), file->ids(name, kRowFields.dropped, part), file->weights(name, part)});
+      chain.push_back({file, file->ids(name, kRowFields.ids, part), file->ids(name, kRowFields.dropped, part),
+                       file->weights(name, part)});
   }
   if (pieces.empty()) throw DamagedSave("it lacks the table {}", name);
   return pieces;
@@ -187,13 +197,16 @@ void SavedTable::find_together(Ids ids, Index links, std::span<const float*> row
   for (const Index id : filter_.empty() ? Ids{} : ids) filter_.prefetch(id);
   Index count = 0;
   for (Index at = 0; at < std::ssize(ids); ++at) {
-    const TableCut::Place place = is_for_any_id() ? TableCut::Place{cut_.part_of(ids[at])} : cut_.locate(ids[at]);
+    const TableCut::Place place =
+        is_for_any_id() ? TableCut::Place{cut_.part_of(ids[at])} : cut_.locate(ids[at]);
     const Chain& chain = pieces_[place.part];
     const std::uint64_t allowed = (std::uint64_t{1} << std::min(links, std::ssize(chain))) - 1;
     open[count++] = {at, &chain, place.place, filter_.links_of(ids[at]) & allowed};
     rows[at] = nullptr;
   }
-  const auto newest_link = [](const Open& one) -> const Link& { return (*one.chain)[std::bit_width(one.links) - 1]; };
+  const auto newest_link = [](const Open& one) -> const Link& {
+    return (*one.chain)[std::bit_width(one.links) - 1];
+  };
   while (count > 0) {
     Index searching = 0;
     for (const Open& one : std::span(open).first(count)) {
@@ -205,7 +218,8 @@ void SavedTable::find_together(Ids ids, Index links, std::span<const float*> row
       }
     }
     for (bool has_more = true; std::exchange(has_more, false);) {
-      for (Search& search : std::span(searches).first(searching)) has_more |= search.ids.count > 1 && search.halve();
+      for (Search& search : std::span(searches).first(searching))
+        has_more |= search.ids.count > 1 && search.halve();
     }
     count = 0;
     for (Index at = 0; at < searching; ++at) {
@@ -275,7 +289,8 @@ Digest SavedTable::digest_in(const MappedShard& file, const OnRead& on_read) con
 
 }  // namespace
 
-std::unique_ptr<SavedValues> saved_table(const std::string& name, const SavedParameter& parameter, const MappedChains& chains) {
+std::unique_ptr<SavedValues> saved_table(const std::string& name, const SavedParameter& parameter,
+                                         const MappedChains& chains) {
   return std::make_unique<SavedTable>(name, parameter, chains);
 }
 

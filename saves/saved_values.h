@@ -40,8 +40,10 @@ class SavedValues {
 };
 
 // The files must outlive these. Files that lack part of the parameter are a DamagedSave.
-std::unique_ptr<SavedValues> saved_dense(const std::string& name, const SavedParameter& parameter, const MappedChains& chains);
-std::unique_ptr<SavedValues> saved_table(const std::string& name, const SavedParameter& parameter, const MappedChains& chains);
+std::unique_ptr<SavedValues> saved_dense(const std::string& name, const SavedParameter& parameter,
+                                         const MappedChains& chains);
+std::unique_ptr<SavedValues> saved_table(const std::string& name, const SavedParameter& parameter,
+                                         const MappedChains& chains);
 
 // For a parameter whose ids count from 0.
 void each_row_number(Index rows, Index each, const std::function<void(Ids)>& visit);

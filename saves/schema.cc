@@ -31,8 +31,13 @@ Schema schema_of(const ModelInfo& model_info, const Optimizer& rule) {
                       : spec.by_rows() && !spec.has_fixed_shape ? SavedParameter::kTable
                                                                 : SavedParameter::kDense;
     schema[without_compiler_prefix(spec.name)] = {
-        kind, spec.rows(), spec.cols(), spec.trained() ? name_of(spec.rule_or(rule).optimizer) : "none",
-        spec.form.value_or(TensorForm{spec.shape}), spec.by_rows(), spec.exported()};
+        kind,
+        spec.rows(),
+        spec.cols(),
+        spec.trained() ? name_of(spec.rule_or(rule).optimizer) : "none",
+        spec.form.value_or(TensorForm{spec.shape}),
+        spec.by_rows(),
+        spec.exported()};
   }
   return schema;
 }
@@ -40,27 +45,30 @@ Schema schema_of(const ModelInfo& model_info, const Optimizer& rule) {
 ModelInfo model_info_of(const Schema& schema) {
   ModelInfo model_info;
   for (const auto& [name, saved] : schema) {
-    model_info.parameters.push_back({name, {saved.rows, saved.columns}, saved.by_rows ? Storage::kRows : Storage::kDense});
+    model_info.parameters.push_back(
+        {name, {saved.rows, saved.columns}, saved.by_rows ? Storage::kRows : Storage::kDense});
     if (saved.kind == SavedParameter::kAnyId) model_info.parameters.back().any_id = AnyId{};
   }
   return model_info;
 }
 
 void to_json(nlohmann::json& json, const SavedParameter& parameter) {
-  json = {{"kind", parameter.kind}, {"rows", parameter.rows},        {"columns", parameter.columns},
-          {"rule", parameter.rule}, {"shape", parameter.form.shape}, {"type", parameter.form.type},
+  json = {{"kind", parameter.kind},      {"rows", parameter.rows},        {"columns", parameter.columns},
+          {"rule", parameter.rule},      {"shape", parameter.form.shape}, {"type", parameter.form.type},
           {"by_rows", parameter.by_rows}};
   if (!parameter.form.aliases.empty()) json["aliases"] = parameter.form.aliases;
   if (!parameter.is_weight) json["carried"] = true;
 }
 
 void from_json(const nlohmann::json& json, SavedParameter& parameter) {
-  parameter = {json.at("kind"),
-               json.at("rows"),
-               json.at("columns"),
-               json.at("rule"),
-               {json.at("shape").get<Shape>(), json.at("type"), json.value("aliases", std::vector<std::string>{})},
- json.at("by_rows"), !json.value("carried", false)};
+  parameter = {
+      json.at("kind"),
+      json.at("rows"),
+      json.at("columns"),
+      json.at("rule"),
+      {json.at("shape").get<Shape>(), json.at("type"), json.value("aliases", std::vector<std::string>{})},
+      json.at("by_rows"),
+      !json.value("carried", false)};
 }
 
 Fit fit_of(const std::string& name, const Schema& declared, const Schema& saved) {

@@ -86,9 +86,7 @@ const SafetensorsReader::Entry* ShardReader::find(const std::string& name) const
 
 void ShardReader::read_checked(Index offset, std::span<std::byte> bytes) const {
   if (is_of_old_format() || bytes.empty()) return file().read(offset, bytes);
-  const auto refuse = [&] {
-    throw DamagedSave("{} does not match its checksum", path_.filename().string());
-  };
+  const auto refuse = [&] { throw DamagedSave("{} does not match its checksum", path_.filename().string()); };
   const Index start = header_->bytes;
   if (offset + std::ssize(bytes) > checksums_->offset) refuse();
   const Index first = (offset - start) / kBlockBytes;
@@ -124,8 +122,8 @@ void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std:
 std::string ShardReader::checksum() const {
   if (is_of_old_format()) return Checksum().add(file()).digest();
   Checksum checksum;
-  for (const Range range : {Range{0, header_->bytes},
-                            Range{checksums_->offset, size_ - checksums_->offset}}) {
+  for (const Range range :
+       {Range{0, header_->bytes}, Range{checksums_->offset, size_ - checksums_->offset}}) {
     std::vector<std::byte> bytes(range.count);
     file().read(range.first, bytes);
     checksum.add(bytes);

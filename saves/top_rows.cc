@@ -16,14 +16,20 @@ struct Scored {
   Index id = 0;
 
   // The better one is the lesser.
-  bool operator<(const Scored& other) const { return score != other.score ? score > other.score : id < other.id; }
+  bool operator<(const Scored& other) const {
+    return score != other.score ? score > other.score : id < other.id;
+  }
 };
 
 // One thread's best rows so far.
 class Leaders {
  public:
   Leaders(const SavedValues& values, ConstMatrix queries, Index k, const cpu::Kernels& kernels)
-      : values_(values), queries_(queries), k_(k), kernels_(kernels), heaps_(queries.rows),
+      : values_(values),
+        queries_(queries),
+        k_(k),
+        kernels_(kernels),
+        heaps_(queries.rows),
         lowest_(queries.rows, -std::numeric_limits<float>::infinity()) {}
 
   void add(const SavedValues::Block& block) {
@@ -34,8 +40,10 @@ class Leaders {
     for (Index first = 0; first < queries_.rows; first += kQueriesAtOnce) {
       const Range some = chunk(queries_.rows, first, kQueriesAtOnce);
       scores_.resize(some.count * padded);
-      kernels_.multiply({queries_.row_range(some), false, panels_.data(), {scores_.data(), some.count, rows.rows, padded}});
-      for (Index at = 0; at < some.count; ++at) offer(first + at, block, std::span(&scores_[at * padded], rows.rows));
+      kernels_.multiply(
+          {queries_.row_range(some), false, panels_.data(), {scores_.data(), some.count, rows.rows, padded}});
+      for (Index at = 0; at < some.count; ++at)
+        offer(first + at, block, std::span(&scores_[at * padded], rows.rows));
     }
   }
   const std::vector<Scored>& of(Index query) const { return heaps_[query]; }
@@ -74,10 +82,12 @@ class Leaders {
 
 }  // namespace
 
-TopRows top_rows(const SavedStep& step, std::string_view name, std::span<const float> values, Index k, Index threads) {
+TopRows top_rows(const SavedStep& step, std::string_view name, std::span<const float> values, Index k,
+                 Index threads) {
   const Index cols = step.parameter(name).columns;
   if (k < 1) throw UsageError("k is {}, but must be at least 1", k);
-  if (values.size() % cols != 0) throw UsageError("a row of \"{}\" has {} values, and so must each query", name, cols);
+  if (values.size() % cols != 0)
+    throw UsageError("a row of \"{}\" has {} values, and so must each query", name, cols);
   if (!all_finite(values)) throw UsageError("a query is not finite");
   const ConstMatrix queries{values.data(), std::ssize(values) / cols, cols};
   TopRows top{std::min(k, step.rows(name))};
@@ -90,7 +100,8 @@ TopRows top_rows(const SavedStep& step, std::string_view name, std::span<const f
   const std::vector<SavedValues::Block> tasks = step.values(name).blocks(kBlocksEachTask * block_rows);
   const Index work = step.rows(name) * cols * divide_up(queries.rows, cpu::kTileRows);
   const Index useful = work / (kBlocksEachTask * kBlockFloats);
-  cpu::ThreadPool pool(static_cast<int>(useful <= 1 ? 1 : std::min(useful, threads > 0 ? threads : find_cpu().cores)), {});
+  cpu::ThreadPool pool(
+      static_cast<int>(useful <= 1 ? 1 : std::min(useful, threads > 0 ? threads : find_cpu().cores)), {});
   std::vector<Leaders> leaders(pool.threads(), Leaders(step.values(name), queries, top.count, kernels));
   pool.run(std::ssize(tasks), [&](Index task, int thread) {
     const auto& [rows, part, link] = tasks[task];
@@ -100,7 +111,8 @@ TopRows top_rows(const SavedStep& step, std::string_view name, std::span<const f
   for (Index query = 0; query < queries.rows; ++query) {
     std::vector<Scored> all;
     for (const Leaders& own : leaders) all.insert(all.end(), own.of(query).begin(), own.of(query).end());
-    if (std::ssize(all) < top.count) throw UsageError("the products of a query with \"{}\" are not numbers", name);
+    if (std::ssize(all) < top.count)
+      throw UsageError("the products of a query with \"{}\" are not numbers", name);
     std::sort(all.begin(), all.end());
     for (const auto& [score, id] : std::span(all).first(top.count)) {
       top.ids.push_back(id);

@@ -11,6 +11,7 @@ struct TopRows {
   std::vector<float> scores;
 };
 // Bad queries are a UsageError. It starts its own threads, which it does not keep. 0 means all cores.
-TopRows top_rows(const SavedStep& step, std::string_view name, std::span<const float> queries, Index k, Index threads);
+TopRows top_rows(const SavedStep& step, std::string_view name, std::span<const float> queries, Index k,
+                 Index threads);
 
 }  // namespace congru

@@ -15,7 +15,8 @@ CheckpointWriter::CheckpointWriter(SaveOrder order, Index steps_done, const Clus
   for (Index shard = 0; shard < cluster.shards(); ++shard) {
     const std::vector<ShardFile>& chain = order_.checkpoint.shards[shard];
     const Lineage lineage{chain.size() > 1 ? chain[chain.size() - 2].checksum : "", order_.is_in_chain};
-    outbox.send(holder_of_shard(cluster, shard), Save{steps_done, order_.folder.path_of(chain.back()), lineage});
+    outbox.send(holder_of_shard(cluster, shard),
+                Save{steps_done, order_.folder.path_of(chain.back()), lineage});
   }
 }
 
@@ -44,13 +45,16 @@ void CheckpointWriter::record(Index shard, const Saved& saved) {
   if (saved.file.deltas == 0) chain.erase(chain.begin(), chain.end() - 1);
   chain.back().checksum = saved.file.checksum;
   chain.back().bytes = saved.file.bytes;
-  for (const ShardFile& earlier : std::span(chain).first(chain.size() - 1)) chain.back().bytes -= earlier.bytes;
+  for (const ShardFile& earlier : std::span(chain).first(chain.size() - 1))
+    chain.back().bytes -= earlier.bytes;
   for (const auto& [name, parameter] : checkpoint.schema.value()) {
-    if (parameter.is_weight && saved.file.digests.contains(name)) checkpoint.digests[name] += saved.file.digests.at(name);
+    if (parameter.is_weight && saved.file.digests.contains(name))
+      checkpoint.digests[name] += saved.file.digests.at(name);
   }
   checkpoint.hardware.insert(saved.hardware);
   if (!shards_awaited().empty()) return;
-  if (std::ranges::all_of(checkpoint.shards, [](const auto& files) { return files.size() == 1; })) checkpoint.parent.reset();
+  if (std::ranges::all_of(checkpoint.shards, [](const auto& files) { return files.size() == 1; }))
+    checkpoint.parent.reset();
   commit_.emplace(
       [this] {
         check_lock();

@@ -150,8 +150,13 @@ void Coordinator::advance() {
   if (writer_) explaining_save([&] { whole = writer_->poll(); });
   if (whole) {
     const Checkpoint checkpoint = writer_->checkpoint();
-    const SaveReport report{writer_->steps_done(), "", saves_checkpoint_, digest_of(checkpoint.digests),
-                            checkpoint.parent.has_value(), checkpoint.bytes(), now_ - save_began_at_};
+    const SaveReport report{writer_->steps_done(),
+                            "",
+                            saves_checkpoint_,
+                            digest_of(checkpoint.digests),
+                            checkpoint.parent.has_value(),
+                            checkpoint.bytes(),
+                            now_ - save_began_at_};
     if (saves_checkpoint_) {
       steps_saved_ = writer_->steps_done();
       saved_at_ = now_;
@@ -242,8 +247,7 @@ void Coordinator::unload() {
   membership_.end_generation();
 }
 
-void Coordinator::load(const Slicing& slicing, Index updates, SavedFiles files,
-                       Loading loading) {
+void Coordinator::load(const Slicing& slicing, Index updates, SavedFiles files, Loading loading) {
   unload();
   loading_ = true;
   begin_steps(slicing, updates);

@@ -41,8 +41,7 @@ void Membership::end_generation() {
   in_generation_ = loaded_ = false;
 }
 
-void Membership::begin_generation(const Slicing& slicing, SavedFiles checkpoint_files,
-                                  Loading loading) {
+void Membership::begin_generation(const Slicing& slicing, SavedFiles checkpoint_files, Loading loading) {
   start_.steps_done = slicing.steps_done;
   start_.job.train.slices = slicing.slices;
   start_.job.train.batch = std::max(start_.job.train.batch, slicing.slices);

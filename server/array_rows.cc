@@ -103,33 +103,37 @@ void ArrayRows::note(Ids ids, Ids rows) {
     if (next + kRowsAhead < first_changes_.size())
       prefetch_row(weights.row(rows[first_changes_[next + kRowsAhead]]), weights.cols);
     if (const Index at = first_changes_[next]; !changes_->has(rows[at]))
-      changes_->change(rows[at], cut_.part_of(ids[at]), ids[at], std::span(weights.row(rows[at]), weights.cols));
+      changes_->change(rows[at], cut_.part_of(ids[at]), ids[at],
+                       std::span(weights.row(rows[at]), weights.cols));
   }
 }
 
 SaveBytes ArrayRows::save_bytes() const {
   const Index each = share_.row_floats() * kFloatBytes;
-  return {size() * each, changes_ ? std::optional(changes_->rows() * (each + Index{sizeof(Index)})) : std::nullopt};
+  return {size() * each,
+          changes_ ? std::optional(changes_->rows() * (each + Index{sizeof(Index)})) : std::nullopt};
 }
 
 void ArrayRows::add_piece(Snapshot& snapshot, Index part, int slot, const FrozenRecords::Field& field) const {
-  snapshot.add_floats({tensor_name(spec_.name, kSlotFields[slot], part), {cut_.rows_in(part), field.cols.count}}, &spec_,
-                      [=, this, &digest = snapshot.digest_of(spec_)](Range places, float* out) {
-                        std::vector<Index> ids;
-                        std::vector<Index> rows;
-                        for (Index place = places.first; place < places.end(); ++place) {
-                          ids.push_back(cut_.id_at(part, place));
-                          rows.push_back(is_whole() ? ids.back() : row_of({part, place}));
-                        }
-                        field.matrix->read(rows, field.cols, out);
-                        if (field.ends_row) field.matrix->release(rows);
-                        if (slot == kWeightSlot) digest.add_rows(ids, {out, places.count, field.cols.count});
-                      });
+  snapshot.add_floats(
+      {tensor_name(spec_.name, kSlotFields[slot], part), {cut_.rows_in(part), field.cols.count}}, &spec_,
+      [=, this, &digest = snapshot.digest_of(spec_)](Range places, float* out) {
+        std::vector<Index> ids;
+        std::vector<Index> rows;
+        for (Index place = places.first; place < places.end(); ++place) {
+          ids.push_back(cut_.id_at(part, place));
+          rows.push_back(is_whole() ? ids.back() : row_of({part, place}));
+        }
+        field.matrix->read(rows, field.cols, out);
+        if (field.ends_row) field.matrix->release(rows);
+        if (slot == kWeightSlot) digest.add_rows(ids, {out, places.count, field.cols.count});
+      });
 }
 
 void ArrayRows::add_to(Snapshot& snapshot, bool as_delta) {
   frozen_.clear();
-  for (const Dense& array : arrays_) frozen_.emplace_back(snapshot.freeze(share_.device, [&] { return array.view(); }));
+  for (const Dense& array : arrays_)
+    frozen_.emplace_back(snapshot.freeze(share_.device, [&] { return array.view(); }));
   std::vector<FrozenRecords::Field> fields;
   for (const auto& [array, cols] : slots_)
     fields.push_back({frozen_[array].lock().get(), cols, cols.end() == arrays_[array].cols()});

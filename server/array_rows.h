@@ -37,7 +37,8 @@ class ArrayRows final : public RowStore {
   // It is valid until the next call.
   Ids rows_of(Ids ids);
   Index id_of(Index row) const {
-    return is_whole() ? row : cut_.id_at(share_.parts[row % share_.parts.size()], row / std::ssize(share_.parts));
+    return is_whole() ? row
+                      : cut_.id_at(share_.parts[row % share_.parts.size()], row / std::ssize(share_.parts));
   }
   // Before they change.
   void note(Ids ids, Ids rows);

@@ -69,8 +69,9 @@ void DensePieces::add_to(Snapshot& snapshot) {
     for (int slot = 0; slot < slots_of_parameter_[piece.parameter]; ++slot) {
       snapshot.add_floats(
           {tensor_name(spec.name, kSlotFields[slot], piece.part), {1, piece.cols}}, &spec,
-          [frozen = frozen_[slot].lock().get(), own = blocks(id), &piece, &digest, slot](Range /*rows*/, float* out) {
- const Index size = piece.cols;
+          [frozen = frozen_[slot].lock().get(), own = blocks(id), &piece, &digest, slot](Range /*rows*/,
+                                                                                         float* out) {
+            const Index size = piece.cols;
             std::vector<Index> rows(own.count);
             std::iota(rows.begin(), rows.end(), own.first);
             const Index whole = size / kBlockFloats;
@@ -78,7 +79,7 @@ void DensePieces::add_to(Snapshot& snapshot) {
             if (whole < own.count)
               frozen->read(Ids(rows).last(1), {0, size % kBlockFloats}, out + whole * kBlockFloats);
             frozen->release(rows);
- if (slot == kWeightSlot) digest.add_elements(piece.first, std::span(out, size));
+            if (slot == kWeightSlot) digest.add_elements(piece.first, std::span(out, size));
           });
     }
   }

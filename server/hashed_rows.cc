@@ -237,7 +237,8 @@ void HashedRows::load_records(IdMap& map, const std::function<void(const RowsVis
   });
   std::vector<std::tuple<std::uint32_t, Index, IdMap::Place>> by_age;  // The last step, the id and the place.
   for (Index place = 0; drops_rows() && place < map.with_headers().rows; ++place) {
-    if (const auto key = IdMap::key_in(map.with_headers().row(place))) by_age.emplace_back(key->last_use, key->id, place);
+    if (const auto key = IdMap::key_in(map.with_headers().row(place)))
+      by_age.emplace_back(key->last_use, key->id, place);
   }
   std::ranges::sort(by_age);
   for (const auto& [step, id, place] : by_age) map.use(place, cut_.part_of(id), step);

@@ -53,7 +53,8 @@ class HashedRows final : public RowStore {
   void train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now);
   // It notes their ids.
   void drop_oldest(Records& records, std::uint32_t now);
-  void add_records(Snapshot& snapshot, Records& records, const IdFields& names, const std::vector<Index>& widths, bool as_delta);
+  void add_records(Snapshot& snapshot, Records& records, const IdFields& names,
+                   const std::vector<Index>& widths, bool as_delta);
   void load_records(IdMap& map, const std::function<void(const RowsVisitor&)>& read,
                     const std::function<void()>& progressed) const;
 

@@ -111,7 +111,8 @@ std::string Shard::share() const {
     if (!spec.by_rows()) continue;
     checksum.add(fmt::format("{} of {}, {} x {}, rule {} with {}\n", tensor_name(spec.name, "", piece.part),
                              layout_.pieces_of(piece.parameter).count, spec.rows(), spec.cols(),
-                             static_cast<int>(spec.rule_or(options_.rule).optimizer.kind), slots_[piece.parameter]));
+                             static_cast<int>(spec.rule_or(options_.rule).optimizer.kind),
+                             slots_[piece.parameter]));
   }
   return checksum.digest();
 }
@@ -137,10 +138,11 @@ SaveBytes Shard::save_bytes() const {
 
 std::shared_ptr<Snapshot> Shard::snapshot(Path path, Index most_bytes, const Lineage& lineage) {
   const auto [whole, delta] = save_bytes();
-  const bool as_delta = delta && lineage.is_next_parent && !lineage.parent.empty() && lineage.parent == parent_->checksum &&
-                        parent_->deltas < kMostDeltas && parent_->bytes + *delta <= 2 * (whole - header_bytes_);
-  auto snapshot = std::make_shared<Snapshot>(std::move(path), share(), as_delta ? *parent_ : SavedShard{}, most_bytes,
-                                             options_.progressed);
+  const bool as_delta = delta && lineage.is_next_parent && !lineage.parent.empty() &&
+                        lineage.parent == parent_->checksum && parent_->deltas < kMostDeltas &&
+                        parent_->bytes + *delta <= 2 * (whole - header_bytes_);
+  auto snapshot = std::make_shared<Snapshot>(std::move(path), share(), as_delta ? *parent_ : SavedShard{},
+                                             most_bytes, options_.progressed);
   // They come first, since every update changes them.
   dense_.add_to(*snapshot);
   for (const ParameterId id : held_tables_) {

@@ -38,7 +38,9 @@ void load_deltas(Shard& shard, ParameterId parameter, const SavedPieces& saved, 
   saved.read_deltas(parameter, slots_to_load(shard, parameter, loading), [&](const SavedRows& rows) {
     for (Index at = 0; at < std::ssize(rows.ids); ++at) {
       const Range row{rows.ids[at] * cols, cols};
-      for (PieceId id = *std::ranges::partition_point(ids, [&](PieceId one) { return layout.piece(one).first + layout.piece(one).cols <= row.first; });
+      for (PieceId id = *std::ranges::partition_point(
+               ids,
+               [&](PieceId one) { return layout.piece(one).first + layout.piece(one).cols <= row.first; });
            id < pieces.end() && layout.piece(id).first < row.end(); ++id) {
         const Piece& piece = layout.piece(id);
         const Index first = std::max(row.first, piece.first);
@@ -105,7 +107,8 @@ void load_shard(Shard& shard, const SavedFiles& files, const UnsavedWeights& uns
   for (const ParameterId table : shard.tables()) load_table(shard, table, saved, unsaved, loading);
   // Format 2 has random values there, which congru.torch hid.
   if (loading.format < 3) zero_padding_rows(shard);
-  if (std::optional<SavedShard> own = saved.shard_with(shard.share()); own && loading.misfits.empty() && loading.without_state.empty())
+  if (std::optional<SavedShard> own = saved.shard_with(shard.share());
+      own && loading.misfits.empty() && loading.without_state.empty())
     shard.set_parent(std::make_shared<SavedShard>(std::move(*own)));
 }
 

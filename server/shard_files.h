@@ -14,8 +14,7 @@ struct UnsavedWeights {
   std::map<PieceId, std::vector<float>> dense;
   std::map<ParameterId, std::vector<SavedRows>> rows;
 };
-UnsavedWeights unsaved_weights(Shard& shard, const SavedFiles& files,
-                               const Loading& loading = {});
+UnsavedWeights unsaved_weights(Shard& shard, const SavedFiles& files, const Loading& loading = {});
 
 // From the files of a checkpoint that any number of shards wrote. The unsaved weights have no optimizer
 // state.

@@ -15,7 +15,7 @@ class ShardSave {
         path_(order.path),
         stall_seconds_(job.cluster.stall_seconds),
         snapshot_(shard.snapshot(order.path, most_bytes, order.lineage)),
- hardware_(shard.device().on_host() ? "a CPU with " + find_cpu().instruction_set : "a GPU"),
+        hardware_(shard.device().on_host() ? "a CPU with " + find_cpu().instruction_set : "a GPU"),
         writer_([this] { return snapshot_->write_next(); }, own_thread) {}
 
   // The answer, once there is one. It gives it only once.

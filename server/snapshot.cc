@@ -42,7 +42,9 @@ Digest& Snapshot::digest_of(const ParameterSpec& parameter) {
 
 void Snapshot::add_digest(const ParameterSpec& table) {
   const auto numbers = std::make_shared<std::vector<Index>>();
-  add_task([numbers, &digest = digest_of(table)] { *numbers = {static_cast<Index>(digest.sum), digest.rows}; });
+  add_task([numbers, &digest = digest_of(table)] {
+    *numbers = {static_cast<Index>(digest.sum), digest.rows};
+  });
   add_numbers(tensor_name(table.name, kDigestField, 0), 2, numbers);
 }
 
@@ -82,7 +84,9 @@ void Snapshot::detach() {
   for (const auto& rows : frozen_) rows->keep_all();
 }
 
-ShardWriter& Snapshot::file() { return file_ ? *file_ : file_.emplace(path_, tensors_, Metadata{{kShareKey, share_}}); }
+ShardWriter& Snapshot::file() {
+  return file_ ? *file_ : file_.emplace(path_, tensors_, Metadata{{kShareKey, share_}});
+}
 
 void Snapshot::do_task() noexcept {
   if (is_written()) return;

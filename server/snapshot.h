@@ -19,7 +19,8 @@ namespace congru {
 class Snapshot {
  public:
   // A delta goes on from its `parent`.
-  Snapshot(Path path, std::string share, SavedShard parent, Index most_bytes, std::function<void()> progressed)
+  Snapshot(Path path, std::string share, SavedShard parent, Index most_bytes,
+           std::function<void()> progressed)
       : path_(std::move(path)),
         share_(std::move(share)),
         saved_(std::make_shared<SavedShard>(std::move(parent))),

@@ -7,7 +7,8 @@ namespace {
 
 class Sorter {
  public:
-  Sorter(FrozenRecords frozen, const TableCut& cut) : records(std::move(frozen)), cut_(cut), by_part_(cut.pieces()) {}
+  Sorter(FrozenRecords frozen, const TableCut& cut)
+      : records(std::move(frozen)), cut_(cut), by_part_(cut.pieces()) {}
 
   Index places_to_scan() const {
     return records.changes ? std::ssize(records.changes->places()) : records.fields.front().matrix->rows();
@@ -16,7 +17,8 @@ class Sorter {
     places.clear();
     for (Index at = range.first; at < range.end(); ++at)
       places.push_back(records.changes ? records.changes->places()[at] : at);
-    records.each_key(places, [&](IdMap::Key key, Index place) { by_part_[cut_.part_of(key.id)].push_back(place); });
+    records.each_key(places,
+                     [&](IdMap::Key key, Index place) { by_part_[cut_.part_of(key.id)].push_back(place); });
   }
 
   // Once all is scanned.
@@ -45,7 +47,8 @@ class Sorter {
   std::vector<std::vector<IdMap::Place>> by_part_;
 };
 
-void add_dropped(Snapshot& snapshot, std::string name, const std::shared_ptr<const RowChanges>& changes, Index part) {
+void add_dropped(Snapshot& snapshot, std::string name, const std::shared_ptr<const RowChanges>& changes,
+                 Index part) {
   if (!changes || changes->dropped_in(part).empty()) return;
   const auto ids = std::make_shared<std::vector<Index>>();
   snapshot.add_task([=] { std::ranges::sort(*ids = changes->dropped_in(part)); });
@@ -62,25 +65,30 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
   Digest* const digest = names.ids == kRowFields.ids ? &snapshot.digest_of(spec) : nullptr;
   if (changes && digest != nullptr) *digest += changes->replaced();
   for (Index first = 0; first < sorter->places_to_scan(); first += kScannedAtOnce)
-    snapshot.add_task([sorter, range = chunk(sorter->places_to_scan(), first, kScannedAtOnce)] { sorter->scan(range); });
+    snapshot.add_task(
+        [sorter, range = chunk(sorter->places_to_scan(), first, kScannedAtOnce)] { sorter->scan(range); });
   for (const Index part : share.parts) {
     add_dropped(snapshot, tensor_name(spec.name, names.dropped, part), changes, part);
     const Index count = changes ? changes->rows_in(part) : counts[part];
     if (count > 0) snapshot.add_task([sorter, part] { sorter->sort(part); });
     // In a whole file even an empty piece has its ids, which tell a reader how many pieces there are.
-    if (count > 0 || !changes) snapshot.add_numbers(tensor_name(spec.name, names.ids, part), count, {sorter, &sorter->ids});
+    if (count > 0 || !changes)
+      snapshot.add_numbers(tensor_name(spec.name, names.ids, part), count, {sorter, &sorter->ids});
     if (count == 0) continue;
     if (spec.any_id)
-      snapshot.add_numbers(tensor_name(spec.name, names.last_steps, part), count, {sorter, &sorter->last_steps});
+      snapshot.add_numbers(tensor_name(spec.name, names.last_steps, part), count,
+                           {sorter, &sorter->last_steps});
     for (std::size_t at = 0; at < fields.size(); ++at) {
-      snapshot.add_floats({tensor_name(spec.name, names.values[at], part), {count, fields[at].cols.count}}, &spec,
-                          [sorter, field = fields[at], summed = at == kWeightSlot ? digest : nullptr](Range rows, float* out) {
-                            const Ids places = Ids(sorter->places).subspan(rows.first, rows.count);
-                            field.matrix->read(places, field.cols, out);
-                            if (field.ends_row) field.matrix->release(places);
-                            if (summed != nullptr)
-                              summed->add_rows(Ids(sorter->ids).subspan(rows.first), {out, rows.count, field.cols.count});
-                          });
+      snapshot.add_floats(
+          {tensor_name(spec.name, names.values[at], part), {count, fields[at].cols.count}}, &spec,
+          [sorter, field = fields[at], summed = at == kWeightSlot ? digest : nullptr](Range rows,
+                                                                                      float* out) {
+            const Ids places = Ids(sorter->places).subspan(rows.first, rows.count);
+            field.matrix->read(places, field.cols, out);
+            if (field.ends_row) field.matrix->release(places);
+            if (summed != nullptr)
+              summed->add_rows(Ids(sorter->ids).subspan(rows.first), {out, rows.count, field.cols.count});
+          });
     }
   }
 }

@@ -49,7 +49,8 @@ void serialize(FrameArchive auto& archive, Printed& printed) {
 }
 void serialize(FrameArchive auto& archive, Signalled& signalled) { archive(signalled.signal); }
 void serialize(FrameArchive auto& archive, Welcome& welcome) {
-  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings, welcome.needs_folder, welcome.storage_variables);
+  archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings,
+          welcome.needs_folder, welcome.storage_variables);
 }
 void serialize(FrameArchive auto& archive, RankSetup& rank) {
   archive(rank.workers, rank.gpus, rank.threads, rank.working_folder, rank.visible_gpus, rank.local_rank,
@@ -191,10 +192,13 @@ void serialize(FrameArchive auto& archive, Apply& apply) {
           apply.skipped);
 }
 void serialize(FrameArchive auto& archive, ApplyWhenSummed& order) { archive(order.step, order.rate); }
-void serialize(FrameArchive auto& archive, Save& order) { archive(order.steps_done, order.path, order.lineage.parent, order.lineage.is_next_parent); }
+void serialize(FrameArchive auto& archive, Save& order) {
+  archive(order.steps_done, order.path, order.lineage.parent, order.lineage.is_next_parent);
+}
 void serialize(FrameArchive auto& archive, Digest& digest) { archive(digest.sum, digest.rows); }
 void serialize(FrameArchive auto& archive, Saved& saved) {
-  archive(saved.steps_done, saved.file.checksum, saved.file.deltas, saved.file.bytes, saved.file.digests, saved.hardware, saved.error);
+  archive(saved.steps_done, saved.file.checksum, saved.file.deltas, saved.file.bytes, saved.file.digests,
+          saved.hardware, saved.error);
 }
 void serialize(FrameArchive auto& archive, Slicing& slicing) {
   archive(slicing.steps_done, slicing.slices, slicing.bound, slicing.attempt);

@@ -25,7 +25,8 @@ T required(arrow::Result<T> result, std::string_view verb, const Path& url) {
   return std::move(result).ValueUnsafe();
 }
 
-// Each request costs a round trip, so it reads large blocks, and keeps one for each tensor that is being read.
+// Each request costs a round trip, so it reads large blocks, and keeps one for each tensor that is being
+// read.
 class RemoteInput final : public InputFile {
  public:
   RemoteInput(Path url, std::shared_ptr<arrow::io::RandomAccessFile> file)
@@ -53,14 +54,17 @@ class RemoteInput final : public InputFile {
     constexpr Index kMostBytes = 8 << 20;
     constexpr std::size_t kMostBlocks = 6;
     const auto reaches = [&](Index beyond) {
-      return std::ranges::find_if(blocks_, [&](const Block& block) { return block.first <= offset && offset < block.first + block.second->size() + beyond; });
+      return std::ranges::find_if(blocks_, [&](const Block& block) {
+        return block.first <= offset && offset < block.first + block.second->size() + beyond;
+      });
     };
     if (const auto found = reaches(0); found != blocks_.end()) {
       blocks_.splice(blocks_.begin(), blocks_, found);
       return blocks_.front();
     }
     Index bytes = std::max(wanted, kFewestBytes);
-    if (const auto before = reaches(1); before != blocks_.end()) bytes = std::max(bytes, 2 * before->second->size());
+    if (const auto before = reaches(1); before != blocks_.end())
+      bytes = std::max(bytes, 2 * before->second->size());
     bytes = std::min({bytes, kMostBytes, size_ - offset});
     std::shared_ptr<arrow::Buffer> buffer = required(file_->ReadAt(offset, bytes), "read", url_);
     if (buffer->size() == 0) throw Error("{} ends early, at byte {}", url_.string(), offset);
@@ -76,7 +80,8 @@ class RemoteInput final : public InputFile {
 
 class RemoteOutput final : public OutputFile {
  public:
-  RemoteOutput(Path url, std::shared_ptr<arrow::io::OutputStream> stream) : url_(std::move(url)), stream_(std::move(stream)) {}
+  RemoteOutput(Path url, std::shared_ptr<arrow::io::OutputStream> stream)
+      : url_(std::move(url)), stream_(std::move(stream)) {}
   RemoteOutput(const RemoteOutput&) = delete;
   ~RemoteOutput() override {
     if (!stream_->closed()) std::ignore = stream_->Abort();
@@ -112,7 +117,8 @@ class RemoteFiles final : public FileSystem {
     selector.base_dir = path_of(folder);
     selector.allow_not_found = true;
     std::vector<std::string> names;
-    for (const afs::FileInfo& info : required(files_->GetFileInfo(selector), "read", folder)) names.push_back(info.base_name());
+    for (const afs::FileInfo& info : required(files_->GetFileInfo(selector), "read", folder))
+      names.push_back(info.base_name());
     return names;
   }
   std::unique_ptr<InputFile> open(const Path& url) const override {
@@ -124,7 +130,8 @@ class RemoteFiles final : public FileSystem {
   }
 
   std::unique_ptr<OutputFile> create(const Path& url) const override {
-    return std::make_unique<RemoteOutput>(url, required(files_->OpenOutputStream(path_of(url)), "create", url));
+    return std::make_unique<RemoteOutput>(url,
+                                          required(files_->OpenOutputStream(path_of(url)), "create", url));
   }
   // An object appears whole, or not at all. Elsewhere a torn manifest fails its checksum.
   void write_atomically(const Path& url, std::string_view text) const override {
@@ -132,7 +139,9 @@ class RemoteFiles final : public FileSystem {
     file->write(std::as_bytes(std::span(text)));
     file->finish();
   }
-  void make_folder(const Path& folder) const override { require(files_->CreateDir(path_of(folder), true), "write to", folder); }
+  void make_folder(const Path& folder) const override {
+    require(files_->CreateDir(path_of(folder), true), "write to", folder);
+  }
   // Object storage cannot rename, and copies only small objects by itself.
   void rename_folder(const Path& from, const Path& to) const override {
     make_folder(to);
@@ -147,10 +156,12 @@ class RemoteFiles final : public FileSystem {
     remove_folder(from);
   }
   void remove_file(const Path& url) const override {
-    if (const arrow::Status status = files_->DeleteFile(path_of(url)); !status.ok() && exists(url)) require(status, "remove", url);
+    if (const arrow::Status status = files_->DeleteFile(path_of(url)); !status.ok() && exists(url))
+      require(status, "remove", url);
   }
   void remove_folder(const Path& folder) const override {
-    if (const arrow::Status status = files_->DeleteDir(path_of(folder)); !status.ok() && exists(folder)) require(status, "remove", folder);
+    if (const arrow::Status status = files_->DeleteDir(path_of(folder)); !status.ok() && exists(folder))
+      require(status, "remove", folder);
   }
 
  private:
@@ -209,11 +220,16 @@ std::shared_ptr<const FileSystem> open_file_system(const Path& url) {
     return std::make_shared<RemoteFiles>(std::move(files), root, path);
   }
   // Where Arrow has them apart from its core, they lie beside it.
-  const std::string_view library = scheme == "gs" || scheme == "gcs" ? "gcs" : scheme.starts_with("abfs") ? "azure" : "";
-  if (!library.empty()) std::ignore = afs::LoadFileSystemFactories(fmt::format("libarrow_{}.so.{}", library, ARROW_SO_VERSION).c_str());
+  const std::string_view library = scheme == "gs" || scheme == "gcs" ? "gcs"
+                                   : scheme.starts_with("abfs")      ? "azure"
+                                                                     : "";
+  if (!library.empty())
+    std::ignore =
+        afs::LoadFileSystemFactories(fmt::format("libarrow_{}.so.{}", library, ARROW_SO_VERSION).c_str());
   auto files = afs::FileSystemFromUri(root, &path);
   if (!files.ok())
-    throw UsageError("cannot reach {}: {}; name a path, or a URL such as s3://bucket/folder", root, files.status().message());
+    throw UsageError("cannot reach {}: {}; name a path, or a URL such as s3://bucket/folder", root,
+                     files.status().message());
   return std::make_shared<RemoteFiles>(std::move(files).ValueUnsafe(), root, path);
 }
 

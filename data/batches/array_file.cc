@@ -28,7 +28,8 @@ void write_array_header(File& file, std::size_t element_bytes) {
 
 MappedBytes::MappedBytes(const Path& path, std::size_t element_bytes) : mapping_(File::open(path)) {
   const Header header = header_for(element_bytes);
-  if (mapping_.bytes().size() < sizeof header || std::memcmp(mapping_.bytes().data(), &header, sizeof header) != 0)
+  if (mapping_.bytes().size() < sizeof header ||
+      std::memcmp(mapping_.bytes().data(), &header, sizeof header) != 0)
     throw Error("{} was not written by this congru", path.string());
 }
 

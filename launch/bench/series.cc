@@ -129,7 +129,7 @@ std::vector<Measurement> measure(const std::vector<Trial>& trials, RateUnit unit
                     .model_info = std::move(model_info),
                     .plan = std::move(plan),
                     .token_folder = std::filesystem::absolute(folder_lock.new_tokens()),
-                    .checkpoints = {folder.checkpoints(), "", ""},
+                    .checkpoints = Checkpoints(folder.checkpoints()),
                     .reporting = Reporting::kMemory,
                     .keeps_results = false,
                     .traffic_only = unit == RateUnit::kBytes,

@@ -45,7 +45,8 @@ Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId ru
   const std::string interface = interface_of(cluster);
   const bool runs_program = !cluster.rank_command.empty();
   // Other launchers pass the environment on, or leave it to the user.
-  const bool passes_variables = runs_program && (cluster.launcher == Launcher::kSsh || cluster.launcher == Launcher::kMpi);
+  const bool passes_variables =
+      runs_program && (cluster.launcher == Launcher::kSsh || cluster.launcher == Launcher::kMpi);
   return {run,
           fs::absolute(folder.root()),
           cluster.device,
@@ -54,7 +55,8 @@ Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId ru
            .encrypt = cluster.encrypt,
            .ports = cluster.ports,
            .interface = is_loopback(interface) ? interface : ""},
- !runs_program, passes_variables ? storage_variables() : std::map<std::string, std::string>{}};
+          !runs_program,
+          passes_variables ? storage_variables() : std::map<std::string, std::string>{}};
 }
 
 std::string joinable(const Address& address) {

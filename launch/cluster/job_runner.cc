@@ -33,12 +33,16 @@ std::optional<int> serve_unless_first(const Job& job, const RunFolder& folder, S
 }
 
 WorkFolder::WorkFolder(const Path& out, const Path& name, Launcher launcher)
-    : temporary_(is_url(out) || (out.empty() && launcher == Launcher::kLocal) ? std::make_unique<TemporaryFolder>() : nullptr),
+    : temporary_(is_url(out) || (out.empty() && launcher == Launcher::kLocal)
+                     ? std::make_unique<TemporaryFolder>()
+                     : nullptr),
       folder_(temporary_    ? temporary_->path()
               : out.empty() ? "runs" / name
                             : out) {
   if (is_url(out) && train_rank(launcher))
-    throw UsageError("where srun or mpirun starts congru on every host, they meet in --out; name a folder that they share");
+    throw UsageError(
+        "where srun or mpirun starts congru on every host, they meet in --out; name a folder that they "
+        "share");
   if (is_url(out)) uploads_.emplace(folder_, out);
   if (folder_.read_record())
     throw UsageError("{} holds a training run, whose logs this would write into; choose another --out",

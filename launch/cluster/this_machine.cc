@@ -74,7 +74,8 @@ Offer ThisMachine::inspect(const Welcome& welcome) {
 }
 
 Path ThisMachine::log_of(TaskId task) const {
-  return (shares_folder_ ? RunFolder(welcome_.run_folder).logs() : socket_folder_.path()) / (file_stem(task) + ".log");
+  return (shares_folder_ ? RunFolder(welcome_.run_folder).logs() : socket_folder_.path()) /
+         (file_stem(task) + ".log");
 }
 
 void ThisMachine::start(const Spawn& spawn) {
@@ -137,7 +138,8 @@ std::vector<Exited> ThisMachine::reap() {
   for (auto& [task, running] : tasks_) {
     if (const std::optional<int> status = running.process.status()) {
       // The scheduler shows what a user's program prints.
-      const std::string log = rank_command_.empty() && shares_folder_ ? "; its log is " + log_of(task).string() : "";
+      const std::string log =
+          rank_command_.empty() && shares_folder_ ? "; its log is " + log_of(task).string() : "";
       ended.push_back({{task, running.incarnation}, describe_end(*status) + log, kind_of_exit(*status)});
     }
   }

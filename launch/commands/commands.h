@@ -27,7 +27,8 @@ int eval_command(const Path& run, const Arguments& files, const Settings& overri
                  bool json);
 int predict_command(const Path& run, InputOptions input, const Settings& overrides,
                     const LineOptions& options);
-int serve_command(const Path& run, const Settings& overrides, const LineOptions& defaults, ServeOptions options, Signals& signals);
+int serve_command(const Path& run, const Settings& overrides, const LineOptions& defaults,
+                  ServeOptions options, Signals& signals);
 int inspect_command(const Path& folder, bool verify, bool json);
 int export_command(const Path& folder, const Path& out, const std::string& dtype);
 int similar_command(const Path& run, const InputOptions& input, Index top);

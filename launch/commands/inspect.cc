@@ -24,7 +24,8 @@ Json list_checkpoints(const Checkpoints& folder, const Damage& damage) {
       const Checkpoint& checkpoint = found->second;
       one["step"] = facts_of(checkpoint).step;
       one["delta"] = checkpoint.parent.has_value();
-      if (checkpoint.schema) one.update(Json{{"bytes", checkpoint.bytes()}, {"digest", digest_of(checkpoint.digests)}});
+      if (checkpoint.schema)
+        one.update(Json{{"bytes", checkpoint.bytes()}, {"digest", digest_of(checkpoint.digests)}});
       if (checkpoint.parent) one["parent_digest"] = checkpoint.parent->digest;
     }
     if (fault) one["damage"] = *fault;
@@ -39,10 +40,15 @@ Json list_parameters(const Checkpoint& checkpoint) {
     const SavedParameter& parameter = checkpoint.schema.value().at(name);
     const bool is_for_any_id = parameter.kind == SavedParameter::kAnyId;
     const Index rows = is_for_any_id ? digest.rows : parameter.rows;
-    all[name] = {{"kind", is_for_any_id ? "table for any id" : parameter.kind == SavedParameter::kTable ? "table" : "dense"},
+    all[name] = {{"kind", is_for_any_id                              ? "table for any id"
+                          : parameter.kind == SavedParameter::kTable ? "table"
+                                                                     : "dense"},
                  {"shape", is_for_any_id ? Shape{rows, parameter.columns} : parameter.form.shape},
-                 {"type", parameter.form.type}, {"rows", rows}, {"bytes", rows * parameter.columns * kFloatBytes},
-                 {"rule", parameter.rule}, {"digest", fmt::format("{:016x}", digest.sum)}};
+                 {"type", parameter.form.type},
+                 {"rows", rows},
+                 {"bytes", rows * parameter.columns * kFloatBytes},
+                 {"rule", parameter.rule},
+                 {"digest", fmt::format("{:016x}", digest.sum)}};
   }
   return all;
 }
@@ -50,7 +56,8 @@ Json list_parameters(const Checkpoint& checkpoint) {
 Json what_the_bits_depend_on(const Checkpoint& checkpoint, const Path& folder) {
   RunFacts facts = facts_of(checkpoint);
   std::string hardware = listed({checkpoint.hardware.begin(), checkpoint.hardware.end()});
-  if (const auto record = checkpoint.is_of_program() || is_url(folder) ? std::nullopt : RunFolder(folder).read_record()) {
+  if (const auto record =
+          checkpoint.is_of_program() || is_url(folder) ? std::nullopt : RunFolder(folder).read_record()) {
     const TrainSpec train = resolve_job(record->settings(), Files::kMayBeGone).train;
     facts.seed = train.seed;
     facts.slices = train.slices;
@@ -72,17 +79,23 @@ std::string text_in(const Json& fields, const char* key) {
 std::string in_words(const Json& report) {
   Cells checkpoints{{"checkpoint", "step", "kind", "size", "digest"}};
   for (const Json& one : report.at("checkpoints"))
-    checkpoints.push_back({one.at("name"), text_in(one, "step"), one.contains("damage") ? "damaged" : one.at("delta") ? "delta" : "whole",
+    checkpoints.push_back({one.at("name"), text_in(one, "step"),
+                           one.contains("damage") ? "damaged"
+                           : one.at("delta")      ? "delta"
+                                                  : "whole",
                            one.contains("bytes") ? in_units(one.at("bytes")) : "", text_in(one, "digest")});
   std::vector<std::string> conditions;
   for (const auto& [key, value] : report.at("depends_on").items())
     conditions.push_back(key + ": " + text_in(report.at("depends_on"), key.c_str()));
   Cells parameters{{"parameter", "kind", "shape", "rows", "weights", "rule"}};
   for (const auto& [name, one] : report.at("parameters").items())
-    parameters.push_back({name, one.at("kind"), fmt::to_string(fmt::join(one.at("shape").get<Shape>(), " x ")),
+    parameters.push_back({name, one.at("kind"),
+                          fmt::to_string(fmt::join(one.at("shape").get<Shape>(), " x ")),
                           with_separators(one.at("rows")), in_units(one.at("bytes")), one.at("rule")});
-  return fmt::format("{}\n\nstep {} has the digest {}\nthe same bits need the same job and data, and {}\n\n{}", aligned(checkpoints),
-                     text_in(report, "step"), text_in(report, "digest"), fmt::join(conditions, "; "), aligned(parameters));
+  return fmt::format(
+      "{}\n\nstep {} has the digest {}\nthe same bits need the same job and data, and {}\n\n{}",
+      aligned(checkpoints), text_in(report, "step"), text_in(report, "digest"), fmt::join(conditions, "; "),
+      aligned(parameters));
 }
 
 }  // namespace
@@ -96,9 +109,12 @@ int inspect_command(const Path& folder, bool verify, bool json) {
     if (fault) console.warn(*fault);
     is_sound &= !fault;
   }
-  std::optional<Checkpoint> newest = checkpoints.newest([](const std::string& /*told*/) {}, Check::kHeaders, [&](const Checkpoint& one) {
-    if (damage.contains(one.step) && damage.at(one.step)) throw DamagedSave("as was found");
-  });
+  std::optional<Checkpoint> newest =
+      checkpoints.newest([](const std::string& /*told*/) {}, Check::kHeaders,
+                         [&](const Checkpoint& one) {
+                           if (damage.contains(one.step) && damage.at(one.step))
+                             throw DamagedSave("as was found");
+                         });
   if (!newest) throw Error("no checkpoint in {} is sound; restore it from a copy", folder.string());
   // An old format has no digests, so they come from the values.
   if (verify || !newest->schema) {
@@ -107,11 +123,15 @@ int inspect_command(const Path& folder, bool verify, bool json) {
     });
     if (is_sound || !newest->schema) newest = saved.current()->checkpoint();
   }
-  const Json report{{"step", facts_of(*newest).step}, {"digest", digest_of(newest->digests)},
-                    {"depends_on", what_the_bits_depend_on(*newest, folder)}, {"parameters", list_parameters(*newest)},
+  const Json report{{"step", facts_of(*newest).step},
+                    {"digest", digest_of(newest->digests)},
+                    {"depends_on", what_the_bits_depend_on(*newest, folder)},
+                    {"parameters", list_parameters(*newest)},
                     {"checkpoints", list_checkpoints(checkpoints, damage)}};
   print_result(json ? report.dump(-1, ' ', false, Json::error_handler_t::replace) : in_words(report));
-  if (verify && !is_sound) throw Error("{} has a damaged checkpoint; the newest sound one is of step {}", folder.string(), facts_of(*newest).step);
+  if (verify && !is_sound)
+    throw Error("{} has a damaged checkpoint; the newest sound one is of step {}", folder.string(),
+                facts_of(*newest).step);
   if (verify) console.say("every byte matches its checksum, and the newest weights match their digest");
   return 0;
 }

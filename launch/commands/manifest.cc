@@ -36,7 +36,8 @@ int manifest_command(const Arguments& files, const Settings& overrides, const Ar
         "name a job file or data, or put your own program after two hyphens; see `congru manifest --help`");
   // Otherwise all Python programs would share the folder runs/python, and its name.
   if (!program.empty() && deployment.run_folder.empty())
-    throw UsageError("name a folder on the volume, or a URL, for this program's logs, as in --out runs/clicks");
+    throw UsageError(
+        "name a folder on the volume, or a URL, for this program's logs, as in --out runs/clicks");
   Settings settings =
       program.empty() ? chosen_settings(files, overrides) : cluster_settings_from(files, overrides);
   settings.add_override("cluster.launcher=local", "congru manifest");

@@ -4,7 +4,8 @@
 
 namespace congru {
 
-int serve_command(const Path& run, const Settings& overrides, const LineOptions& defaults, ServeOptions options, Signals& signals) {
+int serve_command(const Path& run, const Settings& overrides, const LineOptions& defaults,
+                  ServeOptions options, Signals& signals) {
   if (is_url(run)) throw UsageError("serve takes a run folder of this host; copy or mount it");
   if (options.name.empty()) options.name = full_folder_name(run).filename();
   // Requests share the cores better than the threads of one do.
@@ -21,7 +22,8 @@ int serve_command(const Path& run, const Settings& overrides, const LineOptions&
   HttpServer server(options);
   Service service(model, defaults, options);
   signals.defer();
-  say(fmt::format("serving step {} at {}/v1/models/{}:predict", model.current()->step(), server.address(), options.name));
+  say(fmt::format("serving step {} at {}/v1/models/{}:predict", model.current()->step(), server.address(),
+                  options.name));
   server.run(service, [&] { return signals.received() != 0; });
   return 0;
 }

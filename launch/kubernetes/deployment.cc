@@ -113,7 +113,8 @@ Deployment completed(Deployment deployment, const std::vector<std::string>& inpu
     if (!deployment.mount.empty()) check_mount(deployment, inputs, console);
   } else {
     if (deployment.claim.empty()) deployment.claim = "congru";
-    deployment.mount = deployment.mount.empty() ? default_mount(run_folder, inputs, console) : full_folder_name(deployment.mount);
+    deployment.mount = deployment.mount.empty() ? default_mount(run_folder, inputs, console)
+                                                : full_folder_name(deployment.mount);
     check_mount(deployment, inputs, console);
   }
   deployment.number = next_deployment(RunFolder(run_folder));

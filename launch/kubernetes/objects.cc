@@ -98,10 +98,10 @@ class Objects {
 
   Json task(const PlacedTask& task) const {
     std::vector<std::string> arguments{"join", fmt::format("{}:{}", deployment_.name, kSchedulerPort),
-                                       "--name=" + file_stem(task.id),
-                                       "--out=" + deployment_.run_folder,
+                                       "--name=" + file_stem(task.id), "--out=" + deployment_.run_folder,
                                        fmt::format("--wait={}", job_.cluster.start_seconds)};
-    if (!is_url(deployment_.run_folder)) arguments.push_back("--secret-file=" + RunFolder(deployment_.run_folder).secret().string());
+    if (!is_url(deployment_.run_folder))
+      arguments.push_back("--secret-file=" + RunFolder(deployment_.run_folder).secret().string());
     // The others go on without such a pod. Any other has the run save before it goes.
     if (!holds_shard(job_.cluster, task.id)) arguments.emplace_back("--leave-on-signal");
     Json pod = pod_of(task, arguments);
@@ -169,23 +169,27 @@ class Objects {
       arguments.emplace_back("--");
       std::ranges::copy(job_.cluster.rank_command, std::back_inserter(arguments));
     }
-    Json container = {
-        {"name", "congru"},
-        {"image", deployment_.image},
-        {"command", literal({job_.cluster.program.empty() ? "congru" : job_.cluster.program})},
-        {"args", literal(arguments)},
-        {"resources", resources_of(task)}};
-    if (!deployment_.secret.empty()) container["envFrom"].push_back({{"secretRef", {{"name", deployment_.secret}}}});
+    Json container = {{"name", "congru"},
+                      {"image", deployment_.image},
+                      {"command", literal({job_.cluster.program.empty() ? "congru" : job_.cluster.program})},
+                      {"args", literal(arguments)},
+                      {"resources", resources_of(task)}};
+    if (!deployment_.secret.empty())
+      container["envFrom"].push_back({{"secretRef", {{"name", deployment_.secret}}}});
     if (is_url(deployment_.run_folder))
-      container["env"].push_back({{"name", kSecretVariable}, {"valueFrom", {{"secretKeyRef", {{"name", deployment_.secret}, {"key", kSecretVariable}}}}}});
+      container["env"].push_back(
+          {{"name", kSecretVariable},
+           {"valueFrom", {{"secretKeyRef", {{"name", deployment_.secret}, {"key", kSecretVariable}}}}}});
     Json spec = {{"restartPolicy", "Never"}, {"terminationGracePeriodSeconds", kSecondsToSave}};
     if (!deployment_.claim.empty()) {
       container["volumeMounts"].push_back({{"name", "shared"}, {"mountPath", deployment_.mount}});
       if (runs_program()) container["workingDir"] = deployment_.working_folder;
-      spec["volumes"].push_back({{"name", "shared"}, {"persistentVolumeClaim", {{"claimName", deployment_.claim}}}});
+      spec["volumes"].push_back(
+          {{"name", "shared"}, {"persistentVolumeClaim", {{"claimName", deployment_.claim}}}});
     }
     spec["containers"].push_back(container);
-    return {{"metadata", {{"labels", {{kRunLabel, deployment_.name}, {kTaskLabel, file_stem(task.id)}}}}}, {"spec", spec}};
+    return {{"metadata", {{"labels", {{kRunLabel, deployment_.name}, {kTaskLabel, file_stem(task.id)}}}}},
+            {"spec", spec}};
   }
 
   // A node's name is a field, which may differ from its label. A term can name only one node, and any term

@@ -7,8 +7,9 @@
 // What `congru` does inside the pods of `congru manifest`.
 //
 // Kubernetes cannot end one Job because another has ended. So an agent outlives each scheduler that it meets,
-// and the last scheduler writes into the run folder, or to its URL, that the deployment has ended. A deployment is one set of
-// objects. Those of a run folder are numbered, so that pods do not take an earlier one's end for their own.
+// and the last scheduler writes into the run folder, or to its URL, that the deployment has ended. A
+// deployment is one set of objects. Those of a run folder are numbered, so that pods do not take an earlier
+// one's end for their own.
 
 namespace congru {
 

@@ -8,7 +8,8 @@ constexpr double kLongestWaitSeconds = 2;
 
 }  // namespace
 
-Batcher::Batcher(const FollowedModel& model, Index most_waiting) : model_(model), most_waiting_(most_waiting) {
+Batcher::Batcher(const FollowedModel& model, Index most_waiting)
+    : model_(model), most_waiting_(most_waiting) {
   for (Index count = model.current()->calls_at_once(); count > 0; --count) {
     threads_.emplace_back([this](const std::stop_token& stop) {
       for (std::vector<Work> batch; !(batch = take_batch(stop)).empty(); batch.clear()) answer(batch);
@@ -20,7 +21,9 @@ bool Batcher::add(Work work) {
   {
     const std::lock_guard lock(mutex_);
     const Index lines = std::ssize(work.lines);
-    if (!queue_.empty() && (waiting_ + lines > most_waiting_ || queue_.front().waited.seconds() > kLongestWaitSeconds)) return false;
+    if (!queue_.empty() &&
+        (waiting_ + lines > most_waiting_ || queue_.front().waited.seconds() > kLongestWaitSeconds))
+      return false;
     waiting_ += lines;
     queue_.push_back(std::move(work));
   }
@@ -35,7 +38,8 @@ std::vector<Batcher::Work> Batcher::take_batch(const std::stop_token& stop) {
   const Index most = model_.current()->job().data.form.is(ExampleForm::kRunningText) ? 0 : kMostLinesTogether;
   std::vector<Work> batch;
   Index lines = 0;
-  for (auto next = queue_.begin(); next != queue_.end() && (batch.empty() || lines + std::ssize(next->lines) <= most);) {
+  for (auto next = queue_.begin();
+       next != queue_.end() && (batch.empty() || lines + std::ssize(next->lines) <= most);) {
     if (!batch.empty() && next->options != batch.front().options) {
       ++next;
       continue;

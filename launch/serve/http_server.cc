@@ -67,9 +67,10 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
   void read_header() {
     begin(kReading);
     parser_.emplace().body_limit(listener_.most_bytes);
-    http::async_read_header(socket_, buffer_, *parser_, [self = shared_from_this()](Failure failure, std::size_t) {
-      failure ? self->refuse(failure) : self->read_body();
-    });
+    http::async_read_header(socket_, buffer_, *parser_,
+                            [self = shared_from_this()](Failure failure, std::size_t) {
+                              failure ? self->refuse(failure) : self->read_body();
+                            });
   }
 
   void close_if_late() {
@@ -104,13 +105,19 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
 
   void refuse(Failure failure) {
     if (failure == http::error::body_limit || failure == http::error::header_limit) {
-      const std::string cause = failure == http::error::header_limit
+      const std::string cause =
+          failure == http::error::header_limit
               ? "the request's header has over 8 KiB"
-              : fmt::format("the request has over {} bytes; send fewer instances at once, or raise --max-bytes", with_separators(listener_.most_bytes));
+              : fmt::format(
+                    "the request has over {} bytes; send fewer instances at once, or raise --max-bytes",
+                    with_separators(listener_.most_bytes));
       return write(listener_.handler->refusal(HttpResponse::kTooLarge, cause), false);
     }
-    if (failure.category() == make_error_code(http::error::bad_method).category() && failure != http::error::end_of_stream)
-      write(listener_.handler->refusal(HttpResponse::kBadRequest, "the request is not HTTP: " + failure.message()), false);
+    if (failure.category() == make_error_code(http::error::bad_method).category() &&
+        failure != http::error::end_of_stream)
+      write(listener_.handler->refusal(HttpResponse::kBadRequest,
+                                       "the request is not HTTP: " + failure.message()),
+            false);
   }
 
   void answer() {
@@ -120,15 +127,17 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
                               [self = shared_from_this()](HttpResponse response) mutable {
                                 asio::io_context& context = self->listener_.context;
                                 // The connection must end on its own thread, so this one lets go of it.
-                                asio::post(context, [own = std::move(self), sent = std::move(response)]() mutable {
-                                  own->write(std::move(sent), own->parser_->get().keep_alive());
-                                });
+                                asio::post(context,
+                                           [own = std::move(self), sent = std::move(response)]() mutable {
+                                             own->write(std::move(sent), own->parser_->get().keep_alive());
+                                           });
                               });
   }
 
   void write(HttpResponse response, bool keeps_alive) {
     begin(kWriting);
-    response_ = {static_cast<http::status>(response.status), parser_->get().version(), std::move(response.body)};
+    response_ = {static_cast<http::status>(response.status), parser_->get().version(),
+                 std::move(response.body)};
     response_.set(http::field::content_type, response.content_type);
     if (response.status == HttpResponse::kBusy) response_.set(http::field::retry_after, "1");
     response_.keep_alive(keeps_alive && !listener_.stopping);
@@ -146,9 +155,10 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
   // Closing while the client still sends would reset the connection, and could lose it the answer.
   void linger() {
     buffer_.clear();
-    socket_.async_read_some(buffer_.prepare(1 << 14), [self = shared_from_this()](Failure failure, std::size_t) {
-      if (!failure) self->linger();
-    });
+    socket_.async_read_some(buffer_.prepare(1 << 14),
+                            [self = shared_from_this()](Failure failure, std::size_t) {
+                              if (!failure) self->linger();
+                            });
   }
 
   Listener& listener_;
@@ -161,10 +171,14 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
 };
 
 HttpServer::Listener::Listener(const ServeOptions& options) try : most_bytes(options.most_bytes) {
-  const tcp::endpoint place = *tcp::resolver(context).resolve(options.host, std::to_string(options.port), tcp::resolver::passive).begin();
+  const tcp::endpoint place =
+      *tcp::resolver(context)
+           .resolve(options.host, std::to_string(options.port), tcp::resolver::passive)
+           .begin();
   acceptor = tcp::acceptor(context, place);
 } catch (const boost::system::system_error& error) {
-  throw UsageError("cannot listen on port {} of {}: {}; choose another --port or --host", options.port, options.host, error.code().message());
+  throw UsageError("cannot listen on port {} of {}: {}; choose another --port or --host", options.port,
+                   options.host, error.code().message());
 }
 
 // Past the limit, or without a free descriptor, clients wait in the system's queue.
@@ -189,7 +203,8 @@ void HttpServer::Listener::run(const std::function<bool()>& should_stop) {
       // These clients have connected already.
       acceptor.non_blocking(true);
       for (Failure none; !none;) {
-        if (tcp::socket socket = acceptor.accept(none); !none) std::make_shared<Connection>(*this, std::move(socket))->read_header();
+        if (tcp::socket socket = acceptor.accept(none); !none)
+          std::make_shared<Connection>(*this, std::move(socket))->read_header();
       }
       acceptor.close();
     }

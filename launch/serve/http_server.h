@@ -15,7 +15,15 @@ struct HttpRequest {
 };
 
 struct HttpResponse {
-  enum Status { kOk = 200, kBadRequest = 400, kNotFound = 404, kWrongMethod = 405, kTooLarge = 413, kFailed = 500, kBusy = 503 };
+  enum Status {
+    kOk = 200,
+    kBadRequest = 400,
+    kNotFound = 404,
+    kWrongMethod = 405,
+    kTooLarge = 413,
+    kFailed = 500,
+    kBusy = 503
+  };
 
   Status status = kOk;
   std::string body;
@@ -44,7 +52,8 @@ class HttpServer {
 
   // Such as http://127.0.0.1:8501.
   std::string address() const;
-  // Once `should_stop` says so, it takes no more connections, answers the requests that have begun, and returns.
+  // Once `should_stop` says so, it takes no more connections, answers the requests that have begun, and
+  // returns.
   void run(Handler& handler, const std::function<bool()>& should_stop);
 
  private:

@@ -13,7 +13,8 @@ using Body = nlohmann::json;
 // Printing JSON recurses, so a deep one would overflow the stack.
 bool is_flat(const Body& value, int levels) {
   if (!value.is_structured()) return true;
-  return levels > 0 && std::ranges::all_of(value, [&](const Body& inner) { return is_flat(inner, levels - 1); });
+  return levels > 0 &&
+         std::ranges::all_of(value, [&](const Body& inner) { return is_flat(inner, levels - 1); });
 }
 
 std::optional<std::string> session_of(const Body& items) {
@@ -31,7 +32,9 @@ std::optional<std::string> line_of(const Body& instance, const DataForm& form) {
   if (instance.is_string()) return instance;
   if (form.is(ExampleForm::kSession)) return instance.is_array() ? session_of(instance) : std::nullopt;
   const auto columns = form.input_columns();
-  if (!instance.is_structured() || columns.empty() || (instance.is_array() && instance.size() != columns.size())) return std::nullopt;
+  if (!instance.is_structured() || columns.empty() ||
+      (instance.is_array() && instance.size() != columns.size()))
+    return std::nullopt;
   std::string line;
   for (std::size_t at = 0; at < columns.size(); ++at) {
     const std::string key(columns[at].key);
@@ -64,10 +67,16 @@ void read_parameters(const Body& given, LineOptions& options) {
       require(value.is_number(), "a number");
       options.temperature = value;
     } else if (key == "top" || key == "beam" || key == "length" || key == "seed") {
-      require(value.is_number_unsigned() && value.get<std::uint64_t>() >> 32U == 0, "a whole number from 0 to 4,294,967,295");
-      (key == "top" ? options.top.emplace() : key == "beam" ? options.beam.emplace() : key == "length" ? options.length.emplace() : options.seed) = value;
+      require(value.is_number_unsigned() && value.get<std::uint64_t>() >> 32U == 0,
+              "a whole number from 0 to 4,294,967,295");
+      (key == "top"      ? options.top.emplace()
+       : key == "beam"   ? options.beam.emplace()
+       : key == "length" ? options.length.emplace()
+                         : options.seed) = value;
     } else {
-      throw UsageError("there is no parameter \"{}\"; there are top, exclude_seen, beam, length, temperature and seed", key);
+      throw UsageError(
+          "there is no parameter \"{}\"; there are top, exclude_seen, beam, length, temperature and seed",
+          key);
     }
   }
 }
@@ -84,13 +93,16 @@ Instances parse_instances(std::string_view body, const DataForm& form, const Lin
   }
   const auto instances = request.find("instances");
   if (instances == request.end() || !instances->is_array())
-    throw UsageError(R"(the body must be an object with a list of instances, such as {{"instances": ["a text"]}})");
+    throw UsageError(
+        R"(the body must be an object with a list of instances, such as {{"instances": ["a text"]}})");
   Instances parsed{.options = defaults};
   for (const auto& [key, value] : request.items()) {
     if (key == "parameters") {
       read_parameters(value, parsed.options);
     } else if (key != "instances" && key != "signature_name" && key != "id") {
-      throw UsageError(R"(the body has "{}", but takes only "instances" and "parameters", which has options such as "top")", key);
+      throw UsageError(
+          R"(the body has "{}", but takes only "instances" and "parameters", which has options such as "top")",
+          key);
     }
   }
   for (const Body& instance : *instances) {

@@ -18,7 +18,8 @@ class Service final : public HttpServer::Handler {
   HttpResponse refusal(HttpResponse::Status status, const std::string& cause) override;
 
  private:
-  static constexpr std::array kBucketSeconds{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0};
+  static constexpr std::array kBucketSeconds{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
+                                             0.1,    0.25,  0.5,    1.0,   2.5,  10.0};
 
   // Of the requests for predictions.
   struct Counts {

@@ -31,7 +31,8 @@ class SavedModel {
 
   // `folder` is a program's or a built-in run's, as a path or a URL. `on_remark` is told of a damaged
   // checkpoint.
-  explicit SavedModel(const std::filesystem::path& folder, std::function<void(const std::string&)> on_remark = {});
+  explicit SavedModel(const std::filesystem::path& folder,
+                      std::function<void(const std::string&)> on_remark = {});
   SavedModel(SavedModel&& other) noexcept;
   SavedModel& operator=(SavedModel&& other) noexcept;
   ~SavedModel();

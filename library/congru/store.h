@@ -352,9 +352,10 @@ class Store {
   // follows `set_rate` in proportion. A plain sum is divided as the gradients are, but is not clipped or
   // counted in the norm.
   void set_rule(std::string_view name, const ParameterRule& rule);
-  // Part of the declarations too: the shape, the type and any other names that the program knows it by, which its saves
-  // record.
-  void set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type, const std::vector<std::string>& aliases = {});
+  // Part of the declarations too: the shape, the type and any other names that the program knows it by, which
+  // its saves record.
+  void set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type,
+                const std::vector<std::string>& aliases = {});
   // How a table's rows start, in place of its bound. Among the declarations, rank 0's counts. Later, every
   // rank calls this as it would `barrier`, and the rows that there are start anew, but keep their optimizer
   // state.

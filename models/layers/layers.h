@@ -75,7 +75,11 @@ class GruLayers {
   }
   // The same, where each row is just a token's vector.
   Tensor over_tokens(Tensor padded, const Ragged& sequences) const {
-    return (*this)({.sequence = padded, .lanes = sequences.lanes(), .lengths = sequences.lengths, .has_tokens = true}).sequence;
+    return (*this)({.sequence = padded,
+                    .lanes = sequences.lanes(),
+                    .lengths = sequences.lengths,
+                    .has_tokens = true})
+        .sequence;
   }
 
  private:

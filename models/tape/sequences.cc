@@ -46,7 +46,8 @@ struct GruRun {
             call.out(0),
             call.out(1),
             training,
-            input_ids, has_tokens};
+            input_ids,
+            has_tokens};
   }
 
   void forward(const NodeCall& call) const {
@@ -87,7 +88,8 @@ GruOutput gru(const GruShape& shape, ParameterId first_weight, const GruInput& i
                    input.lanes,
                    input.lengths,
                    tape.is_training(),
-                   tape.parts()[input.sequence.number()].ids, input.has_tokens};
+                   tape.parts()[input.sequence.number()].ids,
+                   input.has_tokens};
   const Index rows = input.sequence.rows();
   // A cell keeps both projections of its three gates, its states, and between layers an output and its
   // gradient.

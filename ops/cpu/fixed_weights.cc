@@ -7,7 +7,8 @@ bool FixedWeights::has(const float* value) const {
   return after != ends_.begin() && std::less{}(value, std::prev(after)->second);
 }
 
-const float* FixedWeights::panels_of(ConstMatrix right, Index depth_blocks, Device& device, const Kernels& kernels) {
+const float* FixedWeights::panels_of(ConstMatrix right, Index depth_blocks, Device& device,
+                                     const Kernels& kernels) {
   constexpr Index kMostFloats = Index{1} << 28;
   // Together they get huge pages, without which the cache would hold less of them.
   constexpr Index kFloatsAllocatedTogether = 1 << 22;

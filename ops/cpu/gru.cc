@@ -52,8 +52,15 @@ void copy_or_zero(Device& device, ConstMatrix from, Matrix to) {
 
 }  // namespace
 
-CpuGru::CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, FixedWeights* fixed, const GruShape& shape)
-    : device_(device), kernels_(kernels), pool_(pool), fixed_(fixed), shape_(shape), panels_(device), carried_(device) {
+CpuGru::CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, FixedWeights* fixed,
+               const GruShape& shape)
+    : device_(device),
+      kernels_(kernels),
+      pool_(pool),
+      fixed_(fixed),
+      shape_(shape),
+      panels_(device),
+      carried_(device) {
   for (Index cell = 0; cell < shape.cells(); ++cell) {
     traces_.push_back({Dense(device), Dense(device), Dense(device)});
   }
@@ -114,7 +121,8 @@ void CpuGru::project_input(const GruForward& pass, Index cell, ConstMatrix input
   const Linear<const float> layer{{pass.weights[cell].input, gates.cols, input.cols},
                                   pass.weights[cell].input_bias};
   const bool has_tokens = pass.has_tokens || pass.input_ids != nullptr;
-  if (has_tokens && cell < shape_.directions() && !pass.training && fixed_ != nullptr && fixed_->has(layer.weight.data))
+  if (has_tokens && cell < shape_.directions() && !pass.training && fixed_ != nullptr &&
+      fixed_->has(layer.weight.data))
     return token_products_.try_emplace(layer.weight.data, device_).first->second.forward(layer, input, gates);
   if (pass.input_ids != nullptr && cell == 0) {
     // Room for a batch without repeats, so that no later one allocates.
@@ -153,13 +161,17 @@ void CpuGru::backward_of_input(const GruForward& pass, Index cell, GruCell<float
 
 std::array<const float*, kGates> CpuGru::recurrent_panels(const float* weights, Index lanes) {
   const Index hidden = shape_.hidden;
-  const auto of_gate = [&](Index gate) { return ConstMatrix{weights + gate * hidden * hidden, hidden, hidden}; };
+  const auto of_gate = [&](Index gate) {
+    return ConstMatrix{weights + gate * hidden * hidden, hidden, hidden};
+  };
   std::array<const float*, kGates> panels{};
-  for (Index gate = 0; gate < kGates && fixed_ != nullptr; ++gate) panels[gate] = fixed_->panels_of(of_gate(gate), 1, device_, kernels_);
+  for (Index gate = 0; gate < kGates && fixed_ != nullptr; ++gate)
+    panels[gate] = fixed_->panels_of(of_gate(gate), 1, device_, kernels_);
   if (std::ranges::count(panels, nullptr) == 0) return panels;
   const Matrix room = panels_.resize(kGates, round_up(hidden, kernels_.panel_width) * hidden);
   share_units(lanes, [&](Range units) {
-    for (Index gate = 0; gate < kGates; ++gate) kernels_.pack(of_gate(gate).row_range(units), true, room.row(gate) + units.first * hidden);
+    for (Index gate = 0; gate < kGates; ++gate)
+      kernels_.pack(of_gate(gate).row_range(units), true, room.row(gate) + units.first * hidden);
   });
   return {room.row(0), room.row(1), room.row(2)};
 }

@@ -14,7 +14,8 @@ namespace congru::cpu {
 class CpuGru final : public Gru {
  public:
   // `fixed` may be null.
-  CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, FixedWeights* fixed, const GruShape& shape);
+  CpuGru(Device& device, const Kernels& kernels, ThreadPool& pool, FixedWeights* fixed,
+         const GruShape& shape);
 
   void forward(const GruForward& pass) override;
   void backward(const GruForward& pass, const GruBackward& gradients) override;

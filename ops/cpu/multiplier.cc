@@ -58,7 +58,8 @@ void Multiplier::multiply(const Product& product) {
     }
   }
   const float* const packed = fixed_ != nullptr && product.right_transposed
-                                  ? fixed_->panels_of(product.right, depth_blocks(product), device_, kernels_) : nullptr;
+                                  ? fixed_->panels_of(product.right, depth_blocks(product), device_, kernels_)
+                                  : nullptr;
   pool_.run(col_blocks * row_blocks, [&](Index task, int thread) {
     multiply_part(product, share_units(out.rows, kTileRows, row_blocks, task / col_blocks),
                   share_units(out.cols, width, col_blocks, task % col_blocks), scratch.row(thread), packed);
@@ -77,7 +78,8 @@ void Multiplier::multiply_lanes(const Product& product, Index lanes) {
   });
 }
 
-void Multiplier::multiply_part(const Product& product, Range rows, Range cols, float* room, const float* packed) const {
+void Multiplier::multiply_part(const Product& product, Range rows, Range cols, float* room,
+                               const float* packed) const {
   const Matrix out = product.out.row_range(rows).col_range(cols);
   ConstMatrix addend = ConstMatrix{product.bias, product.out.rows, product.out.cols, 0}.col_range(cols);
   if (product.write == Write::kAdd) addend = out;
@@ -88,7 +90,8 @@ void Multiplier::multiply_part(const Product& product, Range rows, Range cols, f
       kernels_.pack(product.right_transposed ? product.right.row_range(cols).col_range(depth)
                                              : product.right.row_range(depth).col_range(cols),
                     product.right_transposed, room);
-    const Index place = round_up(product.out.cols, kernels_.panel_width) * depth.first + cols.first * depth.count;
+    const Index place =
+        round_up(product.out.cols, kernels_.panel_width) * depth.first + cols.first * depth.count;
     kernels_.multiply({.left = product.left_transposed ? product.left.row_range(depth).col_range(rows)
                                                        : product.left.row_range(rows).col_range(depth),
                        .left_transposed = product.left_transposed,

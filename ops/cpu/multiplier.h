@@ -20,7 +20,8 @@ class Multiplier {
 
  private:
   // It packs into `room`, unless all of the right factor is `packed`.
-  void multiply_part(const Product& product, Range rows, Range cols, float* room, const float* packed = nullptr) const;
+  void multiply_part(const Product& product, Range rows, Range cols, float* room,
+                     const float* packed = nullptr) const;
 
   Device& device_;
   FixedWeights* fixed_ = nullptr;

@@ -66,7 +66,8 @@ HWY_INLINE void multiply_tile(Left left, const float* panel, Index depth, Matrix
 #pragma GCC unroll 4
   for (Index k = 0; k < depth; ++k) {
     Real right[kVectors];
-    for (Index v = 0; v < kVectors; ++v) right[v] = Whole::load(panel + (v / 2 * depth + k) * kPanelWidth + v % 2 * kLanes);
+    for (Index v = 0; v < kVectors; ++v)
+      right[v] = Whole::load(panel + (v / 2 * depth + k) * kPanelWidth + v % 2 * kLanes);
 #pragma GCC unroll 6
     for (Index row = 0; row < kRows; ++row) {
       const Real value = real(left.at(row, k));
@@ -98,9 +99,11 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rows(Left left, const float* panels, Inde
   Index first = 0;
   // One or two rows have too few sums to keep the multipliers busy, so they take several panels at once.
   if constexpr (kRows <= 2) {
-    for (constexpr Index kVectors = 8 / kRows; first + kVectors * kLanes <= out.cols; first += kVectors * kLanes) {
+    for (constexpr Index kVectors = 8 / kRows; first + kVectors * kLanes <= out.cols;
+         first += kVectors * kLanes) {
       const Range cols{first, kVectors * kLanes};
-      multiply_tile<kRows, kVectors>(left, panels + first * depth, depth, out.col_range(cols), addend.col_range(cols));
+      multiply_tile<kRows, kVectors>(left, panels + first * depth, depth, out.col_range(cols),
+                                     addend.col_range(cols));
     }
   }
   for (; first < out.cols; first += kPanelWidth) {

@@ -7,8 +7,8 @@
 
 namespace congru::cpu {
 
-// A layer with fixed weights, whose inputs are the vectors of tokens. It keeps the outputs of those that it has
-// met, and knows them again by their values.
+// A layer with fixed weights, whose inputs are the vectors of tokens. It keeps the outputs of those that it
+// has met, and knows them again by their values.
 class TokenProducts {
  public:
   explicit TokenProducts(Device& device) : device_(device), kept_(device) {}

@@ -95,10 +95,14 @@ class SavedModel:
     def top(self, name: str, queries: Array, k: int, *, threads: int = 0) -> Top:
         """For one query or for many. Of equal scores, the lowest id comes first. 0 threads means all cores."""
         now = self._now()
-        queries = numpy.asarray(queries.detach().cpu().float() if hasattr(queries, "detach") else queries, numpy.float32, "C")
+        queries = numpy.asarray(
+            queries.detach().cpu().float() if hasattr(queries, "detach") else queries, numpy.float32, "C"
+        )
         try:
             if queries.shape[-1:] != (now.columns(name),):
-                raise ValueError(f'the queries have the shape {queries.shape}, but a row of "{name}" has {now.columns(name)} values')
+                raise ValueError(
+                    f'the queries have the shape {queries.shape}, but a row of "{name}" has {now.columns(name)} values'
+                )
             count, ids, scores = now.top(name, queries, k, threads)
         except RuntimeError as error:
             raise UsageError(str(error)) from None

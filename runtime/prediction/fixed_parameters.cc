@@ -39,7 +39,8 @@ void FixedParameters::load_checkpoint(const SavedStep& saved) {
     const ParameterSpec& spec = model_info_.parameters[id];
     if (!spec.exported()) continue;
     if (saved.parameter(spec.name).form.shape != spec.shape)
-      throw UsageError("the checkpoint's {} does not have the shape that job.toml gives it; restore that file", spec.name);
+      throw UsageError(
+          "the checkpoint's {} does not have the shape that job.toml gives it; restore that file", spec.name);
     saved.each_part(spec.name, [&](ConstMatrix part) { append(id, std::span(part.data, part.size())); });
   }
 }

@@ -103,9 +103,8 @@ std::unique_ptr<LinePredictor> SharedModel::new_predictor(Workspace& workspace) 
   if (&workspace != workspaces_.data() && !workspace.device) workspace.device = open_cpu(model_->threads());
   Device& device = workspace.device ? *workspace.device : model_->device();
   model_->parameters().promise_to(device);
-  return model_->kind().predictor(
-      {device, model_->job(), model_->model_info()},
-      model_->lexicon(), model_->parameters());
+  return model_->kind().predictor({device, model_->job(), model_->model_info()}, model_->lexicon(),
+                                  model_->parameters());
 }
 
 }  // namespace congru

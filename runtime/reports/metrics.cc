@@ -100,8 +100,12 @@ void Metrics::table(Index step, const std::string& name, const TableSize& size) 
 }
 
 void Metrics::save(const SaveReport& report) {
-  Json fields{{"event", report.is_checkpoint ? "checkpoint" : "save"}, {"step", report.step}, {"digest", report.digest},
-              {"delta", report.is_delta}, {"bytes", report.bytes}, {"seconds", report.seconds}};
+  Json fields{{"event", report.is_checkpoint ? "checkpoint" : "save"},
+              {"step", report.step},
+              {"digest", report.digest},
+              {"delta", report.is_delta},
+              {"bytes", report.bytes},
+              {"seconds", report.seconds}};
   if (!report.folder.empty()) fields["folder"] = report.folder;
   file_.write(line_of(std::move(fields)));
 }

@@ -136,9 +136,11 @@ void ProgramReporter::scored(Index step, const NamedNumbers& figures) {
 
 void ProgramReporter::saved(const SaveReport& report) {
   if (logs_) logs_->metrics.save(report);
-  const bool is_news = !report.is_checkpoint || is_due(since_checkpoint_, kCheckpointSeconds) || report.step == progress_.last_step();
+  const bool is_news = !report.is_checkpoint || is_due(since_checkpoint_, kCheckpointSeconds) ||
+                       report.step == progress_.last_step();
   if (shows_progress_ && is_news)
-    console_.say(fmt::format("step {}: {} {}", report.step, report.is_checkpoint ? "checkpoint in" : "saved to", report.folder));
+    console_.say(fmt::format("step {}: {} {}", report.step,
+                             report.is_checkpoint ? "checkpoint in" : "saved to", report.folder));
 }
 
 }  // namespace congru

@@ -22,7 +22,8 @@ bool FolderCheck::passes(const Path& folder) {
 }
 
 void FolderCheck::remove_file() noexcept try {
-  if (const std::optional<Path> file = std::exchange(file_, std::nullopt)) file_system_of(*file)->remove_file(*file);
+  if (const std::optional<Path> file = std::exchange(file_, std::nullopt))
+    file_system_of(*file)->remove_file(*file);
 } catch (const std::exception&) {
   // It is empty, and harms nothing.
 }

@@ -55,7 +55,8 @@ StoreProgress Saves::progress() const {
 
 bool Saves::has_loaded(const Path& folder, const SavedStore& saved) const {
   std::error_code ignored;
-  return loaded_.number == saved.number && (loaded_.folder == folder || std::filesystem::equivalent(loaded_.folder, folder, ignored));
+  return loaded_.number == saved.number &&
+         (loaded_.folder == folder || std::filesystem::equivalent(loaded_.folder, folder, ignored));
 }
 
 void Saves::open(const Path& folder) {

@@ -115,8 +115,9 @@ void prepare_for_saves(const Path& folder) {
 
 std::shared_ptr<SavesLock> lock_saves(const Path& folder) {
   if (std::shared_ptr<SavesLock> lock = lock_for_saves(saves_folder(folder))) return lock;
-  throw UsageError("another program is training in {}, or saving to it; wait for it, stop it, or name another folder",
-                   folder.string());
+  throw UsageError(
+      "another program is training in {}, or saving to it; wait for it, stop it, or name another folder",
+      folder.string());
 }
 
 Index newest_save_number(const Path& folder) { return saves_in(folder).newest_step().value_or(0); }

@@ -7,8 +7,8 @@ SavedStep weights_of(const ModelInfo& model_info, const Checkpoints& folder, con
   return {folder, checkpoint, {schema, true}};
 }
 
-void export_model(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint, Index last_step,
-                  const Path& path) {
+void export_model(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint,
+                  Index last_step, const Path& path) {
   std::vector<std::string> names;
   for (const ParameterSpec& spec : model_info.parameters) {
     if (spec.exported()) names.push_back(spec.name);

@@ -8,7 +8,7 @@ namespace congru {
 SavedStep weights_of(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint);
 
 // Writes the run's model. It ended at `last_step`.
-void export_model(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint, Index last_step,
-                  const Path& path);
+void export_model(const ModelInfo& model_info, const Checkpoints& folder, const Checkpoint& checkpoint,
+                  Index last_step, const Path& path);
 
 }  // namespace congru

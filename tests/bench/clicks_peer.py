@@ -67,7 +67,9 @@ def with_torchrec(shape, names, *_):
     _apply_optimizer_in_backward(torch.optim.Adagrad, bags.parameters(), {"lr": RATE})
     lengths = torch.full((len(names) * shape.examples,), shape.ids_each, dtype=torch.int32)
     model = Model(
-        shape, bags, lambda tables, ids: tables(torchrec.KeyedJaggedTensor(names, ids.ravel(), lengths=lengths)).values()
+        shape,
+        bags,
+        lambda tables, ids: tables(torchrec.KeyedJaggedTensor(names, ids.ravel(), lengths=lengths)).values(),
     )
     whole_tables = {name: planner.ParameterConstraints(["table_wise"], ["fused"]) for name in names}
     topology = planner.Topology(torch.distributed.get_world_size(), "cpu")

@@ -158,7 +158,9 @@ class Comparison:
             for _ in range(self.options.pairs):
                 with tempfile.TemporaryDirectory(dir=self.options.folder) as folder:
                     script = [sys.executable, "-B", HERE / "saved_table.py", folder, *flags]
-                    runs.append(self.printed(self.congru, "run", "--servers=1", "--device=cpu", "--", *script)["seconds"])
+                    runs.append(
+                        self.printed(self.congru, "run", "--servers=1", "--device=cpu", "--", *script)["seconds"]
+                    )
             slowest = spread([max(seconds) / statistics.median(seconds) for seconds in runs], ".1f")
             rows.append([f"A program's table, {kind}", f"{1e3 * statistics.median(runs[0]):.0f}", slowest])
         table(["On", "The median step, ms", "The slowest step over the median"], rows)
@@ -170,7 +172,14 @@ class Comparison:
         isolate()  # torchrun listens on every interface.
         script = [sys.executable, "-B", HERE / "clicks_peer.py"]
         cluster = [self.congru, "run", "--workers=2", "--servers=2", "--device=cpu", "--", *script, "congru"]
-        torchrun = [sys.executable, "-B", "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+        torchrun = [
+            sys.executable,
+            "-B",
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--master-addr=127.0.0.1",
+        ]
         races = {"One process, over PyTorch": ([*script, "congru"], [*script, "torch"])}
         if importlib.util.find_spec("torchrec"):
             peer = [*torchrun, script[-1], "torchrec"]

@@ -123,7 +123,9 @@ def compare_prefetching(comparison, script):
             def milliseconds(*flags):
                 with tempfile.TemporaryDirectory() as name:
                     program = ["--", sys.executable, "-B", script, "congru", *flags]
-                    printed = hosts.run_congru(Path(name), ["run"], "cluster.workers=2", "cluster.servers=2", program=program)
+                    printed = hosts.run_congru(
+                        Path(name), ["run"], "cluster.workers=2", "cluster.servers=2", program=program
+                    )
                 return json.loads(re.search("{.*}", printed)[0])["step_ms"]
 
             pairs = comparison.pairs(milliseconds, lambda: milliseconds("--no-hints"))

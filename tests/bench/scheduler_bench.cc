@@ -62,7 +62,6 @@ void scheduler_step(benchmark::State& state) {
   const RunSpec run{.job = job,
                     .model_info = model_info,
                     .plan = place(job, model_info, {host}).plan.value(),
-                    .checkpoints = {"", "", ""},
                     .keeps_results = false};
   Crowd crowd(run);
   HostRegistry registry({}, crowd);

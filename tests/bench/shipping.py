@@ -60,11 +60,17 @@ def deltas(folder):
                     whole = seconds_of(store.save, saves)
                     change_a_hundredth(store, generator, ROWS, WIDTH)
                     times.append(100 * seconds_of(store.save, saves) / whole)
-                    first, second = (sum(file.stat().st_size for file in step.iterdir()) for step in sorted(Path(saves).glob("saves/step-*")))
+                    first, second = (
+                        sum(file.stat().st_size for file in step.iterdir())
+                        for step in sorted(Path(saves).glob("saves/step-*"))
+                    )
                     sizes.append(100 * second / first)
         return [kind, f"{whole:.2f}", spread(sizes, ".1f"), spread(times, ".1f")]
 
-    table(["Table", "A whole save, s", "The delta's bytes, %", "Its time, %"], (row("Fixed", False), row("For any id", True)))
+    table(
+        ["Table", "A whole save, s", "The delta's bytes, %", "Its time, %"],
+        (row("Fixed", False), row("For any id", True)),
+    )
 
 
 class Redis:
@@ -114,14 +120,28 @@ def rows(folder):
                 asked = [generator.integers(count, size=200) for _ in range(2000)]
                 requests = [redis.request(b"MGET", *(b"%d" % id for id in ids)) for ids in asked]
                 ours = statistics.median(seconds_of(saved.pull, "rows", ids) for ids in asked)
-                pulls.append(statistics.median(seconds_of(redis.ask, one, 6 + 200 * redis.each) for one in requests) / ours)
+                pulls.append(
+                    statistics.median(seconds_of(redis.ask, one, 6 + 200 * redis.each) for one in requests) / ours
+                )
             redis.server.kill()
             tops, matrix = [], torch.from_numpy(values)
             for queries in (matrix[:1] + 1, matrix[:64] + 1):
                 theirs = lambda: (queries @ matrix.T).topk(10)  # noqa: B023, E731
-                tops.append(spread([seconds_of(theirs) / seconds_of(saved.top, "rows", queries, 10) for _ in range(5)], ".1f"))
+                tops.append(
+                    spread([seconds_of(theirs) / seconds_of(saved.top, "rows", queries, 10) for _ in range(5)], ".1f")
+                )
             found.append([kind, f"{1e6 * ours:.0f}", spread(pulls, ".1f"), *tops, f"{max(share, 0):.1f}"])
-    table(["Table", "`pull`, µs", "Over Redis", "`top` of 1 query, over PyTorch", "Of 64", "Private memory, % of the table"], found)
+    table(
+        [
+            "Table",
+            "`pull`, µs",
+            "Over Redis",
+            "`top` of 1 query, over PyTorch",
+            "Of 64",
+            "Private memory, % of the table",
+        ],
+        found,
+    )
 
 
 def answers(run, lines):
@@ -143,7 +163,9 @@ def answers(run, lines):
     module = model if predictor.kind == "classifier" else Recommend(model).eval()
     graph, options = io.BytesIO(), onnxruntime.SessionOptions()
     axes = {"ids": {0: "lane", 1: "time"}}
-    torch.onnx.export(module, (model.encode(lines[0])[None],), graph, input_names=["ids"], dynamic_axes=axes, dynamo=False)
+    torch.onnx.export(
+        module, (model.encode(lines[0])[None],), graph, input_names=["ids"], dynamic_axes=axes, dynamo=False
+    )
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph.getvalue(), options)
 
@@ -154,7 +176,10 @@ def answers(run, lines):
 
     def figures(requests):
         peers = (module, lambda ids: session.run(None, {"ids": ids.numpy()}))
-        turns = [[seconds_of(predictor.predict, one), *(seconds_of(with_peer, peer, one) for peer in peers)] for one in requests]
+        turns = [
+            [seconds_of(predictor.predict, one), *(seconds_of(with_peer, peer, one) for peer in peers)]
+            for one in requests
+        ]
         ours, *theirs = map(statistics.median, zip(*turns, strict=True))
         return ours, f"**{min(theirs) / ours:.2f}**"
 
@@ -166,27 +191,41 @@ def answers(run, lines):
 def http(run, lines):
     lines, predictor = Path(lines).read_text().splitlines(), congru.Predictor(run)
     with tempfile.TemporaryDirectory() as folder:
-        copy, script = shutil.copytree(run, Path(folder, "model"), ignore=shutil.ignore_patterns("checkpoints")), Path(folder, "wrk.lua")
+        copy, script = (
+            shutil.copytree(run, Path(folder, "model"), ignore=shutil.ignore_patterns("checkpoints")),
+            Path(folder, "wrk.lua"),
+        )
         bodies = ",".join(f"[==[{json.dumps({'instances': [line]})}]==]" for line in lines)
         script.write_text(
             f"local bodies, all, at = {{{bodies}}}, {{}}, 0\n"
             'function init() for i, body in ipairs(bodies) do all[i] = wrk.format("POST", nil, nil, body) end end\n'
             "function request() at = at % #all + 1 return all[at] end\n"
         )
-        server = subprocess.Popen([CONGRU, "serve", copy, "--port=0", "--device=cpu"], stderr=subprocess.PIPE, text=True)
+        server = subprocess.Popen(
+            [CONGRU, "serve", copy, "--port=0", "--device=cpu"], stderr=subprocess.PIPE, text=True
+        )
         address, ratios, lost = re.search(r"http://\S+", server.stderr.readline())[0], [], 0
         for changes in (0, 0, 0, 10):
-            wrk = subprocess.Popen(["wrk", "-t1", "-c128", "-d6s", "-s", script, address], stdout=subprocess.PIPE, text=True)
+            wrk = subprocess.Popen(
+                ["wrk", "-t1", "-c128", "-d6s", "-s", script, address], stdout=subprocess.PIPE, text=True
+            )
             for _ in range(changes):
                 time.sleep(0.5)
                 Path(shutil.copy(copy / "model.safetensors", copy / "new")).rename(copy / "model.safetensors")
             report = wrk.communicate()[0]
-            lost += sum(int(count) for line in re.findall("(?:Socket errors|responses):(.*)", report) for count in re.findall(r"\d+", line))
+            lost += sum(
+                int(count)
+                for line in re.findall("(?:Socket errors|responses):(.*)", report)
+                for count in re.findall(r"\d+", line)
+            )
             if not changes:
                 served = float(re.search(r"Requests/sec:\s+(\S+)", report)[1])
                 ratios.append(served * seconds_of(predictor.predict, lines) / len(lines))
         server.terminate()
-    table(["Model", "Requests a second", "Over the `Predictor`", "Lost"], [[predictor.kind, f"{served:,.0f}", spread(ratios), str(lost)]])
+    table(
+        ["Model", "Requests a second", "Over the `Predictor`", "Lost"],
+        [[predictor.kind, f"{served:,.0f}", spread(ratios), str(lost)]],
+    )
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class SimulatedJob : public testing::Test {
             place(job, model_info, all).plan.value(),
             sandbox.path(),
             sandbox / "run/model",
-            {sandbox / "run", "", ""}};
+            Checkpoints(sandbox / "run")};
   }
 
   static void run_until(Simulation& simulation, Index steps) {

@@ -17,7 +17,8 @@ namespace {
 std::string with_checksums(const std::string& text, const Path& shard) {
   auto manifest = nlohmann::json::parse(text, nullptr, false);
   if (!manifest.is_object()) return text;
-  const nlohmann::json file{{"step", 1}, {"name", "shard"}, {"checksum", ShardReader(shard).checksum()}, {"bytes", 0}};
+  const nlohmann::json file{
+      {"step", 1}, {"name", "shard"}, {"checksum", ShardReader(shard).checksum()}, {"bytes", 0}};
   manifest["shards"] = nlohmann::json::array({nlohmann::json::array({file})});
   manifest.erase("checksum");
   manifest["checksum"] = Checksum().add(manifest.dump()).digest();

@@ -29,8 +29,7 @@ void read_messages(std::string_view input) {
 
   // It never reaches a checkpoint.
   start.model_info.steps_per_epoch = 1'000'000;
-  const RunSpec run{start.job, start.model_info, place(start.job, start.model_info, {{"a"}}).plan.value(), {},
-                    {},        {{}, "", ""}};
+  const RunSpec run{start.job, start.model_info, place(start.job, start.model_info, {{"a"}}).plan.value()};
   HostRegistry registry({}, network);
   registry.admit({"a"});
   Observer observer;

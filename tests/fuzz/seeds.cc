@@ -47,7 +47,8 @@ void seed_files(const Path& corpus) {
   const Layout layout(start.model_info);
   const auto cpu = open_cpu(1);
   Shard shard(*cpu, layout, layout.every_piece(), {{OptimizerKind::kAdagrad}});
-  const Checkpoints checkpoints(folder.path(), "job", "data", schema_of(start.model_info, {OptimizerKind::kAdagrad}));
+  const Checkpoints checkpoints(folder.path(), "job", "data",
+                                schema_of(start.model_info, {OptimizerKind::kAdagrad}));
   Checkpoint checkpoint{.step = 1, .evaluations = {{Split::kValid, {1, 1}}}};
   checkpoints.begin(checkpoint, 1);
   const Path file = checkpoints.files(checkpoint)[0][0];

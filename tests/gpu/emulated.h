@@ -53,7 +53,7 @@ class OnEmulatedGpus : public testing::Test {
                       plan_here(job, model_info, host),
                       sandbox.path(),
                       sandbox / name / "model",
-                      {sandbox / name, "", ""}};
+                      Checkpoints(sandbox / name)};
     Simulation(run, observer, 1).run_to_the_end();
   }
 

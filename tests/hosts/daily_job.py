@@ -16,7 +16,11 @@ import congru.torch
 class Clicks(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.user, self.item, self.out = congru.torch.Embedding(None, 8), torch.nn.Embedding(100_000, 8), torch.nn.Linear(8, 1)
+        self.user, self.item, self.out = (
+            congru.torch.Embedding(None, 8),
+            torch.nn.Embedding(100_000, 8),
+            torch.nn.Linear(8, 1),
+        )
 
     def forward(self, batch):
         return self.out(self.user(batch["user"]) * self.item(batch["item"]) + self.item(batch["item"]))[:, 0]

@@ -95,7 +95,9 @@ class Pod:
         (container,) = pod["spec"]["containers"]
         volumes = {volume["name"]: cluster.folder_of(volume) for volume in pod["spec"].get("volumes", [])}
         steps = [["hostname", self.name]]
-        steps += [["mount", "--bind", volumes[each["name"]], each["mountPath"]] for each in container.get("volumeMounts", [])]
+        steps += [
+            ["mount", "--bind", volumes[each["name"]], each["mountPath"]] for each in container.get("volumeMounts", [])
+        ]
         steps += [["cd", container.get("workingDir", "/")]]
         steps += [["exec", *(word.replace("$$", "$") for word in container["command"] + container["args"])]]
         environment = {"PATH": f"{CONGRU.parent}:{os.environ['PATH']}", "PYTHONPATH": CONGRU.parent / "python"}

@@ -168,7 +168,14 @@ class Kubernetes(network.Hosts):
             self.skipTest("it takes SeaweedFS and the Python package")
         self.addCleanup(Seaweed(self.base / "seaweed").stop)
         keys = {**VARIABLES, "CONGRU_SECRET": "a secret that is long enough to be one"}
-        run("kubectl", "create", "secret", "generic", "shop", *(f"--from-literal={key}={text}" for key, text in keys.items()))
+        run(
+            "kubectl",
+            "create",
+            "secret",
+            "generic",
+            "shop",
+            *(f"--from-literal={key}={text}" for key, text in keys.items()),
+        )
         self.out, job = "s3://shop/runs/daily", (PYTHON_WITH_TORCH, "-B", Path(__file__).with_name("daily_job.py"))
         run(*job, "data")
         objects = self.deploy(*SIZE, "--device=cpu", "--secret=shop", "--", *job, "train", "s3://shop/pods", "slowly")
@@ -177,7 +184,9 @@ class Kubernetes(network.Hosts):
         self.evict("scheduler")
         self.expect_all_jobs("Complete")
         run(*job, "train", self.folder)
-        self.assertEqual(*(run(*job, "serve", root, capture_output=True).stdout for root in (self.folder, "s3://shop/pods")))
+        self.assertEqual(
+            *(run(*job, "serve", root, capture_output=True).stdout for root in (self.folder, "s3://shop/pods"))
+        )
 
     def test_a_program_that_cannot_recover_is_started_again_after_any_number_of_evictions(self):
         (self.folder / "slow").touch()

@@ -30,7 +30,9 @@ files.delete_file(sorted(name for name in names if name.endswith(".safetensors")
 
 
 def output(*words, **variables):
-    ended = subprocess.run(list(map(str, words)), env=os.environ | variables, capture_output=True, text=True, timeout=200)
+    ended = subprocess.run(
+        list(map(str, words)), env=os.environ | variables, capture_output=True, text=True, timeout=200
+    )
     return ended.returncode, ended.stdout + ended.stderr
 
 
@@ -66,13 +68,17 @@ class Storage(network.Hosts):
         self.assertTrue(any(event["delta"] for event in self.events("checkpoint")))
         expected = output(*JOB, "serve", self.folder / "alone")
         self.assertEqual((0, expected[1]), output(*JOB, "serve", "s3://shop/hosts"))
-        written = "".join(file.read_text(errors="replace") for file in (self.log, *self.out.rglob("*")) if file.is_file())
+        written = "".join(
+            file.read_text(errors="replace") for file in (self.log, *self.out.rglob("*")) if file.is_file()
+        )
         self.assertNotIn("-of-the-test", written)
 
     def test_one_run_has_a_folder_and_a_killed_one_gives_it_up(self):
         first = self.start(PYTHON, "-c", COUNTER, "s3://shop/one folder", "100000")
         eventually(lambda: "\n20\n" in self.log.read_text(), self.log.read_text)
-        self.assertRegex(self.count("s3://shop/one folder/", 30)[1], "another program is training in s3://shop/one folder")
+        self.assertRegex(
+            self.count("s3://shop/one folder/", 30)[1], "another program is training in s3://shop/one folder"
+        )
         first.kill()
         first.wait()
         last = self.newest_step("s3://shop/one folder") + 7
@@ -92,7 +98,17 @@ class Storage(network.Hosts):
         self.assertGreaterEqual(self.newest_step("s3://shop/away"), 10)
 
     def test_a_missing_link_falls_back_and_metrics_are_uploaded(self):
-        words = (CONGRU, "run", "--device=cpu", "--out=s3://shop/logs", "--", PYTHON, "-c", COUNTER, "s3://shop/damaged")
+        words = (
+            CONGRU,
+            "run",
+            "--device=cpu",
+            "--out=s3://shop/logs",
+            "--",
+            PYTHON,
+            "-c",
+            COUNTER,
+            "s3://shop/damaged",
+        )
         self.assertEqual(output(*words, 20)[0], 0)
         run(PYTHON, "-c", DAMAGE)
         status, text = output(*words, 25)
@@ -103,7 +119,11 @@ class Storage(network.Hosts):
 
     def test_what_cannot_work_is_refused_without_showing_a_password(self):
         for folder, variables, cause in (
-            ("s3://shop/x", {"AWS_SECRET_ACCESS_KEY": "wrong-of-the-test"}, "cannot save to s3://shop/x: .*(?i:denied|signature)"),
+            (
+                "s3://shop/x",
+                {"AWS_SECRET_ACCESS_KEY": "wrong-of-the-test"},
+                "cannot save to s3://shop/x: .*(?i:denied|signature)",
+            ),
             ("s3://no-such-bucket/x", {}, "cannot save to s3://no-such-bucket/x"),
             (f"s3://key:{VARIABLES['AWS_SECRET_ACCESS_KEY']}/@shop/x", {}, "no password"),
             ("ftp://shop/x", {}, "such as s3://"),

@@ -80,13 +80,17 @@ class Restore(ScriptTest):
                 self.assert_same(model.state_dict(), trained.state_dict())
                 for answering in (model, copy.deepcopy(model), congru.torch.to_torch(model)):
                     torch.testing.assert_close(answering(IDS + 2), trained(IDS + 2))
-        self.assertRaisesRegex(RuntimeError, "read from a save", models[0].users.set_rows, torch.ones(1, 6), torch.ones(1))
+        self.assertRaisesRegex(
+            RuntimeError, "read from a save", models[0].users.set_rows, torch.ones(1, 6), torch.ones(1)
+        )
         torch.export.export(congru.torch.to_torch(models[0]), (IDS,))
 
     def test_a_model_that_does_not_fit_is_refused(self):
         trained = self.trained()(1)
         restore = congru.torch.restore
-        self.assertRaisesRegex(congru.UsageError, r"\(500, 6\) in the save, but .*\(400, 6\)", restore, Towers(400), self.folder)
+        self.assertRaisesRegex(
+            congru.UsageError, r"\(500, 6\) in the save, but .*\(400, 6\)", restore, Towers(400), self.folder
+        )
         self.assertRaisesRegex(RuntimeError, "an Optimizer is training", restore, trained, self.folder)
         model = Towers()
         del model.tags
@@ -130,7 +134,9 @@ class Restore(ScriptTest):
             return {name: one.clone() for name, one in safetensors.torch.load_file(self.folder / "out").items()}
 
         self.assert_same(export("fp32"), state)
-        self.assert_same(export("bf16"), {name: one.bfloat16() if one.dtype == torch.float32 else one for name, one in state.items()})
+        self.assert_same(
+            export("bf16"), {name: one.bfloat16() if one.dtype == torch.float32 else one for name, one in state.items()}
+        )
         small = export("int8")
         self.assertEqual(small["tags.weight"].dtype, torch.int8)
         for name, one in state.items():

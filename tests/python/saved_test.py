@@ -156,22 +156,32 @@ class Saves(ScriptTest):
         folder, out = self.folder / "saves", self.folder / "out.safetensors"
         saved, report = congru.SavedModel(folder), json.loads(command("inspect", folder, "--json", "--verify").stdout)
         self.assertEqual((report["step"], report["digest"]), (20, saved.digest))
-        self.assertEqual({name: (one["shape"], one["bytes"]) for name, one in report["parameters"].items()},
-                         {"any": ([10, 2], 80), "clock": ([1, 1], 4), "fixed": ([200_000, 4], 3_200_000)})
+        self.assertEqual(
+            {name: (one["shape"], one["bytes"]) for name, one in report["parameters"].items()},
+            {"any": ([10, 2], 80), "clock": ([1, 1], 4), "fixed": ([200_000, 4], 3_200_000)},
+        )
         self.assertEqual(report["checkpoints"][-1]["parent_digest"], report["checkpoints"][-2]["digest"])
         self.assertRegex(command("inspect", folder).stdout, f"20 +delta .*{saved.digest}")
         command("export", folder, out)
         exported = safetensors.numpy.load_file(out)
         self.assertEqual(exported.pop("any.ids").tolist(), saved.ids("any").tolist())
-        self.assertEqual({name: one.tobytes() for name, one in exported.items()}, {name: saved.pull(name).tobytes() for name in saved.names})
+        self.assertEqual(
+            {name: one.tobytes() for name, one in exported.items()},
+            {name: saved.pull(name).tobytes() for name in saved.names},
+        )
 
     def test_every_format_opens(self):
         for run in sorted(FORMATS.glob("*/*/run")):
             with self.subTest(run):
                 command("export", run, out := self.folder / "out.safetensors")
                 exported, expected = (safetensors.numpy.load_file(one) for one in (out, run / "model.safetensors"))
-                self.assertEqual({name: one.tolist() for name, one in exported.items()}, {name: one.tolist() for name, one in expected.items()})
-                self.assertEqual(congru.SavedModel(run).digest, json.loads(command("inspect", run, "--json").stdout)["digest"])
+                self.assertEqual(
+                    {name: one.tolist() for name, one in exported.items()},
+                    {name: one.tolist() for name, one in expected.items()},
+                )
+                self.assertEqual(
+                    congru.SavedModel(run).digest, json.loads(command("inspect", run, "--json").stdout)["digest"]
+                )
         for folder in sorted(FORMATS.glob("*/store")):
             with self.subTest(folder), congru.Store(congru.Add()) as store:
                 saved, report = congru.SavedModel(folder), json.loads(command("inspect", folder, "--json").stdout)

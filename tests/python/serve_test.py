@@ -34,7 +34,9 @@ class Serve(ScriptTest):
 
     def ask(self, body, path=PREDICT, connection=None):
         connection = connection or self.connect()
-        connection.request("GET" if body is None else "POST", path, json.dumps(body) if isinstance(body, dict) else body)
+        connection.request(
+            "GET" if body is None else "POST", path, json.dumps(body) if isinstance(body, dict) else body
+        )
         response = connection.getresponse()
         return response.status, response.read().decode() if path == "/metrics" else json.load(response)
 
@@ -92,7 +94,11 @@ class Serve(ScriptTest):
         health = self.ask(None, "/v1/models/a%20b")[1]
         self.assertEqual((health["ready"], health["model_version_status"][0]["state"]), (True, "AVAILABLE"))
         metrics = self.ask(None, "/metrics")[1]
-        for line in ('congru_requests_total{code="413"} 2', "congru_instances_total 1", "congru_request_seconds_count 1"):
+        for line in (
+            'congru_requests_total{code="413"} 2',
+            "congru_instances_total 1",
+            "congru_request_seconds_count 1",
+        ):
             self.assertIn(line + "\n", metrics)
 
     def test_overload_is_a_503(self):

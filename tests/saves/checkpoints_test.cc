@@ -83,7 +83,8 @@ TEST_F(TwoCheckpoints, OneThatACrashHasCutShortIsPassedOverInSilence) {
 TEST_F(TwoCheckpoints, OneThatAReaderHoldsIsKept) {
   std::optional<Checkpoint> held = checkpoints.newest({});
   checkpoints.keep_only({});
-  EXPECT_EQ(checkpoints.jobs(), (std::map<Index, std::string>{{10, "job"}}));
+  EXPECT_EQ(checkpoints.all().size(), 1);
+  EXPECT_EQ(checkpoints.newest_step(), 10);
   held.reset();
   checkpoints.keep_only({});
   EXPECT_FALSE(fs::exists(last));

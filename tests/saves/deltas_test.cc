@@ -20,7 +20,8 @@ constexpr Index kIdFactor = -977;
 // Shards without a network, which save when the real writer tells them to.
 class Shards final : public Outbox {
  public:
-  Shards(const ModelInfo& model_info, Index count, const SavedFiles& files = {}) : layout_(model_info, count) {
+  Shards(const ModelInfo& model_info, Index count, const SavedFiles& files = {})
+      : layout_(model_info, count) {
     for (Index rank = 0; rank < count; ++rank) {
       Shard& shard = shards_.emplace_back(*cpu_, layout_, layout_.pieces_of_shard(rank), ShardOptions{});
       files.empty() ? initialize_weights(shard, 1) : load_shard(shard, files);
@@ -40,7 +41,8 @@ class Shards final : public Outbox {
     }
     for (Shard& shard : shards_) {
       for (const PieceId piece : shard.dense().pieces())
-        std::fill_n(shard.dense().sum().row(shard.dense().blocks(piece).first), layout_.piece(piece).cols, 1.0F);
+        std::fill_n(shard.dense().sum().row(shard.dense().blocks(piece).first), layout_.piece(piece).cols,
+                    1.0F);
       shard.finish_sums();
       shard.begin_update({step, 0.1, 1, 0, step});
       shard.finish_update();
@@ -48,7 +50,8 @@ class Shards final : public Outbox {
   }
 
   Checkpoint save(const Checkpoints& folder, Index step, std::set<Index> kept, bool is_in_chain = true) {
-    CheckpointWriter writer({folder, {step}, std::move(kept), is_in_chain}, step, {.servers = std::ssize(shards_)}, *this);
+    CheckpointWriter writer({folder, {step}, std::move(kept), is_in_chain}, step,
+                            {.servers = std::ssize(shards_)}, *this);
     for (const auto& [rank, saved] : std::exchange(answers_, {})) writer.record(rank, saved);
     while (!writer.poll()) {
     }
@@ -59,7 +62,8 @@ class Shards final : public Outbox {
     const Index cols = layout_.parameter(table).cols();
     std::vector<float> values(ids.size() * cols);
     for (Index at = 0; at < std::ssize(ids); ++at)
-      shards_[layout_.shard_of_row(table, ids[at])].gather(table, ids.subspan(at, 1), {&values[at * cols], 1, cols}, true);
+      shards_[layout_.shard_of_row(table, ids[at])].gather(table, ids.subspan(at, 1),
+                                                           {&values[at * cols], 1, cols}, true);
     return values;
   }
   Shard& shard(Index rank) { return shards_[rank]; }
@@ -102,10 +106,11 @@ class Deltas : public testing::Test {
   }
 
   Sandbox sandbox;
-  ModelInfo model_info{{{"dense", {3, 700}, Storage::kDense, 1},
-                        {"fixed", {kFixedRows, 9}, Storage::kRows, 1},
-                        {.name = "all", .shape = {0, 3}, .storage = Storage::kRows, .bound = 1, .any_id = AnyId{}},
-                        {.name = "few", .shape = {0, 5}, .storage = Storage::kRows, .bound = 1, .any_id = AnyId{2, 200, 4}}}};
+  ModelInfo model_info{
+      {{"dense", {3, 700}, Storage::kDense, 1},
+       {"fixed", {kFixedRows, 9}, Storage::kRows, 1},
+       {.name = "all", .shape = {0, 3}, .storage = Storage::kRows, .bound = 1, .any_id = AnyId{}},
+       {.name = "few", .shape = {0, 5}, .storage = Storage::kRows, .bound = 1, .any_id = AnyId{2, 200, 4}}}};
   Checkpoints folder = folder_called("run");
   Shards shards{model_info, 2};
 };
@@ -138,12 +143,15 @@ TEST_F(Deltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
     ASSERT_EQ(state_of(folder.files(saved)), expected.shards[0][0].checksum) << step;
     Index chain_bytes = 0;
     for (const auto& chain : saved.shards) {
-      for (const ShardFile& file : chain) chain_bytes += static_cast<Index>(std::filesystem::file_size(folder.path_of(file)));
+      for (const ShardFile& file : chain)
+        chain_bytes += static_cast<Index>(std::filesystem::file_size(folder.path_of(file)));
     }
     EXPECT_LE(chain_bytes, 2 * expected.bytes()) << step;
 
     if (step % 3 == 0) continue;
-    if (!reader) reader.emplace(sandbox / "run", SavedStep::Options{}, [](const std::string& warning) { ADD_FAILURE() << warning; });
+    if (!reader)
+      reader.emplace(sandbox / "run", SavedStep::Options{},
+                     [](const std::string& warning) { ADD_FAILURE() << warning; });
     reader->move_to(reader->newer());
     const auto read = reader->current();
     ASSERT_EQ(read->facts().step, step);
@@ -154,14 +162,17 @@ TEST_F(Deltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
       read->pull(spec.name, ids, values);
       ASSERT_TRUE(values == unbroken.pull(table, ids)) << spec.name << " at step " << step;
       std::vector<Index> held;
-      unbroken.shard(0).rows(table).each_id([&](Ids some) { held.insert(held.end(), some.begin(), some.end()); });
+      unbroken.shard(0).rows(table).each_id(
+          [&](Ids some) { held.insert(held.end(), some.begin(), some.end()); });
       std::ranges::sort(held);
       ASSERT_TRUE(read->ids(spec.name) == held) << spec.name << " at step " << step;
       // With this query, a score is a row's first value.
       std::vector<float> query(spec.cols());
       query[0] = -1;
       values = unbroken.pull(table, held);
-      std::ranges::stable_sort(held, {}, [&, all = held](Index id) { return values[(std::ranges::lower_bound(all, id) - all.begin()) * spec.cols()]; });
+      std::ranges::stable_sort(held, {}, [&, all = held](Index id) {
+        return values[(std::ranges::lower_bound(all, id) - all.begin()) * spec.cols()];
+      });
       held.resize(std::min<std::size_t>(held.size(), 50));
       ASSERT_EQ(top_rows(*read, spec.name, query, 50, 2).ids, held) << spec.name << " at step " << step;
     }
@@ -174,7 +185,8 @@ TEST_F(Deltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
 TEST_F(Deltas, AChainEndsAndOnlyWhatIsNeededIsKept) {
   for (Index step = 1; step <= kMostDeltas + 4; ++step) {
     shards.update(step, 1);
-    EXPECT_EQ(shards.save(folder, step, {step - 1}).base(), step <= kMostDeltas + 1 ? 1 : kMostDeltas + 2) << step;
+    EXPECT_EQ(shards.save(folder, step, {step - 1}).base(), step <= kMostDeltas + 1 ? 1 : kMostDeltas + 2)
+        << step;
   }
   EXPECT_EQ(steps_kept(), (std::vector<Index>{1, 34, 35, 36}));
   shards.save(folder, 37, {}, false);
@@ -194,10 +206,13 @@ TEST_F(Deltas, AReaderKeepsItsChain) {
 TEST_F(Deltas, ADamagedOrMissingLinkFallsBackToTheChainBeforeIt) {
   train_until(5);
   std::string warnings;
-  const auto newest = [&] { return folder.newest([&](const std::string& warning) { warnings += warning; })->step; };
+  const auto newest = [&] {
+    return folder.newest([&](const std::string& warning) { warnings += warning; })->step;
+  };
   File::append(folder.files(folder.all().at(4))[1].back()).write("x");
   EXPECT_EQ(newest(), 3);
-  EXPECT_TRUE(mentions(warnings, {"step-00000005 is damaged: it is a delta, and needs step-00000004", "cut short"}));
+  EXPECT_TRUE(
+      mentions(warnings, {"step-00000005 is damaged: it is a delta, and needs step-00000004", "cut short"}));
   std::filesystem::remove_all(folder.folder_of(2));
   EXPECT_EQ(newest(), 1);
   EXPECT_FALSE(shards.save(folder, 6, {5}).parent);
@@ -212,7 +227,8 @@ TEST_F(Deltas, OneBitChangesTheDigestAndAReaderStaysWhereTheyDisagree) {
   const Index id = 12;
   std::vector<float> row = shards.pull(1, {&id, 1});
   row[8] = std::nextafter(row[8], 2.0F);
-  shards.shard(Layout(model_info, 2).shard_of_row(1, id)).scatter(1, {&id, 1}, {row.data(), 1, 9}, kWeightSlot);
+  shards.shard(Layout(model_info, 2).shard_of_row(1, id))
+      .scatter(1, {&id, 1}, {row.data(), 1, 9}, kWeightSlot);
   Checkpoint changed = shards.save(folder, 4, {3});
   EXPECT_NE(digest_of(changed.digests), before);
 

@@ -35,12 +35,12 @@ std::string sample_text(Index lines, unsigned seed, Index words) {
 }
 
 TensorValues read_tensors(const Path& path) {
-  const SafetensorsReader file(path, SafetensorsReader::kFloatsAndIntegers);
+  const File file = File::open(path);
   TensorValues tensors;
-  for (const auto& [name, entry] : file.tensors()) {
-    if (entry.type == ElementType::kI64) continue;
+  for (const auto& [name, entry] : SafetensorsHeader(file, SafetensorsHeader::kAnyType).tensors) {
+    if (entry.type != ElementType::kF32) continue;
     tensors[name].resize(element_count(entry.shape));
-    file.read(name, 0, tensors[name]);
+    file.read(entry.offset, std::as_writable_bytes(std::span(tensors[name])));
   }
   return tensors;
 }
@@ -79,7 +79,7 @@ std::string damage_newest_checkpoint(const Path& folder) {
   if (newest.empty()) return "";
   const Path file = shard_file(newest, 0);
   std::string bytes = read_file(file);
-  bytes.replace(SafetensorsReader(file, SafetensorsReader::kFloatsAndIntegers).header_bytes(), 4, 4, '!');
+  bytes.replace(SafetensorsHeader(File::open(file), SafetensorsHeader::kAnyType).bytes, 4, 4, '!');
   File::create(file).write(bytes);
   return newest.filename();
 }

@@ -24,7 +24,11 @@ def find_files(given: Iterable[Path]) -> list[str]:
     """In the order given, and each pattern's or folder's by name."""
     found: dict[str, str] = {}
     for one in map(os.fsdecode, given):
-        paths = [one] if os.path.isfile(one := os.path.expanduser(one)) else sorted(path for path in _files_at(one) if _holds_data(path, one))
+        paths = (
+            [one]
+            if os.path.isfile(one := os.path.expanduser(one))
+            else sorted(path for path in _files_at(one) if _holds_data(path, one))
+        )
         if not paths:
             raise DataError(f"there is no Parquet file at {one}")
         for path in paths:
@@ -38,7 +42,9 @@ def _files_at(given: str) -> Iterable[str]:
     if is_url(given):
         return files_at(given)
     pattern = glob.escape(given) if os.path.isdir(given) else given
-    return filter(os.path.isfile, {*glob.glob(pattern, recursive=True), *glob.glob(os.path.join(pattern, "**"), recursive=True)})
+    return filter(
+        os.path.isfile, {*glob.glob(pattern, recursive=True), *glob.glob(os.path.join(pattern, "**"), recursive=True)}
+    )
 
 
 def _holds_data(path: str, pattern: str) -> bool:

@@ -48,7 +48,9 @@ def locate(url: str) -> tuple[Any, str]:
 def _begins_with(parts: list[str], pattern: list[str]) -> bool:
     if pattern[:1] == ["**"]:
         return any(_begins_with(parts[skipped:], pattern[1:]) for skipped in range(len(parts) + 1))
-    return not pattern or (bool(parts) and fnmatch.fnmatchcase(parts[0], pattern[0]) and _begins_with(parts[1:], pattern[1:]))
+    return not pattern or (
+        bool(parts) and fnmatch.fnmatchcase(parts[0], pattern[0]) and _begins_with(parts[1:], pattern[1:])
+    )
 
 
 def files_at(url: str) -> list[str]:
@@ -59,7 +61,11 @@ def files_at(url: str) -> list[str]:
         if kind == pyarrow.fs.FileType.File:
             return [url]
         parts = path.split("/")
-        plain = parts if kind == pyarrow.fs.FileType.Directory else list(itertools.takewhile(lambda part: not re.search(r"[*?[]", part), parts))
+        plain = (
+            parts
+            if kind == pyarrow.fs.FileType.Directory
+            else list(itertools.takewhile(lambda part: not re.search(r"[*?[]", part), parts))
+        )
         folder, pattern = "/".join(plain), parts[len(plain) :]
         listed = files.get_file_info(pyarrow.fs.FileSelector(folder, allow_not_found=True, recursive=True))
     except (pyarrow.ArrowException, OSError) as error:

@@ -23,7 +23,9 @@ def gradients_on_host(gradients: Sequence[torch.Tensor]) -> list[Any]:
     return [one.numpy() for one in download(dense, torch.float32)]
 
 
-def declare_form(store: Store, name: str, shape: Sequence[int], dtype: torch.dtype, aliases: Sequence[str] = ()) -> None:
+def declare_form(
+    store: Store, name: str, shape: Sequence[int], dtype: torch.dtype, aliases: Sequence[str] = ()
+) -> None:
     store.core.set_form(name, list(shape), str(dtype).removeprefix("torch."), list(aliases))
 
 

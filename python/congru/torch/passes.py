@@ -44,7 +44,9 @@ class Passes:
     def paused(self) -> Iterator[None]:
         """With `one_change`."""
         if threading.get_ident() in self._running:
-            raise RuntimeError("refresh() would change the weights in the middle of this pass; call it outside the model")
+            raise RuntimeError(
+                "refresh() would change the weights in the middle of this pass; call it outside the model"
+            )
         with self._changed:
             patience, self._is_closed = 0.1, True
             try:
@@ -85,8 +87,15 @@ def guard_passes(model: torch.nn.Module, passes: Passes) -> None:
     for module in model.modules():
         if next(module.parameters(), None) is None and next(module.buffers(), None) is None:
             continue
-        own = [kind for kind in type(module).__mro__ if not kind.__module__.startswith(("torch.", "congru.", "builtins"))]
-        names = {name for kind in own for name in vars(kind) if not name.startswith("_") and not hasattr(torch.nn.Module, name)}
+        own = [
+            kind for kind in type(module).__mro__ if not kind.__module__.startswith(("torch.", "congru.", "builtins"))
+        ]
+        names = {
+            name
+            for kind in own
+            for name in vars(kind)
+            if not name.startswith("_") and not hasattr(torch.nn.Module, name)
+        }
         for name in names | {"forward"}:
             is_free = isinstance(vars(module).get(name), OnePass | None)
             if is_free and inspect.isfunction(inspect.getattr_static(type(module), name)):

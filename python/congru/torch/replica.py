@@ -102,7 +102,10 @@ class Replica(Store):
     def _declare_aliases(self, model: torch.nn.Module, declared: Mapping[str, torch.Tensor]) -> None:
         """So that an export has every name that state_dict() gives a tied weight."""
         names: dict[int, list[str]] = {}
-        for name, value in (*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)):
+        for name, value in (
+            *model.named_parameters(remove_duplicate=False),
+            *model.named_buffers(remove_duplicate=False),
+        ):
             if plain_name(name) not in declared:
                 names.setdefault(id(value), []).append(plain_name(name))
         for name, value in declared.items():

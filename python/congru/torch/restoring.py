@@ -54,7 +54,9 @@ class _SavedTables:
     def pull(self, wanted: str | Sequence[tuple[str, Array, Array]], ids: Array = None) -> Array:
         """As the store's, or as its core's."""
         if isinstance(wanted, str):
-            out = numpy.empty((self.row_count(wanted) if ids is None else len(ids), self.step.columns(wanted)), numpy.float32)
+            out = numpy.empty(
+                (self.row_count(wanted) if ids is None else len(ids), self.step.columns(wanted)), numpy.float32
+            )
             self.step.pull(wanted, ids, out)
             return out
         for one in wanted:
@@ -77,8 +79,14 @@ class _Restored(SavedModel):
         self._tables = {name: one for name, one in tensors.items() if type(one) is TableWeight or id(one) in modules}
         values, pooler = self._read(step, tensors), _core.Pooler()
         for name, weight in self._tables.items():
-            if is_on_servers(weight) and not isinstance(weight.rows.store, _SavedTables) and not weight.rows.store.is_closed:
-                raise RuntimeError(f'an Optimizer is training "{name}"; restore another copy of the model, or use optimizer.load')
+            if (
+                is_on_servers(weight)
+                and not isinstance(weight.rows.store, _SavedTables)
+                and not weight.rows.store.is_closed
+            ):
+                raise RuntimeError(
+                    f'an Optimizer is training "{name}"; restore another copy of the model, or use optimizer.load'
+                )
         for name, weight in self._tables.items():
             if type(weight) is not TableWeight:
                 modules[id(weight)]._buffers.pop("ids", None)
@@ -93,28 +101,44 @@ class _Restored(SavedModel):
         modules = table_modules(self._model)
         every = {plain_name(name): one for name, one in self._model.named_parameters()}
         # An Optimizer keeps no others.
-        stored = {name for name, one in every.items() if type(one) is TableWeight or id(one) in modules or (one.dtype == torch.float32 and one.numel() > 0)}
+        stored = {
+            name
+            for name, one in every.items()
+            if type(one) is TableWeight or id(one) in modules or (one.dtype == torch.float32 and one.numel() > 0)
+        }
         buffers = places_of_buffers({plain_name(name): module for name, module in self._model.named_modules()})
         every |= {name: module._buffers[key] for name, (module, key) in buffers.items()}
         saved = set(step.names())
-        missing, unexpected = sorted((stored | set(buffers)) - saved), sorted(name for name in saved - set(every) if step.has(name))
+        missing, unexpected = (
+            sorted((stored | set(buffers)) - saved),
+            sorted(name for name in saved - set(every) if step.has(name)),
+        )
         if self._strict and (missing or unexpected):
             lacking = f'the save lacks "{missing[0]}"' if missing else f'the model lacks "{unexpected[0]}"'
             raise UsageError(f"{lacking}; make the model as it was trained, or restore what fits with strict=False")
         fitting = {name: one for name, one in every.items() if name in saved}
         if not fitting:
-            raise UsageError(f"the model has none of the save's parameters, such as \"{min(saved)}\"")
+            raise UsageError(f'the model has none of the save\'s parameters, such as "{min(saved)}"')
         for name, one in fitting.items():
             module = modules.get(id(one))
-            is_for_any_id = one.rows.count is None if type(one) is TableWeight else module is not None and module.num_embeddings is None
+            is_for_any_id = (
+                one.rows.count is None
+                if type(one) is TableWeight
+                else module is not None and module.num_embeddings is None
+            )
             shape = tuple(step.shape(name))
             if is_for_any_id or step.is_for_any_id(name):
                 fits = is_for_any_id and step.is_for_any_id(name) and one.shape[1] == shape[1]
             else:
                 fits = math.prod(shape) == one.numel() if step.is_of_old_format else shape == one.shape
             if not fits:
-                has, wants = (f"is a table for any id, {size[-1]} wide" if any_id else f"has the shape {tuple(size)}" for any_id, size in ((step.is_for_any_id(name), shape), (is_for_any_id, one.shape)))
-                raise UsageError(f'"{name}" {has} in the save, but {wants} in the model; make the model as it was trained')
+                has, wants = (
+                    f"is a table for any id, {size[-1]} wide" if any_id else f"has the shape {tuple(size)}"
+                    for any_id, size in ((step.is_for_any_id(name), shape), (is_for_any_id, one.shape))
+                )
+                raise UsageError(
+                    f'"{name}" {has} in the save, but {wants} in the model; make the model as it was trained'
+                )
         return fitting
 
     def _read(self, step: _core.SavedStep, tensors: dict[str, Any]) -> dict[str, torch.Tensor]:
@@ -125,7 +149,9 @@ class _Restored(SavedModel):
         for name, value in values.items():
             if (own := tensors[name]).is_meta:
                 value = value.to(own.dtype)
-                torch.utils.swap_tensors(own, torch.nn.Parameter(value, own.requires_grad) if isinstance(own, torch.nn.Parameter) else value)  # type: ignore[no-untyped-call]
+                torch.utils.swap_tensors(
+                    own, torch.nn.Parameter(value, own.requires_grad) if isinstance(own, torch.nn.Parameter) else value
+                )  # type: ignore[no-untyped-call]
             else:
                 with torch.inference_mode(own.is_inference()):
                     own.detach().copy_(value)
