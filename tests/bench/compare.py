@@ -231,7 +231,8 @@ if __name__ == "__main__":
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"any of {', '.join(parts)} (the default), and as root clicks, links, prefetch; bf16, {', '.join(compare_gpu.PARTS)}",
+        help=f"any of {', '.join(parts)} (the default); as root clicks, links, prefetch; "
+        f"bf16, {', '.join(compare_gpu.PARTS)}",
     )
     parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")

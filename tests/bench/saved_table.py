@@ -1,4 +1,4 @@
-"""A rank that trains a table of 2 GiB through two checkpoints, and prints its steps: saved_table.py FOLDER [--any-id]."""
+"""Trains a table of 2 GiB through two checkpoints, and prints its steps: saved_table.py FOLDER [--any-id]."""
 
 import itertools
 import json

@@ -114,7 +114,8 @@ class Storage(network.Hosts):
         status, text = output(*words, 25)
         self.assertRegex(text, "(?s)it is a delta, and needs .* is missing.* after step 10")
         self.assertEqual((status, self.newest_step("s3://shop/damaged")), (0, 25))
-        show = "import pyarrow.fs as f; s, p = f.FileSystem.from_uri('s3://shop/logs/metrics.jsonl'); print(s.open_input_file(p).read())"
+        show = "import pyarrow.fs as f; s, p = f.FileSystem.from_uri('s3://shop/logs/metrics.jsonl'); "
+        show += "print(s.open_input_file(p).read())"
         self.assertEqual(output(PYTHON, "-c", show)[1].count('"event":"step"'), 35)
 
     def test_what_cannot_work_is_refused_without_showing_a_password(self):

@@ -31,7 +31,9 @@ print(hashlib.sha1(b"".join(one.numpy().tobytes() for one in model.state_dict().
 
 BATCHES = """
 import congru.torch, congru.torch.replica, torch
-model = torch.nn.ModuleList([congru.torch.Embedding(99, 1), congru.torch.EmbeddingBag(99, 1), congru.torch.Embedding(99, 1)])
+model = torch.nn.ModuleList(
+    [congru.torch.Embedding(99, 1), congru.torch.EmbeddingBag(99, 1), congru.torch.Embedding(99, 1)]
+)
 optimizer = congru.torch.Optimizer(model, congru.SGD(lr=1))
 hinted, used, send = [], [], congru.torch.replica.send_hints
 def send_hints(store, hints):

@@ -99,7 +99,7 @@ class _Restored(SavedModel):
     def _fitting(self, step: _core.SavedStep) -> dict[str, Any]:
         """The model's tensors that the save has, by name."""
         modules = table_modules(self._model)
-        every = {plain_name(name): one for name, one in self._model.named_parameters()}
+        every: dict[str, Any] = {plain_name(name): one for name, one in self._model.named_parameters()}
         # An Optimizer keeps no others.
         stored = {
             name
