@@ -40,7 +40,7 @@ class SimulatedJob : public testing::Test {
             place(job, model_info, all).plan.value(),
             sandbox.path(),
             sandbox / "run/model",
-            Checkpoints(sandbox / "run")};
+            Checkpoints(sandbox / "run", "", "", schema_of(model_info, job.train.optimizer))};
   }
 
   static void run_until(Simulation& simulation, Index steps) {

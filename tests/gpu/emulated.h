@@ -53,7 +53,7 @@ class OnEmulatedGpus : public testing::Test {
                       plan_here(job, model_info, host),
                       sandbox.path(),
                       sandbox / name / "model",
-                      Checkpoints(sandbox / name)};
+                      Checkpoints(sandbox / name, "", "", schema_of(model_info, job.train.optimizer))};
     Simulation(run, observer, 1).run_to_the_end();
   }
 

@@ -38,9 +38,11 @@ TensorValues read_tensors(const Path& path) {
   const File file = File::open(path);
   TensorValues tensors;
   for (const auto& [name, entry] : SafetensorsHeader(file, SafetensorsHeader::kAnyType).tensors) {
-    if (entry.type != ElementType::kF32) continue;
+    if (entry.type == ElementType::kI64) continue;
     tensors[name].resize(element_count(entry.shape));
-    file.read(entry.offset, std::as_writable_bytes(std::span(tensors[name])));
+    // A shard file has integers too, which a SafetensorsReader refuses.
+    entry.type == ElementType::kF32 ? file.read(entry.offset, std::as_writable_bytes(std::span(tensors[name])))
+                                    : SafetensorsReader(path).read(name, 0, tensors[name]);
   }
   return tensors;
 }
