@@ -53,6 +53,13 @@ File File::create(const Path& path) { return {path, O_WRONLY | O_CREAT | O_TRUNC
 File File::append(const Path& path) { return {path, O_WRONLY | O_CREAT | O_APPEND, "write"}; }
 File File::update(const Path& path) { return {path, O_RDWR | O_CREAT, "write"}; }
 
+File File::unnamed(const Path& folder) {
+  File file(folder / fmt::format("congru-{:x}", std::random_device()()), O_RDWR | O_CREAT | O_EXCL, "create");
+  ::fchmod(file.descriptor_, S_IRUSR | S_IWUSR);
+  ::unlink(file.path_.c_str());
+  return file;
+}
+
 File::File(Path path, int flags, const char* verb)
     : path_(std::move(path)), flags_(flags), descriptor_(open_descriptor(path_, flags)) {
   if (descriptor_ < 0) fail(verb);
@@ -204,6 +211,8 @@ void sync_folder(const Path& folder) {
   if (const File opened = File::open(folder); ::fsync(opened.descriptor()) != 0 && errno != EINVAL)
     throw Error("cannot write {}: {}", folder.string(), std::generic_category().message(errno));
 }
+
+Index free_bytes_in(const Path& folder) { return static_cast<Index>(fs::space(folder).available); }
 
 Path draft_of(const Path& path) { return Path(path) += ".partial"; }
 

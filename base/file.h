@@ -33,6 +33,8 @@ class File final : public InputFile {
   static File append(const Path& path);
   // For reading and writing. It is made if it is missing.
   static File update(const Path& path);
+  // For reading and writing. It has no name, so its room is freed however the process ends.
+  static File unnamed(const Path& folder);
 
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
@@ -128,6 +130,8 @@ void rename_path(const Path& from, const Path& to);
 void remove_folder(const Path& folder);
 // Makes the names in it last through a crash.
 void sync_folder(const Path& folder);
+
+Index free_bytes_in(const Path& folder);
 
 // Where to write what `publish` will make `path`.
 Path draft_of(const Path& path);

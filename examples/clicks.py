@@ -30,11 +30,11 @@ WIDTH, HISTORY = 16, 10
 
 
 class Clicks(torch.nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, storage: str = "fp32") -> None:
         super().__init__()
-        self.user = congru.torch.Embedding(None, WIDTH, bound=0.05)
-        self.film = congru.torch.Embedding(None, WIDTH, bound=0.05, min_count=2)
-        self.seen = congru.torch.EmbeddingBag(None, WIDTH, bound=0.05, max_rows=100_000)
+        self.user = congru.torch.Embedding(None, WIDTH, bound=0.05, storage=storage)
+        self.film = congru.torch.Embedding(None, WIDTH, bound=0.05, storage=storage, min_count=2)
+        self.seen = congru.torch.EmbeddingBag(None, WIDTH, bound=0.05, storage=storage, max_rows=100_000)
         self.top = torch.nn.Sequential(torch.nn.Linear(4 * WIDTH, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
 
     def forward(self, batch: dict[str, Any]) -> torch.Tensor:
@@ -79,11 +79,13 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a header, then lines of four integers: user, film, rating, time")
     parser.add_argument("--folder", type=Path, default="clicks", help="for the data and the saves, to resume from")
     parser.add_argument("--start", help="a save to go on from, such as yesterday's")
+    parser.add_argument("--storage", choices=["fp32", "bf16"], default="fp32", help="of the tables")
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
 
-    torch.manual_seed(1)
+    torch.manual_seed(options.seed)
     torch.set_num_threads(1)  # PyTorch's own sums depend on this number.
-    model = Clicks()
+    model = Clicks(options.storage)
     optimizer = congru.torch.Optimizer(model, congru.Adam(lr=3e-3), tables=congru.RowWiseAdagrad(lr=0.02))
     if options.start:
         optimizer.load(options.start, strict=False)

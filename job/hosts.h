@@ -31,6 +31,8 @@ struct Host {
       false;  // A host file or an allocation gave only its name, so all that it has may be used.
   std::optional<Index> open_files;  // The limit for one process.
   std::string cpu_bfloat16;  // See Cpu. A description only says whether there are any such instructions.
+  std::optional<Index> spill_bytes;  // The room in cluster.spill_folder.
+  std::string spill_problem;
 };
 
 // What was found, but no more than the description offers, and under its name and labels.

@@ -31,6 +31,7 @@ enum class Spaces : std::uint8_t { kKeep, kCollapse };
 enum class Keep : std::uint8_t { kLast, kBest };
 enum class DeviceChoice : std::uint8_t { kAuto, kCpu, kCuda };
 enum class Wire : std::uint8_t { kFp32, kBf16, kInt8 };
+enum class TableStorage : std::uint8_t { kFp32, kBf16 };
 enum class Launcher : std::uint8_t { kLocal, kSsh, kSlurm, kMpi, kManual, kKubernetes };
 
 // <unk>, <eos>, the 256 bytes, the mark of a word's start, and one character.
@@ -110,6 +111,7 @@ struct ModelSpec {
   std::string from;
   std::string vectors;
   std::vector<std::string> frozen;
+  TableStorage storage = TableStorage::kFp32;
 
   // The value of one of `own_keys`.
   Index own(std::string_view key) const;
@@ -138,6 +140,15 @@ struct TrainSpec {
   std::optional<Index> patience;
 };
 
+// For the tables of each server.
+struct TableLimits {
+  std::optional<Index> memory;
+  std::string spill_folder;
+
+  // With a spill folder, the rest is left for the rows in use.
+  Index memory_for_indexes() const { return memory.value_or(0) / 8 * 7; }
+};
+
 struct ClusterSpec {
   Index workers = 1;
   Index servers = 0;
@@ -152,6 +163,7 @@ struct ClusterSpec {
   double stall_seconds = 600;
   Wire wire = Wire::kFp32;
   Wire weights_wire = Wire::kFp32;
+  TableLimits tables;
 
   // These do not travel with the job.
   Launcher launcher = Launcher::kLocal;

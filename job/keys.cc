@@ -82,6 +82,25 @@ Key ports(std::string_view name, Range& value) {
           [&] { return value.count == 0 ? kNone : fmt::format(R"("{}-{}")", value.first, value.end() - 1); }};
 }
 
+Key bytes(std::string_view name, std::optional<Index>& value) {
+  return {std::string(name),
+          [&](const Setting& setting) {
+            value = is_none(setting) ? std::nullopt : std::optional(read_bytes(setting));
+          },
+          [&] { return value ? fmt::format(R"("{} B")", *value) : kNone; }};
+}
+
+// Tasks do not start in the user's folder.
+Key folder_on_each_host(std::string_view name, std::string& value) {
+  Key key = key::text(name, value);
+  key.read = [&value, read = key.read](const Setting& setting) {
+    read(setting);
+    if (value.find("://") != std::string::npos) refuse(setting, "a folder on each server's own disk");
+    if (!value.empty()) value = std::filesystem::absolute(setting.folder / value).lexically_normal();
+  };
+  return key;
+}
+
 Key listen(std::string_view name, Listen& value) {
   return {std::string(name),
           [&](const Setting& setting) {
@@ -110,6 +129,7 @@ std::vector<Key> model_keys(ModelSpec& model, Files files) {
       number("model.dropout", model.dropout, kShare),
       flag("model.tied", model.tied),
       flag("model.sparse", model.sparse),
+      choice("model.storage", model.storage, {"fp32", "bf16"}),
       integer("model.samples", model.samples, 0, 1 << 24),
       path("model.init", model.init, files),
       run_folder("model.from", model.from, files),
@@ -154,6 +174,8 @@ std::vector<Key> cluster_keys(ClusterSpec& cluster, Files files) {
       integer("cluster.threads", cluster.threads, 1, 1024),
       choice("cluster.wire", cluster.wire, {"fp32", "bf16", "int8"}),
       choice("cluster.weights_wire", cluster.weights_wire, {"fp32", "bf16"}),
+      bytes("cluster.table_memory", cluster.tables.memory),
+      folder_on_each_host("cluster.spill_folder", cluster.tables.spill_folder),
       choice("cluster.launcher", cluster.launcher, {"local", "ssh", "slurm", "mpi", "manual", "kubernetes"}),
       path("cluster.hostfile", cluster.hostfile, files),
       // Of another host, so it is neither looked for nor made absolute.

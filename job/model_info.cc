@@ -47,4 +47,12 @@ void ModelInfo::freeze(const std::vector<std::string>& patterns) {
     throw UsageError("model.frozen matches every parameter, so there is nothing to train; leave one out");
 }
 
+void ModelInfo::keep_tables_in_bf16() {
+  for (ParameterSpec& spec : parameters) spec.is_bf16 = spec.storage == Storage::kRows;
+  if (std::ranges::none_of(parameters, &ParameterSpec::is_bf16))
+    throw UsageError(
+        "model.storage is for row-sparse tables, and this model has none; set model.sparse, and for a tied "
+        "table model.samples, or leave model.storage out");
+}
+
 }  // namespace congru

@@ -65,6 +65,7 @@ struct ParameterSpec {
   std::vector<float> values;  // ...unless these are given.
   std::string alias;    // Another name under which a file of weights may repeat it, as for a tied table.
   bool frozen = false;  // Workers push nothing for it, and it has no optimizer state.
+  bool is_bf16 = false;  // Of a table: its weights are kept in bfloat16, and its optimizer state in float32.
   // Only in a store.
   std::optional<OwnRule> rule;
   std::optional<AnyId> any_id;               // Then its shape has 0 rows.
@@ -78,6 +79,10 @@ struct ParameterSpec {
   Index size() const { return rows() * cols(); }
   Index moment_cols() const { return rule ? rule->optimizer.moment_cols(cols()) : cols(); }
   Index slot_cols(int slot) const { return slot == kWeightSlot ? cols() : moment_cols(); }
+  // The 32-bit words in which a row of that slot is kept.
+  Index slot_words(int slot) const {
+    return slot == kWeightSlot && is_bf16 ? divide_up(cols(), 2) : slot_cols(slot);
+  }
   OwnRule rule_or(const Optimizer& usual) const { return rule.value_or(OwnRule{usual}); }
   bool is_plain_sum() const { return rule && rule->optimizer.is_plain_sum(); }
   bool by_rows() const { return storage != Storage::kDense; }
@@ -124,6 +129,8 @@ struct ModelInfo {
   // Marks the parameters that model.frozen names. A pattern that matches none is a UsageError, and so is
   // freezing all.
   void freeze(const std::vector<std::string>& patterns);
+  // For model.storage. A model without row-sparse tables is a UsageError.
+  void keep_tables_in_bf16();
 };
 
 }  // namespace congru

@@ -79,6 +79,7 @@ void Store::declare_any_id_table(std::string_view name, std::int64_t columns, co
   state_->declare(name, {0, columns}, Storage::kRows, {options.bound}, checked_limits(name, options));
 }
 void Store::set_rule(std::string_view name, const ParameterRule& rule) { state_->set_rule(name, rule); }
+void Store::set_storage(std::string_view name, RowStorage storage) { state_->set_storage(name, storage); }
 void Store::set_form(std::string_view name, const std::vector<std::int64_t>& shape, std::string_view type,
                      const std::vector<std::string>& aliases) {
   state_->set_form(name, {shape, std::string(type), aliases});

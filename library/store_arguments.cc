@@ -177,6 +177,13 @@ void Declarations::set_rule(std::string_view name, const ParameterRule& rule) {
   entries_.find(name)->second.spec.rule = {optimizer, rule.rate / declare_.train.rate};
 }
 
+void Declarations::set_storage(std::string_view name, RowStorage storage) {
+  require(checked(name, Store::Rows{}, 0).by_rows(), "\"{}\" is dense, and only a table has a storage", name);
+  const std::lock_guard lock(mutex_);
+  require(!closed_, "\"{}\" is given a storage after the store was first used", name);
+  by_name_.at(name)->spec.is_bf16 = storage == RowStorage::kBf16;
+}
+
 void Declarations::set_form(std::string_view name, TensorForm form) {
   const ParameterSpec& spec = checked(name, Store::Rows{}, 0);
   require(spec.any_id || element_count(form.shape) == spec.size(),

@@ -19,6 +19,7 @@ class Declarations {
   // Checks it first, and only then asks for its values, which may be null.
   void add(ParameterSpec spec, const std::function<std::shared_ptr<const std::vector<float>>()>& values);
   void set_rule(std::string_view name, const ParameterRule& rule);
+  void set_storage(std::string_view name, RowStorage storage);
   void set_form(std::string_view name, TensorForm form);
   // Returns false if they are closed.
   bool set_distribution(std::string_view name, const Distribution& distribution);

@@ -105,6 +105,7 @@ class Store::State {
 
   void set_rule(std::string_view name, const ParameterRule& rule) { declarations_.set_rule(name, rule); }
 
+  void set_storage(std::string_view name, RowStorage storage) { declarations_.set_storage(name, storage); }
   void set_form(std::string_view name, TensorForm form) { declarations_.set_form(name, std::move(form)); }
 
   std::vector<ParameterId> ids_of(const std::vector<std::string>& names) {

@@ -25,6 +25,7 @@ ModelInfo Kind::model_info(const Job& job, const Corpus& corpus) const {
   const RecordSample sample = make_layers(list, job, corpus.lexicon.sizes());
   fit(job, corpus, sample, made);
   made.freeze(job.model.frozen);
+  if (job.model.storage == TableStorage::kBf16) made.keep_tables_in_bf16();
   measure_training(made, sample, job.model.dropout, made.workload.longest.value_or(job.train.length));
   return made;
 }

@@ -55,6 +55,7 @@ Plan plan_here(const Job& job, const ModelInfo& model_info, const Host& here) {
 
 Plan plan_devices_here(Job job, Host here) {
   job.rules.clear();
+  job.cluster.tables = {};
   forget_memory(here);
   std::ranges::for_each(job.hosts, forget_memory);
   return plan_here(job, kind_of(job)->shapes(job, {}), here);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/bfloat16.h"
+#include "ops/bfloat16_rows.h"
 #include "saves/old_formats.h"
 
 namespace congru {
@@ -129,9 +129,7 @@ void add_outputs(const SavedStep& step, const std::string& name, ExportType type
     return add_int8(step, name, shape, outputs);
   if (type != ExportType::kBf16)
     return outputs.push_back(converted(step, {name, shape}, [](float value) { return value; }));
-  outputs.push_back(converted(step, {name, shape, ElementType::kBf16}, [](float value) {
-    return static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(nearest_bfloat16(value)) >> 16U);
-  }));
+  outputs.push_back(converted(step, {name, shape, ElementType::kBf16}, bits_of_bfloat16));
 }
 
 }  // namespace

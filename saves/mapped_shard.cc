@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/temporary_folder.h"
 #include "saves/saved_pieces.h"
 
 namespace congru {
@@ -22,7 +21,7 @@ bool is_for_readers(std::string_view tensor) {
 class MappedShard::Copy {
  public:
   explicit Copy(MappedShard& shard)
-      : shard_(shard), file_(File::update(TemporaryFolder().path() / "weights")) {}
+      : shard_(shard), file_(File::unnamed(std::filesystem::temp_directory_path())) {}
 
   void begin(const NamedShape& tensor) {
     shard_.tensors_[tensor.name] = {tensor.shape, file_.size(), tensor.type};
@@ -124,12 +123,11 @@ const SafetensorsReader::Entry* MappedShard::find(const std::string& name, Eleme
   return &entry;
 }
 
-ConstMatrix MappedShard::weights(const std::string& parameter, Index piece) const {
+MappedRows MappedShard::weights(const std::string& parameter, Index piece, bool is_bf16) const {
   const auto* const entry =
-      find(tensor_name(parameter, kSlotFields[kWeightSlot], piece), ElementType::kF32, 2);
+      find(tensor_name(parameter, kSlotFields[kWeightSlot], piece), is_bf16 ? ElementType::kBf16 : ElementType::kF32, 2);
   if (entry == nullptr) return {};
-  return {reinterpret_cast<const float*>(mapping_->bytes().data() + entry->offset), entry->shape[0],
-          entry->shape[1]};
+  return {mapping_->bytes().data() + entry->offset, entry->shape[0], entry->shape[1], is_bf16};
 }
 
 MappedIds MappedShard::ids(const std::string& parameter, std::string_view field, Index piece) const {

@@ -13,10 +13,11 @@ class SavedDense final : public SavedValues {
     for (Index first = 0; first < rows_ * cols_; first += std::ssize(pieces_.back().values)) {
       const Index part = std::ssize(pieces_);
       const auto holder = std::ranges::find_if(
-          chains, [&](const auto& chain) { return !chain.back()->weights(name, part).empty(); });
+          chains, [&](const auto& chain) { return chain.back()->weights(name, part).rows > 0; });
       if (holder == chains.end()) throw DamagedSave("it lacks values of {}", name);
-      const ConstMatrix values = holder->back()->weights(name, part);
-      pieces_.push_back({first, std::span(values.data, values.size()), holder->back()});
+      const MappedRows values = holder->back()->weights(name, part);
+      if (values.cols == 0) throw DamagedSave("it lacks values of {}", name);
+      pieces_.push_back({first, std::span(reinterpret_cast<const float*>(values.bytes), values.rows * values.cols), holder->back()});
     }
   }
 

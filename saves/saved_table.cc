@@ -75,6 +75,7 @@ class SavedTable final : public SavedValues {
   SavedTable(const std::string& name, const SavedParameter& parameter, const MappedChains& chains)
       : rows_(parameter.rows),
         cols_(parameter.columns),
+        is_bf16_(parameter.is_bf16),
         pieces_(pieces_of(name, chains)),
         cut_(rows_, std::ssize(pieces_)) {
     Index changes = 0;
@@ -97,9 +98,7 @@ class SavedTable final : public SavedValues {
   }
 
   void gather(Ids ids, Matrix out) const override {
-    each_row(ids, kAllLinks, [&](Index at, const float* row) {
-      row == nullptr ? std::fill_n(out.row(at), cols_, 0.0F) : std::copy_n(row, cols_, out.row(at));
-    });
+    each_row(ids, kAllLinks, [&](Index at, const std::byte* row) { copy(row, out.row(at)); });
   }
   void each_id(Index each, const std::function<void(Ids)>& visit) const override;
   Digest digest_in(const MappedShard& file, const OnRead& on_read) const override;
@@ -115,8 +114,8 @@ class SavedTable final : public SavedValues {
     }
     return found;
   }
-  ConstMatrix values_of(const Block& block, std::vector<float>& /*room*/) const override {
-    return pieces_[block.part][block.link].values.row_range(block.rows);
+  ConstMatrix values_of(const Block& block, std::vector<float>& room) const override {
+    return pieces_[block.part][block.link].values.floats(block.rows, room);
   }
   std::optional<Index> id_in(const Block& block, Index row) const override {
     const Index id = id_at(block, row);
@@ -137,7 +136,7 @@ class SavedTable final : public SavedValues {
     const MappedShard* file = nullptr;
     MappedIds ids;
     MappedIds dropped;
-    ConstMatrix values;
+    MappedRows values;
   };
   using Chain = std::vector<Link>;
 
@@ -148,10 +147,19 @@ class SavedTable final : public SavedValues {
     return block.link == 0 && !is_for_any_id() ? cut_.id_at(block.part, place)
                                                : pieces_[block.part][block.link].ids[place];
   }
+  void copy(const std::byte* row, float* out) const {
+    if (row == nullptr) {
+      std::fill_n(out, cols_, 0.0F);
+    } else if (is_bf16_) {
+      unpack_bfloat16(row, std::span(out, cols_));
+    } else {
+      std::memcpy(out, row, cols_ * kFloatBytes);
+    }
+  }
   // Each id's row, or null, as of the first `links` of the chains.
-  void find_together(Ids ids, Index links, std::span<const float*> rows) const;
+  void find_together(Ids ids, Index links, std::span<const std::byte*> rows) const;
   void each_row(Ids ids, Index links, const auto& visit) const {
-    std::array<const float*, kIdsTogether> rows{};
+    std::array<const std::byte*, kIdsTogether> rows{};
     for (Index first = 0; first < std::ssize(ids); first += kIdsTogether) {
       const Index count = chunk(std::ssize(ids), first, kIdsTogether).count;
       find_together(ids.subspan(first, count), links, rows);
@@ -161,6 +169,7 @@ class SavedTable final : public SavedValues {
 
   Index rows_;
   Index cols_;
+  bool is_bf16_;
   std::vector<Chain> pieces_;
   TableCut cut_;
   DeltaFilter filter_;
@@ -177,14 +186,14 @@ std::vector<SavedTable::Chain> SavedTable::pieces_of(const std::string& name,
     Chain& chain = pieces.emplace_back();
     for (const MappedShard* file : *holder)
       chain.push_back({file, file->ids(name, kRowFields.ids, part), file->ids(name, kRowFields.dropped, part),
-                       file->weights(name, part)});
+                       file->weights(name, part, is_bf16_)});
   }
   if (pieces.empty()) throw DamagedSave("it lacks the table {}", name);
   return pieces;
 }
 
 // In each round, every id that is still open is searched for in the newest link that may have it.
-void SavedTable::find_together(Ids ids, Index links, std::span<const float*> rows) const {
+void SavedTable::find_together(Ids ids, Index links, std::span<const std::byte*> rows) const {
   struct Open {
     Index at;
     const Chain* chain;
@@ -193,7 +202,7 @@ void SavedTable::find_together(Ids ids, Index links, std::span<const float*> row
   };
   std::array<Open, kIdsTogether> open;  // NOLINT(cppcoreguidelines-pro-type-member-init): set as far as used.
   std::array<Search, kIdsTogether> searches;
-  const auto found = [&](const Open& one, const float* row) { prefetch_row(rows[one.at] = row, cols_); };
+  const auto found = [&](const Open& one, const std::byte* row) { prefetch_row(reinterpret_cast<const float*>(rows[one.at] = row), is_bf16_ ? divide_up(cols_, 2) : cols_); };
   for (const Index id : filter_.empty() ? Ids{} : ids) filter_.prefetch(id);
   Index count = 0;
   for (Index at = 0; at < std::ssize(ids); ++at) {
@@ -258,11 +267,15 @@ Digest SavedTable::digest_in(const MappedShard& file, const OnRead& on_read) con
   constexpr Index kBytesAroundARow = 1 << 16;  // That the system maps with it.
   Digest digest;
   std::vector<Index> ids;
+  std::vector<float> room;
   const auto remove_earlier = [&](Index link) {
     // Only a damaged file has others.
     if (!is_for_any_id()) std::erase_if(ids, [&](Index id) { return id < 0 || id >= rows_; });
-    each_row(ids, link, [&](Index at, const float* row) {
-      if (row != nullptr) digest.remove_row(ids[at], row, cols_);
+    each_row(ids, link, [&](Index at, const std::byte* row) {
+      if (row == nullptr) return;
+      room.resize(cols_);
+      copy(row, room.data());
+      digest.remove_row(ids[at], room.data(), cols_);
     });
     on_read(std::min<Index>(std::ssize(ids), kIdsTogether) * kBytesAroundARow);
   };
@@ -271,7 +284,7 @@ Digest SavedTable::digest_in(const MappedShard& file, const OnRead& on_read) con
     if (link.file != &file) continue;
     ids.clear();
     for (Index row = 0; row < block.rows.count; ++row) ids.push_back(id_at(block, row));
-    digest.add_rows(ids, link.values.row_range(block.rows));
+    digest.add_rows(ids, link.values.floats(block.rows, room));
     on_read(block.rows.count * cols_ * kFloatBytes);
     if (block.link > 0) remove_earlier(block.link);
   }

@@ -37,7 +37,7 @@ Schema schema_of(const ModelInfo& model_info, const Optimizer& rule) {
         spec.trained() ? name_of(spec.rule_or(rule).optimizer) : "none",
         spec.form.value_or(TensorForm{spec.shape}),
         spec.by_rows(),
-        spec.exported()};
+        spec.exported(), spec.is_bf16};
   }
   return schema;
 }
@@ -58,6 +58,7 @@ void to_json(nlohmann::json& json, const SavedParameter& parameter) {
           {"by_rows", parameter.by_rows}};
   if (!parameter.form.aliases.empty()) json["aliases"] = parameter.form.aliases;
   if (!parameter.is_weight) json["carried"] = true;
+  if (parameter.is_bf16) json["storage"] = "bf16";
 }
 
 void from_json(const nlohmann::json& json, SavedParameter& parameter) {
@@ -68,7 +69,7 @@ void from_json(const nlohmann::json& json, SavedParameter& parameter) {
       json.at("rule"),
       {json.at("shape").get<Shape>(), json.at("type"), json.value("aliases", std::vector<std::string>{})},
       json.at("by_rows"),
-      !json.value("carried", false)};
+      !json.value("carried", false), json.value("storage", "") == "bf16"};
 }
 
 Fit fit_of(const std::string& name, const Schema& declared, const Schema& saved) {

@@ -20,6 +20,7 @@ struct SavedParameter {
   TensorForm form;
   bool by_rows = false;   // It is saved as a table, which a kDense may be too.
   bool is_weight = true;  // Otherwise it is what one step leaves for the next.
+  bool is_bf16 = false;
 };
 using Schema = std::map<std::string, SavedParameter>;  // By name.
 

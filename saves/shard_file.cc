@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/bfloat16_rows.h"
 #include "saves/old_formats.h"
 
 namespace congru {
@@ -112,7 +113,10 @@ void ShardReader::read(const SafetensorsReader::Entry& tensor, ElementType type,
 }
 
 void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std::span<float> values) const {
-  read(tensor, ElementType::kF32, first, std::as_writable_bytes(values));
+  if (tensor.type != ElementType::kBf16) return read(tensor, ElementType::kF32, first, std::as_writable_bytes(values));
+  std::vector<std::byte> packed(values.size() * kBfloat16Bytes);
+  read(tensor, tensor.type, first, packed);
+  unpack_bfloat16(packed.data(), values);
 }
 
 void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std::span<Index> numbers) const {

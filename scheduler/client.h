@@ -55,6 +55,8 @@ class Client {
   virtual void complete(Apply& /*apply*/, std::span<const Computed* const> /*slices*/) {}
   // If it returns false, this update and all later ones are not applied.
   virtual bool may_apply(Index step, const Score& score, double norm) = 0;
+  // The same, for an update that a server may have no room for. Only a program's tables grow.
+  virtual bool may_apply_when_full(const std::string& /*problem*/) { return true; }
   // For slices that are handed out. Null means every worker that is ready.
   virtual const std::set<Index>* workers() const { return nullptr; }
   // Whether each worker must get its own share of the slices, however slow it is.

@@ -32,6 +32,9 @@ std::optional<ShardReports::Total> ShardReports::take(Index step, Index slice, I
   for (const auto& [shard, summed] : sums) {
     squares += summed.squares;
     add_sizes(summed.tables, total.tables);
+    total.fullness.share = std::max(total.fullness.share, summed.fullness.share);
+    if (total.fullness.problem.empty() && !summed.fullness.problem.empty())
+      total.fullness.problem = holder_of_shard(cluster, shard).name() + " " + summed.fullness.problem;
     total.sum_seconds = std::max(total.sum_seconds, summed.sum_seconds);
     total.update_seconds = std::max(total.update_seconds, summed.update_seconds);
   }

@@ -19,6 +19,7 @@ class ShardReports {
     double sum_seconds = 0;
     double update_seconds = 0;
     std::vector<TableSize> tables;
+    Fullness fullness;  // Of the fullest.
   };
 
   void record(TaskId holder, Summed summed, const ClusterSpec& cluster);

@@ -35,6 +35,7 @@ class StepTally {
     const double shard_seconds = shards.sum_seconds + shards.update_seconds;
     ++updates_;
     report_.tables = shards.tables;
+    report_.fullness = shards.fullness.share;
     report_.norm += norm;
     report_.bytes += cost.bytes;
     report_.compute_seconds =

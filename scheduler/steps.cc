@@ -176,7 +176,8 @@ bool Steps::apply(std::span<Track> tracks, Index slice) {
   Clipping clipping = mean_over(score.tokens, membership_.train().clip);
   if (weight > 0) clipping.divisor = weight + static_cast<double>(score.tokens);
   const double norm = gradient_norm(clipping, sums->squares);
-  refused_ = !client_.may_apply(step, score, norm);
+  const std::string& lack = sums->fullness.problem;
+  refused_ = !client_.may_apply(step, score, norm) || (!lack.empty() && !client_.may_apply_when_full(lack));
   if (refused_) return false;
   ++updates_;
   if (!gpu_decides()) {

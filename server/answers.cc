@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "comm/messages/wire.h"
+#include "ops/bfloat16_rows.h"
 
 namespace congru {
 
@@ -59,6 +60,15 @@ Payload Answers::for_the_wire(ParameterId parameter, Payload floats) const {
   return {std::move(halves), bytes};
 }
 
+Payload Answers::for_the_wire(ParameterId table, int slot, Dense& room, Matrix rows) const {
+  Payload payload = payload_in(room, rows);
+  if (weights_wire(shard_.layout().parameter(table), job_, slot) == Wire::kFp32) return payload;
+  shard_.device().wait();
+  pack_bfloat16(std::span(rows.data, rows.size()), rows.data);
+  payload.bytes = payload.bytes.first(rows.size() * kBfloat16Bytes);
+  return payload;
+}
+
 Payload Answers::weights_of(PieceId piece) {
   while (!shard_.dense().is_updated(piece)) continue_update_();
   if (job_.cluster.weights_wire == Wire::kFp32) return shard_.dense().lend(piece);
@@ -90,7 +100,7 @@ void Answers::send(TaskId to, const Pull& pull, bool last) {
       const Matrix out{next, chunk(std::ssize(rows.ids), first, rows_each_part(cols)).count, cols};
       Weights& part = parts.with_room_for(out.size());
       shard_.gather(rows.table, Ids(rows.ids).subspan(first, out.rows), out, rows.known_only, pull.slot);
-      part.tables.push_back(for_the_wire(rows.table, payload_in(room, out)));
+      part.tables.push_back(for_the_wire(rows.table, pull.slot, room, out));
       next += out.size();
     }
   }
@@ -133,7 +143,7 @@ void Answers::send_changes(TaskId to, const Pull& pull,
       Weights& part = parts.with_room_for(out.size());
       shard_.gather(rows.table, ids, out, rows.known_only);
       part.changed.push_back(
-          {entry, {own.begin(), own.end()}, for_the_wire(rows.table, payload_in(room, out))});
+          {entry, {own.begin(), own.end()}, for_the_wire(rows.table, kWeightSlot, room, out)});
       next += out.size();
     }
   }

@@ -26,6 +26,8 @@ class Answers {
 
   Dense& room_for(Index floats);
   Payload for_the_wire(ParameterId parameter, Payload floats) const;
+  // `rows` lie in `room`.
+  Payload for_the_wire(ParameterId table, int slot, Dense& room, Matrix rows) const;
   Payload weights_of(PieceId piece);
   Payload state_of(PieceId piece, int slot);
 

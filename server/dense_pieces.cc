@@ -61,7 +61,11 @@ ExactSum DensePieces::total_of(std::span<const float> squares) const {
 
 void DensePieces::add_to(Snapshot& snapshot) {
   frozen_.clear();
-  for (const Dense& slot : slots_) frozen_.push_back(snapshot.freeze(device_, [&] { return slot.view(); }));
+  for (const Dense& slot : slots_) {
+    frozen_.push_back(snapshot.freeze({slot.rows(), slot.cols(), [&](Ids rows, Range cols, Matrix out) {
+      peek_rows(device_, slot.view().col_range(cols), rows, out);
+    }}));
+  }
   for (const PieceId id : pieces_) {
     const Piece& piece = layout_.piece(id);
     const ParameterSpec& spec = layout_.parameter(piece);

@@ -17,51 +17,46 @@ void in_short_parts(Ids rows, Index cols, const auto& work) {
 
 }  // namespace
 
-FrozenRows::FrozenRows(Device& device, Live live, std::mutex& mutex)
-    : device_(device),
-      live_(std::move(live)),
-      mutex_(mutex),
-      cols_(live_().cols),
-      settled_(live_().rows),
-      unsettled_(rows()),
-      copies_(cols_, 1) {}
-
-void FrozenRows::read_live(Ids rows, Range cols, std::span<float* const> outs) {
-  if (rows.empty()) return;
-  const ConstMatrix live = live_().col_range(cols);
-  if (device_.on_host()) {
-    constexpr std::size_t kRowsAhead = 16;
-    for (std::size_t at = 0; at < rows.size(); ++at) {
-      if (at + kRowsAhead < rows.size()) prefetch_row(live.row(rows[at + kRowsAhead]), cols.count);
-      std::copy_n(live.row(rows[at]), cols.count, outs[at]);
+void peek_rows(Device& device, ConstMatrix table, Ids rows, Matrix out) {
+  if (device.on_host()) {
+    constexpr Index kRowsAhead = 16;
+    for (Index at = 0; at < out.rows; ++at) {
+      if (at + kRowsAhead < out.rows) prefetch_row(table.row(rows[at + kRowsAhead]), out.cols);
+      std::copy_n(table.row(rows[at]), out.cols, out.row(at));
     }
     return;
   }
-  Dense gathered(device_, std::ssize(rows), cols.count);
-  device_.gather_rows(live, rows, gathered.view());
+  Dense gathered(device, out.rows, out.cols);
+  device.gather_rows(table, rows, gathered.view());
   const std::vector<float> values = gathered.to_host();
-  for (std::size_t at = 0; at < rows.size(); ++at)
-    std::copy_n(&values[at * cols.count], cols.count, outs[at]);
+  for (Index at = 0; at < out.rows; ++at) std::copy_n(&values[at * out.cols], out.cols, out.row(at));
 }
+
+FrozenRows::FrozenRows(Live live, std::mutex& mutex)
+    : live_(std::move(live)), mutex_(mutex), settled_(live_.rows), unsettled_(rows()), copies_(live_.cols, 1) {}
 
 void FrozenRows::keep(Ids rows) {
   if (unsettled_ == 0) return;
   std::vector<Index> fresh;
-  std::vector<IdMap::Place> places;
   for (const Index row : rows) {
     if (row >= this->rows() || settled_[row]) continue;
     settled_[row] = true;
     fresh.push_back(row);
-    places.push_back(copies_.add(row, 0, 0));
   }
   unsettled_ -= std::ssize(fresh);
-  std::vector<float*> outs;
-  for (const IdMap::Place place : places) outs.push_back(copies_.records().row(place));
-  read_live(fresh, {0, cols_}, outs);
+  const Index cols = live_.cols;
+  in_short_parts(fresh, cols, [&](Index /*first*/, Ids part) {
+    room_.resize(part.size() * cols);
+    live_.peek(part, {0, cols}, {room_.data(), std::ssize(part), cols});
+    for (Index at = 0; at < std::ssize(part); ++at) {
+      const IdMap::Place place = copies_.add(part[at], 0, 0);
+      std::copy_n(&room_[at * cols], cols, copies_.records().row(place));
+    }
+  });
 }
 
 void FrozenRows::keep_all() {
-  const Index each = divide_up(1 << 20, cols_);
+  const Index each = divide_up(1 << 20, live_.cols);
   std::vector<Index> part;
   for (Index first = 0; first < rows() && unsettled_ > 0; first += each) {
     part.resize(chunk(rows(), first, each).count);
@@ -71,24 +66,17 @@ void FrozenRows::keep_all() {
 }
 
 void FrozenRows::read(Ids rows, Range cols, float* out) {
+  live_.prepare(rows, cols);
   std::vector<IdMap::Place> places;
-  std::vector<Index> live;
-  std::vector<float*> outs;
   in_short_parts(rows, cols.count, [&](Index first, Ids part) {
-    live.clear();
-    outs.clear();
+    const Matrix own{out + first * cols.count, std::ssize(part), cols.count};
     const std::lock_guard lock(mutex_);
-    for (Index at = 0; at < std::ssize(part); ++at) {
-      float* const to = out + (first + at) * cols.count;
-      if (settled_[part[at]]) {
-        copies_.find_all(part.subspan(at, 1), places);
-        std::copy_n(copies_.records().row(places.front()) + cols.first, cols.count, to);
-      } else {
-        live.push_back(part[at]);
-        outs.push_back(to);
-      }
+    if (!std::ranges::all_of(part, [&](Index row) { return settled_[row]; })) live_.peek(part, cols, own);
+    for (Index at = 0; at < own.rows; ++at) {
+      if (!settled_[part[at]]) continue;
+      copies_.find_all(part.subspan(at, 1), places);
+      std::copy_n(copies_.records().row(places.front()) + cols.first, cols.count, own.row(at));
     }
-    read_live(live, cols, outs);
   });
 }
 

@@ -9,14 +9,23 @@
 
 namespace congru {
 
+// Into the host's memory. If the device is the CPU, any thread may call this.
+void peek_rows(Device& device, ConstMatrix table, Ids rows, Matrix out);
+
 // A matrix as it was at one moment, for a thread that reads it while another changes it. Rows are copied
 // before they change, unless the reader has released them.
 class FrozenRows {
  public:
-  // The matrix may move and grow, but only while `mutex` is held.
-  using Live = std::function<ConstMatrix()>;
+  // The matrix as it is. It may move and grow, but only while `mutex` is held.
+  struct Live {
+    Index rows = 0;
+    Index cols = 0;
+    std::function<void(Ids rows, Range cols, Matrix out)> peek;
+    // Without the mutex, so that `peek` is quick.
+    std::function<void(Ids rows, Range cols)> prepare = [](Ids /*rows*/, Range /*cols*/) {};
+  };
 
-  FrozenRows(Device& device, Live live, std::mutex& mutex);
+  FrozenRows(Live live, std::mutex& mutex);
 
   // For the thread that changes the matrix, with the mutex held.
   void keep(Ids rows);
@@ -34,17 +43,14 @@ class FrozenRows {
   void release(Ids rows);
 
  private:
-  Index bytes_each_copy() const { return cols_ * kFloatBytes + IdMap::kMostBytesEach; }
-  // `outs` has where each row goes.
-  void read_live(Ids rows, Range cols, std::span<float* const> outs);
+  Index bytes_each_copy() const { return live_.cols * kFloatBytes + IdMap::kMostBytesEach; }
 
-  Device& device_;
   Live live_;
   std::mutex& mutex_;
-  Index cols_;
   std::vector<bool> settled_;  // By row: it is copied, or released.
   Index unsettled_;
   IdMap copies_;
+  std::vector<float> room_;
 };
 
 }  // namespace congru

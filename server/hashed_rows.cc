@@ -1,6 +1,7 @@
 #include "server/hashed_rows.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "base/error.h"
@@ -10,12 +11,17 @@ namespace congru {
 
 void HashedRows::Records::keep(Ids places) const {
   if (const auto rows = frozen.lock()) rows->keep(places);
-  if (!changes) return;
-  for (const Index place : places) {
-    if (place == IdMap::kNowhere || changes->has(place)) continue;
-    const Index id = map.id_at(place);
-    changes->change(place, cut.part_of(id), id, std::span(map.records().row(place), weights));
-  }
+  if (changes) changes->change(places, values, cut, [&](Index at) { return map.id_at(places[at]); });
+}
+
+void HashedRows::Records::clear(Ids places) {
+  values.reserve(map.records().rows);
+  values.clear(places);
+}
+
+Index HashedRows::Records::bytes_with(Index more_ids) const {
+  const Index each = values.cache() != nullptr ? RowCache::kBytesEachPlace : map.records().cols * kFloatBytes;
+  return std::max(map.records().rows, map.size() + more_ids) * (IdMap::kMostBytesEach + each);
 }
 
 IdMap::Place HashedRows::Records::add(Index id, Index list, std::uint32_t now) {
@@ -26,20 +32,21 @@ IdMap::Place HashedRows::Records::add(Index id, Index list, std::uint32_t now) {
 }
 
 void HashedRows::Records::remove(Index place, Index list) {
-  keep({&place, 1});
   if (changes) changes->drop(place, list, map.id_at(place));
   map.remove(place, list);
 }
 
-HashedRows::HashedRows(TableShare share, Index seed)
+HashedRows::HashedRows(TableShare share)
     : share_(std::move(share)),
       spec_(share_.layout.parameter(share_.table)),
       cut_(share_.layout.cut_of(share_.table)),
       limits_(spec_.any_id.value()),
-      draws_(spec_, seed),
-      rows_{{share_.row_floats(), cut_.pieces()}, cut_, spec_.cols()},
-      waiting_{{1, cut_.pieces()}, cut_},
-      trained_gradient_(share_.device) {
+      draws_(spec_, share_.seed),
+      rows_{{share_.cache != nullptr ? 0 : share_.form().all_words(), cut_.pieces()}, cut_,
+            share_.values([this](int slot) { return rows_.map.records().col_range(rows_.values.form().words[slot]); })},
+      waiting_{{1, cut_.pieces()}, cut_,
+               {share_.device, {{{0, 1}}, {{0, 1}}}, [this](int /*slot*/) { return waiting_.map.records(); }}},
+      room_(share_.device) {
   expect(share_.device.on_host(), "a table for any id to be on the CPU");
   is_held_.resize(cut_.pieces());
   for (const Index part : share_.parts) is_held_[part] = true;
@@ -63,42 +70,54 @@ void HashedRows::each_id(const std::function<void(Ids)>& visit) const {
   visit(ids);
 }
 
-Matrix HashedRows::slot_of_records(int slot) const {
-  if (slot == kWeightSlot) return rows_.map.records().col_range({0, spec_.cols()});
-  if (slot >= share_.slots) return {};
-  return rows_.map.records().col_range(
-      {spec_.cols() + (slot - 1) * spec_.moment_cols(), spec_.moment_cols()});
+Index HashedRows::bytes_with(Index more_ids) const {
+  return rows_.bytes_with(more_ids) + waiting_.bytes_with(limits_.min_count > 1 ? more_ids : 0);
+}
+
+Index HashedRows::count_new(Ids ids) {
+  rows_.map.find_all(ids, places_);
+  return std::ranges::count(places_, IdMap::kNowhere);
+}
+
+std::vector<Index> HashedRows::pages_needed(Ids ids) {
+  const Index new_rows = count_new(ids);
+  std::erase(places_, IdMap::kNowhere);
+  return share_.cache->pages_needed(std::vector<Index>(places_.begin(), places_.end()), new_rows);
 }
 
 void HashedRows::gather(Ids ids, int slot, bool known_only, Matrix out) {
-  const Matrix records = slot_of_records(slot);
   const bool draws = !known_only && limits_.min_count == 1 && slot == kWeightSlot;
   for (Index first = 0; first < out.rows; first += IdMap::kIdsAtOnce) {
-    const Range part = chunk(out.rows, first, IdMap::kIdsAtOnce);
-    rows_.map.find_all(ids.subspan(first, part.count), places_, out.cols);
-    new_ids_.clear();
-    new_rows_.clear();
-    for (Index at = first; at < part.end(); ++at) {
-      if (const IdMap::Place place = places_[at - first]; place != IdMap::kNowhere) {
-        std::copy_n(records.row(place), out.cols, out.row(at));
-      } else if (draws) {
-        new_ids_.push_back(ids[at]);
-        new_rows_.push_back(at);
-      } else {
-        std::fill_n(out.row(at), out.cols, 0.0F);
-      }
+    const Matrix part = out.row_range(chunk(out.rows, first, IdMap::kIdsAtOnce));
+    rows_.map.find_all(ids.subspan(first, part.rows), places_, std::min(out.cols, rows_.map.records().cols));
+    // An id without a row first gets some other, so that all are gathered in one pass.
+    const IdMap::Place other = *std::ranges::min_element(places_);
+    for (auto* list : {&trained_places_, &new_ids_, &new_rows_}) list->clear();
+    for (Index at = 0; at < part.rows; ++at) {
+      trained_places_.push_back(places_[at] != IdMap::kNowhere ? places_[at] : other);
+      if (places_[at] != IdMap::kNowhere) continue;
+      new_ids_.push_back(ids[first + at]);
+      new_rows_.push_back(at);
     }
-    draws_.draw(new_ids_, new_rows_, out);
+    if (other != IdMap::kNowhere) rows_.values.gather(trained_places_, slot, part);
+    if (draws) draws_.draw(new_ids_, new_rows_, part);
+    for (const Index at : draws ? Ids{} : Ids(new_rows_)) std::fill_n(part.row(at), part.cols, 0.0F);
+    if (draws && spec_.is_bf16 && !new_rows_.empty()) share_.device.round_to_bfloat16(part);
   }
 }
 
 void HashedRows::scatter(Ids ids, int slot, ConstMatrix values) {
-  const Matrix records = slot_of_records(slot);
   rows_.map.find_all(ids, places_);
-  rows_.keep(std::vector<Index>(places_.begin(), places_.end()));
+  for (auto* list : {&trained_entries_, &trained_places_}) list->clear();
   for (Index at = 0; at < values.rows; ++at) {
-    if (places_[at] != IdMap::kNowhere) std::copy_n(values.row(at), records.cols, records.row(places_[at]));
+    if (places_[at] == IdMap::kNowhere) continue;
+    trained_entries_.push_back(at);
+    trained_places_.push_back(places_[at]);
   }
+  if (trained_places_.empty()) return;
+  rows_.keep(trained_places_);
+  share_.device.gather_rows(values, trained_entries_, room_.room_for(std::ssize(trained_entries_), values.cols));
+  rows_.values.scatter(trained_places_, slot, room_.view());
 }
 
 // `train` draws its values.
@@ -129,7 +148,7 @@ void HashedRows::count(Index id, Index slices, std::uint32_t now) {
 Ids HashedRows::apply(const RowSparse& sum, const UpdateRule& rule, const float* /*scale*/, Index step) {
   const std::uint32_t now = low_word(step);
   for (Index first = 0; first < sum.values().rows; first += IdMap::kIdsAtOnce)
-    train(sum, chunk(sum.values().rows, first, IdMap::kIdsAtOnce), rule, now);
+    train(sum, chunk(sum.values().rows, first, IdMap::kIdsAtOnce), rule, step);
   if (!drops_rows()) return sum.ids();
   drop_oldest(waiting_, now);
   changed_.clear();
@@ -141,12 +160,22 @@ Ids HashedRows::apply(const RowSparse& sum, const UpdateRule& rule, const float*
   return changed_;
 }
 
-void HashedRows::train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now) {
+void HashedRows::draw_new_rows() {
+  if (new_ids_.empty()) return;
+  std::vector<Index> in_order(new_ids_.size());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  draws_.draw(new_ids_, in_order, room_.room_for(std::ssize(new_ids_), spec_.cols()));
+  rows_.clear(new_rows_);
+  rows_.values.scatter(new_rows_, kWeightSlot, room_.view());
+}
+
+void HashedRows::train(const RowSparse& sum, Range part, const UpdateRule& rule, Index step) {
+  const std::uint32_t now = low_word(step);
   const Ids ids = sum.ids().subspan(part.first, part.count);
   IdMap& map = rows_.map;
   map.find_all(ids, places_, map.records().cols);
   if (rows_.is_watched()) rows_.keep(std::vector<Index>(places_.begin(), places_.end()));
-  for (auto* list : {&trained_entries_, &trained_places_, &new_ids_, &new_rows_}) list->clear();
+  for (auto* list : {&trained_entries_, &trained_places_, &trained_ids_, &new_ids_, &new_rows_}) list->clear();
   for (Index at = 0; at < std::ssize(ids); ++at) {
     IdMap::Place place = places_[at];
     if (place == IdMap::kNowhere && limits_.min_count > 1) {
@@ -162,23 +191,21 @@ void HashedRows::train(const RowSparse& sum, Range part, const UpdateRule& rule,
     }
     trained_entries_.push_back(at);
     trained_places_.push_back(place);
+    trained_ids_.push_back(ids[at]);
   }
-  draws_.draw(new_ids_, new_rows_, slot_of_records(kWeightSlot));
-
+  draw_new_rows();
+  if (trained_places_.empty()) return;
   ConstMatrix gradient = sum.values().row_range(part);
   if (trained_entries_.size() < ids.size()) {
-    trained_gradient_.grow_for(gradient.size());
-    share_.device.gather_rows(gradient, trained_entries_,
-                              trained_gradient_.resize(std::ssize(trained_entries_), gradient.cols));
-    gradient = trained_gradient_.view();
+    share_.device.gather_rows(gradient, trained_entries_, room_.room_for(std::ssize(trained_entries_), gradient.cols));
+    gradient = room_.view();
   }
-  if (!trained_places_.empty())
-    share_.device.update(
-        {rule, gradient, trained_places_, slot_of_records(0), slot_of_records(1), slot_of_records(2)});
+  rows_.values.update(trained_places_, trained_ids_, rule, gradient, nullptr, step);
 }
 
 void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
   IdMap& map = records.map;
+  std::vector<Index> oldest;
   for (const Index part : share_.parts) {
     const Index most =
         limits_.max_rows == 0 ? map.size() : share(limits_.max_rows, cut_.pieces(), part).count;
@@ -186,10 +213,14 @@ void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
       return limits_.max_idle_steps > 0 &&
              static_cast<std::int32_t>(now - map.last_use(place)) > limits_.max_idle_steps;
     };
-    while (map.list_size(part) > most || (map.list_size(part) > 0 && is_idle(map.first_of(part)))) {
-      const Index oldest = map.first_of(part);
-      changed_.push_back(map.id_at(oldest));
-      records.remove(oldest, part);
+    oldest.clear();
+    for (IdMap::Place place = map.first_of(part);
+         place != IdMap::kNowhere && (map.list_size(part) - std::ssize(oldest) > most || is_idle(place)); place = map.after(place))
+      oldest.push_back(place);
+    records.keep(oldest);
+    for (const Index place : oldest) {
+      changed_.push_back(map.id_at(place));
+      records.remove(place, part);
     }
   }
 }
@@ -198,15 +229,19 @@ void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
 void HashedRows::replace(Ids ids, ConstMatrix values, Index step, bool last) {
   note_changes(false);
   IdMap& map = rows_.map;
+  for (auto* list : {&trained_places_, &new_rows_}) list->clear();
   for (Index at = 0; at < values.rows; ++at) {
     const Index part = own_part_of(ids[at]);
     map.find_all(ids.subspan(at, 1), places_);
     const bool is_new = places_.front() == IdMap::kNowhere;
     const IdMap::Place place = is_new ? map.add(ids[at], part, low_word(step)) : places_.front();
     map.use(place, part, low_word(step));
-    std::copy_n(values.row(at), values.cols, map.records().row(place));
+    if (is_new) new_rows_.push_back(place);
+    trained_places_.push_back(place);
     ++replaced_[part];
   }
+  rows_.clear(new_rows_);
+  rows_.values.scatter(trained_places_, kWeightSlot, values);
   if (!last) return;
   for (const Index part : share_.parts) {
     while (map.list_size(part) > replaced_[part]) map.remove(map.first_of(part), part);
@@ -215,8 +250,9 @@ void HashedRows::replace(Ids ids, ConstMatrix values, Index step, bool last) {
   waiting_.map.clear();
 }
 
-void HashedRows::load_records(IdMap& map, const std::function<void(const RowsVisitor&)>& read,
+void HashedRows::load_records(Records& records, const std::function<void(const RowsVisitor&)>& read,
                               const std::function<void()>& progressed) const {
+  IdMap& map = records.map;
   std::vector<IdMap::Place> places;
   read([&](const SavedRows& rows) {
     map.find_all(rows.dropped, places);
@@ -224,15 +260,16 @@ void HashedRows::load_records(IdMap& map, const std::function<void(const RowsVis
       if (places[at] != IdMap::kNowhere) map.remove(places[at], own_part_of(rows.dropped[at]));
     }
     map.find_all(rows.ids, places);
+    std::vector<Index> filled;
     for (Index at = 0; at < std::ssize(rows.ids); ++at) {
       const std::uint32_t step = low_word(rows.last_steps[at]);
       const IdMap::Place place =
           places[at] != IdMap::kNowhere ? places[at] : map.add(rows.ids[at], own_part_of(rows.ids[at]), step);
       map.set_last_use(place, step);
-      float* next = map.records().row(place);
-      for (std::size_t slot = 0; slot < rows.slots.size(); ++slot)
-        next = std::copy_n(rows.slot(slot).row(at), rows.slot(slot).cols, next);
+      filled.push_back(place);
     }
+    records.clear(filled);
+    for (int slot = 0; slot < std::ssize(rows.slots) && !filled.empty(); ++slot) records.values.scatter(filled, slot, rows.slot(slot));
     progressed();
   });
   std::vector<std::tuple<std::uint32_t, Index, IdMap::Place>> by_age;  // The last step, the id and the place.
@@ -246,10 +283,10 @@ void HashedRows::load_records(IdMap& map, const std::function<void(const RowsVis
 
 void HashedRows::load(const SavedPieces& saved, int slots, const std::function<void()>& progressed) {
   load_records(
-      rows_.map, [&](const RowsVisitor& visit) { saved.read_rows(share_.table, share_.parts, slots, visit); },
+      rows_, [&](const RowsVisitor& visit) { saved.read_rows(share_.table, share_.parts, slots, visit); },
       progressed);
   load_records(
-      waiting_.map, [&](const RowsVisitor& visit) { saved.read_waiting(share_.table, share_.parts, visit); },
+      waiting_, [&](const RowsVisitor& visit) { saved.read_waiting(share_.table, share_.parts, visit); },
       progressed);
 }
 
@@ -262,7 +299,7 @@ SaveBytes HashedRows::save_bytes() const {
   constexpr Index kIdBytes = sizeof(Index);
   SaveBytes bytes;
   for (const Records* records : {&rows_, &waiting_}) {
-    const Index each = records->map.records().cols * kFloatBytes + 2 * kIdBytes;
+    const Index each = records->values.form().all_words() * kFloatBytes + 2 * kIdBytes;
     bytes.whole += records->map.size() * each;
     if (const auto& changes = records->changes)
       bytes.delta = bytes.delta.value_or(0) + changes->rows() * each + changes->dropped() * kIdBytes;
@@ -270,15 +307,22 @@ SaveBytes HashedRows::save_bytes() const {
   return bytes;
 }
 
-void HashedRows::add_records(Snapshot& snapshot, Records& records, const IdFields& names,
-                             const std::vector<Index>& widths, bool as_delta) {
+// A frozen row has the map's header, and then the values.
+void HashedRows::add_records(Snapshot& snapshot, Records& records, const IdFields& names, bool as_delta) {
+  constexpr Index kHeader = IdMap::kHeaderFloats;
   const IdMap& map = records.map;
-  records.frozen = snapshot.freeze(share_.device, [&map] { return map.with_headers(); });
+  const auto peek = [this, &records](Ids places, Range cols, Matrix out) {
+    const Index header = cols.first == 0 ? kHeader : 0;
+    if (header > 0) peek_rows(share_.device, records.map.with_headers(), places, out.col_range({0, header}));
+    records.values.peek(places, {cols.first + header - kHeader, cols.count - header}, out.col_range({header, cols.count - header}));
+  };
+  const auto prepare = [&records](Ids places, Range cols) {
+    if (cols.end() > kHeader) records.values.wait_for_disk(places);
+  };
+  records.frozen = snapshot.freeze({map.records().rows, kHeader + records.values.form().all_floats(), peek, prepare});
   FrozenRows* const matrix = records.frozen.lock().get();
-  FrozenRecords frozen{.names = names, .changes = as_delta ? std::move(records.changes) : nullptr};
-  Range cols{IdMap::kHeaderFloats, 0};
-  for (const Index width : widths) frozen.fields.push_back({matrix, cols = {cols.end(), width}});
-  frozen.fields.back().ends_row = true;
+  FrozenRecords frozen{.names = names, .matrix = matrix, .changes = as_delta ? std::move(records.changes) : nullptr};
+  for (const Range cols : records.values.form().floats) frozen.fields.push_back({kHeader + cols.first, cols.count});
   frozen.each_key = [matrix](Ids places, const FrozenRecords::KeyVisitor& visit) {
     std::vector<float> headers(places.size() * IdMap::kHeaderFloats);
     matrix->read(places, {0, IdMap::kHeaderFloats}, headers.data());
@@ -291,10 +335,8 @@ void HashedRows::add_records(Snapshot& snapshot, Records& records, const IdField
 }
 
 void HashedRows::add_to(Snapshot& snapshot, bool as_delta) {
-  std::vector<Index> widths;
-  for (int slot = 0; slot < share_.slots; ++slot) widths.push_back(spec_.slot_cols(slot));
-  add_records(snapshot, rows_, kRowFields, widths, as_delta);
-  if (as_delta || waiting_.map.size() > 0) add_records(snapshot, waiting_, kWaitingFields, {1}, as_delta);
+  add_records(snapshot, rows_, kRowFields, as_delta);
+  if (as_delta || waiting_.map.size() > 0) add_records(snapshot, waiting_, kWaitingFields, as_delta);
 }
 
 // Each row that is made may push another out.

@@ -11,11 +11,14 @@ namespace congru {
 // that depend on steps and ids alone. So the table is the same on any number of servers.
 class HashedRows final : public RowStore {
  public:
-  HashedRows(TableShare share, Index seed);
+  explicit HashedRows(TableShare share);
 
   Index size() const override { return rows_.map.size(); }
   Index evictions() const override { return evictions_; }
   void each_id(const std::function<void(Ids)>& visit) const override;
+  Index bytes_with(Index more_ids) const override;
+  Index count_new(Ids ids) override;
+  std::vector<Index> pages_needed(Ids ids) override;
   // An id without a row reads as its starting values if its first gradient would be applied to those.
   void gather(Ids ids, int slot, bool known_only, Matrix out) override;
   // `sum` has counts if `min_count` needs them.
@@ -34,7 +37,7 @@ class HashedRows final : public RowStore {
   struct Records {
     IdMap map;
     const TableCut& cut;
-    Index weights = 0;  // Of a record's floats.
+    StoredRows values;  // In the map, unless they are on disk.
     std::weak_ptr<FrozenRows> frozen;
     std::shared_ptr<RowChanges> changes;
 
@@ -42,20 +45,23 @@ class HashedRows final : public RowStore {
     // Before they change. Some may be kNowhere.
     void keep(Ids places) const;
     IdMap::Place add(Index id, Index list, std::uint32_t now);
+    // After `keep`.
     void remove(Index place, Index list);
+    // Before the values of places that were added are used.
+    void clear(Ids places);
+    Index bytes_with(Index more_ids) const;
   };
 
   bool drops_rows() const { return limits_.max_rows > 0 || limits_.max_idle_steps > 0; }
   Index own_part_of(Index id) const;
-  Matrix slot_of_records(int slot) const;
   IdMap::Place make_row(Index id, std::uint32_t now);
   void count(Index id, Index slices, std::uint32_t now);
-  void train(const RowSparse& sum, Range part, const UpdateRule& rule, std::uint32_t now);
+  void train(const RowSparse& sum, Range part, const UpdateRule& rule, Index step);
+  void draw_new_rows();
   // It notes their ids.
   void drop_oldest(Records& records, std::uint32_t now);
-  void add_records(Snapshot& snapshot, Records& records, const IdFields& names,
-                   const std::vector<Index>& widths, bool as_delta);
-  void load_records(IdMap& map, const std::function<void(const RowsVisitor&)>& read,
+  void add_records(Snapshot& snapshot, Records& records, const IdFields& names, bool as_delta);
+  void load_records(Records& records, const std::function<void(const RowsVisitor&)>& read,
                     const std::function<void()>& progressed) const;
 
   TableShare share_;
@@ -71,10 +77,11 @@ class HashedRows final : public RowStore {
   std::vector<IdMap::Place> count_place_;
   std::vector<Index> trained_entries_;
   std::vector<Index> trained_places_;
+  std::vector<Index> trained_ids_;
   std::vector<Index> new_ids_;
   std::vector<Index> new_rows_;
   std::vector<Index> changed_;
-  Dense trained_gradient_;
+  Dense room_;
   std::map<Index, Index> replaced_;  // By part, while `replace` goes on.
 };
 

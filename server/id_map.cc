@@ -14,7 +14,6 @@ namespace congru {
 namespace {
 
 constexpr std::size_t kFewestSlots = 1024;
-constexpr Index kHugePageBytes = Index{1} << 21;
 constexpr Index kMostRecords = 3'000'000'000;
 
 std::uint32_t tag_of(Index id) { return static_cast<std::uint32_t>(hash_of_id(id) >> 32U); }
@@ -23,10 +22,6 @@ std::uint32_t tag_of(Index id) { return static_cast<std::uint32_t>(hash_of_id(id
 
 IdMap::IdMap(Index floats, Index lists)
     : stride_(kHeaderFloats + floats), slots_(kFewestSlots), lists_(lists) {}
-
-IdMap::~IdMap() {
-  if (memory_ != nullptr) ::munmap(memory_, bytes_mapped_);
-}
 
 // The id's slot, or the empty one at which the search for it ends.
 std::size_t IdMap::slot_of(Index id) const {
@@ -56,7 +51,7 @@ void IdMap::find_all(Ids ids, std::vector<Place>& places, Index floats_needed) c
   }
   // Without a branch, which would be guessed wrongly and keep the fetches from overlapping.
   for (const Place place : std::span(places).first(size_ > 0 ? count : 0))
-    prefetch_row(memory_ + (place == kNowhere ? 0 : place) * stride_, kHeaderFloats + floats_needed);
+    prefetch_row(memory_.data() + (place == kNowhere ? 0 : place) * stride_, kHeaderFloats + floats_needed);
   for (Index at = 0; at < count; ++at) {
     if (places[at] != kNowhere && id_at(places[at]) != ids[at]) places[at] = slots_[slot_of(ids[at])].place;
   }
@@ -68,22 +63,9 @@ void IdMap::insert(Slot slot) {
   slots_[at] = slot;
 }
 
-// The kernel moves the pages when the mapping grows, so nothing is copied, and unused ones take no memory.
 IdMap::Place IdMap::new_place() {
   if (free_ != kNowhere) return std::exchange(free_, Place{header(free_).next});
-  if (const Index needed = (places_used_ + 1) * stride_ * kFloatBytes; needed > bytes_mapped_) {
-    // The kernel aligns only a mapping of whole huge pages, and would otherwise break them up when it moves
-    // them.
-    const Index bytes = round_up(2 * needed, 2 * needed < kHugePageBytes ? 1 << 14 : kHugePageBytes);
-    void* const mapped = memory_ == nullptr ? ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
-                                            : ::mremap(memory_, bytes_mapped_, bytes, MREMAP_MAYMOVE);
-    if (mapped == MAP_FAILED)
-      throw Error("out of memory for a table's {} rows; set its max_rows, or add servers", size_);
-    ::madvise(mapped, bytes, MADV_HUGEPAGE);
-    memory_ = static_cast<float*>(mapped);
-    bytes_mapped_ = bytes;
-  }
+  memory_.grow((places_used_ + 1) * stride_);
   return static_cast<Place>(places_used_++);
 }
 

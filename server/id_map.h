@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/matrix.h"
+#include "server/pages.h"
 
 namespace congru {
 
@@ -23,14 +24,12 @@ class IdMap {
   };
 
   IdMap(Index floats, Index lists);
-  IdMap(const IdMap&) = delete;
-  ~IdMap();
 
   Index size() const { return size_; }
   // A row for each place. It moves when a record is added.
-  Matrix records() const { return {memory_ + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_}; }
+  Matrix records() const { return {memory_.data() + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_}; }
   // The same, with each record's header before it.
-  ConstMatrix with_headers() const { return {memory_, places_used_, stride_}; }
+  ConstMatrix with_headers() const { return {memory_.data(), places_used_, stride_}; }
   // Nothing, if its record was removed.
   static std::optional<Key> key_in(const float* header) {
     const auto& own = *reinterpret_cast<const Header*>(header);
@@ -78,7 +77,7 @@ class IdMap {
   static_assert(sizeof(Header) == kHeaderFloats * sizeof(float));
   static constexpr Place kRemoved = kNowhere - 1;  // As a record's `previous`.
 
-  Header& header(Place place) const { return *reinterpret_cast<Header*>(memory_ + place * stride_); }
+  Header& header(Place place) const { return *reinterpret_cast<Header*>(memory_.data() + place * stride_); }
   std::size_t home_of(std::uint32_t tag) const { return std::uint64_t{tag} * slots_.size() >> 32U; }
   std::size_t next_slot(std::size_t slot) const { return slot + 1 == slots_.size() ? 0 : slot + 1; }
   std::size_t slot_of(Index id) const;
@@ -89,8 +88,7 @@ class IdMap {
   void unlink(Place place, Index list);
 
   Index stride_;
-  float* memory_ = nullptr;
-  Index bytes_mapped_ = 0;
+  Pages memory_;
   Index places_used_ = 0;
   Place free_ = kNowhere;
   Index size_ = 0;

@@ -11,6 +11,23 @@ void RowChanges::add_place(Index place, Index part) {
   places_.push_back(static_cast<Place>(place));
 }
 
+void RowChanges::change(Ids places, const StoredRows& values, const TableCut& cut, const std::function<Index(Index)>& id_of) {
+  std::vector<Index> first_changed;
+  std::vector<Index> ids;
+  for (Index at = 0; at < std::ssize(places); ++at) {
+    if (places[at] == IdMap::kNowhere || has(places[at])) continue;
+    add_place(first_changed.emplace_back(places[at]), cut.part_of(ids.emplace_back(id_of(at))));
+  }
+  const Range cols = values.form().floats.front();
+  const Index each = divide_up(1 << 14, cols.count);
+  std::vector<float> room(std::min(each, std::ssize(ids)) * cols.count);
+  for (Index first = 0; first < std::ssize(ids); first += each) {
+    const Matrix weights{room.data(), chunk(std::ssize(ids), first, each).count, cols.count};
+    values.peek(Ids(first_changed).subspan(first, weights.rows), cols, weights);
+    for (Index at = 0; at < weights.rows; ++at) replaced_.remove_row(ids[first + at], weights.row(at), cols.count);
+  }
+}
+
 void RowChanges::add(Index place, Index part) {
   add_place(place, part);
   if (place >= std::ssize(is_new_)) is_new_.resize(is_listed_.size());

@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "job/table_cut.h"
 #include "saves/digest.h"
+#include "server/stored_rows.h"
 
 namespace congru {
 
@@ -15,11 +17,8 @@ class RowChanges {
   explicit RowChanges(Index pieces) : counts_(pieces), dropped_(pieces) {}
 
   bool has(Index place) const { return place < std::ssize(is_listed_) && is_listed_[place]; }
-  // Before a row first changes, with the weights that were saved.
-  void change(Index place, Index part, Index id, std::span<const float> weights) {
-    add_place(place, part);
-    replaced_.remove_row(id, weights.data(), std::ssize(weights));
-  }
+  // Before those rows change. `id_of` is given an index into `places`. Some may be IdMap::kNowhere.
+  void change(Ids places, const StoredRows& values, const TableCut& cut, const std::function<Index(Index)>& id_of);
   void add(Index place, Index part);
   // Of a place that it has.
   void drop(Index place, Index part, Index id);

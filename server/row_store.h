@@ -5,9 +5,11 @@
 #include <optional>
 #include <vector>
 
+#include "base/checksum.h"
 #include "ops/row_sparse.h"
 #include "saves/saved_pieces.h"
 #include "server/snapshot.h"
+#include "server/stored_rows.h"
 
 namespace congru {
 
@@ -18,9 +20,19 @@ struct TableShare {
   ParameterId table = 0;
   std::vector<Index> parts;  // Of its pieces, ascending.
   int slots = 1;
+  Index seed = 0;
+  RowCache* cache = nullptr;  // If the rows are on disk.
 
   const ParameterSpec& spec() const { return layout.parameter(table); }
-  Index row_floats() const { return spec().cols() + (slots - 1) * spec().moment_cols(); }
+  ElementType weight_type() const { return spec().is_bf16 ? ElementType::kBf16 : ElementType::kF32; }
+  RowForm form() const {
+    RowForm form{.is_bf16 = spec().is_bf16};
+    for (int slot = 0; slot < slots; ++slot) form.add_slot(spec().slot_cols(slot), spec().slot_words(slot));
+    return form;
+  }
+  StoredRows values(StoredRows::InMemory in_memory) const {
+    return {device, form(), std::move(in_memory), cache, hash_of(std::as_bytes(std::span(spec().name))) + hash_of_id(seed)};
+  }
   [[noreturn]] void refuse_other_rows() const {
     throw Error("a worker has sent this server rows of {} that belong to another",
                 layout.parameter(table).name);
@@ -43,6 +55,13 @@ class RowStore {
   virtual Index evictions() const { return 0; }
   // In parts, and in no order.
   virtual void each_id(const std::function<void(Ids)>& visit) const = 0;
+
+  // What it keeps in memory with so many more ids, beside the frames of its cache.
+  virtual Index bytes_with(Index more_ids) const = 0;
+  // How many of them have no row.
+  virtual Index count_new(Ids /*ids*/) { return 0; }
+  // See RowCache::pages_needed. The store must have a cache.
+  virtual std::vector<Index> pages_needed(Ids ids) = 0;
 
   // `out` has the slot's width. With `known_only`, an id without a row reads as zeros.
   virtual void gather(Ids ids, int slot, bool known_only, Matrix out) = 0;

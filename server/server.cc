@@ -19,6 +19,11 @@ Index blocks_each_stretch(const Start& start) {
                                         : start.threads * (1 << 18) / Layout::kBlockFloats;
 }
 
+bool changes_weights(const Message& message) {
+  return std::holds_alternative<Apply>(message) || std::holds_alternative<Assign>(message) ||
+         std::holds_alternative<Redraw>(message) || std::holds_alternative<Flush>(message);
+}
+
 std::string problem_with(const Path& file) try {
   const auto files = file_system_of(file);
   if (!files->exists(file)) return "does not share that folder with the scheduler";
@@ -36,7 +41,7 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
                const UnsavedWeights& unsaved)
     : shard_(device, layout, layout.pieces_of_shard(rank),
              {start.job.train.optimizer, start.job.train.seed, [&outbox] { outbox.progressed(); },
-              start.job.cluster.servers > 0 ? &outbox.allocator_for(device) : nullptr}),
+              start.job.cluster.servers > 0 ? &outbox.allocator_for(device) : nullptr, start.job.cluster.tables}),
       rank_(rank),
       job_(start.job),
       slicing_{start.steps_done, start.job.train.slices, start.bound_slices},
@@ -55,6 +60,7 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
 }
 
 void Server::receive(TaskId from, Message message) {
+  if (changes_weights(message)) pulls_.answer_in_spite_of_disk();
   std::visit(
       Overloaded{[&](Pull& pull) { on(from, std::move(pull)); },
                  [&](Push& push) { on(from, std::move(push)); }, [&](Apply& apply) { on(apply); },
@@ -76,7 +82,7 @@ void Server::forget(TaskId worker) {
 
 bool Server::work() {
   const bool answered = answer_save_if_over();
-  if (shard_.dense().update_left() == 0) return answered;
+  if (shard_.dense().update_left() == 0) return pulls_.wait_for_disk() || answered;
   continue_update();
   return true;
 }

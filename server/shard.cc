@@ -4,8 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "server/array_rows.h"
-#include "server/hashed_rows.h"
 
 namespace congru {
 namespace {
@@ -22,11 +20,6 @@ std::vector<PieceId> dense_among(const Layout& layout, std::vector<PieceId> piec
   return pieces;
 }
 
-std::unique_ptr<RowStore> make_row_store(TableShare share, Index seed) {
-  if (share.layout.parameter(share.table).any_id) return std::make_unique<HashedRows>(std::move(share), seed);
-  return std::make_unique<ArrayRows>(std::move(share));
-}
-
 }  // namespace
 
 Shard::Shard(Device& device, const Layout& layout, const std::vector<PieceId>& pieces, ShardOptions options)
@@ -36,30 +29,32 @@ Shard::Shard(Device& device, const Layout& layout, const std::vector<PieceId>& p
       pieces_(pieces),
       is_held_(layout.piece_count()),
       slots_(slots_by_parameter(layout, options_.rule)),
-      tables_(layout.parameter_count()),
       rules_(layout.parameter_count()),
       skipped_(layout.parameter_count()),
       dense_(device, options_.for_messages != nullptr ? *options_.for_messages : device, layout,
              dense_among(layout, pieces), slots_) {
-  std::map<ParameterId, std::vector<Index>> parts;
   for (const PieceId id : pieces) {
     is_held_[id] = true;
     const Piece& piece = layout.piece(id);
     constexpr Index kHeaderBytesEachTensor = 128;
     if (layout.parameter(piece).by_rows()) {
-      parts[piece.parameter].push_back(piece.part);
       header_bytes_ += (slots_[piece.parameter] + 2) * kHeaderBytesEachTensor;
     } else {
       dense_bytes_ += slots_[piece.parameter] * (piece.size() * kFloatBytes + kHeaderBytesEachTensor);
     }
   }
-  for (auto& [id, own] : parts) {
-    const ParameterSpec& spec = layout.parameter(id);
-    tables_[id] = std::make_unique<Table>(
-        Table{make_row_store({device, layout, id, std::move(own), slots_[id]}, options_.seed),
-              RowSparse(device, spec.rows(), spec.cols())});
-    held_tables_.push_back(id);
+}
+
+std::vector<TableShare> Shard::shares_of_tables() const {
+  std::vector<TableShare> shares;
+  for (const PieceId id : pieces_) {
+    const Piece& piece = layout_.piece(id);
+    if (!layout_.parameter(piece).by_rows()) continue;
+    if (shares.empty() || shares.back().table != piece.parameter)
+      shares.push_back({device_, layout_, piece.parameter, {}, slots_[piece.parameter], options_.seed});
+    shares.back().parts.push_back(piece.part);
   }
+  return shares;
 }
 
 void Shard::set_last_step(Index step, std::vector<Skipped> skipped) {
@@ -72,14 +67,10 @@ bool Shard::holds(PieceId piece) const {
   return piece >= 0 && piece < layout_.piece_count() && is_held_[piece];
 }
 
-bool Shard::holds_table(ParameterId table) const {
-  return table >= 0 && table < layout_.parameter_count() && tables_[table] != nullptr;
-}
-
 std::vector<TableSize> Shard::table_sizes() const {
   std::vector<TableSize> sizes;
-  for (const ParameterId id : held_tables_) {
-    const RowStore& rows = *tables_[id]->rows;
+  for (const ParameterId id : tables()) {
+    const RowStore& rows = tables_.rows(id);
     if (layout_.parameter(id).any_id) sizes.push_back({id, rows.size(), rows.evictions()});
   }
   return sizes;
@@ -109,17 +100,17 @@ std::string Shard::share() const {
     const Piece& piece = layout_.piece(id);
     const ParameterSpec& spec = layout_.parameter(piece);
     if (!spec.by_rows()) continue;
-    checksum.add(fmt::format("{} of {}, {} x {}, rule {} with {}\n", tensor_name(spec.name, "", piece.part),
+    checksum.add(fmt::format("{} of {}, {} x {}, rule {} with {}{}\n", tensor_name(spec.name, "", piece.part),
                              layout_.pieces_of(piece.parameter).count, spec.rows(), spec.cols(),
                              static_cast<int>(spec.rule_or(options_.rule).optimizer.kind),
-                             slots_[piece.parameter]));
+                             slots_[piece.parameter], spec.is_bf16 ? ", bf16" : ""));
   }
   return checksum.digest();
 }
 
 void Shard::set_parent(std::shared_ptr<const SavedShard> parent) {
-  parent_ = held_tables_.empty() ? nullptr : std::move(parent);
-  for (const ParameterId id : held_tables_) rows(id).note_changes(parent_ != nullptr);
+  parent_ = tables().empty() ? nullptr : std::move(parent);
+  for (const ParameterId id : tables()) rows(id).note_changes(parent_ != nullptr);
 }
 
 // A delta that would be over half of the whole is none.
@@ -127,8 +118,8 @@ SaveBytes Shard::save_bytes() const {
   Index whole = dense_bytes_ + header_bytes_;
   Index delta = whole;
   bool is_known = parent_ != nullptr;
-  for (const ParameterId id : held_tables_) {
-    const SaveBytes bytes = tables_[id]->rows->save_bytes();
+  for (const ParameterId id : tables()) {
+    const SaveBytes bytes = tables_.rows(id).save_bytes();
     whole += bytes.whole;
     delta += bytes.delta.value_or(0);
     is_known &= bytes.delta.has_value();
@@ -145,7 +136,7 @@ std::shared_ptr<Snapshot> Shard::snapshot(Path path, Index most_bytes, const Lin
                                              most_bytes, options_.progressed);
   // They come first, since every update changes them.
   dense_.add_to(*snapshot);
-  for (const ParameterId id : held_tables_) {
+  for (const ParameterId id : tables()) {
     rows(id).add_to(*snapshot, as_delta);
     snapshot->add_digest(layout_.parameter(id));
   }
@@ -171,21 +162,23 @@ void Shard::square(PieceId piece) {
 
 void Shard::square_sums() {
   const Matrix dense = dense_.sum();
+  // A plain sum is no gradient.
+  const auto rows_to_square = [&](ParameterId id) {
+    const ParameterSpec& spec = layout_.parameter(id);
+    return spec.trained() && !spec.is_plain_sum() ? row_sum(id).values().rows : 0;
+  };
   Index rows = dense.rows;
-  for (const ParameterId id : held_tables_) {
-    if (!layout_.parameter(id).trained()) continue;
-    Table& table = *tables_[id];
-    table.sum.merge();
-    // A plain sum is no gradient.
-    table.squares = {rows, layout_.parameter(id).is_plain_sum() ? 0 : table.sum.values().rows};
-    rows = table.squares.end();
+  for (const ParameterId id : tables()) {
+    if (layout_.parameter(id).trained()) row_sum(id).merge();
+    rows += rows_to_square(id);
   }
   squares_.grow_for(rows);
-  float* const squares = squares_.resize(rows, 1).data;
-  if (!std::exchange(dense_squared_, false)) device_.square_rows(dense, squares);
-  for (const ParameterId id : held_tables_) {
-    const Table& table = *tables_[id];
-    if (table.squares.count > 0) device_.square_rows(table.sum.values(), squares + table.squares.first);
+  float* next = squares_.resize(rows, 1).data;
+  if (!std::exchange(dense_squared_, false)) device_.square_rows(dense, next);
+  next += dense.rows;
+  for (const ParameterId id : tables()) {
+    if (rows_to_square(id) > 0) device_.square_rows(row_sum(id).values(), next);
+    next += rows_to_square(id);
   }
 }
 
@@ -239,13 +232,13 @@ void Shard::begin_update(const Apply& order, const float* scale) {
   choose_rules(order);
   const auto bytes_needed = [&] {
     Index bytes = dense_.bytes_to_keep();
-    for (const ParameterId id : held_tables_) bytes += rows(id).bytes_to_keep(row_sum(id).values().rows);
+    for (const ParameterId id : tables()) bytes += rows(id).bytes_to_keep(row_sum(id).values().rows);
     return bytes;
   };
   const auto snapshot = snapshot_.lock();
   const auto lock = snapshot ? snapshot->wait_for_room(bytes_needed) : std::unique_lock<std::mutex>();
   dense_.begin_update(rules_, scale);
-  for (const ParameterId id : held_tables_) {
+  for (const ParameterId id : tables()) {
     if (layout_.parameter(id).frozen) continue;
     const Ids changed = rows(id).apply(row_sum(id), rules_[id], scale, steps_of(id));
     if (rows_changed_) rows_changed_(id, changed);

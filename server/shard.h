@@ -7,7 +7,7 @@
 
 #include "comm/messages/messages.h"
 #include "server/dense_pieces.h"
-#include "server/row_store.h"
+#include "server/tables.h"
 
 namespace congru {
 
@@ -16,6 +16,7 @@ struct ShardOptions {
   Index seed = 0;
   std::function<void()> progressed = [] {};
   Allocator* for_messages = nullptr;  // For the dense weights, in place of the device.
+  TableLimits limits;
 };
 
 // Some pieces on one device: their weights, their optimizer state, and the sum of one step's gradients.
@@ -41,13 +42,14 @@ class Shard {
   DensePieces& dense() { return dense_; }
 
   // Those that it has pieces of, ascending.
-  const std::vector<ParameterId>& tables() const { return held_tables_; }
-  bool holds_table(ParameterId table) const;
+  const std::vector<ParameterId>& tables() const { return tables_.ids(); }
+  bool holds_table(ParameterId table) const { return tables_.has(table); }
+  Tables& all_tables() { return tables_; }
   // Whether it holds the table, and that has such ids. Its row store refuses those of other shards.
   bool may_hold(ParameterId table, Ids ids) const;
-  RowStore& rows(ParameterId table) { return *tables_[table]->rows; }
+  RowStore& rows(ParameterId table) { return tables_.rows(table); }
   // Emptied by an update.
-  RowSparse& row_sum(ParameterId table) { return tables_[table]->sum; }
+  RowSparse& row_sum(ParameterId table) { return tables_.sum(table); }
   // Of the tables for any id.
   std::vector<TableSize> table_sizes() const;
   // In these two, a slot that is narrower than the table takes the first columns, and one that it lacks none.
@@ -81,12 +83,7 @@ class Shard {
   void finish_update() { dense_.update_blocks(dense_.update_left()); }
 
  private:
-  struct Table {
-    std::unique_ptr<RowStore> rows;
-    RowSparse sum;
-    Range squares;  // Its part of `squares_`.
-  };
-
+  std::vector<TableShare> shares_of_tables() const;
   SaveBytes save_bytes() const;
   void choose_rules(const Apply& order);
   void square_sums();
@@ -98,12 +95,11 @@ class Shard {
   ShardOptions options_;
   std::vector<PieceId> pieces_;
   std::vector<bool> is_held_;  // By piece.
-  std::vector<int> slots_;     // By parameter, as are the next three.
-  std::vector<std::unique_ptr<Table>> tables_;
+  std::vector<int> slots_;     // By parameter, as are the next two.
   std::vector<UpdateRule> rules_;
   std::vector<Skipped> skipped_;
-  std::vector<ParameterId> held_tables_;
   DensePieces dense_;
+  Tables tables_{shares_of_tables(), options_.limits};
   Index last_step_ = 0;
   std::weak_ptr<Snapshot> snapshot_;
   std::shared_ptr<const SavedShard> parent_;

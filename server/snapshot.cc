@@ -4,20 +4,22 @@
 #include <thread>
 
 #include "job/layout.h"
+#include "ops/bfloat16_rows.h"
 #include "ops/finite.h"
 #include "saves/old_formats.h"
 
 namespace congru {
 
-std::shared_ptr<FrozenRows> Snapshot::freeze(Device& device, FrozenRows::Live live) {
-  return frozen_.emplace_back(std::make_shared<FrozenRows>(device, std::move(live), mutex_));
+std::shared_ptr<FrozenRows> Snapshot::freeze(FrozenRows::Live live) {
+  return frozen_.emplace_back(std::make_shared<FrozenRows>(std::move(live), mutex_));
 }
 
 void Snapshot::add_floats(NamedShape tensor, const ParameterSpec* parameter,
                           const std::function<void(Range rows, float* out)>& read) {
   const Index rows = tensor.shape.at(0);
   const Index cols = tensor.shape.at(1);
-  tensors_.push_back(std::move(tensor));
+  const ElementType type = tensor.type;
+  tensors_.push_back(tensor);
   for (Index first = 0; first < rows; first += rows_each_part(cols)) {
     add_task([=, this, part = chunk(rows, first, rows_each_part(cols))] {
       values_.resize(part.count * cols);
@@ -25,9 +27,14 @@ void Snapshot::add_floats(NamedShape tensor, const ParameterSpec* parameter,
       if (parameter != nullptr && !parameter->is_plain_sum() && !all_finite(values_))
         throw Error("{} is no longer finite; lower the rate, or clip the gradient (train.rate, train.clip)",
                     parameter->name);
-      file().write(std::as_bytes(std::span(values_)));
+      if (type == ElementType::kBf16) pack_bfloat16(values_, values_.data());
+      file().write(std::as_bytes(std::span(values_)).first(values_.size() * bytes_of(type)));
     });
   }
+  // Readers need the next tensor aligned as floats are.
+  if (tensor.bytes() % kFloatBytes == 0) return;
+  tensors_.push_back({tensor.name + "-padding", {1}, type});
+  add_task([this] { file().write(std::array<std::byte, kBfloat16Bytes>{}); });
 }
 
 void Snapshot::add_numbers(std::string name, Index count, std::shared_ptr<const std::vector<Index>> numbers) {

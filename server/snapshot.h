@@ -31,7 +31,7 @@ class Snapshot {
 
   // First, what it is to write.
 
-  std::shared_ptr<FrozenRows> freeze(Device& device, FrozenRows::Live live);
+  std::shared_ptr<FrozenRows> freeze(FrozenRows::Live live);
   void add_task(std::function<void()> task) { tasks_.push_back(std::move(task)); }
   // `read` gives some of its rows. If it has a `parameter`, values that are not finite are an Error.
   void add_floats(NamedShape tensor, const ParameterSpec* parameter,

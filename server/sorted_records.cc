@@ -11,7 +11,7 @@ class Sorter {
       : records(std::move(frozen)), cut_(cut), by_part_(cut.pieces()) {}
 
   Index places_to_scan() const {
-    return records.changes ? std::ssize(records.changes->places()) : records.fields.front().matrix->rows();
+    return records.changes ? std::ssize(records.changes->places()) : records.matrix->rows();
   }
   void scan(Range range) {
     places.clear();
@@ -61,7 +61,7 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
   constexpr Index kScannedAtOnce = 1 << 16;
   const ParameterSpec& spec = share.spec();
   const auto sorter = std::make_shared<Sorter>(std::move(records), share.layout.cut_of(share.table));
-  const auto& [names, fields, each_key, counts, changes] = sorter->records;
+  const auto& [names, matrix, fields, each_key, counts, changes] = sorter->records;
   Digest* const digest = names.ids == kRowFields.ids ? &snapshot.digest_of(spec) : nullptr;
   if (changes && digest != nullptr) *digest += changes->replaced();
   for (Index first = 0; first < sorter->places_to_scan(); first += kScannedAtOnce)
@@ -79,15 +79,15 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
       snapshot.add_numbers(tensor_name(spec.name, names.last_steps, part), count,
                            {sorter, &sorter->last_steps});
     for (std::size_t at = 0; at < fields.size(); ++at) {
+      Digest* const summed = at == kWeightSlot ? digest : nullptr;
       snapshot.add_floats(
-          {tensor_name(spec.name, names.values[at], part), {count, fields[at].cols.count}}, &spec,
-          [sorter, field = fields[at], summed = at == kWeightSlot ? digest : nullptr](Range rows,
-                                                                                      float* out) {
+          {tensor_name(spec.name, names.values[at], part), {count, fields[at].count}, summed != nullptr ? share.weight_type() : ElementType::kF32}, &spec,
+          [sorter, cols = fields[at], is_last = at + 1 == fields.size(), summed](Range rows, float* out) {
             const Ids places = Ids(sorter->places).subspan(rows.first, rows.count);
-            field.matrix->read(places, field.cols, out);
-            if (field.ends_row) field.matrix->release(places);
+            sorter->records.matrix->read(places, cols, out);
+            if (is_last) sorter->records.matrix->release(places);
             if (summed != nullptr)
-              summed->add_rows(Ids(sorter->ids).subspan(rows.first), {out, rows.count, field.cols.count});
+              summed->add_rows(Ids(sorter->ids).subspan(rows.first), {out, rows.count, cols.count});
           });
     }
   }

@@ -5,17 +5,13 @@
 
 namespace congru {
 
-// Rows in frozen matrices, which are to be saved with their ids.
+// Frozen rows that are to be saved with their ids.
 struct FrozenRecords {
-  struct Field {
-    FrozenRows* matrix = nullptr;
-    Range cols;
-    bool ends_row = false;  // Of its matrix.
-  };
   using KeyVisitor = std::function<void(IdMap::Key key, Index place)>;
 
   const IdFields& names;
-  std::vector<Field> fields;
+  FrozenRows* matrix = nullptr;
+  std::vector<Range> fields;  // Its columns.
   // It leaves out the places that have no row.
   std::function<void(Ids places, const KeyVisitor&)> each_key;
   std::vector<Index> counts;                  // By part, if all are saved.

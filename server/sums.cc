@@ -45,7 +45,8 @@ class ShardSums : public Sums {
         slices_(slicing.slices),
         attempts_(slicing.slices, slicing.attempt),
         scratch_(shard.device()),
-        outbox_(outbox) {
+        outbox_(outbox),
+        updates_before_a_pause_(job.train.staleness > 0 ? 2 * slices_ * (job.train.staleness + 1) : 1) {
     const Layout& layout = shard.layout();
     for (const PieceId piece : shard.pieces()) {
       const PieceId stream = stream_of(layout, piece);
@@ -75,6 +76,7 @@ class ShardSums : public Sums {
     summed.sum_seconds = std::exchange(sum_seconds_, 0) + watch.seconds();
     summed.update_seconds = std::exchange(update_seconds_, 0);
     summed.tables = shard_.table_sizes();
+    summed.fullness = shard_.all_tables().make_room(updates_before_a_pause_);
     outbox_.send(kScheduler, std::move(summed));
   }
 
@@ -93,6 +95,7 @@ class ShardSums : public Sums {
 
  private:
   Outbox& outbox_;
+  Index updates_before_a_pause_;
   double update_seconds_ = 0;
 };
 

@@ -6,7 +6,7 @@
 namespace congru {
 
 WaitingPulls::WaitingPulls(Shard& shard, Answers& answers, Outbox& outbox, Index rank, OpenStep open_step)
-    : answers_(answers),
+    : tables_(shard.all_tables()), answers_(answers),
       outbox_(outbox),
       rank_(rank),
       open_step_(std::move(open_step)),
@@ -24,14 +24,15 @@ void WaitingPulls::forget(TaskId worker) {
 void WaitingPulls::add(TaskId from, Pull pull) {
   std::erase_if(waiting_,
                 [&](const Waiting& one) { return one.from == from && one.pull.ticket < pull.oldest_ticket; });
-  Waiting waiting{from, std::move(pull)};
+  const Index reading = outbox_.allows_threads() ? tables_.read_ahead(pull.tables) : 0;
+  Waiting waiting{from, std::move(pull), reading};
   if (!answer_if_open(waiting)) send_early_if_due(waiting_.emplace_back(std::move(waiting)));
 }
 
 bool WaitingPulls::answer_if_open(const Waiting& waiting) {
-  const auto& [from, pull, is_sent_early] = waiting;
+  const auto& [from, pull, reading, is_sent_early] = waiting;
   const Index open = open_step_(pull.slice);
-  if (pull.step > open) return false;
+  if (pull.step > open || !tables_.reading().is_done(reading)) return false;
   if (pull.step != kAnyStep && pull.step < open) {
     outbox_.send(from, Passed{pull.ticket});
   } else if (is_sent_early) {
@@ -43,13 +44,33 @@ bool WaitingPulls::answer_if_open(const Waiting& waiting) {
 }
 
 // Within a host there is no wire to keep busy, and gathering some rows twice would only take longer.
-void WaitingPulls::send_early_if_due(Waiting& waiting) {
+bool WaitingPulls::is_due_early(const Waiting& waiting) const {
   const Pull& pull = waiting.pull;
-  if (!pull.is_prefetch || waiting.is_sent_early || pull.step != open_step_(pull.slice) + 1 || pull.slice ||
-      outbox_.is_near(waiting.from))
-    return;
+  return pull.is_prefetch && !waiting.is_sent_early && pull.step == open_step_(pull.slice) + 1 && !pull.slice &&
+         !outbox_.is_near(waiting.from);
+}
+
+void WaitingPulls::send_early_if_due(Waiting& waiting) {
+  if (!is_due_early(waiting) || !tables_.reading().is_done(waiting.reading)) return;
   waiting.is_sent_early = has_sent_early_ = true;
-  answers_.send(waiting.from, pull, false);
+  answers_.send(waiting.from, waiting.pull, false);
+}
+
+bool WaitingPulls::wait_for_disk() {
+  Index first = 0;
+  for (const Waiting& one : waiting_) {
+    if (one.reading > 0 && (first == 0 || one.reading < first) && (is_open(one.pull) || is_due_early(one))) first = one.reading;
+  }
+  if (first == 0) return false;
+  tables_.reading().wait_a_moment_for(first);
+  if (tables_.reading().is_done(first)) step_opened();
+  return true;
+}
+
+void WaitingPulls::answer_in_spite_of_disk() {
+  std::erase_if(waiting_, [&](const Waiting& one) {
+    return one.reading > 0 && is_open(one.pull) && answer_if_open({one.from, one.pull, 0, one.is_sent_early});
+  });
 }
 
 std::vector<Index> WaitingPulls::changed_among(const RowIds& rows) {

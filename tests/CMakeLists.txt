@@ -55,7 +55,7 @@ congru_test_program(congru_tests
   ${kernel_tests}
   saves/checkpoints_test.cc saves/deltas_test.cc saves/lease_test.cc saves/shard_file_test.cc
   scheduler/placement_property_test.cc scheduler/slices_test.cc
-  formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc
+  formats/formats_test.cc launch/reference_test.cc server/id_map_test.cc server/server_test.cc server/snapshot_test.cc server/stored_rows_test.cc
   store/loop_test.cc store/store_test.cc launch/signals_test.cc
   data/batches_test.cc data/corpus_test.cc models/decoding_test.cc data/examples_test.cc data/holdout_test.cc
   worker/replicas_test.cc data/sessions_test.cc data/subwords_test.cc data/tables_test.cc
@@ -128,7 +128,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
     # bazel-free-scripts/test installs this Python.
     set(Python3_EXECUTABLE ${PROJECT_BINARY_DIR}/torch/bin/python)
     set(tests_of_the_package Manual)
-    foreach(part arrow batches cluster device example folders gpu habits journal launch loop models neighbour optimizer
+    foreach(part arrow batches cluster device example folders gpu habits journal large_tables launch loop models neighbour optimizer
         parity parquet porting prefetch progress restore saved serve tables tables_only weight)
       congru_python_test(Python.${part} python/${part}_test.py)
       list(APPEND tests_of_the_package Python.${part})

@@ -57,9 +57,9 @@ bool Pulls::are_near() const {
   return true;
 }
 
-Exchange::Table Pulls::table_for(const WantedRows& rows) {
+Exchange::Table Pulls::table_for(const WantedRows& rows, int slot) {
   const ParameterSpec& spec = layout_.parameter(rows.table);
-  return {rows.table, rows.known_only, spec.cols(), weights_wire(spec, job_),
+  return {rows.table, rows.known_only, spec.cols(), weights_wire(spec, job_, slot),
           routings_.of(rows.table, rows.ids)};
 }
 
@@ -90,7 +90,7 @@ Fetch Pulls::begin(const Request& request) {
     if (slot == kWeightSlot && take_prefetched(slice.step, one, fetch)) {
       will_be_open = true;
     } else {
-      tables.push_back(table_for(one));
+      tables.push_back(table_for(one, slot));
       outs.push_back(one.out);
     }
   }

@@ -61,7 +61,7 @@ class Pulls {
 
   bool see_the_same(const Slice& one, const Slice& other) const;
   bool take_prefetched(Index step, const WantedRows& rows, Fetch& fetch);
-  Exchange::Table table_for(const WantedRows& rows);
+  Exchange::Table table_for(const WantedRows& rows, int slot = kWeightSlot);
   // Servers that are asked for nothing are left out, unless `everyone`, or their step has to be open.
   std::shared_ptr<Exchange> ask(const Slice& slice, std::vector<Exchange::Table> tables, Pull like,
                                 bool everyone);

@@ -95,6 +95,7 @@ struct Welcome {
   LinkSettings link_settings;
   bool needs_folder = true;                              // A user's program has only its logs there.
   std::map<std::string, std::string> storage_variables;  // For a host that has none of its own.
+  std::string spill_folder;
 };
 // For a worker that is the user's own program. Which program, only the agent's command line says.
 struct RankSetup {

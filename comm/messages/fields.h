@@ -12,7 +12,7 @@
 
 namespace congru {
 
-constexpr std::uint32_t kProtocolVersion = 19;
+constexpr std::uint32_t kProtocolVersion = 20;
 
 void serialize(FrameArchive auto& archive, TaskId& id) { archive(UpTo{id.role, RoleKind::kAgent}, id.rank); }
 void serialize(FrameArchive auto& archive, Peer& peer) { archive(peer.task, peer.incarnation); }
@@ -31,7 +31,7 @@ void serialize(FrameArchive auto& archive, Gpu& gpu) {
 // What an agent can find.
 void serialize(FrameArchive auto& archive, Host& host) {
   archive(host.cores, host.memory_bytes, host.gpus, host.nvlink, host.cudnn, host.why_no_gpu,
-          host.instruction_set, host.open_files, host.cpu_bfloat16);
+          host.instruction_set, host.open_files, host.cpu_bfloat16, host.spill_bytes, host.spill_problem);
 }
 void serialize(FrameArchive auto& archive, Lost& lost) { archive(lost.incarnation, lost.how); }
 void serialize(FrameArchive auto& archive, Join& join) {
@@ -50,7 +50,7 @@ void serialize(FrameArchive auto& archive, Printed& printed) {
 void serialize(FrameArchive auto& archive, Signalled& signalled) { archive(signalled.signal); }
 void serialize(FrameArchive auto& archive, Welcome& welcome) {
   archive(welcome.run, welcome.run_folder, UpTo{welcome.device, DeviceChoice::kCuda}, welcome.link_settings,
-          welcome.needs_folder, welcome.storage_variables);
+          welcome.needs_folder, welcome.storage_variables, welcome.spill_folder);
 }
 void serialize(FrameArchive auto& archive, RankSetup& rank) {
   archive(rank.workers, rank.gpus, rank.threads, rank.working_folder, rank.visible_gpus, rank.local_rank,
@@ -108,12 +108,12 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
   archive(cluster.workers, cluster.servers, UpTo{cluster.device, DeviceChoice::kCuda}, cluster.gpus,
           cluster.replicas, cluster.nvlink, cluster.threads, cluster.timeout_seconds, cluster.stall_seconds,
           UpTo{cluster.wire, Wire::kInt8}, UpTo{cluster.weights_wire, Wire::kBf16}, cluster.cuda_graphs,
-          cluster.persistent_gru);
+          cluster.persistent_gru, cluster.tables.memory, cluster.tables.spill_folder);
 }
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, TensorForm& form) { archive(form.shape, form.type, form.aliases); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
-  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen,
+  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen, spec.is_bf16,
           spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row, spec.form);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
@@ -185,7 +185,7 @@ void serialize(FrameArchive auto& archive, TableSize& size) {
 void serialize(FrameArchive auto& archive, CheckFolder& check) { archive(check.file, check.problem); }
 void serialize(FrameArchive auto& archive, Summed& summed) {
   archive(summed.step, summed.squares, summed.sum_seconds, summed.update_seconds, summed.slice,
-          summed.attempts, summed.tables);
+          summed.attempts, summed.tables, summed.fullness.share, summed.fullness.problem);
 }
 void serialize(FrameArchive auto& archive, Apply& apply) {
   archive(apply.step, apply.rate, apply.scale, apply.slice, apply.update, apply.unclipped_scale, apply.groups,

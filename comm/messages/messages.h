@@ -188,6 +188,7 @@ struct Summed {
   // pushes hears of none.
   std::optional<Index> attempts = 0;
   std::vector<TableSize> tables;  // Before this step's update.
+  Fullness fullness;
 };
 struct Apply {
   Index step = 0;

@@ -67,6 +67,12 @@ struct TableSize {
   Index evictions = 0;  // Since the servers loaded.
 };
 
+// How near a server's tables are to the end of its memory or disk.
+struct Fullness {
+  double share = 0;
+  std::string problem;  // If they would pass it: which, and what to set.
+};
+
 // For one update, these parameters go by this rule and rate.
 struct ParameterGroup {
   std::vector<ParameterId> parameters;

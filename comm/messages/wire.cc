@@ -1,31 +1,13 @@
 #include "comm/messages/wire.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 #include "job/layout.h"
-#include "ops/bfloat16.h"
+#include "ops/bfloat16_rows.h"
 #include "ops/int8_formula.h"
 
 namespace congru {
 namespace {
-
-void pack_bfloat16(std::span<const float> values, std::byte* packed) {
-  for (std::size_t at = 0; at < values.size(); ++at) {
-    const auto half =
-        static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(nearest_bfloat16(values[at])) >> 16U);
-    std::memcpy(packed + at * sizeof half, &half, sizeof half);
-  }
-}
-
-void unpack_bfloat16(const std::byte* packed, std::span<float> values) {
-  for (std::size_t at = 0; at < values.size(); ++at) {
-    std::uint16_t half = 0;
-    std::memcpy(&half, packed + at * sizeof half, sizeof half);
-    values[at] = std::bit_cast<float>(std::uint32_t{half} << 16U);
-  }
-}
 
 // Calls visit(values, offset) for each block. The offset is that of its exponent among the packed bytes.
 template <class Float, class Visit>
@@ -67,13 +49,14 @@ Wire gradient_wire(const ParameterSpec& spec, const Job& job) {
                                                                                : job.cluster.wire;
 }
 
-Wire weights_wire(const ParameterSpec& spec, const Job& job) {
+Wire weights_wire(const ParameterSpec& spec, const Job& job, int slot) {
+  if (spec.is_bf16 && slot == kWeightSlot) return Wire::kBf16;
   return spec.exported() ? job.cluster.weights_wire : Wire::kFp32;
 }
 
 Index wire_bytes(Wire wire, Index rows, Index cols) {
   if (wire == Wire::kInt8) return rows * (cols + divide_up(cols, kInt8Block));
-  return rows * cols * (wire == Wire::kBf16 ? 2 : kFloatBytes);
+  return rows * cols * (wire == Wire::kBf16 ? kBfloat16Bytes : kFloatBytes);
 }
 
 Rounding::Rounding(const Job& job, const ModelInfo& model_info, ParameterId parameter)

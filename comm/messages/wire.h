@@ -13,7 +13,7 @@ namespace congru {
 
 // Carried state is neither a gradient nor a weight, and a plain sum must not get random errors.
 Wire gradient_wire(const ParameterSpec& spec, const Job& job);
-Wire weights_wire(const ParameterSpec& spec, const Job& job);
+Wire weights_wire(const ParameterSpec& spec, const Job& job, int slot = kWeightSlot);
 
 Index wire_bytes(Wire wire, Index rows, Index cols);
 inline bool holds(const Payload& payload, Wire wire, Index rows, Index cols) {

@@ -56,7 +56,8 @@ Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId ru
            .ports = cluster.ports,
            .interface = is_loopback(interface) ? interface : ""},
           !runs_program,
-          passes_variables ? storage_variables() : std::map<std::string, std::string>{}};
+          passes_variables ? storage_variables() : std::map<std::string, std::string>{},
+ cluster.tables.spill_folder};
 }
 
 std::string joinable(const Address& address) {

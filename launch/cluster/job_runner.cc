@@ -53,7 +53,7 @@ JobRunner::JobRunner(const Job& job, const RunFolder& folder, Signals& signals, 
     : folder_(folder), signals_(signals), console_(console) {
   check_open_files(job, this_host(DeviceChoice::kCpu));
   if (job.cluster.launcher == Launcher::kLocal)
-    plan_devices_here(job, here_.emplace(this_host(job.cluster.device)));
+    plan_devices_here(job, here_.emplace(this_host(job.cluster.device, job.cluster.tables.spill_folder)));
 }
 
 std::vector<Host> JobRunner::wait_for_agents(const ClusterSpec& cluster, const std::vector<Host>& hosts) {

@@ -62,7 +62,7 @@ Offer ThisMachine::inspect(const Welcome& welcome) {
                                                               : std::vector{link_settings.interface};
   const std::string problem = folder_problem(welcome);
   shares_folder_ = problem.empty();
-  Offer offer{this_host(welcome.device), welcome.needs_folder ? problem : ""};
+  Offer offer{this_host(welcome.device, welcome.spill_folder), welcome.needs_folder ? problem : ""};
   offer.found.cores =
       std::min(offer.found.cores.value(), allocated_cores().value_or(offer.found.cores.value()));
   if (rank_command_.empty()) return offer;

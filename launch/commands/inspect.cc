@@ -46,7 +46,8 @@ Json list_parameters(const Checkpoint& checkpoint) {
                  {"shape", is_for_any_id ? Shape{rows, parameter.columns} : parameter.form.shape},
                  {"type", parameter.form.type},
                  {"rows", rows},
-                 {"bytes", rows * parameter.columns * kFloatBytes},
+                 {"storage", parameter.is_bf16 ? "bf16" : "fp32"},
+{"bytes", rows * parameter.columns * bytes_of(parameter.is_bf16 ? ElementType::kBf16 : ElementType::kF32)},
                  {"rule", parameter.rule},
                  {"digest", fmt::format("{:016x}", digest.sum)}};
   }

@@ -20,7 +20,7 @@ int plan_command(const Arguments& files, const Settings& overrides, PlanFormat f
   std::vector<Host> hosts = job.hosts;
   const bool only_named = !hosts.empty() && hosts.front().only_named;
   if (hosts.empty() || only_named) {
-    const Host here = this_host(job.cluster.device);
+    const Host here = this_host(job.cluster.device, job.cluster.tables.spill_folder);
     for (Host& host : hosts) host = as_found(host, here);
     if (hosts.empty()) hosts = {here};
   }

@@ -71,6 +71,11 @@ def _after_its_stream(values: Array) -> Array:
     return values
 
 
+def check_storage(storage: str) -> None:
+    if storage not in ("fp32", "bf16"):
+        raise ValueError(f'storage is {storage!r}, but must be "fp32" or "bf16"')
+
+
 class Store:
     """One rank's way to the parameters, as the C++ `congru::Store`.
 
@@ -138,21 +143,26 @@ class Store:
         padding_row: int | None = None,
         has_fixed_shape: bool = False,
         rule: Rule | None = None,
+        storage: str = "fp32",
         min_count: int = 1,
         max_rows: int | None = None,
         max_idle_steps: int | None = None,
     ) -> None:
         """A parameter that travels by rows. With None rows, any int64 is an id, and the last three arguments apply."""
+        check_storage(storage)
         if rows is not None:
             if min_count != 1 or max_rows or max_idle_steps:
                 raise ValueError(f'"{name}": min_count, max_rows and max_idle_steps are for a table with None rows')
-            return self._declare(name, rows, columns, True, bound, values, rule, padding_row, has_fixed_shape)
-        if values is not None:
+            self._declare(name, rows, columns, True, bound, values, rule, padding_row, has_fixed_shape)
+        elif values is not None:
             raise ValueError(f'"{name}" is a table for any id, so give its rows to assign(), with their ids')
-        own = (rule or self._rule).for_the_store()
-        self.core.declare_any_id_table(name, columns, bound, min_count, max_rows or 0, max_idle_steps or 0)
-        self.core.set_rule(name, own)
-        self._shapes[name] = (0, columns)
+        else:
+            own = (rule or self._rule).for_the_store()
+            self.core.declare_any_id_table(name, columns, bound, min_count, max_rows or 0, max_idle_steps or 0)
+            self.core.set_rule(name, own)
+            self._shapes[name] = (0, columns)
+        if storage == "bf16":
+            self.core.keep_in_bf16(name)
 
     def _declare(
         self,

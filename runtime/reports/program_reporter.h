@@ -12,7 +12,7 @@ class ProgramReporter final : public Observer {
  public:
   // Without `shows_progress`, the console gets only what the user must not miss.
   ProgramReporter(Console& console, bool shows_progress)
-      : console_(console), shows_progress_(shows_progress) {}
+      : console_(console), shows_progress_(shows_progress) { progress_.show_fullness(); }
 
   // It must outlive this.
   void list_tasks_in(const RunFolder& folder, Address of_scheduler);
@@ -49,6 +49,7 @@ class ProgramReporter final : public Observer {
   std::optional<Trace> trace_;
   std::vector<std::string> names_;  // By parameter.
   bool has_stepped_ = false;        // Since the ranks declared.
+  bool has_warned_of_room_ = false;
   std::optional<Stopwatch> since_tables_;
   std::optional<Stopwatch> since_checkpoint_;
 };

@@ -19,6 +19,7 @@ class Progress {
     last_step_ = last_step;
     since_paused_ = {};
   }
+  void show_fullness() { shows_fullness_ = true; }
   Index last_step() const { return last_step_; }
   // A built-in model's steps have a loss and tokens, and a program's have its own figures, and perhaps
   // `more`.
@@ -32,6 +33,8 @@ class Progress {
 
   Console& console_;
   Index last_step_ = 0;
+  bool shows_fullness_ = false;
+  double fullness_ = 0;
   // Exponentially decaying sums over the steps.
   double steps_ = 0;
   double loss_ = 0;

@@ -14,6 +14,7 @@ Reporter::Reporter(const PreparedRun& prepared, const RunFolder& folder, Address
       logs_(folder),
       progress_(console) {
   progress_.begin(schedule_.last_step());
+  if (prepared.spec.job.cluster.tables.memory) progress_.show_fullness();
   logs_.board.go_back_to(prepared.spec.resumed ? prepared.spec.resumed->step : 0);
   if (!trace.empty()) trace_.emplace(trace, console);
   if (const std::optional<Checkpoint>& resumed = prepared.spec.resumed) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/wording.h"
 #include "ops/device.h"
 #include "ops/padding.h"
 
@@ -35,12 +36,19 @@ MemoryModel::MemoryModel(const Job& job, const Layout& layout)
     const Index state = moments * (spec.by_rows() ? spec.moment_cols() : piece.cols);
     for (Share* share : {&shares_[piece.shard], &all_}) {
       (spec.by_rows() ? share->tables : share->dense) += piece.size();
-      if (!spec.frozen) share->state += piece.rows * state;
       share->most_moments = std::max(share->most_moments, moments);
-      if (!spec.any_id) continue;
-      const Index count = spec.any_id->min_count > 1 ? 1 + kFloatsToFindAnId : 0;
-      share->by_id += divide_up(spec.any_id->max_rows, layout.pieces_of(piece.parameter).count) *
-                      (piece.cols + state + kFloatsToFindAnId + count);
+      if (!spec.by_rows()) {
+        share->state += spec.frozen ? 0 : piece.rows * state;
+        continue;
+      }
+      const Index rows = spec.any_id ? divide_up(spec.any_id->max_rows, layout.pieces_of(piece.parameter).count) : piece.rows;
+      const Index values = spec.slot_words(kWeightSlot) + (spec.trained() ? state : 0);
+      const Index to_find = !spec.any_id ? 0 : kFloatsToFindAnId + (spec.any_id->min_count > 1 ? 1 + kFloatsToFindAnId : 0);
+      share->stored += rows * (values + to_find);
+      share->indexes += rows * (1 + to_find);
+      share->on_disk += rows * values;
+      share->is_unbounded |= spec.any_id && spec.any_id->max_rows == 0;
+      share->has_bf16 |= spec.is_bf16;
     }
   }
   for (const ParameterSpec& spec : layout.model_info().parameters)
@@ -55,10 +63,16 @@ Index MemoryModel::rows_of(Index tokens) const {
   return tokens * work_.row_floats.each_token + work_.row_floats.fixed;
 }
 
+Index MemoryModel::table_floats(const Share& share) const {
+  const std::optional<Index> limit = job_.cluster.tables.memory;
+  if (!limit) return share.stored;
+  return share.is_unbounded ? *limit / kFloatBytes : std::min(share.stored, *limit / kFloatBytes);
+}
+
 // Weights and optimizer state, the dense sum, and every slice's rows before and after they are merged.
 Index MemoryModel::shard_floats(const Share& share) const {
   const Index rows = job_.train.slices * std::min(rows_of(slice_tokens()), share.tables);
-  return share.dense + share.tables + share.state + share.by_id + share.dense + 2 * rows;
+  return share.dense + share.state + table_floats(share) + share.dense + 2 * rows;
 }
 
 Index MemoryModel::scheduler() const {
@@ -132,7 +146,39 @@ Index MemoryModel::save(Index shard, bool on_gpu) const {
   const Index tables = shares_[shard].tables * each_weight;
   if (on_gpu) return dense + tables;
   // A copied row takes more than its values.
+  if (const std::optional<Index> limit = job_.cluster.tables.memory)
+    return dense + (shares_[shard].is_unbounded || shares_[shard].stored > 0 ? *limit / 16 : 0);
   return dense + std::max(std::min(2 * tables, kSmallTableBytes), tables / 8);
+}
+
+std::optional<Problem> MemoryModel::problem_with_tables(const Plan& plan) const {
+  const TableLimits& limits = job_.cluster.tables;
+  const bool spills = !limits.spill_folder.empty();
+  if (spills && !limits.memory)
+    return Problem{"cluster.spill_folder is set, but nothing says which rows go there.", "set cluster.table_memory"};
+  if (job_.cluster.servers == 0 && plan.backend == Backend::kCuda && (limits.memory || all_.has_bf16))
+    return Problem{fmt::format("{} is for tables on a CPU, but without servers they are on the GPU.", all_.has_bf16 ? "model.storage" : "cluster.table_memory"),
+                   "set cluster.servers = 1"};
+  std::vector<Index> on_disk(plan.hosts.size());
+  for (const PlacedTask& task : plan.tasks) {
+    if (!limits.memory || !holds_shard(job_.cluster, task.id)) continue;
+    const Share& share = shares_[task.id.rank];
+    const Host& host = plan.hosts[task.host];
+    if (!host.spill_problem.empty())
+      return Problem{fmt::format("Host {} cannot use cluster.spill_folder: {}.", host.name, host.spill_problem), "name a folder that each server's host can write"};
+    if (share.stored * kFloatBytes <= *limits.memory && !(spills && share.is_unbounded)) continue;
+    if (!spills)
+      return Problem{fmt::format("The tables of {} take up to {}, but cluster.table_memory is {}.", task.id.name(), in_units(share.stored * kFloatBytes), in_units(*limits.memory)),
+                     "raise that; or set cluster.spill_folder; or add servers; or keep the tables in bf16"};
+    if (share.indexes * kFloatBytes > limits.memory_for_indexes())
+      return Problem{fmt::format("{} needs {} just to find its rows, which leaves too little of cluster.table_memory.", task.id.name(), in_units(share.indexes * kFloatBytes)),
+                     "raise that; or add servers"};
+    on_disk[task.host] += share.on_disk * kFloatBytes * (job_.cluster.servers == 0 ? plan.replicas : 1);
+    if (const Index room = host.spill_bytes.value_or(on_disk[task.host]); on_disk[task.host] > room)
+      return Problem{fmt::format("The tables need at least {} in cluster.spill_folder on host {}, which has {} free.", in_units(on_disk[task.host]), host.name, in_units(room)),
+                     "free some of that disk; or name another folder; or add servers on other hosts"};
+  }
+  return std::nullopt;
 }
 
 void add_memory_for_saves(const MemoryModel& memory, const ClusterSpec& cluster, Plan& plan) {

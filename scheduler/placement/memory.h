@@ -23,19 +23,26 @@ class MemoryModel {
   Index replica(Backend backend, Index replicas) const;
   // What a shard can use for the old values of a save in the background. It saves with less too, or none.
   Index save(Index shard, bool on_gpu) const;
+  // Why the plan's servers cannot keep their tables as the job asks, if so.
+  std::optional<Problem> problem_with_tables(const Plan& plan) const;
 
  private:
   struct Share {
     Index dense = 0;
     Index tables = 0;
-    Index state = 0;  // The optimizer's, for both.
+    Index state = 0;  // The optimizer's, for the dense weights.
     int most_moments = 0;
-    Index by_id = 0;  // All that the tables for any id take at their caps.
+    Index stored = 0;   // All that the tables take in memory, those for any id at their caps.
+    Index indexes = 0;  // With the next, what they take if they are on disk.
+    Index on_disk = 0;
+    bool is_unbounded = false;
+    bool has_bf16 = false;
   };
 
   Index length() const;
   Index slice_tokens() const;
   Index rows_of(Index tokens) const;
+  Index table_floats(const Share& share) const;
   Index shard_floats(const Share& share) const;
 
   const Job& job_;

@@ -111,8 +111,12 @@ Verdict with_parameters(Job job, const ModelInfo& model_info, Plan plan) {
                   "the parameters need {} on host {}, which has {}: {} for its servers, and {} for its ranks",
                   in_units(bytes[host] + of_ranks[host]), plan.hosts[host].name, in_units(*has),
                   in_units(bytes[host]), in_units(of_ranks[host])),
-              "add servers on other hosts, put fewer ranks on this one, or declare fewer or smaller "
-              "parameters"}}};
+              "add servers on other hosts, put fewer ranks on this one, declare fewer or smaller "
+              "parameters, or keep tables on disk with cluster.table_memory and cluster.spill_folder"}}};
+  }
+  if (std::optional<Problem> problem = memory.problem_with_tables(plan)) {
+    problem->message.pop_back();  // The sentence goes on with the fix.
+    return {std::nullopt, {std::move(*problem)}};
   }
   add_memory_for_saves(memory, job.cluster, plan);
   return {std::move(plan)};

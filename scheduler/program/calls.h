@@ -40,7 +40,7 @@ class Calls {
   bool is_waiting(Index rank) const;
   bool store_has_changed() const { return journal_.is_behind(0); }
   // The latest.
-  const Loop* loop() const { return loop_.get(); }
+  Loop* loop() const { return loop_.get(); }
   bool in_loop() const { return loop_ && !loop_->over(); }
   Saves& saves() { return saves_; }
 

@@ -41,6 +41,13 @@ void Loop::forget(Index rank) {
   left_.erase(rank);
 }
 
+bool Loop::stop_for(const std::string& problem) {
+  problem_ = problem;
+  const bool has_staleness = coordinator_.membership().train().staleness > 0;
+  has_staleness ? coordinator_.steps().pause_soon() : coordinator_.steps().drop_open_slices();
+  return has_staleness;
+}
+
 void Loop::advance(Index ranks) {
   if (over_) return;
   const bool interrupted = coordinator_.signal() != 0;
@@ -54,7 +61,8 @@ void Loop::advance(Index ranks) {
     steps.update_is_near() ? steps.pause_soon() : steps.drop_open_slices();
   if (!coordinator_.idle()) return;
   const Index steps_done = steps.steps_done();
-  const bool last = interrupted || all_left || steps_done >= last_step_;
+  const bool must_stop = interrupted || !problem_.empty();
+  const bool last = must_stop || all_left || steps_done >= last_step_;
   if (has_folder() &&
       coordinator_.checkpoint(saves_first_ || (last && steps_done > 0)) == Coordinator::Then::kWait)
     return;
@@ -64,13 +72,14 @@ void Loop::advance(Index ranks) {
   if (coordinator_.saving()) return;
   over_ = true;
   was_left_ = steps_done < last_step_;
-  if (!interrupted)
+  if (!must_stop)
     coordinator_.flush(Slicing{steps_done, coordinator_.membership().cluster().workers, true});
 }
 
 bool Loop::roll_back() {
   // Steps of another loop may be for other code.
   if (!saves_.roll_back(first_step_, slices_)) return false;
+  problem_.clear();
   start_checkpoints();
   return true;
 }

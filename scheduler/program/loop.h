@@ -26,6 +26,9 @@ class Loop {
   void leave(Index rank);
   // The rank is lost, and its successor will ask again.
   void forget(Index rank);
+  // It is to be over as soon as its steps can be saved. It returns whether those under way must be applied for that.
+  bool stop_for(const std::string& problem);
+  const std::string& problem() const { return problem_; }
   // `ranks` still have their Store. After a signal, it is over once its steps are saved.
   void advance(Index ranks);
 
@@ -51,6 +54,7 @@ class Loop {
   bool saves_first_;
   std::set<Index> workers_;
   std::set<Index> left_;
+  std::string problem_;
   bool over_ = false;
   bool was_left_ = false;
 };

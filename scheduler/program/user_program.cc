@@ -63,7 +63,11 @@ void UserProgram::advance() {
     if (interrupted)
       coordinator_.observer().noted(fmt::format(
           "stopped after step {}; {}", coordinator_.steps().steps_done(), calls_.loop()->what_is_kept()));
-    interrupted ? ending_.end_loop() : calls_.end_loop();
+    if (const std::string problem = calls_.loop()->problem(); !interrupted && !problem.empty()) {
+      ending_.fail(fmt::format("{}\n{}", problem, calls_.loop()->what_is_kept()));
+    } else {
+      interrupted ? ending_.end_loop() : calls_.end_loop();
+    }
   }
   if (!ending_.failed() && !ending_.ends_loop()) calls_.answer();
   if (calls_.in_loop()) recovery_.turn(true);
@@ -138,6 +142,12 @@ bool UserProgram::may_apply(Index step, const Score& /*score*/, double norm) {
   fail(fmt::format(
       "the gradient of step {} is not finite, so it was not applied; lower the rate, or check what is pushed",
       calls_.in_loop() ? step - 1 : step));
+  return false;
+}
+
+bool UserProgram::may_apply_when_full(const std::string& problem) {
+  if (calls_.in_loop()) return calls_.loop()->stop_for(problem);
+  fail(problem);
   return false;
 }
 

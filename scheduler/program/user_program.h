@@ -21,6 +21,7 @@ class UserProgram final : public Client {
   double rate(Index step, std::optional<double> asked) override;
   void complete(Apply& apply, std::span<const Computed* const> slices) override;
   bool may_apply(Index step, const Score& score, double norm) override;
+  bool may_apply_when_full(const std::string& problem) override;
   const std::set<Index>* workers() const override {
     return calls_.loop() != nullptr ? &calls_.loop()->workers() : nullptr;
   }

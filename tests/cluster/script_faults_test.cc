@@ -73,6 +73,7 @@ class ScriptFaults : public SimulatedProgram, public testing::WithParamInterface
                            .storage = Storage::kRows,
                            .bound = 1,
                            .any_id = AnyId{.min_count = 2, .max_rows = 6, .max_idle_steps = 3}}}};
+    if (script % 3 == 1) model_info.keep_tables_in_bf16();
     StoreClient client(connection, {std::move(model_info), train}, {});
     std::mt19937 choices(script);
     double rate = train.rate;
@@ -153,7 +154,8 @@ TEST_P(ScriptFaults, LeaveTheScoresAndTheBitsOfTheUndisturbedRun) {
   for (const unsigned seed : seeds_of_part(GetParam(), 1)) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     script = seed / kSeedParts % kScripts;
-    const RunSpec run = fresh(1 + seed % 3, 1 + seed % 5 % 2, 1 + seed % 7 % 3);
+    RunSpec run = fresh(1 + seed % 3, 1 + seed % 5 % 2, 1 + seed % 7 % 3);
+    if (seed % 11 < 3) run.job.cluster.tables = {4096, sandbox / "spill"};
     Trial trial(run, seed, folder() / "saves", main, 4);
     ASSERT_NO_THROW(trial.run()) << trial.log.notes;
     ASSERT_EQ(decisions, undisturbed[script]) << trial.log.notes;

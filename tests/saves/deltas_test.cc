@@ -20,10 +20,10 @@ constexpr Index kIdFactor = -977;
 // Shards without a network, which save when the real writer tells them to.
 class Shards final : public Outbox {
  public:
-  Shards(const ModelInfo& model_info, Index count, const SavedFiles& files = {})
+  Shards(const ModelInfo& model_info, Index count, const SavedFiles& files = {}, const TableLimits& limits = {})
       : layout_(model_info, count) {
     for (Index rank = 0; rank < count; ++rank) {
-      Shard& shard = shards_.emplace_back(*cpu_, layout_, layout_.pieces_of_shard(rank), ShardOptions{});
+      Shard& shard = shards_.emplace_back(*cpu_, layout_, layout_.pieces_of_shard(rank), ShardOptions{.limits = limits});
       files.empty() ? initialize_weights(shard, 1) : load_shard(shard, files);
     }
   }
@@ -115,14 +115,21 @@ class Deltas : public testing::Test {
   Shards shards{model_info, 2};
 };
 
-TEST_F(Deltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
+// Whether the rows are in bfloat16, and whether most of those that are saved as deltas are on disk.
+class StoredDeltas : public Deltas, public testing::WithParamInterface<std::tuple<bool, bool>> {};
+INSTANTIATE_TEST_SUITE_P(Storages, StoredDeltas, testing::Combine(testing::Bool(), testing::Bool()));
+
+TEST_P(StoredDeltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
+  if (std::get<0>(GetParam())) model_info.keep_tables_in_bf16();
+  const TableLimits limits = std::get<1>(GetParam()) ? TableLimits{200'000, sandbox / "spill"} : TableLimits{};
+  folder = folder_called("run");
   std::vector<Index> fixed_ids(kFixedRows);
   std::iota(fixed_ids.begin(), fixed_ids.end(), 0);
   std::vector<Index> any_ids = fixed_ids;
   for (Index& id : any_ids) id *= kIdFactor;
   std::mt19937 random(1);
   Shards unbroken(model_info, 1);
-  std::optional<Shards> broken(std::in_place, model_info, 3);
+  std::optional<Shards> broken(std::in_place, model_info, 3, SavedFiles{}, limits);
   std::optional<SavedFolder> reader;
   Index deltas = 0;
   Index deltas_after_loads = 0;
@@ -132,7 +139,7 @@ TEST_F(Deltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
     const bool loads = before > 0 && random() % 5 == 0;
     if (loads) {
       count = random() % 3 == 0 ? std::array{1, 2, 3, 7}.at(random() % 4) : count;
-      broken.emplace(model_info, count, folder.files(folder.newest({}).value()));
+      broken.emplace(model_info, count, folder.files(folder.newest({}).value()), limits);
     }
     broken->update(step, rows);
     const Checkpoint saved = broken->save(folder, step, {std::exchange(before, step)});

@@ -72,6 +72,23 @@ TEST_P(Snapshots, HoldOneStepWhileUpdatesGoOnAndKeepToTheirRoom) {
   }
 }
 
+TEST_P(Snapshots, OfRowsOnDiskAreThoseOfRowsInMemoryWhileUpdatesGoOn) {
+  Shard spilling(*cpu, layout, layout.every_piece(), {.limits = {400'000, sandbox / "spill"}});
+  initialize_weights(spilling, 1);
+  const auto update_both = [&] {
+    update();
+    update(spilling, updates);
+  };
+  for (const bool own_thread : {false, true}) {
+    for (int count = 0; count < 5; ++count) update_both();
+    const std::string expected = checksum_now(shard);
+    const auto snapshot = spilling.snapshot(sandbox / "later", GetParam());
+    for (BackgroundWork writer([&] { return snapshot->write_next(); }, own_thread); !writer.poll();) update_both();
+    EXPECT_EQ(snapshot->saved()->checksum, expected);
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(sandbox / "spill"));
+}
+
 TEST_P(Snapshots, ThatCannotBeWrittenHoldNoUpdateUp) {
   const auto snapshot = shard.snapshot(sandbox / "no such folder/shard", GetParam());
   update();

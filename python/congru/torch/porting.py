@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from congru.store import check_storage
 from congru.torch import rnn
 from congru.torch.dense import Hook
 from congru.torch.passes import unguard
@@ -18,18 +19,19 @@ Model = TypeVar("Model", bound=nn.Module)
 _OURS: dict[type, type] = {nn.Embedding: Embedding, nn.EmbeddingBag: EmbeddingBag}
 
 
-def convert(model: Model, min_rows: int = 0) -> Model:
+def convert(model: Model, min_rows: int = 0, storage: str = "fp32") -> Model:
     """Makes a table of each nn.Embedding and nn.EmbeddingBag with at least that many rows, in place.
 
     It keeps values, ties, freezing and names. One on the meta device gets its starting rows on the servers.
     """
+    check_storage(storage)
     undrawn = set()
     for module in model.modules():
         is_plain = isinstance(module, nn.Embedding | nn.EmbeddingBag) and "table_options" not in vars(module)
         weight: Any = module._parameters.get("weight") if is_plain else None
         if weight is None or weight.numel() == 0 or len(weight) < min_rows:
             continue
-        options = TableOptions(Start(normal=True, spread=1), vars(module)["padding_idx"])
+        options = TableOptions(Start(normal=True, spread=1), vars(module)["padding_idx"], storage=storage)
         vars(module)["table_options"] = options
         module.__class__ = _OURS.get(type(module), type(module))
         if weight.is_meta:

@@ -48,6 +48,7 @@ class TableOptions:
     min_count: int = 1
     max_rows: int | None = None
     max_idle_steps: int | None = None
+    storage: str = "fp32"
 
 
 class Rows:
@@ -228,6 +229,7 @@ class Rows:
             values=None if values is None else on_host(values),
             padding_row=options.padding_row if values is None else None,
             rule=rule,
+            storage=options.storage,
             min_count=options.min_count,
             max_rows=options.max_rows,
             max_idle_steps=options.max_idle_steps,

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from congru.store import check_storage
 from congru.torch import lookups, uses
 from congru.torch.copies import on_host, uncompiled
 from congru.torch.rows import Rows, TableOptions, whole_numbers
@@ -39,6 +40,7 @@ class Table(nn.Module):
         self, count: int | None, width: int, padding_idx: int | None, options: TableOptions, like: torch.Tensor
     ) -> None:
         nn.Module.__init__(self)
+        check_storage(options.storage)
         if width < 1 or (count is not None and count < 1):
             raise ValueError(f"a table cannot have {count} rows of width {width}")
         if count is not None and (options.min_count != 1 or options.max_rows or options.max_idle_steps):
@@ -237,7 +239,7 @@ class Embedding(Table, nn.Embedding):  # type: ignore[misc]
 
     With None rows, any int64 is an id. Such an id gets its row once training has seen it in `min_count` slices. Beyond
     `max_rows` and `max_idle_steps`, the rows that were trained longest ago are dropped. Rows start uniform within
-    `bound` of zero.
+    `bound` of zero. With `storage="bf16"`, the servers keep them in bfloat16.
     """
 
     def __init__(
@@ -251,10 +253,11 @@ class Embedding(Table, nn.Embedding):  # type: ignore[misc]
         min_count: int = 1,
         max_rows: int | None = None,
         max_idle_steps: int | None = None,
+        storage: str = "fp32",
         device: Any = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        options = TableOptions(Start(spread=bound), None, sparse, min_count, max_rows, max_idle_steps)
+        options = TableOptions(Start(spread=bound), None, sparse, min_count, max_rows, max_idle_steps, storage)
         self._set_up(num_embeddings, embedding_dim, padding_idx, options, torch.empty(0, device=device, dtype=dtype))
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
@@ -288,10 +291,11 @@ class EmbeddingBag(Table, nn.EmbeddingBag):  # type: ignore[misc]
         min_count: int = 1,
         max_rows: int | None = None,
         max_idle_steps: int | None = None,
+        storage: str = "fp32",
         device: Any = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        options = TableOptions(Start(spread=bound), None, sparse, min_count, max_rows, max_idle_steps)
+        options = TableOptions(Start(spread=bound), None, sparse, min_count, max_rows, max_idle_steps, storage)
         self._set_up(num_embeddings, embedding_dim, padding_idx, options, torch.empty(0, device=device, dtype=dtype))
         if mode not in ("sum", "mean", "max"):
             raise ValueError(f'mode is {mode!r}, but must be "sum", "mean" or "max"')
