@@ -63,8 +63,8 @@ struct ParameterSpec {
   Storage storage = Storage::kDense;
   float bound = 0;            // It starts uniform within this distance of zero...
   std::vector<float> values;  // ...unless these are given.
-  std::string alias;    // Another name under which a file of weights may repeat it, as for a tied table.
-  bool frozen = false;  // Workers push nothing for it, and it has no optimizer state.
+  std::string alias;     // Another name under which a file of weights may repeat it, as for a tied table.
+  bool frozen = false;   // Workers push nothing for it, and it has no optimizer state.
   bool is_bf16 = false;  // Of a table: its weights are kept in bfloat16, and its optimizer state in float32.
   // Only in a store.
   std::optional<OwnRule> rule;

@@ -40,15 +40,15 @@ Host this_host(DeviceChoice device, const std::string& spill_folder) {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   Host host{.name = host_name(),
-          .cores = cpu.cores,
-          .memory_bytes = cpu.memory_bytes,
-          .gpus = survey.gpus,
-          .nvlink = survey.nvlink,
-          .cudnn = survey.cudnn,
-          .why_no_gpu = survey.why_none,
-          .instruction_set = cpu.instruction_set,
-          .open_files = static_cast<Index>(std::min<rlim_t>(files.rlim_cur, INT_MAX)),
-          .cpu_bfloat16 = cpu.bfloat16};
+            .cores = cpu.cores,
+            .memory_bytes = cpu.memory_bytes,
+            .gpus = survey.gpus,
+            .nvlink = survey.nvlink,
+            .cudnn = survey.cudnn,
+            .why_no_gpu = survey.why_none,
+            .instruction_set = cpu.instruction_set,
+            .open_files = static_cast<Index>(std::min<rlim_t>(files.rlim_cur, INT_MAX)),
+            .cpu_bfloat16 = cpu.bfloat16};
   if (!spill_folder.empty()) look_at_spill_folder(spill_folder, host);
   return host;
 }

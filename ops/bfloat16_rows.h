@@ -25,7 +25,8 @@ inline void pack_bfloat16(std::span<const float> values, void* packed) {
   for (std::size_t first = 0; first < values.size(); first += halves.size()) {
     const auto part = values.subspan(first, std::min(halves.size(), values.size() - first));
     std::ranges::transform(part, halves.begin(), [](float value) { return bits_of_bfloat16(value); });
-    std::memcpy(static_cast<std::byte*>(packed) + first * kBfloat16Bytes, halves.data(), part.size() * kBfloat16Bytes);
+    std::memcpy(static_cast<std::byte*>(packed) + first * kBfloat16Bytes, halves.data(),
+                part.size() * kBfloat16Bytes);
   }
 }
 

@@ -16,15 +16,26 @@ namespace {
 
 struct Step {
   std::shared_ptr<const SavedStep> saved;
+  std::map<std::string, Index, std::less<>> zero_rows;  // By table.
+
+  void pull(std::string_view name, std::optional<Ids> ids, std::span<float> out) const {
+    saved->pull(name, ids, out);
+    const auto zero = zero_rows.find(name);
+    if (zero == zero_rows.end()) return;
+    const Index cols = saved->parameter(name).columns;
+    for (Index at = 0; at < std::ssize(out) / cols; ++at) {
+      if ((ids ? (*ids)[at] : at) == zero->second) std::fill_n(&out[at * cols], cols, 0.0F);
+    }
+  }
 };
 
 void pull_saved(const Step& step, std::string_view name, const std::optional<Array>& ids,
-          const WritableArray& out) {
+                const WritableArray& out) {
   const std::optional<Ids> wanted =
       ids ? std::optional(on_host<std::int64_t>(*ids, "the ids", name)) : std::nullopt;
   check_array<float>(out, "the room", false, name);
   const nb::gil_scoped_release unlocked;
-  step.saved->pull(name, wanted, {static_cast<float*>(out.data()), out.size()});
+  step.pull(name, wanted, {static_cast<float*>(out.data()), out.size()});
 }
 
 void fill_saved_lookups(const Step& step, const std::vector<Lookup*>& lookups) {
@@ -32,8 +43,8 @@ void fill_saved_lookups(const Step& step, const std::vector<Lookup*>& lookups) {
   for (Lookup* lookup : lookups) rooms.push_back(lookup->rows());
   const nb::gil_scoped_release unlocked;
   for (std::size_t at = 0; at < lookups.size(); ++at)
-    step.saved->pull(lookups[at]->table().name, lookups[at]->bags().distinct(),
-                     std::span(rooms[at].data, rooms[at].size()));
+    step.pull(lookups[at]->table().name, lookups[at]->bags().distinct(),
+              std::span(rooms[at].data, rooms[at].size()));
 }
 
 nb::tuple top(const Step& step, std::string_view name, const Array& queries, Index k, Index threads) {
@@ -54,6 +65,8 @@ void bind_saved(nb::module_& module) {
       .def_prop_ro("step", [](const Step& step) { return step.saved->facts().step; })
       .def_prop_ro("digest", [](const Step& step) { return digest_of(step.saved->checkpoint().digests); })
       .def_prop_ro("is_of_old_format", [](const Step& step) { return step.saved->is_of_old_format(); })
+      .def("read_as_zeros",
+           [](Step& step, const std::string& name, Index row) { step.zero_rows[name] = row; })
       .def("names", [](const Step& step) { return step.saved->names(); })
       .def("has",
            [](const Step& step, const std::string& name) { return step.saved->schema().contains(name); })

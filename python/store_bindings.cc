@@ -322,7 +322,8 @@ void bind_store(nb::module_& module) {
              store.get().declare_any_id_table(name, columns, {bound, min_count, max_rows, max_idle_steps});
            })
       .def("set_rule", forwarded(&Store::set_rule))
-      .def("keep_in_bf16", [](OwnStore& store, std::string_view name) { store.get().set_storage(name, RowStorage::kBf16); })
+      .def("keep_in_bf16",
+           [](OwnStore& store, std::string_view name) { store.get().set_storage(name, RowStorage::kBf16); })
       .def("set_form", forwarded(&Store::set_form))
       .def(
           "draw_rows",

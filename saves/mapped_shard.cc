@@ -124,8 +124,8 @@ const SafetensorsReader::Entry* MappedShard::find(const std::string& name, Eleme
 }
 
 MappedRows MappedShard::weights(const std::string& parameter, Index piece, bool is_bf16) const {
-  const auto* const entry =
-      find(tensor_name(parameter, kSlotFields[kWeightSlot], piece), is_bf16 ? ElementType::kBf16 : ElementType::kF32, 2);
+  const auto* const entry = find(tensor_name(parameter, kSlotFields[kWeightSlot], piece),
+                                 is_bf16 ? ElementType::kBf16 : ElementType::kF32, 2);
   if (entry == nullptr) return {};
   return {mapping_->bytes().data() + entry->offset, entry->shape[0], entry->shape[1], is_bf16};
 }

@@ -29,7 +29,9 @@ struct MappedRows {
   Index cols = 0;
   bool is_bf16 = false;
 
-  const std::byte* row(Index at) const { return bytes + at * cols * (is_bf16 ? kBfloat16Bytes : kFloatBytes); }
+  const std::byte* row(Index at) const {
+    return bytes + at * cols * (is_bf16 ? kBfloat16Bytes : kFloatBytes);
+  }
   // They may be put into `room`.
   ConstMatrix floats(Range range, std::vector<float>& room) const {
     if (!is_bf16) return {reinterpret_cast<const float*>(row(range.first)), range.count, cols};

@@ -17,7 +17,9 @@ class SavedDense final : public SavedValues {
       if (holder == chains.end()) throw DamagedSave("it lacks values of {}", name);
       const MappedRows values = holder->back()->weights(name, part);
       if (values.cols == 0) throw DamagedSave("it lacks values of {}", name);
-      pieces_.push_back({first, std::span(reinterpret_cast<const float*>(values.bytes), values.rows * values.cols), holder->back()});
+      pieces_.push_back({first,
+                         std::span(reinterpret_cast<const float*>(values.bytes), values.rows * values.cols),
+                         holder->back()});
     }
   }
 

@@ -202,7 +202,9 @@ void SavedTable::find_together(Ids ids, Index links, std::span<const std::byte*>
   };
   std::array<Open, kIdsTogether> open;  // NOLINT(cppcoreguidelines-pro-type-member-init): set as far as used.
   std::array<Search, kIdsTogether> searches;
-  const auto found = [&](const Open& one, const std::byte* row) { prefetch_row(reinterpret_cast<const float*>(rows[one.at] = row), is_bf16_ ? divide_up(cols_, 2) : cols_); };
+  const auto found = [&](const Open& one, const std::byte* row) {
+    prefetch_row(reinterpret_cast<const float*>(rows[one.at] = row), is_bf16_ ? divide_up(cols_, 2) : cols_);
+  };
   for (const Index id : filter_.empty() ? Ids{} : ids) filter_.prefetch(id);
   Index count = 0;
   for (Index at = 0; at < std::ssize(ids); ++at) {

@@ -37,7 +37,8 @@ Schema schema_of(const ModelInfo& model_info, const Optimizer& rule) {
         spec.trained() ? name_of(spec.rule_or(rule).optimizer) : "none",
         spec.form.value_or(TensorForm{spec.shape}),
         spec.by_rows(),
-        spec.exported(), spec.is_bf16};
+        spec.exported(),
+        spec.is_bf16};
   }
   return schema;
 }
@@ -69,7 +70,8 @@ void from_json(const nlohmann::json& json, SavedParameter& parameter) {
       json.at("rule"),
       {json.at("shape").get<Shape>(), json.at("type"), json.value("aliases", std::vector<std::string>{})},
       json.at("by_rows"),
-      !json.value("carried", false), json.value("storage", "") == "bf16"};
+      !json.value("carried", false),
+      json.value("storage", "") == "bf16"};
 }
 
 Fit fit_of(const std::string& name, const Schema& declared, const Schema& saved) {

@@ -113,7 +113,8 @@ void ShardReader::read(const SafetensorsReader::Entry& tensor, ElementType type,
 }
 
 void ShardReader::read(const SafetensorsReader::Entry& tensor, Index first, std::span<float> values) const {
-  if (tensor.type != ElementType::kBf16) return read(tensor, ElementType::kF32, first, std::as_writable_bytes(values));
+  if (tensor.type != ElementType::kBf16)
+    return read(tensor, ElementType::kF32, first, std::as_writable_bytes(values));
   std::vector<std::byte> packed(values.size() * kBfloat16Bytes);
   read(tensor, tensor.type, first, packed);
   unpack_bfloat16(packed.data(), values);

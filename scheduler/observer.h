@@ -35,7 +35,7 @@ struct StepReport {
   StepParts parts;
   Index bytes = 0;                   // That all workers sent and received.
   std::vector<double> pull_seconds;  // By worker. See SliceCost.
-  double fullness = 0;  // See Fullness.
+  double fullness = 0;               // See Fullness.
   // The rest is of a user's program.
   std::vector<double> slice_seconds;  // By worker: its mean time for a slice, or 0.
   NamedNumbers log;                   // The means over the slices.

@@ -40,7 +40,8 @@ void ArrayRows::each_id(const std::function<void(Ids)>& visit) const {
 }
 
 Matrix ArrayRows::in_memory(int slot) {
-  return arrays_.size() > 1 ? arrays_[slot].view() : arrays_.front().view().col_range(values_.form().words[slot]);
+  return arrays_.size() > 1 ? arrays_[slot].view()
+                            : arrays_.front().view().col_range(values_.form().words[slot]);
 }
 
 Index ArrayRows::id_of(Index row) const {
@@ -110,19 +111,22 @@ SaveBytes ArrayRows::save_bytes() const {
 
 void ArrayRows::add_piece(Snapshot& snapshot, Index part, int slot) const {
   const Range cols = values_.form().floats[slot];
-  snapshot.add_floats(
-      {tensor_name(spec_.name, kSlotFields[slot], part), {cut_.rows_in(part), cols.count}, slot == kWeightSlot ? share_.weight_type() : ElementType::kF32}, &spec_,
-      [=, this, frozen = frozen_.lock().get(), &digest = snapshot.digest_of(spec_)](Range places, float* out) {
-        std::vector<Index> ids;
-        std::vector<Index> rows;
-        for (Index place = places.first; place < places.end(); ++place) {
-          ids.push_back(cut_.id_at(part, place));
-          rows.push_back(ids_are_rows() ? ids.back() : row_of({part, place}));
-        }
-        frozen->read(rows, cols, out);
-        if (slot + 1 == share_.slots) frozen->release(rows);
-        if (slot == kWeightSlot) digest.add_rows(ids, {out, places.count, cols.count});
-      });
+  snapshot.add_floats({tensor_name(spec_.name, kSlotFields[slot], part),
+                       {cut_.rows_in(part), cols.count},
+                       slot == kWeightSlot ? share_.weight_type() : ElementType::kF32},
+                      &spec_,
+                      [=, this, frozen = frozen_.lock().get(), &digest = snapshot.digest_of(spec_)](
+                          Range places, float* out) {
+                        std::vector<Index> ids;
+                        std::vector<Index> rows;
+                        for (Index place = places.first; place < places.end(); ++place) {
+                          ids.push_back(cut_.id_at(part, place));
+                          rows.push_back(ids_are_rows() ? ids.back() : row_of({part, place}));
+                        }
+                        frozen->read(rows, cols, out);
+                        if (slot + 1 == share_.slots) frozen->release(rows);
+                        if (slot == kWeightSlot) digest.add_rows(ids, {out, places.count, cols.count});
+                      });
 }
 
 void ArrayRows::add_to(Snapshot& snapshot, bool as_delta) {
@@ -133,7 +137,9 @@ void ArrayRows::add_to(Snapshot& snapshot, bool as_delta) {
     const auto each_key = [this](Ids rows, const FrozenRecords::KeyVisitor& visit) {
       for (const Index row : rows) visit({id_of(row)}, row);
     };
-    return add_sorted_records(snapshot, share_, {kRowFields, frozen_.lock().get(), values_.form().floats, each_key, {}, std::move(changes_)});
+    return add_sorted_records(
+        snapshot, share_,
+        {kRowFields, frozen_.lock().get(), values_.form().floats, each_key, {}, std::move(changes_)});
   }
   for (const Index part : share_.parts) {
     for (int slot = 0; slot < share_.slots; ++slot) add_piece(snapshot, part, slot);

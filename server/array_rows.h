@@ -31,7 +31,9 @@ class ArrayRows final : public RowStore {
   bool ids_are_rows() const { return std::ssize(share_.parts) == cut_.pieces() && !is_on_disk(); }
   Index places() const { return ids_are_rows() ? spec_.rows() : cut_.rows_in(0) * std::ssize(share_.parts); }
   Matrix in_memory(int slot);
-  Index row_of(TableCut::Place place) const { return place.place * place_step_ + rank_of_part_[place.part] * rank_step_; }
+  Index row_of(TableCut::Place place) const {
+    return place.place * place_step_ + rank_of_part_[place.part] * rank_step_;
+  }
   // It is valid until the next call.
   Ids rows_of(Ids ids);
   Index id_of(Index row) const;

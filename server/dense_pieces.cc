@@ -63,8 +63,8 @@ void DensePieces::add_to(Snapshot& snapshot) {
   frozen_.clear();
   for (const Dense& slot : slots_) {
     frozen_.push_back(snapshot.freeze({slot.rows(), slot.cols(), [&](Ids rows, Range cols, Matrix out) {
-      peek_rows(device_, slot.view().col_range(cols), rows, out);
-    }}));
+                                         peek_rows(device_, slot.view().col_range(cols), rows, out);
+                                       }}));
   }
   for (const PieceId id : pieces_) {
     const Piece& piece = layout_.piece(id);

@@ -33,7 +33,11 @@ void peek_rows(Device& device, ConstMatrix table, Ids rows, Matrix out) {
 }
 
 FrozenRows::FrozenRows(Live live, std::mutex& mutex)
-    : live_(std::move(live)), mutex_(mutex), settled_(live_.rows), unsettled_(rows()), copies_(live_.cols, 1) {}
+    : live_(std::move(live)),
+      mutex_(mutex),
+      settled_(live_.rows),
+      unsettled_(rows()),
+      copies_(live_.cols, 1) {}
 
 void FrozenRows::keep(Ids rows) {
   if (unsettled_ == 0) return;

@@ -42,10 +42,14 @@ HashedRows::HashedRows(TableShare share)
       cut_(share_.layout.cut_of(share_.table)),
       limits_(spec_.any_id.value()),
       draws_(spec_, share_.seed),
-      rows_{{share_.cache != nullptr ? 0 : share_.form().all_words(), cut_.pieces()}, cut_,
-            share_.values([this](int slot) { return rows_.map.records().col_range(rows_.values.form().words[slot]); })},
-      waiting_{{1, cut_.pieces()}, cut_,
-               {share_.device, {{{0, 1}}, {{0, 1}}}, [this](int /*slot*/) { return waiting_.map.records(); }}},
+      rows_{{share_.cache != nullptr ? 0 : share_.form().all_words(), cut_.pieces()},
+            cut_,
+            share_.values(
+                [this](int slot) { return rows_.map.records().col_range(rows_.values.form().words[slot]); })},
+      waiting_{
+          {1, cut_.pieces()},
+          cut_,
+          {share_.device, {{{0, 1}}, {{0, 1}}}, [this](int /*slot*/) { return waiting_.map.records(); }}},
       room_(share_.device) {
   expect(share_.device.on_host(), "a table for any id to be on the CPU");
   is_held_.resize(cut_.pieces());
@@ -116,7 +120,8 @@ void HashedRows::scatter(Ids ids, int slot, ConstMatrix values) {
   }
   if (trained_places_.empty()) return;
   rows_.keep(trained_places_);
-  share_.device.gather_rows(values, trained_entries_, room_.room_for(std::ssize(trained_entries_), values.cols));
+  share_.device.gather_rows(values, trained_entries_,
+                            room_.room_for(std::ssize(trained_entries_), values.cols));
   rows_.values.scatter(trained_places_, slot, room_.view());
 }
 
@@ -175,7 +180,8 @@ void HashedRows::train(const RowSparse& sum, Range part, const UpdateRule& rule,
   IdMap& map = rows_.map;
   map.find_all(ids, places_, map.records().cols);
   if (rows_.is_watched()) rows_.keep(std::vector<Index>(places_.begin(), places_.end()));
-  for (auto* list : {&trained_entries_, &trained_places_, &trained_ids_, &new_ids_, &new_rows_}) list->clear();
+  for (auto* list : {&trained_entries_, &trained_places_, &trained_ids_, &new_ids_, &new_rows_})
+    list->clear();
   for (Index at = 0; at < std::ssize(ids); ++at) {
     IdMap::Place place = places_[at];
     if (place == IdMap::kNowhere && limits_.min_count > 1) {
@@ -197,7 +203,8 @@ void HashedRows::train(const RowSparse& sum, Range part, const UpdateRule& rule,
   if (trained_places_.empty()) return;
   ConstMatrix gradient = sum.values().row_range(part);
   if (trained_entries_.size() < ids.size()) {
-    share_.device.gather_rows(gradient, trained_entries_, room_.room_for(std::ssize(trained_entries_), gradient.cols));
+    share_.device.gather_rows(gradient, trained_entries_,
+                              room_.room_for(std::ssize(trained_entries_), gradient.cols));
     gradient = room_.view();
   }
   rows_.values.update(trained_places_, trained_ids_, rule, gradient, nullptr, step);
@@ -215,7 +222,8 @@ void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
     };
     oldest.clear();
     for (IdMap::Place place = map.first_of(part);
-         place != IdMap::kNowhere && (map.list_size(part) - std::ssize(oldest) > most || is_idle(place)); place = map.after(place))
+         place != IdMap::kNowhere && (map.list_size(part) - std::ssize(oldest) > most || is_idle(place));
+         place = map.after(place))
       oldest.push_back(place);
     records.keep(oldest);
     for (const Index place : oldest) {
@@ -269,7 +277,8 @@ void HashedRows::load_records(Records& records, const std::function<void(const R
       filled.push_back(place);
     }
     records.clear(filled);
-    for (int slot = 0; slot < std::ssize(rows.slots) && !filled.empty(); ++slot) records.values.scatter(filled, slot, rows.slot(slot));
+    for (int slot = 0; slot < std::ssize(rows.slots) && !filled.empty(); ++slot)
+      records.values.scatter(filled, slot, rows.slot(slot));
     progressed();
   });
   std::vector<std::tuple<std::uint32_t, Index, IdMap::Place>> by_age;  // The last step, the id and the place.
@@ -314,15 +323,19 @@ void HashedRows::add_records(Snapshot& snapshot, Records& records, const IdField
   const auto peek = [this, &records](Ids places, Range cols, Matrix out) {
     const Index header = cols.first == 0 ? kHeader : 0;
     if (header > 0) peek_rows(share_.device, records.map.with_headers(), places, out.col_range({0, header}));
-    records.values.peek(places, {cols.first + header - kHeader, cols.count - header}, out.col_range({header, cols.count - header}));
+    records.values.peek(places, {cols.first + header - kHeader, cols.count - header},
+                        out.col_range({header, cols.count - header}));
   };
   const auto prepare = [&records](Ids places, Range cols) {
     if (cols.end() > kHeader) records.values.wait_for_disk(places);
   };
-  records.frozen = snapshot.freeze({map.records().rows, kHeader + records.values.form().all_floats(), peek, prepare});
+  records.frozen =
+      snapshot.freeze({map.records().rows, kHeader + records.values.form().all_floats(), peek, prepare});
   FrozenRows* const matrix = records.frozen.lock().get();
-  FrozenRecords frozen{.names = names, .matrix = matrix, .changes = as_delta ? std::move(records.changes) : nullptr};
-  for (const Range cols : records.values.form().floats) frozen.fields.push_back({kHeader + cols.first, cols.count});
+  FrozenRecords frozen{
+      .names = names, .matrix = matrix, .changes = as_delta ? std::move(records.changes) : nullptr};
+  for (const Range cols : records.values.form().floats)
+    frozen.fields.push_back({kHeader + cols.first, cols.count});
   frozen.each_key = [matrix](Ids places, const FrozenRecords::KeyVisitor& visit) {
     std::vector<float> headers(places.size() * IdMap::kHeaderFloats);
     matrix->read(places, {0, IdMap::kHeaderFloats}, headers.data());

@@ -27,7 +27,9 @@ class IdMap {
 
   Index size() const { return size_; }
   // A row for each place. It moves when a record is added.
-  Matrix records() const { return {memory_.data() + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_}; }
+  Matrix records() const {
+    return {memory_.data() + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_};
+  }
   // The same, with each record's header before it.
   ConstMatrix with_headers() const { return {memory_.data(), places_used_, stride_}; }
   // Nothing, if its record was removed.

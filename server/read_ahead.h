@@ -9,8 +9,8 @@
 
 namespace congru {
 
-// A thread that waits for the disk in the server's place. It only fills the system's cache, so it can change no
-// row.
+// A thread that waits for the disk in the server's place. It only fills the system's cache, so it can change
+// no row.
 class ReadAhead {
  public:
   struct Pages {

@@ -11,7 +11,8 @@ constexpr std::size_t kAhead = 16;
 
 void begin_reading(const RowFile& file, std::initializer_list<const std::vector<RowFile::Transfer>*> lists) {
   std::vector<Index> places;
-  for (const auto* list : lists) std::ranges::transform(*list, std::back_inserter(places), &RowFile::Transfer::place);
+  for (const auto* list : lists)
+    std::ranges::transform(*list, std::back_inserter(places), &RowFile::Transfer::place);
   if (places.size() > 1) file.begin_reading(places);
 }
 
@@ -23,9 +24,11 @@ RowCache::RowCache(const Path& folder, Index floats, std::function<void()> has_g
 bool RowCache::reserve(Index places) {
   const Index before = this->places();
   if (places <= before) return true;
-  if (places >= kOnDisk) throw Error("one server can hold no more than {} rows of a table; add servers", kOnDisk - 1);
+  if (places >= kOnDisk)
+    throw Error("one server can hold no more than {} rows of a table; add servers", kOnDisk - 1);
   Index wanted = std::clamp<Index>(before + before / 32, places, kOnDisk - 1);
-  if (!file_.reserve({before, wanted - before}) && !file_.reserve({before, (wanted = places) - before})) return false;
+  if (!file_.reserve({before, wanted - before}) && !file_.reserve({before, (wanted = places) - before}))
+    return false;
   {
     const std::lock_guard lock(mutex_);
     frame_of_.reserve(wanted);
@@ -96,7 +99,8 @@ void RowCache::bring_in(Ids places, Use use) {
     if (visited_[at] != kOnDisk) continue;
     if (frame_of_[places[at]] == kOnDisk) {
       const Index frame = free_frame();
-      frames_[frame] = {.place = static_cast<Number>(places[at]), .is_fresh = use != Use::kCreate, .is_pinned = true};
+      frames_[frame] = {
+          .place = static_cast<Number>(places[at]), .is_fresh = use != Use::kCreate, .is_pinned = true};
       frame_of_[places[at]] = static_cast<Number>(frame);
       if (use != Use::kCreate) reads_.push_back({places[at], frames().row(frame)});
     }
@@ -106,10 +110,12 @@ void RowCache::bring_in(Ids places, Use use) {
   begin_reading(file_, {&reads_, &writes_});
   file_.write(writes_);
   file_.read(reads_);
-  for (const Index frame : use == Use::kCreate ? Ids(visited_) : Ids{}) std::fill_n(frames().row(frame), floats_, 0.0F);
+  for (const Index frame : use == Use::kCreate ? Ids(visited_) : Ids{})
+    std::fill_n(frames().row(frame), floats_, 0.0F);
 }
 
-// Most rows that come from the disk are updated once. They are written at once, while the system has their pages.
+// Most rows that come from the disk are updated once. They are written at once, while the system has their
+// pages.
 void RowCache::leave(Use use) {
   writes_.clear();
   for (const Index number : visited_) {
@@ -135,7 +141,8 @@ void RowCache::visit(Ids places, Use use, const Work& work) {
 
 void RowCache::peek(Ids places, Range cols, Matrix out) const {
   const std::lock_guard lock(mutex_);
-  std::vector<float> whole(std::ranges::count(places, kOnDisk, [&](Index place) { return frame_of_[place]; }) * floats_);
+  std::vector<float> whole(
+      std::ranges::count(places, kOnDisk, [&](Index place) { return frame_of_[place]; }) * floats_);
   std::vector<RowFile::Transfer> reads;
   std::vector<const float*> rows;
   for (const Index place : places) {

@@ -11,7 +11,8 @@ void RowChanges::add_place(Index place, Index part) {
   places_.push_back(static_cast<Place>(place));
 }
 
-void RowChanges::change(Ids places, const StoredRows& values, const TableCut& cut, const std::function<Index(Index)>& id_of) {
+void RowChanges::change(Ids places, const StoredRows& values, const TableCut& cut,
+                        const std::function<Index(Index)>& id_of) {
   std::vector<Index> first_changed;
   std::vector<Index> ids;
   for (Index at = 0; at < std::ssize(places); ++at) {
@@ -24,7 +25,8 @@ void RowChanges::change(Ids places, const StoredRows& values, const TableCut& cu
   for (Index first = 0; first < std::ssize(ids); first += each) {
     const Matrix weights{room.data(), chunk(std::ssize(ids), first, each).count, cols.count};
     values.peek(Ids(first_changed).subspan(first, weights.rows), cols, weights);
-    for (Index at = 0; at < weights.rows; ++at) replaced_.remove_row(ids[first + at], weights.row(at), cols.count);
+    for (Index at = 0; at < weights.rows; ++at)
+      replaced_.remove_row(ids[first + at], weights.row(at), cols.count);
   }
 }
 

@@ -18,7 +18,8 @@ class RowChanges {
 
   bool has(Index place) const { return place < std::ssize(is_listed_) && is_listed_[place]; }
   // Before those rows change. `id_of` is given an index into `places`. Some may be IdMap::kNowhere.
-  void change(Ids places, const StoredRows& values, const TableCut& cut, const std::function<Index(Index)>& id_of);
+  void change(Ids places, const StoredRows& values, const TableCut& cut,
+              const std::function<Index(Index)>& id_of);
   void add(Index place, Index part);
   // Of a place that it has.
   void drop(Index place, Index part, Index id);

@@ -34,7 +34,8 @@ void each_run(Ids places, Index row_bytes, const auto& visit) {
 
 }  // namespace
 
-RowFile::RowFile(const Path& folder, Index floats) : file_(unnamed_in(folder)), row_bytes_(floats * kFloatBytes) {
+RowFile::RowFile(const Path& folder, Index floats)
+    : file_(unnamed_in(folder)), row_bytes_(floats * kFloatBytes) {
   ::posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_RANDOM);
 }
 
@@ -57,8 +58,9 @@ void RowFile::transfer(std::vector<Transfer>& rows, const char* verb, const Call
     errno = 0;
     if (call(file_.descriptor(), run.data(), static_cast<int>(run.size()), first * row_bytes_) !=
         std::ssize(run) * row_bytes_)
-      throw Error("cannot {} a table's rows in {}: {}; mend that disk, or set another cluster.spill_folder", verb,
-                  file_.path().parent_path().string(), std::generic_category().message(errno != 0 ? errno : EIO));
+      throw Error("cannot {} a table's rows in {}: {}; mend that disk, or set another cluster.spill_folder",
+                  verb, file_.path().parent_path().string(),
+                  std::generic_category().message(errno != 0 ? errno : EIO));
   }
 }
 
@@ -67,8 +69,9 @@ void RowFile::write(std::vector<Transfer>& rows) const { transfer(rows, "write",
 
 void RowFile::begin_reading(std::vector<Index>& places) const {
   std::ranges::sort(places);
-  each_run(places, row_bytes_,
-           [&](Range run) { ::posix_fadvise(file_.descriptor(), run.first, run.count, POSIX_FADV_WILLNEED); });
+  each_run(places, row_bytes_, [&](Range run) {
+    ::posix_fadvise(file_.descriptor(), run.first, run.count, POSIX_FADV_WILLNEED);
+  });
 }
 
 // Whoever reads the rows reports any failure.

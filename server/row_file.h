@@ -6,8 +6,8 @@
 
 namespace congru {
 
-// Rows of one size in a file without a name, by place. Those that were never written are zeros. Any thread may
-// use it.
+// Rows of one size in a file without a name, by place. Those that were never written are zeros. Any thread
+// may use it.
 class RowFile {
  public:
   struct Transfer {

@@ -31,7 +31,8 @@ struct TableShare {
     return form;
   }
   StoredRows values(StoredRows::InMemory in_memory) const {
-    return {device, form(), std::move(in_memory), cache, hash_of(std::as_bytes(std::span(spec().name))) + hash_of_id(seed)};
+    return {device, form(), std::move(in_memory), cache,
+            hash_of(std::as_bytes(std::span(spec().name))) + hash_of_id(seed)};
   }
   [[noreturn]] void refuse_other_rows() const {
     throw Error("a worker has sent this server rows of {} that belong to another",

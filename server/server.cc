@@ -41,7 +41,8 @@ Server::Server(Device& device, const Layout& layout, const Start& start, Index r
                const UnsavedWeights& unsaved)
     : shard_(device, layout, layout.pieces_of_shard(rank),
              {start.job.train.optimizer, start.job.train.seed, [&outbox] { outbox.progressed(); },
-              start.job.cluster.servers > 0 ? &outbox.allocator_for(device) : nullptr, start.job.cluster.tables}),
+              start.job.cluster.servers > 0 ? &outbox.allocator_for(device) : nullptr,
+              start.job.cluster.tables}),
       rank_(rank),
       job_(start.job),
       slicing_{start.steps_done, start.job.train.slices, start.bound_slices},

@@ -81,7 +81,10 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
     for (std::size_t at = 0; at < fields.size(); ++at) {
       Digest* const summed = at == kWeightSlot ? digest : nullptr;
       snapshot.add_floats(
-          {tensor_name(spec.name, names.values[at], part), {count, fields[at].count}, summed != nullptr ? share.weight_type() : ElementType::kF32}, &spec,
+          {tensor_name(spec.name, names.values[at], part),
+           {count, fields[at].count},
+           summed != nullptr ? share.weight_type() : ElementType::kF32},
+          &spec,
           [sorter, cols = fields[at], is_last = at + 1 == fields.size(), summed](Range rows, float* out) {
             const Ids places = Ids(sorter->places).subspan(rows.first, rows.count);
             sorter->records.matrix->read(places, cols, out);

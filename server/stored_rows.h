@@ -20,14 +20,16 @@ struct RowForm {
   Index all_words() const { return words.empty() ? 0 : words.back().end(); }
 };
 
-// The values of a store's rows, by place. It takes and gives float32, whatever they are kept in, and wherever.
+// The values of a store's rows, by place. It takes and gives float32, whatever they are kept in, and
+// wherever.
 class StoredRows {
  public:
   // A slot's words, with a row for each place.
   using InMemory = std::function<Matrix(int slot)>;
 
   // With a `cache`, the rows are there. `key` is for the random numbers of rounding.
-  StoredRows(Device& device, RowForm form, InMemory in_memory, RowCache* cache = nullptr, std::uint64_t key = 0);
+  StoredRows(Device& device, RowForm form, InMemory in_memory, RowCache* cache = nullptr,
+             std::uint64_t key = 0);
 
   const RowForm& form() const { return form_; }
   RowCache* cache() const { return cache_; }
@@ -40,7 +42,8 @@ class StoredRows {
   // It rounds to the nearest.
   void scatter(Ids places, int slot, ConstMatrix values);
   // It rounds at random, by the key, the ids and the step, so that small changes count on average.
-  void update(Ids places, Ids ids, const UpdateRule& rule, ConstMatrix gradient, const float* scale, Index step);
+  void update(Ids places, Ids ids, const UpdateRule& rule, ConstMatrix gradient, const float* scale,
+              Index step);
 
   // Whole slots, into the host's memory. These two are for a snapshot's thread too.
   void peek(Ids places, Range cols, Matrix out) const;

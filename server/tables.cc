@@ -1,6 +1,7 @@
 #include "server/tables.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/host_limits.h"
 #include "base/wording.h"
@@ -12,26 +13,34 @@ namespace {
 
 Index fixed_bytes(const TableShare& share) {
   if (share.spec().any_id) return 0;
-  return share.layout.cut_of(share.table).rows_in(0) * std::ssize(share.parts) * share.form().all_words() * kFloatBytes;
+  return share.layout.cut_of(share.table).rows_in(0) * std::ssize(share.parts) * share.form().all_words() *
+         kFloatBytes;
 }
 
-double ratio(Index part, Index whole) { return static_cast<double>(part) / static_cast<double>(std::max<Index>(1, whole)); }
+double ratio(Index part, Index whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<Index>(1, whole));
+}
 
 }  // namespace
 
 // Unless all fit, only small tables stay whole in memory.
 Tables::Tables(std::vector<TableShare> shares, TableLimits limits) : limits_(std::move(limits)) {
-  std::ranges::stable_sort(shares, {}, fixed_bytes);
+  std::multimap<Index, TableShare*> by_size;
+  for (TableShare& share : shares) by_size.emplace(fixed_bytes(share), &share);
   Index all = 0;
-  for (const TableShare& share : shares) all += share.spec().any_id ? limits_.memory.value_or(0) + 1 : fixed_bytes(share);
+  for (const TableShare& share : shares)
+    all += share.spec().any_id ? limits_.memory.value_or(0) + 1 : fixed_bytes(share);
   const bool spills = !limits_.spill_folder.empty() && all > limits_.memory.value_or(all);
   Index kept = 0;
-  for (TableShare& share : shares) {
+  for (const auto& [size, next] : by_size) {
+    TableShare& share = *next;
     const ParameterSpec& spec = share.spec();
-    kept += fixed_bytes(share);
+    kept += size;
     if (spills && (spec.any_id || kept > limits_.memory.value_or(0) / 8))
-      share.cache = &caches_.emplace_back(limits_.spill_folder, share.form().all_words(), [this] { share_memory(); });
-    auto table = std::make_unique<Table>(Table{nullptr, RowSparse(share.device, spec.rows(), spec.cols()), share.cache, spec.any_id && !spec.frozen});
+      share.cache =
+          &caches_.emplace_back(limits_.spill_folder, share.form().all_words(), [this] { share_memory(); });
+    auto table = std::make_unique<Table>(Table{nullptr, RowSparse(share.device, spec.rows(), spec.cols()),
+                                               share.cache, spec.any_id && !spec.frozen});
     if (spec.any_id) {
       table->rows = std::make_unique<HashedRows>(share);
     } else {
@@ -58,7 +67,8 @@ void Tables::share_memory() {
   const auto left = static_cast<double>(limit - std::min(bytes_when_shared_, limits_.memory_for_indexes()));
   Index on_disk = 0;
   for (const RowCache& cache : caches_) on_disk += cache.disk_bytes();
-  for (RowCache& cache : caches_) cache.set_memory(static_cast<Index>(left * ratio(cache.disk_bytes(), on_disk)));
+  for (RowCache& cache : caches_)
+    cache.set_memory(static_cast<Index>(left * ratio(cache.disk_bytes(), on_disk)));
   disk_share_ = ratio(on_disk, on_disk + free_bytes_in(limits_.spill_folder));
 }
 
@@ -69,8 +79,8 @@ bool Tables::reserve_disk() {
   });
 }
 
-// Ranks and other programs take what no plan knows of, so it looks at the host as the tables grow. An eighth is
-// left for saving, and for the moment in which a map grows.
+// Ranks and other programs take what no plan knows of, so it looks at the host as the tables grow. An eighth
+// is left for saving, and for the moment in which a map grows.
 Index Tables::memory_limit(Index bytes) {
   if (!caches_.empty()) return limits_.memory_for_indexes();
   if (limits_.memory) return *limits_.memory;
@@ -90,18 +100,33 @@ Fullness Tables::make_room(Index updates) {
   for (const bool is_exact : {false, true}) {
     for (const ParameterId id : ids_) {
       Table& table = *tables_[id];
-      if (table.grows) table.more_ids = updates * (is_exact ? table.rows->count_new(table.sum.ids()) : std::ssize(table.sum.ids()));
+      if (table.grows)
+        table.more_ids =
+            updates * (is_exact ? table.rows->count_new(table.sum.ids()) : std::ssize(table.sum.ids()));
     }
     const Index needed = bytes();
     const Index limit = memory_limit(needed);
     fullness = {ratio(needed, limit)};
     if (needed > limit) {
       fullness.problem =
-          !caches_.empty() ? fmt::format("needs {} just to find its rows, which leaves too little of cluster.table_memory; raise that, or add servers", in_units(needed))
-          : limits_.memory ? fmt::format("would pass cluster.table_memory, which is {}; raise that, set cluster.spill_folder, or add servers", in_units(limit))
-                           : fmt::format("has {} of tables, and its host has no memory for more; set cluster.table_memory and cluster.spill_folder, or add servers on other hosts", in_units(limit));
+          !caches_.empty() ? fmt::format(
+                                 "needs {} just to find its rows, which leaves too little of "
+                                 "cluster.table_memory; raise that, or add servers",
+                                 in_units(needed))
+          : limits_.memory
+              ? fmt::format(
+                    "would pass cluster.table_memory, which is {}; raise that, set cluster.spill_folder, or "
+                    "add servers",
+                    in_units(limit))
+              : fmt::format(
+                    "has {} of tables, and its host has no memory for more; set cluster.table_memory and "
+                    "cluster.spill_folder, or add servers on other hosts",
+                    in_units(limit));
     } else if (!reserve_disk()) {
-      fullness.problem = fmt::format("has filled the disk of {}; free some of that, set another cluster.spill_folder, or add servers on other hosts", limits_.spill_folder);
+      fullness.problem = fmt::format(
+          "has filled the disk of {}; free some of that, set another cluster.spill_folder, or add servers on "
+          "other hosts",
+          limits_.spill_folder);
     } else {
       if (std::abs(needed - bytes_when_shared_) > limit / 32) share_memory();
       break;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <map>
 
 #include "comm/messages/messages.h"
 #include "server/read_ahead.h"

@@ -6,7 +6,8 @@
 namespace congru {
 
 WaitingPulls::WaitingPulls(Shard& shard, Answers& answers, Outbox& outbox, Index rank, OpenStep open_step)
-    : tables_(shard.all_tables()), answers_(answers),
+    : tables_(shard.all_tables()),
+      answers_(answers),
       outbox_(outbox),
       rank_(rank),
       open_step_(std::move(open_step)),
@@ -46,8 +47,8 @@ bool WaitingPulls::answer_if_open(const Waiting& waiting) {
 // Within a host there is no wire to keep busy, and gathering some rows twice would only take longer.
 bool WaitingPulls::is_due_early(const Waiting& waiting) const {
   const Pull& pull = waiting.pull;
-  return pull.is_prefetch && !waiting.is_sent_early && pull.step == open_step_(pull.slice) + 1 && !pull.slice &&
-         !outbox_.is_near(waiting.from);
+  return pull.is_prefetch && !waiting.is_sent_early && pull.step == open_step_(pull.slice) + 1 &&
+         !pull.slice && !outbox_.is_near(waiting.from);
 }
 
 void WaitingPulls::send_early_if_due(Waiting& waiting) {
@@ -59,7 +60,8 @@ void WaitingPulls::send_early_if_due(Waiting& waiting) {
 bool WaitingPulls::wait_for_disk() {
   Index first = 0;
   for (const Waiting& one : waiting_) {
-    if (one.reading > 0 && (first == 0 || one.reading < first) && (is_open(one.pull) || is_due_early(one))) first = one.reading;
+    if (one.reading > 0 && (first == 0 || one.reading < first) && (is_open(one.pull) || is_due_early(one)))
+      first = one.reading;
   }
   if (first == 0) return false;
   tables_.reading().wait_a_moment_for(first);

@@ -113,8 +113,9 @@ void serialize(FrameArchive auto& archive, ClusterSpec& cluster) {
 void serialize(FrameArchive auto& archive, Job& job) { archive(job.data, job.model, job.train, job.cluster); }
 void serialize(FrameArchive auto& archive, TensorForm& form) { archive(form.shape, form.type, form.aliases); }
 void serialize(FrameArchive auto& archive, ParameterSpec& spec) {
-  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen, spec.is_bf16,
-          spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row, spec.form);
+  archive(spec.name, spec.shape, UpTo{spec.storage, Storage::kCarried}, spec.bound, spec.values, spec.frozen,
+          spec.is_bf16, spec.rule, spec.any_id, spec.distribution, spec.has_fixed_shape, spec.padding_row,
+          spec.form);
 }
 void serialize(FrameArchive auto& archive, Use& use) {
   archive(UpTo{use.operation, Operation::kRanking}, use.by_rows);

@@ -57,7 +57,7 @@ Welcome welcome_of(const ClusterSpec& cluster, const RunFolder& folder, RunId ru
            .interface = is_loopback(interface) ? interface : ""},
           !runs_program,
           passes_variables ? storage_variables() : std::map<std::string, std::string>{},
- cluster.tables.spill_folder};
+          cluster.tables.spill_folder};
 }
 
 std::string joinable(const Address& address) {

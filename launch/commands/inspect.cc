@@ -47,7 +47,8 @@ Json list_parameters(const Checkpoint& checkpoint) {
                  {"type", parameter.form.type},
                  {"rows", rows},
                  {"storage", parameter.is_bf16 ? "bf16" : "fp32"},
-{"bytes", rows * parameter.columns * bytes_of(parameter.is_bf16 ? ElementType::kBf16 : ElementType::kF32)},
+                 {"bytes", rows * parameter.columns *
+                               bytes_of(parameter.is_bf16 ? ElementType::kBf16 : ElementType::kF32)},
                  {"rule", parameter.rule},
                  {"digest", fmt::format("{:016x}", digest.sum)}};
   }

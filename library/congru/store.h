@@ -355,8 +355,9 @@ class Store {
   // follows `set_rate` in proportion. A plain sum is divided as the gradients are, but is not clipped or
   // counted in the norm.
   void set_rule(std::string_view name, const ParameterRule& rule);
-  // Likewise: with kBf16, the servers keep, send and save a table's weights in bfloat16. Updates are computed in
-  // float32 and rounded at random, by the seed, the name, the id and the step. Other values go to the nearest.
+  // Likewise: with kBf16, the servers keep, send and save a table's weights in bfloat16. Updates are computed
+  // in float32 and rounded at random, by the seed, the name, the id and the step. Other values go to the
+  // nearest.
   void set_storage(std::string_view name, RowStorage storage);
   // Part of the declarations too: the shape, the type and any other names that the program knows it by, which
   // its saves record.

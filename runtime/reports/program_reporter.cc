@@ -57,7 +57,10 @@ void ProgramReporter::stepped(const StepReport& report) {
       log_tables(report.step - 1, report.tables);
   }
   if (report.fullness >= kNearlyFull && !report.tables.empty() && !std::exchange(has_warned_of_room_, true))
-    console_.warn(fmt::format("the servers are {:.0f}% full, and the run will stop if the tables outgrow them; see cluster.table_memory and cluster.spill_folder", 100 * report.fullness));
+    console_.warn(
+        fmt::format("the servers are {:.0f}% full, and the run will stop if the tables outgrow them; see "
+                    "cluster.table_memory and cluster.spill_folder",
+                    100 * report.fullness));
   if (!shows_progress_) return;
   if (const std::optional<std::string> line = slow_ranks_.add(report.slice_seconds)) console_.say(*line);
   // Those of the last step are shown when the loop has ended.

@@ -12,7 +12,9 @@ class ProgramReporter final : public Observer {
  public:
   // Without `shows_progress`, the console gets only what the user must not miss.
   ProgramReporter(Console& console, bool shows_progress)
-      : console_(console), shows_progress_(shows_progress) { progress_.show_fullness(); }
+      : console_(console), shows_progress_(shows_progress) {
+    progress_.show_fullness();
+  }
 
   // It must outlive this.
   void list_tasks_in(const RunFolder& folder, Address of_scheduler);

@@ -41,9 +41,12 @@ MemoryModel::MemoryModel(const Job& job, const Layout& layout)
         share->state += spec.frozen ? 0 : piece.rows * state;
         continue;
       }
-      const Index rows = spec.any_id ? divide_up(spec.any_id->max_rows, layout.pieces_of(piece.parameter).count) : piece.rows;
+      const Index rows = spec.any_id
+                             ? divide_up(spec.any_id->max_rows, layout.pieces_of(piece.parameter).count)
+                             : piece.rows;
       const Index values = spec.slot_words(kWeightSlot) + (spec.trained() ? state : 0);
-      const Index to_find = !spec.any_id ? 0 : kFloatsToFindAnId + (spec.any_id->min_count > 1 ? 1 + kFloatsToFindAnId : 0);
+      const Index to_find =
+          !spec.any_id ? 0 : kFloatsToFindAnId + (spec.any_id->min_count > 1 ? 1 + kFloatsToFindAnId : 0);
       share->stored += rows * (values + to_find);
       share->indexes += rows * (1 + to_find);
       share->on_disk += rows * values;
@@ -155,9 +158,11 @@ std::optional<Problem> MemoryModel::problem_with_tables(const Plan& plan) const 
   const TableLimits& limits = job_.cluster.tables;
   const bool spills = !limits.spill_folder.empty();
   if (spills && !limits.memory)
-    return Problem{"cluster.spill_folder is set, but nothing says which rows go there.", "set cluster.table_memory"};
+    return Problem{"cluster.spill_folder is set, but nothing says which rows go there.",
+                   "set cluster.table_memory"};
   if (job_.cluster.servers == 0 && plan.backend == Backend::kCuda && (limits.memory || all_.has_bf16))
-    return Problem{fmt::format("{} is for tables on a CPU, but without servers they are on the GPU.", all_.has_bf16 ? "model.storage" : "cluster.table_memory"),
+    return Problem{fmt::format("{} is for tables on a CPU, but without servers they are on the GPU.",
+                               all_.has_bf16 ? "model.storage" : "cluster.table_memory"),
                    "set cluster.servers = 1"};
   std::vector<Index> on_disk(plan.hosts.size());
   for (const PlacedTask& task : plan.tasks) {
@@ -165,18 +170,26 @@ std::optional<Problem> MemoryModel::problem_with_tables(const Plan& plan) const 
     const Share& share = shares_[task.id.rank];
     const Host& host = plan.hosts[task.host];
     if (!host.spill_problem.empty())
-      return Problem{fmt::format("Host {} cannot use cluster.spill_folder: {}.", host.name, host.spill_problem), "name a folder that each server's host can write"};
+      return Problem{
+          fmt::format("Host {} cannot use cluster.spill_folder: {}.", host.name, host.spill_problem),
+          "name a folder that each server's host can write"};
     if (share.stored * kFloatBytes <= *limits.memory && !(spills && share.is_unbounded)) continue;
     if (!spills)
-      return Problem{fmt::format("The tables of {} take up to {}, but cluster.table_memory is {}.", task.id.name(), in_units(share.stored * kFloatBytes), in_units(*limits.memory)),
-                     "raise that; or set cluster.spill_folder; or add servers; or keep the tables in bf16"};
+      return Problem{
+          fmt::format("The tables of {} take up to {}, but cluster.table_memory is {}.", task.id.name(),
+                      in_units(share.stored * kFloatBytes), in_units(*limits.memory)),
+          "raise that; or set cluster.spill_folder; or add servers; or keep the tables in bf16"};
     if (share.indexes * kFloatBytes > limits.memory_for_indexes())
-      return Problem{fmt::format("{} needs {} just to find its rows, which leaves too little of cluster.table_memory.", task.id.name(), in_units(share.indexes * kFloatBytes)),
-                     "raise that; or add servers"};
+      return Problem{
+          fmt::format("{} needs {} just to find its rows, which leaves too little of cluster.table_memory.",
+                      task.id.name(), in_units(share.indexes * kFloatBytes)),
+          "raise that; or add servers"};
     on_disk[task.host] += share.on_disk * kFloatBytes * (job_.cluster.servers == 0 ? plan.replicas : 1);
     if (const Index room = host.spill_bytes.value_or(on_disk[task.host]); on_disk[task.host] > room)
-      return Problem{fmt::format("The tables need at least {} in cluster.spill_folder on host {}, which has {} free.", in_units(on_disk[task.host]), host.name, in_units(room)),
-                     "free some of that disk; or name another folder; or add servers on other hosts"};
+      return Problem{
+          fmt::format("The tables need at least {} in cluster.spill_folder on host {}, which has {} free.",
+                      in_units(on_disk[task.host]), host.name, in_units(room)),
+          "free some of that disk; or name another folder; or add servers on other hosts"};
   }
   return std::nullopt;
 }

@@ -49,7 +49,8 @@ class Planner {
       if (solution.kind == Solution::kFound) {
         const Mode mode = kindest(std::span(modes).subspan(at), solution);
         Plan plan = refined(mode, solution);
-        if (const std::optional<Problem> problem = memory_.problem_with_tables(plan)) return {std::nullopt, {*problem}};
+        if (const std::optional<Problem> problem = memory_.problem_with_tables(plan))
+          return {std::nullopt, {*problem}};
         return {std::move(plan)};
       }
       gpu_clash_ = solution.clash.fact;
@@ -150,7 +151,8 @@ class Planner {
           {bare.clash.fact.empty() ? "The tasks do not fit into the hosts' memory in any arrangement."
                                    : bare.clash.fact,
            "add memory or hosts; or lower model.embedding, model.hidden or data.max_vocabulary; or, for a "
-           "server, raise cluster.servers, or set cluster.table_memory and cluster.spill_folder; or, for a worker with a large batch, raise train.slices"});
+           "server, raise cluster.servers, or set cluster.table_memory and cluster.spill_folder; or, for a "
+           "worker with a large batch, raise train.slices"});
       lift(&Load::bytes);
     }
     for (Problem& conflict : find_conflicts(rules_, [&](auto rules) { return solve_any(puzzles, rules); })) {

@@ -48,7 +48,8 @@ Description describe_all(const Declare& declare) {
     description[fmt::format("the option {}", name)] = fmt::format("{}", value);
   for (const ParameterSpec& spec : declare.model_info.parameters) {
     description[fmt::format("the starting bound of \"{}\"", spec.name)] = fmt::format("{}", spec.bound);
-    if (spec.by_rows()) description[fmt::format("the storage of \"{}\"", spec.name)] = spec.is_bf16 ? "bf16" : "fp32";
+    if (spec.by_rows())
+      description[fmt::format("the storage of \"{}\"", spec.name)] = spec.is_bf16 ? "bf16" : "fp32";
     if (spec.rule)
       description[fmt::format("the setting of the rule of \"{}\"", spec.name)] = settings_of(*spec.rule);
     if (const std::optional<AnyId>& limits = spec.any_id) {

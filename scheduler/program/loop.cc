@@ -72,8 +72,7 @@ void Loop::advance(Index ranks) {
   if (coordinator_.saving()) return;
   over_ = true;
   was_left_ = steps_done < last_step_;
-  if (!must_stop)
-    coordinator_.flush(Slicing{steps_done, coordinator_.membership().cluster().workers, true});
+  if (!must_stop) coordinator_.flush(Slicing{steps_done, coordinator_.membership().cluster().workers, true});
 }
 
 bool Loop::roll_back() {

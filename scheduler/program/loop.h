@@ -26,7 +26,8 @@ class Loop {
   void leave(Index rank);
   // The rank is lost, and its successor will ask again.
   void forget(Index rank);
-  // It is to be over as soon as its steps can be saved. It returns whether those under way must be applied for that.
+  // It is to be over as soon as its steps can be saved. It returns whether those under way must be applied
+  // for that.
   bool stop_for(const std::string& problem);
   const std::string& problem() const { return problem_; }
   // `ranks` still have their Store. After a signal, it is over once its steps are saved.

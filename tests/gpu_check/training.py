@@ -15,6 +15,7 @@ def train(work, name, *words, **options):
     run = work.host.scratch / name
     said = "\n".join(work.output(work.host.congru, "train", *words, "--out", run, **options))
     events = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    events = [event for event in events if event["event"] != "checkpoint"]
     require(all(event["event"] != "lost" for event in events), "a process was lost and replaced", said.splitlines())
     return run, said, events
 

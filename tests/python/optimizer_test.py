@@ -265,6 +265,9 @@ class Formats(Case):
                 pickled, stored = torch.load(folder / "model.pt", weights_only=False), stored_run(folder, 3)
                 torch.testing.assert_close(stored.state_dict(), pickled.state_dict(), atol=0, rtol=0)
                 self.assertTrue(torch.equal(pickled["users"](IDS << 40), stored["users"](IDS << 40)))
+                served = nn.ModuleDict({"words": congru.torch.Embedding(4, 2, padding_idx=0)})
+                congru.torch.restore(served, folder, strict=False)
+                self.assertTrue(torch.equal(served["words"](torch.arange(4)), pickled["words"](torch.arange(4))))
                 torch.testing.assert_close(stored_run(folder, 5).state_dict(), torch.load(folder / "unbroken.pt"))
 
 

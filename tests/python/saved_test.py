@@ -32,7 +32,7 @@ for step, part in store.steps(int(sys.argv[1]), slices=1, folder="saves", checkp
     store.pull("clock")
     store.push("clock", -numpy.ones(1, numpy.float32))
     store.push("fixed", -numpy.ones((1, 4), numpy.float32), [step * 7 % 64 * 3001])
-    store.push("any", -numpy.ones((1, 2), numpy.float32), [step << 40])
+    store.push("any", -numpy.ones((1, 2), numpy.float32), [(step + 1) << 40])
     store.step()
     time.sleep(0.01 if "slowly" in sys.argv else 0)
 """

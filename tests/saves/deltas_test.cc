@@ -20,10 +20,12 @@ constexpr Index kIdFactor = -977;
 // Shards without a network, which save when the real writer tells them to.
 class Shards final : public Outbox {
  public:
-  Shards(const ModelInfo& model_info, Index count, const SavedFiles& files = {}, const TableLimits& limits = {})
+  Shards(const ModelInfo& model_info, Index count, const SavedFiles& files = {},
+         const TableLimits& limits = {})
       : layout_(model_info, count) {
     for (Index rank = 0; rank < count; ++rank) {
-      Shard& shard = shards_.emplace_back(*cpu_, layout_, layout_.pieces_of_shard(rank), ShardOptions{.limits = limits});
+      Shard& shard =
+          shards_.emplace_back(*cpu_, layout_, layout_.pieces_of_shard(rank), ShardOptions{.limits = limits});
       files.empty() ? initialize_weights(shard, 1) : load_shard(shard, files);
     }
   }
@@ -121,7 +123,8 @@ INSTANTIATE_TEST_SUITE_P(Storages, StoredDeltas, testing::Combine(testing::Bool(
 
 TEST_P(StoredDeltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
   if (std::get<0>(GetParam())) model_info.keep_tables_in_bf16();
-  const TableLimits limits = std::get<1>(GetParam()) ? TableLimits{200'000, sandbox / "spill"} : TableLimits{};
+  const TableLimits limits =
+      std::get<1>(GetParam()) ? TableLimits{200'000, sandbox / "spill"} : TableLimits{};
   folder = folder_called("run");
   std::vector<Index> fixed_ids(kFixedRows);
   std::iota(fixed_ids.begin(), fixed_ids.end(), 0);

@@ -83,7 +83,8 @@ TEST_P(Snapshots, OfRowsOnDiskAreThoseOfRowsInMemoryWhileUpdatesGoOn) {
     for (int count = 0; count < 5; ++count) update_both();
     const std::string expected = checksum_now(shard);
     const auto snapshot = spilling.snapshot(sandbox / "later", GetParam());
-    for (BackgroundWork writer([&] { return snapshot->write_next(); }, own_thread); !writer.poll();) update_both();
+    for (BackgroundWork writer([&] { return snapshot->write_next(); }, own_thread); !writer.poll();)
+      update_both();
     EXPECT_EQ(snapshot->saved()->checksum, expected);
   }
   EXPECT_TRUE(std::filesystem::is_empty(sandbox / "spill"));

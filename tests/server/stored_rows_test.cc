@@ -12,9 +12,8 @@
 namespace congru::test {
 namespace {
 
-using Use = RowCache::Use;
-
 TEST(RowCache, GivesWhatWasLastWrittenWhileItsMemoryGrowsAndShrinks) {
+  using Use = RowCache::Use;
   constexpr Index kWidth = 3;
   const Sandbox sandbox;
   RowCache cache(sandbox.path(), kWidth, [] {});
@@ -60,7 +59,8 @@ TEST(RowsInBfloat16, KeepTheMeanOfUpdatesFarBelowTheirPrecisionAndWhatIsNotANumb
   std::vector<float> gradient(kWidth, -1e-4F);
   gradient.back() = std::bit_cast<float>(0x7FFFFFFFU);
   for (Index step = 1; step <= 2000; ++step)
-    rows.update(place, place, Optimizer{OptimizerKind::kSgd}.rule(1, 1, 1), {gradient.data(), 1, kWidth}, nullptr, step);
+    rows.update(place, place, Optimizer{OptimizerKind::kSgd}.rule(1, 1, 1), {gradient.data(), 1, kWidth},
+                nullptr, step);
   rows.gather(place, 0, {row.data(), 1, kWidth});
   EXPECT_TRUE(std::isnan(row.back()));
   row.pop_back();

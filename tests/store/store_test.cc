@@ -1,6 +1,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "congru/saved_model.h"
+#include "congru/store.h"
 #include "tests/store/users_program.h"
 
 namespace congru::test {
@@ -22,6 +24,31 @@ INSTANTIATE_TEST_SUITE_P(
                     "AreAllToldIfOneDeclaresOtherwise", "AreToldIfTheServersCannotHoldTheParameters",
                     "AreToldIfTheServersCannotHoldATableAtItsCap"),
     [](const auto& tested) { return tested.param; });
+
+TEST(SavedModel, ReadsWhatAStoreHasSavedAndFollowsIt) {
+  using Floats = std::vector<float>;
+  const Sandbox sandbox;
+  Store store({.rule = StoreOptions::Rule::kAdd});
+  store.declare_any_id_table("rows", 2);
+  store.set_storage("rows", RowStorage::kBf16);
+  const auto add = [&](const std::vector<std::int64_t>& ids, const Floats& values) {
+    store.push("rows", ids, values);
+    store.step();
+    store.save(sandbox.path());
+  };
+  add({-5, 9}, {1, 2, 3, 0});
+  SavedModel saved(sandbox.path());
+  const SavedModel first = saved.snapshot();
+  EXPECT_FALSE(saved.refresh());
+  add({7, 9}, {0, 8, 1, 1});
+  EXPECT_TRUE(saved.refresh());
+  const std::vector<std::int64_t> ids{9, 7};
+  EXPECT_EQ(std::pair(saved.step(), saved.pull("rows", ids)), std::pair(std::int64_t{2}, Floats{4, 1, 0, 8}));
+  EXPECT_EQ(first.pull("rows", ids), (Floats{3, 0, 0, 0}));
+  EXPECT_NE(first.digest(), saved.digest());
+  EXPECT_EQ(saved.top("rows", Floats{1, 0}, 2).ids, (std::vector<std::int64_t>{9, -5}));
+  EXPECT_THROW(saved.pull("other"), std::runtime_error);
+}
 
 TEST_F(UsersProgram, LoadsASaveWithItsOptimizerStateOnAnyNumberOfServers) {
   expect_pass("Save");

@@ -5,7 +5,7 @@ import functools
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, Self, cast
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
@@ -386,6 +386,15 @@ class Optimizer(torch.optim.Optimizer):
         self.store.finish()
         if self._stop_hiding:
             self._stop_hiding()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self.store.__exit__(kind, error, traceback)
 
     def _in_order_of_groups(self) -> dict[str, Any]:
         self._follow_replacements()

@@ -145,6 +145,10 @@ class _Restored(SavedModel):
         return {name: saved_tensor(step, name, one) for name, one in tensors.items() if name not in self._tables}
 
     def _write(self, step: _core.SavedStep, tensors: dict[str, Any], values: dict[str, torch.Tensor]) -> None:
+        for name, weight in self._tables.items():
+            # Format 2 has random values there, which its release hid.
+            if step.is_of_old_format and weight.rows.options.padding_row is not None:
+                step.read_as_zeros(name, weight.rows.options.padding_row)
         self._store.step = step
         for name, value in values.items():
             if (own := tensors[name]).is_meta:
