@@ -97,11 +97,12 @@ Index Checkpoint::bytes() const {
 }
 
 RunFacts facts_of(const Checkpoint& checkpoint) try {
-  if (!checkpoint.is_of_program()) return {checkpoint.step, checkpoint.fingerprint};
+  if (!checkpoint.is_of_program()) return {checkpoint.step, checkpoint.fingerprint + checkpoint.job};
   const auto record = Json::parse(checkpoint.job);
   RunFacts facts{record.at("steps"), record.value("run", "")};
   if (record.contains("seed")) facts.seed = record.at("seed");
   if (record.contains("slices")) facts.slices = record.at("slices");
+  facts.is_early = record.value("early", false);
   return facts;
 } catch (const Json::exception&) {
   throw DamagedSave("{} cannot be read", kManifest);

@@ -59,6 +59,7 @@ struct RunFacts {
   std::string run;            // The same in all checkpoints of one run.
   std::optional<Index> seed;  // Of a program, as is the next.
   std::optional<Index> slices;
+  bool is_early = false;  // It may yet be taken back, while an older one from after more loops is there.
 };
 RunFacts facts_of(const Checkpoint& checkpoint);
 

@@ -49,7 +49,11 @@ std::shared_ptr<const SavedStep> SavedFolder::newer() const {
     warnings_ = std::move(warnings);
     if (warn_) warn_(warning);
   };
-  checkpoints_.newest(warn, Check::kManifestOnly, [&](const Checkpoint& checkpoint) {
+  checkpoints_.newest(warn, Check::kManifestOnly, [&](Checkpoint checkpoint) {
+    for (const auto& [number, older] :
+         facts_of(checkpoint).is_early ? checkpoints_.all() : std::map<Index, Checkpoint>{}) {
+      if (!facts_of(older).is_early) checkpoint = older;
+    }
     if (follows(checkpoint, current.get()))
       found = std::make_shared<SavedStep>(checkpoints_, checkpoint, options_, current.get());
   });

@@ -34,10 +34,12 @@ SavedPieces::SavedPieces(const Layout& layout, const SavedFiles& files, std::spa
       if (chain.size() > 1) chain.back().close();
       chain.emplace_back(file_system, path);
     }
-    for (const auto& [name, entry] : chain.front().tensors())
-      tensors_[without_compiler_prefix(name)] = {&chain.front(), &entry};
+    // Dense pieces may have moved to other shards since the chain began.
+    for (const auto& [name, entry] : chain.front().tensors()) {
+      if (is_of_table(chain.front(), name)) tensors_[name] = {&chain.front(), &entry};
+    }
     for (const auto& [name, entry] : chain.back().tensors()) {
-      if (chain.size() > 1 && !is_of_table(chain.back(), name)) tensors_[name] = {&chain.back(), &entry};
+      if (!is_of_table(chain.back(), name)) tensors_[without_compiler_prefix(name)] = {&chain.back(), &entry};
     }
   }
   for (const ParameterSpec& spec : layout.model_info().parameters) cuts_.push_back(cut_of(spec));

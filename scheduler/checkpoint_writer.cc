@@ -60,7 +60,11 @@ void CheckpointWriter::record(Index shard, const Saved& saved) {
         check_lock();
         order_.folder.finish(order_.checkpoint);
         whole_ = true;
-        order_.folder.keep_only(order_.older_kept);
+        try {
+          order_.folder.keep_only(order_.older_kept);
+        } catch (const std::runtime_error& error) {
+          warning_ = fmt::format("warning: an old checkpoint could not be removed: {}", error.what());
+        }
         return false;
       },
       own_thread_);

@@ -23,6 +23,8 @@ class CheckpointWriter {
 
   Index steps_done() const { return steps_done_; }
   const Checkpoint& checkpoint() const { return order_.checkpoint; }
+  // Once it is whole, if there is one.
+  const std::string& warning() const { return warning_; }
   std::vector<Index> shards_awaited() const;
 
  private:
@@ -32,6 +34,7 @@ class CheckpointWriter {
   Index steps_done_;
   bool own_thread_;
   std::atomic<bool> whole_ = false;
+  std::string warning_;
   std::optional<BackgroundWork> commit_;
 };
 

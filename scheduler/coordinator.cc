@@ -149,6 +149,7 @@ void Coordinator::advance() {
   bool whole = false;
   if (writer_) explaining_save([&] { whole = writer_->poll(); });
   if (whole) {
+    if (!writer_->warning().empty()) observer_.noted(writer_->warning());
     const Checkpoint checkpoint = writer_->checkpoint();
     const SaveReport report{writer_->steps_done(),
                             "",

@@ -146,7 +146,7 @@ void ArrayRows::add_to(Snapshot& snapshot, bool as_delta) {
   }
 }
 
-Index ArrayRows::bytes_to_keep(Index rows) const {
+Index ArrayRows::bytes_to_keep(Index rows, Index /*step*/) const {
   const auto frozen = frozen_.lock();
   return frozen ? frozen->bytes_to_keep(rows) : 0;
 }

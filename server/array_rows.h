@@ -24,7 +24,7 @@ class ArrayRows final : public RowStore {
   void note_changes(bool from_now_on) override;
   SaveBytes save_bytes() const override;
   void add_to(Snapshot& snapshot, bool as_delta) override;
-  Index bytes_to_keep(Index rows) const override;
+  Index bytes_to_keep(Index rows, Index step) const override;
 
  private:
   bool is_on_disk() const { return share_.cache != nullptr; }

@@ -59,6 +59,12 @@ void FrozenRows::keep(Ids rows) {
   });
 }
 
+void FrozenRows::release_all_but(std::span<const IdMap::Place> rows) {
+  settled_.assign(settled_.size(), true);
+  for (const IdMap::Place row : rows) settled_[row] = false;
+  unsettled_ = std::ssize(rows);
+}
+
 void FrozenRows::keep_all() {
   const Index each = divide_up(1 << 20, live_.cols);
   std::vector<Index> part;

@@ -35,6 +35,8 @@ class FrozenRows {
   Index bytes_to_keep(Index rows) const { return std::min(rows, unsettled_) * bytes_each_copy(); }
   // Nothing more is read, so nothing more is kept.
   void give_up() { unsettled_ = 0; }
+  // Before anything is kept: only these will be read.
+  void release_all_but(std::span<const IdMap::Place> rows);
   Index rows() const { return std::ssize(settled_); }
 
   // For the reader. They take the mutex, for a short while at a time. Of a GPU's matrix, another thread may

@@ -216,13 +216,10 @@ void HashedRows::drop_oldest(Records& records, std::uint32_t now) {
   for (const Index part : share_.parts) {
     const Index most =
         limits_.max_rows == 0 ? map.size() : share(limits_.max_rows, cut_.pieces(), part).count;
-    const auto is_idle = [&](IdMap::Place place) {
-      return limits_.max_idle_steps > 0 &&
-             static_cast<std::int32_t>(now - map.last_use(place)) > limits_.max_idle_steps;
-    };
     oldest.clear();
     for (IdMap::Place place = map.first_of(part);
-         place != IdMap::kNowhere && (map.list_size(part) - std::ssize(oldest) > most || is_idle(place));
+         place != IdMap::kNowhere &&
+         (map.list_size(part) - std::ssize(oldest) > most || is_idle(map, place, now));
          place = map.after(place))
       oldest.push_back(place);
     records.keep(oldest);
@@ -353,11 +350,23 @@ void HashedRows::add_to(Snapshot& snapshot, bool as_delta) {
 }
 
 // Each row that is made may push another out.
-Index HashedRows::bytes_to_keep(Index rows) const {
+Index HashedRows::bytes_to_keep(Index rows, Index step) const {
   Index bytes = 0;
   for (const Records* records : {&rows_, &waiting_}) {
-    if (const auto frozen = records->frozen.lock())
-      bytes += frozen->bytes_to_keep((drops_rows() ? 2 : 1) * rows);
+    const auto frozen = records->frozen.lock();
+    if (!frozen) continue;
+    // It is asked again and again while the update waits.
+    auto& [counted_for, idle] = records->idle;
+    if (std::exchange(counted_for, step) != step) {
+      idle = 0;
+      const IdMap& map = records->map;
+      for (const Index part : share_.parts) {
+        for (auto place = map.first_of(part); place != IdMap::kNowhere && is_idle(map, place, low_word(step));
+             place = map.after(place))
+          ++idle;
+      }
+    }
+    bytes += frozen->bytes_to_keep((drops_rows() ? 2 : 1) * rows + idle);
   }
   return bytes;
 }

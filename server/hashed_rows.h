@@ -30,7 +30,7 @@ class HashedRows final : public RowStore {
   void note_changes(bool from_now_on) override;
   SaveBytes save_bytes() const override;
   void add_to(Snapshot& snapshot, bool as_delta) override;
-  Index bytes_to_keep(Index rows) const override;
+  Index bytes_to_keep(Index rows, Index step) const override;
 
  private:
   // Its lists are the table's parts.
@@ -40,6 +40,7 @@ class HashedRows final : public RowStore {
     StoredRows values;  // In the map, unless they are on disk.
     std::weak_ptr<FrozenRows> frozen;
     std::shared_ptr<RowChanges> changes;
+    mutable std::pair<Index, Index> idle{-1, 0};  // A step, and the records that it finds idle.
 
     bool is_watched() const { return changes || !frozen.expired(); }
     // Before they change. Some may be kNowhere.
@@ -53,6 +54,10 @@ class HashedRows final : public RowStore {
   };
 
   bool drops_rows() const { return limits_.max_rows > 0 || limits_.max_idle_steps > 0; }
+  bool is_idle(const IdMap& map, IdMap::Place place, std::uint32_t now) const {
+    return limits_.max_idle_steps > 0 &&
+           static_cast<std::int32_t>(now - map.last_use(place)) > limits_.max_idle_steps;
+  }
   Index own_part_of(Index id) const;
   IdMap::Place make_row(Index id, std::uint32_t now);
   void count(Index id, Index slices, std::uint32_t now);

@@ -88,8 +88,8 @@ class RowStore {
   // While the snapshot lives, `apply` must be called with its lock. A delta gets the changes, so they must be
   // noted anew.
   virtual void add_to(Snapshot& snapshot, bool as_delta) = 0;
-  // What an update of so many rows may copy for it.
-  virtual Index bytes_to_keep(Index rows) const = 0;
+  // What that step's update of so many rows may copy for it.
+  virtual Index bytes_to_keep(Index rows, Index step) const = 0;
 };
 
 }  // namespace congru

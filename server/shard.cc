@@ -232,7 +232,8 @@ void Shard::begin_update(const Apply& order, const float* scale) {
   choose_rules(order);
   const auto bytes_needed = [&] {
     Index bytes = dense_.bytes_to_keep();
-    for (const ParameterId id : tables()) bytes += rows(id).bytes_to_keep(row_sum(id).values().rows);
+    for (const ParameterId id : tables())
+      bytes += rows(id).bytes_to_keep(row_sum(id).values().rows, steps_of(id));
     return bytes;
   };
   const auto snapshot = snapshot_.lock();

@@ -64,11 +64,35 @@ void load_table(Shard& shard, ParameterId table, const SavedPieces& saved, const
     shard.rows(table).load(saved, slots_to_load(shard, table, loading), [&] { shard.note_progress(); });
   if (kept == unsaved.rows.end()) return;
   Dense room(shard.device());
-  for (const SavedRows& rows : kept->second)
+  kept->second.each([&](const SavedRows& rows) {
     shard.scatter(table, rows.ids, room.on_device(rows.slot(kWeightSlot)), kWeightSlot);
+  });
 }
 
 }  // namespace
+
+KeptRows::KeptRows(const std::string& spill_folder)
+    : file_(spill_folder.empty() ? nullptr : std::make_shared<File>(File::unnamed(spill_folder))) {}
+
+void KeptRows::add(SavedRows rows) {
+  if (rows.ids.empty()) return;
+  if (!file_) return parts_.push_back(std::move(rows));
+  file_->write(std::as_bytes(std::span(rows.ids)));
+  file_->write(std::as_bytes(std::span(rows.slots.front())));
+  sizes_.emplace_back(rows.ids.size(), rows.slots.front().size());
+}
+
+void KeptRows::each(const std::function<void(const SavedRows&)>& visit) const {
+  std::ranges::for_each(parts_, visit);
+  Index offset = 0;
+  for (const auto& [ids, weights] : sizes_) {
+    SavedRows rows{.ids = std::vector<Index>(ids), .slots = {std::vector<float>(weights)}};
+    for (const std::span<std::byte> bytes :
+         {std::as_writable_bytes(std::span(rows.ids)), std::as_writable_bytes(std::span(rows.slots.front()))})
+      file_->read(std::exchange(offset, offset + std::ssize(bytes)), bytes);
+    visit(rows);
+  }
+}
 
 UnsavedWeights unsaved_weights(Shard& shard, const SavedFiles& files, const Loading& loading) {
   const Layout& layout = shard.layout();
@@ -85,12 +109,14 @@ UnsavedWeights unsaved_weights(Shard& shard, const SavedFiles& files, const Load
   for (const ParameterId table : shard.tables()) {
     const Index first = saved.rows_of(table);
     if (first >= layout.parameter(table).rows()) continue;
-    std::vector<SavedRows>& parts = unsaved.rows[table];
+    KeptRows& parts =
+        unsaved.rows.try_emplace(table, shard.all_tables().spill_folder_of(table)).first->second;
     shard.rows(table).each_id([&](Ids ids) {
-      SavedRows& rows = parts.emplace_back();
+      SavedRows rows;
       std::ranges::copy_if(ids, std::back_inserter(rows.ids), [&](Index id) { return id >= first; });
       shard.gather(table, rows.ids, room.room_for(std::ssize(rows.ids), layout.parameter(table).cols()));
       rows.slots = {room.to_host()};
+      parts.add(std::move(rows));
       shard.note_progress();
     });
   }

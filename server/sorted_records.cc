@@ -63,6 +63,7 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
   const auto sorter = std::make_shared<Sorter>(std::move(records), share.layout.cut_of(share.table));
   const auto& [names, matrix, fields, each_key, counts, changes] = sorter->records;
   Digest* const digest = names.ids == kRowFields.ids ? &snapshot.digest_of(spec) : nullptr;
+  if (changes) matrix->release_all_but(changes->places());
   if (changes && digest != nullptr) *digest += changes->replaced();
   for (Index first = 0; first < sorter->places_to_scan(); first += kScannedAtOnce)
     snapshot.add_task(

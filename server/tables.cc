@@ -17,6 +17,13 @@ Index fixed_bytes(const TableShare& share) {
          kFloatBytes;
 }
 
+Index most_rows(const TableShare& share) {
+  const std::optional<AnyId>& limits = share.spec().any_id;
+  if (!limits || share.spec().frozen) return 0;
+  if (limits->max_rows == 0) return AnyId::kHighestCap;
+  return divide_up(limits->max_rows, share.layout.cut_of(share.table).pieces()) * std::ssize(share.parts);
+}
+
 double ratio(Index part, Index whole) {
   return static_cast<double>(part) / static_cast<double>(std::max<Index>(1, whole));
 }
@@ -39,8 +46,8 @@ Tables::Tables(std::vector<TableShare> shares, TableLimits limits) : limits_(std
     if (spills && (spec.any_id || kept > limits_.memory.value_or(0) / 8))
       share.cache =
           &caches_.emplace_back(limits_.spill_folder, share.form().all_words(), [this] { share_memory(); });
-    auto table = std::make_unique<Table>(Table{nullptr, RowSparse(share.device, spec.rows(), spec.cols()),
-                                               share.cache, spec.any_id && !spec.frozen});
+    auto table = std::make_unique<Table>(
+        Table{nullptr, RowSparse(share.device, spec.rows(), spec.cols()), share.cache, most_rows(share)});
     if (spec.any_id) {
       table->rows = std::make_unique<HashedRows>(share);
     } else {
@@ -100,9 +107,10 @@ Fullness Tables::make_room(Index updates) {
   for (const bool is_exact : {false, true}) {
     for (const ParameterId id : ids_) {
       Table& table = *tables_[id];
-      if (table.grows)
-        table.more_ids =
-            updates * (is_exact ? table.rows->count_new(table.sum.ids()) : std::ssize(table.sum.ids()));
+      if (table.most_rows == 0) continue;
+      const Index each = is_exact ? table.rows->count_new(table.sum.ids()) : std::ssize(table.sum.ids());
+      table.more_ids =
+          each + std::clamp<Index>(table.most_rows - table.rows->size(), 0, (updates - 1) * each);
     }
     const Index needed = bytes();
     const Index limit = memory_limit(needed);

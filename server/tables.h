@@ -20,6 +20,11 @@ class Tables {
   RowStore& rows(ParameterId id) const { return *tables_[id]->rows; }
   RowSparse& sum(ParameterId id) const { return tables_[id]->sum; }
 
+  // Empty if it is in memory.
+  std::string spill_folder_of(ParameterId id) const {
+    return tables_[id]->cache != nullptr ? limits_.spill_folder : "";
+  }
+
   // Reserves the disk for so many updates like that of the merged sums.
   Fullness make_room(Index updates);
 
@@ -32,7 +37,7 @@ class Tables {
     std::unique_ptr<RowStore> rows;
     RowSparse sum;
     RowCache* cache = nullptr;
-    bool grows = false;
+    Index most_rows = 0;  // After an update. It is 0 if the table cannot grow.
     Index more_ids = 0;
   };
 

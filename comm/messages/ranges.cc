@@ -62,7 +62,7 @@ void check(const Job& job) {
   check(job.train.length, 1, kWidest, "a length");
   check(job.train.slices, 1, job.train.batch, "a number of slices");
   check(job.train.staleness, 0, kWidest, "a staleness");
-  check(job.cluster.tables.memory.value_or(0), 0, kMostCount << 20, "the memory for tables");
+  check(job.cluster.tables.memory.value_or(0), 0, Index{1} << 50, "the memory for tables");
   check(job.cluster.workers, 1, kMostTasks, "a number of workers");
   check(job.cluster.servers, 0, kMostTasks, "a number of servers");
 }

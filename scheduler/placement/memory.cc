@@ -144,14 +144,17 @@ Index MemoryModel::rank() const { return kProcessBytes + 4 * all_.dense * kFloat
 // The first update changes every dense weight, but only a few of a large table's rows.
 Index MemoryModel::save(Index shard, bool on_gpu) const {
   constexpr Index kSmallTableBytes = 64 * kMebibyte;
+  constexpr Index kUnboundedTableBytes = 512 * kMebibyte;
   const Index each_weight = (1 + shares_[shard].most_moments) * kFloatBytes;
   const Index dense = shares_[shard].dense * each_weight;
-  const Index tables = shares_[shard].tables * each_weight;
+  const Index tables = shares_[shard].stored * kFloatBytes;
   if (on_gpu) return dense + tables;
   // A copied row takes more than its values.
   if (const std::optional<Index> limit = job_.cluster.tables.memory)
     return dense + (shares_[shard].is_unbounded || shares_[shard].stored > 0 ? *limit / 16 : 0);
-  return dense + std::max(std::min(2 * tables, kSmallTableBytes), tables / 8);
+  const Index least =
+      shares_[shard].is_unbounded ? kUnboundedTableBytes : std::min(2 * tables, kSmallTableBytes);
+  return dense + std::max(least, tables / 8);
 }
 
 std::optional<Problem> MemoryModel::problem_with_tables(const Plan& plan) const {

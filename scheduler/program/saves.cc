@@ -187,13 +187,15 @@ bool Saves::begin_save(const Path& folder, const std::string& settings) {
   if (!open_ || open_->folder != folder || !open_->lock) save_lock_ = lock_saves(folder);
   StoreProgress now = progress();
   now.settings = settings;
+  const std::optional<TrainedSave> trained = furthest_save(folder);
+  now.is_early = trained && trained->loops > journal_.loops();
   SaveOrder order = next_store_save(folder, store_.contents, now);
   order.lock = save_lock_ ? save_lock_ : open_.value().lock;
   // The shards know their changes since one save only, and the loops' checkpoints need that more.
   order.is_in_chain = !open_ || open_->folder == folder;
   writing_.number = order.checkpoint.step;
   early_saves_.erase(folder);
-  if (const auto trained = furthest_save(folder); trained && trained->loops > journal_.loops()) {
+  if (trained && now.is_early) {
     order.older_kept = {trained->number};
     order.is_in_chain = false;
     early_saves_[folder] = writing_.number;

@@ -41,7 +41,8 @@ void check_fit(const Path& folder, const Schema& declared, const Schema& saved, 
         "{}; declare the parameters as they were saved, or `load` this folder and give steps() a new folder",
         in_words(grown->first));
   warn(in_words(grown->first) +
-       "; the parameters and rows that are not in the save keep their current values");
+       "; the parameters and rows that are not in the save keep their current values, but a table for any id "
+       "is emptied");
 }
 
 // A parameter that gets no optimizer state has had no update.
@@ -148,6 +149,7 @@ SaveOrder next_store_save(const Path& folder, const StoreContents& contents, con
     if (const auto [updates, steps] = progress.skipped[id]; updates != 0 || steps != 0)
       record["skipped"][without_compiler_prefix(contents.names[id])] = {updates, steps};
   }
+  if (progress.is_early) record["early"] = true;
   if (progress.slices > 0) record["slices"] = progress.slices;
   if (progress.option_rate) record["option_rate"] = *progress.option_rate;
   return {saves_in(folder, text_of(record), contents.declared), {newest_save_number(folder) + 1}};

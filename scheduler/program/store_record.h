@@ -21,6 +21,7 @@ struct StoreProgress {
   Description rates;
   std::string settings;  // See Store::Settings.
   std::vector<Entry> journal;
+  bool is_early = false;  // See RunFacts.
 };
 
 // What a store's saves are written for and compared with.

@@ -90,6 +90,18 @@ class LargeTables(ScriptTest):
             self.assertIn(words, self.refusal(TRAINER, "fixed", on=on))
             self.assertFalse((self.folder / "saves").exists())
 
+    def test_the_rows_that_a_save_lacks_keep_their_values_on_disk(self):
+        script = """
+        store = congru.Store(congru.Adagrad())
+        store.declare_table("rows", int(sys.argv[1]), 64, bound=1)
+        before = store.pull("rows")
+        store.load("small") if os.path.exists("small") else store.assign("rows", 0 * before) or store.save("small")
+        before[:100] = 0
+        print((store.pull("rows") == before).all())
+        """
+        self.run_script(script, "100")
+        self.assertEqual(self.results(script, "30000", on=limited("1MiB", "spill")), {"True"})
+
     def test_a_built_in_model_has_both(self):
         draw = random.Random(1)
         (self.folder / "a.txt").write_text("".join(f"w{draw.randrange(3000)}{draw.choice('   ' + chr(10))}" for _ in range(9000)))
@@ -131,7 +143,7 @@ class Bfloat16(ScriptTest):
         self.assertEqual(listed["parameters"]["weight"]["bytes"], 20_001 * 33 * 2)
 
     def test_a_save_of_one_storage_loads_into_the_other(self):
-        ids, values = [5, -9], numpy.array([[1.001, 2, 3], [4, 5, 6.01]], numpy.float32)
+        ids, values = [-9, 5], numpy.array([[1.001, 2, 3], [4, 5, 6.01]], numpy.float32)
         for before, storage in ((None, "fp32"), ("fp32", "bf16"), ("bf16", "fp32")):
             with congru.Store(congru.Adagrad()) as store:
                 store.declare_table("rows", None, 3, storage=storage)

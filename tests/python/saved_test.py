@@ -109,6 +109,11 @@ class Saves(ScriptTest):
         self.assertEqual((saved.step, saved.pull("fixed").sum()), (20, 80))
         self.assertEqual(saved.pull("any", [[20 << 40, 1 << 40]]).tolist(), [[[1, 1], [0, 0]]])
 
+    def test_a_reader_passes_over_the_save_that_a_script_makes_before_it_resumes(self):
+        look = 'store.save("saves"); print(congru.SavedModel("saves").step)\nfor step, part'
+        script = TRAINER.replace("for step, part", look)
+        self.assertEqual([self.results(script, steps) for steps in ("20", "25")], [{"0"}, {"20"}])
+
     def test_a_changed_byte_is_found_and_the_reader_stays(self):
         self.run_script(TRAINER, "20")
         saved = congru.SavedModel(self.folder / "saves")

@@ -213,6 +213,20 @@ TEST_F(Deltas, AReaderKeepsItsChain) {
   EXPECT_EQ(steps_kept(), std::vector<Index>{4});
 }
 
+TEST_F(Deltas, HoldDensePiecesThatHaveMovedToAnotherShard) {
+  model_info.parameters[0].shape = {300, 700};
+  ModelInfo larger = model_info;
+  larger.parameters.push_back({"gone", {300, 700}, Storage::kDense, 1});
+  const Checkpoints before(sandbox / "run/checkpoints", "job", "data", schema_of(larger, {}));
+  folder = folder_called("run");
+  Shards smaller(model_info, 2, folder.files(Shards(larger, 2).save(before, 1, {})));
+  smaller.update(2, 100);
+  const Checkpoint delta = smaller.save(folder, 2, {});
+  ASSERT_TRUE(delta.parent);
+  EXPECT_EQ(Shards(model_info, 1, folder.files(delta)).save(folder_called("whole"), 1, {}).digests,
+            delta.digests);
+}
+
 TEST_F(Deltas, ADamagedOrMissingLinkFallsBackToTheChainBeforeIt) {
   train_until(5);
   std::string warnings;

@@ -1,3 +1,4 @@
+#include <numeric>
 #include <random>
 
 #include "base/background_work.h"
@@ -88,6 +89,21 @@ TEST_P(Snapshots, OfRowsOnDiskAreThoseOfRowsInMemoryWhileUpdatesGoOn) {
     EXPECT_EQ(snapshot->saved()->checksum, expected);
   }
   EXPECT_TRUE(std::filesystem::is_empty(sandbox / "spill"));
+}
+
+TEST_P(Snapshots, KeepToTheirRoomWhenAllRowsAreIdleAtOnce) {
+  const ModelInfo idling{
+      {{.name = "rows", .shape = {0, 64}, .storage = Storage::kRows, .any_id = AnyId{1, 0, 1}}}};
+  const Layout cut(idling);
+  Shard own(*cpu, cut, cut.every_piece(), {});
+  std::vector<Index> ids(20'000);
+  std::iota(ids.begin(), ids.end(), 0);
+  own.rows(0).replace(ids, Dense(*cpu, std::ssize(ids), 64).view(), 0, true);
+  const auto snapshot = own.snapshot(sandbox / "file", GetParam());
+  own.finish_sums();
+  own.begin_update({2, 0.1, 1});
+  EXPECT_EQ(own.rows(0).size(), 0);
+  EXPECT_LE(snapshot->peak_bytes(), GetParam());
 }
 
 TEST_P(Snapshots, ThatCannotBeWrittenHoldNoUpdateUp) {
