@@ -49,7 +49,19 @@ class Tokens {
   Lexicon lexicon_;
 };
 
-nb::list predict(const Predictor& predictor, const std::vector<std::string>& lines,
+// Python's own constructors would take longer than the model does. A tuple of a text and a number can be in
+// no cycle, so the collector need not follow it.
+nb::object choice_of(nb::handle type, const std::string& name, double probability) {
+  auto* const kind = reinterpret_cast<PyTypeObject*>(type.ptr());
+  nb::object choice = nb::steal(kind->tp_alloc(kind, 2));
+  if (!choice) throw nb::python_error();
+  PyObject_GC_UnTrack(choice.ptr());
+  PyTuple_SET_ITEM(choice.ptr(), 0, nb::cast(name).release().ptr());
+  PyTuple_SET_ITEM(choice.ptr(), 1, nb::cast(probability).release().ptr());
+  return choice;
+}
+
+nb::list predict(const Predictor& predictor, nb::handle choice_type, const std::vector<std::string>& lines,
                  std::optional<double> temperature, std::optional<Index> top, std::optional<Index> beam,
                  std::optional<Index> length, std::uint32_t seed, bool exclude_seen) {
   std::vector<Prediction> predictions;
@@ -64,8 +76,8 @@ nb::list predict(const Predictor& predictor, const std::vector<std::string>& lin
   }
   nb::list all;
   for (const Prediction& one : predictions) {
-    std::vector<std::pair<std::string, double>> choices;
-    for (const auto& [name, probability] : one.top) choices.emplace_back(name, probability);
+    nb::list choices;
+    for (const auto& [name, probability] : one.top) choices.append(choice_of(choice_type, name, probability));
     const auto span =
         one.span ? std::optional(std::tuple(one.span->start, one.span->end, one.span->score)) : std::nullopt;
     all.append(nb::make_tuple(one.text, choices, one.tokens, one.unknown_tokens, one.log_probability, one.cut,
@@ -84,8 +96,9 @@ void bind_predictor(nb::module_& module) {
              new (room) Predictor(run, {.device = device, .threads = threads, .on_remark = warn_in_python});
            })
       .def_prop_ro("kind", [](const Predictor& predictor) { return std::string(predictor.kind()); })
-      .def("predict", &predict, nb::arg("lines"), nb::arg("temperature").none(), nb::arg("top").none(),
-           nb::arg("beam").none(), nb::arg("length").none(), nb::arg("seed"), nb::arg("exclude_seen"));
+      .def("predict", &predict, nb::arg("choice_type"), nb::arg("lines"), nb::arg("temperature").none(),
+           nb::arg("top").none(), nb::arg("beam").none(), nb::arg("length").none(), nb::arg("seed"),
+           nb::arg("exclude_seen"));
   nb::class_<Tokens>(module, "Tokens")
       .def(nb::init<const Path&>())
       .def("encode", &Tokens::encode)

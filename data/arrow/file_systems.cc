@@ -197,16 +197,16 @@ class PatientRetries final : public afs::S3RetryStrategy {
 // The SDK finds the credentials, the region and the endpoint. Arrow asks Amazon for a bucket's region unless
 // it knows of an endpoint.
 std::shared_ptr<afs::FileSystem> open_s3(const std::string& bucket_url, std::string& path) {
-  if (!afs::IsS3Initialized()) {
-    require(afs::EnsureS3Initialized(), "reach", bucket_url);
-    std::atexit([] { std::ignore = afs::EnsureS3Finalized(); });
-  }
+  require(afs::EnsureS3Initialized(), "reach", bucket_url);
   afs::S3Options options = required(afs::S3Options::FromUri(bucket_url, &path), "reach", bucket_url);
   options.retry_strategy = std::make_shared<PatientRetries>();
   options.request_timeout = 20;
   options.allow_delayed_open = true;
   options.check_directory_existence_before_creation = true;
-  return required(afs::S3FileSystem::Make(options), "reach", bucket_url);
+  auto files = afs::S3FileSystem::Make(options);
+  // Only now, so that it runs before the destructors of what the first client has made.
+  [[maybe_unused]] static const int registered = std::atexit([] { std::ignore = afs::EnsureS3Finalized(); });
+  return required(std::move(files), "reach", bucket_url);
 }
 
 std::shared_ptr<const FileSystem> open_file_system(const Path& url) {

@@ -189,10 +189,15 @@ void CpuGru::forward_cell(const GruForward& pass, Index cell, ConstMatrix input,
   const ConstMatrix bias{weights.recurrent_bias, pass.lanes, kGates * hidden, 0};
   copy_or_zero(device_, pass.initial_state.col_range(nth(cell, hidden)), walk.state_before(0));
   for (Index turn = 0; turn < pass.steps(); ++turn) {
+    // The product with a state of zeros is just the bias.
+    const ConstMatrix state =
+        walk.state_before(turn).col_range({0, turn == 0 && pass.initial_state.empty() ? 0 : hidden});
     share_units(pass.lanes, [&](Range units) {
-      for (Index gate = 0; gate < kGates; ++gate) {
-        multiply_units(walk.state_before(turn), panels[gate], units,
-                       walk.recurrent(turn).col_range(nth(gate, hidden)), bias.col_range(nth(gate, hidden)));
+      for (Index next = 0; next < kGates; ++next) {
+        // Back and forth, so that weights which nearly fit the cache stay there.
+        const Index gate = turn % 2 == 0 ? next : kGates - 1 - next;
+        multiply_units(state, panels[gate], units, walk.recurrent(turn).col_range(nth(gate, hidden)),
+                       bias.col_range(nth(gate, hidden)));
       }
       kernels_.gru_forward(walk.step(turn, units), walk.state_before(turn + 1).col_range(units),
                            output.row_range(walk.rows(turn)).col_range(units));

@@ -66,8 +66,13 @@ HWY_INLINE void multiply_tile(Left left, const float* panel, Index depth, Matrix
 #pragma GCC unroll 4
   for (Index k = 0; k < depth; ++k) {
     Real right[kVectors];
-    for (Index v = 0; v < kVectors; ++v)
-      right[v] = Whole::load(panel + (v / 2 * depth + k) * kPanelWidth + v % 2 * kLanes);
+    for (Index v = 0; v < kVectors; ++v) {
+      const float* const next = panel + (v / 2 * depth + k) * kPanelWidth + v % 2 * kLanes;
+      right[v] = Whole::load(next);
+      // One row only waits for memory, so it asks for the next tile's panels meanwhile.
+      if (kRows == 1 && v * kLanes % kLineFloats == 0)
+        __builtin_prefetch(next + kVectors * kLanes * depth, 0, 2);
+    }
 #pragma GCC unroll 6
     for (Index row = 0; row < kRows; ++row) {
       const Real value = real(left.at(row, k));
@@ -97,9 +102,10 @@ HWY_NOINLINE HWY_FLATTEN void multiply_rows(Left left, const float* panels, Inde
     if (out.rows < kRows) return multiply_rows<kRows - 1>(left, panels, depth, out, addend);
   }
   Index first = 0;
-  // One or two rows have too few sums to keep the multipliers busy, so they take several panels at once.
-  if constexpr (kRows <= 2) {
-    for (constexpr Index kVectors = 8 / kRows; first + kVectors * kLanes <= out.cols;
+  // One or two rows have too few sums to keep the multipliers busy, so they take several panels at once. So
+  // do more, with AVX-512's 32 registers.
+  if constexpr (kRows <= 2 || kLanes == 16) {
+    for (constexpr Index kVectors = kRows == 1 ? 8 : 4; first + kVectors * kLanes <= out.cols;
          first += kVectors * kLanes) {
       const Range cols{first, kVectors * kLanes};
       multiply_tile<kRows, kVectors>(left, panels + first * depth, depth, out.col_range(cols),

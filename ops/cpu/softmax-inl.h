@@ -73,10 +73,16 @@ void fold_top(const float* logits, Range classes, float* top, Index entries) {
   for (Index first = 0; first < classes.count; first += kGroup) {
     const Range group = chunk(classes.count, first, kGroup);
     if (largest_logit(logits + first, group.count) <= lowest_in_top(top, entries)) continue;
-    for (Index at = first; at < group.end(); ++at) {
-      if (logits[at] > lowest_in_top(top, entries))
-        insert_in_top(top, entries, logits[at], classes.first + at);
-    }
+    each_vector(group.count, [&](Index done, auto access) {
+      const float* const some = logits + first + done;
+      std::uint64_t higher = 0;
+      hn::StoreMaskBits(Tag{}, hn::Gt(access.load(some, -INFINITY), real(lowest_in_top(top, entries))),
+                        reinterpret_cast<std::uint8_t*>(&higher));
+      for (; higher != 0; higher &= higher - 1) {
+        if (const int lane = std::countr_zero(higher); some[lane] > lowest_in_top(top, entries))
+          insert_in_top(top, entries, some[lane], classes.first + first + done + lane);
+      }
+    });
   }
 }
 

@@ -19,12 +19,22 @@ void TokenProducts::forward(Linear<const float> layer, ConstMatrix in, Matrix ou
   const Matrix inputs = kept.col_range({out.cols, in.cols});
   const Index first_new = used_;
   rows_.clear();
+  const auto keep = [&](Index row) {
+    std::copy_n(in.row(row), in.cols, inputs.row(used_));
+    return used_++;
+  };
+  // In three passes, so that the cache misses of each overlap.
+  hashes_.clear();
+  for (Index row = 0; row < in.rows; ++row)
+    hashes_.push_back(hash_of(std::as_bytes(std::span(in.row(row), in.cols))));
   for (Index row = 0; row < in.rows; ++row) {
-    const auto bytes = std::as_bytes(std::span(in.row(row), in.cols));
-    const auto [entry, is_new] = rows_by_hash_.try_emplace(hash_of(bytes), used_);
-    if (is_new || std::memcmp(inputs.row(entry->second), bytes.data(), bytes.size()) != 0)
-      std::copy_n(in.row(row), in.cols, inputs.row(entry->second = used_++));
-    rows_.push_back(entry->second);
+    const auto [entry, is_new] = rows_by_hash_.try_emplace(hashes_[row], used_);
+    rows_.push_back(is_new ? keep(row) : entry->second);
+  }
+  constexpr Index kRowsAhead = 8;
+  for (Index row = 0; row < in.rows; ++row) {
+    if (row + kRowsAhead < in.rows) prefetch_row(inputs.row(rows_[row + kRowsAhead]), in.cols);
+    if (std::memcmp(inputs.row(rows_[row]), in.row(row), in.cols * kFloatBytes) != 0) rows_[row] = keep(row);
   }
   const Range fresh{first_new, used_ - first_new};
   const Matrix outputs = kept.col_range({0, out.cols});

@@ -21,6 +21,7 @@ class TokenProducts {
   std::unordered_map<std::uint64_t, Index> rows_by_hash_;
   Dense kept_;  // Each row has an output, and then its input.
   Index used_ = 0;
+  std::vector<std::uint64_t> hashes_;
   std::vector<Index> rows_;
 };
 

@@ -9,7 +9,7 @@ import numpy.typing
 _Array = Any  # Whatever has DLPack.
 _Ids = numpy.typing.NDArray[numpy.int64]
 _Path = str | os.PathLike[str]
-_Answer = tuple[str, list[tuple[str, float]], int, int, float | None, bool, bool, tuple[int, int, float] | None]
+_Answer = tuple[str, list[Any], int, int, float | None, bool, bool, tuple[int, int, float] | None]
 
 version: str
 
@@ -172,6 +172,7 @@ class Predictor:
     def __init__(self, run: _Path, device: str, threads: int) -> None: ...
     def predict(
         self,
+        choice_type: type[tuple[str, float]],
         lines: list[str],
         temperature: float | None,
         top: int | None,

@@ -93,13 +93,8 @@ class Predictor:
         if hasattr(inputs, "columns"):
             raise TypeError('inputs is a whole DataFrame; give its column of texts, as in frame["text"]')
         lines = [inputs] if isinstance(inputs, str) else [self._line(one, place) for place, one in enumerate(inputs)]
-        answers = self._core.predict(lines, temperature, top, beam, length, seed, exclude_seen)
-        predictions = [
-            Prediction(
-                answer[0], [Choice(*choice) for choice in answer[1]], *answer[2:7], answer[7] and Span(*answer[7])
-            )
-            for answer in answers
-        ]
+        answers = self._core.predict(Choice, lines, temperature, top, beam, length, seed, exclude_seen)
+        predictions = [Prediction(*answer[:7], answer[7] and Span(*answer[7])) for answer in answers]
         return predictions[0] if isinstance(inputs, str) else predictions
 
     def _line(self, given: object, place: int) -> str:

@@ -104,7 +104,9 @@ class LargeTables(ScriptTest):
 
     def test_a_built_in_model_has_both(self):
         draw = random.Random(1)
-        (self.folder / "a.txt").write_text("".join(f"w{draw.randrange(3000)}{draw.choice('   ' + chr(10))}" for _ in range(9000)))
+        (self.folder / "a.txt").write_text(
+            "".join(f"w{draw.randrange(3000)}{draw.choice('   ' + chr(10))}" for _ in range(9000))
+        )
         keys = ("train.steps=12", "train.slices=2", "model.hidden=8", "model.embedding=65", "model.storage=bf16")
         train = [CONGRU, "train", "a.txt", "--device=cpu", *(f"--set={key}" for key in keys)]
         train += ["--set=model.kind=language", "--set=model.tied=false", "--set=data.min_count=1"]
