@@ -66,13 +66,8 @@ HWY_INLINE void multiply_tile(Left left, const float* panel, Index depth, Matrix
 #pragma GCC unroll 4
   for (Index k = 0; k < depth; ++k) {
     Real right[kVectors];
-    for (Index v = 0; v < kVectors; ++v) {
-      const float* const next = panel + (v / 2 * depth + k) * kPanelWidth + v % 2 * kLanes;
-      right[v] = Whole::load(next);
-      // One row only waits for memory, so it asks for the next tile's panels meanwhile.
-      if (kRows == 1 && v * kLanes % kLineFloats == 0)
-        __builtin_prefetch(next + kVectors * kLanes * depth, 0, 2);
-    }
+    for (Index v = 0; v < kVectors; ++v)
+      right[v] = Whole::load(panel + (v / 2 * depth + k) * kPanelWidth + v % 2 * kLanes);
 #pragma GCC unroll 6
     for (Index row = 0; row < kRows; ++row) {
       const Real value = real(left.at(row, k));
