@@ -68,7 +68,7 @@ void read_parameters(const Body& given, LineOptions& options) {
       options.temperature = value;
     } else if (key == "top" || key == "beam" || key == "length" || key == "seed") {
       require(value.is_number_unsigned() && value.get<std::uint64_t>() >> 32U == 0,
-              "a whole number from 0 to 4,294,967,295");
+              "a whole number that is neither negative nor huge");
       (key == "top"      ? options.top.emplace()
        : key == "beam"   ? options.beam.emplace()
        : key == "length" ? options.length.emplace()
@@ -107,7 +107,9 @@ Instances parse_instances(std::string_view body, const DataForm& form, const Lin
   }
   for (const Body& instance : *instances) {
     constexpr int kDeepest = 16;
-    std::optional<std::string> line = is_flat(instance, kDeepest) ? line_of(instance, form) : std::nullopt;
+    if (!is_flat(instance, kDeepest))
+      throw UsageError("instances[{}] is nested over {} deep", parsed.lines.size(), kDeepest);
+    std::optional<std::string> line = line_of(instance, form);
     if (!line) throw UsageError("instances[{}] must be {}", parsed.lines.size(), forms_of_instance(form));
     parsed.lines.push_back(std::move(*line));
     parsed.echoes.push_back(instance.dump());

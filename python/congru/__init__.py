@@ -3,6 +3,9 @@
 `congru.torch` is the only part that needs PyTorch.
 """
 
+import importlib
+from types import ModuleType
+
 from congru._core import PeerLost, StoreError
 from congru._core import version as __version__
 from congru._program import RunError, UsageError
@@ -37,3 +40,10 @@ __all__ = [
     "evaluate",
     "train",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These two need other packages, so they are imported only when they are used."""
+    if name not in ("data", "torch"):
+        raise AttributeError(f"module 'congru' has no attribute {name!r}")
+    return importlib.import_module(f"congru.{name}")

@@ -37,7 +37,7 @@ std::string Progress::figures(Index step, const std::function<std::string()>& mo
                              with_separators(static_cast<Index>(tokens_ / seconds_)));
   if (last_step_ > 0)
     text += fmt::format("  {} left", clock_time(static_cast<double>(last_step_ - step) * seconds_ / steps_));
-  if (shows_fullness_ && fullness_ > 0) text += fmt::format("  servers {:.0f}% full", 100 * fullness_);
+  if (shows_fullness_ && fullness_ >= 0.01) text += fmt::format("  servers {:.0f}% full", 100 * fullness_);
   const std::string rest = more ? more() : "";
   return rest.empty() ? text : text + "  " + rest;
 }

@@ -180,20 +180,25 @@ class Comparison:
             "--nproc-per-node=2",
             "--master-addr=127.0.0.1",
         ]
-        races = {"One process, over PyTorch": ([*script, "congru"], [*script, "torch"])}
+        # Each is Congru's ways to run, by their headings, and then their peer.
+        races = [({"One process, over PyTorch": [*script, "congru"]}, [*script, "torch"])]
         if importlib.util.find_spec("torchrec"):
-            peer = [*torchrun, script[-1], "torchrec"]
-            races["2 ranks and 2 servers, over TorchRec"] = cluster, peer
-            races["The same, with tables for any id"] = [*cluster, "--any-id"], peer
+            ours = {"2 ranks and 2 servers, over TorchRec": cluster, "The same for any id": [*cluster, "--any-id"]}
+            races.append((ours, [*torchrun, script[-1], "torchrec"]))
         else:
             print("TorchRec is left out, since this Python lacks it.", file=sys.stderr)
 
-        def race(shape, commands):
-            pairs = self.pairs(*(functools.partial(self.printed, *words, f"--shape={shape}") for words in commands))
-            ratios = spread([theirs["step_ms"] / ours["step_ms"] for ours, theirs in pairs])
-            return f"{ratios}, {statistics.median(ours['step_ms'] for ours, _ in pairs):.1f} ms"
+        def cells(shape):
+            for ours, peer in races:
+                turns = [
+                    [self.printed(*words, f"--shape={shape}")["step_ms"] for words in (*ours.values(), peer)]
+                    for _ in range(self.options.pairs)
+                ]
+                for way in range(len(ours)):
+                    ratios = spread([turn[-1] / turn[way] for turn in turns])
+                    yield f"{ratios}, {statistics.median(turn[way] for turn in turns):.1f} ms"
 
-        table(["Shape", *races], ([shape, *(race(shape, commands) for commands in races.values())] for shape in SHAPES))
+        table(["Shape", *(name for ours, _ in races for name in ours)], ([shape, *cells(shape)] for shape in SHAPES))
 
     def printed(self, *words):
         return json.loads(re.search("{.*}", self.run(*words, cores=2))[0])

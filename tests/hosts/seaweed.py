@@ -36,8 +36,11 @@ class Seaweed:
     def start(self):
         flags = ["-ip=10.77.0.1", "-dir=.", "-s3", "-s3.config=s3.json", "-master.telemetry=false", "-volume.max=100"]
         flags += ["-master.volumeSizeLimitMB=100", "-volume.preStopSeconds=0"]
+        # Its sockets in /tmp would be another test's too. The program itself may lie there.
+        own_tmp = ["unshare", "-m", "sh", "-c", 'exec 3<"$0"; mount -t tmpfs none /tmp && exec /proc/self/fd/3 "$@"']
+        words, only_path = [*own_tmp, WEED, "server", *flags], {"PATH": os.environ["PATH"]}
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen([WEED, "server", *flags], cwd=self.folder, stdout=log, stderr=log, env={})
+            self.process = subprocess.Popen(words, cwd=self.folder, stdout=log, stderr=log, env=only_path)
 
     def stop(self):
         self.process.kill()

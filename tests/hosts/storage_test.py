@@ -109,7 +109,8 @@ class Storage(network.Hosts):
             COUNTER,
             "s3://shop/damaged",
         )
-        self.assertEqual(output(*words, 20)[0], 0)
+        for steps in (5, 10, 15, 20):  # One run might skip checkpoints.
+            self.assertEqual(output(*words, steps)[0], 0)
         run(PYTHON, "-c", DAMAGE)
         status, text = output(*words, 25)
         self.assertRegex(text, "(?s)it is a delta, and needs .* is missing.* after step 10")

@@ -155,6 +155,12 @@ class Bfloat16(ScriptTest):
                 self.assertTrue(numpy.array_equal(store.pull("rows", ids), expected))
                 self.assertTrue(numpy.array_equal(congru.SavedModel(self.folder / storage).pull("rows", ids), expected))
 
+    def test_convert_gives_it_to_every_table(self):
+        model = torch.nn.ModuleList([torch.nn.Embedding(9, 4), congru.torch.Embedding(None, 4)])
+        with congru.torch.Optimizer(congru.torch.convert(model, storage="bf16"), congru.SGD()):
+            rows = torch.cat([table(torch.arange(9)) for table in model])
+        self.assertTrue(rows.any() and torch.equal(rows, rows.bfloat16().float()))
+
     def test_another_storage_is_refused(self):
         with self.assertRaisesRegex(ValueError, 'must be "fp32" or "bf16"'):
             congru.torch.EmbeddingBag(3, 3, storage="fp16")

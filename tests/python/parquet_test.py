@@ -86,6 +86,17 @@ class Files(unittest.TestCase):
         self.assertNotEqual({at // 1000 for at in first}, {at // 1000 for at in other})
         self.assertLess(numpy.mean(numpy.diff(first) == 1), 0.05)
 
+    def test_ids_in_decimals_and_floats_are_exact_or_refused(self):
+        ids = [10**18 + 1, 2**63 - 1, None]
+        columns = {"exact": pyarrow.array(ids, pyarrow.decimal128(38, 2)), "real": [1.0, None, math.nan]}
+        write("a.parquet", **columns, half=[decimal.Decimal("10000000000000000.5")] * 3, vast=[1e300, 0.5, 0])
+        data = Parquet("a.parquet", list(columns), dtypes=dict.fromkeys(columns, "int64"), fill={"real": ids[0]})
+        self.assertEqual(rows_of(data[:]), [(ids[0], 1), (ids[1], ids[0]), (-1, ids[0])])
+        with self.assertRaisesRegex(DataError, "not whole"):
+            Parquet("a.parquet", ["half"], dtypes={"half": "int64"})[:]
+        with self.assertRaisesRegex(DataError, "too large for float32"):
+            Parquet("a.parquet", ["vast"])[:]
+
     def test_types_and_nulls(self):
         write(
             "a.parquet",

@@ -100,6 +100,10 @@ class Restore(ScriptTest):
         restore(model, self.folder, strict=False)
         self.assertTrue(torch.equal(model.out.bias, trained.out.bias))
 
+    def test_extra_state_is_refused_and_not_lost(self):
+        model = type("Scaled", (nn.Linear,), {"get_extra_state": lambda self: 3})(1, 1)
+        self.assertRaisesRegex(TypeError, "Scaled has get_extra_state", congru.torch.Optimizer, model, congru.SGD())
+
     def test_no_pass_sees_two_steps(self):
         model, served, ids = congru.torch.convert(Twice()), congru.torch.convert(Twice()), torch.tensor([4])
         optimizer = self.enterContext(congru.torch.Optimizer(model, congru.SGD(lr=1)))

@@ -121,7 +121,10 @@ class Column:
         if types.is_boolean(array.type):
             return (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
         if types.is_decimal(array.type):
-            array = array.cast(pyarrow.float64())
+            try:
+                array = array.cast(pyarrow.int64() if self.dtype == numpy.int64 else pyarrow.float64())
+            except pyarrow.ArrowInvalid:
+                raise self._not_whole() from None
         letter = "f" if types.is_floating(array.type) else "u" if types.is_unsigned_integer(array.type) else "i"
         size = array.type.bit_width // 8
         raw = numpy.frombuffer(array.buffers()[1], f"{letter}{size}", len(array), size * array.offset)
@@ -133,19 +136,28 @@ class Column:
             return raw.astype(self.dtype, copy=False)
         if array.null_count:
             raw = array.to_numpy(zero_copy_only=False)
-        if not numpy.isnan(self.fill):
-            raw = numpy.where(numpy.isnan(raw), self.fill, raw)
-        with numpy.errstate(invalid="ignore", over="ignore"):
-            values = raw.astype(self.dtype, copy=False)
+        is_missing = None if numpy.isnan(self.fill) else numpy.isnan(raw)
+        if is_missing is not None:
+            raw = numpy.where(is_missing, 0, raw)
+        try:
+            with numpy.errstate(invalid="ignore", over="raise"):
+                values = raw.astype(self.dtype, copy=False)
+        except FloatingPointError:
+            raise ValueError(f'the column "{self.name}" has numbers too large for float32; scale them') from None
         if self.dtype == numpy.int64 and not numpy.array_equal(values, raw):
-            raise ValueError(f'the column "{self.name}" has numbers that are not whole; take it out of `dtypes`')
+            raise self._not_whole()
         is_large = not self.wanted_dtype and max(numpy.fmax.reduce(values), -numpy.fmin.reduce(values)) >= 1 << 24
         if is_large and _are_equal(raw, raw.round()) and not _are_equal(raw, values):
             raise ValueError(
                 f'the column "{self.name}" has whole numbers that float32 would round; give dtypes={{"{self.name}": '
                 '"int64"} if they are ids, or else "float32"'
             )
-        return values
+        return values if is_missing is None else numpy.where(is_missing, self.dtype(self.fill), values)
+
+    def _not_whole(self) -> ValueError:
+        return ValueError(
+            f'the column "{self.name}" has numbers that are not whole, or beyond int64; take it out of `dtypes`'
+        )
 
 
 def _are_equal(one: Array, other: Array) -> bool:

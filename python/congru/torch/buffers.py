@@ -21,6 +21,11 @@ def places_of_buffers(modules: dict[str, torch.nn.Module]) -> dict[str, tuple[to
     """Of those that belong in the store, by their names there."""
     places = {}
     for prefix, module in modules.items():
+        if type(module).get_extra_state is not torch.nn.Module.get_extra_state:
+            raise TypeError(
+                f"{type(module).__name__} has get_extra_state(), which neither ranks nor saves would share; "
+                "keep that state in a buffer, with register_buffer"
+            )
         for key, buffer in module._buffers.items():
             if buffer is None or key in module._non_persistent_buffers_set or buffer.numel() == 0:
                 continue

@@ -13,7 +13,7 @@ from congru.torch.passes import unguard
 from congru.torch.rows import Rows, TableOptions
 from congru.torch.starts import Start
 from congru.torch.tables import Embedding, EmbeddingBag, EmbeddingBagCollection
-from congru.torch.weight import become_table_weight
+from congru.torch.weight import TableWeight, become_table_weight
 
 Model = TypeVar("Model", bound=nn.Module)
 _OURS: dict[type, type] = {nn.Embedding: Embedding, nn.EmbeddingBag: EmbeddingBag}
@@ -31,7 +31,7 @@ def convert(model: Model, min_rows: int = 0, storage: str = "fp32") -> Model:
         weight: Any = module._parameters.get("weight") if is_plain else None
         if weight is None or weight.numel() == 0 or len(weight) < min_rows:
             continue
-        options = TableOptions(Start(normal=True, spread=1), vars(module)["padding_idx"], storage=storage)
+        options = TableOptions(Start(normal=True, spread=1), vars(module)["padding_idx"])
         vars(module)["table_options"] = options
         module.__class__ = _OURS.get(type(module), type(module))
         if weight.is_meta:
@@ -39,8 +39,17 @@ def convert(model: Model, min_rows: int = 0, storage: str = "fp32") -> Model:
             become_table_weight(weight, Rows(len(weight), weight.shape[1], options, like))
             undrawn.add(module)
     for module in model.modules():
+        if storage != "fp32" and "table_options" in vars(module):
+            _set_storage(module, storage)
         _start_as_torchrec_does(module, undrawn)
     return model
+
+
+def _set_storage(table: Any, storage: str) -> None:
+    """Also of a table that was Congru's already."""
+    table.table_options.storage = storage
+    if type(table.weight) is TableWeight:
+        table.weight.rows.options.storage = storage
 
 
 def _start_as_torchrec_does(collection: Any, undrawn: set[nn.Module]) -> None:
