@@ -21,11 +21,11 @@ void HashedRows::Records::clear(Ids places) {
 
 Index HashedRows::Records::bytes_with(Index more_ids) const {
   const Index each = values.cache() != nullptr ? RowCache::kBytesEachPlace : map.records().cols * kFloatBytes;
-  return std::max(map.records().rows, map.size() + more_ids) * (IdMap::kMostBytesEach + each);
+  return map.places_with(more_ids) * (IdMap::kMostBytesEach + each);
 }
 
 IdMap::Place HashedRows::Records::add(Index id, Index list, std::uint32_t now) {
-  const Index place = map.next_place();
+  const Index place = map.next_place(list);
   if (const auto rows = frozen.lock()) rows->keep({&place, 1});
   if (changes) changes->add(place, list);
   return map.add(id, list, now);
@@ -42,7 +42,8 @@ HashedRows::HashedRows(TableShare share)
       cut_(share_.layout.cut_of(share_.table)),
       limits_(spec_.any_id.value()),
       draws_(spec_, share_.seed),
-      rows_{{share_.cache != nullptr ? 0 : share_.form().all_words(), cut_.pieces()},
+      rows_{{share_.cache != nullptr ? 0 : share_.form().all_words(), cut_.pieces(),
+             share_.cache != nullptr ? kRunOnDisk : 1},
             cut_,
             share_.values(
                 [this](int slot) { return rows_.map.records().col_range(rows_.values.form().words[slot]); })},

@@ -17,6 +17,7 @@ class HashedRows final : public RowStore {
   Index evictions() const override { return evictions_; }
   void each_id(const std::function<void(Ids)>& visit) const override;
   Index bytes_with(Index more_ids) const override;
+  Index places_with(Index more_ids) const override { return rows_.map.places_with(more_ids); }
   Index count_new(Ids ids) override;
   std::vector<Index> pages_needed(Ids ids) override;
   // An id without a row reads as its starting values if its first gradient would be applied to those.
@@ -33,6 +34,10 @@ class HashedRows final : public RowStore {
   Index bytes_to_keep(Index rows, Index step) const override;
 
  private:
+  // A save reads a piece at a time, in the order of the ids. On disk, that is quick only if few pages have
+  // it.
+  static constexpr Index kRunOnDisk = 64;
+
   // Its lists are the table's parts.
   struct Records {
     IdMap map;

@@ -1,9 +1,6 @@
 #include "server/id_map.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "base/error.h"
@@ -20,14 +17,16 @@ std::uint32_t tag_of(Index id) { return static_cast<std::uint32_t>(hash_of_id(id
 
 }  // namespace
 
-IdMap::IdMap(Index floats, Index lists)
-    : stride_(kHeaderFloats + floats), slots_(kFewestSlots), lists_(lists) {}
+IdMap::IdMap(Index floats, Index lists, Index run)
+    : stride_(kHeaderFloats + floats), run_(run), lists_(lists) {
+  move_to_slots(kFewestSlots);
+}
 
 // The id's slot, or the empty one at which the search for it ends.
 std::size_t IdMap::slot_of(Index id) const {
   const std::uint32_t tag = tag_of(id);
   std::size_t at = home_of(tag);
-  while (slots_[at].place != kNowhere && (slots_[at].tag != tag || id_at(slots_[at].place) != id))
+  while (slots_[at].place() != kNowhere && (slots_[at].tag != tag || id_at(slots_[at].place()) != id))
     at = next_slot(at);
   return at;
 }
@@ -41,57 +40,60 @@ void IdMap::find_all(Ids ids, std::vector<Place>& places, Index floats_needed) c
     if (next < count) {
       const std::size_t home = home_of(places[next] = tag_of(ids[next]));
       __builtin_prefetch(&slots_[home]);
-      __builtin_prefetch(&slots_[std::min(home + 7, slots_.size() - 1)]);
+      __builtin_prefetch(&slots_[std::min(home + 7, slot_count_ - 1)]);
     }
     if (next < kAhead) continue;
     Place& place = places[next - kAhead];
     std::size_t slot = home_of(place);
-    while (slots_[slot].place != kNowhere && slots_[slot].tag != place) slot = next_slot(slot);
-    place = slots_[slot].place;
+    while (slots_[slot].place() != kNowhere && slots_[slot].tag != place) slot = next_slot(slot);
+    place = slots_[slot].place();
   }
   // Without a branch, which would be guessed wrongly and keep the fetches from overlapping.
   for (const Place place : std::span(places).first(size_ > 0 ? count : 0))
     prefetch_row(memory_.data() + (place == kNowhere ? 0 : place) * stride_, kHeaderFloats + floats_needed);
   for (Index at = 0; at < count; ++at) {
-    if (places[at] != kNowhere && id_at(places[at]) != ids[at]) places[at] = slots_[slot_of(ids[at])].place;
+    if (places[at] != kNowhere && id_at(places[at]) != ids[at]) places[at] = slots_[slot_of(ids[at])].place();
   }
 }
 
 void IdMap::insert(Slot slot) {
   std::size_t at = home_of(slot.tag);
-  while (slots_[at].place != kNowhere) at = next_slot(at);
+  while (slots_[at].place() != kNowhere) at = next_slot(at);
   slots_[at] = slot;
 }
 
-IdMap::Place IdMap::new_place() {
-  if (free_ != kNowhere) return std::exchange(free_, Place{header(free_).next});
-  memory_.grow((places_used_ + 1) * stride_);
-  return static_cast<Place>(places_used_++);
+void IdMap::free_place(Place place, Index list) {
+  header(place).previous = kRemoved;
+  header(place).next = std::exchange(lists_[owner_of_free(list)].free, place);
 }
 
-// On huge pages, since each search goes to another part of them.
-std::vector<IdMap::Slot> IdMap::empty_slots(std::size_t count) {
-  std::vector<Slot> slots;
-  slots.reserve(count);
-  void* first = slots.data();
-  std::size_t bytes = count * sizeof(Slot);
-  if (std::align(kHugePageBytes, kHugePageBytes, first, bytes))
-    ::madvise(first, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);
-  slots.resize(count);
-  return slots;
+IdMap::Place IdMap::new_place(Index list) {
+  if (Place& free = lists_[owner_of_free(list)].free; free != kNowhere)
+    return std::exchange(free, Place{header(free).next});
+  const Index first = std::exchange(places_used_, places_used_ + run_);
+  memory_.grow(places_used_ * stride_);
+  for (Index place = places_used_ - 1; place > first; --place) free_place(place, list);
+  return static_cast<Place>(first);
+}
+
+// Both are in the order of the tags, so the old ones can go as the new ones fill.
+void IdMap::move_to_slots(std::size_t count) {
+  constexpr Index kReleasedAtOnce = 1 << 18;
+  PagesOf<Slot> old = std::move(slots_);
+  slots_.grow(static_cast<Index>(count));
+  for (auto left = static_cast<Index>(std::exchange(slot_count_, count)); left-- > 0;) {
+    if (old[left].place() != kNowhere) insert(old[left]);
+    if (left % kReleasedAtOnce == 0) old.release_from(left);
+  }
 }
 
 IdMap::Place IdMap::add(Index id, Index list, std::uint32_t now) {
   if (size_ == kMostRecords)
     throw Error("one server holds {} rows of a table, and can hold no more; add servers", size_);
-  if (5 * ++size_ > 4 * std::ssize(slots_)) {
-    for (const Slot& slot :
-         std::exchange(slots_, empty_slots(std::min<std::size_t>(slots_.size() * 3 / 2, kNowhere)))) {
-      if (slot.place != kNowhere) insert(slot);
-    }
-  }
-  const Place place = new_place();
-  insert({tag_of(id), place});
+  if (5 * static_cast<std::size_t>(++size_) > 4 * slot_count_)
+    move_to_slots(std::min<std::size_t>(slot_count_ * 3 / 2, kNowhere));
+  const Place place = new_place(list);
+  insert({tag_of(id), ~place});
   header(place) = {id, now};
   std::fill_n(records().row(place), records().cols, 0.0F);
   link(place, list);
@@ -136,25 +138,24 @@ void IdMap::use(Place place, Index list, std::uint32_t now) {
 // Later slots move back into the gap, so that no search ends early and no mark of a removal is needed.
 void IdMap::remove(Place place, Index list) {
   const auto distance = [&](std::size_t from, std::size_t to) {
-    return to >= from ? to - from : to + slots_.size() - from;
+    return to >= from ? to - from : to + slot_count_ - from;
   };
   std::size_t gap = slot_of(id_at(place));
-  for (std::size_t at = next_slot(gap); slots_[at].place != kNowhere; at = next_slot(at)) {
+  for (std::size_t at = next_slot(gap); slots_[at].place() != kNowhere; at = next_slot(at)) {
     if (distance(home_of(slots_[at].tag), at) < distance(gap, at)) continue;
     slots_[gap] = slots_[at];
     gap = at;
   }
   slots_[gap] = {};
   unlink(place, list);
-  header(place).previous = kRemoved;
-  header(place).next = std::exchange(free_, place);
+  free_place(place, list);
   --size_;
 }
 
 void IdMap::clear() {
   places_used_ = size_ = 0;
-  free_ = kNowhere;
-  slots_.assign(kFewestSlots, {});
+  slots_.release_from(0);
+  slot_count_ = kFewestSlots;
   lists_.assign(lists_.size(), {});
 }
 

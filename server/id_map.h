@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -23,7 +24,9 @@ class IdMap {
     std::uint32_t last_use = 0;
   };
 
-  IdMap(Index floats, Index lists);
+  // With a `run` above 1, each list takes so many places at once, and keeps them, so its records lie
+  // together.
+  IdMap(Index floats, Index lists, Index run = 1);
 
   Index size() const { return size_; }
   // A row for each place. It moves when a record is added.
@@ -46,7 +49,15 @@ class IdMap {
   void find_all(Ids ids, std::vector<Place>& places, Index floats_needed = 0) const;
   // The id must be new. Its record is zeros, and last in its list.
   Place add(Index id, Index list, std::uint32_t now);
-  Place next_place() const { return free_ != kNowhere ? free_ : static_cast<Place>(places_used_); }
+  Place next_place(Index list) const {
+    const Place free = lists_[owner_of_free(list)].free;
+    return free != kNowhere ? free : static_cast<Place>(places_used_);
+  }
+  // The most that it may have once so many are added.
+  Index places_with(Index more) const {
+    if (run_ == 1) return std::max(places_used_, size_ + more);
+    return places_used_ + more + std::min(more, std::ssize(lists_)) * run_;
+  }
   // Makes it the last in its list.
   void use(Place place, Index list, std::uint32_t now);
   // Likewise, but it leaves the order alone, which saves time where that is never asked for.
@@ -69,32 +80,38 @@ class IdMap {
   // The tag decides where the slot belongs, so a search rarely reads another id's record.
   struct Slot {
     std::uint32_t tag = 0;
-    Place place = kNowhere;
+    Place inverse = 0;  // So that zeros are an empty slot.
+
+    Place place() const { return ~inverse; }
   };
   struct List {
     Place first = kNowhere;
     Place last = kNowhere;
+    Place free = kNowhere;
     Index size = 0;
   };
   static_assert(sizeof(Header) == kHeaderFloats * sizeof(float));
   static constexpr Place kRemoved = kNowhere - 1;  // As a record's `previous`.
 
   Header& header(Place place) const { return *reinterpret_cast<Header*>(memory_.data() + place * stride_); }
-  std::size_t home_of(std::uint32_t tag) const { return std::uint64_t{tag} * slots_.size() >> 32U; }
-  std::size_t next_slot(std::size_t slot) const { return slot + 1 == slots_.size() ? 0 : slot + 1; }
+  std::size_t home_of(std::uint32_t tag) const { return std::uint64_t{tag} * slot_count_ >> 32U; }
+  std::size_t next_slot(std::size_t slot) const { return slot + 1 == slot_count_ ? 0 : slot + 1; }
   std::size_t slot_of(Index id) const;
-  static std::vector<Slot> empty_slots(std::size_t count);
+  void move_to_slots(std::size_t count);
   void insert(Slot slot);
-  Place new_place();
+  Index owner_of_free(Index list) const { return run_ > 1 ? list : 0; }
+  void free_place(Place place, Index list);
+  Place new_place(Index list);
   void link(Place place, Index list);
   void unlink(Place place, Index list);
 
   Index stride_;
-  Pages memory_;
+  Index run_;
+  PagesOf<float> memory_;
   Index places_used_ = 0;
-  Place free_ = kNowhere;
   Index size_ = 0;
-  std::vector<Slot> slots_;  // Open addressing with linear probing, at most four fifths full.
+  PagesOf<Slot> slots_;  // Open addressing with linear probing, at most four fifths full.
+  std::size_t slot_count_ = 0;
   std::vector<List> lists_;
 };
 

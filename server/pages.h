@@ -1,32 +1,47 @@
 #pragma once
 
+#include <cstddef>
+#include <utility>
+
 #include "base/index.h"
 
 namespace congru {
 
-constexpr Index kHugePageBytes = Index{1} << 21;
-
-// Memory on the host that grows without a copy, since the kernel moves its pages. Unused ones take no memory.
+// Memory on the host that starts as zeros, and grows without a copy, since the kernel moves its pages. Unused
+// ones take no memory, and freed ones go back to the system, which malloc would keep.
 class Pages {
  public:
   Pages() = default;
-  Pages(const Pages&) = delete;
+  Pages(Pages&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
   ~Pages();
 
   // It moves when it grows.
-  float* data() const { return data_; }
+  void* data() const { return data_; }
   // To at least so many. It throws std::bad_alloc.
-  void grow(Index floats) {
-    if (floats * kFloatBytes > bytes_) remap(floats * kFloatBytes);
+  void grow(Index bytes) {
+    if (bytes > bytes_) remap(bytes);
   }
   // Gives the memory after so many back.
-  void release_from(Index floats);
+  void release_from(Index bytes);
 
  private:
   void remap(Index needed);
 
-  float* data_ = nullptr;
+  std::byte* data_ = nullptr;
   Index bytes_ = 0;
+};
+
+template <class T>
+class PagesOf {
+ public:
+  T* data() const { return static_cast<T*>(pages_.data()); }
+  T& operator[](std::size_t at) const { return data()[at]; }
+  void grow(Index count) { pages_.grow(count * Index{sizeof(T)}); }
+  void release_from(Index count) { pages_.release_from(count * Index{sizeof(T)}); }
+
+ private:
+  Pages pages_;
 };
 
 }  // namespace congru

@@ -31,8 +31,8 @@ bool RowCache::reserve(Index places) {
     return false;
   {
     const std::lock_guard lock(mutex_);
-    frame_of_.reserve(wanted);
-    frame_of_.resize(wanted, kOnDisk);
+    frame_of_.grow(places_ = wanted);
+    std::fill_n(&frame_of_[before], wanted - before, kOnDisk);
   }
   has_grown_();
   return true;

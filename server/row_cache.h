@@ -25,7 +25,7 @@ class RowCache {
   RowCache(const Path& folder, Index floats, std::function<void()> has_grown);
 
   const RowFile& file() const { return file_; }
-  Index places() const { return std::ssize(frame_of_); }
+  Index places() const { return places_; }
   Index disk_bytes() const { return places() * floats_ * kFloatBytes; }
   // For at least so many places. It returns false if the disk lacks the room.
   bool reserve(Index places);
@@ -63,9 +63,10 @@ class RowCache {
   RowFile file_;
   std::function<void()> has_grown_;
   mutable std::mutex mutex_;
-  std::vector<Number> frame_of_;  // By place.
+  Index places_ = 0;
+  PagesOf<Number> frame_of_;  // By place.
   std::vector<Frame> frames_;
-  Pages memory_;
+  PagesOf<float> memory_;
   Index capacity_ = kFewestFrames;
   Index hand_ = 0;
   std::deque<Index> victims_;

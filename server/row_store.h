@@ -59,6 +59,8 @@ class RowStore {
 
   // What it keeps in memory with so many more ids, beside the frames of its cache.
   virtual Index bytes_with(Index more_ids) const = 0;
+  // Likewise the places that its cache needs.
+  virtual Index places_with(Index /*more_ids*/) const { return 0; }
   // How many of them have no row.
   virtual Index count_new(Ids /*ids*/) { return 0; }
   // See RowCache::pages_needed. The store must have a cache.

@@ -82,7 +82,7 @@ void Tables::share_memory() {
 bool Tables::reserve_disk() {
   return std::ranges::all_of(ids_, [&](ParameterId id) {
     const Table& table = *tables_[id];
-    return table.cache == nullptr || table.cache->reserve(table.rows->size() + table.more_ids);
+    return table.cache == nullptr || table.cache->reserve(table.rows->places_with(table.more_ids));
   });
 }
 

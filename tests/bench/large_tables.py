@@ -20,7 +20,7 @@ from markdown import table
 import congru
 
 CONGRU = Path(congru.__file__).with_name("congru")
-ROWS, WIDTH, FILLING, STEPS = 5_000_000, 64, 1500, 200
+ROWS, WIDTH, FILLING, STEPS = 5_000_000, 64, 600, 150
 MEMORY = ROWS * (WIDTH + 1) * 4 // 5
 
 
@@ -30,7 +30,8 @@ def confine(pid, most_bytes):
     kind, limit = ("memory", "memory.limit_in_bytes") if "memory" in own else ("", "memory.max")
     group = Path("/sys/fs/cgroup", kind, own[kind][1:], f"congru-{pid}")
     group.mkdir()
-    atexit.register(lambda: ((group.parent / "cgroup.procs").write_text(str(pid)), group.rmdir()))
+    atexit.register(group.rmdir)
+    atexit.register((group.parent / "cgroup.procs").write_text, str(pid))
     (group / limit).write_text(str(most_bytes))
     (group / "cgroup.procs").write_text(str(pid))
 

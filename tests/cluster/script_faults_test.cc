@@ -155,7 +155,7 @@ TEST_P(ScriptFaults, LeaveTheScoresAndTheBitsOfTheUndisturbedRun) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     script = seed / kSeedParts % kScripts;
     RunSpec run = fresh(1 + seed % 3, 1 + seed % 5 % 2, 1 + seed % 7 % 3);
-    if (seed % 11 < 3) run.job.cluster.tables = {4096, sandbox / "spill"};
+    if (seed % 11 < 3) run.job.cluster.tables = {16384, sandbox / "spill"};
     Trial trial(run, seed, folder() / "saves", main, 4);
     ASSERT_NO_THROW(trial.run()) << trial.log.notes;
     ASSERT_EQ(decisions, undisturbed[script]) << trial.log.notes;

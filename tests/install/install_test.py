@@ -22,7 +22,7 @@ class Installed(unittest.TestCase):
         output_of("cmake", "--install", BUILD, "--prefix", folder / "first")
         prefix = (folder / "first").rename(folder / "moved here")
         congru = prefix / "bin/congru"
-        self.assertEqual(sorted(os.listdir(prefix / "include/congru")), ["predictor.h", "store.h"])
+        self.assertEqual(sorted(os.listdir(prefix / "include/congru")), ["predictor.h", "saved_model.h", "store.h"])
         for binary in (congru, *prefix.glob("lib/*.so")):
             self.assertNotIn(str(BUILD), output_of("readelf", "--dynamic", binary))
 

@@ -70,12 +70,12 @@ class LargeTables(ScriptTest):
         self.assertEqual(congru.SavedModel(self.folder / "saves").step, self.events("step")[-1]["step"])
 
     def test_so_does_a_full_disk(self):
-        small_disk = ["unshare", "-rm", "sh", "-c", 'mkdir -p d && mount -t tmpfs -o size=5m none d && exec "$@"', "-"]
+        small_disk = ["unshare", "-rm", "sh", "-c", 'mkdir -p d && mount -t tmpfs -o size=8m none d && exec "$@"', "-"]
         if subprocess.run([*small_disk, "true"], cwd=self.folder, capture_output=True).returncode != 0:
             self.skipTest("it cannot mount a small disk")
         expected = self.digest()
         self.new_folder()
-        self.assertIn("which has 5", self.refusal(TRAINER, "fixed", on=[*small_disk, *limited("2MiB", "d")]))
+        self.assertIn("which has 8", self.refusal(TRAINER, "fixed", on=[*small_disk, *limited("2MiB", "d")]))
         self.assertIn("has filled the disk", self.refusal(TRAINER, on=[*small_disk, *limited("2MiB", "d")]))
         self.assertEqual(congru.SavedModel(self.folder / "saves").step, self.events("step")[-1]["step"])
         self.assertEqual(self.digest(on=limited("2MiB", "spill")), expected)
