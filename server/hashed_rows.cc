@@ -330,8 +330,10 @@ void HashedRows::add_records(Snapshot& snapshot, Records& records, const IdField
   records.frozen =
       snapshot.freeze({map.records().rows, kHeader + records.values.form().all_floats(), peek, prepare});
   FrozenRows* const matrix = records.frozen.lock().get();
-  FrozenRecords frozen{
-      .names = names, .matrix = matrix, .changes = as_delta ? std::move(records.changes) : nullptr};
+  FrozenRecords frozen{.names = names,
+                       .matrix = matrix,
+                       .changes = as_delta ? std::move(records.changes) : nullptr,
+                       .run = as_delta ? 1 : map.run()};
   for (const Range cols : records.values.form().floats)
     frozen.fields.push_back({kHeader + cols.first, cols.count});
   frozen.each_key = [matrix](Ids places, const FrozenRecords::KeyVisitor& visit) {

@@ -29,6 +29,7 @@ class IdMap {
   IdMap(Index floats, Index lists, Index run = 1);
 
   Index size() const { return size_; }
+  Index run() const { return run_; }
   // A row for each place. It moves when a record is added.
   Matrix records() const {
     return {memory_.data() + kHeaderFloats, places_used_, stride_ - kHeaderFloats, stride_};

@@ -17,14 +17,18 @@ class Sorter {
     places.clear();
     for (Index at = range.first; at < range.end(); ++at)
       places.push_back(records.changes ? records.changes->places()[at] : at);
-    records.each_key(places,
-                     [&](IdMap::Key key, Index place) { by_part_[cut_.part_of(key.id)].push_back(place); });
+    records.each_key(places, [&](IdMap::Key key, Index place) {
+      std::vector<IdMap::Place>& runs = by_part_[cut_.part_of(key.id)];
+      if (runs.empty() || runs.back() != place / records.run) runs.push_back(place / records.run);
+    });
   }
 
   // Once all is scanned.
   void sort(Index part) {
-    const std::vector<IdMap::Place> own = std::exchange(by_part_[part], {});
-    places.assign(own.begin(), own.end());
+    places.clear();
+    for (const Index run : std::exchange(by_part_[part], {})) {
+      for (Index at = 0; at < records.run; ++at) places.push_back(run * records.run + at);
+    }
     std::vector<std::pair<IdMap::Key, IdMap::Place>> sorted;
     records.each_key(places, [&](IdMap::Key key, Index place) { sorted.emplace_back(key, place); });
     std::ranges::sort(sorted, {}, [](const auto& entry) { return entry.first.id; });
@@ -44,7 +48,7 @@ class Sorter {
 
  private:
   const TableCut& cut_;
-  std::vector<std::vector<IdMap::Place>> by_part_;
+  std::vector<std::vector<IdMap::Place>> by_part_;  // The numbers of its runs.
 };
 
 void add_dropped(Snapshot& snapshot, std::string name, const std::shared_ptr<const RowChanges>& changes,
@@ -61,7 +65,7 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
   constexpr Index kScannedAtOnce = 1 << 16;
   const ParameterSpec& spec = share.spec();
   const auto sorter = std::make_shared<Sorter>(std::move(records), share.layout.cut_of(share.table));
-  const auto& [names, matrix, fields, each_key, counts, changes] = sorter->records;
+  const auto& [names, matrix, fields, each_key, counts, changes, run] = sorter->records;
   Digest* const digest = names.ids == kRowFields.ids ? &snapshot.digest_of(spec) : nullptr;
   if (changes) matrix->release_all_but(changes->places());
   if (changes && digest != nullptr) *digest += changes->replaced();

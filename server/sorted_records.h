@@ -16,6 +16,7 @@ struct FrozenRecords {
   std::function<void(Ids places, const KeyVisitor&)> each_key;
   std::vector<Index> counts;                  // By part, if all are saved.
   std::shared_ptr<const RowChanges> changes;  // Otherwise.
+  Index run = 1;                              // So many places in a row belong to one piece; see IdMap.
 };
 
 // Has the snapshot write them, piece by piece and in the order of their ids. Its tasks do the sorting.
