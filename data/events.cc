@@ -76,6 +76,12 @@ std::vector<Index> time_columns_of(const TableReader& table) {
   return columns;
 }
 
+void use_the_same_times(const TableReader& table, TableReader& again) {
+  for (const EventRole role : {kTimeRole, kDateRole}) {
+    if (!table.has(role)) again.ignore(role);
+  }
+}
+
 }  // namespace
 
 EventFile read_events(const std::string& file, EventRows rows, const DataSpec& data, Vocabulary& items,
@@ -91,9 +97,7 @@ EventFile read_events(const std::string& file, EventRows rows, const DataSpec& d
   };
   TimeColumn times(file, data, date_order, [&](const auto& add) {
     TableReader again(file, data, data.form.columns);
-    for (const EventRole role : {kTimeRole, kDateRole}) {
-      if (!table.has(role)) again.ignore(role);
-    }
+    use_the_same_times(table, again);
     while (again.next()) add(text_of(again), again.line());
   });
   const std::vector<Index> time_columns = time_columns_of(table);

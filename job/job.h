@@ -152,9 +152,9 @@ struct TableLimits {
 struct ClusterSpec {
   Index workers = 1;
   Index servers = 0;
-  DeviceChoice device = DeviceChoice::kAuto;
   std::vector<Index> gpus;  // Empty means all.
   std::optional<Index> replicas;
+  DeviceChoice device = DeviceChoice::kAuto;
   bool nvlink = false;
   bool cuda_graphs = true;
   bool persistent_gru = true;
@@ -167,11 +167,11 @@ struct ClusterSpec {
 
   // These do not travel with the job.
   Launcher launcher = Launcher::kLocal;
+  bool encrypt = true;
   std::string hostfile;
   std::string program;
   Range ports;  // None means any free ones.
   Listen listen;
-  bool encrypt = true;
   double start_seconds = 60;
   std::vector<std::string> rank_command;  // The user's own program, if that is what the workers are.
 

@@ -44,6 +44,27 @@ LineOptions predict_options_in(const Options& options) {
   return chosen;
 }
 
+void refuse_url_as_run_folder(const std::string& command, const Options& options) {
+  const bool is_program =
+      command == "run" || command == "join" || (command == "manifest" && !options.program.empty());
+  if (!is_program &&
+      (is_url(options.out) || is_url(options.bench.out) || is_url(options.deployment.run_folder)))
+    throw UsageError(
+        "--out is a URL, which only a program of your own can have; name a local or mounted folder");
+}
+
+int schedule_job(const std::string& command, const Options& options, const Settings& overrides,
+                 Signals& signals) {
+  const auto schedule = [&] {
+    return command == "train"
+               ? train_command(options.files, overrides, options.out, options.trace, signals)
+               : run_command(options.files, overrides, options.out, options.trace, options.program, signals);
+  };
+  return options.in_deployment == 0
+             ? schedule()
+             : schedule_in_pod(options.in_deployment, RunFolder(options.out), signals, schedule);
+}
+
 int dispatch(const CLI::App& parsed, const Options& options) {
   const std::string& command = parsed.get_name();
   const Settings overrides = overrides_in(options);
@@ -66,22 +87,8 @@ int dispatch(const CLI::App& parsed, const Options& options) {
   if (command == "serve")
     return serve_command(options.run, overrides, predict_options_in(options), options.serve, signals);
   if (command == "export") return export_command(options.run, options.out, options.dtype);
-  const bool is_program =
-      command == "run" || command == "join" || (command == "manifest" && !options.program.empty());
-  if (!is_program &&
-      (is_url(options.out) || is_url(options.bench.out) || is_url(options.deployment.run_folder)))
-    throw UsageError(
-        "--out is a URL, which only a program of your own can have; name a local or mounted folder");
-  if (command == "train" || command == "run") {
-    const auto schedule = [&] {
-      return command == "train" ? train_command(options.files, overrides, options.out, options.trace, signals)
-                                : run_command(options.files, overrides, options.out, options.trace,
-                                              options.program, signals);
-    };
-    return options.in_deployment == 0
-               ? schedule()
-               : schedule_in_pod(options.in_deployment, RunFolder(options.out), signals, schedule);
-  }
+  refuse_url_as_run_folder(command, options);
+  if (command == "train" || command == "run") return schedule_job(command, options, overrides, signals);
   if (command == "bench" && parsed.got_subcommand("links"))
     return bench_links_command(options.files, overrides, options.bench, signals);
   if (command == "bench")

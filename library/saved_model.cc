@@ -15,8 +15,9 @@ struct SavedModel::State {
 };
 
 SavedModel::SavedModel(const std::filesystem::path& folder, std::function<void(const std::string&)> on_remark)
-    : SavedModel(std::make_unique<State>(
-          State{std::make_unique<SavedFolder>(folder, options_for_saves(folder), std::move(on_remark))})) {}
+    : SavedModel(std::make_unique<State>()) {
+  state_->folder = std::make_unique<SavedFolder>(folder, options_for_saves(folder), std::move(on_remark));
+}
 SavedModel::SavedModel(std::unique_ptr<State> state) : state_(std::move(state)) {}
 SavedModel::SavedModel(SavedModel&& other) noexcept = default;
 SavedModel& SavedModel::operator=(SavedModel&& other) noexcept = default;

@@ -12,6 +12,9 @@ namespace congru {
 namespace {
 
 constexpr std::string_view kFolderPrefix = "step-";
+// It tells a checkpoint that a crash has cut short from one that has lost its manifest. An empty folder needs
+// no sync.
+constexpr const char* kUnfinished = "unfinished";
 
 }  // namespace
 
@@ -124,7 +127,8 @@ std::optional<Checkpoint> Checkpoints::newest_to_resume(const Warn& warn, Check 
   Faults faults;
   for (const Index step : steps_newest_first()) {
     // A crash has cut it short.
-    if (!is_finished(step) && !has_every_shard(step)) continue;
+    if (!is_finished(step) && (files_->exists(folder_of(step) / kUnfinished) || !has_every_shard(step)))
+      continue;
     try {
       return verified(step, check, faults);
     } catch (const DamagedSave& damage) {
@@ -150,6 +154,7 @@ bool Checkpoints::has_every_shard(Index step) const try {
 void Checkpoints::set_aside(Index step) const {
   Path aside = folder_ / ("damaged-" + folder_of(step).filename().string());
   while (files_->exists(aside)) aside += "+";
+  files_->remove_folder(folder_of(step) / kUnfinished);  // Object storage moves only files.
   files_->rename_folder(folder_of(step), aside);
 }
 
@@ -236,7 +241,7 @@ std::optional<Checkpoint> Checkpoints::parent_for(Index step, Index shards) cons
 
 void Checkpoints::begin(Checkpoint& checkpoint, Index shards, bool may_be_delta) const {
   remove(checkpoint.step);
-  files_->make_folder(folder_of(checkpoint.step));
+  files_->make_folder(folder_of(checkpoint.step) / kUnfinished);
   checkpoint.job = job_;
   checkpoint.fingerprint = fingerprint_;
   checkpoint.schema = schema_;
@@ -255,6 +260,11 @@ void Checkpoints::begin(Checkpoint& checkpoint, Index shards, bool may_be_delta)
 void Checkpoints::finish(const Checkpoint& checkpoint) const {
   for (const Path& folder : {folder_of(checkpoint.step), folder_}) files_->sync_folder(folder);
   commit(checkpoint);
+  try {
+    files_->remove_folder(folder_of(checkpoint.step) / kUnfinished);
+  } catch (const std::exception&) {
+    // Beside a manifest it means nothing.
+  }
 }
 
 void Checkpoints::abandon(Index step) const noexcept {

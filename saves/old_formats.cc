@@ -76,10 +76,10 @@ void read_old_records(const ShardReader& file, const std::string& table, const I
   for (const auto& [saved_name, tensor] : file.tensors()) {
     const std::string name = without_compiler_prefix(saved_name);
     if (!name.starts_with(prefix) || name.find('/', prefix.size()) != std::string::npos) continue;
-    const Index cols = tensor.shape.size() == 2 ? tensor.shape[1] : 0;
-    if (cols < fewest_cols)
+    if (tensor.shape.size() != 2 || tensor.shape[1] < fewest_cols)
       throw Error("the checkpoint belongs to a different model: its table {} does not have {} columns", name,
                   fewest_cols);
+    const Index cols = tensor.shape[1];
     for (Index first = 0; first < tensor.shape[0]; first += rows_each_part(cols)) {
       const Index count = chunk(tensor.shape[0], first, rows_each_part(cols)).count;
       values.resize(count * cols);

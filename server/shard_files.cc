@@ -1,7 +1,7 @@
 #include "server/shard_files.h"
 
 #include <algorithm>
-#include <ranges>
+#include <numeric>
 
 #include "saves/old_formats.h"
 #include "server/starting_weights.h"
@@ -34,13 +34,15 @@ void load_deltas(Shard& shard, ParameterId parameter, const SavedPieces& saved, 
   const Layout& layout = shard.layout();
   const Range pieces = layout.pieces_of(parameter);
   const Index cols = layout.parameter(parameter).cols();
-  const auto ids = std::views::iota(pieces.first, pieces.end());
+  std::vector<PieceId> ids(pieces.count);
+  std::iota(ids.begin(), ids.end(), pieces.first);
   saved.read_deltas(parameter, slots_to_load(shard, parameter, loading), [&](const SavedRows& rows) {
     for (Index at = 0; at < std::ssize(rows.ids); ++at) {
       const Range row{rows.ids[at] * cols, cols};
-      for (PieceId id = *std::ranges::partition_point(
-               ids,
-               [&](PieceId one) { return layout.piece(one).first + layout.piece(one).cols <= row.first; });
+      const auto is_before = [&](PieceId id) {
+        return layout.piece(id).first + layout.piece(id).cols <= row.first;
+      };
+      for (PieceId id = pieces.first + (std::ranges::partition_point(ids, is_before) - ids.begin());
            id < pieces.end() && layout.piece(id).first < row.end(); ++id) {
         const Piece& piece = layout.piece(id);
         const Index first = std::max(row.first, piece.first);

@@ -59,6 +59,27 @@ void add_dropped(Snapshot& snapshot, std::string name, const std::shared_ptr<con
   snapshot.add_numbers(std::move(name), std::ssize(changes->dropped_in(part)), ids);
 }
 
+void add_values(Snapshot& snapshot, const TableShare& share, const std::shared_ptr<Sorter>& sorter,
+                Index part, Index count, Digest* digest) {
+  const ParameterSpec& spec = share.spec();
+  const std::vector<Range>& fields = sorter->records.fields;
+  for (std::size_t at = 0; at < fields.size(); ++at) {
+    Digest* const summed = at == kWeightSlot ? digest : nullptr;
+    snapshot.add_floats(
+        {tensor_name(spec.name, sorter->records.names.values[at], part),
+         {count, fields[at].count},
+         summed != nullptr ? share.weight_type() : ElementType::kF32},
+        &spec,
+        [sorter, cols = fields[at], is_last = at + 1 == fields.size(), summed](Range rows, float* out) {
+          const Ids places = Ids(sorter->places).subspan(rows.first, rows.count);
+          sorter->records.matrix->read(places, cols, out);
+          if (is_last) sorter->records.matrix->release(places);
+          if (summed != nullptr)
+            summed->add_rows(Ids(sorter->ids).subspan(rows.first), {out, rows.count, cols.count});
+        });
+  }
+}
+
 }  // namespace
 
 void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecords records) {
@@ -83,21 +104,7 @@ void add_sorted_records(Snapshot& snapshot, const TableShare& share, FrozenRecor
     if (spec.any_id)
       snapshot.add_numbers(tensor_name(spec.name, names.last_steps, part), count,
                            {sorter, &sorter->last_steps});
-    for (std::size_t at = 0; at < fields.size(); ++at) {
-      Digest* const summed = at == kWeightSlot ? digest : nullptr;
-      snapshot.add_floats(
-          {tensor_name(spec.name, names.values[at], part),
-           {count, fields[at].count},
-           summed != nullptr ? share.weight_type() : ElementType::kF32},
-          &spec,
-          [sorter, cols = fields[at], is_last = at + 1 == fields.size(), summed](Range rows, float* out) {
-            const Ids places = Ids(sorter->places).subspan(rows.first, rows.count);
-            sorter->records.matrix->read(places, cols, out);
-            if (is_last) sorter->records.matrix->release(places);
-            if (summed != nullptr)
-              summed->add_rows(Ids(sorter->ids).subspan(rows.first), {out, rows.count, cols.count});
-          });
-    }
+    add_values(snapshot, share, sorter, part, count, digest);
   }
 }
 

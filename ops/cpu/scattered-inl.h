@@ -17,7 +17,7 @@ HWY_INLINE HWY_FLATTEN void each_part_of_row(Index width, const Body& body) {
   };
   take(hn::CappedTag<float, 8>{});
   take(hn::CappedTag<float, 4>{});
-  while (col < width) take(hn::CappedTag<float, 1>{});
+  for (; col < width; ++col) body(hn::CappedTag<float, 1>{}, col);
 }
 
 HWY_INLINE void copy_row(const float* in, float* out, Index width) {
@@ -90,7 +90,7 @@ HWY_INLINE bool sum_columns(const RowSums task, Range sums, Index first, Lanes t
     }
     for (Index at = 0; at < kVectors; ++at) {
       hn::StoreU(totals[at], tag, out + at * kEach);
-      faults = hn::Or(faults, totals[at] - totals[at]);
+      faults = hn::Or(faults, hn::Sub(totals[at], totals[at]));
     }
   }
   return hn::AllFalse(tag, hn::IsNaN(faults));

@@ -76,7 +76,7 @@ class ShapedHosts(contextlib.AbstractContextManager):
         hosts = (f'[[hosts]]\nname = "{name}"\naddress = "10.78.0.{at}"\n' for at, name in enumerate(self.names, 1))
         (folder / "hosts.toml").write_text("".join(hosts))
         join = [self.congru, "join", folder / "run", "--wait=60", "--name"]
-        agents = self.on_each(lambda rank: [*join, self.names[rank]], stderr=subprocess.DEVNULL)
+        agents = self.on_each(lambda rank: [*join, self.names[rank], *program], stderr=subprocess.DEVNULL)
         keys = ("cluster.encrypt=false", f"cluster.listen={HUB}", "cluster.timeout_seconds=60", *keys)
         flags = ["--launcher=manual", "--threads=1", "--device=cpu", f"--out={folder}/run"]
         words = [self.congru, *command, folder / "hosts.toml", *flags, *(f"--set={key}" for key in keys), *program]

@@ -11,18 +11,19 @@ namespace fs = std::filesystem;
 class TwoCheckpoints : public testing::Test {
  protected:
   TwoCheckpoints() {
-    for (const Index step : {5, 10}) {
-      Checkpoint checkpoint{.step = step, .evaluations = {{Split::kValid, {0.1, 3}}}};
-      checkpoints.begin(checkpoint, 2);
-      for (std::vector<ShardFile>& chain : checkpoint.shards) {
-        ShardWriter writer(checkpoints.path_of(chain.back()), {{"w", {1}}});
-        writer.write(std::as_bytes(std::span("abc")));
-        chain.back().checksum = writer.finish();
-      }
-      checkpoints.finish(checkpoint);
-    }
+    for (const Index step : {5, 10}) checkpoints.finish(with_shards(step));
   }
 
+  Checkpoint with_shards(Index step) const {
+    Checkpoint checkpoint{.step = step, .evaluations = {{Split::kValid, {0.1, 3}}}};
+    checkpoints.begin(checkpoint, 2);
+    for (std::vector<ShardFile>& chain : checkpoint.shards) {
+      ShardWriter writer(checkpoints.path_of(chain.back()), {{"w", {1}}});
+      writer.write(std::as_bytes(std::span("abc")));
+      chain.back().checksum = writer.finish();
+    }
+    return checkpoint;
+  }
   Index newest_step() {
     const auto found = checkpoints.newest([&](const std::string& warning) { warnings += warning; });
     return found ? found->step : -1;
@@ -71,6 +72,14 @@ TEST_F(TwoCheckpoints, AnUnfinishedOneFallsBack) {
   EXPECT_EQ(checkpoints.newest_to_resume([&](const std::string& warning) { warnings += warning; })->step, 5);
   EXPECT_TRUE(mentions(warnings, {last, "never finished"}));
   EXPECT_TRUE(fs::exists(shard_file(sandbox / "damaged-step-00000010", 0)));
+}
+
+TEST_F(TwoCheckpoints, OneThatLacksOnlyItsManifestAfterACrashLeavesNothingBehind) {
+  with_shards(15);
+  EXPECT_EQ(checkpoints.newest_to_resume([&](const std::string& warning) { warnings += warning; })->step, 10);
+  EXPECT_EQ(warnings, "");
+  checkpoints.keep_only({5, 10});
+  EXPECT_EQ(std::distance(fs::directory_iterator(sandbox.path()), {}), 2);
 }
 
 TEST_F(TwoCheckpoints, OneThatACrashHasCutShortIsPassedOverInSilence) {

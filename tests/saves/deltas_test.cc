@@ -117,6 +117,15 @@ class Deltas : public testing::Test {
   Shards shards{model_info, 2};
 };
 
+Index bytes_of_chains(const Checkpoints& folder, const Checkpoint& checkpoint) {
+  Index bytes = 0;
+  for (const auto& chain : checkpoint.shards) {
+    for (const ShardFile& file : chain)
+      bytes += static_cast<Index>(std::filesystem::file_size(folder.path_of(file)));
+  }
+  return bytes;
+}
+
 // Whether the rows are in bfloat16, and whether most of those that are saved as deltas are on disk.
 class StoredDeltas : public Deltas, public testing::WithParamInterface<std::tuple<bool, bool>> {};
 INSTANTIATE_TEST_SUITE_P(Storages, StoredDeltas, testing::Combine(testing::Bool(), testing::Bool()));
@@ -151,12 +160,7 @@ TEST_P(StoredDeltas, HoldWhatWholeCheckpointsDoThroughAnyLoadsAndReadersAgree) {
     deltas_after_loads += saved.parent && loads ? 1 : 0;
     ASSERT_EQ(saved.digests, expected.digests) << step;
     ASSERT_EQ(state_of(folder.files(saved)), expected.shards[0][0].checksum) << step;
-    Index chain_bytes = 0;
-    for (const auto& chain : saved.shards) {
-      for (const ShardFile& file : chain)
-        chain_bytes += static_cast<Index>(std::filesystem::file_size(folder.path_of(file)));
-    }
-    EXPECT_LE(chain_bytes, 2 * expected.bytes()) << step;
+    EXPECT_LE(bytes_of_chains(folder, saved), 2 * expected.bytes()) << step;
 
     if (step % 3 == 0) continue;
     if (!reader)

@@ -41,8 +41,9 @@ TensorValues read_tensors(const Path& path) {
     if (entry.type == ElementType::kI64) continue;
     tensors[name].resize(element_count(entry.shape));
     // A shard file has integers too, which a SafetensorsReader refuses.
-    entry.type == ElementType::kF32 ? file.read(entry.offset, std::as_writable_bytes(std::span(tensors[name])))
-                                    : SafetensorsReader(path).read(name, 0, tensors[name]);
+    entry.type == ElementType::kF32
+        ? file.read(entry.offset, std::as_writable_bytes(std::span(tensors[name])))
+        : SafetensorsReader(path).read(name, 0, tensors[name]);
   }
   return tensors;
 }
