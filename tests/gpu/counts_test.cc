@@ -46,7 +46,7 @@ class WarmStep : public OnEmulatedGpus {
  protected:
   WarmStep() { job.train = {.batch = 6, .length = 4, .steps = 12, .rate = 0.02, .clip = 0.1}; }
 
-  StepCounter count(const ClusterSpec& cluster = {.device = kCuda, .replicas = 1}) {
+  StepCounter count(const ClusterSpec& cluster = {.replicas = 1, .device = kCuda}) {
     emulate(settings);
     job.data.valid.clear();
     StepCounter counter;
@@ -103,7 +103,7 @@ TEST_F(WarmStep, WithSeveralGpusOrServersAsksForExactlyThis) {
   job.model.samples = 7;
   std::string all;
   for (const auto& [replicas, servers] : {std::pair{1, 2}, {3, 0}, {3, 2}}) {
-    const StepCounter counter = count({.servers = servers, .device = kCuda, .replicas = replicas});
+    const StepCounter counter = count({.servers = servers, .replicas = replicas, .device = kCuda});
     all += fmt::format("{} GPUs, {} servers: {}\n", replicas, servers, counter.summary());
     EXPECT_EQ(counter.in_last(&Counts::allocations, 3), 0) << replicas << " GPUs, " << servers << " servers";
   }
@@ -181,7 +181,7 @@ TEST_F(WarmStep, ConvertsEachWeightToBfloat16OnceHoweverManySlicesItHas) {
       job.train.slices = slices;
       // The persistent kernel reads the state's weights and the biases as they are.
       const std::size_t of_gru = kGates * kWidth * (persistent ? kWidth : 2 * kWidth + 2);
-      EXPECT_EQ(weight_bytes_copied(count({.device = kCuda, .replicas = 1, .persistent_gru = persistent})),
+      EXPECT_EQ(weight_bytes_copied(count({.replicas = 1, .device = kCuda, .persistent_gru = persistent})),
                 sizeof(float) * (of_gru + kClasses * kWidth))
           << slices << " " << persistent;
     }
@@ -232,7 +232,7 @@ TEST_F(WarmStep, IsAGraphFromTheFirstStepOnUnlessGraphsAreOff) {
   choose_kind("language");
   job.train.steps = 2;
   for (const bool graphs : {true, false}) {
-    const StepCounter counter = count({.device = kCuda, .replicas = 1, .cuda_graphs = graphs});
+    const StepCounter counter = count({.replicas = 1, .device = kCuda, .cuda_graphs = graphs});
     EXPECT_EQ(counter.in_last(&Counts::graph_launches), graphs ? 1 : 0);
     EXPECT_EQ(counter.at_start.graph_launches + (graphs ? 2 : 0), counter.totals.back().graph_launches);
   }
@@ -387,12 +387,12 @@ TEST_F(WarmStep, SendsTheRowsOfAllReplicasAndTablesInOneGroup) {
   job.model.layers = 1;
   job.model.samples = 7;
   // One for the dense gradients, and one for four tables from three replicas.
-  EXPECT_EQ(count({.device = kCuda, .replicas = 3}).in_last(&Counts::collectives), 2);
+  EXPECT_EQ(count({.replicas = 3, .device = kCuda}).in_last(&Counts::collectives), 2);
 }
 
 TEST_F(WarmStep, OfASmallModelReducesWhileBackwardStillRuns) {
   choose_kind("language");
-  const StepCounter counter = count({.device = kCuda, .replicas = 2});
+  const StepCounter counter = count({.replicas = 2, .device = kCuda});
   ASSERT_NE(counter.first("RecurrenceGradients"), counter.last_step.end());
   EXPECT_LT(counter.first("ncclAllReduce"), counter.first("RecurrenceGradients"));
 }

@@ -24,11 +24,11 @@ TEST_F(GpuTraining, GlobalNormClippingOverAGruRunsOnEveryDevice) {
   job.train.rate = 2;
   const std::vector<double> clipped = figures("cpu", {.device = kCpu});
   EXPECT_GT(clipped.at(1), job.train.clip);
-  expect_close(figures("one", {.device = kCuda, .replicas = 1}), clipped);
-  expect_close(figures("three", {.device = kCuda, .replicas = 3}), clipped);
-  expect_close(figures("servers", {.servers = 2, .device = kCuda, .replicas = 3}), clipped);
+  expect_close(figures("one", {.replicas = 1, .device = kCuda}), clipped);
+  expect_close(figures("three", {.replicas = 3, .device = kCuda}), clipped);
+  expect_close(figures("servers", {.servers = 2, .replicas = 3, .device = kCuda}), clipped);
   job.train.clip = 0;
-  const std::vector<double> unclipped = figures("unclipped", {.device = kCuda, .replicas = 1});
+  const std::vector<double> unclipped = figures("unclipped", {.replicas = 1, .device = kCuda});
   expect_close(unclipped, figures("unclipped cpu", {.device = kCpu}));
   EXPECT_GT(std::abs(unclipped.at(2) - clipped.at(2)), 1e-3);
 }
@@ -38,7 +38,7 @@ TEST_F(GpuTraining, TheRatesScheduleAndStalenessFollowTheCpu) {
   for (const Index staleness : {0, 1}) {
     job.train.staleness = staleness;
     const std::string name = std::to_string(staleness);
-    expect_close(figures("gpu" + name, {.device = kCuda, .replicas = 1}),
+    expect_close(figures("gpu" + name, {.replicas = 1, .device = kCuda}),
                  figures("cpu" + name, {.device = kCpu}));
   }
 }
@@ -52,11 +52,11 @@ TEST_F(GpuTraining, ReplicasAgreeWithTheCpuAndRepeatTheirBitsOnAnyCluster) {
     const std::string name = std::to_string(model);
     const Index replicas = 2 + model % 3 % 2;
     const std::vector<double> expected = figures("cpu" + name, {.device = kCpu});
-    expect_close(figures("alone" + name, {.device = kCuda, .replicas = replicas}), expected);
+    expect_close(figures("alone" + name, {.replicas = replicas, .device = kCuda}), expected);
     const std::vector<double> served =
-        figures("served" + name, {.servers = 1, .device = kCuda, .replicas = replicas});
+        figures("served" + name, {.servers = 1, .replicas = replicas, .device = kCuda});
     expect_close(served, expected);
-    EXPECT_EQ(figures("cluster" + name, {.workers = 2, .servers = 2, .device = kCuda, .replicas = replicas}),
+    EXPECT_EQ(figures("cluster" + name, {.workers = 2, .servers = 2, .replicas = replicas, .device = kCuda}),
               served)
         << name;
   }
@@ -67,7 +67,7 @@ TEST_F(GpuTraining, ASampledSoftmaxAndAHalvedWireFollowTheCpu) {
   for (const std::string kind : {"recommender", "translator"}) {
     choose_kind(kind);
     job.model.samples = 4;
-    expect_close(figures("gpu" + kind, {.servers = 2, .device = kCuda, .replicas = 3, .wire = Wire::kBf16}),
+    expect_close(figures("gpu" + kind, {.servers = 2, .replicas = 3, .device = kCuda, .wire = Wire::kBf16}),
                  figures("cpu" + kind, {.servers = 2, .device = kCpu, .wire = Wire::kBf16}));
   }
 }
@@ -82,8 +82,8 @@ TEST_F(GpuTraining, SumsOfSlicesInBytesWithHalvedWeightsFollowTheCpu) {
     return figures(name, cluster);
   };
   const auto expected = lossy("cpu", {.device = kCpu});
-  expect_close(lossy("alone", {.device = kCuda, .replicas = 1}), expected);
-  expect_close(lossy("servers", {.servers = 2, .device = kCuda, .replicas = 2}), expected);
+  expect_close(lossy("alone", {.replicas = 1, .device = kCuda}), expected);
+  expect_close(lossy("servers", {.servers = 2, .replicas = 2, .device = kCuda}), expected);
 }
 
 class StreamOrder : public GpuTraining, public testing::WithParamInterface<std::string> {};
