@@ -99,6 +99,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("system", choices=systems)
     parser.add_argument("--shape", choices=SHAPES, default="usual")
+    parser.add_argument("--top", type=int, nargs=2, metavar=("LAYERS", "HIDDEN"), help="in place of the shape's")
     parser.add_argument("--any-id", action="store_true", help="give Congru tables for any id")
     parser.add_argument("--no-hints", action="store_true", help="do not prefetch")
     parser.add_argument("--cuda", action="store_true", help="put the model on a GPU")
@@ -108,6 +109,8 @@ if __name__ == "__main__":
         print("PyTorch finds no GPU.")
         sys.exit(77)
     own_shape = dataclasses.replace(SHAPES[given.shape], **{"rows": 100, "examples": 8} if given.tiny else {})
+    if given.top:
+        own_shape = dataclasses.replace(own_shape, layers=given.top[0], hidden=given.top[1])
     count, rank = own_shape.examples * own_shape.ids_each, int(os.environ.get("RANK", 0))
     starts = torch.arange(0, count, own_shape.ids_each, device="cuda" if given.cuda else "cpu")
     torch.set_num_threads(1)

@@ -113,22 +113,22 @@ def compare_links(comparison):
 
 
 def compare_prefetching(comparison, script):
-    """Two hosts, each with a rank and a server."""
+    """Two hosts, each with a rank and a server. The computing takes less time than a pull, as long, and longer."""
     isolate()
     os.environ.update(PYTHONPATH=str(comparison.options.build / "python"))
     rows = []
-    for megabits in (1000, 2000, 4000):
-        with ShapedHosts(2, comparison.congru, megabits) as hosts:
+    with ShapedHosts(2, comparison.congru, 1000) as hosts:
+        for top in (("1", "64"), ("2", "256"), ("3", "256")):
 
-            def milliseconds(*flags):
+            def milliseconds(*flags, top=top):
                 with tempfile.TemporaryDirectory() as name:
-                    program = ["--", sys.executable, "-B", script, "congru", *flags]
+                    program = ["--", sys.executable, "-B", script, "congru", "--top", *top, *flags]
                     printed = hosts.run_congru(
                         Path(name), ["run"], "cluster.workers=2", "cluster.servers=2", program=program
                     )
                 return json.loads(re.search("{.*}", printed)[0])["step_ms"]
 
             pairs = comparison.pairs(milliseconds, lambda: milliseconds("--no-hints"))
-        medians = (f"{statistics.median(side):.1f}" for side in zip(*pairs, strict=True))
-        rows.append([f"{megabits} Mb/s", *medians, spread([without / hinted for hinted, without in pairs])])
-    table(["Links", "A step with hints, ms", "Without", "Ratio of speeds"], rows)
+            medians = (f"{statistics.median(side):.1f}" for side in zip(*pairs, strict=True))
+            rows.append([" of ".join(top), *medians, spread([without / hinted for hinted, without in pairs])])
+    table(["Layers", "A step with hints, ms", "Without", "Ratio of speeds"], rows)
