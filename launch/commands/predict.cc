@@ -55,6 +55,7 @@ class BatchPrinter {
   // Whatever is wrong with one input, all before it are answered.
   void print_all() {
     for (std::optional<Request> request; (request = next_or_flush());) {
+      if (!can_join(*request)) flush();
       bytes_ += request->text.size() + request->echo.size();
       batch_.push_back(std::move(*request));
       if (is_full() || !source_.has_more_at_hand()) flush();
@@ -73,12 +74,16 @@ class BatchPrinter {
     }
   }
 
-  // Running text is continued line by line anyway.
   bool is_full() const {
     constexpr std::size_t kMostRequests = 1024;
     constexpr std::size_t kMostBytes = 1 << 22;
-    return model_.job().data.form.is(ExampleForm::kRunningText) || batch_.size() == kMostRequests ||
-           bytes_ >= kMostBytes;
+    return batch_.size() == kMostRequests || bytes_ >= kMostBytes;
+  }
+
+  // Running text is drawn by the number of its line, and a batch's lines are counted from the first.
+  bool can_join(const Request& request) const {
+    return batch_.empty() || request.line == batch_.back().line + 1 ||
+           !model_.job().data.form.is(ExampleForm::kRunningText);
   }
 
   void flush() {

@@ -74,6 +74,16 @@ TEST_F(Commands, PredictContinuesEachLineWithWhatWasLearnt) {
   };
   EXPECT_EQ(sampled("1"), sampled("1"));
   EXPECT_NE(sampled("1"), sampled("2"));
+
+  // A row is continued by its own line's number, whichever rows are computed with it.
+  const auto last_row = [&](const std::string& rows) {
+    const std::string out =
+        congru({"predict", run, sandbox.write("in.jsonl", rows), "--temperature", "3"}).out;
+    return out.substr(out.rfind('{'));
+  };
+  const std::string row = "{\"text\": \"one\"}\n";
+  EXPECT_EQ(last_row(row + "\n\n" + row), last_row(row + row + row + row));
+  EXPECT_NE(last_row(row + "\n\n" + row), last_row(row + row));
 }
 
 TEST_F(Commands, TrainingATextTrainsTheJobThatInitPrints) {

@@ -66,7 +66,9 @@ TEST_P(Predictors, AnswerABatchAsTheCommandDoesAndAsLineByLine) {
   std::string output;
   const std::vector<Prediction> batch = predictor.predict(lines, options);
   for (std::size_t at = 0; at < lines.size(); ++at, ++options.first_line) {
-    EXPECT_EQ(predictor.predict(lines[at], options).text, batch.at(at).text);
+    const Prediction alone = predictor.predict(lines[at], options);
+    EXPECT_EQ(alone.text, batch.at(at).text);
+    EXPECT_TRUE(kind != "language" || alone == batch[at]);
     input += lines[at] + "\n";
     output += batch[at].text + "\n";
   }

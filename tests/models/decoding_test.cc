@@ -8,6 +8,7 @@
 #include "models/decoding/beams.h"
 #include "models/decoding/bleu.h"
 #include "models/decoding/bleu_tokens.h"
+#include "models/decoding/token_sampler.h"
 #include "ops/top_formulas.h"
 
 namespace congru::test {
@@ -110,6 +111,29 @@ TEST(Beams, AtTheLimitAnUnlikelyEarlyEndLosesButALoopDoesNotWin) {
   const Chain chain{{kEndOfLine, {{2, 0.9F}, {3, 0.1F}}}, {2, {{2, 0.9F}}}, {3, {{kEndOfLine, 1}}}};
   EXPECT_EQ(decode(chain, {5, 50}, 2), (std::vector{Text(5, 2), Text{3}}));
   EXPECT_FALSE(search(chain, {50}, 2).translation(0).cut);
+}
+
+TEST(TokenSampler, DrawsByTheTemperedSoftmaxOfTheTop) {
+  const std::vector<float> logits{-INFINITY, std::log(1.0F) + 50, std::log(4.0F) + 50, std::log(3.0F) + 50,
+                                  -200};
+  TokenSampler sampler;
+  const auto counts = [&](const LineOptions& options, int draws) {
+    std::vector<int> found(logits.size());
+    for (int draw = 0; draw < draws; ++draw) {
+      const auto [id, log_probability] = sampler.draw(logits, options, (draw + 0.5) / draws);
+      EXPECT_NEAR(log_probability, logits[id] - 50 - std::log(8), 1e-5);
+      ++found.at(id);
+    }
+    return found;
+  };
+  EXPECT_EQ(counts({}, 8), (std::vector{0, 1, 4, 3, 0}));
+  EXPECT_EQ(counts({.temperature = 0.5}, 26), (std::vector{0, 1, 16, 9, 0}));
+  EXPECT_EQ(counts({.temperature = 0.5, .top = 2}, 25), (std::vector{0, 0, 16, 9, 0}));
+  EXPECT_EQ(counts({.temperature = 0}, 3), (std::vector{0, 0, 3, 0, 0}));
+  EXPECT_EQ(counts({.temperature = 1e-300}, 3), (std::vector{0, 0, 3, 0, 0}));
+  EXPECT_GT(counts({.temperature = 100}, 100).back(), 0);
+  EXPECT_EQ(sampler.draw(logits, {}, 0).id, 1);
+  EXPECT_LT(sampler.draw(logits, {}, std::nextafter(1.0, 0.0)).id, 4);
 }
 
 }  // namespace
