@@ -80,7 +80,7 @@ class BatchPrinter {
     return batch_.size() == kMostRequests || bytes_ >= kMostBytes;
   }
 
-  // Running text is drawn by the number of its line, and a batch's lines are counted from the first.
+  // A language model's draws depend on a line's number, and the model numbers a batch's lines without gaps.
   bool can_join(const Request& request) const {
     return batch_.empty() || request.line == batch_.back().line + 1 ||
            !model_.job().data.form.is(ExampleForm::kRunningText);

@@ -27,7 +27,7 @@ TokenSampler::Drawn TokenSampler::draw(std::span<const float> logits, const Line
   const double highest = logits[likeliest];
   weights_.assign(logits.begin(), logits.end());
   take_softmax();
-  // Another's probability may be too small for a float.
+  // From the likeliest token, since the drawn one's probability may be too small for a float.
   const double log_sum = highest - std::log(double{weights_[likeliest]});
   const auto drawn = [&](Index id) { return Drawn{id, logits[id] - log_sum}; };
 
